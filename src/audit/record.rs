@@ -1,0 +1,142 @@
+//! The audit record. Stored logs must stay readable, so keys may be added but never changed.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::fields::text::clipped;
+use crate::policy::{API_VERSION, ConflictPolicy, Mode, Target};
+use crate::verdict::{Decision, MAX_LISTED_FIELDS, Reason, Review, Verdict, message};
+
+/// What one policy decided about one write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record<'a> {
+    #[serde(borrow)]
+    pub(crate) api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) kind: Cow<'a, str>,
+    #[serde(serialize_with = "in_milliseconds")]
+    pub(crate) time: Timestamp,
+    #[serde(borrow, default, rename = "requestUID")]
+    pub(crate) request_uid: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) policy: Cow<'a, str>,
+    pub(crate) mode: Mode,
+    /// What `Enforce` would do.
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Reason,
+    #[serde(borrow)]
+    pub(crate) operation: Cow<'a, str>,
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+    #[serde(borrow)]
+    pub(crate) user: Cow<'a, str>,
+    pub(crate) writer: Option<Cow<'a, str>>,
+    pub(crate) holder: Option<String>,
+    #[serde(borrow)]
+    pub(crate) object: RecordedObject<'a>,
+    #[serde(default)]
+    pub(crate) fields: Vec<RecordedField>,
+    /// How many fields there were beyond those listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) more_fields: usize,
+    /// The claim that the write adds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unlock_reason: Option<String>,
+    /// Why the write is `Undecided`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RecordedObject<'a> {
+    #[serde(borrow)]
+    pub(crate) group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) resource: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) name: Cow<'a, str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RecordedField {
+    pub(crate) path: String,
+    pub(crate) holder: String,
+    pub(crate) resolution: ConflictPolicy,
+    /// Whether a write that went through took the field out of the holder's entry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) taken: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A fixed width, so that records sort by time as text.
+fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+impl<'a> Record<'a> {
+    pub(crate) const KIND: &'static str = "Decision";
+
+    pub(crate) fn new(decision: &'a Decision<'_>, review: &'a Review<'_>, time: Timestamp) -> Self {
+        let Target { group, resource, namespace, name } = &review.target;
+        let borrowed = |text: &'a str| Cow::Borrowed(text);
+        let detail = |reason| (decision.reason == reason).then(|| clipped(&decision.detail, 1024).into_owned());
+        let goes_through = !decision.is_enforced() || decision.verdict == Verdict::Allow;
+        // The fields that decided come first, so that the limit never cuts them off.
+        let by_weight = [ConflictPolicy::Error, ConflictPolicy::Defer, ConflictPolicy::Override];
+        let listed =
+            by_weight.into_iter().flat_map(|resolution| decision.resolved_by(resolution)).take(MAX_LISTED_FIELDS);
+        let fields = listed.map(|conflict| RecordedField {
+            path: message::shown(&conflict.path),
+            holder: conflict.holder.to_string(),
+            resolution: conflict.resolution,
+            taken: conflict.taken && goes_through,
+        });
+        Self {
+            api_version: API_VERSION.into(),
+            kind: Self::KIND.into(),
+            time,
+            request_uid: borrowed(&review.uid),
+            policy: borrowed(&decision.policy.name),
+            mode: decision.policy.mode,
+            verdict: decision.verdict,
+            reason: decision.reason,
+            operation: review.operation.as_str().into(),
+            dry_run: review.dry_run,
+            user: borrowed(&review.user.name),
+            writer: decision.writer.map(|writer| borrowed(&writer.name)),
+            holder: decision.holder().map(ToString::to_string),
+            object: RecordedObject {
+                group: borrowed(group),
+                resource: borrowed(resource),
+                subresource: borrowed(&review.subresource),
+                namespace: borrowed(namespace),
+                name: borrowed(name),
+            },
+            fields: fields.collect(),
+            more_fields: decision.conflicts.len().saturating_sub(MAX_LISTED_FIELDS),
+            claim: decision.new_claim.as_ref().map(|claim| claim.holder.to_string()),
+            unlock_reason: detail(Reason::Unlocked),
+            cause: detail(Reason::Undecided),
+        }
+    }
+
+    pub(crate) fn to_line(&self) -> String {
+        let mut line = Vec::with_capacity(768);
+        // Plain data with string keys always serialises.
+        let _ = serde_json::to_writer(&mut line, self);
+        String::from_utf8(line).unwrap_or_default()
+    }
+}

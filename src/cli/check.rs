@@ -1,0 +1,142 @@
+//! `tenure check`
+
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, anyhow, bail};
+use clap::Args;
+use jiff::Timestamp;
+use serde_json::{Value, json};
+
+use super::output::{OutputFlag, Style, Terminal, counted};
+use super::{DEFAULT_NAMESPACE, Finding};
+use crate::audit::Record;
+use crate::cluster::files;
+use crate::fields::json::Document;
+use crate::ownership::{Charter, PolicySet};
+use crate::policy::documents;
+use crate::verdict::{Answer, Context, Decision, Review, Route, Verdict, judge, message};
+
+/// Judge AdmissionReview files offline, or check a policy
+#[derive(Args, Debug)]
+#[command(after_help = "\
+Examples:
+  tenure check --policy policy.yaml
+  tenure check --policy policies/ review.json
+  tenure check examples/reviews/hand-edit.json -o json")]
+pub(super) struct Check {
+    /// A policy file or folder; may be repeated [default: the built-in policy]
+    #[arg(long, value_name = "PATH")]
+    policy: Vec<PathBuf>,
+    /// Judge as of this time (RFC 3339), to replay an unlock
+    #[arg(long, value_name = "TIME")]
+    at: Option<Timestamp>,
+    #[command(flatten)]
+    output: OutputFlag,
+    /// AdmissionReview files or folders, or - for standard input
+    #[arg(value_name = "REVIEW")]
+    reviews: Vec<PathBuf>,
+}
+
+impl Check {
+    pub(super) fn run(self) -> Result<Finding> {
+        let policies =
+            if self.policy.is_empty() { PolicySet::built_in()? } else { files::policies(&files::read(&self.policy)?)? };
+        let policies: Vec<_> = policies.iter().collect();
+        let mut terminal = Terminal::new();
+        let finding = if self.reviews.is_empty() {
+            self.describe(&policies, &mut terminal)?
+        } else {
+            self.judge(&policies, &mut terminal)?
+        };
+        terminal.flush()?;
+        Ok(finding)
+    }
+
+    fn describe(&self, policies: &[&Charter], terminal: &mut Terminal) -> Result<Finding> {
+        if self.output.is_json() {
+            let valid = policies.iter().map(|policy| json!({"name": policy.name, "mode": policy.mode, "valid": true}));
+            terminal.json(&json!({"policies": valid.collect::<Value>()}))?;
+            return Ok(Finding::Fine);
+        }
+        for Charter { name, mode, managers, rules, .. } in policies {
+            let (managers, rules) = (counted(managers.len(), "manager"), counted(rules.len(), "field rule"));
+            terminal.line(format!("policy {name} is valid: {mode}, {managers}, {rules}"))?;
+        }
+        Ok(Finding::Fine)
+    }
+
+    fn judge(&self, policies: &[&Charter], terminal: &mut Terminal) -> Result<Finding> {
+        let context = Context::offline(self.at.unwrap_or_else(Timestamp::now), DEFAULT_NAMESPACE);
+        let (mut results, mut worst) = (Vec::new(), Verdict::Allow);
+        for (file, text) in files::read(&self.reviews)? {
+            for document in reviews_in(&text).with_context(|| file.clone())? {
+                let review = Review::new(document.root()).with_context(|| file.clone())?;
+                let decisions: Vec<_> = policies.iter().filter_map(|policy| judge(policy, &review, &context)).collect();
+                let verdict = decisions.iter().map(|decision| decision.verdict).max().unwrap_or(Verdict::Allow);
+                worst = worst.max(verdict);
+                if self.output.is_json() {
+                    results.push(as_json(&file, verdict, &decisions, policies, &review, &context)?);
+                } else {
+                    print(&file, verdict, &decisions, &review, terminal)?;
+                }
+            }
+        }
+        if self.output.is_json() {
+            terminal.json(&json!({"reviews": results}))?;
+        }
+        Ok(Finding::conflict_if(worst != Verdict::Allow))
+    }
+}
+
+/// A review as the API server sent it is read as the server reads it, whatever its size and depth.
+fn reviews_in(text: &str) -> Result<Vec<Document<'_>>> {
+    if let Ok(document) = Document::parse(text)
+        && document.root().get("request").exists()
+    {
+        return Ok(vec![document]);
+    }
+    let objects = documents::objects(text).map_err(|cause| anyhow!(cause))?;
+    if objects.is_empty() {
+        bail!("holds no AdmissionReview");
+    }
+    Ok(objects.iter().map(Document::of).collect::<Result<_, _>>()?)
+}
+
+fn as_json(
+    file: &str,
+    verdict: Verdict,
+    decisions: &[Decision<'_>],
+    policies: &[&Charter],
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Result<Value> {
+    let refusals = decisions.iter().filter(|decision| decision.is_enforced() && decision.verdict == Verdict::Deny);
+    let refusals: Vec<_> = refusals.map(|decision| message::refusal(decision, review)).collect();
+    let patch: Value = serde_json::from_str(&Answer::new(Route::Mutate, policies, review, context).patch.to_json())?;
+    let records: Vec<_> = decisions.iter().map(|decision| Record::new(decision, review, context.now)).collect();
+    Ok(
+        json!({"file": file, "verdict": verdict, "allowed": refusals.is_empty(), "message": refusals.join("\n"), "patch": patch, "decisions": records}),
+    )
+}
+
+fn print(
+    file: &str,
+    verdict: Verdict,
+    decisions: &[Decision<'_>],
+    review: &Review<'_>,
+    terminal: &mut Terminal,
+) -> Result<()> {
+    terminal.paint(format!("{file}: "), Style::Bold)?;
+    terminal.paint(verdict, verdict.into())?;
+    terminal.line(if decisions.is_empty() { " (no policy contests it)" } else { "" })?;
+    for decision in decisions {
+        let lines = match (message::warning(decision, review), decision.verdict) {
+            (Some(warning), _) => warning,
+            (None, Verdict::Deny) => message::refusal(decision, review),
+            (None, Verdict::Defer) => message::repair_warnings(decision, review).join("\n"),
+            (None, Verdict::Allow) => format!("policy {} allows it [{}]", decision.policy.name, decision.reason),
+        };
+        lines.lines().try_for_each(|line| terminal.line(format!("  {line}")))?;
+    }
+    Ok(())
+}

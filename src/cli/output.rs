@@ -1,0 +1,152 @@
+//! What all commands print with: tables, JSON and colour.
+
+use std::fmt::Display;
+use std::io::{self, BufWriter, IsTerminal, StdoutLock, Write};
+
+use clap::{Args, ValueEnum};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+use crate::fields::text::printable;
+use crate::verdict::Verdict;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
+enum Format {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Args, Debug)]
+pub(super) struct OutputFlag {
+    /// How to print the result
+    #[arg(short, long, value_enum, default_value_t, value_name = "FORMAT")]
+    output: Format,
+}
+
+impl OutputFlag {
+    pub(super) fn is_json(&self) -> bool {
+        self.output == Format::Json
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Style {
+    Plain = 0,
+    Bold = 1,
+    Faint = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+    Cyan = 36,
+}
+
+impl From<Verdict> for Style {
+    fn from(verdict: Verdict) -> Self {
+        match verdict {
+            Verdict::Allow => Self::Green,
+            Verdict::Defer => Self::Yellow,
+            Verdict::Deny => Self::Red,
+        }
+    }
+}
+
+/// A table's cell.
+pub(super) struct Cell(String, Style);
+
+pub(super) fn cell(text: impl Display) -> Cell {
+    styled(text, Style::Plain)
+}
+
+pub(super) fn styled(text: impl Display, style: Style) -> Cell {
+    let text = text.to_string();
+    Cell(if text.is_empty() { "-".to_owned() } else { printable(&text).into_owned() }, style)
+}
+
+/// Standard output. Whatever goes through `line`, `paint` or `table` is shown as text.
+pub(super) struct Terminal {
+    out: BufWriter<StdoutLock<'static>>,
+    has_colour: bool,
+}
+
+impl Terminal {
+    pub(super) fn new() -> Self {
+        let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let is_able = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
+        Self { out: BufWriter::new(io::stdout().lock()), has_colour: is_wanted && is_able }
+    }
+
+    pub(super) fn paint(&mut self, text: impl Display, style: Style) -> io::Result<()> {
+        let text = text.to_string();
+        if self.has_colour && style != Style::Plain {
+            write!(self.out, "\x1b[{}m{}\x1b[0m", style as u8, printable(&text))
+        } else {
+            self.out.write_all(printable(&text).as_bytes())
+        }
+    }
+
+    pub(super) fn line(&mut self, text: impl Display) -> io::Result<()> {
+        self.paint(text, Style::Plain)?;
+        writeln!(self.out)
+    }
+
+    pub(super) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
+        serde_json::to_string_pretty(value)?.lines().try_for_each(|line| self.line(line))
+    }
+
+    pub(super) fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> io::Result<()> {
+        let header = header.iter().map(|title| styled(title, Style::Bold)).collect();
+        let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
+        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &Cell| cell.0.width()).max();
+        let widths: Vec<_> = (0..).map_while(width).collect();
+        rows.iter().try_for_each(|row| self.row(row, &widths))
+    }
+
+    /// One row of a table whose widths are known.
+    pub(super) fn row(&mut self, cells: &[Cell], widths: &[usize]) -> io::Result<()> {
+        let mut padding = 0;
+        for (Cell(text, style), width) in cells.iter().zip(widths) {
+            self.out.write_all(" ".repeat(padding).as_bytes())?;
+            self.paint(text, *style)?;
+            padding = width.saturating_sub(text.width()) + 3;
+        }
+        writeln!(self.out)
+    }
+
+    pub(super) fn flush(&mut self) -> io::Result<()> {
+        self.out.flush()
+    }
+}
+
+/// A remark on standard error, beside a command's output.
+pub(super) fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+}
+
+/// An error with its causes. Of an API server's answer, only the message is for people.
+pub(super) fn explain(error: &anyhow::Error) -> String {
+    let mut parts: Vec<String> = Vec::new();
+    for cause in error.chain() {
+        match cause.downcast_ref::<kube::Error>() {
+            Some(kube::Error::Api(status)) => {
+                parts.push(status.message.split_whitespace().collect::<Vec<_>>().join(" "));
+                break;
+            }
+            Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
+                parts.push(format!(
+                    "the API server cannot be reached ({}); check --kubeconfig and --context",
+                    error.root_cause()
+                ));
+                break;
+            }
+            _ if parts.last().is_some_and(|last| last.contains(&cause.to_string())) => {}
+            _ => parts.push(cause.to_string()),
+        }
+    }
+    parts.join(": ")
+}
+
+/// `1 object`, `2 objects`.
+pub(super) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,103 @@
+//! A client that trusts the API servers that kubectl trusts.
+
+use std::sync::Arc;
+
+use hyper_util::rt::TokioExecutor;
+use kube::client::ConfigExt;
+use kube::{Client, Config};
+use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
+use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
+use rustls::server::ParsedCertificate;
+use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
+use tower::{BoxError, ServiceBuilder};
+
+/// A client for `config`.
+///
+/// Unlike `Client::try_from`, it also reaches an API server whose self-signed certificate is its
+/// own CA, as `openssl req -x509` makes them. Go accepts that, and rustls does not.
+///
+/// # Errors
+///
+/// The configuration's credentials or certificates cannot be used.
+pub fn connect(config: Config) -> Result<Client, kube::Error> {
+    let host = config.cluster_url.host().map(|host| host.trim_matches(['[', ']']));
+    let host = host.and_then(|host| ServerName::try_from(host).ok());
+    let mut roots = config.root_cert.iter().flatten().map(|root| CertificateDer::from(root.clone()));
+    let own = roots.find(|root| host.as_ref().is_some_and(|host| names(root, host).is_ok()));
+    let is_direct = config.proxy_url.is_none() && config.tls_server_name.is_none() && !config.accept_invalid_certs;
+    let Some(certificate) = own.filter(|_| is_direct) else { return Client::try_from(config) };
+
+    let mut tls = config.rustls_client_config()?;
+    let algorithms = tls.crypto_provider().signature_verification_algorithms;
+    tls.dangerous().set_certificate_verifier(Arc::new(Pinned { certificate, algorithms }));
+    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
+    let service = ServiceBuilder::new()
+        .layer(config.base_uri_layer())
+        .option_layer(config.auth_layer()?)
+        .layer(config.extra_headers_layer()?)
+        .map_err(BoxError::from)
+        .service(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector));
+    Ok(Client::new(service, config.default_namespace))
+}
+
+fn names(certificate: &CertificateDer<'_>, host: &ServerName<'_>) -> Result<(), rustls::Error> {
+    rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, host)
+}
+
+/// Trusts one certificate: as the server's own while it is valid, or as the issuer of the server's.
+#[derive(Debug)]
+struct Pinned {
+    certificate: CertificateDer<'static>,
+    algorithms: WebPkiSupportedAlgorithms,
+}
+
+impl ServerCertVerifier for Pinned {
+    fn verify_server_cert(
+        &self,
+        presented: &CertificateDer<'_>,
+        intermediates: &[CertificateDer<'_>],
+        host: &ServerName<'_>,
+        _ocsp: &[u8],
+        now: UnixTime,
+    ) -> Result<ServerCertVerified, rustls::Error> {
+        if *presented != self.certificate {
+            let mut roots = rustls::RootCertStore::empty();
+            roots.add(self.certificate.clone())?;
+            let parsed = ParsedCertificate::try_from(presented)?;
+            rustls::client::verify_server_cert_signed_by_trust_anchor(
+                &parsed,
+                &roots,
+                intermediates,
+                now,
+                self.algorithms.all,
+            )?;
+        } else if !x509_parser::parse_x509_certificate(presented).is_ok_and(|(_, parsed)| parsed.validity().is_valid())
+        {
+            return Err(CertificateError::Expired.into());
+        }
+        names(presented, host).map(|()| ServerCertVerified::assertion())
+    }
+
+    fn verify_tls12_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls12_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn verify_tls13_signature(
+        &self,
+        message: &[u8],
+        certificate: &CertificateDer<'_>,
+        signed: &DigitallySignedStruct,
+    ) -> Result<HandshakeSignatureValid, rustls::Error> {
+        verify_tls13_signature(message, certificate, signed, &self.algorithms)
+    }
+
+    fn supported_verify_schemes(&self) -> Vec<SignatureScheme> {
+        self.algorithms.supported_schemes()
+    }
+}

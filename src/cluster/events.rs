@@ -1,0 +1,101 @@
+//! Kubernetes Events about refused and patched writes, sent off the request path.
+
+use std::collections::HashMap;
+use std::hash::BuildHasher;
+use std::sync::{Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
+use kube::api::{ObjectMeta, PostParams};
+use kube::{Api, Client};
+use tokio::sync::mpsc;
+
+use crate::fields::text::{clipped, printable};
+use crate::ownership::Object;
+use crate::verdict::{Decision, Review, Verdict, message};
+
+/// A reconciler that is refused tries again and again, and one Event a minute says so.
+const REPEAT_AFTER: Duration = Duration::from_mins(1);
+/// With the pause, this allows a burst of 64 and then ten a second.
+const QUEUE_LENGTH: usize = 64;
+const PAUSE: Duration = Duration::from_millis(100);
+const MAX_REMEMBERED: usize = 4096;
+
+pub(crate) struct Events {
+    queue: mpsc::Sender<Event>,
+    recent: Mutex<HashMap<u64, Instant>>,
+}
+
+impl Events {
+    pub(crate) fn start(client: Client) -> Self {
+        let (queue, mut events) = mpsc::channel::<Event>(QUEUE_LENGTH);
+        tokio::spawn(async move {
+            while let Some(event) = events.recv().await {
+                // Events about cluster-scoped objects live in `default`.
+                let namespace = event.involved_object.namespace.as_deref().unwrap_or("default");
+                let api = Api::<Event>::namespaced(client.clone(), namespace);
+                if let Ok(Err(error)) =
+                    tokio::time::timeout(Duration::from_secs(10), api.create(&PostParams::default(), &event)).await
+                {
+                    tracing::warn!(%error, "cannot create an Event");
+                }
+                tokio::time::sleep(PAUSE).await;
+            }
+        });
+        Self { queue, recent: Mutex::default() }
+    }
+
+    /// Queues an Event on `object`, and says whether the rate limit let it through.
+    pub(crate) fn report(
+        &self,
+        decision: &Decision<'_>,
+        review: &Review<'_>,
+        object: &Object<'_>,
+        now: Timestamp,
+    ) -> bool {
+        let Ok(slot) = self.queue.try_reserve() else { return false };
+        let outcome = if decision.verdict == Verdict::Deny { "refused" } else { "kept the holder's value in" };
+        let (policy, user) = (&decision.policy.name, printable(&review.user.name));
+        let note = format!("policy {policy} {outcome} a write by {user}: {}", message::summary(decision, review));
+        if !self.is_news(&note) {
+            return false;
+        }
+        let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+        slot.send(Event {
+            metadata: ObjectMeta { generate_name: text("tenure."), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: text(&object.json.get("apiVersion").text()),
+                kind: text(&object.kind),
+                namespace: text(&review.target.namespace),
+                name: text(&review.target.name),
+                uid: text(&object.metadata.get("uid").text()),
+                ..ObjectReference::default()
+            },
+            type_: text("Warning"),
+            reason: Some(decision.reason.to_string()),
+            message: text(&clipped(&note, 1000)),
+            source: Some(EventSource { component: text("tenure"), host: None }),
+            reporting_component: text("tenure"),
+            count: Some(1),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            ..Event::default()
+        });
+        true
+    }
+
+    fn is_news(&self, note: &str) -> bool {
+        let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = recent.hasher().hash_one(note);
+        if recent.get(&key).is_some_and(|sent| sent.elapsed() < REPEAT_AFTER) {
+            return false;
+        }
+        if recent.len() >= MAX_REMEMBERED {
+            recent.retain(|_, sent| sent.elapsed() < REPEAT_AFTER);
+        }
+        recent.insert(key, Instant::now());
+        true
+    }
+}

@@ -1,0 +1,62 @@
+//! The files behind a `--policy` or `-f` argument.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use anyhow::{Context, Result, bail};
+
+use crate::ownership::PolicySet;
+
+/// A file's name and its text.
+pub(crate) type Source = (String, String);
+
+/// Stops a link that points at its own folder.
+const MAX_FOLDER_DEPTH: usize = 32;
+
+/// Reads files, the YAML and JSON files in and beneath folders, and standard input for `-`.
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for path in paths {
+        let before = sources.len();
+        collect(path, 0, &mut sources)?;
+        if sources.len() == before {
+            bail!("{} holds no .yaml, .yml or .json file", path.display());
+        }
+    }
+    Ok(sources)
+}
+
+fn collect(path: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<()> {
+    let cannot_read = || format!("cannot read {}", path.display());
+    if path == Path::new("-") {
+        let mut text = String::new();
+        io::stdin().read_to_string(&mut text).context("cannot read standard input")?;
+        sources.push(("standard input".to_owned(), text));
+    } else if !path.is_dir() {
+        sources.push((path.display().to_string(), fs::read_to_string(path).with_context(cannot_read)?));
+    } else if depth < MAX_FOLDER_DEPTH {
+        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut entries: Vec<PathBuf> = entries.with_context(cannot_read)?;
+        entries.sort();
+        for entry in entries {
+            // A mounted ConfigMap keeps a second copy of each file in a hidden folder.
+            let is_hidden = entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let is_manifest = entry
+                .extension()
+                .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)));
+            if !is_hidden && (is_manifest || entry.is_dir()) {
+                collect(&entry, depth + 1, sources)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+pub(crate) fn policies(sources: &[Source]) -> Result<PolicySet> {
+    let mut policies = PolicySet::default();
+    for (name, text) in sources {
+        policies.read(name, text)?;
+    }
+    Ok(policies)
+}

@@ -1,0 +1,78 @@
+//! Finding list items by key, in time linear in the list.
+
+use foldhash::HashMap;
+
+use super::json::Json;
+use super::{ListKind, Literal, Step};
+
+type Placed<'a> = (usize, Json<'a>);
+
+impl ListKind {
+    /// The kind of list that `step` leads into.
+    pub(crate) fn of(step: &Step) -> Option<Self> {
+        match step {
+            Step::Key(fields) => Some(Self::Keyed(fields.iter().map(|(name, _)| name.clone()).collect())),
+            Step::Value(_) => Some(Self::Set),
+            Step::Index(_) => Some(Self::Positional),
+            Step::Field(_) | Step::Any => None,
+        }
+    }
+
+    /// The step that names an item of such a list. A key field that the item lacks is left out.
+    pub(crate) fn step(&self, position: usize, item: Json<'_>) -> Option<Step> {
+        match self {
+            Self::Keyed(names) => {
+                let field = |name: &String| Some((name.clone(), Literal::of(item.get(name))?));
+                let fields: Vec<_> = names.iter().filter_map(field).collect();
+                (!fields.is_empty()).then_some(Step::Key(fields))
+            }
+            Self::Set => Literal::of(item).map(Step::Value),
+            Self::Positional => Some(Step::Index(position)),
+        }
+    }
+}
+
+/// Items, indexed on first use by each kind of step that is asked for.
+pub(super) struct ItemIndex<'a> {
+    items: Vec<Placed<'a>>,
+    indexes: Vec<(ListKind, HashMap<Step, Vec<Placed<'a>>>)>,
+}
+
+impl<'a> ItemIndex<'a> {
+    /// A real list has one set of key names. A forged `managedFields` could name thousands.
+    const MAX_KINDS: usize = 8;
+
+    pub(super) fn new(items: Vec<Placed<'a>>) -> Self {
+        Self { items, indexes: Vec::new() }
+    }
+
+    pub(super) fn of(list: Json<'a>) -> Self {
+        Self::new(list.items().enumerate().collect())
+    }
+
+    /// The items that `step` names: several only where a list repeats a key, as `env` may.
+    pub(super) fn find(&mut self, step: &Step) -> &[Placed<'a>] {
+        let Some(kind) = ListKind::of(step) else { return &[] };
+        if self.indexes.len() < Self::MAX_KINDS && !self.indexes.iter().any(|(known, _)| *known == kind) {
+            let mut index: HashMap<_, Vec<_>> = HashMap::default();
+            for &(position, item) in &self.items {
+                if let Some(step) = kind.step(position, item) {
+                    index.entry(step).or_default().push((position, item));
+                }
+            }
+            self.indexes.push((kind.clone(), index));
+        }
+        let index = self.indexes.iter().find(|(known, _)| *known == kind);
+        index.and_then(|(_, index)| index.get(step)).map_or(&[], Vec::as_slice)
+    }
+}
+
+/// Whether two runs of items that share a key are equal, in order.
+pub(super) fn same_items(old: &[Placed<'_>], new: &[Placed<'_>]) -> bool {
+    old.len() == new.len() && old.iter().zip(new).all(|(a, b)| super::json::same(a.1, b.1))
+}
+
+/// The only item, or an absent value.
+pub(super) fn only<'a>(items: &[Placed<'a>]) -> Json<'a> {
+    items.first().map_or(Json::ABSENT, |(_, item)| *item)
+}

@@ -1,0 +1,118 @@
+//! What differs between two JSON values. Old and new objects are mostly the same bytes, so every
+//! comparison tries the bytes first.
+
+use std::borrow::Cow;
+
+use foldhash::HashMap;
+
+use super::Json;
+
+/// A value before and after a write.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Pair<'a> {
+    pub(crate) old: Json<'a>,
+    pub(crate) new: Json<'a>,
+}
+
+impl<'a> Pair<'a> {
+    pub(crate) fn new(old: Json<'a>, new: Json<'a>) -> Self {
+        Self { old, new }
+    }
+
+    pub(crate) fn get(self, key: &str) -> Self {
+        Self::new(self.old.get(key), self.new.get(key))
+    }
+
+    #[inline]
+    pub(crate) fn is_identical(self) -> bool {
+        self.old.raw() == self.new.raw()
+    }
+
+    pub(crate) fn differs(self) -> bool {
+        !same(self.old, self.new)
+    }
+}
+
+/// Equality as Kubernetes sees it: key order, number spelling and null fields do not count.
+pub(crate) fn same(old: Json<'_>, new: Json<'_>) -> bool {
+    let mut pending = Vec::new();
+    let mut next = Some(Pair::new(old, new)).filter(|pair| !pair.is_identical());
+    while let Some(pair @ Pair { old, new }) = next {
+        if old.is_object() && new.is_object() {
+            pending.extend(changed_members(pair).into_iter().map(|(_, pair)| pair));
+        } else if old.is_array() && new.is_array() && old.items().count() == new.items().count() {
+            let pairs = old.items().zip(new.items()).map(|(old, new)| Pair::new(old, new));
+            pending.extend(pairs.filter(|pair| !pair.is_identical()));
+        } else if !same_scalar(old, new) {
+            return false;
+        }
+        next = pending.pop();
+    }
+    true
+}
+
+fn same_scalar(old: Json<'_>, new: Json<'_>) -> bool {
+    if !old.exists() || !new.exists() {
+        return old.exists() == new.exists();
+    }
+    if let (Some(old), Some(new)) = (old.as_str(), new.as_str()) {
+        return old == new;
+    }
+    if let (Ok(old), Ok(new)) = (old.raw().parse::<i128>(), new.raw().parse::<i128>()) {
+        return old == new;
+    }
+    old.raw().parse::<f64>().is_ok_and(|old| new.raw().parse() == Ok(old))
+}
+
+/// The members whose text differs between two objects, sorted by name.
+///
+/// Both sides nearly always list their keys in one order, so they are walked together and only
+/// the keys that fall out of step are looked up.
+pub(crate) fn changed_members(objects: Pair<'_>) -> Vec<(Cow<'_, str>, Pair<'_>)> {
+    let mut changed = Vec::new();
+    let mut stray: HashMap<Cow<'_, str>, Pair<'_>> = HashMap::default();
+    let nothing = Pair::new(Json::ABSENT, Json::ABSENT);
+    let (mut olds, mut news) = (objects.old.raw_members(), objects.new.raw_members());
+    let (mut old, mut new) = (olds.next(), news.next());
+    loop {
+        match (old, new) {
+            (Some((name, before)), Some((other, after))) if name.raw() == other.raw() => {
+                if before.raw() != after.raw() {
+                    changed.push((name.text(), Pair::new(before, after)));
+                }
+                (old, new) = (olds.next(), news.next());
+            }
+            (Some((name, before)), _) if new.is_none_or(|(other, _)| name.text() < other.text()) => {
+                stray.entry(name.text()).or_insert(nothing).old = before;
+                old = olds.next();
+            }
+            (_, Some((name, after))) => {
+                stray.entry(name.text()).or_insert(nothing).new = after;
+                new = news.next();
+            }
+            (_, None) => break,
+        }
+    }
+    changed.extend(stray.into_iter().filter(|(_, pair)| !pair.is_identical()));
+    changed.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    changed
+}
+
+/// A list item with its position.
+pub(crate) type Placed<'a> = (usize, Json<'a>);
+
+/// The items of each list, without those that stand unchanged at the same position in both.
+pub(crate) fn changed_items(lists: Pair<'_>) -> (Vec<Placed<'_>>, Vec<Placed<'_>>) {
+    let (mut olds, mut news) = (Vec::new(), Vec::new());
+    let (mut old_items, mut new_items) = (lists.old.items().enumerate(), lists.new.items().enumerate());
+    loop {
+        match (old_items.next(), new_items.next()) {
+            (None, None) => return (olds, news),
+            (Some((_, old)), Some((_, new))) if old.raw() == new.raw() => {}
+            (old, new) => {
+                olds.extend(old);
+                news.extend(new);
+            }
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! JSON read in place. A review is scanned once; after that any subtree can be skipped, or
+//! compared as bytes, without being decoded.
+
+mod compare;
+mod scan;
+#[cfg(test)]
+mod tests;
+
+use std::borrow::Cow;
+
+pub(crate) use compare::{Pair, changed_items, changed_members, same};
+pub(crate) use scan::JsonError;
+use scan::Token;
+
+/// Valid JSON text with an index of its values.
+#[derive(Debug)]
+pub(crate) struct Document<'a> {
+    text: Cow<'a, str>,
+    tokens: Vec<Token>,
+}
+
+impl<'a> Document<'a> {
+    pub(crate) fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, JsonError> {
+        let text = text.into();
+        Ok(Self { tokens: scan::scan(&text)?, text })
+    }
+
+    pub(crate) fn of(value: &serde_json::Value) -> Result<Self, JsonError> {
+        Self::parse(value.to_string())
+    }
+
+    pub(crate) fn root(&self) -> Json<'_> {
+        Json { text: &self.text, tokens: &self.tokens }
+    }
+}
+
+/// One value in a [`Document`]. Asking a value for what it does not have gives nothing.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Json<'a> {
+    text: &'a str,
+    /// The value's own token, then those of everything inside it. Empty for an absent value.
+    tokens: &'a [Token],
+}
+
+impl<'a> Json<'a> {
+    pub(crate) const ABSENT: Self = Self { text: "", tokens: &[] };
+
+    /// The value's JSON text.
+    #[inline]
+    pub(crate) fn raw(self) -> &'a str {
+        let range = |token: &Token| self.text.get(token.start as usize..token.end as usize);
+        self.tokens.first().and_then(range).unwrap_or_default()
+    }
+
+    #[inline]
+    fn first_byte(self) -> Option<u8> {
+        self.text.as_bytes().get(self.tokens.first()?.start as usize).copied()
+    }
+
+    /// Kubernetes makes no difference between a null and a missing field.
+    #[inline]
+    pub(crate) fn exists(self) -> bool {
+        !matches!(self.first_byte(), None | Some(b'n'))
+    }
+
+    #[inline]
+    pub(crate) fn is_object(self) -> bool {
+        self.first_byte() == Some(b'{')
+    }
+
+    #[inline]
+    pub(crate) fn is_array(self) -> bool {
+        self.first_byte() == Some(b'[')
+    }
+
+    /// Whether this is an object or an array with something in it.
+    #[inline]
+    pub(crate) fn has_children(self) -> bool {
+        self.tokens.len() > 1
+    }
+
+    pub(crate) fn is_true(self) -> bool {
+        self.first_byte() == Some(b't')
+    }
+
+    #[inline]
+    pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
+        let token = self.tokens.first().filter(|_| self.first_byte() == Some(b'"'))?;
+        let inside = self.text.get(token.start as usize + 1..token.end as usize - 1)?;
+        Some(if token.is_escaped() { self.unescaped(inside) } else { Cow::Borrowed(inside) })
+    }
+
+    /// Half a surrogate pair has no character, so such a string stays as it was written.
+    #[cold]
+    fn unescaped(self, inside: &'a str) -> Cow<'a, str> {
+        serde_json::from_str(self.raw()).map_or(Cow::Borrowed(inside), Cow::Owned)
+    }
+
+    /// The string, or an empty one for any other value.
+    #[inline]
+    pub(crate) fn text(self) -> Cow<'a, str> {
+        self.as_str().unwrap_or_default()
+    }
+
+    #[inline]
+    pub(crate) fn get(self, key: &str) -> Self {
+        let is_key = |name: Self| match name.tokens.first() {
+            Some(token) if !token.is_escaped() && (token.end - token.start) as usize != key.len() + 2 => false,
+            _ => name.text() == key,
+        };
+        self.raw_members().find(|(name, _)| is_key(*name)).map_or(Self::ABSENT, |(_, value)| value)
+    }
+
+    #[inline]
+    pub(crate) fn members(self) -> impl Iterator<Item = (Cow<'a, str>, Self)> {
+        self.raw_members().map(|(name, value)| (name.text(), value))
+    }
+
+    #[inline]
+    fn raw_members(self) -> impl Iterator<Item = (Self, Self)> {
+        let mut children = self.children(self.is_object());
+        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    }
+
+    #[inline]
+    pub(crate) fn items(self) -> impl Iterator<Item = Self> {
+        self.children(self.is_array())
+    }
+
+    #[inline]
+    fn children(self, wanted: bool) -> impl Iterator<Item = Self> {
+        let mut rest = self.tokens.get(1..).filter(|_| wanted).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (tokens, later) = rest.split_at_checked(rest.first()?.span())?;
+            rest = later;
+            Some(Self { text: self.text, tokens })
+        })
+    }
+}

@@ -1,0 +1,218 @@
+//! One validating pass over JSON text that notes where each value starts and ends.
+
+/// The API server reads 10,000 levels, and a review wraps a few more around an object.
+pub(crate) const MAX_NESTING: usize = 10_100;
+/// Two objects of the API server's 3 MiB cannot hold this many keys and values.
+pub(crate) const MAX_TOKENS: usize = 4_000_000;
+
+/// Why a text was not read. It gives an offset and never quotes the text.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum JsonError {
+    #[error("invalid JSON at byte {0}")]
+    Syntax(usize),
+    #[error("JSON nested more than {MAX_NESTING} levels deep")]
+    TooDeep,
+    #[error("JSON with more than {MAX_TOKENS} keys and values")]
+    TooLarge,
+}
+
+/// A key or a value. A container's tokens follow its own.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Token {
+    pub(super) start: u32,
+    pub(super) end: u32,
+    /// How many tokens the value spans, or [`Token::ESCAPED`].
+    extent: u32,
+}
+
+impl Token {
+    /// A string with a backslash in it. It spans one token, like any string.
+    const ESCAPED: u32 = 0;
+
+    pub(super) fn span(self) -> usize {
+        self.extent.max(1) as usize
+    }
+
+    pub(super) fn is_escaped(self) -> bool {
+        self.extent == Self::ESCAPED
+    }
+}
+
+pub(super) fn scan(text: &str) -> Result<Vec<Token>, JsonError> {
+    if u32::try_from(text.len()).is_err() {
+        return Err(JsonError::TooLarge);
+    }
+    let tokens = Vec::with_capacity((text.len() / 8).min(1 << 16));
+    Scanner { bytes: text.as_bytes(), tokens }.run()
+}
+
+/// `scan` has checked that every offset fits.
+#[expect(clippy::cast_possible_truncation)]
+fn narrow(offset: usize) -> u32 {
+    offset as u32
+}
+
+struct Scanner<'a> {
+    bytes: &'a [u8],
+    tokens: Vec<Token>,
+}
+
+impl Scanner<'_> {
+    /// Open containers are kept on a list, not the call stack, so that depth cannot overflow it.
+    fn run(mut self) -> Result<Vec<Token>, JsonError> {
+        let mut open: Vec<(usize, u8)> = Vec::with_capacity(32);
+        let mut closer = 0;
+        let mut at = 0;
+        loop {
+            if self.tokens.len() >= MAX_TOKENS {
+                return Err(JsonError::TooLarge);
+            }
+            if closer == b'}' {
+                at = self.string(self.expect(at, b'"')?)?;
+                at = self.expect(at, b':')? + 1;
+            }
+            let (start, byte) = self.next(at);
+            match byte {
+                b'"' => at = self.string(start)?,
+                b'{' | b'[' => {
+                    let closes = if byte == b'{' { b'}' } else { b']' };
+                    let (inside, first) = self.next(start + 1);
+                    at = inside + 1;
+                    self.push(start, at, 1);
+                    if first != closes {
+                        if open.len() >= MAX_NESTING {
+                            return Err(JsonError::TooDeep);
+                        }
+                        open.push((self.tokens.len() - 1, closer));
+                        (closer, at) = (closes, inside);
+                        continue;
+                    }
+                }
+                _ => at = self.scalar(start)?,
+            }
+            loop {
+                let (here, byte) = self.next(at);
+                at = here + 1;
+                if byte == b',' && closer != 0 {
+                    break;
+                }
+                match open.pop() {
+                    Some((index, outer)) if byte == closer => {
+                        self.close(index, at);
+                        closer = outer;
+                    }
+                    None if here == self.bytes.len() => return Ok(self.tokens),
+                    _ => return Err(JsonError::Syntax(here)),
+                }
+            }
+        }
+    }
+
+    #[inline]
+    fn byte(&self, at: usize) -> u8 {
+        self.bytes.get(at).copied().unwrap_or(0)
+    }
+
+    /// The next byte that is not white space, and its offset. The end reads as zero.
+    #[inline]
+    fn next(&self, mut at: usize) -> (usize, u8) {
+        loop {
+            let byte = self.byte(at);
+            if byte > b' ' || !matches!(byte, b' ' | b'\n' | b'\r' | b'\t') {
+                return (at, byte);
+            }
+            at += 1;
+        }
+    }
+
+    #[inline]
+    fn expect(&self, at: usize, wanted: u8) -> Result<usize, JsonError> {
+        match self.next(at) {
+            (at, byte) if byte == wanted => Ok(at),
+            (at, _) => Err(JsonError::Syntax(at)),
+        }
+    }
+
+    #[inline]
+    fn push(&mut self, start: usize, end: usize, extent: u32) {
+        self.tokens.push(Token { start: narrow(start), end: narrow(end), extent });
+    }
+
+    #[inline]
+    fn close(&mut self, index: usize, end: usize) {
+        let extent = narrow(self.tokens.len() - index);
+        if let Some(token) = self.tokens.get_mut(index) {
+            (token.end, token.extent) = (narrow(end), extent);
+        }
+    }
+
+    #[inline]
+    fn string(&mut self, start: usize) -> Result<usize, JsonError> {
+        let mut at = self.plain_text_end(start + 1);
+        let mut extent = 1;
+        while self.byte(at) != b'"' {
+            at = self.plain_text_end(self.escape_end(at)?);
+            extent = Token::ESCAPED;
+        }
+        self.push(start, at + 1, extent);
+        Ok(at + 1)
+    }
+
+    /// The next quote, backslash or control character, looked for eight bytes at a time.
+    #[inline]
+    fn plain_text_end(&self, mut at: usize) -> usize {
+        const ONES: u64 = u64::MAX / 255;
+        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+        while let Some(chunk) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
+            let word = u64::from_le_bytes(*chunk);
+            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+            let found = (equal(b'"') | equal(b'\\') | below(word, b' ')) & (ONES << 7);
+            if found != 0 {
+                return at + found.trailing_zeros() as usize / 8;
+            }
+            at += 8;
+        }
+        while !matches!(self.byte(at), b'"' | b'\\' | ..b' ') {
+            at += 1;
+        }
+        at
+    }
+
+    fn escape_end(&self, at: usize) -> Result<usize, JsonError> {
+        match self.bytes.get(at..).unwrap_or_default() {
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(at + 2),
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => Ok(at + 6),
+            _ => Err(JsonError::Syntax(at)),
+        }
+    }
+
+    fn scalar(&mut self, start: usize) -> Result<usize, JsonError> {
+        let end = match self.bytes.get(start..).unwrap_or_default() {
+            [b't', b'r', b'u', b'e', ..] | [b'n', b'u', b'l', b'l', ..] => start + 4,
+            [b'f', b'a', b'l', b's', b'e', ..] => start + 5,
+            _ => self.number_end(start)?,
+        };
+        self.push(start, end, 1);
+        Ok(end)
+    }
+
+    fn number_end(&self, start: usize) -> Result<usize, JsonError> {
+        let mut at = start + usize::from(self.byte(start) == b'-');
+        at = if self.byte(at) == b'0' { at + 1 } else { self.digits_end(at)? };
+        if self.byte(at) == b'.' {
+            at = self.digits_end(at + 1)?;
+        }
+        if matches!(self.byte(at), b'e' | b'E') {
+            at = self.digits_end(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+        }
+        Ok(at)
+    }
+
+    fn digits_end(&self, start: usize) -> Result<usize, JsonError> {
+        let mut at = start;
+        while self.byte(at).is_ascii_digit() {
+            at += 1;
+        }
+        if at == start { Err(JsonError::Syntax(at)) } else { Ok(at) }
+    }
+}

@@ -1,0 +1,83 @@
+//! The in-place reader, checked against `serde_json`.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use serde_json::Value;
+
+use super::*;
+use crate::fields::arbitrary::{seeded, value};
+
+fn rebuilt(json: Json<'_>) -> Value {
+    if json.is_object() {
+        json.members().map(|(name, value)| (name.into_owned(), rebuilt(value))).collect()
+    } else if json.is_array() {
+        json.items().map(rebuilt).collect()
+    } else {
+        json.as_str().map_or_else(|| serde_json::from_str(json.raw()).unwrap(), Value::from)
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(512))]
+
+    #[test]
+    fn reads_what_serde_json_reads(value in value(), pretty: bool) {
+        let text = if pretty { format!("{value:#}") } else { value.to_string() };
+        prop_assert_eq!(rebuilt(Document::parse(text).unwrap().root()), value);
+    }
+
+    #[test]
+    fn refuses_what_serde_json_refuses(value in value(), at: prop::sample::Index, junk in r#"[\[\]{}",:\\0-9eE.+tu \x00\n-]{0,2}"#, cut in 0..3usize) {
+        let mut chars: Vec<char> = value.to_string().chars().collect();
+        let at = at.index(chars.len());
+        chars.splice(at..chars.len().min(at + cut), junk.chars());
+        let text: String = chars.into_iter().collect();
+        let valid = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
+        prop_assert_eq!(Document::parse(text.as_str()).is_ok(), valid, "{}", text);
+    }
+
+    #[test]
+    fn finds_changed_members_in_any_order(
+        old in prop::collection::btree_map("[a-f]", 0..2u8, 0..6).prop_map(Vec::from_iter).prop_shuffle(),
+        new in prop::collection::btree_map("[a-f]", 0..2u8, 0..6).prop_map(Vec::from_iter).prop_shuffle(),
+    ) {
+        let parse = |members: &[(String, u8)]| {
+            let members: Vec<_> = members.iter().map(|(name, value)| format!("\"{name}\":{value}")).collect();
+            Document::parse(format!("{{{}}}", members.join(","))).unwrap()
+        };
+        let (before, after) = (parse(&old), parse(&new));
+        let pair = Pair::new(before.root(), after.root());
+        let found: Vec<_> = changed_members(pair).into_iter().map(|(name, _)| name.into_owned()).collect();
+        let (old, new) = (BTreeSet::from_iter(old), BTreeSet::from_iter(new));
+        let expected: BTreeSet<_> = old.symmetric_difference(&new).map(|(name, _)| name.clone()).collect();
+        prop_assert_eq!(pair.differs(), !expected.is_empty());
+        prop_assert_eq!(found, Vec::from_iter(expected));
+    }
+}
+
+#[test]
+fn spelling_is_no_difference() {
+    for (old, new, equal) in [
+        ("1", "1.0", true),
+        ("9007199254740993", "9007199254740992", false),
+        (r#""<""#, r#""\u003c""#, true),
+        (r#"{"a":null}"#, "{}", true),
+        (r#"{"\u003c":1}"#, r#"{"<":1}"#, true),
+        ("[1,2]", "[2,1]", false),
+        ("1", r#""1""#, false),
+        ("true", "false", false),
+        ("{}", "[]", false),
+    ] {
+        let (a, b) = (Document::parse(old).unwrap(), Document::parse(new).unwrap());
+        assert_eq!(same(a.root(), b.root()), equal, "{old} and {new}");
+    }
+}
+
+#[test]
+fn nesting_is_bounded_above_the_api_servers() {
+    let nested = |depth: usize, leaf: u8| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
+    let (a, b) = (Document::parse(nested(10_050, 1)).unwrap(), Document::parse(nested(10_050, 2)).unwrap());
+    assert!(!same(a.root(), b.root()));
+    assert_eq!(Document::parse(nested(10_101, 1)).unwrap_err(), JsonError::TooDeep);
+}

@@ -1,0 +1,28 @@
+//! Field paths, FieldsV1 sets, diffs and patches. Nothing here needs a schema.
+
+pub(crate) mod diff;
+mod items;
+pub(crate) mod json;
+mod literal;
+pub(crate) mod outline;
+pub(crate) mod patch;
+mod path;
+mod path_syntax;
+mod set;
+mod shape;
+pub(crate) mod text;
+pub(crate) mod touched;
+
+#[cfg(test)]
+pub(crate) mod arbitrary;
+
+pub use path::FieldPath;
+pub use path_syntax::PathError;
+pub use set::{FieldSet, FieldsV1Error};
+
+pub(crate) use literal::Literal;
+pub(crate) use path::Step;
+pub(crate) use shape::{ListKind, Shape};
+
+/// Below this depth a subtree counts as one field, which bounds every recursive walk.
+pub(crate) const MAX_PATH_DEPTH: usize = 100;

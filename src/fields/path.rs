@@ -1,0 +1,155 @@
+//! Paths to fields, and which paths cover which.
+
+use serde_json::Value;
+
+use super::Literal;
+
+/// One step into an object. The variants stand in the order that FieldsV1 lists them.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Step {
+    Field(String),
+    /// The list item with these key fields, sorted by name.
+    Key(Vec<(String, Literal)>),
+    /// The item of a set-like list that has this value.
+    Value(Literal),
+    Index(usize),
+    /// `[*]`: every item or key.
+    Any,
+}
+
+impl Step {
+    pub(crate) fn field(name: impl Into<String>) -> Self {
+        Self::Field(name.into())
+    }
+
+    pub(crate) fn key(fields: impl IntoIterator<Item = (String, Literal)>) -> Self {
+        let mut fields: Vec<_> = fields.into_iter().collect();
+        fields.sort();
+        Self::Key(fields)
+    }
+
+    pub(crate) fn is_item(&self) -> bool {
+        !matches!(self, Self::Field(_))
+    }
+
+    /// A key may leave fields out, so `[port=80]` covers `[port=80,protocol="TCP"]`.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Any, _) => true,
+            (Self::Key(some), Self::Key(all)) => some.iter().all(|field| all.contains(field)),
+            _ => self == other,
+        }
+    }
+
+    /// Whether this step names `item`, which stands at `position` in its list.
+    pub(crate) fn selects(&self, position: usize, item: &Value) -> bool {
+        match self {
+            Self::Field(_) => false,
+            Self::Key(fields) => fields.iter().all(|(name, value)| item.get(name) == Some(value.value())),
+            Self::Value(value) => value.value() == item,
+            Self::Index(index) => *index == position,
+            Self::Any => true,
+        }
+    }
+
+    fn position_in(&self, items: &[Value]) -> Option<usize> {
+        items.iter().enumerate().position(|(position, item)| self.selects(position, item))
+    }
+}
+
+/// A field and everything beneath it, such as `spec.containers[name="app"].image`.
+///
+/// ```
+/// use tenure::fields::FieldPath;
+///
+/// let rule: FieldPath = "spec.containers[*]".parse()?;
+/// assert!(rule.covers(&r#".spec.containers[name="app"].image"#.parse()?));
+/// # Ok::<(), tenure::fields::PathError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FieldPath(Vec<Step>);
+
+impl FieldPath {
+    pub(crate) fn from_steps(steps: impl Into<Vec<Step>>) -> Self {
+        Self(steps.into())
+    }
+
+    pub(crate) fn of_fields<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(names.into_iter().map(Step::field).collect())
+    }
+
+    pub(crate) fn steps(&self) -> &[Step] {
+        &self.0
+    }
+
+    /// Whether `other` is this field or lies beneath it.
+    #[must_use]
+    pub fn covers(&self, other: &Self) -> bool {
+        self.0.len() <= other.0.len() && self.0.iter().zip(&other.0).all(|(a, b)| a.covers(b))
+    }
+
+    /// Whether the path begins with these field names.
+    pub(crate) fn starts_with(&self, names: &[&str]) -> bool {
+        names.len() <= self.0.len()
+            && names.iter().zip(&self.0).all(|(name, step)| matches!(step, Step::Field(field) if field == name))
+    }
+
+    /// The same path with its first field renamed, if that field is `from`.
+    pub(crate) fn rerooted(&self, from: &str, to: &str) -> Option<Self> {
+        let rest = self.0.get(1..).filter(|_| self.starts_with(&[from]))?;
+        Some(Self([&[Step::field(to)], rest].concat()))
+    }
+
+    /// The first value in `object` that the path names.
+    pub(crate) fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
+        self.0.iter().try_fold(object, |value, step| match step {
+            Step::Field(name) => value.get(name),
+            _ => value.get(step.position_in(value.as_array()?)?),
+        })
+    }
+
+    /// Removes the field from `object`, and with it any map that it leaves empty.
+    pub(crate) fn remove_from(&self, object: &mut Value) -> bool {
+        remove(&self.0, object)
+    }
+}
+
+fn remove(steps: &[Step], value: &mut Value) -> bool {
+    match (steps, value) {
+        ([Step::Field(name)], Value::Object(members)) => members.remove(name).is_some(),
+        ([Step::Field(name), rest @ ..], Value::Object(members)) => {
+            let removed = members.get_mut(name).is_some_and(|child| remove(rest, child));
+            if removed && members.get(name).and_then(Value::as_object).is_some_and(serde_json::Map::is_empty) {
+                members.remove(name);
+            }
+            removed
+        }
+        ([step], Value::Array(items)) => step.position_in(items).map(|at| items.remove(at)).is_some(),
+        ([step, rest @ ..], Value::Array(items)) => {
+            step.position_in(items).and_then(|at| items.get_mut(at)).is_some_and(|item| remove(rest, item))
+        }
+        _ => false,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_covers_what_lies_beneath_it() {
+        for (rule, field, covered) in [
+            ("spec", "spec.replicas", true),
+            ("spec.replicas", "spec", false),
+            ("spec.rep", "spec.replicas", false),
+            ("a[*].b", r#"a[name="x"].b.c"#, true),
+            ("a[*]", "a.key", true),
+            ("a[port=80]", r#"a[port=80.0,protocol="TCP"].name"#, true),
+            ("a[port=80]", r#"a[port="80"]"#, false),
+            (r#"a["*"]"#, "a.key", false),
+        ] {
+            let (a, b): (FieldPath, FieldPath) = (rule.parse().unwrap(), field.parse().unwrap());
+            assert_eq!(a.covers(&b), covered, "{rule} and {field}");
+        }
+    }
+}

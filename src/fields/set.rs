@@ -1,0 +1,300 @@
+//! Sets of fields, and their FieldsV1 encoding.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use serde_json::Value;
+
+use super::json::{Document, Json};
+use super::{FieldPath, Literal, MAX_PATH_DEPTH, Step};
+
+/// A text that is not FieldsV1. It never quotes the text.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not FieldsV1: {0}")]
+pub struct FieldsV1Error(String);
+
+/// A set of fields. It parses from, and prints as, the FieldsV1 JSON of `managedFields`.
+///
+/// ```
+/// use tenure::fields::FieldSet;
+///
+/// let set: FieldSet = r#"{"f:spec":{"f:replicas":{}}}"#.parse()?;
+/// assert!(set.contains(&"spec.replicas".parse()?));
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct FieldSet {
+    member: bool,
+    /// No child is empty.
+    children: BTreeMap<Step, FieldSet>,
+}
+
+/// The step that a FieldsV1 key names. Keys of an unknown kind are skipped, as the API server does.
+pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
+    let malformed = || FieldsV1Error("a key is malformed".to_owned());
+    let json = |text| serde_json::from_str::<Value>(text).map_err(|_| malformed());
+    Ok(Some(match key.split_once(':').ok_or_else(malformed)? {
+        ("f", name) => Step::field(name),
+        ("k", text) => match json(text)? {
+            Value::Object(fields) if !fields.is_empty() => {
+                Step::key(fields.into_iter().map(|(name, value)| (name, Literal::new(value))))
+            }
+            _ => return Err(malformed()),
+        },
+        ("v", text) => Step::Value(Literal::new(json(text)?)),
+        ("i", text) => Step::Index(text.parse().map_err(|_| malformed())?),
+        (kind, _) if kind.chars().count() == 1 => return Ok(None),
+        _ => return Err(malformed()),
+    }))
+}
+
+fn encode_step(step: &Step) -> String {
+    match step {
+        Step::Field(name) => format!("f:{name}"),
+        Step::Key(fields) => {
+            format!("k:{}", fields.iter().map(|(name, value)| (name, value.value().clone())).collect::<Value>())
+        }
+        Step::Value(value) => format!("v:{}", value.value()),
+        Step::Index(index) => format!("i:{index}"),
+        Step::Any => "*:".to_owned(),
+    }
+}
+
+impl FieldSet {
+    pub(crate) const EMPTY: &'static Self = &Self { member: false, children: BTreeMap::new() };
+
+    /// Whether the set has no member.
+    #[must_use]
+    pub fn is_empty(&self) -> bool {
+        !self.member && self.children.is_empty()
+    }
+
+    /// Whether exactly this path is a member.
+    #[must_use]
+    pub fn contains(&self, path: &FieldPath) -> bool {
+        self.at(path.steps()).member
+    }
+
+    /// Adds a member.
+    pub fn insert(&mut self, path: &FieldPath) {
+        self.insert_steps(path.steps());
+    }
+
+    /// The members, in FieldsV1 order.
+    #[must_use]
+    pub fn paths(&self) -> Vec<FieldPath> {
+        fn collect(set: &FieldSet, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+            for (step, child) in &set.children {
+                path.push(step.clone());
+                if child.member {
+                    found.push(FieldPath::from_steps(path.as_slice()));
+                }
+                collect(child, path, found);
+                path.pop();
+            }
+        }
+        let mut found = Vec::new();
+        collect(self, &mut Vec::new(), &mut found);
+        found
+    }
+
+    /// The members of either set.
+    #[must_use]
+    pub fn union(&self, other: &Self) -> Self {
+        let mut all = self.clone();
+        all.absorb(other.clone());
+        all
+    }
+
+    /// The members of both sets.
+    #[must_use]
+    pub fn intersection(&self, other: &Self) -> Self {
+        self.rebuilt(self.member && other.member, |step, child| child.intersection(other.child(step)))
+    }
+
+    /// The members that `other` lacks.
+    #[must_use]
+    pub fn difference(&self, other: &Self) -> Self {
+        self.rebuilt(self.member && !other.member, |step, child| child.difference(other.child(step)))
+    }
+
+    /// The set without the members of `roots` and all beneath them.
+    pub(crate) fn outside(&self, roots: &Self) -> Self {
+        if roots.member {
+            return Self::default();
+        }
+        self.rebuilt(self.member, |step, child| child.outside(roots.child(step)))
+    }
+
+    /// The members at or beneath a member of `roots`, and those on the way there.
+    pub(crate) fn along(&self, roots: &Self) -> Self {
+        match roots {
+            _ if roots.member => self.clone(),
+            _ if roots.is_empty() => Self::default(),
+            _ => self.rebuilt(self.member, |step, child| child.along(roots.child(step))),
+        }
+    }
+
+    fn rebuilt(&self, member: bool, change: impl Fn(&Step, &Self) -> Self) -> Self {
+        let children = self.children.iter().map(|(step, child)| (step, change(step, child)));
+        let children = children.filter(|(_, child)| !child.is_empty()).map(|(step, child)| (step.clone(), child));
+        Self { member, children: children.collect() }
+    }
+
+    pub(crate) fn absorb(&mut self, other: Self) {
+        if self.is_empty() {
+            *self = other;
+            return;
+        }
+        self.member |= other.member;
+        for (step, child) in other.children {
+            self.children.entry(step).or_default().absorb(child);
+        }
+    }
+
+    pub(crate) fn insert_steps(&mut self, steps: &[Step]) {
+        steps.iter().fold(self, |node, step| node.children.entry(step.clone()).or_default()).member = true;
+    }
+
+    pub(crate) fn is_member(&self) -> bool {
+        self.member
+    }
+
+    pub(crate) fn has_children(&self) -> bool {
+        !self.children.is_empty()
+    }
+
+    pub(crate) fn children(&self) -> impl Iterator<Item = (&Step, &Self)> {
+        self.children.iter()
+    }
+
+    pub(crate) fn child(&self, step: &Step) -> &Self {
+        self.children.get(step).unwrap_or(Self::EMPTY)
+    }
+
+    pub(crate) fn at(&self, steps: &[Step]) -> &Self {
+        steps.iter().fold(self, Self::child)
+    }
+
+    pub(crate) fn from_json(json: Json<'_>) -> Result<Self, FieldsV1Error> {
+        if !json.exists() {
+            return Ok(Self::default());
+        }
+        Ok(Self { member: false, ..Self::decode(json, 0)? })
+    }
+
+    fn decode(json: Json<'_>, depth: usize) -> Result<Self, FieldsV1Error> {
+        if !json.is_object() {
+            return Err(FieldsV1Error("a value is not an object".to_owned()));
+        }
+        let mut set = Self { member: !json.has_children() || depth == MAX_PATH_DEPTH, ..Self::default() };
+        for (key, child) in json.members().filter(|_| depth < MAX_PATH_DEPTH) {
+            if key == "." {
+                set.member = true;
+            } else if let Some(step) = decode_step(&key)? {
+                let child = Self::decode(child, depth + 1)?;
+                if !child.is_empty() {
+                    set.children.entry(step).or_default().absorb(child);
+                }
+            }
+        }
+        Ok(set)
+    }
+}
+
+impl FromStr for FieldSet {
+    type Err = FieldsV1Error;
+
+    fn from_str(text: &str) -> Result<Self, FieldsV1Error> {
+        Self::from_json(Document::parse(text).map_err(|error| FieldsV1Error(error.to_string()))?.root())
+    }
+}
+
+impl fmt::Display for FieldSet {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut separator = if self.member && self.has_children() { r#"".":{},"# } else { "" };
+        f.write_str("{")?;
+        for (step, child) in &self.children {
+            write!(f, "{separator}{}:{child}", Value::from(encode_step(step)))?;
+            separator = ",";
+        }
+        f.write_str("}")
+    }
+}
+
+impl FromIterator<FieldPath> for FieldSet {
+    fn from_iter<I: IntoIterator<Item = FieldPath>>(paths: I) -> Self {
+        let mut set = Self::default();
+        paths.into_iter().for_each(|path| set.insert(&path));
+        set
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeSet;
+
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::fields::arbitrary::{seeded, set};
+
+    #[test]
+    fn any_order_reads_and_one_order_prints() {
+        let written =
+            r#"{"f:a":{"i:0":{},"v:\"x\"":{},"v:2":{},"k:{\"p\":\"TCP\",\"n\":80.0}":{"f:é":{},".":{}},"z:?":{}}}"#;
+        let printed = r#"{"f:a":{"k:{\"n\":80,\"p\":\"TCP\"}":{".":{},"f:é":{}},"v:2":{},"v:\"x\"":{},"i:0":{}}}"#;
+        assert_eq!(written.parse::<FieldSet>().unwrap().to_string(), printed);
+        assert!("null".parse::<FieldSet>().unwrap().is_empty());
+        assert!(r#"{"f:a":{"z:1":{}}}"#.parse::<FieldSet>().unwrap().is_empty());
+    }
+
+    #[test]
+    fn malformed_sets_are_errors() {
+        for text in [
+            "",
+            "[]",
+            r#"{"a":{}}"#,
+            r#"{"é":{}}"#,
+            r#"{"f:a":1}"#,
+            r#"{"k:1":{}}"#,
+            r#"{"i:-1":{}}"#,
+            r#"{"v:x":{}}"#,
+            "{}{}",
+        ] {
+            assert!(text.parse::<FieldSet>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_very_deep_subtree_is_one_field() {
+        let text = format!("{}{{}}{}", r#"{"f:a":"#.repeat(9000), "}".repeat(9000));
+        assert_eq!(text.parse::<FieldSet>().unwrap().paths(), [FieldPath::of_fields(["a"; MAX_PATH_DEPTH])]);
+    }
+
+    proptest! {
+        #![proptest_config(seeded(256))]
+
+        #[test]
+        fn printing_and_parsing_round_trip(a in set()) {
+            prop_assert_eq!(a.to_string().parse::<FieldSet>(), Ok(a));
+        }
+
+        #[test]
+        fn operations_agree_with_plain_sets(a in set(), b in set()) {
+            let (x, y) = (BTreeSet::from_iter(a.paths()), BTreeSet::from_iter(b.paths()));
+            prop_assert_eq!(a.union(&b), x.union(&y).cloned().collect());
+            prop_assert_eq!(a.intersection(&b), x.intersection(&y).cloned().collect());
+            prop_assert_eq!(a.difference(&b), x.difference(&y).cloned().collect());
+        }
+
+        #[test]
+        fn set_laws_hold(a in set(), b in set(), c in set()) {
+            prop_assert_eq!(a.union(&b), b.union(&a));
+            prop_assert_eq!(a.intersection(&b.union(&c)), a.intersection(&b).union(&a.intersection(&c)));
+            prop_assert_eq!(a.difference(&b.union(&c)), a.difference(&b).difference(&c));
+            prop_assert_eq!(a.outside(&b).union(&a.along(&b)), a);
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Other people's text, made safe to show.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Control characters drive terminals, and direction overrides disguise what a line says.
+fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with everything unprintable written as `\uXXXX`.
+pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_unprintable) {
+        return Cow::Borrowed(text);
+    }
+    let mut out = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if is_unprintable(c) {
+            let _ = write!(out, "\\u{:04x}", u32::from(c));
+        } else {
+            out.push(c);
+        }
+    }
+    Cow::Owned(out)
+}
+
+/// At most `limit` bytes of `text`, with an ellipsis if any were cut.
+pub(crate) fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.get(..text.floor_char_boundary(limit)) {
+        Some(start) if start.len() < text.len() => Cow::Owned(format!("{start}…")),
+        _ => Cow::Borrowed(text),
+    }
+}
+
+/// `text` as a JSON string, which is also a YAML and a CEL string.
+pub(crate) fn quoted(text: &str) -> String {
+    printable(&serde_json::Value::from(text).to_string()).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_stay_text() {
+        assert_eq!(printable("a\u{1b}[2J\n\u{202e}é"), r"a\u001b[2J\u000a\u202eé");
+        assert_eq!(quoted("a\"\u{9b}"), r#""a\"\u009b""#);
+    }
+
+    #[test]
+    fn clipping_respects_characters() {
+        assert_eq!(clipped("aé", 2), "a…");
+        assert_eq!(clipped("aé", 3), "aé");
+    }
+}

@@ -1,0 +1,16 @@
+//! Tenure makes ownership in a Kubernetes cluster binding.
+//!
+//! Most people want the `tenure` binary. The library offers the parts that are useful alone:
+//!
+//! - [`fields`]: field paths and FieldsV1 sets.
+//! - [`policy`]: the OwnershipPolicy resource.
+//! - [`ownership::config_sync`]: Config Sync's rules for its reconcilers.
+
+mod audit;
+pub mod cli;
+pub mod cluster;
+pub mod fields;
+pub mod ownership;
+pub mod policy;
+mod server;
+mod verdict;

@@ -1,0 +1,103 @@
+//! The fields that a manager has declared on an object.
+
+use std::cell::OnceCell;
+
+use super::config_sync::{DECLARED_FIELDS, ignores_mutation};
+use super::{Entry, Manager, Mark, Object};
+use crate::fields::json::{Document, Json};
+use crate::fields::outline::outline;
+use crate::fields::{FieldPath, FieldSet, Shape};
+use crate::policy::Preset;
+
+pub(crate) static LAST_APPLIED: Mark = Mark::annotation("kubectl.kubernetes.io/last-applied-configuration");
+
+/// Where it is written that a field is held.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) enum Source {
+    Rule,
+    DeclaredFields,
+    LastApplied,
+    ManagedFields,
+}
+
+/// An annotation that should list a holder's fields and cannot be parsed.
+#[derive(Clone, Copy, Debug, thiserror::Error)]
+#[error("the annotation {0} is corrupt")]
+pub(crate) struct Unreadable(&'static str);
+
+pub(crate) struct Declared<'a> {
+    pub(crate) source: Source,
+    entries: Vec<Json<'a>>,
+    /// FieldsV1 from an annotation, which stands in for the entries.
+    listed: Option<Document<'static>>,
+    is_secret: bool,
+    parsed: OnceCell<FieldSet>,
+}
+
+impl<'a> Declared<'a> {
+    pub(crate) fn by(manager: &Manager, object: &Object<'a>) -> Result<Self, Unreadable> {
+        let listed = |source, fields: FieldSet, name| {
+            let listed = Some(Document::parse(fields.to_string()).map_err(|_| Unreadable(name))?);
+            Ok(Self { source, entries: Vec::new(), listed, is_secret: object.is_secret(), parsed: fields.into() })
+        };
+        if manager.is(Preset::ConfigSync) {
+            const NAME: &str = "configsync.gke.io/declared-fields";
+            if ignores_mutation(object) {
+                return listed(Source::DeclaredFields, FieldSet::default(), NAME);
+            }
+            if let Some(text) = object.mark(&DECLARED_FIELDS) {
+                return listed(Source::DeclaredFields, text.parse().map_err(|_| Unreadable(NAME))?, NAME);
+            }
+        }
+        if manager.has_marks() && Self::is_client_side(manager, object) {
+            let name = &*LAST_APPLIED.key;
+            let manifest =
+                Document::parse(object.mark(&LAST_APPLIED).unwrap_or_default()).map_err(|_| Unreadable(name))?;
+            return listed(
+                Source::LastApplied,
+                outline(manifest.root(), object.json, &Shape::new(object.field_sets())),
+                name,
+            );
+        }
+        Ok(Self::by_entries(manager, object))
+    }
+
+    pub(crate) fn by_entries(manager: &Manager, object: &Object<'a>) -> Self {
+        let entries = manager.entries(object).map(|entry| entry.fields).collect();
+        Self {
+            source: Source::ManagedFields,
+            entries,
+            listed: None,
+            is_secret: object.is_secret(),
+            parsed: OnceCell::new(),
+        }
+    }
+
+    /// A client-side apply owns every defaulted field, and none that already had the applied value,
+    /// so its entry says little. The annotation is the manager's if its latest way of applying wrote it.
+    pub(crate) fn is_client_side(manager: &Manager, object: &Object<'_>) -> bool {
+        if !object.map(LAST_APPLIED.place).get(&LAST_APPLIED.key).exists() {
+            return false;
+        }
+        let latest = |wanted: fn(&Entry<'_>) -> bool| {
+            manager.entries(object).filter(|entry| wanted(entry)).map(Entry::time).max()
+        };
+        object.entries.is_empty()
+            || latest(|entry| !entry.is_apply && LAST_APPLIED.is_owned_by(entry)) > latest(|entry| entry.is_apply)
+    }
+
+    /// The fields as unparsed FieldsV1.
+    pub(crate) fn sets(&self) -> impl Iterator<Item = Json<'_>> {
+        self.entries.iter().copied().chain(self.listed.as_ref().map(Document::root))
+    }
+
+    pub(crate) fn fields(&self) -> &FieldSet {
+        self.parsed.get_or_init(|| Shape::new(self.sets()).fields().clone())
+    }
+
+    pub(crate) fn contains(&self, path: &FieldPath) -> bool {
+        let as_applied = || path.rerooted("data", "stringData").filter(|_| self.is_secret);
+        self.fields().contains(path) || as_applied().is_some_and(|path| self.fields().contains(&path))
+    }
+}

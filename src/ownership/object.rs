@@ -1,0 +1,118 @@
+//! The parts of an object that ownership is read from.
+
+use std::borrow::Cow;
+
+use super::{Mark, Place};
+use crate::fields::json::Json;
+
+/// One `managedFields` entry.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry<'a> {
+    pub(crate) manager: Cow<'a, str>,
+    pub(crate) is_apply: bool,
+    pub(crate) subresource: Cow<'a, str>,
+    pub(crate) fields: Json<'a>,
+    pub(crate) json: Json<'a>,
+}
+
+impl<'a> Entry<'a> {
+    fn new(json: Json<'a>) -> Self {
+        Self {
+            manager: json.get("manager").text(),
+            is_apply: json.get("operation").text() == "Apply",
+            subresource: json.get("subresource").text(),
+            fields: json.get("fieldsV1"),
+            json,
+        }
+    }
+
+    /// RFC 3339 in UTC, so that later times sort later.
+    pub(crate) fn time(&self) -> Cow<'a, str> {
+        self.json.get("time").text()
+    }
+
+    /// The API server keeps one entry per updater and version, and one per applier.
+    pub(crate) fn identity(&self) -> (Cow<'a, str>, Cow<'a, str>, Option<Cow<'a, str>>) {
+        let version = (!self.is_apply).then(|| self.json.get("apiVersion").text());
+        (self.manager.clone(), self.subresource.clone(), version)
+    }
+}
+
+/// A Kubernetes object, or the absence of one.
+#[derive(Clone, Debug)]
+pub(crate) struct Object<'a> {
+    pub(crate) json: Json<'a>,
+    pub(crate) metadata: Json<'a>,
+    pub(crate) kind: Cow<'a, str>,
+    pub(crate) namespace: Cow<'a, str>,
+    pub(crate) name: Cow<'a, str>,
+    pub(crate) entries: Vec<Entry<'a>>,
+    api_version: Cow<'a, str>,
+    labels: Json<'a>,
+    annotations: Json<'a>,
+}
+
+impl<'a> Object<'a> {
+    pub(crate) fn new(json: Json<'a>) -> Self {
+        let metadata = json.get("metadata");
+        Self {
+            json,
+            metadata,
+            api_version: json.get("apiVersion").text(),
+            kind: json.get("kind").text(),
+            namespace: metadata.get("namespace").text(),
+            name: metadata.get("name").text(),
+            labels: metadata.get("labels"),
+            annotations: metadata.get("annotations"),
+            entries: metadata.get("managedFields").items().map(Entry::new).collect(),
+        }
+    }
+
+    pub(crate) fn exists(&self) -> bool {
+        self.json.exists()
+    }
+
+    /// Whether every part that ownership is read from has the type that it should.
+    pub(crate) fn is_readable(&self) -> bool {
+        let is_map = |json: Json<'_>| json.is_object() || !json.exists();
+        let entries = self.metadata.get("managedFields");
+        self.json.is_object()
+            && [self.metadata, self.labels, self.annotations].into_iter().all(is_map)
+            && (entries.is_array() || !entries.exists())
+            && self.entries.iter().all(|entry| entry.json.is_object() && is_map(entry.fields))
+    }
+
+    pub(crate) fn group(&self) -> &str {
+        self.api_version.split_once('/').map_or("", |(group, _)| group)
+    }
+
+    /// A Secret is applied with `stringData`, but stored and edited as `data`.
+    pub(crate) fn is_secret(&self) -> bool {
+        self.kind == "Secret" && self.group().is_empty()
+    }
+
+    pub(crate) fn map(&self, place: Place) -> Json<'a> {
+        match place {
+            Place::Labels => self.labels,
+            Place::Annotations => self.annotations,
+        }
+    }
+
+    pub(crate) fn mark(&self, mark: &Mark) -> Option<Cow<'a, str>> {
+        self.map(mark.place).get(&mark.key).as_str()
+    }
+
+    /// Every label and annotation.
+    pub(crate) fn marks(&self) -> impl Iterator<Item = (Place, Cow<'a, str>, Json<'a>)> {
+        Place::BOTH.into_iter().flat_map(|place| self.map(place).members().map(move |(key, value)| (place, key, value)))
+    }
+
+    pub(crate) fn field_sets(&self) -> impl Iterator<Item = Json<'a>> {
+        self.entries.iter().map(|entry| entry.fields)
+    }
+
+    /// The entry that continues `entry` on this object.
+    pub(crate) fn entry_like(&self, entry: &Entry<'_>) -> Option<&Entry<'a>> {
+        self.entries.iter().find(|own| own.manager == entry.manager && own.identity() == entry.identity())
+    }
+}

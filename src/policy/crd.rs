@@ -1,0 +1,125 @@
+//! The CRD: the types' schema, and the rules that let `kubectl apply` refuse a bad policy.
+
+use kube::CustomResourceExt;
+use serde_json::{Value, json};
+
+use super::OwnershipPolicy;
+
+pub(super) const QUALIFIED_NAME: &str =
+    r"^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$";
+
+/// The path syntax as a regular expression.
+pub(super) fn path_pattern() -> String {
+    let name = r"[A-Za-z0-9_$-]+";
+    let string = r#""([^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*""#;
+    let value = format!(r"({string}|-?(0|[1-9][0-9]*)(\.[0-9]+)?|true|false|null|\{{.*\}}|\[.*\])");
+    let key = format!("({name}|{string}) *= *{value}");
+    let bracket = format!(r"\[ *(\*|[0-9]+|{string}|= *{value}|{key}( *, *{key})*) *\]");
+    format!(r"^\.?({name}|{bracket})(\.{name}|{bracket})*$")
+}
+
+const MANAGER: &str = "/properties/spec/properties/managers/items";
+const RULE: &str = "/properties/spec/properties/fields/items";
+
+/// Where in the schema, what must hold there, and what to say if it does not.
+const RULES: [(&str, &str, &str); 11] = [
+    ("", "self.metadata.name.size() <= 200", "a policy's name has at most 200 characters"),
+    (
+        "/properties/spec",
+        "!has(self.fields) || self.fields.all(f, !has(f.owner) || has(self.managers) && self.managers.exists(m, m.name == f.owner))",
+        "a rule's owner must be one of spec.managers",
+    ),
+    (
+        "/properties/spec",
+        "!has(self.fields) || self.fields.all(f, !has(f.writers) || has(self.managers) && f.writers.all(w, self.managers.exists(m, m.name == w)))",
+        "a rule's writers must be among spec.managers",
+    ),
+    (
+        MANAGER,
+        "has(self.subjects) || has(self.preset) && self.preset != 'Helm'",
+        "subjects is required for Helm and for a manager without a preset",
+    ),
+    (
+        MANAGER,
+        "!has(self.claim) || (has(self.preset) ? self.preset == 'ArgoCD' : has(self.fieldManagers))",
+        "claim goes with the ArgoCD preset, or with no preset and fieldManagers",
+    ),
+    (
+        MANAGER,
+        "!has(self.claim) || has(self.claim.label) != has(self.claim.annotation)",
+        "claim takes either label or annotation",
+    ),
+    (RULE, "has(self.owner) || has(self.onConflict)", "a rule needs owner or onConflict"),
+    (RULE, "!has(self.writers) || has(self.onConflict)", "writers needs onConflict"),
+    (
+        "/properties/spec/properties/managers",
+        "self.all(m, !has(m.preset) || has(m.fieldManagers) || self.exists_one(n, has(n.preset) && n.preset == m.preset && !has(n.fieldManagers)))",
+        "two managers with one preset would share its field manager names; give one of them fieldManagers",
+    ),
+    (
+        "/properties/spec/properties/managers",
+        "self.all(m, !has(m.fieldManagers) || self.all(n, n.name == m.name || !has(n.fieldManagers) || !sets.intersects(m.fieldManagers, n.fieldManagers)))",
+        "two managers may not share a field manager name",
+    ),
+    (
+        "/properties/spec/properties/match/properties/namespaceSelector/properties/matchExpressions/items",
+        "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)",
+        "In and NotIn need values; Exists and DoesNotExist take none",
+    ),
+];
+
+const SUBJECT_LISTS: [&str; 3] = ["managers/items/properties/subjects", "exempt", "breakGlass"];
+
+fn add_rule(schema: &mut Value, pointer: &str, rule: &str, message: &str) {
+    let Some(Value::Object(node)) = schema.pointer_mut(pointer) else { return };
+    if let Value::Array(rules) = node.entry("x-kubernetes-validations").or_insert(json!([])) {
+        rules.push(json!({"rule": rule, "message": message}));
+    }
+}
+
+fn set(document: &mut Value, pointer: &str, key: &str, value: Value) {
+    if let Some(Value::Object(node)) = document.pointer_mut(pointer) {
+        node.insert(key.to_owned(), value);
+    }
+}
+
+/// The CustomResourceDefinition of OwnershipPolicy. `preset_names` are the field manager names
+/// of each preset, which no other manager of a policy may take.
+pub(crate) fn definition(preset_names: &Value) -> Value {
+    let mut crd = json!(OwnershipPolicy::crd());
+    let ready = |field: &str| format!(r#".status.conditions[?(@.type=="Ready")].{field}"#);
+    let columns = json!([
+        {"name": "Mode", "type": "string", "jsonPath": ".spec.mode"},
+        {"name": "Failure", "type": "string", "jsonPath": ".spec.failurePolicy"},
+        {"name": "Ready", "type": "string", "jsonPath": ready("status")},
+        {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
+        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    ]);
+    set(&mut crd, "/spec/versions/0", "additionalPrinterColumns", columns);
+    if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
+        for (pointer, rule, message) in RULES {
+            add_rule(schema, pointer, rule, message);
+        }
+        for list in SUBJECT_LISTS {
+            let pointer = format!("/properties/spec/properties/{list}/items");
+            let rule = "has(self.__namespace__) == (self.kind == 'ServiceAccount')";
+            add_rule(schema, &pointer, rule, "a ServiceAccount needs a namespace, and other kinds have none");
+        }
+        let managers = "/properties/spec/properties/managers";
+        for (preset, names) in preset_names.as_object().into_iter().flatten() {
+            let rule = format!(
+                "!self.exists(m, has(m.preset) && m.preset == '{preset}' && !has(m.fieldManagers)) || \
+                 self.all(m, !has(m.fieldManagers) || !sets.intersects(m.fieldManagers, {names}))"
+            );
+            add_rule(
+                schema,
+                managers,
+                &rule,
+                &format!("a manager shares a field manager name with the {preset} preset"),
+            );
+        }
+        set(schema, managers, "x-kubernetes-list-type", json!("map"));
+        set(schema, managers, "x-kubernetes-list-map-keys", json!(["name"]));
+    }
+    crd
+}

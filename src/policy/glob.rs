@@ -1,0 +1,53 @@
+//! Names with `*` in them.
+
+/// A name in which `*` stands for any run of characters.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Glob {
+    text: String,
+    is_literal: bool,
+}
+
+impl Glob {
+    pub(crate) fn new(text: impl Into<String>) -> Self {
+        let text = text.into();
+        Self { is_literal: !text.contains('*'), text }
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    pub(crate) fn is_literal(&self) -> bool {
+        self.is_literal
+    }
+
+    pub(crate) fn matches(&self, name: &str) -> bool {
+        if self.is_literal {
+            return self.text == name;
+        }
+        let mut parts = self.text.split('*');
+        let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+        let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
+        middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_star_is_any_run() {
+        for (glob, name, matches) in [
+            ("*", "", true),
+            ("prod-*", "prod-", true),
+            ("prod-*", "preprod-1", false),
+            ("a*b*c", "a-b-b-c", true),
+            ("a**c", "ac", true),
+            ("ab*ba", "aba", false),
+            ("a.c", "abc", false),
+        ] {
+            assert_eq!(Glob::new(glob).matches(name), matches, "{glob} and {name}");
+        }
+    }
+}

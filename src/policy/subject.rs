@@ -1,0 +1,97 @@
+//! RBAC subjects, and the users that they match.
+
+use std::borrow::Cow;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Glob, Problem};
+
+/// A user, a group or a service account, as in a role binding. `*` is a wildcard.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Subject {
+    /// User, Group or ServiceAccount.
+    pub kind: SubjectKind,
+    /// The namespace of a service account.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 253))]
+    pub namespace: Option<String>,
+    /// The name of the user, group or service account.
+    #[schemars(length(min = 1, max = 1024))]
+    pub name: String,
+    /// Ignored, so that subjects can be pasted from a role binding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub api_group: Option<String>,
+}
+
+/// The kinds of RBAC subject.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum SubjectKind {
+    /// An authenticated user name.
+    User,
+    /// One of the user's groups.
+    Group,
+    /// A service account.
+    ServiceAccount,
+}
+
+impl Subject {
+    pub(crate) fn service_account(namespace: &str, name: &str) -> Self {
+        Self { namespace: Some(namespace.to_owned()), ..Self::named(SubjectKind::ServiceAccount, name) }
+    }
+
+    pub(crate) fn named(kind: SubjectKind, name: &str) -> Self {
+        Self { kind, namespace: None, name: name.to_owned(), api_group: None }
+    }
+}
+
+/// Who the API server says is writing.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct User<'a> {
+    pub(crate) name: Cow<'a, str>,
+    pub(crate) groups: Vec<Cow<'a, str>>,
+}
+
+impl User<'_> {
+    /// The namespace and name, if this is a service account.
+    pub(crate) fn service_account(&self) -> Option<(&str, &str)> {
+        self.name.strip_prefix("system:serviceaccount:")?.split_once(':')
+    }
+}
+
+/// A list of subjects, ready to match.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Subjects {
+    pub(crate) users: Vec<Glob>,
+    pub(crate) groups: Vec<Glob>,
+}
+
+impl Subjects {
+    pub(crate) fn new(field: &str, subjects: &[Subject]) -> Result<Self, Problem> {
+        let mut all = Self::default();
+        Problem::each(field, subjects, |Subject { kind, namespace, name, .. }| {
+            match (kind, namespace.as_deref()) {
+                _ if name.is_empty() => return Err(Problem::at("name", "is empty")),
+                (SubjectKind::User, None) => all.users.push(Glob::new(name)),
+                (SubjectKind::Group, None) => all.groups.push(Glob::new(name)),
+                (SubjectKind::ServiceAccount, None | Some("")) => {
+                    return Err(Problem::at("namespace", "a ServiceAccount needs one"));
+                }
+                (SubjectKind::ServiceAccount, Some(namespace)) => {
+                    all.users.push(Glob::new(format!("system:serviceaccount:{namespace}:{name}")));
+                }
+                (_, Some(_)) => return Err(Problem::at("namespace", "only a ServiceAccount has one")),
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    pub(crate) fn include(&self, user: &User<'_>) -> bool {
+        self.users.iter().any(|glob| glob.matches(&user.name))
+            || self.groups.iter().any(|glob| user.groups.iter().any(|group| glob.matches(group)))
+    }
+}

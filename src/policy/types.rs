@@ -1,0 +1,218 @@
+//! The policy as users write it. The doc comments become the CRD's descriptions.
+
+use std::fmt;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Selector, Subject};
+
+/// Who holds objects and fields, and what happens when someone else writes to them.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "tenure.dev",
+    version = "v1alpha1",
+    kind = "OwnershipPolicy",
+    status = "OwnershipPolicyStatus",
+    doc = "Makes ownership binding for the objects that it matches.",
+    attr = "non_exhaustive",
+    attr = "allow(missing_docs)"
+)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct OwnershipPolicySpec {
+    /// Enforce acts on verdicts, Warn only warns the writer, and Audit only records.
+    #[serde(default)]
+    pub mode: Mode,
+    /// What happens to a contested write when Tenure is down or cannot decide. Fail takes effect
+    /// under Enforce only.
+    #[serde(default)]
+    pub failure_policy: FailurePolicy,
+    /// The objects to guard. The default is everything but Secrets.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Match>,
+    /// The tools and teams that can hold something. A user is the first one whose subjects match.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32))]
+    pub managers: Vec<ManagerSpec>,
+    /// Owners and conflict handling for single fields. The first rule that applies wins.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub fields: Vec<FieldRule>,
+    /// Users whose writes are never judged, such as a backup tool.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exempt: Vec<Subject>,
+    /// Users who may unlock an object. The default is the groups system:masters and
+    /// kubeadm:cluster-admins.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 256))]
+    pub break_glass: Option<Vec<Subject>>,
+}
+
+/// Whether the policy is in force.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub struct OwnershipPolicyStatus {
+    /// Ready is true when the policy is valid and registered with the API server.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub conditions: Vec<Condition>,
+}
+
+/// What is done with a verdict.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Record it.
+    Audit,
+    /// Record it and warn the writer.
+    #[default]
+    Warn,
+    /// Record it and act on it.
+    Enforce,
+}
+
+/// What happens when Tenure is down or cannot decide.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum FailurePolicy {
+    /// The write goes through.
+    #[default]
+    Ignore,
+    /// The write is refused.
+    Fail,
+}
+
+/// What happens to a write that changes a field which someone else holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum ConflictPolicy {
+    /// The change is refused.
+    Error,
+    /// The holder's value stays, and the rest of the write is accepted.
+    Defer,
+    /// The writer's value wins.
+    Override,
+}
+
+/// A tool whose accounts, field managers and marks Tenure knows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[non_exhaustive]
+pub enum Preset {
+    /// Config Sync.
+    ConfigSync,
+    /// Flux's kustomize-controller and helm-controller.
+    Flux,
+    /// Argo CD's application controller.
+    ArgoCD,
+    /// The Helm command line.
+    Helm,
+    /// The horizontal pod autoscaler and KEDA.
+    Autoscaler,
+}
+
+macro_rules! display_as_written {
+    ($($kind:ty),*) => {$(
+        impl fmt::Display for $kind {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                self.serialize(f)
+            }
+        }
+    )*};
+}
+display_as_written!(Mode, FailurePolicy, ConflictPolicy, Preset);
+
+/// A choice of objects. All given keys must match, and `*` is a wildcard in every name.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Match {
+    /// Plural names, such as configmaps, deployments.apps or *.example.com. No wildcard covers
+    /// secrets.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256), inner(pattern(r"^[a-z0-9*][a-z0-9*.-]*$")))]
+    pub resources: Option<Vec<String>>,
+    /// Only these namespaces, and what is in them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256), inner(pattern(r"^[a-z0-9*-]+$")))]
+    pub namespaces: Option<Vec<String>>,
+    /// Neither these namespaces nor what is in them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(pattern(r"^[a-z0-9*-]+$")))]
+    pub exclude_namespaces: Vec<String>,
+    /// Only namespaces with these labels, and what is in them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<Selector>,
+    /// Only objects with these names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256), inner(length(min = 1)))]
+    pub names: Option<Vec<String>>,
+}
+
+/// A tool or a team that can hold objects or fields.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ManagerSpec {
+    /// What rules, refusals and records call this manager: a DNS label.
+    #[schemars(length(max = 63), pattern(r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"))]
+    pub name: String,
+    /// A known tool, which supplies subjects, field managers and marks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preset: Option<Preset>,
+    /// Everyone who acts as this manager, impersonated accounts included. Replaces the preset's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 256))]
+    pub subjects: Option<Vec<Subject>>,
+    /// The names of its managedFields entries, which nobody else may use. Replaces the preset's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 8), inner(length(min = 1, max = 128)))]
+    pub field_managers: Option<Vec<String>>,
+    /// The label or annotation with which it marks its objects. The value is the instance.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub claim: Option<ClaimKey>,
+    /// A manager may take objects from one with a lower precedence. The default is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub precedence: Option<i32>,
+}
+
+/// Where a manager marks its objects. Exactly one key is given.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct ClaimKey {
+    /// An annotation's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(super::crd::QUALIFIED_NAME))]
+    pub annotation: Option<String>,
+    /// A label's key.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern(super::crd::QUALIFIED_NAME))]
+    pub label: Option<String>,
+}
+
+/// An owner for a field, a way to resolve conflicts on it, or both.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+#[non_exhaustive]
+pub struct FieldRule {
+    /// The field and all beneath it, such as `spec.replicas` or `spec.containers[*].image`.
+    #[schemars(length(max = 1024), pattern(super::crd::path_pattern()))]
+    pub path: String,
+    /// The manager that holds the field, whoever wrote it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(max = 63))]
+    pub owner: Option<String>,
+    /// The managers to which onConflict applies. The default is anyone.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 32), inner(length(max = 63)))]
+    pub writers: Option<Vec<String>>,
+    /// Error refuses the write, Defer keeps the holder's value, and Override allows the change.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub on_conflict: Option<ConflictPolicy>,
+    /// Narrows the rule to some of the policy's objects.
+    #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
+    pub matches: Option<Match>,
+}

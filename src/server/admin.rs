@@ -1,0 +1,31 @@
+//! Probes and metrics, over plain HTTP.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use axum::routing::get;
+use tokio::net::TcpListener;
+
+use super::Engine;
+
+pub(crate) async fn serve_admin(listener: TcpListener, engine: Arc<Engine>) -> std::io::Result<()> {
+    let router =
+        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    axum::serve(listener, router.with_state(engine)).await
+}
+
+async fn ready(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
+    match engine.unready() {
+        Some(reason) => (StatusCode::SERVICE_UNAVAILABLE, format!("{reason}\n")),
+        None => (StatusCode::OK, "ok\n".to_owned()),
+    }
+}
+
+async fn metrics(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
+    let text = engine.metrics.encode(engine.audit.losses().0, engine.tls.expiry());
+    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+}

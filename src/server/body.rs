@@ -1,0 +1,95 @@
+//! Reading request bodies within a fixed amount of memory.
+
+use std::time::Duration;
+
+use axum::body::{Body, HttpBody};
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::time::timeout;
+
+const KIB: usize = 1 << 10;
+const MIB: usize = 1 << 20;
+
+/// A 1 MB ConfigMap full of `<` makes a 12 MB review.
+const MAX_BODY: usize = 64 * MIB;
+/// The largest body of each lane, and the bytes that the lane may hold at once. Each size waits
+/// only behind its own kind.
+const LANES: [(usize, usize); 3] = [(64 * KIB, 64 * MIB), (MIB, 32 * MIB), (MAX_BODY, 96 * MIB)];
+/// The longest that an API server can be told to wait for a webhook.
+const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
+const BODY_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub(super) enum BodyError {
+    #[error("the body is larger than 64 MiB")]
+    TooLarge,
+    #[error("the body did not arrive within 10 seconds")]
+    TooSlow,
+    #[error("too many bytes are in flight")]
+    Busy,
+    #[error("the body was cut short")]
+    Broken,
+}
+
+/// A whole body, and its share of the memory for as long as it lives.
+pub(super) struct Received {
+    pub(super) bytes: Bytes,
+    _share: OwnedSemaphorePermit,
+}
+
+impl Received {
+    /// Whether judging it would hold up the other connections of its thread.
+    pub(super) fn is_large(&self) -> bool {
+        self.bytes.len() > MIB
+    }
+}
+
+pub(super) struct Budget([(usize, std::sync::Arc<Semaphore>); 3]);
+
+impl Budget {
+    pub(super) fn new() -> Self {
+        Self(LANES.map(|(largest, total)| (largest, Semaphore::new(total).into())))
+    }
+
+    /// Room for `needed` bytes, or, if more may follow, for the most that their lane takes.
+    async fn reserve(&self, needed: usize, is_exact: bool) -> Result<OwnedSemaphorePermit, BodyError> {
+        let (largest, lane) = self.0.iter().find(|(largest, _)| needed <= *largest).ok_or(BodyError::TooLarge)?;
+        let bytes = u32::try_from(if is_exact { needed } else { *largest }).map_err(|_| BodyError::TooLarge)?;
+        if let Ok(share) = lane.clone().try_acquire_many_owned(bytes) {
+            return Ok(share);
+        }
+        let queued = timeout(QUEUE_TIMEOUT, lane.clone().acquire_many_owned(bytes)).await;
+        queued.ok().and_then(Result::ok).ok_or(BodyError::Busy)
+    }
+
+    pub(super) async fn read(&self, mut body: Body) -> Result<Received, BodyError> {
+        let result = self.read_from(&mut body).await;
+        if result.as_ref().is_err_and(|error| *error == BodyError::TooLarge) {
+            // A client that is still sending would get a reset in place of the answer.
+            tokio::spawn(timeout(BODY_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+        }
+        result
+    }
+
+    async fn read_from(&self, body: &mut Body) -> Result<Received, BodyError> {
+        let length = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let mut share = self.reserve(length.unwrap_or(0), length.is_some()).await?;
+        let mut deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
+        let mut bytes = Vec::new();
+        while let Some(frame) = tokio::time::timeout_at(deadline, body.frame()).await.map_err(|_| BodyError::TooSlow)? {
+            let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
+            if length == Some(chunk.len()) {
+                return Ok(Received { bytes: chunk, _share: share });
+            }
+            if bytes.len() + chunk.len() > share.num_permits() {
+                let queued = tokio::time::Instant::now();
+                share = self.reserve(bytes.len() + chunk.len(), false).await?;
+                deadline += queued.elapsed();
+            }
+            bytes.reserve_exact(share.num_permits() - bytes.len());
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(Received { bytes: bytes.into(), _share: share })
+    }
+}

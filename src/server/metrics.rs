@@ -1,0 +1,154 @@
+//! Prometheus metrics. No label takes its value from a request.
+
+use std::sync::atomic::Ordering;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use crate::ownership::PolicySet;
+use crate::policy::Mode;
+use crate::verdict::{Answer, Route};
+
+type Labels<const N: usize> = [(&'static str, String); N];
+
+/// One route's series, looked up once so that counting a review is a few atomic additions.
+struct RouteSeries {
+    uncontested: Counter,
+    allowed: Counter,
+    patched: Counter,
+    denied: Counter,
+    duration: Histogram,
+}
+
+pub(crate) struct Metrics {
+    registry: Mutex<Registry>,
+    mutate: RouteSeries,
+    validate: RouteSeries,
+    decisions: Family<Labels<4>, Counter>,
+    rejections: Family<Labels<1>, Counter>,
+    lookups: Family<Labels<1>, Counter>,
+    policies: Family<Labels<1>, Gauge>,
+    reload_failing: Family<Labels<1>, Gauge>,
+    records_lost: Counter,
+    certificate_expiry: Gauge,
+    pub(super) events_suppressed: Counter,
+    pub(super) connections_refused: Counter,
+    pub(super) handshakes_failed: Counter,
+}
+
+fn added<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(format!("tenure_{name}"), help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub(super) fn new() -> Self {
+        let mut registry = Registry::default();
+        let all = &mut registry;
+        let reviews: Family<Labels<2>, Counter> = added(all, "reviews", "Reviews answered");
+        let durations = Family::<Labels<1>, Histogram, _>::new_with_constructor(|| {
+            Histogram::new(exponential_buckets(0.000_025, 4.0, 10))
+        });
+        all.register("tenure_review_duration_seconds", "Time from a whole body to its answer", durations.clone());
+        let series = |route: &str| {
+            let count =
+                |result: &str| reviews.get_or_create(&[("route", route.into()), ("result", result.into())]).clone();
+            let duration = durations.get_or_create(&[("route", route.into())]).clone();
+            RouteSeries {
+                uncontested: count("uncontested"),
+                allowed: count("allowed"),
+                patched: count("patched"),
+                denied: count("denied"),
+                duration,
+            }
+        };
+        Self {
+            mutate: series("mutate"),
+            validate: series("validate"),
+            decisions: added(all, "decisions", "Audit records, by what Enforce would do"),
+            rejections: added(all, "requests_rejected", "Requests that got an HTTP error in place of an answer"),
+            lookups: added(all, "parent_lookups", "Lookups of the object behind a Scale"),
+            policies: added(all, "policies", "Policies in force"),
+            reload_failing: added(
+                all,
+                "reload_failing",
+                "1 while a bad source is ignored in favour of its last good state",
+            ),
+            records_lost: added(all, "audit_records_lost", "Audit records that could not be written"),
+            certificate_expiry: added(
+                all,
+                "certificate_expiry_timestamp_seconds",
+                "When the serving certificate expires",
+            ),
+            events_suppressed: added(all, "events_suppressed", "Kubernetes Events held back by the rate limit"),
+            connections_refused: added(
+                all,
+                "connections_refused",
+                "Connections closed at the limit, or for want of a certificate",
+            ),
+            handshakes_failed: added(all, "tls_handshakes_failed", "TLS handshakes that failed or timed out"),
+            registry: Mutex::new(registry),
+        }
+    }
+
+    pub(crate) fn registry(&self) -> MutexGuard<'_, Registry> {
+        self.registry.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn count_review(&self, route: Route, answer: &Answer<'_>, took: Duration) {
+        let series = if route == Route::Mutate { &self.mutate } else { &self.validate };
+        let result = match answer {
+            Answer { denial: Some(_), .. } => &series.denied,
+            Answer { patch, .. } if !patch.is_empty() => &series.patched,
+            Answer { decisions, .. } if !decisions.is_empty() => &series.allowed,
+            Answer { .. } => &series.uncontested,
+        };
+        result.inc();
+        series.duration.observe(took.as_secs_f64());
+        for decision in &answer.decisions {
+            let labels = [
+                ("policy", decision.policy.name.clone()),
+                ("mode", decision.policy.mode.to_string()),
+                ("verdict", decision.verdict.to_string()),
+                ("reason", decision.reason.to_string()),
+            ];
+            self.decisions.get_or_create(&labels).inc();
+        }
+    }
+
+    pub(super) fn count_rejection(&self, status: StatusCode) {
+        self.rejections.get_or_create(&[("code", status.as_str().to_owned())]).inc();
+    }
+
+    pub(super) fn count_lookup(&self, succeeded: bool) {
+        self.lookups.get_or_create(&[("result", if succeeded { "ok" } else { "failed" }.to_owned())]).inc();
+    }
+
+    pub(super) fn count_policies(&self, policies: &PolicySet) {
+        for mode in [Mode::Audit, Mode::Warn, Mode::Enforce] {
+            let count = policies.iter().filter(|policy| policy.mode == mode).count();
+            self.policies.get_or_create(&[("mode", mode.to_string())]).set(count.try_into().unwrap_or(i64::MAX));
+        }
+    }
+
+    pub(crate) fn set_reload_failing(&self, source: &str, is_failing: bool) {
+        self.reload_failing.get_or_create(&[("source", source.to_owned())]).set(is_failing.into());
+    }
+
+    pub(super) fn encode(&self, records_lost: u64, certificate_expiry: Option<Timestamp>) -> String {
+        self.records_lost.inner().store(records_lost, Ordering::Relaxed);
+        self.certificate_expiry.set(certificate_expiry.map_or(0, Timestamp::as_second));
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry());
+        text
+    }
+}

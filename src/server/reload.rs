@@ -1,0 +1,80 @@
+//! Following files as they change. Their contents are polled, which works the same for an editor,
+//! a mounted ConfigMap and a network volume.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+
+use super::Engine;
+use crate::cluster::files;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(400);
+
+pub(crate) fn follow_policies(engine: &Arc<Engine>, paths: Vec<PathBuf>) -> Result<()> {
+    if paths.iter().any(|path| path == Path::new("-")) {
+        bail!("the server reloads its policies, so --policy cannot be standard input");
+    }
+    follow(
+        engine,
+        "policies",
+        move || files::read(&paths),
+        |engine, sources| {
+            let policies = files::policies(sources)?;
+            tracing::info!(count = policies.len(), "loaded policies");
+            engine.set_policies(policies);
+            Ok(())
+        },
+    )
+}
+
+pub(crate) fn follow_certificate(
+    engine: &Arc<Engine>,
+    certificate: PathBuf,
+    key: PathBuf,
+    client_ca: Option<PathBuf>,
+) -> Result<()> {
+    let pair = format!("{} and {}", certificate.display(), key.display());
+    let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
+    let read_all = move || Ok((read(&certificate)?, read(&key)?, client_ca.as_deref().map(read).transpose()?));
+    follow(engine, "certificate", read_all, move |engine, (certificate, key, client_ca)| {
+        engine.tls.set(certificate, key, client_ca.as_deref()).with_context(|| pair.clone())?;
+        tracing::info!("loaded the serving certificate");
+        Ok(())
+    })
+}
+
+/// Loads now, and again after each change. Only the first load can fail: later the last good state stays.
+fn follow<T: PartialEq + Clone + Send + 'static>(
+    engine: &Arc<Engine>,
+    source: &'static str,
+    read: impl Fn() -> Result<T> + Send + 'static,
+    load: impl Fn(&Engine, &T) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    let first = read()?;
+    load(engine, &first)?;
+    engine.metrics.set_reload_failing(source, false);
+    let engine = Arc::clone(engine);
+    std::thread::Builder::new().name(source.to_owned()).spawn(move || {
+        let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
+        loop {
+            std::thread::sleep(POLL_INTERVAL);
+            let current = read().map_err(|error| format!("{error:#}"));
+            // Half of a file can be a valid policy, so a change counts once it has stood still.
+            if current == previous && current != handled {
+                let result = current
+                    .as_ref()
+                    .map_err(String::clone)
+                    .and_then(|state| load(&engine, state).map_err(|error| format!("{error:#}")));
+                if let Err(error) = &result {
+                    tracing::error!(error, "cannot reload the {source}; keeping the last good state");
+                }
+                engine.metrics.set_reload_failing(source, result.is_err());
+                handled.clone_from(&current);
+            }
+            previous = current;
+        }
+    })?;
+    Ok(())
+}

@@ -1,0 +1,67 @@
+//! The answer on the wire. kube's own type sends denials as 400 and patches as arrays of numbers.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::Serialize;
+
+use crate::verdict::{Answer, Review};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Envelope<'a> {
+    api_version: &'a str,
+    kind: &'a str,
+    response: Response<'a>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Response<'a> {
+    uid: &'a str,
+    allowed: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    status: Option<Status<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch_type: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    patch: Option<String>,
+    #[serde(skip_serializing_if = "<[String]>::is_empty")]
+    warnings: &'a [String],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    audit_annotations: Option<AuditAnnotations>,
+}
+
+#[derive(Serialize)]
+struct Status<'a> {
+    code: u16,
+    reason: &'a str,
+    message: &'a str,
+}
+
+#[derive(Serialize)]
+struct AuditAnnotations {
+    decisions: String,
+}
+
+/// `records` are the answer's audit records, each as JSON.
+pub(super) fn encode(review: &Review<'_>, answer: &Answer<'_>, records: &[String]) -> Vec<u8> {
+    let patch = (!answer.patch.is_empty()).then(|| BASE64_STANDARD.encode(answer.patch.to_json()));
+    let response = Response {
+        uid: &review.uid,
+        allowed: answer.denial.is_none(),
+        // kubectl shows 401 as "You must be logged in" and hides the message under 422.
+        status: answer.denial.as_deref().map(|message| Status { code: 403, reason: "Forbidden", message }),
+        patch_type: patch.as_ref().map(|_| "JSONPatch"),
+        patch,
+        warnings: &answer.warnings,
+        audit_annotations: (!records.is_empty())
+            .then(|| AuditAnnotations { decisions: ["[", &records.join(","), "]"].concat() }),
+    };
+    let mut body = Vec::with_capacity(if records.is_empty() { 192 } else { 2048 });
+    // Plain data with string keys always serialises.
+    let _ = serde_json::to_writer(
+        &mut body,
+        &Envelope { api_version: review.api_version, kind: "AdmissionReview", response },
+    );
+    body
+}

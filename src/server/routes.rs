@@ -1,0 +1,89 @@
+//! The HTTPS routes.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::http::header::{CONNECTION, CONTENT_TYPE};
+use axum::http::{HeaderValue, StatusCode, Version};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+
+use super::Engine;
+use super::body::{BodyError, Budget};
+use super::engine::Failure;
+use crate::verdict::Route;
+
+/// The index of a large review can be several times its size, so few are judged at once.
+const LARGE_REVIEWS_AT_ONCE: usize = 2;
+
+struct Shared {
+    engine: Arc<Engine>,
+    budget: Budget,
+    large_reviews: Arc<Semaphore>,
+}
+
+pub(super) fn router(engine: Arc<Engine>) -> Router {
+    let shared = Shared { engine, budget: Budget::new(), large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE).into() };
+    Router::new()
+        .route("/mutate", post(|State(shared), request| handle(shared, Route::Mutate, None, request)))
+        .route("/validate", post(|State(shared), request| handle(shared, Route::Validate, None, request)))
+        // Each policy is registered as a webhook of its own, with its own failurePolicy.
+        .route(
+            "/validate/{policy}",
+            post(|State(shared), Path(policy), request| handle(shared, Route::Validate, Some(policy), request)),
+        )
+        .with_state(Arc::new(shared))
+}
+
+async fn handle(shared: Arc<Shared>, route: Route, policy: Option<String>, request: Request) -> Response {
+    let is_http1 = request.version() < Version::HTTP_2;
+    let mut response = match answer(&shared, route, policy, request.into_body()).await {
+        Ok(reply) => {
+            ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(reply)).into_response()
+        }
+        Err((status, cause)) => {
+            shared.engine.metrics.count_rejection(status);
+            (status, format!("{cause}\n")).into_response()
+        }
+    };
+    // Closing an idle connection races with its next request. Saying so in an answer does not.
+    if is_http1 && shared.engine.is_draining() {
+        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
+}
+
+async fn answer(
+    shared: &Shared,
+    route: Route,
+    policy: Option<String>,
+    body: Body,
+) -> Result<Vec<u8>, (StatusCode, String)> {
+    let body = shared.budget.read(body).await.map_err(|error| {
+        let status = match error {
+            BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            BodyError::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            BodyError::Broken => StatusCode::BAD_REQUEST,
+        };
+        (status, error.to_string())
+    })?;
+    let result = if body.is_large() {
+        let (engine, turn) = (Arc::clone(&shared.engine), Arc::clone(&shared.large_reviews).acquire_owned().await);
+        let judged = tokio::task::spawn_blocking(move || {
+            let (body, _turn) = (body, turn);
+            Handle::current().block_on(engine.review(route, policy.as_deref(), &body.bytes))
+        });
+        judged.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    } else {
+        shared.engine.review(route, policy.as_deref(), &body.bytes).await
+    };
+    result.map_err(|failure| match failure {
+        Failure::NotAReview(_) => (StatusCode::BAD_REQUEST, failure.to_string()),
+        Failure::NotReady => (StatusCode::SERVICE_UNAVAILABLE, failure.to_string()),
+    })
+}

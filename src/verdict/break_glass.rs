@@ -1,0 +1,14 @@
+//! Unlocks: a way past a denial that expires and leaves a record.
+
+use jiff::{SignedDuration, Timestamp};
+
+use crate::ownership::{Object, UNLOCK_REASON, UNLOCKED_UNTIL};
+
+pub(crate) const MAX_UNLOCK: SignedDuration = SignedDuration::from_hours(24);
+
+/// The reason given, if `object` is unlocked at `now`.
+pub(super) fn unlock_reason(object: &Object<'_>, now: Timestamp) -> Option<String> {
+    let reason = object.mark(&UNLOCK_REASON).filter(|reason| !reason.trim().is_empty())?;
+    let left = object.mark(&UNLOCKED_UNTIL)?.parse::<Timestamp>().ok()?.duration_since(now);
+    (left.is_positive() && left <= MAX_UNLOCK).then(|| reason.into_owned())
+}

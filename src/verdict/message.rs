@@ -1,0 +1,244 @@
+//! What people read: what was refused, whose it is, which policy says so, and what to do next.
+//! No message ever holds a field's value.
+
+use std::fmt::Write;
+
+use super::decision::Conflict;
+use super::{Decision, MAX_LISTED_FIELDS, Operation, Reason, Review, Verdict};
+use crate::fields::FieldPath;
+use crate::fields::text::{clipped, printable, quoted};
+use crate::ownership::{Holder, Manager};
+use crate::policy::{ConflictPolicy, Mode, Preset, Target};
+
+/// A warning is one line, and the API server cuts long ones short.
+const MAX_FIELDS_IN_A_LINE: usize = 10;
+
+/// A path as it is shown. Keys are written by users, and can be as long as an object.
+pub(crate) fn shown(path: &FieldPath) -> String {
+    let text = path.to_string();
+    if text.len() <= 1024 { text } else { clipped(&text, 1024).into_owned() }
+}
+
+/// `deployments.apps/web`, safe to paste into a shell.
+pub(crate) fn object_name(target: &Target<'_>) -> String {
+    let dot = if target.group.is_empty() { "" } else { "." };
+    shell_word(&[&target.resource, dot, &target.group, "/", &target.name].concat())
+}
+
+/// `deployments.apps/web -n shop`, as Tenure's commands take it.
+pub(crate) fn object_arguments(target: &Target<'_>) -> String {
+    let name = object_name(target);
+    if target.namespace.is_empty() { name } else { format!("{name} -n {}", shell_word(&target.namespace)) }
+}
+
+fn shell_word(text: &str) -> String {
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./:_-@".contains(&byte)) {
+        return text.to_owned();
+    }
+    format!("'{}'", printable(text).replace('\'', r"'\''"))
+}
+
+fn object(target: &Target<'_>) -> String {
+    let name = object_name(target);
+    if target.namespace.is_empty() { name } else { format!("{name} in namespace {}", printable(&target.namespace)) }
+}
+
+/// The conflicts that the message is about.
+fn at_issue<'d, 'p>(decision: &'d Decision<'p>) -> Vec<&'d Conflict<'p>> {
+    let refused: Vec<_> = decision.resolved_by(ConflictPolicy::Error).collect();
+    if refused.is_empty() { decision.resolved_by(ConflictPolicy::Defer).collect() } else { refused }
+}
+
+fn holders_of<'d, 'p>(conflicts: &[&'d Conflict<'p>]) -> Vec<&'d Holder<'p>> {
+    let mut holders = Vec::new();
+    for conflict in conflicts {
+        if !holders.contains(&&conflict.holder) {
+            holders.push(&conflict.holder);
+        }
+    }
+    holders
+}
+
+fn joined(holders: &[&Holder<'_>]) -> String {
+    holders.iter().map(ToString::to_string).collect::<Vec<_>>().join(" and ")
+}
+
+fn in_a_line(conflicts: &[&Conflict<'_>]) -> String {
+    let paths: Vec<_> = conflicts.iter().take(MAX_FIELDS_IN_A_LINE).map(|conflict| shown(&conflict.path)).collect();
+    match conflicts.len() - paths.len() {
+        0 => paths.join(", "),
+        more => format!("{} and {more} more", paths.join(", ")),
+    }
+}
+
+fn headline(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict<'_>]) -> String {
+    let object = object(&review.target);
+    let holder = || decision.holder().map_or("another sync".to_owned(), ToString::to_string);
+    let new_claim = || decision.new_claim.as_ref().map_or(String::new(), |claim| claim.holder.to_string());
+    let impersonated = decision.impersonated.map_or("", |manager| &manager.name);
+    let user = || quoted(&review.user.name);
+    match decision.reason {
+        Reason::ReservedFieldManager => {
+            format!(
+                "the field manager name {} belongs to {impersonated}, so {} may not write {object} under it",
+                quoted(&decision.detail),
+                user()
+            )
+        }
+        Reason::ForgedClaim => format!("{} may not mark {object} as held by {}", user(), new_claim()),
+        Reason::Claimed if decision.impersonated.is_some() => {
+            format!("{object} is an inventory that only {impersonated} may write")
+        }
+        Reason::Claimed => format!("{object} is held by {}, and only its holder may delete it", holder()),
+        Reason::Takeover if !decision.detail.is_empty() => {
+            format!("{object} is held by {}: {}", holder(), printable(&decision.detail))
+        }
+        Reason::Takeover => format!("{object} is held by {}, so {} may not take it over", holder(), new_claim()),
+        Reason::MarkEdited => {
+            format!("{object} is held by {}, and this write changes the marks that govern it", holder())
+        }
+        Reason::Undecided => format!("Tenure cannot tell who holds {object}: {}", printable(&decision.detail)),
+        _ => {
+            let fields = if conflicts.len() == 1 { "a field" } else { "fields" };
+            format!("this write changes {fields} of {object} held by {}", joined(&holders_of(conflicts)))
+        }
+    }
+}
+
+fn release_hint(manager: &Manager, arguments: &str) -> Option<String> {
+    let hint = || format!("if the autoscaler is gone: tenure release {arguments} --manager {}", manager.name);
+    manager.is(Preset::Autoscaler).then(hint)
+}
+
+fn subjects_hint(manager: &Manager) -> String {
+    let Manager { name, tool, .. } = manager;
+    format!("if this user does act for {name}, add it to that manager's subjects, which must list {}", tool.other_users)
+}
+
+fn next_steps(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict<'_>]) -> Vec<String> {
+    let arguments = object_arguments(&review.target);
+    let change_it = |holder: &Holder<'_>| (holder.manager.tool.change_it)(&holder.shown_instance());
+    let mut steps = Vec::new();
+    match (decision.reason, decision.impersonated, &decision.new_claim) {
+        (Reason::ReservedFieldManager, Some(manager), _) => {
+            steps.extend(["use a field manager name of your own".to_owned(), subjects_hint(manager)]);
+        }
+        (Reason::Claimed, Some(_), _) => steps.push("change the sync's source instead".to_owned()),
+        (Reason::ForgedClaim, _, Some(claim)) => {
+            steps.extend([
+                "leave that tool's labels and annotations out".to_owned(),
+                subjects_hint(claim.holder.manager),
+            ]);
+        }
+        (Reason::Takeover, _, Some(claim)) if decision.detail.is_empty() => {
+            steps.push(
+                "remove the object from one of the two sources; until then the rest of this sync may stall".to_owned(),
+            );
+            steps.push(format!(
+                "to move it: tenure hand-over {arguments} --to {}",
+                shell_word(&claim.holder.to_string())
+            ));
+        }
+        (Reason::Takeover, ..) => {
+            steps.push("remove the object from the source of the sync that holds it first".to_owned())
+        }
+        (Reason::Undecided, ..) => steps.push("try again; the policy's failurePolicy is Fail".to_owned()),
+        _ => {
+            let holders =
+                if conflicts.is_empty() { decision.holder().into_iter().collect() } else { holders_of(conflicts) };
+            for holder in holders {
+                steps.push(change_it(holder));
+                steps.extend(release_hint(holder.manager, &arguments));
+            }
+            if conflicts.first().is_some_and(|conflict| conflict.resolution == ConflictPolicy::Defer) {
+                steps.push(
+                    "a Defer rule covers this, but /mutate did not patch the write: check Tenure's mutating webhook"
+                        .to_owned(),
+                );
+            }
+            if decision.held.as_ref().is_some_and(|held| decision.writer != Some(held.holder.manager)) {
+                steps.push(format!("to move it to another manager: tenure hand-over {arguments} --to NAME"));
+            }
+        }
+    }
+    if review.operation != Operation::Create {
+        steps.push(format!("in an incident: tenure unlock {arguments} --for 1h --reason TEXT"));
+    }
+    steps
+}
+
+/// The message of a denial.
+pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
+    let conflicts = at_issue(decision);
+    let mut text = headline(decision, review, &conflicts);
+    text.reserve(512);
+    let has_one_holder = holders_of(&conflicts).len() == 1;
+    for Conflict { path, holder, .. } in conflicts.iter().take(MAX_LISTED_FIELDS) {
+        text.extend(["\n   field: ", &shown(path)]);
+        if !has_one_holder {
+            let _ = write!(text, " ({holder})");
+        }
+    }
+    if let Some(more) = conflicts.len().checked_sub(MAX_LISTED_FIELDS).filter(|more| *more > 0) {
+        let _ = write!(text, "\n          and {more} more");
+    }
+    let _ = write!(text, "\n  policy: {} [{}]", decision.policy.name, decision.reason);
+    for step in next_steps(decision, review, &conflicts) {
+        text.extend(["\n    help: ", &step]);
+    }
+    text
+}
+
+/// A denial or a deferral in one line.
+pub(crate) fn summary(decision: &Decision<'_>, review: &Review<'_>) -> String {
+    let conflicts = at_issue(decision);
+    let headline = headline(decision, review, &conflicts);
+    if conflicts.is_empty() { headline } else { format!("{headline}: {}", in_a_line(&conflicts)) }
+}
+
+/// What `/validate` tells a writer whom it does not refuse.
+pub(crate) fn warning(decision: &Decision<'_>, review: &Review<'_>) -> Option<String> {
+    let policy = &decision.policy.name;
+    Some(match (decision.policy.mode, decision.verdict, decision.reason) {
+        (Mode::Warn, Verdict::Deny | Verdict::Defer, reason) => {
+            let outcome = if decision.verdict == Verdict::Deny { "refuse this" } else { "keep the holder's value" };
+            let conflicts = at_issue(decision);
+            let steps = next_steps(decision, review, &conflicts);
+            let step = steps.iter().find(|step| step.contains("tenure release")).or(steps.first())?;
+            format!("policy {policy} would {outcome} under Enforce [{reason}]: {}; {step}", summary(decision, review))
+        }
+        (Mode::Warn | Mode::Enforce, Verdict::Allow, Reason::Undecided) => {
+            format!("policy {policy} let this through [Undecided]: {}", summary(decision, review))
+        }
+        (Mode::Enforce, _, Reason::Unlocked) => {
+            format!(
+                "policy {policy} let this through and recorded it [Unlocked]; the holder of {} may still revert it",
+                object(&review.target)
+            )
+        }
+        _ => return None,
+    })
+}
+
+/// What `/mutate` tells a writer whose write it patches.
+pub(crate) fn repair_warnings(decision: &Decision<'_>, review: &Review<'_>) -> Vec<String> {
+    let (policy, object) = (&decision.policy.name, object(&review.target));
+    let mut warnings = Vec::new();
+    if decision.verdict == Verdict::Defer {
+        let conflicts = at_issue(decision);
+        let holders = holders_of(&conflicts);
+        let hint = holders.iter().find_map(|holder| release_hint(holder.manager, &object_arguments(&review.target)));
+        let hint = hint.map_or(String::new(), |hint| format!("; {hint}"));
+        let (fields, holders) = (in_a_line(&conflicts), joined(&holders));
+        warnings.push(format!(
+            "policy {policy} kept {fields} of {object}, held by {holders}, and accepted the rest [Deferred]{hint}"
+        ));
+    }
+    if let Some((from, to)) = decision.hand_over() {
+        warnings.push(format!(
+            "policy {policy} moved {object} from {} to {}, and removed the old claim [HandedOver]",
+            from.holder, to.holder
+        ));
+    }
+    warnings
+}

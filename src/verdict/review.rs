@@ -1,0 +1,133 @@
+//! An AdmissionReview, read in place.
+
+use std::borrow::Cow;
+
+use crate::fields::json::{Document, Json, JsonError, Pair};
+use crate::ownership::Object;
+use crate::policy::{Target, User};
+
+/// A body that is not an AdmissionReview. It never quotes the body.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("not an AdmissionReview: {0}")]
+pub(crate) struct ReviewError(Cow<'static, str>);
+
+impl From<JsonError> for ReviewError {
+    fn from(error: JsonError) -> Self {
+        Self(error.to_string().into())
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Operation {
+    Create,
+    Update,
+    Delete,
+    Connect,
+}
+
+impl Operation {
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Create => "CREATE",
+            Self::Update => "UPDATE",
+            Self::Delete => "DELETE",
+            Self::Connect => "CONNECT",
+        }
+    }
+}
+
+/// One write, as the API server describes it.
+#[derive(Debug)]
+pub(crate) struct Review<'a> {
+    pub(crate) api_version: &'static str,
+    pub(crate) uid: Cow<'a, str>,
+    pub(crate) operation: Operation,
+    pub(crate) target: Target<'a>,
+    pub(crate) version: Cow<'a, str>,
+    pub(crate) subresource: Cow<'a, str>,
+    pub(crate) user: User<'a>,
+    pub(crate) dry_run: bool,
+    /// Empty unless the client sent one. A name from the User-Agent shows only in the entries.
+    pub(crate) field_manager: Cow<'a, str>,
+    pub(crate) old: Object<'a>,
+    pub(crate) new: Object<'a>,
+}
+
+fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
+    if text.is_empty() { other.text() } else { text.clone() }
+}
+
+impl<'a> Review<'a> {
+    pub(crate) fn scan(body: &[u8]) -> Result<Document<'_>, ReviewError> {
+        let text = str::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
+        Ok(Document::parse(text)?)
+    }
+
+    pub(crate) fn new(root: Json<'a>) -> Result<Self, ReviewError> {
+        let invalid = |cause: &'static str| ReviewError(cause.into());
+        if root.get("kind").text() != "AdmissionReview" {
+            return Err(invalid("its kind is missing, or is something else"));
+        }
+        let api_version = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
+            .into_iter()
+            .find(|version| root.get("apiVersion").text() == *version)
+            .ok_or_else(|| invalid("its apiVersion is not admission.k8s.io/v1"))?;
+        let request = root.get("request");
+        let uid = request.get("uid").as_str().ok_or_else(|| invalid("request.uid is missing"))?;
+        let operation = request.get("operation").text();
+        let operation = [Operation::Update, Operation::Create, Operation::Delete, Operation::Connect]
+            .into_iter()
+            .find(|known| known.as_str() == operation)
+            .ok_or_else(|| invalid("request.operation is missing or unknown"))?;
+        let (resource, user) = (request.get("resource"), request.get("userInfo"));
+        let (old, new) = (Object::new(request.get("oldObject")), Object::new(request.get("object")));
+
+        // A collection DELETE has no request name, and a Namespace has itself as request namespace.
+        let named = if old.exists() { &old } else { &new };
+        let mut target = Target {
+            group: resource.get("group").text(),
+            resource: resource.get("resource").as_str().ok_or_else(|| invalid("request.resource is missing"))?,
+            namespace: or_else(&named.namespace, request.get("namespace")),
+            name: or_else(&named.name, request.get("name")),
+        };
+        if target.is_namespace() {
+            target.namespace = Cow::default();
+        }
+        Ok(Self {
+            api_version,
+            uid,
+            operation,
+            target,
+            version: resource.get("version").text(),
+            subresource: request.get("subResource").text(),
+            user: User {
+                name: user.get("username").text(),
+                groups: user.get("groups").items().map(Json::text).collect(),
+            },
+            dry_run: request.get("dryRun").is_true(),
+            field_manager: request.get("options").get("fieldManager").text(),
+            old,
+            new,
+        })
+    }
+
+    pub(crate) fn is_scale(&self) -> bool {
+        self.subresource == "scale"
+    }
+
+    /// Whether the objects that the operation should carry are there and well formed.
+    pub(super) fn is_readable(&self) -> bool {
+        (self.operation == Operation::Create || self.old.is_readable())
+            && (self.operation == Operation::Delete || self.new.is_readable())
+    }
+
+    pub(super) fn objects(&self) -> Pair<'a> {
+        Pair::new(self.old.json, self.new.json)
+    }
+
+    /// Whether any metadata that can be held differs.
+    pub(super) fn changes_metadata(&self) -> bool {
+        let metadata = Pair::new(self.old.metadata, self.new.metadata);
+        ["labels", "annotations", "ownerReferences", "finalizers"].iter().any(|field| metadata.get(field).differs())
+    }
+}
