@@ -2,6 +2,7 @@
 //!
 //! Most people want the `tenure` binary. The library offers the parts that are useful alone:
 //!
+//! - [`cluster`] and [`controller::lifecycle`]: a kit for writing well-behaved operators.
 //! - [`fields`]: field paths and FieldsV1 sets.
 //! - [`policy`]: the OwnershipPolicy resource.
 //! - [`ownership::config_sync`]: Config Sync's rules for its reconcilers.
@@ -9,6 +10,7 @@
 mod audit;
 pub mod cli;
 pub mod cluster;
+pub mod controller;
 pub mod fields;
 pub mod ownership;
 pub mod policy;

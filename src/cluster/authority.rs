@@ -38,6 +38,13 @@ impl KeyedCertificate {
         Ok(Self { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
     }
 
+    /// Whether both parts can be read, and the key is that of the first certificate.
+    pub(crate) fn is_whole(&self) -> bool {
+        let public_key = Facts::of(self.certificate.as_bytes()).map(|facts| facts.public_key);
+        KeyPair::from_pem(&self.key)
+            .is_ok_and(|key| public_key.is_ok_and(|public_key| public_key == key.public_key_raw()))
+    }
+
     /// A serving certificate for `hosts`, signed by this authority.
     pub(crate) fn issue(&self, hosts: &[String], now: Timestamp, lifetime: SignedDuration) -> Result<Self> {
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
@@ -57,6 +64,7 @@ pub(crate) struct Facts {
     pub(crate) issued: Timestamp,
     pub(crate) expires: Timestamp,
     pub(crate) hosts: Vec<String>,
+    public_key: Vec<u8>,
 }
 
 impl Facts {
@@ -76,6 +84,7 @@ impl Facts {
         };
         let names = certificate.subject_alternative_name()?;
         Ok(Self {
+            public_key: certificate.public_key().subject_public_key.data.to_vec(),
             subject: certificate.subject().to_string(),
             issuer: certificate.issuer().to_string(),
             issued: Timestamp::from_second(certificate.validity().not_before.timestamp())?

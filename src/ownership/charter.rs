@@ -18,6 +18,7 @@ const MAX_NAME_LENGTH: usize = 200;
 #[derive(Debug)]
 pub(crate) struct Charter {
     pub(crate) name: String,
+    pub(crate) generation: Option<i64>,
     pub(crate) mode: Mode,
     pub(crate) failure_policy: FailurePolicy,
     pub(crate) scope: Scope,
@@ -96,6 +97,7 @@ impl Charter {
             ["system:masters", "kubeadm:cluster-admins"].map(|group| Subject::named(SubjectKind::Group, group));
         Ok(Self {
             name,
+            generation: policy.metadata.generation,
             mode: spec.mode,
             failure_policy: spec.failure_policy,
             scope,
@@ -202,6 +204,15 @@ impl PolicySet {
 
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Charter> {
         self.0.iter().map(Arc::as_ref)
+    }
+
+    pub(crate) fn shared(&self) -> &[Arc<Charter>] {
+        &self.0
+    }
+
+    /// Equal for two sets that are both alive only if they hold the very same policies.
+    pub(crate) fn versions(&self) -> Vec<usize> {
+        self.0.iter().map(|charter| Arc::as_ptr(charter).addr()).collect()
     }
 
     pub(crate) fn len(&self) -> usize {

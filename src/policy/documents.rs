@@ -48,7 +48,7 @@ pub(crate) fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::Se
 }
 
 /// As in the API server, a key with no value is a key left out.
-fn drop_nulls(value: &mut Value) {
+pub(crate) fn drop_nulls(value: &mut Value) {
     match value {
         Value::Object(members) => members.retain(|_, member| {
             drop_nulls(member);

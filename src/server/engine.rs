@@ -78,6 +78,10 @@ impl Engine {
         self.policies.store(Some(Arc::new(policies)));
     }
 
+    pub(crate) fn policies(&self) -> Option<Arc<PolicySet>> {
+        self.policies.load_full()
+    }
+
     pub(crate) fn start_draining(&self) {
         self.draining.store(true, Ordering::Relaxed);
     }

@@ -1,5 +1,8 @@
 //! `tenure serve`
 
+mod flags;
+
+use std::collections::BTreeSet;
 use std::io::{self, IsTerminal};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
@@ -7,93 +10,47 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use clap::Args;
-use clap::builder::BoolishValueParser;
-use jiff::SignedDuration;
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::sync::CancellationToken;
 use tracing_subscriber::EnvFilter;
 
-use super::{DEFAULT_NAMESPACE, Finding};
+pub(super) use flags::Serve;
+
+use super::Finding;
 use crate::audit::{RotatingFile, Sink};
+use crate::cluster::authority::KeyedCertificate;
+use crate::controller::lifecycle::StepMetrics;
+use crate::controller::{self, Endpoint, Replica, Settings, Trust};
 use crate::ownership::PolicySet;
 use crate::server::{self, Connection, Engine};
 
 /// More threads than this only add memory: one of them answers every write of a large cluster.
 const MAX_THREADS: usize = 4;
 
-/// Run the admission webhook
-#[derive(Args, Debug)]
-#[command(after_help = "\
-Examples:
-  tenure serve
-  tenure serve --policy policies/ --tls-cert tls.crt --tls-key tls.key --kubeconfig ~/.kube/config
-  tenure serve --in-cluster --register --listen 0.0.0.0:8443")]
-pub(super) struct Serve {
-    /// A policy file or folder, reloaded on change; may be repeated [default: the cluster's
-    /// policies if connected, else a built-in one for Config Sync, Flux and Argo CD]
-    #[arg(long, env = "TENURE_POLICY", value_name = "PATH")]
-    policy: Vec<PathBuf>,
-    /// Where to serve /validate and /mutate over HTTPS
-    #[arg(long, env = "TENURE_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:8443", value_parser = address)]
-    listen: SocketAddr,
-    /// Where to serve /healthz, /readyz and /metrics over HTTP
-    #[arg(long, env = "TENURE_ADMIN_LISTEN", value_name = "ADDR", default_value = "127.0.0.1:9090", value_parser = address)]
-    admin_listen: SocketAddr,
-    /// The serving certificate, reloaded on change [default: made on first start in certs/]
-    #[arg(long, env = "TENURE_TLS_CERT", value_name = "FILE")]
-    tls_cert: Option<PathBuf>,
-    /// Its private key
-    #[arg(long, env = "TENURE_TLS_KEY", value_name = "FILE")]
-    tls_key: Option<PathBuf>,
-    /// Require a client certificate signed by this CA
-    #[arg(long, env = "TENURE_CLIENT_CA", value_name = "FILE")]
-    client_ca: Option<PathBuf>,
-    /// Where audit records go; - is standard output
-    #[arg(long, env = "TENURE_AUDIT_LOG", value_name = "FILE", default_value = "-")]
-    audit_log: PathBuf,
-    /// The size at which the audit file rotates
-    #[arg(long, env = "TENURE_AUDIT_LOG_MAX_BYTES", value_name = "BYTES", default_value_t = 100 << 20, value_parser = clap::value_parser!(u64).range(1..))]
-    audit_log_max_bytes: u64,
-    /// How many rotated audit files to keep
-    #[arg(long, env = "TENURE_AUDIT_LOG_KEEP", value_name = "COUNT", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..=1000))]
-    audit_log_keep: u32,
-    /// Connect to the cluster of this kubeconfig, for policies, lookups and Events
-    #[arg(long, env = "TENURE_KUBECONFIG", value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
-    /// Connect with the pod's service account
-    #[arg(long, env = "TENURE_IN_CLUSTER", value_parser = BoolishValueParser::new())]
-    in_cluster: bool,
-    /// Tenure's own namespace, which holds its Secret, Lease and Service and is never guarded
-    #[arg(long, env = "TENURE_NAMESPACE", value_name = "NS", default_value = DEFAULT_NAMESPACE)]
-    namespace: String,
-    /// How long to go on serving after SIGTERM, while callers learn that this replica is leaving
-    #[arg(long, env = "TENURE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "1s")]
-    shutdown_delay: SignedDuration,
-    /// Which diagnostics go to standard error: error, warn, info or debug
-    #[arg(long, env = "TENURE_LOG", value_name = "FILTER", default_value = "info")]
-    log: String,
-}
-
-fn address(text: &str) -> io::Result<SocketAddr> {
-    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
-}
-
 fn bind(address: SocketAddr) -> Result<TcpListener> {
-    let listen = || {
+    let listen = |address: SocketAddr| {
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         // A burst of writes opens a connection each, far beyond the default backlog.
         socket.listen(4096)
     };
-    listen().with_context(|| format!("cannot listen on {address}"))
+    // `[::]` means every address, also on a node without IPv6.
+    let any_ipv4 = SocketAddr::from(([0, 0, 0, 0], address.port()));
+    listen(address)
+        .or_else(|error| if address.is_ipv6() && address.ip().is_unspecified() { listen(any_ipv4) } else { Err(error) })
+        .with_context(|| format!("cannot listen on {address}"))
 }
 
 impl Serve {
     pub(super) fn run(self) -> Result<Finding> {
+        self.with_config()?.run_configured()
+    }
+
+    fn run_configured(self) -> Result<Finding> {
         let diagnostics = Sink::new("diagnostics", io::stderr())?;
         let writer = diagnostics.clone();
         // kube logs what it fails to parse, which could be a Secret, and Tenure reports each failure itself.
@@ -119,15 +76,26 @@ impl Serve {
         let client = self.client().await?;
         let engine =
             Arc::new(Engine::new(self.namespace.clone(), self.audit_sink()?, client.as_ref().map(Connection::start)));
-        if self.policy.is_empty() {
-            engine.set_policies(PolicySet::built_in()?);
-        } else {
-            server::follow_policies(&engine, self.policy.clone())?;
-        }
-        let (certificate, key) = self.certificate_files()?;
-        server::follow_certificate(&engine, certificate, key, self.client_ca.clone())?;
-
         let (reviews, admin) = (bind(self.listen)?, bind(self.admin_listen)?);
+        let replica: Arc<dyn Replica> =
+            Arc::new(Served { engine: Arc::clone(&engine), client_ca: self.client_ca.clone() });
+        match &client {
+            _ if !self.policy.is_empty() => server::follow_policies(&engine, self.policy.clone())?,
+            Some(client) => controller::follow_cluster_policies(client, Arc::clone(&replica)),
+            None => engine.set_policies(PolicySet::built_in()?),
+        }
+        let trust = self.follow_certificate(&engine)?;
+        let resign = CancellationToken::new();
+        let registration = client.filter(|_| self.register).map(|client| {
+            let settings = Settings {
+                namespace: self.namespace.clone(),
+                endpoint: self.url.clone().unwrap_or(Endpoint::Service),
+                trust,
+                status_metrics: self.policy.is_empty().then(|| StepMetrics::register(&mut engine.metrics.registry())),
+            };
+            tokio::spawn(controller::run_registration(client, settings, replica, resign.clone()))
+        });
+
         tracing::info!(reviews = %reviews.local_addr()?, admin = %admin.local_addr()?, "serving");
         tokio::spawn(server::serve_admin(admin, Arc::clone(&engine)));
         tokio::spawn(report_losses(engine.audit.clone()));
@@ -138,10 +106,14 @@ impl Serve {
             };
             tracing::info!("shutting down");
             engine.start_draining();
+            resign.cancel();
             tokio::time::sleep(delay).await;
         };
         server::serve_reviews(reviews, Arc::clone(&engine), stop).await;
 
+        if let Some(registration) = registration {
+            registration.await?;
+        }
         let unwritten = engine.audit.flush(Duration::from_secs(3));
         let (lost, cause) = engine.audit.losses();
         if lost + unwritten > 0 {
@@ -152,6 +124,8 @@ impl Serve {
 
     async fn client(&self) -> Result<Option<Client>> {
         let config = match (&self.kubeconfig, self.in_cluster) {
+            _ if self.url.is_some() && !self.register => bail!("--url is what --register registers; give both"),
+            (None, false) if self.register => bail!("--register needs --kubeconfig or --in-cluster"),
             (None, false) => return Ok(None),
             (Some(_), true) => bail!("give either --kubeconfig or --in-cluster"),
             (None, true) => Config::incluster().context("--in-cluster works only in a pod")?,
@@ -173,21 +147,53 @@ impl Serve {
         )?)
     }
 
-    fn certificate_files(&self) -> Result<(PathBuf, PathBuf)> {
-        match (&self.tls_cert, &self.tls_key) {
-            (Some(certificate), Some(key)) => Ok((certificate.clone(), key.clone())),
+    /// Serves from files, unless the registration supplies a certificate. Gives what to register as the CA.
+    fn follow_certificate(&self, engine: &Arc<Engine>) -> Result<Trust> {
+        let (certificate, key) = match (&self.tls_cert, &self.tls_key) {
+            (Some(certificate), Some(key)) => (certificate.clone(), key.clone()),
+            (None, None) if self.register => {
+                self.client_ca.as_deref().map(read_client_ca).transpose()?;
+                return Ok(Trust::SelfIssued);
+            }
             (None, None) => {
-                let mut hosts = ["localhost", "127.0.0.1", "::1"].map(String::from).to_vec();
-                hosts.extend(
-                    Some(self.listen.ip())
-                        .filter(|ip| !ip.is_unspecified())
-                        .map(|ip| ip.to_string())
-                        .filter(|ip| !hosts.contains(ip)),
-                );
-                server::ensure_self_made(Path::new("certs"), &hosts)
+                let mut hosts = BTreeSet::from(["localhost", "127.0.0.1", "::1"].map(String::from));
+                hosts.extend(Some(self.listen.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string()));
+                server::ensure_self_made(Path::new("certs"), &Vec::from_iter(hosts))?
             }
             _ => bail!("--tls-cert and --tls-key go together"),
-        }
+        };
+        let authority = Some(certificate.with_file_name("ca.crt")).filter(|beside| beside.exists());
+        server::follow_certificate(engine, certificate.clone(), key, self.client_ca.clone())?;
+        Ok(Trust::File(authority.unwrap_or(certificate)))
+    }
+}
+
+fn read_client_ca(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+}
+
+/// The server, as the controller sees it.
+struct Served {
+    engine: Arc<Engine>,
+    client_ca: Option<PathBuf>,
+}
+
+impl Replica for Served {
+    fn policies(&self) -> Option<Arc<PolicySet>> {
+        self.engine.policies()
+    }
+
+    fn set_policies(&self, policies: PolicySet) {
+        self.engine.set_policies(policies);
+    }
+
+    fn serve_with(&self, serving: &KeyedCertificate) -> Result<()> {
+        let client_ca = self.client_ca.as_deref().map(read_client_ca).transpose()?;
+        self.engine.tls.set(serving.certificate.as_bytes(), serving.key.as_bytes(), client_ca.as_deref())
+    }
+
+    fn set_failing(&self, source: &str, is_failing: bool) {
+        self.engine.metrics.set_reload_failing(source, is_failing);
     }
 }
 

@@ -1,0 +1,60 @@
+//! How each kind is merged. Paths here are JSON pointers.
+
+pub(super) struct Kind {
+    /// Top-level fields that become what is desired, so that they can also be cleared.
+    pub(super) replaced: &'static [&'static str],
+    /// Fields that others set, and that stay unless the desired object sets them.
+    pub(super) kept: &'static [&'static str],
+    /// Fields that cannot change, each with its default.
+    pub(super) immutable: &'static [(&'static str, Option<&'static str>)],
+}
+
+const SPEC: Kind = Kind { replaced: &["spec"], kept: &[], immutable: &[] };
+const SELECTOR: (&str, Option<&str>) = ("/spec/selector", None);
+
+pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
+    const RBAC: &str = "rbac.authorization.k8s.io";
+    Some(match (group, kind) {
+        ("", "Namespace") => Kind { replaced: &[], ..SPEC },
+        ("", "ConfigMap") => Kind { replaced: &["data", "binaryData", "immutable"], kept: &["/immutable"], ..SPEC },
+        ("", "Secret") => {
+            Kind { replaced: &["data", "immutable"], kept: &["/immutable"], immutable: &[("/type", Some("Opaque"))] }
+        }
+        ("", "ServiceAccount") => Kind {
+            replaced: &["automountServiceAccountToken", "imagePullSecrets"],
+            kept: &["/imagePullSecrets"],
+            ..SPEC
+        },
+        ("", "Service") => {
+            Kind { kept: &["/spec/clusterIP", "/spec/clusterIPs", "/spec/ipFamilies", "/spec/ipFamilyPolicy"], ..SPEC }
+        }
+        ("apps", "Deployment") => {
+            Kind { kept: &["/spec/replicas", "/spec/paused", "/spec/selector"], immutable: &[SELECTOR], ..SPEC }
+        }
+        ("apps", "DaemonSet") => Kind { kept: &["/spec/selector"], immutable: &[SELECTOR], ..SPEC },
+        ("apps", "StatefulSet") => Kind {
+            kept: &["/spec/replicas", "/spec/selector", "/spec/serviceName", "/spec/podManagementPolicy"],
+            immutable: &[
+                SELECTOR,
+                ("/spec/serviceName", Some("")),
+                ("/spec/podManagementPolicy", Some("OrderedReady")),
+            ],
+            ..SPEC
+        },
+        (RBAC, "Role") => Kind { replaced: &["rules"], ..SPEC },
+        (RBAC, "ClusterRole") => Kind { replaced: &["rules", "aggregationRule"], ..SPEC },
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
+            Kind { replaced: &["subjects"], kept: &[], immutable: &[("/roleRef/kind", None), ("/roleRef/name", None)] }
+        }
+        ("networking.k8s.io", "Ingress") => Kind { kept: &["/spec/ingressClassName"], ..SPEC },
+        ("route.openshift.io", "Route") => Kind { kept: &["/spec/host"], ..SPEC },
+        ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {
+            Kind { replaced: &["webhooks"], kept: &["/webhooks"], ..SPEC }
+        }
+        ("autoscaling", "HorizontalPodAutoscaler")
+        | ("policy", "PodDisruptionBudget")
+        | ("monitoring.coreos.com", "ServiceMonitor" | "PodMonitor")
+        | ("cert-manager.io", "Certificate") => SPEC,
+        _ => return None,
+    })
+}

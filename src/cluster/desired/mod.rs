@@ -1,0 +1,13 @@
+//! Desired objects: build them from parameters, and bring the cluster's copies in line.
+
+mod builder;
+mod ensure;
+mod kinds;
+mod overlay;
+
+pub use builder::Builder;
+pub use ensure::{EnsureError, Ensured, ensure, recreate};
+pub use overlay::{ImmutableChange, MergeError, merge_desired};
+
+pub(crate) use ensure::api_for;
+pub(crate) use overlay::{fold_string_data, immutable_changes};

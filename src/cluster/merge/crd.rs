@@ -1,0 +1,72 @@
+//! Custom resource definitions.
+
+use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
+    CustomResourceConversion, CustomResourceDefinition, CustomResourceDefinitionSpec,
+};
+use serde_json::Value;
+
+use super::merge_metadata;
+
+/// Merges the metadata, and replaces the spec if it differs by more than the API server's defaults.
+pub fn merge_crd(existing: &mut CustomResourceDefinition, required: &CustomResourceDefinition) -> bool {
+    let spec = defaulted(required.spec.clone());
+    let differs = comparable(&defaulted(existing.spec.clone())) != comparable(&spec);
+    if differs {
+        existing.spec = spec;
+    }
+    merge_metadata(&mut existing.metadata, &required.metadata) | differs
+}
+
+fn defaulted(mut spec: CustomResourceDefinitionSpec) -> CustomResourceDefinitionSpec {
+    let names = &mut spec.names;
+    names.singular = names.singular.take().filter(|name| !name.is_empty()).or(Some(names.kind.to_lowercase()));
+    names.list_kind = names.list_kind.take().filter(|name| !name.is_empty()).or(Some(format!("{}List", names.kind)));
+    spec.preserve_unknown_fields.take_if(|preserves| !*preserves);
+    let conversion =
+        spec.conversion.get_or_insert(CustomResourceConversion { strategy: "None".to_owned(), webhook: None });
+    if let Some(service) =
+        conversion.webhook.as_mut().and_then(|webhook| webhook.client_config.as_mut()?.service.as_mut())
+    {
+        service.port.get_or_insert(443);
+    }
+    spec
+}
+
+/// The API server drops empty lists. An empty map can mean something, as `status: {}` does.
+fn comparable(spec: &CustomResourceDefinitionSpec) -> Value {
+    fn drop_empty_lists(value: &mut Value) {
+        match value {
+            Value::Object(members) => members.retain(|name, member| {
+                drop_empty_lists(member);
+                name == "default" || member.as_array().is_none_or(|items| !items.is_empty())
+            }),
+            Value::Array(items) => items.iter_mut().for_each(drop_empty_lists),
+            _ => {}
+        }
+    }
+    let mut value = serde_json::to_value(spec).unwrap_or_default();
+    drop_empty_lists(&mut value);
+    value
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn defaults_are_no_change_and_a_subresource_is() {
+        let crd = |names: Value, version: Value| -> CustomResourceDefinition {
+            serde_json::from_value(json!({"metadata": {}, "spec": {"group": "a.io", "scope": "Cluster", "names": names, "versions": [version]}})).unwrap()
+        };
+        let short = json!({"kind": "Toy", "plural": "toys", "shortNames": []});
+        let mut live = crd(
+            json!({"kind": "Toy", "plural": "toys", "singular": "toy", "listKind": "ToyList"}),
+            json!({"name": "v1"}),
+        );
+        assert!(!merge_crd(&mut live, &crd(short.clone(), json!({"name": "v1"}))));
+        assert!(merge_crd(&mut live, &crd(short, json!({"name": "v1", "subresources": {"status": {}}}))));
+        assert!(live.spec.versions[0].subresources.is_some());
+    }
+}

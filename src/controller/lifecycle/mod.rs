@@ -1,0 +1,190 @@
+//! A reconcile loop made of ordered steps, with conditions, finalizers and spread resyncs.
+//!
+//! Implement [`Step`] for each piece of work, list the steps in a [`Lifecycle`], and hand that a
+//! kube `Controller`. `examples/operator` is a whole operator built this way.
+
+mod conditions;
+mod metrics;
+mod pass;
+mod rebase;
+mod save;
+mod spread;
+mod step;
+
+use std::collections::HashMap;
+use std::fmt::Debug;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::BoxFuture;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::runtime::controller::{Action as Next, Controller};
+use kube::{Client, Resource, ResourceExt};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use conditions::HasConditions;
+pub use metrics::StepMetrics;
+pub use spread::{HasSchedule, REFRESH_LABEL, Schedule, Spread};
+pub use step::{Action, Context, Failure, Outcome, Step, StepResult};
+
+use crate::cluster::BoxError;
+
+/// A typed Kubernetes resource that a [`Lifecycle`] can look after.
+pub trait Reconciled:
+    Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static
+{
+}
+
+impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Reconciled
+    for K
+{
+}
+
+/// Why a pass failed.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum LifecycleError {
+    /// The prepare hook failed.
+    #[error("cannot prepare the pass")]
+    Prepare(#[source] BoxError),
+    /// The named step failed.
+    #[error("step {0} failed")]
+    Step(String, #[source] BoxError),
+    /// The object could not be read or saved.
+    #[error("cannot read or save the object")]
+    Api(#[from] kube::Error),
+    /// A step failed, and then the object could not be saved either.
+    #[error("cannot save the object ({1}) after a failure")]
+    StepAndSave(#[source] Box<LifecycleError>, kube::Error),
+}
+
+type Prepare<K> = Box<dyn for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync>;
+type Reporter<K> = Box<dyn Fn(&Failure<'_, K>) + Send + Sync>;
+type Accessor<K, T> = fn(&mut K) -> &mut T;
+
+/// The steps of one controller, and how their results are kept.
+#[must_use]
+pub struct Lifecycle<K> {
+    name: String,
+    client: Client,
+    steps: Vec<Box<dyn Step<K>>>,
+    conditions: Option<Accessor<K, Vec<Condition>>>,
+    spread: Option<(Spread, Accessor<K, Schedule>)>,
+    initializer: Option<String>,
+    terminator: Option<String>,
+    prepare: Option<Prepare<K>>,
+    reporters: Vec<Reporter<K>>,
+    metrics: Option<StepMetrics>,
+    is_read_only: bool,
+    patches_spec: bool,
+}
+
+impl<K: Reconciled> Lifecycle<K> {
+    /// `name` labels the metrics, and is the field manager of the lifecycle's own writes.
+    pub fn new(name: impl Into<String>, client: Client) -> Self {
+        Self {
+            name: name.into(),
+            client,
+            steps: Vec::new(),
+            conditions: None,
+            spread: None,
+            initializer: None,
+            terminator: None,
+            prepare: None,
+            reporters: Vec::new(),
+            metrics: None,
+            is_read_only: false,
+            patches_spec: false,
+        }
+    }
+
+    /// Adds a step. Steps run in order, and in reverse while the object is being deleted.
+    pub fn step(mut self, step: impl Step<K> + 'static) -> Self {
+        self.steps.push(Box::new(step));
+        self
+    }
+
+    /// Keeps a condition for each step, and `Ready`.
+    pub fn with_conditions(self) -> Self
+    where
+        K: HasConditions,
+    {
+        Self { conditions: Some(K::conditions_mut), ..self }
+    }
+
+    /// Leaves a ready object alone until it changes, its time comes, or it gets [`REFRESH_LABEL`].
+    pub fn with_spread(self, spread: Spread) -> Self
+    where
+        K: HasSchedule,
+    {
+        Self { spread: Some((spread, K::schedule_mut)), ..self }
+    }
+
+    /// While `name` is in `status.initializers`, steps initialize. It is removed once all are done.
+    pub fn with_initializer(self, name: impl Into<String>) -> Self {
+        Self { initializer: Some(name.into()), ..self }
+    }
+
+    /// While `name` is in `status.terminators` of a deleted object, steps terminate. It is removed once all are done.
+    pub fn with_terminator(self, name: impl Into<String>) -> Self {
+        Self { terminator: Some(name.into()), ..self }
+    }
+
+    /// Runs before the steps, to put what they share into the [`Context`].
+    pub fn with_prepare(
+        self,
+        prepare: impl for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync + 'static,
+    ) -> Self {
+        Self { prepare: Some(Box::new(prepare)), ..self }
+    }
+
+    /// Adds a function that is told of every step's error.
+    pub fn with_error_reporter(mut self, report: impl Fn(&Failure<'_, K>) + Send + Sync + 'static) -> Self {
+        self.reporters.push(Box::new(report));
+        self
+    }
+
+    /// Measures each step.
+    pub fn with_metrics(self, metrics: StepMetrics) -> Self {
+        Self { metrics: Some(metrics), ..self }
+    }
+
+    /// Runs the steps, but saves nothing and adds no finalizer.
+    pub fn read_only(self) -> Self {
+        Self { is_read_only: true, ..self }
+    }
+
+    /// Also saves what steps change outside `metadata` and `status`.
+    pub fn with_spec_patch(self) -> Self {
+        Self { patches_spec: true, ..self }
+    }
+
+    /// Reconciles what `controller` watches until it stops. A failing object is tried again after
+    /// a second, and then ever more slowly, up to five minutes.
+    pub async fn run(self, controller: Controller<K>) {
+        type Failures = Mutex<HashMap<Option<String>, u32>>;
+        let reconcile = |object: Arc<K>, shared: Arc<(Self, Failures)>| async move {
+            let requeue = shared.0.reconcile(object.namespace().as_deref(), &object.name_any()).await?;
+            shared.1.lock().unwrap_or_else(PoisonError::into_inner).remove(&object.uid());
+            Ok(requeue.map_or_else(Next::await_change, Next::requeue))
+        };
+        let retry = |object: Arc<K>, error: &LifecycleError, shared: Arc<(Self, Failures)>| {
+            tracing::warn!(
+                controller = shared.0.name,
+                object = object.name_any(),
+                error = conditions::with_causes(error),
+                "a pass failed"
+            );
+            let mut failures = shared.1.lock().unwrap_or_else(PoisonError::into_inner);
+            // Objects that were deleted while failing would otherwise be remembered for ever.
+            if failures.len() > 10_000 {
+                failures.clear();
+            }
+            let count = failures.entry(object.uid()).and_modify(|count| *count = (*count + 1).min(9)).or_default();
+            Next::requeue(Duration::from_secs(300.min(1 << *count)))
+        };
+        controller.run(reconcile, retry, Arc::new((self, Failures::default()))).for_each(|_| async {}).await;
+    }
+}

@@ -1,0 +1,44 @@
+//! The cluster's OwnershipPolicy objects, as every replica follows them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::api::{ApiResource, DynamicObject};
+use kube::runtime::watcher;
+use kube::{Api, Client, ResourceExt};
+use serde_json::json;
+
+use super::Replica;
+use crate::cluster::watch;
+use crate::ownership::{Charter, PolicySet};
+use crate::policy::{OwnershipPolicy, documents};
+
+/// The objects are watched untyped, so that one bad policy cannot hide the others.
+pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>) {
+    let resource = ApiResource::erase::<OwnershipPolicy>(&());
+    // By uid: the generation last read, and the last good version.
+    let mut known: BTreeMap<Option<String>, (Option<i64>, Option<Arc<Charter>>)> = BTreeMap::new();
+    let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
+    watch::mirror(api, watcher::Config::default(), resource, move |store| {
+        let read = |object: &Arc<DynamicObject>| {
+            let (seen, last_good) = known.get(&object.uid()).cloned().unwrap_or_default();
+            let generation = object.metadata.generation;
+            let charter = if seen.is_some() && seen == generation {
+                last_good
+            } else {
+                let charter = documents::policy(json!(**object)).and_then(|policy| Charter::new(&policy));
+                let charter = charter.inspect_err(|error| tracing::error!(policy = object.name_any(), %error, "invalid policy; keeping its last good version"));
+                charter.ok().map(Arc::new).or(last_good)
+            };
+            (object.uid(), (generation, charter))
+        };
+        known = store.state().iter().map(read).collect();
+        let is_current = |(generation, charter): &(_, Option<Arc<Charter>>)| {
+            charter.as_ref().is_some_and(|charter| charter.generation == *generation)
+        };
+        replica.set_failing("policies", !known.values().all(is_current));
+        let mut charters: Vec<_> = known.values().filter_map(|(_, charter)| charter.clone()).collect();
+        charters.sort_by(|a, b| a.name.cmp(&b.name));
+        replica.set_policies(PolicySet::of(charters));
+    });
+}
