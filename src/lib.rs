@@ -4,6 +4,7 @@
 //!
 //! - [`cluster`] and [`controller::lifecycle`]: a kit for writing well-behaved operators.
 //! - [`fields`]: field paths and FieldsV1 sets.
+//! - [`plan`]: the three-way diff of declared, previous and live objects.
 //! - [`policy`]: the OwnershipPolicy resource.
 //! - [`ownership::config_sync`]: Config Sync's rules for its reconcilers.
 
@@ -13,6 +14,7 @@ pub mod cluster;
 pub mod controller;
 pub mod fields;
 pub mod ownership;
+pub mod plan;
 pub mod policy;
 mod server;
 mod verdict;

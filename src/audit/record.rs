@@ -133,10 +133,29 @@ impl<'a> Record<'a> {
         }
     }
 
+    /// The manager that wrote, or else the user.
+    pub(crate) fn party(&self) -> &str {
+        self.writer.as_deref().unwrap_or(&self.user)
+    }
+
+    /// Whether Tenure let the write through as it was.
+    pub(crate) fn went_through(&self) -> bool {
+        self.mode != Mode::Enforce || self.verdict == Verdict::Allow
+    }
+
     pub(crate) fn to_line(&self) -> String {
         let mut line = Vec::with_capacity(768);
         // Plain data with string keys always serialises.
         let _ = serde_json::to_writer(&mut line, self);
         String::from_utf8(line).unwrap_or_default()
+    }
+}
+
+/// `deployments.apps/web -n shop`
+impl std::fmt::Display for RecordedObject<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { group, resource, namespace, name, .. } = self;
+        let (dot, flag) = (if group.is_empty() { "" } else { "." }, if namespace.is_empty() { "" } else { " -n " });
+        write!(f, "{resource}{dot}{group}/{name}{flag}{namespace}")
     }
 }

@@ -1,14 +1,26 @@
 //! The command line.
 
+mod audit;
 mod check;
+mod hand_over;
+mod install;
+mod kube;
 mod output;
+mod plan;
+mod release;
+mod scan;
+mod selection;
 mod serve;
+mod standing;
+mod unlock;
+mod who;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use jiff::{SignedDuration, Span, SpanRelativeTo};
 
 use crate::fields::text::printable;
 
@@ -33,6 +45,23 @@ struct Arguments {
 enum Command {
     Serve(Box<serve::Serve>),
     Check(check::Check),
+    Manifests(install::Manifests),
+    Install(install::Install),
+    Uninstall(install::Uninstall),
+    Who(who::Who),
+    Scan(scan::Scan),
+    Plan(plan::Plan),
+    Audit(Box<audit::Audit>),
+    Unlock(unlock::Unlock),
+    Lock(unlock::Lock),
+    HandOver(hand_over::HandOver),
+    Release(release::Release),
+    /// Print a shell's completion script
+    #[command(alias = "completions", after_help = "Examples:\n  source <(tenure completion bash)")]
+    Completion {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 /// How a command that did its job ends.
@@ -48,10 +77,38 @@ impl Finding {
     }
 }
 
+/// `90m`, `1h30m` or `7d`.
+fn duration(text: &str) -> Result<SignedDuration, String> {
+    let duration = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+    duration.map_err(|_| "expected a duration such as 30m, 1h or 7d".to_owned())
+}
+
+fn block_on(command: impl Future<Output = Result<Finding>>) -> Result<Finding> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}
+
 fn run() -> Result<Finding> {
     match Arguments::parse().command {
         Command::Serve(serve) => serve.run(),
         Command::Check(check) => check.run(),
+        Command::Manifests(manifests) => manifests.run(),
+        Command::Install(install) => block_on(install.run()),
+        Command::Uninstall(uninstall) => block_on(uninstall.run()),
+        Command::Who(who) => block_on(who.run()),
+        Command::Scan(scan) => block_on(scan.run()),
+        Command::Plan(plan) => block_on(plan.run()),
+        Command::Audit(audit) => audit.run(),
+        Command::Unlock(unlock) => block_on(unlock.run()),
+        Command::Lock(lock) => block_on(lock.run()),
+        Command::HandOver(hand_over) => block_on(hand_over.run()),
+        Command::Release(release) => block_on(release.run()),
+        Command::Completion { shell } => {
+            // Generated into memory, because the generator panics on a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "tenure", &mut script);
+            io::stdout().write_all(&script)?;
+            Ok(Finding::Fine)
+        }
     }
 }
 

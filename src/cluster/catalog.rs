@@ -23,6 +23,16 @@ impl Served {
         if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") }
     }
 
+    /// An object of this resource as JSON with its type, which list items and bare metadata lack.
+    pub(crate) fn typed(&self, object: &impl serde::Serialize) -> serde_json::Value {
+        let mut object = serde_json::to_value(object).unwrap_or_default();
+        json_patch::merge(
+            &mut object,
+            &serde_json::json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind}),
+        );
+        object
+    }
+
     /// For `namespace`, or for all of them.
     pub(crate) fn api(&self, client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
         match namespace.filter(|_| self.is_namespaced) {

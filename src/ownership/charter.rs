@@ -117,6 +117,20 @@ impl Charter {
         self.managers.iter().find(|manager| *manager.name == *name)
     }
 
+    /// The manager that a person means: by its name, or else by its preset's.
+    pub(crate) fn manager_called(&self, name: &str) -> Option<&Manager> {
+        let is_called = |manager: &&Manager| {
+            manager
+                .preset
+                .is_some_and(|preset| name == manager.tool.usual_name || name.eq_ignore_ascii_case(&preset.to_string()))
+        };
+        self.manager(name).or_else(|| self.managers.iter().find(is_called))
+    }
+
+    pub(crate) fn selects_namespaces(&self) -> bool {
+        self.scope.selector.is_some() || self.rules.iter().any(|rule| rule.scope.selector.is_some())
+    }
+
     pub(crate) fn fails_closed(&self) -> bool {
         self.mode == Mode::Enforce && self.failure_policy == FailurePolicy::Fail
     }
@@ -190,7 +204,7 @@ impl PolicySet {
                 {"name": "flux", "preset": "Flux"},
                 {"name": "argocd", "preset": "ArgoCD"},
                 {"name": "helm", "preset": "Helm", "subjects": [{"kind": "Group", "name": "tenure:helm-users"}]},
-                {"name": "autoscaler", "preset": "Autoscaler"},
+                {"name": "hpa", "preset": "Autoscaler"},
             ]}),
         )
     }

@@ -27,6 +27,12 @@ impl<'p> Holder<'p> {
         }
     }
 
+    /// Whether `object` was handed over to this holder, or `held` has a lower precedence.
+    pub(crate) fn may_take_over(&self, held: &Holder<'_>, object: &Object<'_>) -> bool {
+        object.mark(&HAND_OVER_TO).is_some_and(|heir| self.is_named_by(&heir))
+            || self.manager.precedence > held.manager.precedence
+    }
+
     /// The instance comes from an annotation, which can hold anything.
     pub(crate) fn shown_instance(&self) -> String {
         printable(&clipped(&self.instance, 512)).into_owned()

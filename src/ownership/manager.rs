@@ -94,10 +94,6 @@ impl Manager {
     pub(crate) fn entries<'o, 'a>(&self, object: &'o Object<'a>) -> impl Iterator<Item = &'o Entry<'a>> {
         object.entries.iter().filter(|entry| self.owns_entry(entry))
     }
-
-    pub(crate) fn marks_with(&self, place: Place, key: &str) -> bool {
-        self.markings.iter().any(|marking| marking.covers(place, key))
-    }
 }
 
 fn claim_mark(claim: &ClaimKey) -> Result<Mark, Problem> {

@@ -53,10 +53,6 @@ impl Mark {
         place == self.place && if self.key.ends_with('/') { key.starts_with(&*self.key) } else { key == self.key }
     }
 
-    pub(crate) fn path(&self) -> FieldPath {
-        self.place.path(&self.key)
-    }
-
     pub(crate) fn is_owned_by(&self, entry: &Entry<'_>) -> bool {
         has_field(entry.fields, &["metadata", self.place.field(), &self.key])
     }

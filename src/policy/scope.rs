@@ -50,10 +50,6 @@ impl Target<'_> {
         self.group.is_empty() && self.resource == "namespaces"
     }
 
-    pub(crate) fn is_secret(&self) -> bool {
-        self.group.is_empty() && self.resource == "secrets"
-    }
-
     /// The namespace that the object is in, or is.
     pub(crate) fn home(&self) -> Option<&str> {
         if self.is_namespace() { Some(&self.name) } else { Some(&*self.namespace).filter(|name| !name.is_empty()) }

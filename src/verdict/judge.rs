@@ -32,9 +32,7 @@ impl<'a> Context<'a> {
     }
 
     fn with_labels<T>(&self, policy: &Charter, review: &Review<'_>, read: impl FnOnce(NamespaceLabels<'_>) -> T) -> T {
-        let has_selector =
-            || policy.scope.selector.is_some() || policy.rules.iter().any(|rule| rule.scope.selector.is_some());
-        if !review.target.is_namespace() || !has_selector() {
+        if !review.target.is_namespace() || !policy.selects_namespaces() {
             return read(self.namespace_labels.as_slice());
         }
         let labels = |object: &Object<'_>| {

@@ -19,6 +19,5 @@ pub(crate) use answer::{Answer, Route};
 pub(crate) use break_glass::MAX_UNLOCK;
 pub(crate) use decision::{Decision, MAX_LISTED_FIELDS, Reason, Verdict};
 pub(crate) use judge::{Context, judge, matching_rules, needs_parent};
-pub(crate) use repair::entries_json;
 pub(crate) use review::{Operation, Review, ReviewError};
 pub(crate) use scale::Parent;

@@ -97,10 +97,3 @@ fn with_fields(entry: &Entry<'_>, fields: &FieldSet) -> String {
     let others: Vec<_> = others.map(|(name, value)| format!("{}:{},", Value::from(name), value.raw())).collect();
     format!(r#"{{{}"fieldsV1":{fields}}}"#, others.concat())
 }
-
-/// A `managedFields` list. The API server takes an empty one to mean "no change", and clears the
-/// list when it is given one empty entry.
-pub(crate) fn entries_json<'a>(entries: impl Iterator<Item = &'a Entry<'a>>) -> String {
-    let entries: Vec<_> = entries.map(|entry| entry.json.raw()).collect();
-    if entries.is_empty() { "[{}]".to_owned() } else { format!("[{}]", entries.join(",")) }
-}

@@ -7,8 +7,7 @@ use crate::fields::json::{Pair, changed_members};
 use crate::fields::touched::dropped;
 use crate::ownership::config_sync::{self, MANAGER, ObjectId, validate_manager};
 use crate::ownership::{
-    Charter, Claim, Claims, Declared, HAND_OVER_TO, Holders, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Object, Place,
-    Rule,
+    Charter, Claim, Claims, Declared, Holders, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Object, Place, Rule,
 };
 use crate::policy::{ConflictPolicy, Preset};
 
@@ -69,7 +68,7 @@ impl<'p, 'a> Case<'p, 'a> {
                 return Ok(Some(self.deny(Reason::Claimed)));
             }
             // Rule 7.
-            if let Some(rival) = added.clone().find(|claim| !self.may_take_over(held, claim)) {
+            if let Some(rival) = added.clone().find(|claim| !claim.holder.may_take_over(&held.holder, self.old)) {
                 return Ok(Some(Decision { new_claim: Some(rival.clone()), ..self.deny(Reason::Takeover) }));
             }
             new_claim = added.next().cloned();
@@ -151,11 +150,6 @@ impl<'p, 'a> Case<'p, 'a> {
             annotations.find_map(|annotation| validate_manager(reconciler, &annotation, &id, operation).err())?;
         let new_claim = self.writer.and_then(|writer| new_claims.of(writer)).cloned();
         Some(Decision { new_claim, detail: conflict.to_string(), ..self.deny(Reason::Takeover) })
-    }
-
-    fn may_take_over(&self, held: &Claim<'_>, claim: &Claim<'_>) -> bool {
-        self.old.mark(&HAND_OVER_TO).is_some_and(|heir| claim.holder.is_named_by(&heir))
-            || claim.holder.manager.precedence > held.holder.manager.precedence
     }
 
     pub(super) fn may_edit_own_annotations(&self) -> bool {

@@ -3,7 +3,7 @@
 use super::Tool;
 
 pub(super) static TOOL: Tool = Tool {
-    usual_name: "autoscaler",
+    usual_name: "hpa",
     accounts: &[("kube-system", "horizontal-pod-autoscaler"), ("keda", "keda-operator")],
     // Neither sends a field manager, so the API server names each after its binary.
     field_managers: &["kube-controller-manager", "keda"],

@@ -1,0 +1,174 @@
+//! Totals over any number of records, in a fixed amount of memory.
+
+use std::collections::{BTreeMap, HashMap};
+use std::hash::Hash;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Record;
+use super::fights::{Fight, Fights};
+use crate::policy::Mode;
+use crate::verdict::{Reason, Verdict};
+
+const MAX_KEYS: usize = 20_000;
+const TOP: usize = 15;
+const MAX_BUCKETS: i64 = 72;
+/// In seconds. Each divides the next, so that buckets can be merged.
+const BUCKET_WIDTHS: [i64; 9] = [1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400];
+
+/// Counts of the most frequent keys. When it is full, the rarer half is forgotten.
+struct Tally<K> {
+    counts: HashMap<K, u64>,
+    has_forgotten: bool,
+}
+
+impl<K> Default for Tally<K> {
+    fn default() -> Self {
+        Self { counts: HashMap::new(), has_forgotten: false }
+    }
+}
+
+impl<K: Clone + Hash + Ord> Tally<K> {
+    fn add(&mut self, key: K) {
+        if self.counts.len() >= MAX_KEYS {
+            let median = *self.counts.values().copied().collect::<Vec<_>>().select_nth_unstable(MAX_KEYS / 2).1;
+            self.counts.retain(|_, count| *count > median);
+            self.has_forgotten = true;
+        }
+        *self.counts.entry(key).or_default() += 1;
+    }
+
+    fn top(&self) -> impl Iterator<Item = (K, u64)> {
+        let mut all: Vec<_> = self.counts.iter().collect();
+        all.sort_by(|a, b| (b.1, a.0).cmp(&(a.1, b.0)));
+        all.into_iter().take(TOP).map(|(key, count)| (key.clone(), *count))
+    }
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Counted {
+    pub(crate) name: String,
+    pub(crate) count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Pairing {
+    pub(crate) writer: String,
+    pub(crate) holder: String,
+    pub(crate) count: u64,
+}
+
+#[derive(Debug, Serialize)]
+pub(crate) struct Bucket {
+    pub(crate) start: Timestamp,
+    pub(crate) verdicts: BTreeMap<Verdict, u64>,
+}
+
+#[derive(Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Summary {
+    pub(crate) records: u64,
+    pub(crate) damaged_lines: u64,
+    pub(crate) first: Option<Timestamp>,
+    pub(crate) last: Option<Timestamp>,
+    /// Denials under Enforce, and under the other modes. Dry runs are in neither.
+    pub(crate) refused: u64,
+    pub(crate) would_refuse: u64,
+    pub(crate) verdicts: BTreeMap<Verdict, u64>,
+    pub(crate) reasons: BTreeMap<Reason, u64>,
+    pub(crate) pairings: Vec<Pairing>,
+    pub(crate) objects: Vec<Counted>,
+    pub(crate) fields: Vec<Counted>,
+    /// Whether there were so many names that the three lists' counts are lower bounds.
+    pub(crate) approximate: bool,
+    pub(crate) fights: Vec<Fight>,
+    pub(crate) bucket_seconds: i64,
+    pub(crate) timeline: Vec<Bucket>,
+}
+
+#[derive(Default)]
+pub(crate) struct Summariser {
+    totals: Summary,
+    pairings: Tally<(String, String)>,
+    objects: Tally<String>,
+    fields: Tally<String>,
+    fights: Fights,
+    /// By the bucket's first second.
+    timeline: BTreeMap<(i64, Verdict), u64>,
+}
+
+impl Summariser {
+    pub(crate) fn add(&mut self, record: &Record<'_>) {
+        let totals = &mut self.totals;
+        totals.records += 1;
+        let (first, last) =
+            (totals.first.unwrap_or(record.time).min(record.time), totals.last.unwrap_or(record.time).max(record.time));
+        (totals.first, totals.last) = (Some(first), Some(last));
+        if record.verdict == Verdict::Deny && !record.dry_run {
+            *if record.mode == Mode::Enforce { &mut totals.refused } else { &mut totals.would_refuse } += 1;
+        }
+        *totals.verdicts.entry(record.verdict).or_default() += 1;
+        *totals.reasons.entry(record.reason).or_default() += 1;
+
+        let holder = record.fields.first().map(|field| &field.holder).or(record.holder.as_ref());
+        self.pairings.add((record.party().to_owned(), holder.cloned().unwrap_or_default()));
+        self.objects.add(record.object.to_string());
+        record.fields.iter().for_each(|field| self.fields.add(field.path.clone()));
+        self.fights.add(record);
+
+        let span = last.as_second() - first.as_second();
+        let mut widths = BUCKET_WIDTHS.into_iter().chain((1..20).map(|doublings| (28 * 86_400) << doublings));
+        let width = widths.find(|width| span / width < MAX_BUCKETS).unwrap_or(i64::MAX);
+        let start = |second: i64| second - second.rem_euclid(width);
+        if std::mem::replace(&mut totals.bucket_seconds, width) != width {
+            for ((second, verdict), count) in std::mem::take(&mut self.timeline) {
+                *self.timeline.entry((start(second), verdict)).or_default() += count;
+            }
+        }
+        *self.timeline.entry((start(record.time.as_second()), record.verdict)).or_default() += 1;
+    }
+
+    pub(crate) fn finish(self, damaged_lines: u64) -> Summary {
+        let counted = |tally: &Tally<String>| tally.top().map(|(name, count)| Counted { name, count }).collect();
+        let ends = self.timeline.keys().next().zip(self.timeline.keys().next_back());
+        let width = usize::try_from(self.totals.bucket_seconds).unwrap_or(1).max(1);
+        let bucket = |second: i64| {
+            let counts = self.timeline.range((second, Verdict::Allow)..=(second, Verdict::Deny));
+            Some(Bucket {
+                start: Timestamp::from_second(second).ok()?,
+                verdicts: counts.map(|((_, verdict), count)| (*verdict, *count)).collect(),
+            })
+        };
+        Summary {
+            damaged_lines,
+            pairings: self.pairings.top().map(|((writer, holder), count)| Pairing { writer, holder, count }).collect(),
+            objects: counted(&self.objects),
+            fields: counted(&self.fields),
+            approximate: self.pairings.has_forgotten || self.objects.has_forgotten || self.fields.has_forgotten,
+            fights: self.fights.found(),
+            timeline: ends
+                .into_iter()
+                .flat_map(|(first, last)| (first.0..=last.0).step_by(width))
+                .filter_map(bucket)
+                .collect(),
+            ..self.totals
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_tally_keeps_what_is_frequent() {
+        let mut tally = Tally::default();
+        for key in 1..=3 * MAX_KEYS {
+            tally.add(key);
+            tally.add(0);
+        }
+        assert!(tally.counts.len() <= MAX_KEYS && tally.has_forgotten);
+        assert_eq!(tally.top().next(), Some((0, 3 * MAX_KEYS as u64)));
+    }
+}

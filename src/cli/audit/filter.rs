@@ -1,0 +1,123 @@
+//! Choosing records.
+
+use clap::Args;
+use jiff::Timestamp;
+use serde::de::{DeserializeOwned, IntoDeserializer};
+
+use crate::audit::Record;
+use crate::cli::duration;
+use crate::policy::{Glob, Mode};
+use crate::verdict::{Reason, Verdict};
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Filters (* is a wildcard)")]
+pub(super) struct Filter {
+    /// From this time (RFC 3339, or a date in UTC) or this long ago, such as 7d or 90m
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    since: Option<Timestamp>,
+    /// Before this time, or this long ago
+    #[arg(long, value_name = "WHEN", value_parser = moment)]
+    until: Option<Timestamp>,
+    /// Writes by this user
+    #[arg(long, value_parser = glob)]
+    user: Option<Glob>,
+    /// Writes against this manager or instance
+    #[arg(long, value_name = "NAME[:INSTANCE]", value_parser = glob)]
+    holder: Option<Glob>,
+    /// Objects in this namespace
+    #[arg(short, long, value_name = "NS", value_parser = glob)]
+    namespace: Option<Glob>,
+    /// Objects with this name, such as web or deployments/web
+    #[arg(long, value_name = "[TYPE/]NAME", value_parser = object)]
+    object: Option<(Glob, Glob)>,
+    /// Decisions of this policy
+    #[arg(long, value_name = "NAME", value_parser = glob)]
+    policy: Option<Glob>,
+    /// Allow, Defer or Deny: what Enforce does or would do
+    #[arg(long, value_delimiter = ',', value_parser = variant::<Verdict>)]
+    verdict: Vec<Verdict>,
+    /// Such as FieldConflict or Takeover
+    #[arg(long, value_delimiter = ',', value_parser = variant::<Reason>)]
+    reason: Vec<Reason>,
+    /// Audit, Warn or Enforce
+    #[arg(long, value_delimiter = ',', value_parser = variant::<Mode>)]
+    mode: Vec<Mode>,
+    /// Writes that went through, and that Enforce would have refused
+    #[arg(long)]
+    would_refuse: bool,
+}
+
+#[expect(clippy::unnecessary_wraps, reason = "clap's parsers return a Result")]
+fn glob(text: &str) -> Result<Glob, String> {
+    Ok(Glob::new(text))
+}
+
+/// No cluster is asked, so only the most common short names are known.
+fn object(text: &str) -> Result<(Glob, Glob), String> {
+    const SHORT_NAMES: [(&str, &str); 8] = [
+        ("cm", "configmaps"),
+        ("deploy", "deployments"),
+        ("ds", "daemonsets"),
+        ("ing", "ingresses"),
+        ("ns", "namespaces"),
+        ("sa", "serviceaccounts"),
+        ("sts", "statefulsets"),
+        ("svc", "services"),
+    ];
+    let (kind, name) = text.split_once('/').unwrap_or(("*", text));
+    let plural = SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(kind, |(_, plural)| plural);
+    Ok((glob(&plural.to_lowercase())?, glob(name)?))
+}
+
+fn variant<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
+    let mut letters = text.chars();
+    T::deserialize(
+        letters
+            .next()
+            .map(|first| first.to_ascii_uppercase())
+            .into_iter()
+            .chain(letters)
+            .collect::<String>()
+            .into_deserializer(),
+    )
+}
+
+fn moment(text: &str) -> Result<Timestamp, String> {
+    let ago = duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
+    let written = || text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
+    ago.or_else(written)
+        .ok_or_else(|| "expected a time such as 2026-12-25T09:00:00Z, a date, or an age such as 7d".to_owned())
+}
+
+impl Filter {
+    pub(super) fn keeps(&self, record: &Record<'_>) -> bool {
+        let matches = |glob: &Option<Glob>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
+        let is_holder = |glob: &Glob| {
+            let mut holders = record.holder.iter().chain(record.fields.iter().map(|field| &field.holder));
+            holders.any(|holder| {
+                glob.matches(holder) || holder.split_once(':').is_some_and(|(manager, _)| glob.matches(manager))
+            })
+        };
+        let is_object = |(kind, name): &(Glob, Glob)| {
+            let (plural, group) = (&*record.object.resource, &record.object.group);
+            let singulars = [("s", ""), ("es", ""), ("ies", "y")]
+                .into_iter()
+                .filter_map(|(ending, stem)| Some([plural.strip_suffix(ending)?, stem].concat()));
+            name.matches(&record.object.name)
+                && singulars
+                    .chain([plural.to_owned()])
+                    .any(|word| kind.matches(&word) || kind.matches(&format!("{word}.{group}")))
+        };
+        self.since.is_none_or(|since| record.time >= since)
+            && self.until.is_none_or(|until| record.time < until)
+            && matches(&self.user, &record.user)
+            && matches(&self.namespace, &record.object.namespace)
+            && matches(&self.policy, &record.policy)
+            && self.holder.as_ref().is_none_or(is_holder)
+            && self.object.as_ref().is_none_or(is_object)
+            && (self.verdict.is_empty() || self.verdict.contains(&record.verdict))
+            && (self.reason.is_empty() || self.reason.contains(&record.reason))
+            && (self.mode.is_empty() || self.mode.contains(&record.mode))
+            && (!self.would_refuse || (record.verdict == Verdict::Deny && record.went_through() && !record.dry_run))
+    }
+}

@@ -1,0 +1,100 @@
+//! A summary as one page. It has no script and loads nothing.
+
+use std::fmt::Display;
+
+use jiff::SignedDuration;
+
+use super::report::{APPROXIMATE, headline};
+use crate::audit::summary::{Bucket, Counted, Summary};
+use crate::fields::text::printable;
+use crate::verdict::Verdict;
+
+const MAX_FIGHTS: usize = 50;
+const VERDICTS: [Verdict; 3] = [Verdict::Allow, Verdict::Defer, Verdict::Deny];
+
+fn escaped(text: impl Display) -> String {
+    printable(&text.to_string()).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
+}
+
+fn concat(parts: impl IntoIterator<Item = String>) -> String {
+    parts.into_iter().collect()
+}
+
+/// The only place where text from a log enters the page.
+fn table(title: &str, class: &str, header: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let rows = concat(
+        rows.map(|row| format!("<tr>{}</tr>\n", concat(row.iter().map(|cell| format!("<td>{}</td>", escaped(cell)))))),
+    );
+    let header = concat(header.iter().map(|title| format!("<th>{title}</th>")));
+    let body =
+        if rows.is_empty() { "<p>None.</p>".to_owned() } else { format!("<table><tr>{header}</tr>\n{rows}</table>") };
+    format!("<section class=\"{class}\"><h2>{title}</h2>{body}</section>\n")
+}
+
+fn timeline(summary: &Summary) -> String {
+    let Some((first, last)) = summary.timeline.first().zip(summary.timeline.last()) else { return String::new() };
+    let peak = summary.timeline.iter().map(|bucket| bucket.verdicts.values().sum::<u64>()).max().unwrap_or(1).max(1);
+    let column = |Bucket { start, verdicts }: &Bucket| {
+        let counts = concat(verdicts.iter().map(|(verdict, count)| format!(", {count} {verdict}")));
+        let bars = verdicts.iter().map(|(verdict, count)| {
+            format!("<i class=\"{verdict}\" style=\"height:{}%\"></i>", (count * 100 / peak).max(1))
+        });
+        format!("<div title=\"{start}{counts}\">{}</div>", concat(bars))
+    };
+    let width = SignedDuration::from_secs(summary.bucket_seconds);
+    let legend = concat(VERDICTS.map(|verdict| format!("<span class=\"key {verdict}\"></span>{verdict}")));
+    format!(
+        "<section class=\"wide\"><h2>Timeline</h2><p class=\"axis\"><span>Decisions per {width:#}; the peak is {peak}</span><span>{legend}</span></p>\n\
+         <div class=\"chart\" role=\"img\" aria-label=\"Decisions over time\">{}</div>\n\
+         <p class=\"axis\"><span>{}</span><span>{}</span></p></section>\n",
+        concat(summary.timeline.iter().map(column)),
+        first.start,
+        last.start,
+    )
+}
+
+pub(super) fn page(summary: &Summary) -> String {
+    let deferred = summary.verdicts.get(&Verdict::Defer).copied().unwrap_or_default();
+    let totals = [
+        (summary.refused, "refused"),
+        (summary.would_refuse, "more that Enforce would refuse"),
+        (deferred, "with a Defer verdict"),
+        (summary.fights.len() as u64, "fights"),
+        (summary.damaged_lines, "damaged lines skipped"),
+    ];
+    let totals = concat(totals.map(|(count, what)| format!("<div><b>{count}</b>{what}</div>")));
+    let counted = |Counted { name, count }: &Counted| vec![name.clone(), count.to_string()];
+    let fights = summary.fights.iter().take(MAX_FIGHTS).map(|fight| {
+        let parties = fight.parties.iter().map(String::as_str).collect::<Vec<_>>().join(" and ");
+        vec![
+            fight.object.clone(),
+            fight.over.clone(),
+            parties,
+            format!("{:.0}", fight.last),
+            fight.reversals.to_string(),
+        ]
+    });
+    let pairings = summary
+        .pairings
+        .iter()
+        .map(|pairing| vec![pairing.writer.clone(), pairing.holder.clone(), pairing.count.to_string()]);
+    let reasons = summary.reasons.iter().map(|(reason, count)| vec![reason.to_string(), count.to_string()]);
+    let sections = concat([
+        timeline(summary),
+        table("Fights", "wide", &["Object", "Over", "Between", "Last", "Reversals"], fights),
+        table("Who against whom", "", &["Writer", "Holder", "Decisions"], pairings),
+        table("Reasons", "", &["Reason", "Decisions"], reasons),
+        table("Most contested objects", "", &["Object", "Decisions"], summary.objects.iter().map(counted)),
+        table("Most contested fields", "", &["Field", "Decisions"], summary.fields.iter().map(counted)),
+    ]);
+    format!(
+        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
+         <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
+         <title>Tenure audit</title><style>\n{}</style></head>\n\
+         <body><h1>Tenure audit</h1><p>{}</p>\n<main><section class=\"wide totals\">{totals}</section>\n{sections}</main><p>{}</p></body></html>\n",
+        include_str!("page.css"),
+        headline(summary),
+        if summary.approximate { APPROXIMATE } else { "" },
+    )
+}

@@ -1,0 +1,135 @@
+//! `tenure manifests`, `tenure install` and `tenure uninstall`
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use serde_json::json;
+
+use super::kube::KubeFlags;
+use super::output::{Terminal, note};
+use super::{DEFAULT_NAMESPACE, Finding};
+use crate::cluster::install::{install, installed_namespace, uninstall};
+use crate::cluster::manifests::{self, Parameters};
+use crate::policy::{documents, is_dns_label};
+
+#[derive(Args, Debug)]
+struct Shape {
+    /// The image to run, which you build and push
+    #[arg(long, default_value = concat!("tenure:", env!("CARGO_PKG_VERSION")))]
+    image: String,
+    /// How many replicas to run
+    #[arg(long, value_name = "COUNT", default_value_t = 2)]
+    replicas: u16,
+    /// Have this cert-manager issuer sign the certificate, in place of Tenure's own CA
+    #[arg(long, value_name = "[ClusterIssuer/]NAME")]
+    cert_manager_issuer: Option<String>,
+}
+
+impl Shape {
+    fn in_namespace(self, namespace: &str) -> Result<Parameters> {
+        if !is_dns_label(namespace) {
+            bail!("{namespace:?} is not a namespace name");
+        }
+        let issuer =
+            self.cert_manager_issuer.as_deref().map(|issuer| issuer.split_once('/').unwrap_or(("Issuer", issuer)));
+        let issuer = issuer.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
+        Ok(Parameters { namespace: namespace.to_owned(), image: self.image, replicas: self.replicas, issuer })
+    }
+}
+
+/// Print the objects that make up an installation
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:\n  tenure manifests --image registry.example/tenure:0.1.0 > tenure.yaml")]
+pub(super) struct Manifests {
+    /// Tenure's namespace
+    #[arg(short, long, value_name = "NS", default_value = DEFAULT_NAMESPACE)]
+    namespace: String,
+    /// How to print them
+    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
+    output: String,
+    #[command(flatten)]
+    shape: Shape,
+}
+
+impl Manifests {
+    pub(super) fn run(self) -> Result<Finding> {
+        let objects = manifests::build(&self.shape.in_namespace(&self.namespace)?)?;
+        let mut terminal = Terminal::new();
+        if self.output == "json" {
+            terminal.json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
+        } else {
+            for object in &objects {
+                terminal.line("---")?;
+                documents::to_yaml(object)?.lines().try_for_each(|line| terminal.line(line))?;
+            }
+        }
+        terminal.flush()?;
+        Ok(Finding::Fine)
+    }
+}
+
+/// A closed pipe must not stop an install halfway.
+fn report(object: &str, outcome: &str) {
+    let _ = writeln!(io::stdout(), "{object} {outcome}");
+}
+
+/// Install Tenure in a cluster, or upgrade it
+#[derive(Args, Debug)]
+#[command(after_help = "\
+Examples:
+  tenure install --image registry.example/tenure:0.1.0
+  tenure install --image registry.example/tenure:0.1.0 --cert-manager-issuer ClusterIssuer/internal-ca")]
+pub(super) struct Install {
+    #[command(flatten)]
+    shape: Shape,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+impl Install {
+    pub(super) async fn run(self) -> Result<Finding> {
+        let parameters = self.shape.in_namespace(self.kube.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))?;
+        install(&self.kube.client().await?, &parameters, &mut report).await?;
+        note(
+            "Tenure guards nothing until there is a policy. To start with one: tenure scan --suggest | kubectl apply -f -",
+        );
+        Ok(Finding::Fine)
+    }
+}
+
+/// Remove Tenure from a cluster, starting with its registration
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:\n  tenure uninstall\n  tenure uninstall --delete-policies --yes")]
+pub(super) struct Uninstall {
+    /// Also delete the OwnershipPolicy CRD, and with it every policy
+    #[arg(long)]
+    delete_policies: bool,
+    /// Do not ask, even on a terminal
+    #[arg(short, long)]
+    yes: bool,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+impl Uninstall {
+    pub(super) async fn run(self) -> Result<Finding> {
+        let client = self.kube.client().await?;
+        let namespace =
+            self.kube.namespace.or(installed_namespace(&client).await?).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
+        let policies = if self.delete_policies { "and every policy" } else { "but keep the policies" };
+        if !self.yes && io::stdin().is_terminal() {
+            write!(
+                io::stderr(),
+                "Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}? [y/N] "
+            )?;
+            let mut answer = String::new();
+            io::stdin().read_line(&mut answer)?;
+            if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+                bail!("nothing was removed");
+            }
+        }
+        uninstall(&client, &namespace, self.delete_policies, &mut report).await?;
+        Ok(Finding::Fine)
+    }
+}

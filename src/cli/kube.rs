@@ -1,0 +1,218 @@
+//! What the commands that reach a cluster share: kubectl's flags, its spellings, and the policies.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Args;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::{Api, Client, Config, ResourceExt};
+use serde_json::{Value, json};
+
+use super::output::{explain, note};
+use crate::cluster::catalog::{Catalog, Served};
+use crate::cluster::{connect, files, has_code};
+use crate::ownership::{Charter, PolicySet};
+use crate::policy::{OwnershipPolicy, documents};
+
+#[derive(Args, Debug)]
+#[command(next_help_heading = "Cluster")]
+pub(super) struct KubeFlags {
+    /// The kubeconfig file [default: as for kubectl]
+    #[arg(long, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The kubeconfig's context
+    #[arg(long, value_name = "NAME")]
+    context: Option<String>,
+    /// The namespace
+    #[arg(short, long, value_name = "NS")]
+    pub(super) namespace: Option<String>,
+    /// Impersonate this user
+    #[arg(long = "as", value_name = "USER")]
+    user: Option<String>,
+    /// Impersonate this group; may be repeated
+    #[arg(long = "as-group", value_name = "GROUP", requires = "user")]
+    groups: Vec<String>,
+}
+
+impl KubeFlags {
+    /// Whether the user asked for a particular cluster.
+    pub(super) fn is_explicit(&self) -> bool {
+        self.kubeconfig.is_some() || self.context.is_some()
+    }
+
+    pub(super) async fn client(&self) -> Result<Client> {
+        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let mut config = match (&self.kubeconfig, &self.context) {
+            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (None, Some(_)) => Config::from_kubeconfig(&options).await?,
+            (None, None) => match Config::from_kubeconfig(&options).await {
+                Ok(config) => config,
+                Err(error) => Config::incluster()
+                    .map_err(|_| anyhow!(error))
+                    .context("no cluster is configured; pass --kubeconfig or set KUBECONFIG")?,
+            },
+        };
+        config.connect_timeout = Some(Duration::from_secs(10));
+        if self.user.is_some() {
+            (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
+                (self.user.clone(), Some(self.groups.clone()));
+        }
+        if let Some(namespace) = &self.namespace {
+            config.default_namespace.clone_from(namespace);
+        }
+        Ok(connect(config)?)
+    }
+
+    pub(super) async fn cluster(&self) -> Result<Cluster> {
+        let client = self.client().await?;
+        Ok(Cluster { catalog: Catalog::discover(&client).await?, client })
+    }
+}
+
+pub(super) struct Cluster {
+    pub(super) client: Client,
+    pub(super) catalog: Catalog,
+}
+
+/// A live object, with its resource.
+pub(super) struct Found<'c> {
+    pub(super) served: &'c Served,
+    pub(super) object: Value,
+}
+
+impl Cluster {
+    pub(super) fn resolve(&self, spelling: &str) -> Result<&Served> {
+        self.catalog
+            .resolve(spelling)
+            .with_context(|| format!("the cluster has no resource type {spelling:?}; see `kubectl api-resources`"))
+    }
+
+    /// The objects that `TYPE/NAME...` or `TYPE NAME...` name, as in kubectl.
+    pub(super) async fn named(&self, words: &[String]) -> Result<Vec<Found<'_>>> {
+        let pairs: Option<Vec<_>> = match words {
+            [kind, names @ ..] if !kind.contains('/') => {
+                Some(names.iter().map(|name| (kind.as_str(), name.as_str())).collect())
+            }
+            _ => words.iter().map(|word| word.split_once('/')).collect(),
+        };
+        let mut found = Vec::new();
+        for (kind, name) in
+            pairs.filter(|pairs| !pairs.is_empty()).context("name an object as TYPE/NAME, such as deploy/web")?
+        {
+            let (served, namespace) = (self.resolve(kind)?, self.client.default_namespace());
+            let place = if served.is_namespaced { format!(" in namespace {namespace}") } else { String::new() };
+            let object = served.api(&self.client, Some(namespace)).get_opt(name).await?;
+            found.push(Found {
+                served,
+                object: served
+                    .typed(&object.with_context(|| format!("{}/{name} was not found{place}", served.name()))?),
+            });
+        }
+        Ok(found)
+    }
+
+    /// The labels of every namespace, if a policy needs them and they may be read.
+    pub(super) async fn namespace_labels(&self, policies: &PolicySet) -> BTreeMap<String, BTreeMap<String, String>> {
+        if !policies.iter().any(Charter::selects_namespaces) {
+            return BTreeMap::new();
+        }
+        let list = Api::<Namespace>::all(self.client.clone()).list_metadata(&ListParams::default()).await;
+        let list = list.map_err(|error| {
+            note(format!("warning: namespace selectors cannot be checked: {}", explain(&error.into())))
+        });
+        list.into_iter().flatten().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
+    }
+}
+
+#[derive(Args, Debug)]
+pub(super) struct PolicyFlag {
+    /// A policy file or folder; may be repeated [default: the cluster's policies, else the presets]
+    #[arg(long, value_name = "PATH")]
+    policy: Vec<PathBuf>,
+}
+
+/// The policies that a command goes by.
+pub(super) struct Policies {
+    /// Empty if there are none.
+    pub(super) own: PolicySet,
+    /// Stands in where no policy applies, so that the commands are of use before Tenure is installed.
+    pub(super) presets: PolicySet,
+}
+
+impl Policies {
+    pub(super) fn manager_names(&self) -> String {
+        let names = self.or_presets().iter().flat_map(|policy| &policy.managers).map(|manager| &*manager.name);
+        Vec::from_iter(names.collect::<std::collections::BTreeSet<_>>()).join(", ")
+    }
+
+    pub(super) fn or_presets(&self) -> &PolicySet {
+        if self.own.len() == 0 { &self.presets } else { &self.own }
+    }
+}
+
+impl PolicyFlag {
+    pub(super) async fn load(&self, cluster: Option<&Cluster>) -> Result<Policies> {
+        let own = match cluster {
+            _ if !self.policy.is_empty() => files::policies(&files::read(&self.policy)?)?,
+            Some(cluster) => cluster_policies(&cluster.client).await?,
+            None => PolicySet::default(),
+        };
+        Ok(Policies { own, presets: PolicySet::every_preset()? })
+    }
+}
+
+async fn cluster_policies(client: &Client) -> Result<PolicySet> {
+    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<OwnershipPolicy>(&()));
+    let objects = match api.list(&ListParams::default()).await {
+        Ok(list) => list.items,
+        Err(error) if has_code(&error, 404) => Vec::new(),
+        Err(error) if has_code(&error, 403) => {
+            note(
+                "warning: you may not list the cluster's policies, so the presets are used; pass --policy to use others",
+            );
+            Vec::new()
+        }
+        Err(error) => bail!(anyhow!(error).context("cannot list the cluster's policies")),
+    };
+    let valid = |object: &DynamicObject| {
+        let charter = documents::policy(json!(object)).and_then(|policy| Charter::new(&policy));
+        charter
+            .inspect_err(|problem| {
+                note(format!("warning: policy {} is invalid and left out: {problem}", object.name_any()))
+            })
+            .ok()
+    };
+    Ok(PolicySet::of(objects.iter().filter_map(valid).map(Arc::new)))
+}
+
+/// The objects in manifest files, each with its file's name.
+pub(super) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<(String, Value)>> {
+    let mut manifests = Vec::new();
+    for (file, text) in files::read(paths)? {
+        for (index, mut object) in
+            documents::objects(&text).map_err(|cause| anyhow!("{file}: {cause}"))?.into_iter().enumerate()
+        {
+            documents::drop_nulls(&mut object);
+            let text = |pointer| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+            if text("/apiVersion").is_some_and(|version| version.starts_with("kustomize.config.k8s.io/")) {
+                bail!("{file} is a kustomization; pipe in `kustomize build` with -f -");
+            }
+            if let Some(missing) =
+                ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|pointer| text(pointer).is_none())
+            {
+                // A hook that is named on creation can conflict with nothing.
+                if missing == "/metadata/name" && text("/metadata/generateName").is_some() {
+                    continue;
+                }
+                bail!("{file}: object {} has no {}", index + 1, missing.trim_start_matches('/').replace('/', "."));
+            }
+            manifests.push((file.clone(), object));
+        }
+    }
+    Ok(manifests)
+}

@@ -1,0 +1,153 @@
+//! `tenure scan`
+
+mod suggest;
+mod survey;
+
+use std::io::{self, IsTerminal, Write};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use kube::api::ListParams;
+
+use super::Finding;
+use super::kube::{Cluster, KubeFlags, PolicyFlag};
+use super::output::{OutputFlag, Style, Terminal, cell, counted, explain, note, styled};
+use crate::cluster::catalog::Served;
+use crate::fields::text::printable;
+use crate::policy::Target;
+use survey::{Report, Survey};
+
+const PAGE_SIZE: u32 = 500;
+const MAX_COPIES_SHOWN: usize = 20;
+
+/// Show who holds what across a cluster, and suggest a first policy
+#[derive(Args, Debug)]
+#[command(after_help = "\
+Examples:
+  tenure scan
+  tenure scan -n shop deployments configmaps
+  tenure scan --suggest > policy.yaml")]
+pub(super) struct Scan {
+    /// Only these resource types [default: all]
+    #[arg(value_name = "TYPE", value_delimiter = ',')]
+    types: Vec<String>,
+    /// Print a Warn policy for the tools that were found
+    #[arg(long)]
+    suggest: bool,
+    /// Scan every namespace, which is also what happens without -n
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    #[command(flatten)]
+    policy: PolicyFlag,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+fn show_progress(text: &str) {
+    if io::stderr().is_terminal() {
+        let _ = write!(io::stderr(), "\r\x1b[K{}", printable(text));
+    }
+}
+
+impl Scan {
+    pub(super) async fn run(self) -> Result<Finding> {
+        let cluster = self.kube.cluster().await?;
+        let policies = self.policy.load(Some(&cluster)).await?;
+        let namespace = self.kube.namespace.as_deref().filter(|_| !self.all_namespaces);
+        let is_worth_it = |served: &&Served| {
+            let target = Target {
+                group: served.resource.group.as_str().into(),
+                resource: served.resource.plural.as_str().into(),
+                ..Target::default()
+            };
+            served.is_listable && (served.is_namespaced || namespace.is_none()) && !target.is_never_guarded("")
+        };
+        let mut kinds = self.types.iter().map(|spelling| cluster.resolve(spelling)).collect::<Result<Vec<_>>>()?;
+        if kinds.is_empty() {
+            kinds.extend(cluster.catalog.preferred().filter(is_worth_it));
+        }
+
+        let mut survey = Survey::new(&policies, cluster.namespace_labels(&policies.own).await);
+        let mut failures = 0;
+        for (position, served) in kinds.iter().enumerate() {
+            show_progress(&format!("{} of {}: {}", position + 1, kinds.len(), served.name()));
+            if let Err(error) = list(&cluster, served, namespace, &mut survey).await {
+                survey.skip(served.name(), explain(&error));
+                failures += 1;
+            }
+        }
+        show_progress("");
+        for version in &cluster.catalog.unavailable {
+            survey.skip(version.clone(), "its API does not answer".to_owned());
+        }
+        let report = survey.finish();
+        report
+            .skipped
+            .iter()
+            .for_each(|skipped| note(format!("warning: skipped {}: {}", skipped.resource, skipped.reason)));
+        if failures == kinds.len() {
+            bail!("nothing could be listed; pass -n if your rights end at a namespace");
+        }
+
+        let mut terminal = Terminal::new();
+        match (self.suggest, self.output.is_json()) {
+            (true, is_json) => suggest::print(&cluster, &report, namespace, is_json, &mut terminal).await?,
+            (false, true) => terminal.json(&report)?,
+            (false, false) => print(&report, &mut terminal)?,
+        }
+        terminal.flush()?;
+        Ok(Finding::conflict_if(!self.suggest && !report.contested.is_empty()))
+    }
+}
+
+async fn list(cluster: &Cluster, served: &Served, namespace: Option<&str>, survey: &mut Survey<'_>) -> Result<()> {
+    let (api, mut parameters) = (served.api(&cluster.client, namespace), ListParams::default().limit(PAGE_SIZE));
+    loop {
+        let page = api.list_metadata(&parameters).await?;
+        page.items.iter().try_for_each(|item| survey.add(served, &served.typed(item)))?;
+        parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+        if parameters.continue_token.is_none() {
+            return Ok(());
+        }
+    }
+}
+
+fn print(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+    if !report.holdings.is_empty() {
+        let rows = report.holdings.iter().map(|row| {
+            vec![
+                cell(&row.namespace),
+                cell(&row.resource),
+                styled(&row.holder, Style::Cyan),
+                cell(row.objects),
+                cell(row.policies.join(",")),
+            ]
+        });
+        terminal.table(&["NAMESPACE", "RESOURCE", "HOLDER", "OBJECTS", "POLICY"], rows)?;
+        terminal.line("")?;
+    }
+    if !report.contested.is_empty() {
+        let rows =
+            report.contested.iter().map(|row| vec![styled(&row.object, Style::Red), cell(row.claims.join(", "))]);
+        terminal.table(&["CONTESTED", "CLAIMS (THE FIRST HOLDS)"], rows)?;
+        terminal.line("")?;
+    }
+    if !report.copied_marks.is_empty() {
+        let rows =
+            report.copied_marks.iter().take(MAX_COPIES_SHOWN).map(|row| vec![cell(&row.object), cell(&row.manager)]);
+        terminal.table(&["COPIED MARKS, IGNORED", "OF"], rows)?;
+        if report.copied_marks.len() > MAX_COPIES_SHOWN {
+            terminal
+                .line(format!("and {} more; -o json lists them all", report.copied_marks.len() - MAX_COPIES_SHOWN))?;
+        }
+        terminal.line("")?;
+    }
+    terminal.line(format!(
+        "{}: {} claimed, {} contested.",
+        counted(report.objects, "object"),
+        report.claimed,
+        report.contested.len()
+    ))
+}

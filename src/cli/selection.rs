@@ -1,0 +1,150 @@
+//! The objects that `unlock`, `lock`, `hand-over` and `release` act on, and their writes.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use clap::Args;
+use kube::api::{ListParams, Patch, PatchParams};
+use serde_json::{Value, json};
+
+use super::Finding;
+use super::kube::{Cluster, Found, KubeFlags, Policies, PolicyFlag};
+use super::output::{OutputFlag, Terminal, counted, explain, note};
+use super::standing::Standing;
+use crate::cluster::{FIELD_MANAGER, has_code};
+use crate::fields::json::Document;
+use crate::fields::text::printable;
+use crate::ownership::Object;
+use crate::plan::id_of;
+use crate::verdict::message;
+
+#[derive(Args, Debug)]
+pub(super) struct Selection {
+    /// The objects, or with -l their types
+    #[arg(value_name = "TYPE/NAME", required = true)]
+    objects: Vec<String>,
+    /// Every object of the given types with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// With -l, look in every namespace
+    #[arg(short = 'A', long, requires = "selector")]
+    all_namespaces: bool,
+    /// Have the API server and Tenure judge the write, and store nothing
+    #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client", "none"])]
+    dry_run: Option<String>,
+    #[command(flatten)]
+    policy: PolicyFlag,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+/// What a command wants done to one object.
+pub(super) struct Change {
+    /// Merge patches, sent in order. A dry run sends only the first, since the others build on it.
+    pub(super) patches: Vec<Value>,
+    pub(super) outcome: String,
+    pub(super) advice: Option<String>,
+}
+
+impl Selection {
+    pub(super) async fn change(
+        &self,
+        plan: impl Fn(&Object<'_>, &Standing<'_, '_>, &Policies) -> Result<Change>,
+    ) -> Result<Finding> {
+        let cluster = self.kube.cluster().await?;
+        let policies = self.policy.load(Some(&cluster)).await?;
+        let namespaces = cluster.namespace_labels(&policies.own).await;
+        let dry_run = self.dry_run.as_deref().filter(|how| *how != "none");
+        let (mut results, mut denied, mut failed) = (Vec::new(), 0, 0);
+        for found in self.select(&cluster).await? {
+            let document = Document::of(&found.object)?;
+            let object = Object::new(document.root());
+            let standing = Standing::of(&object, &found.served.resource.plural, &policies, &namespaces);
+            let name = message::object_arguments(&standing.target);
+            let done = async {
+                let change = plan(&object, &standing, &policies)?;
+                send(&cluster, &found, &change.patches, dry_run).await?;
+                anyhow::Ok(change)
+            };
+            match done.await {
+                Ok(Change { outcome, advice, .. }) => {
+                    if !self.output.is_json() {
+                        // A closed pipe must not leave half of the objects undone.
+                        let _ = writeln!(
+                            io::stdout(),
+                            "{name} {}{}",
+                            printable(&outcome),
+                            if dry_run.is_some() { " (dry run)" } else { "" }
+                        );
+                        advice.iter().for_each(|advice| _ = writeln!(io::stdout(), "  {}", printable(advice)));
+                    }
+                    results.push(
+                        json!({"object": name, "outcome": outcome, "advice": advice, "dryRun": dry_run.is_some()}),
+                    );
+                }
+                Err(error) => {
+                    let is_denial = error.downcast_ref().is_some_and(|error| has_code(error, 403))
+                        && explain(&error).contains("denied the request");
+                    *if is_denial { &mut denied } else { &mut failed } += 1;
+                    // The help of a refusal would only send the user back to this command.
+                    let cause = explain(&error).split(" help: ").next().unwrap_or_default().to_owned();
+                    let hint = if is_denial {
+                        "; only the holder and the policy's breakGlass subjects may do this"
+                    } else {
+                        ""
+                    };
+                    note(format!("error: {name}: {cause}{hint}"));
+                    results.push(json!({"object": name, "error": cause}));
+                }
+            }
+        }
+        if self.output.is_json() {
+            let mut terminal = Terminal::new();
+            terminal.json(&json!({"objects": results}))?;
+            terminal.flush()?;
+        }
+        if failed > 0 {
+            bail!("{} could not be changed", counted(failed, "object"));
+        }
+        Ok(Finding::conflict_if(denied > 0))
+    }
+
+    async fn select<'c>(&self, cluster: &'c Cluster) -> Result<Vec<Found<'c>>> {
+        let Some(selector) = &self.selector else { return cluster.named(&self.objects).await };
+        if selector.trim().is_empty() || self.objects.iter().any(|word| word.contains('/')) {
+            bail!("-l takes types and a selector, such as: deploy,cm -l app=web");
+        }
+        let namespace = (!self.all_namespaces).then(|| cluster.client.default_namespace());
+        let mut found = Vec::new();
+        for spelling in self.objects.iter().flat_map(|word| word.split(',')) {
+            let served = cluster.resolve(spelling)?;
+            let list =
+                served.api(&cluster.client, namespace).list_metadata(&ListParams::default().labels(selector)).await?;
+            found.extend(list.iter().map(|item| Found { served, object: served.typed(item) }));
+        }
+        if found.is_empty() {
+            bail!(
+                "no object matches {selector}{}",
+                namespace.map_or(String::new(), |namespace| format!(" in namespace {namespace}"))
+            );
+        }
+        Ok(found)
+    }
+}
+
+async fn send(
+    cluster: &Cluster,
+    found: &Found<'_>,
+    patches: &[Value],
+    dry_run: Option<&str>,
+) -> Result<(), kube::Error> {
+    let id = id_of(&found.object);
+    let api = found.served.api(&cluster.client, Some(&id.namespace));
+    let parameters = PatchParams { dry_run: dry_run.is_some(), ..PatchParams::apply(FIELD_MANAGER) };
+    for patch in patches.iter().take(dry_run.map_or(usize::MAX, |how| usize::from(how == "server"))) {
+        api.patch_metadata(&id.name, &parameters, &Patch::Merge(patch)).await?;
+    }
+    Ok(())
+}

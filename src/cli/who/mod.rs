@@ -1,0 +1,273 @@
+//! `tenure who`
+
+mod yaml;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail};
+use clap::Args;
+use kube::api::{ApiResource, GroupVersionKind};
+use serde::Serialize;
+use serde_json::Value;
+use unicode_width::UnicodeWidthStr;
+
+use super::Finding;
+use super::kube::{Cluster, KubeFlags, Policies, PolicyFlag, read_manifests};
+use super::output::{OutputFlag, Style, Terminal, note};
+use super::standing::{Labels, Standing};
+use crate::fields::json::Document;
+use crate::fields::{FieldPath, FieldSet};
+use crate::ownership::{Holders, OWN_ANNOTATIONS, Object, Place, Source};
+use crate::plan::id_of;
+use crate::verdict::{matching_rules, message};
+
+/// Longer lines push their comment out, rather than everyone's.
+const MAX_COMMENT_COLUMN: usize = 64;
+
+/// Show who holds an object and each of its fields
+#[derive(Args, Debug)]
+#[command(after_help = "\
+Examples:
+  tenure who deploy/web -n shop
+  tenure who -f web.yaml --policy policy.yaml
+  kubectl get cm cfg -o yaml --show-managed-fields | tenure who -f -")]
+pub(super) struct Who {
+    /// The objects
+    #[arg(value_name = "TYPE/NAME", required_unless_present = "filename", conflicts_with = "filename")]
+    objects: Vec<String>,
+    /// Read objects from a file, a folder or - . One without managedFields is looked up in the cluster
+    #[arg(short, long, value_name = "FILE")]
+    filename: Vec<PathBuf>,
+    #[command(flatten)]
+    policy: PolicyFlag,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Report {
+    object: String,
+    /// Empty if no policy matches, and the presets stand in.
+    policies: Vec<String>,
+    claim: Option<String>,
+    other_claims: Vec<String>,
+    copied_marks: Vec<String>,
+    fields: Vec<Field>,
+    #[serde(skip)]
+    lines: Vec<(String, Option<usize>)>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Field {
+    path: String,
+    holder: Option<String>,
+    source: Option<Source>,
+    field_managers: BTreeSet<String>,
+}
+
+impl Who {
+    pub(super) async fn run(self) -> Result<Finding> {
+        let manifests = read_manifests(&self.filename)?;
+        let cluster = match self.kube.cluster().await {
+            Err(error) if self.filename.is_empty() || self.kube.is_explicit() => return Err(error),
+            cluster => cluster.ok(),
+        };
+        let policies = self.policy.load(cluster.as_ref()).await?;
+        let mut objects = Vec::new();
+        let mut namespaces = BTreeMap::new();
+        if let Some(cluster) = &cluster {
+            namespaces = cluster.namespace_labels(&policies.own).await;
+            if self.filename.is_empty() {
+                objects.extend(
+                    cluster
+                        .named(&self.objects)
+                        .await?
+                        .into_iter()
+                        .map(|found| (found.served.resource.plural.clone(), found.object)),
+                );
+            }
+        }
+        for (_, manifest) in manifests {
+            objects.push(with_entries(manifest, cluster.as_ref()).await?);
+        }
+        let reports = objects
+            .iter()
+            .map(|(resource, object)| report(object, resource, &policies, &namespaces))
+            .collect::<Result<Vec<_>>>()?;
+        let mut terminal = Terminal::new();
+        match reports.as_slice() {
+            [] => bail!("the files hold no object"),
+            [only] if self.output.is_json() => terminal.json(only)?,
+            all if self.output.is_json() => terminal.json(&all)?,
+            all => {
+                all.iter().enumerate().try_for_each(|(position, report)| report.print(position > 0, &mut terminal))?
+            }
+        }
+        terminal.flush()?;
+        Ok(Finding::Fine)
+    }
+}
+
+/// The plural of the manifest's kind, and the manifest itself or else its live object.
+async fn with_entries(manifest: Value, cluster: Option<&Cluster>) -> Result<(String, Value)> {
+    let id = id_of(&manifest);
+    let api_version = manifest.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
+    let served = cluster.and_then(|cluster| cluster.catalog.of_kind(api_version, &id.kind));
+    let guess = || ApiResource::from_gvk(&GroupVersionKind::gvk(&id.group, "", &id.kind)).plural;
+    let resource = served.map_or_else(guess, |served| served.resource.plural.clone());
+    if manifest.pointer("/metadata/managedFields").is_some() {
+        return Ok((resource, manifest));
+    }
+    if let Some((cluster, served)) = cluster.zip(served) {
+        let namespace = if id.namespace.is_empty() { cluster.client.default_namespace() } else { &id.namespace };
+        if let Some(live) = served.api(&cluster.client, Some(namespace)).get_opt(&id.name).await? {
+            return Ok((resource, served.typed(&live)));
+        }
+    }
+    note(format!(
+        "warning: {resource}/{} has no managedFields; save it with kubectl get --show-managed-fields",
+        id.name
+    ));
+    Ok((resource, manifest))
+}
+
+fn report(
+    object: &Value,
+    resource: &str,
+    policies: &Policies,
+    namespaces: &BTreeMap<String, Labels>,
+) -> Result<Report> {
+    let document = Document::of(object)?;
+    let object = Object::new(document.root());
+    let standing = Standing::of(&object, resource, policies, namespaces);
+    let name = message::object_arguments(&standing.target);
+    let holders = standing.views.iter().map(|(policy, claims)| {
+        Holders::new(
+            policy,
+            &matching_rules(policy, &standing.target, standing.labels.as_ref().as_slice()).0,
+            &object,
+            claims,
+        )
+    });
+    let holders: Vec<_> = holders.collect();
+    let entries: Vec<_> = object
+        .entries
+        .iter()
+        .map(|entry| (&entry.manager, FieldSet::from_json(entry.fields).unwrap_or_default()))
+        .collect();
+    let field = |path: &FieldPath| {
+        let held = holders
+            .iter()
+            .find_map(|holders| holders.of(path).transpose())
+            .transpose()
+            .with_context(|| name.clone())?;
+        let as_applied = path.rerooted("data", "stringData").filter(|_| object.is_secret());
+        let owners = entries
+            .iter()
+            .filter(|(_, fields)| std::iter::once(path).chain(&as_applied).any(|path| fields.contains(path)));
+        let field_managers: BTreeSet<_> = owners.map(|(manager, _)| manager.to_string()).collect();
+        let (holder, source) = held.map(|(holder, source)| (holder.to_string(), source)).unzip();
+        anyhow::Ok((holder.is_some() || !field_managers.is_empty()).then(|| Field {
+            path: path.to_string(),
+            holder,
+            source,
+            field_managers,
+        }))
+    };
+    let is_public = |key: &str| {
+        let managers = standing.views.iter().flat_map(|(policy, _)| &policy.managers);
+        let mut marks = managers.flat_map(|manager| &manager.markings).flat_map(|marking| marking.keys.iter());
+        OWN_ANNOTATIONS.covers(Place::Annotations, key) || marks.any(|mark| mark.covers(Place::Annotations, key))
+    };
+    let (mut fields, mut lines) = (Vec::new(), Vec::new());
+    for line in yaml::lines(&object, &is_public) {
+        let field = line.field.as_ref().map(field).transpose()?.flatten();
+        lines.push((line.text, field.as_ref().map(|_| fields.len())));
+        fields.extend(field);
+    }
+    let mut claims = standing.claims().into_iter().flat_map(|claims| &claims.all).map(|claim| claim.holder.to_string());
+    Ok(Report {
+        policies: standing.policy_names().into_iter().map(str::to_owned).collect(),
+        claim: claims.next(),
+        other_claims: claims.collect(),
+        copied_marks: standing
+            .claims()
+            .into_iter()
+            .flat_map(|claims| &claims.copied)
+            .map(|manager| manager.name.to_string())
+            .collect(),
+        object: name,
+        fields,
+        lines,
+    })
+}
+
+impl Report {
+    fn print(&self, is_later: bool, terminal: &mut Terminal) -> std::io::Result<()> {
+        if is_later {
+            terminal.line("---")?;
+        }
+        let policies = if self.policies.is_empty() {
+            "none guards it; this is what the presets would hold".to_owned()
+        } else {
+            self.policies.join(", ")
+        };
+        for (label, text) in [
+            ("object", self.object.clone()),
+            ("claim", self.claim.clone().unwrap_or_else(|| "none".to_owned())),
+            ("rivals", self.other_claims.join(", ")),
+            (
+                "ignored",
+                self.copied_marks
+                    .iter()
+                    .map(|manager| format!("copied marks of {manager}"))
+                    .collect::<Vec<_>>()
+                    .join(", "),
+            ),
+            ("policy", policies),
+        ] {
+            if !text.is_empty() {
+                terminal.paint(format!("# {:8} {text}", format!("{label}:")), Style::Bold)?;
+                terminal.line("")?;
+            }
+        }
+        let commented = self.lines.iter().filter(|(_, field)| field.is_some()).map(|(text, _)| text.width());
+        let column = commented.filter(|width| *width <= MAX_COMMENT_COLUMN).max().unwrap_or_default();
+        for (text, field) in &self.lines {
+            terminal.paint(text, Style::Plain)?;
+            if let Some(field) = field.and_then(|position| self.fields.get(position)) {
+                terminal.paint(" ".repeat(column.saturating_sub(text.width()) + 2), Style::Plain)?;
+                let (comment, style) = field.comment();
+                terminal.paint(comment, style)?;
+            }
+            terminal.line("")?;
+        }
+        Ok(())
+    }
+}
+
+impl Field {
+    fn comment(&self) -> (String, Style) {
+        let why = match self.source {
+            Some(Source::Rule) => " (policy rule)",
+            Some(Source::DeclaredFields) => " (declared-fields)",
+            Some(Source::LastApplied) => " (last-applied)",
+            Some(Source::ManagedFields) | None => "",
+        };
+        match &self.holder {
+            Some(holder) => (format!("# held by {holder}{why}"), Style::Cyan),
+            None => (
+                format!(
+                    "# {} (not binding)",
+                    self.field_managers.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
+                ),
+                Style::Faint,
+            ),
+        }
+    }
+}
