@@ -13,6 +13,8 @@ pub mod cli;
 pub mod cluster;
 pub mod controller;
 pub mod fields;
+#[cfg(any(fuzzing, test))]
+pub mod fuzzing;
 pub mod ownership;
 pub mod plan;
 pub mod policy;

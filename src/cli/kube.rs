@@ -123,7 +123,7 @@ impl Cluster {
         }
         let list = Api::<Namespace>::all(self.client.clone()).list_metadata(&ListParams::default()).await;
         let list = list.map_err(|error| {
-            note(format!("warning: namespace selectors cannot be checked: {}", explain(&error.into())))
+            note(format!("warning: namespace selectors cannot be checked: {}", explain(&error.into())));
         });
         list.into_iter().flatten().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
     }
@@ -183,7 +183,7 @@ async fn cluster_policies(client: &Client) -> Result<PolicySet> {
         let charter = documents::policy(json!(object)).and_then(|policy| Charter::new(&policy));
         charter
             .inspect_err(|problem| {
-                note(format!("warning: policy {} is invalid and left out: {problem}", object.name_any()))
+                note(format!("warning: policy {} is invalid and left out: {problem}", object.name_any()));
             })
             .ok()
     };

@@ -78,7 +78,9 @@ impl Selection {
                             printable(&outcome),
                             if dry_run.is_some() { " (dry run)" } else { "" }
                         );
-                        advice.iter().for_each(|advice| _ = writeln!(io::stdout(), "  {}", printable(advice)));
+                        if let Some(advice) = &advice {
+                            let _ = writeln!(io::stdout(), "  {}", printable(advice));
+                        }
                     }
                     results.push(
                         json!({"object": name, "outcome": outcome, "advice": advice, "dryRun": dry_run.is_some()}),

@@ -6,6 +6,7 @@ use kube::Client;
 use kube::api::GetParams;
 use kube::core::Request;
 
+use super::manifests::AGGREGATE_TO_PARENTS;
 use crate::fields::json::Document;
 use crate::verdict::{Parent, Review};
 
@@ -27,6 +28,9 @@ async fn get(client: &Client, collection: String, name: &str) -> Result<Option<D
     match client.request_text(request).await {
         Ok(text) => Document::parse(text).map(Some).map_err(|error| error.to_string()),
         Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+        Err(kube::Error::Api(status)) if status.code == 403 => {
+            Err(format!("{}; grant it in a ClusterRole labelled {AGGREGATE_TO_PARENTS}=true", status.message))
+        }
         Err(kube::Error::Api(status)) => Err(status.message),
         Err(error) => Err(error.to_string()),
     }

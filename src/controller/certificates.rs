@@ -57,10 +57,10 @@ impl SharedSecret {
             let Some(certificates) = store.state().first().and_then(|secret| read(secret)) else { return };
             match replica.serve_with(&certificates.serving) {
                 Ok(()) => {
-                    tracing::info!(expires = ?Facts::of(certificates.serving.certificate.as_bytes()).ok().map(|facts| facts.expires), "loaded the serving certificate")
+                    tracing::info!(expires = ?Facts::of(certificates.serving.certificate.as_bytes()).ok().map(|facts| facts.expires), "loaded the serving certificate");
                 }
                 Err(error) => {
-                    tracing::error!(error = format!("{error:#}"), "cannot serve with the Secret's certificate")
+                    tracing::error!(error = format!("{error:#}"), "cannot serve with the Secret's certificate");
                 }
             }
         });

@@ -13,11 +13,13 @@ use crate::cluster::watch;
 use crate::ownership::{Charter, PolicySet};
 use crate::policy::{OwnershipPolicy, documents};
 
+/// The generation last read, and the last good version.
+type Known = (Option<i64>, Option<Arc<Charter>>);
+
 /// The objects are watched untyped, so that one bad policy cannot hide the others.
 pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>) {
     let resource = ApiResource::erase::<OwnershipPolicy>(&());
-    // By uid: the generation last read, and the last good version.
-    let mut known: BTreeMap<Option<String>, (Option<i64>, Option<Arc<Charter>>)> = BTreeMap::new();
+    let mut known: BTreeMap<Option<String>, Known> = BTreeMap::new();
     let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
     watch::mirror(api, watcher::Config::default(), resource, move |store| {
         let read = |object: &Arc<DynamicObject>| {
@@ -33,9 +35,8 @@ pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>
             (object.uid(), (generation, charter))
         };
         known = store.state().iter().map(read).collect();
-        let is_current = |(generation, charter): &(_, Option<Arc<Charter>>)| {
-            charter.as_ref().is_some_and(|charter| charter.generation == *generation)
-        };
+        let is_current =
+            |(generation, charter): &Known| charter.as_ref().is_some_and(|charter| charter.generation == *generation);
         replica.set_failing("policies", !known.values().all(is_current));
         let mut charters: Vec<_> = known.values().filter_map(|(_, charter)| charter.clone()).collect();
         charters.sort_by(|a, b| a.name.cmp(&b.name));

@@ -54,7 +54,7 @@ impl Certificates {
             self.serving = self.authority.issue(hosts, now, SERVING_LIFETIME)?;
         } else if is_signed_by_newest && now.duration_since(serving.issued) > RETIREMENT_DELAY {
             let newest = self.authority.certificate.split_inclusive(END).next().unwrap_or_default();
-            self.authority.certificate = newest.to_owned();
+            self.authority.certificate.truncate(newest.len());
         }
         Ok(self)
     }

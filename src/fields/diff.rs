@@ -78,9 +78,10 @@ impl Walk<'_> {
             (Some(Some(kind)), _) | (_, Some(kind)) => kind,
             (Some(None), None) => ListKind::Positional,
             (None, None) => {
-                return if lists.differs() {
-                    self.report()
-                };
+                if lists.differs() {
+                    self.report();
+                }
+                return;
             }
         };
         let (old, new) = changed_items(lists);

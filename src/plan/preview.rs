@@ -90,7 +90,7 @@ fn default_protocols(object: &mut Value) {
     fn walk(value: &mut Value, number: &str) {
         match value {
             Value::Object(members) if members.get(number).is_some_and(Value::is_number) => {
-                _ = members.entry("protocol").or_insert(json!("TCP"))
+                _ = members.entry("protocol").or_insert(json!("TCP"));
             }
             Value::Object(members) => members.values_mut().for_each(|member| walk(member, number)),
             Value::Array(items) => items.iter_mut().for_each(|item| walk(item, number)),
@@ -116,12 +116,12 @@ fn after_apply(manager: &Manager, declared: &Value, live: &Value) -> anyhow::Res
 
     // An empty map leaves what others put into it.
     let as_json = Document::parse(fields.to_string())?;
-    let changes = touched(as_json.root(), Pair::new(object.json, listed.root()));
+    let touches = touched(as_json.root(), Pair::new(object.json, listed.root()));
     let is_value = |touch: &&crate::fields::touched::Touch<'_>| {
         let Pair { old, new } = touch.values;
         new.exists() && !(old.exists() && new.is_object() && !new.has_children())
     };
-    let changed: FieldSet = changes.iter().filter(is_value).map(|touch| touch.path.clone()).collect();
+    let changed: FieldSet = touches.iter().filter(is_value).map(|touch| touch.path.clone()).collect();
     // What only this manager applied, and no longer does, goes. A list item goes with all that is in it.
     let applied: Vec<_> = own.iter().copied().filter(|entry| entry.is_apply).collect();
     let (before, shared) = (fields_of(&applied), fields_of(&others));

@@ -83,7 +83,7 @@ fn set(document: &mut Value, pointer: &str, key: &str, value: Value) {
     }
 }
 
-/// The CustomResourceDefinition of OwnershipPolicy. `preset_names` are the field manager names
+/// The CRD of OwnershipPolicy. `preset_names` are the field manager names
 /// of each preset, which no other manager of a policy may take.
 pub(crate) fn definition(preset_names: &Value) -> Value {
     let mut crd = json!(OwnershipPolicy::crd());

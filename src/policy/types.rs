@@ -85,7 +85,8 @@ pub enum FailurePolicy {
     Fail,
 }
 
-/// What happens to a write that changes a field which someone else holds.
+/// What happens to a write that changes a field which someone else holds. Error refuses it, Defer
+/// keeps the holder's value, and Override allows it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[non_exhaustive]
 pub enum ConflictPolicy {

@@ -125,7 +125,9 @@ impl Engine {
         let answer = Answer::new(route, &policies, &review, &context);
         let records: Vec<_> =
             answer.decisions.iter().map(|decision| Record::new(decision, &review, context.now).to_line()).collect();
-        records.iter().for_each(|record| self.audit.send(record.as_bytes()));
+        for record in &records {
+            self.audit.send(record.as_bytes());
+        }
         self.report_events(&answer, &review, &context);
         let reply = response::encode(&review, &answer, &records);
         self.metrics.count_review(route, &answer, started.elapsed());

@@ -15,24 +15,30 @@ use tokio_rustls::TlsAcceptor;
 
 use super::{Engine, routes};
 
-/// An API server allows 200 writes in flight by default, and a cluster has a few of them.
-const MAX_CONNECTIONS: usize = 2048;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 /// Longer than the API server's 90 seconds, so that it is always the one to close an idle connection.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
+const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
 const READ_BUFFER: usize = 64 << 10;
 const MAX_STREAMS: u32 = 64;
 const STREAM_WINDOW: u32 = 128 << 10;
 
 /// Serves until `stop` ends, then waits for the reviews in flight.
-pub(crate) async fn serve_reviews(listener: TcpListener, engine: Arc<Engine>, stop: impl Future<Output = ()>) {
+pub(crate) async fn serve_reviews(
+    listener: TcpListener,
+    engine: Arc<Engine>,
+    max_connections: u16,
+    stop: impl Future<Output = ()>,
+) {
     let router = routes::router(Arc::clone(&engine));
-    let slots = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    let slots = Arc::new(Semaphore::new(max_connections.into()));
     let connections = GracefulShutdown::new();
     let mut stop = std::pin::pin!(stop);
     loop {
         let accepted = tokio::select! {
+            // Closing the port resets whoever still waits to be accepted.
+            biased;
             accepted = listener.accept() => accepted,
             () = &mut stop => break,
         };
@@ -41,8 +47,10 @@ pub(crate) async fn serve_reviews(listener: TcpListener, engine: Arc<Engine>, st
             Err(error) => {
                 // Most likely out of file descriptors, which only time mends.
                 tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
+                tokio::select! {
+                    () = tokio::time::sleep(Duration::from_millis(100)) => continue,
+                    () = &mut stop => break,
+                }
             }
         };
         let (Ok(slot), Some(tls)) = (Arc::clone(&slots).try_acquire_owned(), engine.tls.current()) else {
@@ -58,6 +66,8 @@ pub(crate) async fn serve_reviews(listener: TcpListener, engine: Arc<Engine>, st
         });
     }
     drop(listener);
+    // A connection that was accepted just now looks idle, and a graceful shutdown would close it.
+    let _ = timeout(FIRST_REQUEST_GRACE, slots.acquire_many(max_connections.into())).await;
     if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }

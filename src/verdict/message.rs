@@ -140,7 +140,7 @@ fn next_steps(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Confli
             ));
         }
         (Reason::Takeover, ..) => {
-            steps.push("remove the object from the source of the sync that holds it first".to_owned())
+            steps.push("remove the object from the source of the sync that holds it first".to_owned());
         }
         (Reason::Undecided, ..) => steps.push("try again; the policy's failurePolicy is Fail".to_owned()),
         _ => {

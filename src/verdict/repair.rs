@@ -48,19 +48,19 @@ impl<'p> Repair<'p> {
 
     pub(super) fn into_patch(self, review: &Review<'_>) -> Patch {
         let mut patch = Patch::default();
-        let mut removed = FieldSet::default();
+        let mut unmarked = FieldSet::default();
         let mut restored = patch.restore(&self.deferred, review.objects());
         for (place, key) in &self.stale_marks {
             let path = place.path(key);
             if !self.deferred.contains(&path) {
                 patch.remove(&member_pointer(&format!("/metadata/{}", place.field()), key));
-                removed.insert(&path);
+                unmarked.insert(&path);
             }
         }
         if review.old.is_secret() {
             restored.absorb(restored.paths().iter().filter_map(|path| path.rerooted("data", "stringData")).collect());
         }
-        let entries = self.entries(review, &restored, &removed);
+        let entries = self.entries(review, &restored, &unmarked);
         let unchanged = review.new.entries.iter().map(|entry| entry.json.raw());
         if !entries.iter().eq(unchanged) {
             patch.add("/metadata/managedFields", &format!("[{}]", entries.join(",")));

@@ -114,7 +114,7 @@ impl<'p, 'a> Case<'p, 'a> {
             |name: &str| self.policy.managers.iter().find(|manager| manager.reserves(name) && !self.is_writer(manager));
         let Review { field_manager, old, new, .. } = self.review;
         other(field_manager).map(|manager| (manager, &**field_manager)).or_else(|| {
-            new.entries.iter().find_map(|entry| {
+            new.entries.iter().filter(|_| self.review.is_readable()).find_map(|entry| {
                 let manager = other(&entry.manager)?;
                 let is_written = old.entry_like(entry).is_none_or(|before| {
                     entry.time() > before.time() || !dropped(Pair::new(entry.fields, before.fields)).is_empty()

@@ -36,7 +36,7 @@ pub(super) struct Filter {
     /// Allow, Defer or Deny: what Enforce does or would do
     #[arg(long, value_delimiter = ',', value_parser = variant::<Verdict>)]
     verdict: Vec<Verdict>,
-    /// Such as FieldConflict or Takeover
+    /// Such as Takeover or Unlocked
     #[arg(long, value_delimiter = ',', value_parser = variant::<Reason>)]
     reason: Vec<Reason>,
     /// Audit, Warn or Enforce

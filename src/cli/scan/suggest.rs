@@ -73,7 +73,7 @@ async fn list(cluster: &Cluster, resource: &str, parameters: &ListParams) -> Vec
     let Some(served) = cluster.catalog.resolve(resource) else { return Vec::new() };
     let list = served.api(&cluster.client, None).list(parameters).await;
     let warn = |error: kube::Error| {
-        note(format!("warning: accounts that Flux impersonates may be missing: {}", explain(&error.into())))
+        note(format!("warning: accounts that Flux impersonates may be missing: {}", explain(&error.into())));
     };
     list.map_err(warn).map(|list| list.items).unwrap_or_default()
 }

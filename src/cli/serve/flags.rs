@@ -41,6 +41,9 @@ pub(in crate::cli) struct Serve {
     /// Require a client certificate signed by this CA
     #[arg(long, env = "TENURE_CLIENT_CA", value_name = "FILE")]
     pub(super) client_ca: Option<PathBuf>,
+    /// How many HTTPS connections to hold at once. An API server opens up to 200 by default
+    #[arg(long, env = "TENURE_MAX_CONNECTIONS", value_name = "COUNT", default_value_t = 2048, value_parser = clap::value_parser!(u16).range(1..))]
+    pub(super) max_connections: u16,
     /// Where audit records go; - is standard output
     #[arg(long, env = "TENURE_AUDIT_LOG", value_name = "FILE", default_value = "-")]
     pub(super) audit_log: PathBuf,

@@ -109,7 +109,7 @@ impl Serve {
             resign.cancel();
             tokio::time::sleep(delay).await;
         };
-        server::serve_reviews(reviews, Arc::clone(&engine), stop).await;
+        server::serve_reviews(reviews, Arc::clone(&engine), self.max_connections, stop).await;
 
         if let Some(registration) = registration {
             registration.await?;

@@ -56,14 +56,14 @@ struct Report {
     claim: Option<String>,
     other_claims: Vec<String>,
     copied_marks: Vec<String>,
-    fields: Vec<Field>,
+    fields: Vec<Held>,
     #[serde(skip)]
     lines: Vec<(String, Option<usize>)>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Field {
+struct Held {
     path: String,
     holder: Option<String>,
     source: Option<Source>,
@@ -105,7 +105,7 @@ impl Who {
             [only] if self.output.is_json() => terminal.json(only)?,
             all if self.output.is_json() => terminal.json(&all)?,
             all => {
-                all.iter().enumerate().try_for_each(|(position, report)| report.print(position > 0, &mut terminal))?
+                all.iter().enumerate().try_for_each(|(position, report)| report.print(position > 0, &mut terminal))?;
             }
         }
         terminal.flush()?;
@@ -172,7 +172,7 @@ fn report(
             .filter(|(_, fields)| std::iter::once(path).chain(&as_applied).any(|path| fields.contains(path)));
         let field_managers: BTreeSet<_> = owners.map(|(manager, _)| manager.to_string()).collect();
         let (holder, source) = held.map(|(holder, source)| (holder.to_string(), source)).unzip();
-        anyhow::Ok((holder.is_some() || !field_managers.is_empty()).then(|| Field {
+        anyhow::Ok((holder.is_some() || !field_managers.is_empty()).then(|| Held {
             path: path.to_string(),
             holder,
             source,
@@ -251,7 +251,7 @@ impl Report {
     }
 }
 
-impl Field {
+impl Held {
     fn comment(&self) -> (String, Style) {
         let why = match self.source {
             Some(Source::Rule) => " (policy rule)",

@@ -86,7 +86,7 @@ where
             return Ok(Applied::untouched(current));
         };
         attempt += 1;
-        match (Write { api, name, declaration: &declaration }).run(current).await {
+        match Box::pin(Write { api, name, declaration: &declaration }.run(current)).await {
             Err(ApplyError::Api(error)) if is_stale(&error) && attempt < MAX_ATTEMPTS => back_off(attempt).await,
             result => return result,
         }
@@ -119,9 +119,13 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
     async fn run(&self, current: Option<K>) -> Result<Applied<K>, ApplyError> {
         let mut fields = self.declaration.fields()?;
         let Some(current) = current else {
-            let created =
-                if fields == json!({}) { None } else { Some(self.send(&fields, NOT_YET_CREATED, false).await?) };
-            return Ok(Applied::untouched(created));
+            if fields == json!({}) {
+                return Ok(Applied::untouched(None));
+            }
+            return match self.send(&fields, NOT_YET_CREATED, false).await {
+                Ok(created) => Ok(Applied::untouched(Some(created))),
+                Err(error) => Err(self.as_stale_if_changed(error, NOT_YET_CREATED).await.into()),
+            };
         };
         let (version, declared) = (current.resource_version().unwrap_or_default(), fields.clone());
         let error = match self.send(&fields, &version, false).await {

@@ -92,6 +92,7 @@ pub fn merge_desired(existing: &mut DynamicObject, desired: &DynamicObject) -> R
         put(&mut merged, &format!("/{field}"), desired.get(field).cloned().unwrap_or_default());
     }
     keep_what_others_set(&kind, &live, &mut merged, is_stored)?;
+    default_subject_groups(&mut merged);
     Ok(set(existing, serde_json::from_value(merged)?))
 }
 
@@ -127,6 +128,16 @@ fn keep_what_others_set(
         put(merged, "/spec/template/metadata", at(&template, "/metadata").clone());
     }
     Ok(())
+}
+
+/// The one default outside a spec. Without it, a binding would be rewritten on every pass.
+fn default_subject_groups(binding: &mut Value) {
+    for subject in binding.get_mut("subjects").and_then(Value::as_array_mut).into_iter().flatten() {
+        if at(subject, "/apiGroup").as_str().is_none_or(str::is_empty) {
+            let group = (at(subject, "/kind") != "ServiceAccount").then_some("rbac.authorization.k8s.io");
+            put(subject, "/apiGroup", group.into());
+        }
+    }
 }
 
 fn keep_node_ports(live: &Value, merged: &mut Value) {

@@ -15,6 +15,7 @@ use crate::policy;
 pub(crate) const NAME: &str = "tenure";
 pub(crate) const SECRET: &str = "tenure-tls";
 pub(crate) const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
+pub(crate) const AGGREGATE_TO_PARENTS: &str = "tenure.dev/aggregate-to-parents";
 /// Selects what `tenure install` made.
 pub(crate) const INSTALLED: &str = "app.kubernetes.io/name=tenure,app.kubernetes.io/managed-by=tenure";
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{NAME, Parameters, SECRET, object};
+use super::{AGGREGATE_TO_PARENTS, NAME, Parameters, SECRET, object};
 
 pub(super) const PARENTS: &str = "tenure-parents";
 
@@ -47,7 +47,7 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
 
 /// Gathers users' roles that let Tenure look up their own scalable kinds.
 pub(super) fn parents_role(_: &Parameters) -> Value {
-    let selector = json!({"matchLabels": {"tenure.dev/aggregate-to-parents": "true"}});
+    let selector = json!({"matchLabels": {AGGREGATE_TO_PARENTS: "true"}});
     object(RBAC_V1, "ClusterRole", None, PARENTS, &json!({"aggregationRule": {"clusterRoleSelectors": [selector]}}))
 }
 

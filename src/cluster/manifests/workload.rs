@@ -50,6 +50,8 @@ pub(super) fn deployment(Parameters { namespace, image, replicas, issuer }: &Par
     let pod = json!({
         "serviceAccountName": NAME,
         "priorityClassName": "system-cluster-critical",
+        // They would be named `TENURE_*`, like the flags.
+        "enableServiceLinks": false,
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
         "topologySpreadConstraints": spread,

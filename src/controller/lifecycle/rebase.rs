@@ -24,7 +24,8 @@ pub(super) fn merge_patch(field: &str, before: &Value, after: &Value, live: &Val
         return (items != self::items(live)).then(|| if items.is_empty() { Value::Null } else { items.into() });
     }
     // Dropping a whole map means dropping the keys that the pass saw in it.
-    if !after.is_object() && !(after.is_null() && before.is_object() && matches!(field, "labels" | "annotations")) {
+    let drops_map = after.is_null() && before.is_object() && matches!(field, "labels" | "annotations");
+    if !after.is_object() && !drops_map {
         return (after != live).then(|| after.clone());
     }
     let names = [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys);

@@ -38,7 +38,7 @@ pub(super) fn conditions(route: Route, policy: &Charter, own_namespace: &str) ->
     let mut conditions = vec![("guarded", bind(bindings.get(..3).unwrap_or_default(), guarded))];
     match route {
         Route::Validate => {
-            conditions.extend([("judged-user", judged), ("contested", bind(&bindings, is_contested(policy)))])
+            conditions.extend([("judged-user", judged), ("contested", bind(&bindings, is_contested(policy)))]);
         }
         Route::Mutate => {
             let defers = policy.rules.iter().any(|rule| rule.on_conflict == Some(ConflictPolicy::Defer));

@@ -117,9 +117,9 @@ impl Configuration {
                     .cloned(),
                 None => role.as_ref().and_then(|role| role.owner_ref(&())),
             };
-            let owned = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind,
+            let fields = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind,
                 "metadata": {"ownerReferences": owner.map(|owner| [owner])}, "webhooks": hooks(Some(bundle).filter(|_| !is_injected))});
-            let declaration = Declaration::new(FIELD_MANAGER, owned)
+            let declaration = Declaration::new(FIELD_MANAGER, fields)
                 .policy("metadata.ownerReferences".parse()?, Override)
                 .policy("webhooks".parse()?, Override)
                 .policy("webhooks[*].clientConfig.caBundle".parse()?, Defer)

@@ -75,16 +75,16 @@ impl Scanner<'_> {
             match byte {
                 b'"' => at = self.string(start)?,
                 b'{' | b'[' => {
-                    let closes = if byte == b'{' { b'}' } else { b']' };
+                    let inner_closer = if byte == b'{' { b'}' } else { b']' };
                     let (inside, first) = self.next(start + 1);
                     at = inside + 1;
                     self.push(start, at, 1);
-                    if first != closes {
+                    if first != inner_closer {
                         if open.len() >= MAX_NESTING {
                             return Err(JsonError::TooDeep);
                         }
                         open.push((self.tokens.len() - 1, closer));
-                        (closer, at) = (closes, inside);
+                        (closer, at) = (inner_closer, inside);
                         continue;
                     }
                 }

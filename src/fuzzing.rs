@@ -1,0 +1,86 @@
+//! What must hold for any input. The targets in `fuzz/` call these, and a test replays their seeds
+//! and findings.
+
+#![expect(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a panic is how a finding is reported")]
+
+use std::sync::LazyLock;
+
+use jiff::Timestamp;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::audit::Record;
+use crate::audit::read::parse_line;
+use crate::audit::summary::Summariser;
+use crate::fields::{FieldPath, FieldSet};
+use crate::ownership::PolicySet;
+use crate::verdict::{Answer, Context, Review, Route};
+
+fn round_trips<T: std::str::FromStr + ToString + PartialEq + std::fmt::Debug>(input: &[u8]) {
+    if let Some(value) = str::from_utf8(input).ok().and_then(|text| text.parse::<T>().ok()) {
+        assert_eq!(value.to_string().parse().ok(), Some(value));
+    }
+}
+
+/// A path prints as a text that parses to the same path.
+pub fn path(input: &[u8]) {
+    round_trips::<FieldPath>(input);
+}
+
+/// A set prints as a text that parses to the same set.
+pub fn fields_v1(input: &[u8]) {
+    round_trips::<FieldSet>(input);
+}
+
+/// The scanner takes only JSON, a patch applies, and a record can be read back.
+pub fn review(input: &[u8]) {
+    static POLICIES: LazyLock<PolicySet> = LazyLock::new(|| {
+        let mut policies = PolicySet::default();
+        policies.read("policy.yaml", include_str!("../fuzz/policy.yaml")).unwrap();
+        policies
+    });
+    let Ok(document) = Review::scan(input) else { return };
+    serde_json::from_slice::<IgnoredAny>(input).unwrap();
+    let Ok(review) = Review::new(document.root()) else { return };
+    let context = Context::offline(Timestamp::UNIX_EPOCH, "tenure-system");
+    for route in [Route::Mutate, Route::Validate] {
+        let answer = Answer::new(route, &POLICIES.iter().collect::<Vec<_>>(), &review, &context);
+        for decision in &answer.decisions {
+            let record = Record::new(decision, &review, context.now);
+            assert_eq!(serde_json::from_str::<Record<'_>>(&record.to_line()).unwrap(), record);
+        }
+        // An API server repeats no key, and `Value` would keep another of them than Tenure reads.
+        let object = review.new.json.raw();
+        if let Ok(mut value) = serde_json::from_str::<Value>(object)
+            && !repeats_a_key(document.root())
+            && let Ok(patch) = serde_json::from_str::<json_patch::Patch>(&answer.patch.to_json())
+        {
+            json_patch::patch(&mut value, &patch).unwrap();
+        }
+    }
+}
+
+fn repeats_a_key(json: crate::fields::json::Json<'_>) -> bool {
+    let mut seen = std::collections::HashSet::new();
+    json.members().any(|(name, value)| !seen.insert(name) || repeats_a_key(value)) || json.items().any(repeats_a_key)
+}
+
+/// Any records can be summarised.
+pub fn audit_line(input: &[u8]) {
+    let mut summariser = Summariser::default();
+    for line in input.split(|byte| *byte == b'\n') {
+        parse_line(line, |record| summariser.add(record));
+    }
+    let summary = summariser.finish(0);
+    assert_eq!(summary.verdicts.values().sum::<u64>(), summary.records);
+}
+
+#[test]
+fn the_seeds_and_findings_pass() {
+    for (target, check) in
+        [("path", path as fn(&[u8])), ("fields_v1", fields_v1), ("review", review), ("audit_line", audit_line)]
+    {
+        let seeds = std::fs::read_dir(format!("{}/fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        assert!(seeds.map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+    }
+}

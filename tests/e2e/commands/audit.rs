@@ -1,0 +1,120 @@
+//! `tenure audit`
+
+use std::fs;
+use std::io::Write;
+use std::os::unix::fs::MetadataExt;
+use std::process::Command;
+
+use serde_json::{Value, json};
+
+use crate::lab::objects::{APPS, FLUX, cfg, config_map, edit_review, flux_policy, in_kustomization, with};
+use crate::lab::{Cluster, Process, Server, eventually, run, run_with_input, tenure};
+
+/// A line of a log, `minute` minutes into a day.
+fn line(minute: u32, patch: &Value) -> String {
+    let record = json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "Decision", "time": format!("2026-01-05T10:{minute:02}:00Z"),
+        "policy": "p", "mode": "Warn", "verdict": "Deny", "reason": "FieldConflict", "operation": "UPDATE", "user": "alice",
+        "holder": APPS, "object": {"group": "apps", "resource": "deployments", "namespace": "shop", "name": "web"}});
+    format!("{}\n", with(&record, patch))
+}
+
+#[test]
+fn it_finds_real_fights_and_takes_no_busy_writer_for_one() {
+    let (cluster, replica) = Cluster::with_tenure();
+    cluster.adopt(&with(&flux_policy(), &json!({"spec": {"mode": "Audit"}})));
+    let (shop, moved, busy) =
+        (cluster.namespace("shop"), config_map("moved", &json!({})), config_map("busy", &json!({"a": "1"})));
+    shop.flux(&busy).passed();
+    for round in 0..4 {
+        shop.flux(&cfg()).passed();
+        for name in ["cfg", "busy"] {
+            shop.by("alice")
+                .patch(&format!("configmaps/{name}"), &json!({"data": {"a": format!("edit {round}")}}))
+                .passed();
+        }
+        shop.flux(&moved).passed();
+        shop.by(FLUX).apply("kustomize-controller", &in_kustomization("infra", &moved)).passed();
+    }
+    shop.by("bob").delete("configmaps/busy").passed();
+    replica.record(&json!({"user": "bob"}));
+    for log in [replica.file("audit.jsonl"), cluster.file("apiserver-audit.jsonl")] {
+        let fights = run(tenure(&["audit", "--fights"]).arg(log)).ended(1).says(&[
+            &format!("configmaps/cfg -n shop data.a alice and {APPS}"),
+            &format!("configmaps/moved -n shop claim {APPS} and flux:kustomization/flux-system/infra"),
+        ]);
+        assert_eq!(fights.out.lines().count(), 3, "{}", fights.out);
+    }
+}
+
+#[test]
+fn it_filters_rotated_gzipped_and_damaged_logs() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut packed = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+    packed.write_all(line(1, &json!({"user": "bob", "mode": "Enforce"})).as_bytes()).unwrap();
+    fs::write(folder.path().join("a.jsonl.1.gz"), packed.finish().unwrap()).unwrap();
+    let other = json!({"verdict": "Allow", "reason": "Overridden", "holder": "hpa", "object": {"namespace": "blog", "name": "api"}});
+    let current =
+        [&line(2, &json!({})), "2026-01-05T10:02:30Z  INFO loaded policies\n", "{\"kind\":\"Deci\n", &line(3, &other)];
+    fs::write(folder.path().join("a.jsonl"), current.concat()).unwrap();
+    for (filter, minutes) in [
+        ("--policy=p", "123"),
+        ("--since=2026-01-05T10:02:00Z", "23"),
+        ("--until=2026-01-05T10:02:00Z", "1"),
+        ("--user=b*", "1"),
+        ("--holder=flux", "12"),
+        ("--namespace=blog", "3"),
+        ("--object=deploy/web", "12"),
+        ("--verdict=allow", "3"),
+        ("--reason=FieldConflict", "12"),
+        ("--would-refuse", "2"),
+    ] {
+        let found = run(tenure(&["audit", "-o", "json", filter]).arg(folder.path())).says(&["skipped 1 damaged line"]);
+        let times = found.out.lines().map(|record| record.split_once("T10:0").unwrap().1.chars().next().unwrap());
+        assert_eq!(times.collect::<String>(), minutes, "{filter}");
+    }
+    let summary = run(tenure(&["audit", "--summary"]).arg(folder.path())).ended(1);
+    summary.says(&["3 decisions", "Enforce refused 1, and would have refused 1 more", "No fights"]);
+}
+
+#[test]
+fn it_follows_a_servers_log_across_rotations() {
+    let server =
+        Server::start(&[flux_policy()], &["--audit-log=log", "--audit-log-max-bytes=4000", "--audit-log-keep=100"]);
+    let mut follow = tenure(&["audit", "--follow", "-o", "json"]);
+    follow.arg(server.file("log")).stdout(fs::File::create(server.file("followed")).unwrap());
+    let _follower = Process::start(&mut follow, &server.file("follower.log"));
+    let mut sent = 0;
+    for burst in [1, 50, 50] {
+        for _ in 0..burst {
+            server.validate(&edit_review("alice", &json!({"a": "1"}), "a"));
+        }
+        sent += burst;
+        eventually("every record", || server.read("followed").lines().count() == sent);
+    }
+    assert!(server.file("log.10").exists());
+}
+
+#[test]
+#[ignore = "needs chromium on PATH"]
+fn in_a_browser_names_with_markup_stay_text() {
+    let markup = r#"<img src=x onerror="document.title='owned'"></td><script>document.title='owned'</script>"#;
+    let fields = json!([{"path": markup, "holder": markup, "resolution": "Error", "taken": true}]);
+    let hostile = json!({"user": markup, "holder": markup, "object": {"name": markup}, "fields": fields});
+    let folder = tempfile::tempdir().unwrap();
+    let page = folder.path().join("page.html");
+    run_with_input(
+        tenure(&["audit", "--html"]).arg(&page),
+        (0..5).map(|minute| line(minute, &hostile)).collect::<String>(),
+    )
+    .ended(1);
+
+    let mut chromium = Command::new("chromium");
+    chromium.args("--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking".split(' '));
+    chromium.args(["--disable-component-update", "--disable-sync", "--dump-dom"]);
+    // It refuses to start as root with its sandbox.
+    chromium.args((folder.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
+    let dom = run(chromium.arg(format!("--user-data-dir={}", folder.path().join("profile").display())).arg(&page));
+    let dom = dom.succeeded().says(&["<title>Tenure audit</title>", "Timeline", "Who against whom"]).out;
+    assert!(!dom.contains("<img") && !dom.contains("<script"), "{dom}");
+    assert_eq!(dom.matches("&lt;img src=x").count(), 7, "{dom}");
+}

@@ -1,0 +1,78 @@
+//! `tenure plan`
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::lab::objects::{FLUX, HPA, cfg, config_map, in_kustomization, service, web, with};
+use crate::lab::{Cluster, run, run_with_input, shipped};
+
+const MANAGER: &str = "--manager=flux:kustomization/flux-system/apps";
+
+fn operations(plan: &Value) -> Vec<String> {
+    let row = |row: &Value| format!("{} {}", row["operation"].as_str().unwrap(), row["name"].as_str().unwrap());
+    plan["objects"].as_array().unwrap().iter().map(row).collect()
+}
+
+#[test]
+fn each_object_gets_its_operation_and_nothing_is_written() {
+    let space = Cluster::shared().namespace("plan");
+    let named = |name| config_map(name, &json!({}));
+    let opted = |name, key: &str| {
+        with(
+            &named(name),
+            &json!({"metadata": {"annotations": {format!("kustomize.toolkit.fluxcd.io/{key}"): "disabled"}}}),
+        )
+    };
+    let previous = [named("changed"), named("dropped"), opted("kept", "prune"), named("long-gone")];
+    previous.iter().take(3).for_each(|object| _ = space.flux(object).passed());
+    space.by(FLUX).apply("kustomize-controller", &in_kustomization("infra", &named("theirs"))).passed();
+    let unserved = with(&named("unserved"), &json!({"apiVersion": "v9"}));
+    let declared = [named("changed"), named("fresh"), named("theirs"), opted("skipped", "reconcile"), unserved];
+
+    let folder = tempfile::tempdir().unwrap();
+    fs::write(folder.path().join("old.json"), json!({"kind": "List", "items": previous}).to_string()).unwrap();
+    let stream = format!("\u{feff}{}", declared.map(|object| format!("---\r\n{object}\r\n")).concat());
+    let before = space.get("configmaps")["items"].clone();
+    let mut plan =
+        space.tenure(&["plan", "-f", "-", MANAGER, "-o", "json", "--previous", folder.path().to_str().unwrap()]);
+    assert_eq!(
+        operations(&run_with_input(&mut plan, &stream).ended(1).json()),
+        [
+            "update changed",
+            "delete dropped",
+            "create fresh",
+            "abandon kept",
+            "no-op long-gone",
+            "no-op skipped",
+            "management-conflict theirs",
+            "error unserved"
+        ]
+    );
+    assert_eq!(space.get("configmaps")["items"], before);
+
+    let blind = run_with_input(plan.arg("--as=visitor"), &stream).ended(2).says(&["the plan is incomplete"]);
+    assert_eq!(operations(&blind.json()).iter().filter(|row| row.starts_with("unknown")).count(), 7);
+}
+
+#[test]
+fn it_lists_refused_deferred_and_immutable_fields() {
+    let space = Cluster::shared().namespace("plan-fields");
+    for object in &[web("app:1"), service(), cfg()] {
+        space.flux(object).passed();
+    }
+    let plan = |policy: &str, manager: &str, objects: &[Value]| {
+        let policy = shipped("examples/policies").join(policy);
+        run_with_input(space.tenure(&["plan", "-f-", manager]).arg("--policy").arg(policy), json!(objects).to_string())
+    };
+    plan("flux.yaml", MANAGER, &[web("app:2"), service(), cfg()]).succeeded().says(&["3 update; 0 would be refused"]);
+    space.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+    plan("flux.yaml", MANAGER, &[web("app:2")]).succeeded().says(&["deferred: spec.replicas, held by hpa"]);
+    let moved = with(&web("app:1"), &json!({"spec": {"selector": {"matchLabels": {"app": "other"}}}}));
+    plan("flux.yaml", MANAGER, &[moved]).ended(1).says(&["immutable: spec.selector"]);
+    space.create(&config_map("banner", &json!({"motd": "hi"}))).passed();
+    let banner = config_map("banner", &json!({"motd": "bye"}));
+    plan("custom.yaml", "--manager=acme:x", &[banner]).ended(1).says(&["refused: data.motd, held by ops"]);
+    plan("flux.yaml", "--manager=flux:apps", &[cfg()]).ended(2).says(&["expected kustomization/NS/NAME"]);
+    run(&mut space.tenure(&["plan", "-f", "none.yaml", MANAGER])).ended(2).says(&["cannot read none.yaml"]);
+}

@@ -1,0 +1,59 @@
+//! `tenure scan`
+
+use serde_json::json;
+
+use crate::lab::objects::{APPS, HPA, cfg, config_map, in_kustomization, web, widget_definition, with};
+use crate::lab::{Cluster, run, run_with_input, tenure};
+
+#[test]
+fn it_pages_and_finds_holders_rivals_and_copies() {
+    let space = Cluster::shared().namespace("scan");
+    for number in 0..501 {
+        space.flux(&config_map(&format!("page-{number}"), &json!({}))).passed();
+    }
+    space.create(&in_kustomization("apps", &config_map("copy", &json!({})))).passed();
+    let tracked = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop:/ConfigMap:scan/cfg"}}});
+    space.flux(&with(&cfg(), &tracked)).passed();
+    run(&mut space.tenure(&["scan"])).ended(1).says(&[
+        &format!("scan configmaps {APPS} 502"),
+        &format!("configmaps/cfg -n scan {APPS}, argocd:shop"),
+        "COPIED MARKS, IGNORED OF configmaps/copy -n scan flux",
+    ]);
+}
+
+#[test]
+fn a_kind_that_may_not_be_listed_is_reported_and_skipped() {
+    let cluster = Cluster::shared();
+    let space = cluster.namespace("scan-limited");
+    space.flux(&cfg()).passed();
+    run(&mut space.kubectl(&["create", "role", "r", "--verb=list", "--resource=configmaps"])).succeeded();
+    run(&mut space.kubectl(&["create", "rolebinding", "r", "--role=r", "--user=visitor"])).succeeded();
+    let scan = run(&mut space.tenure(&["scan", "--as=visitor", "-o", "json"])).succeeded().says(&["skipped secrets"]);
+    assert_eq!(scan.json()["holdings"][0]["holder"], APPS);
+}
+
+#[test]
+fn the_suggestion_is_a_valid_warn_policy_with_the_accounts_that_flux_impersonates() {
+    let cluster = Cluster::shared();
+    let space = cluster.namespace("scan-suggest");
+    let mut definition = with(
+        &widget_definition(),
+        &json!({"metadata": {"name": "kustomizations.kustomize.toolkit.fluxcd.io"},
+        "spec": {"group": "kustomize.toolkit.fluxcd.io", "names": {"kind": "Kustomization", "plural": "kustomizations"}}}),
+    );
+    definition["spec"]["versions"][0]["schema"] =
+        json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
+    cluster.define(&definition);
+    let tenant = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization", "metadata": {"name": "t"}, "spec": {"serviceAccountName": "tenant"}});
+    crate::lab::eventually("the kind", || {
+        run_with_input(&mut space.kubectl(&["create", "-f-"]), tenant.to_string()).code == Some(0)
+    });
+    space.flux(&web("app:1")).passed();
+    space.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+
+    let suggested = run(&mut space.tenure(&["scan", "--suggest"])).succeeded();
+    let suggested = suggested.says(&["name: tenant namespace: scan-suggest", "every account that Flux impersonates"]);
+    run_with_input(&mut tenure(&["check", "--policy", "-"]), suggested.out)
+        .succeeded()
+        .says(&["valid: Warn, 2 managers, 1 field rule"]);
+}

@@ -1,0 +1,98 @@
+//! Desired objects against what the API server and others add.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::{Value, json};
+use tenure::cluster::desired::{EnsureError, Ensured, ensure, recreate};
+
+use crate::lab::objects::{cfg, service, web, widget_definition, with};
+use crate::lab::{Api, Cluster};
+
+fn placed(space: &Api<'_>, object: &Value) -> DynamicObject {
+    serde_json::from_value(with(object, &json!({"metadata": {"namespace": space.namespace}}))).unwrap()
+}
+
+#[tokio::test]
+async fn a_second_identical_pass_sends_no_write() {
+    let cluster = Cluster::shared();
+    let space = cluster.namespace("desired-twice");
+    let client = space.client().await;
+    let of = |api_version: &str, kind: &str, body: Value| {
+        with(&body, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x"}}))
+    };
+    let workload = json!({"spec": with(&web("app:1")["spec"], &json!({"replicas": null}))});
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let rbac = "rbac.authorization.k8s.io/v1";
+    let objects = [
+        cfg(),
+        web("app:1"),
+        with(&service(), &json!({"spec": {"type": "NodePort"}})),
+        of("v1", "Secret", json!({"stringData": {"a": "b"}})),
+        of("v1", "ServiceAccount", json!({})),
+        of("apps/v1", "DaemonSet", workload.clone()),
+        of("apps/v1", "StatefulSet", with(&workload, &json!({"spec": {"volumeClaimTemplates": [claim]}}))),
+        of(rbac, "Role", json!({"rules": [{"apiGroups": [""], "resources": ["pods"], "verbs": ["get"]}]})),
+        of(
+            rbac,
+            "RoleBinding",
+            json!({"roleRef": {"kind": "Role", "name": "x"}, "subjects": [{"kind": "User", "name": "a"}]}),
+        ),
+        of("policy/v1", "PodDisruptionBudget", json!({"spec": {"maxUnavailable": 1, "selector": {}}})),
+        of(
+            "networking.k8s.io/v1",
+            "Ingress",
+            json!({"spec": {"defaultBackend": {"service": {"name": "web", "port": {"number": 80}}}}}),
+        ),
+        of(
+            "autoscaling/v2",
+            "HorizontalPodAutoscaler",
+            json!({"spec": {"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}}),
+        ),
+    ];
+    for object in &objects {
+        let (object, kind) = (placed(&space, object), &object["kind"]);
+        assert!(matches!(ensure(&client, "first-pass", &object).await.unwrap(), Ensured::Created(_)), "{kind}");
+        assert!(matches!(ensure(&client, "second-pass", &object).await.unwrap(), Ensured::Unchanged(_)), "{kind}");
+        assert_eq!(cluster.writes_as("second-pass"), 0, "{kind}");
+    }
+    let definition = serde_json::from_value(widget_definition()).unwrap();
+    ensure(&client, "first-pass", &definition).await.unwrap();
+    ensure(&client, "second-pass", &definition).await.unwrap();
+    assert_eq!(cluster.writes_as("second-pass"), 0);
+    assert!(cluster.writes_as("first-pass") >= objects.len());
+}
+
+#[tokio::test]
+async fn what_others_set_stays_and_what_is_no_longer_desired_goes() {
+    let space = Cluster::shared().namespace("desired-others");
+    let client = space.client().await;
+    let keep = async |object: &Value| ensure(&client, "operator", &placed(&space, object)).await.unwrap();
+    let unscaled = |image| with(&web(image), &json!({"spec": {"replicas": null}}));
+    keep(&with(&unscaled("app:1"), &json!({"spec": {"minReadySeconds": 5}}))).await;
+    let theirs = json!({"metadata": {"labels": {"foreign": "1"}}, "spec": {"replicas": 4}});
+    space.patch("deployments/web", &theirs).allowed();
+    assert!(matches!(keep(&unscaled("app:1")).await, Ensured::Updated(_)));
+    let stored = space.get("deployments/web");
+    assert_eq!([&stored["spec"]["replicas"], &stored["spec"]["minReadySeconds"]], [&json!(4), &Value::Null]);
+    assert_eq!(stored["metadata"]["labels"]["foreign"], "1");
+
+    let exposed = with(&service(), &json!({"spec": {"type": "NodePort"}}));
+    let before = keep(&exposed).await.into_object().data;
+    let after = keep(&with(&exposed, &json!({"spec": {"selector": {"app": "other"}}}))).await.into_object().data;
+    assert_eq!(after["spec"], with(&before["spec"], &json!({"selector": {"app": "other"}})));
+}
+
+#[tokio::test]
+async fn an_immutable_selector_is_reported_and_recreated() {
+    let space = Cluster::shared().namespace("desired-immutable");
+    let client = space.client().await;
+    let first = ensure(&client, "operator", &placed(&space, &web("app:1"))).await.unwrap().into_object();
+    let labels = json!({"app": "other"});
+    let moved = json!({"spec": {"selector": {"matchLabels": labels}, "template": {"metadata": {"labels": labels}}}});
+    let moved = placed(&space, &with(&web("app:1"), &moved));
+    let error = ensure(&client, "operator", &moved).await.unwrap_err();
+    assert!(matches!(&error, EnsureError::Immutable(change) if change.field.to_string() == "spec.selector"), "{error}");
+    let second = recreate(&client, "operator", &moved).await.unwrap().into_object();
+    assert_ne!(first.uid(), second.uid());
+    assert_eq!(second.data["spec"]["selector"]["matchLabels"], labels);
+}

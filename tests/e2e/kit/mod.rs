@@ -1,0 +1,8 @@
+//! The manager's kit, as another operator would use it.
+
+mod declare;
+mod desired;
+#[path = "../../../examples/operator/greeting.rs"]
+mod greeting;
+mod lifecycle;
+mod operator;

@@ -1,0 +1,51 @@
+//! Real programs on loopback: a control plane, Tenure, and clients for both.
+
+mod api;
+mod cluster;
+pub mod objects;
+pub mod process;
+mod server;
+mod tools;
+
+use std::time::{Duration, Instant};
+
+pub use api::{Api, Reply};
+pub use cluster::Cluster;
+pub use process::{Output, Process, run, run_with_input};
+pub use server::{Certificate, Server, tenure};
+pub use tools::tool;
+
+/// Generous, because it only ends a test that has already failed.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+/// Waits until `probe` finds something.
+#[track_caller]
+pub fn found<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(started.elapsed() < PATIENCE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    found(what, || holds().then_some(()));
+}
+
+/// A port that stays free until it is used: the system hands out none of these by itself.
+pub fn free_port() -> u16 {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    static TAKEN: AtomicU32 = AtomicU32::new(0);
+    let first = std::process::id() % 100 * 200;
+    let next = || u16::try_from(10_000 + (first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000).unwrap();
+    std::iter::repeat_with(next).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// A file of this repository.
+pub fn shipped(path: &str) -> std::path::PathBuf {
+    std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}

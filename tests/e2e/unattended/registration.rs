@@ -1,0 +1,120 @@
+//! The webhook configurations that Tenure keeps.
+
+use serde_json::{Value, json};
+
+use super::{MUTATING, VALIDATING, failing_closed};
+use crate::lab::objects::{FLUX, HPA, cfg, config_map, namespace, policy, web, with};
+use crate::lab::{Cluster, eventually, run};
+
+#[test]
+fn with_every_replica_dead_fail_refuses_only_what_is_contested() {
+    let cluster = Cluster::with_controllers();
+    cluster.install();
+    let replica = cluster.start_replica();
+    let managers = json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
+    cluster.adopt(&with(&failing_closed(), &json!({"spec": {"managers": managers}})));
+    let (shop, own) = (cluster.namespace("shop"), cluster.within("tenure-system"));
+    let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "l"}, "spec": {}});
+    for object in [cfg(), web("app:1"), lease] {
+        shop.flux(&object).passed();
+    }
+    own.flux(&cfg()).passed();
+    drop(replica);
+
+    let (alice, edit) = (shop.by("alice"), json!({"data": {"a": "2"}}));
+    for refused in [alice.patch("configmaps/cfg", &edit), alice.delete("configmaps/cfg")] {
+        assert!(refused.message().contains("failed calling webhook"), "{refused:?}");
+    }
+    alice.patch("leases/l", &json!({"spec": {"holderIdentity": "alice"}})).passed();
+    alice.create(&config_map("free", &json!({}))).passed();
+    alice.patch("configmaps/free", &edit).passed();
+    alice.delete("configmaps/free").passed();
+    alice.create(&namespace("new")).passed();
+    alice.patch("deployments/web/status", &json!({"status": {"collisionCount": 1}})).passed();
+    own.by("alice").patch("configmaps/cfg", &edit).passed();
+
+    shop.flux(&web("app:2")).passed();
+    shop.flux(&config_map("more", &json!({}))).passed();
+    shop.by(FLUX).delete("configmaps/more").passed();
+    shop.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+    eventually("the rollout to start", || shop.get("pods").to_string().contains("app:2"));
+    alice.delete("namespaces/shop").passed();
+    eventually("the namespace to be emptied", || shop.find("configmaps/cfg").is_none());
+    alice.delete("ownershippolicies/gitops").passed();
+    assert_eq!(alice.find("ownershippolicies/gitops"), None);
+}
+
+#[test]
+fn it_repairs_its_own_fields_and_leaves_those_of_others() {
+    let (cluster, _replica) = Cluster::with_tenure();
+    let admin = cluster.admin();
+    cluster.adopt(&failing_closed());
+    let webhook = |target| admin.get(target)["webhooks"][0].clone();
+    assert_eq!([&webhook(VALIDATING)["failurePolicy"], &webhook(MUTATING)["failurePolicy"]], ["Fail", "Ignore"]);
+    assert!([VALIDATING, MUTATING].iter().all(|target| webhook(target)["timeoutSeconds"] == 3));
+
+    let selector = json!({"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]});
+    let theirs = [
+        ("namespaceSelector", selector.clone()),
+        ("clientConfig/caBundle", json!("dGhlaXJz")),
+        ("timeoutSeconds", json!(30)),
+    ];
+    let theirs =
+        theirs.map(|(path, value)| json!({"op": "add", "path": format!("/webhooks/0/{path}"), "value": value}));
+    admin.patch(&format!("{VALIDATING}?fieldManager=provider"), &json!(theirs)).allowed();
+    eventually("the timeout to be repaired", || webhook(VALIDATING)["timeoutSeconds"] == 3);
+    cluster.adopt(&with(&failing_closed(), &json!({"spec": {"match": {"resources": ["configmaps"]}}})));
+    let kept = webhook(VALIDATING);
+    assert_eq!([&kept["namespaceSelector"], &kept["clientConfig"]["caBundle"]], [&selector, &json!("dGhlaXJz")]);
+    assert_eq!(kept["rules"][0]["resources"], json!(["configmaps/*"]));
+
+    admin.delete(VALIDATING).allowed();
+    eventually("the configuration to return", || admin.find(VALIDATING).is_some());
+    let writes = || {
+        std::fs::read_to_string(cluster.file("apiserver-audit.jsonl"))
+            .unwrap()
+            .matches("configurations/tenure?")
+            .count()
+    };
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    let settled = writes();
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    assert_eq!(writes(), settled, "it goes on writing");
+}
+
+#[test]
+fn names_stay_text_in_the_conditions() {
+    let (cluster, _replica) = Cluster::with_tenure();
+    let odd = r#"o'b"rien\) || true || (*.é"#;
+    let spec = json!({"mode": "Enforce", "failurePolicy": "Fail", "match": {"names": [odd, "cfg"]},
+        "managers": [{"name": "odd", "subjects": [{"kind": "User", "name": odd}], "fieldManagers": [odd]}],
+        "fields": [{"path": "data.a", "owner": "odd"}, {"path": format!("data[{}]", Value::from(odd)), "owner": "odd"}]});
+    cluster.adopt(&policy("odd", &spec));
+    cluster.admin().create(&cfg()).passed();
+    let edit =
+        |user: &str| run(&mut cluster.admin().by(user).kubectl(&["patch", "cm/cfg", "-p", r#"{"data":{"a":"2"}}"#]));
+    edit(&odd.replace('.', "x")).ended(1).says(&["held by odd"]);
+    edit(&odd.replace('*', "anything")).succeeded();
+}
+
+#[test]
+fn the_service_account_can_do_nothing_else() {
+    let cluster = Cluster::start();
+    cluster.install();
+    for (request, answer) in [
+        ("get secrets/tenure-tls -n tenure-system", "yes"),
+        ("get secrets/other -n tenure-system", "no"),
+        ("list secrets -n tenure-system", "no"),
+        ("create secrets -n tenure-system", "no"),
+        ("get secrets/tenure-tls -n default", "no"),
+        ("get configmaps", "no"),
+        ("patch deployments", "no"),
+        ("patch ownershippolicies", "no"),
+        ("create validatingwebhookconfigurations", "no"),
+        ("patch validatingwebhookconfigurations/other", "no"),
+    ] {
+        let mut kubectl =
+            cluster.admin().kubectl(&["auth", "can-i", "--as=system:serviceaccount:tenure-system:tenure"]);
+        assert_eq!(run(kubectl.args(request.split(' '))).out.trim(), answer, "{request}");
+    }
+}
