@@ -1,0 +1,15 @@
+FROM docker.io/library/rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY src src
+COPY benches benches
+RUN cargo rustc --locked --release --bin tenure -- -C target-feature=+crt-static \
+    && install -D target/release/tenure /out/tenure
+
+# To package a static binary that is built already: --build-context build=FOLDER, with FOLDER/out/tenure.
+FROM scratch
+COPY --from=build /out/tenure /tenure
+USER 65532:65532
+EXPOSE 8443 9090
+ENTRYPOINT ["/tenure"]
+CMD ["--help"]

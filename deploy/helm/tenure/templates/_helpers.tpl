@@ -1,0 +1,16 @@
+{{/* A cluster has one Tenure, so no name depends on the release. */}}
+{{- define "tenure.labels" -}}
+{app.kubernetes.io/name: tenure, app.kubernetes.io/managed-by: {{ .Release.Service }}}
+{{- end -}}
+
+{{- define "tenure.metadata" -}}
+{name: tenure, namespace: {{ .Release.Namespace | quote }}, labels: {{ include "tenure.labels" . }}}
+{{- end -}}
+
+{{/* Not empty if the CRD exists and is not this release's. */}}
+{{- define "tenure.foreignCrd" -}}
+{{- $live := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "ownershippolicies.tenure.dev" -}}
+{{- $release := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live -}}
+{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $live -}}
+{{- if and $live (not .Values.crd.adopt) (or (ne $release .Release.Name) (ne $namespace .Release.Namespace)) }}yes{{ end -}}
+{{- end -}}

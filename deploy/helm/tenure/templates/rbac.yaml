@@ -1,0 +1,50 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{ include "tenure.metadata" . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tenure, labels: {{ include "tenure.labels" . }}}
+rules:
+  - {apiGroups: [tenure.dev], resources: [ownershippolicies], verbs: [get, list, watch]}
+  - {apiGroups: [tenure.dev], resources: [ownershippolicies/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [replicationcontrollers], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [tenure]
+    verbs: [get, list, watch, create, patch]
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [tenure], verbs: [get]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: tenure-parents, labels: {{ include "tenure.labels" . }}}
+aggregationRule:
+  clusterRoleSelectors:
+    - matchLabels: {tenure.dev/aggregate-to-parents: "true"}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{ include "tenure.metadata" . }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [tenure-tls], verbs: [get, list, watch, create, patch]}
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [tenure], verbs: [get, create, patch]}
+{{- range list "tenure" "tenure-parents" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: {{ . }}, labels: {{ include "tenure.labels" $ }}}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ . }}}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ $.Release.Namespace | quote }}, name: tenure}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{ include "tenure.metadata" . }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: tenure}
+subjects:
+  - {kind: ServiceAccount, namespace: {{ .Release.Namespace | quote }}, name: tenure}
