@@ -1,0 +1,31 @@
+//! The figures of `docs/performance.md`. `cargo bench` measures them all, and `cargo bench -- peer`
+//! one part. It needs Linux, two cores and `taskset`. All load goes to loopback.
+
+#![allow(unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+
+mod audit;
+#[allow(dead_code, unused_imports)]
+#[path = "../../tests/e2e/lab/mod.rs"]
+mod lab;
+mod latency;
+mod load;
+mod peer;
+mod scaling;
+mod soak;
+
+fn main() {
+    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let parts: [(&str, fn()); 5] = [
+        ("peer", peer::measure),
+        ("scaling", scaling::measure),
+        ("latency", latency::measure),
+        ("soak", soak::measure),
+        ("audit", audit::measure),
+    ];
+    for (name, measure) in parts {
+        if wanted.is_empty() || wanted.iter().any(|word| word == name) {
+            println!("\n## {name}\n");
+            measure();
+        }
+    }
+}
