@@ -61,6 +61,13 @@ impl<'a> Walk<'a> {
 
     fn fields(&mut self, set: Json<'_>, objects: Pair<'a>) {
         let changed = changed_members(objects);
+        if let [(name, values)] = changed.as_slice() {
+            let child = set.get(&["f:", name].concat());
+            if child.exists() {
+                self.visit(Step::field(&**name), child, *values);
+            }
+            return;
+        }
         for (key, child) in set.members().take_while(|_| !changed.is_empty()) {
             let Some(name) = key.strip_prefix("f:") else { continue };
             let found = changed.binary_search_by(|(changed, _)| changed.as_ref().cmp(name));

@@ -51,10 +51,10 @@ impl<'p> Repair<'p> {
         let mut unmarked = FieldSet::default();
         let mut restored = patch.restore(&self.deferred, review.objects());
         for (place, key) in &self.stale_marks {
-            let path = place.path(key);
-            if !self.deferred.contains(&path) {
+            let mark = place.path(key);
+            if !self.deferred.contains(&mark) {
                 patch.remove(&member_pointer(&format!("/metadata/{}", place.field()), key));
-                unmarked.insert(&path);
+                unmarked.insert(&mark);
             }
         }
         if review.old.is_secret() {

@@ -59,7 +59,7 @@ fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
 
 impl<'a> Review<'a> {
     pub(crate) fn scan(body: &[u8]) -> Result<Document<'_>, ReviewError> {
-        let text = str::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
+        let text = simdutf8::compat::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
         Ok(Document::parse(text)?)
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use foldhash::HashMap;
 
-use super::Json;
+use super::{Children, Json, Members};
 
 /// A value before and after a write.
 #[derive(Clone, Copy, Debug)]
@@ -25,7 +25,7 @@ impl<'a> Pair<'a> {
 
     #[inline]
     pub(crate) fn is_identical(self) -> bool {
-        self.old.raw() == self.new.raw()
+        self.old.bytes() == self.new.bytes()
     }
 
     pub(crate) fn differs(self) -> bool {
@@ -73,14 +73,14 @@ pub(crate) fn changed_members(objects: Pair<'_>) -> Vec<(Cow<'_, str>, Pair<'_>)
     let mut stray: HashMap<Cow<'_, str>, Pair<'_>> = HashMap::default();
     let nothing = Pair::new(Json::ABSENT, Json::ABSENT);
     let (mut olds, mut news) = (objects.old.raw_members(), objects.new.raw_members());
-    let (mut old, mut new) = (olds.next(), news.next());
+    let (mut old, mut new) = next_unlike(&mut olds, &mut news);
     loop {
         match (old, new) {
-            (Some((name, before)), Some((other, after))) if name.raw() == other.raw() => {
-                if before.raw() != after.raw() {
+            (Some((name, before)), Some((other, after))) if name.bytes() == other.bytes() => {
+                if before.bytes() != after.bytes() {
                     changed.push((name.text(), Pair::new(before, after)));
                 }
-                (old, new) = (olds.next(), news.next());
+                (old, new) = next_unlike(&mut olds, &mut news);
             }
             (Some((name, before)), _) if new.is_none_or(|(other, _)| name.text() < other.text()) => {
                 stray.entry(name.text()).or_insert(nothing).old = before;
@@ -98,6 +98,37 @@ pub(crate) fn changed_members(objects: Pair<'_>) -> Vec<(Cow<'_, str>, Pair<'_>)
     changed
 }
 
+type Member<'a> = Option<(Json<'a>, Json<'a>)>;
+
+/// The next member of each side, after those that are the same text on both. The same text has
+/// the same tokens, so only one side is walked.
+fn next_unlike<'a>(olds: &mut Members<'a>, news: &mut Members<'a>) -> (Member<'a>, Member<'a>) {
+    let text = |Children { text, rest }: Children<'a>| {
+        let (start, end) = (rest.first()?.start as usize, rest.last()?.end as usize);
+        Some((start, text.as_bytes().get(start..end)?))
+    };
+    if let Some(((start, old), (_, new))) = text(olds.0).zip(text(news.0)) {
+        let (mut ahead, same_until) = (*olds, start + common_prefix(old, new));
+        let count = olds.0.rest.len();
+        // The byte after a value has to be the same too, or a number might go on.
+        while ahead
+            .next()
+            .and_then(|(_, value)| value.tokens.first())
+            .is_some_and(|value| (value.end as usize) < same_until)
+        {
+            *olds = ahead;
+        }
+        news.0.rest = news.0.rest.get(count - olds.0.rest.len()..).unwrap_or_default();
+    }
+    (olds.next(), news.next())
+}
+
+/// Rounded down to whole blocks, which are compared in a few instructions each.
+fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    const BLOCK: usize = 32;
+    a.as_chunks::<BLOCK>().0.iter().zip(b.as_chunks::<BLOCK>().0).take_while(|(a, b)| a == b).count() * BLOCK
+}
+
 /// A list item with its position.
 pub(crate) type Placed<'a> = (usize, Json<'a>);
 
@@ -108,7 +139,7 @@ pub(crate) fn changed_items(lists: Pair<'_>) -> (Vec<Placed<'_>>, Vec<Placed<'_>
     loop {
         match (old_items.next(), new_items.next()) {
             (None, None) => return (olds, news),
-            (Some((_, old)), Some((_, new))) if old.raw() == new.raw() => {}
+            (Some((_, old)), Some((_, new))) if old.bytes() == new.bytes() => {}
             (old, new) => {
                 olds.extend(old);
                 news.extend(new);

@@ -53,6 +53,12 @@ impl<'a> Json<'a> {
     }
 
     #[inline]
+    fn bytes(self) -> &'a [u8] {
+        let range = |token: &Token| self.text.as_bytes().get(token.start as usize..token.end as usize);
+        self.tokens.first().and_then(range).unwrap_or_default()
+    }
+
+    #[inline]
     fn first_byte(self) -> Option<u8> {
         self.text.as_bytes().get(self.tokens.first()?.start as usize).copied()
     }
@@ -102,13 +108,19 @@ impl<'a> Json<'a> {
         self.as_str().unwrap_or_default()
     }
 
-    #[inline]
     pub(crate) fn get(self, key: &str) -> Self {
-        let is_key = |name: Self| match name.tokens.first() {
-            Some(token) if !token.is_escaped() && (token.end - token.start) as usize != key.len() + 2 => false,
-            _ => name.text() == key,
-        };
-        self.raw_members().find(|(name, _)| is_key(*name)).map_or(Self::ABSENT, |(_, value)| value)
+        self.raw_members().find(|(name, _)| name.is_text(key)).map_or(Self::ABSENT, |(_, value)| value)
+    }
+
+    /// Whether this string is `text`. Its length or first byte nearly always tells.
+    #[inline]
+    fn is_text(self, text: &str) -> bool {
+        let Some(token) = self.tokens.first() else { return false };
+        if !token.is_escaped() {
+            return token.len() == text.len() + 2 && self.bytes().get(1..=text.len()) == Some(text.as_bytes());
+        }
+        self.bytes().get(1).is_some_and(|first| *first == b'\\' || Some(first) == text.as_bytes().first())
+            && self.text() == text
     }
 
     #[inline]
@@ -117,9 +129,8 @@ impl<'a> Json<'a> {
     }
 
     #[inline]
-    fn raw_members(self) -> impl Iterator<Item = (Self, Self)> {
-        let mut children = self.children(self.is_object());
-        std::iter::from_fn(move || Some((children.next()?, children.next()?)))
+    fn raw_members(self) -> Members<'a> {
+        Members(self.children(self.is_object()))
     }
 
     #[inline]
@@ -128,12 +139,39 @@ impl<'a> Json<'a> {
     }
 
     #[inline]
-    fn children(self, wanted: bool) -> impl Iterator<Item = Self> {
-        let mut rest = self.tokens.get(1..).filter(|_| wanted).unwrap_or_default();
-        std::iter::from_fn(move || {
-            let (tokens, later) = rest.split_at_checked(rest.first()?.span())?;
-            rest = later;
-            Some(Self { text: self.text, tokens })
-        })
+    fn children(self, wanted: bool) -> Children<'a> {
+        Children { text: self.text, rest: self.tokens.get(1..).filter(|_| wanted).unwrap_or_default() }
+    }
+}
+
+/// An array's items, or an object's keys and values in turn.
+#[derive(Clone, Copy)]
+struct Children<'a> {
+    text: &'a str,
+    rest: &'a [Token],
+}
+
+impl<'a> Iterator for Children<'a> {
+    type Item = Json<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Json<'a>> {
+        let (tokens, later) = self.rest.split_at_checked(self.rest.first()?.span())?;
+        self.rest = later;
+        Some(Json { text: self.text, tokens })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct Members<'a>(Children<'a>);
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Json<'a>, Json<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (name, later) = self.0.rest.split_at_checked(1)?;
+        self.0.rest = later;
+        Some((Json { text: self.0.text, tokens: name }, self.0.next()?))
     }
 }

@@ -1,5 +1,7 @@
 //! One validating pass over JSON text that notes where each value starts and ends.
 
+use wide::u8x16;
+
 /// The API server reads 10,000 levels, and a review wraps a few more around an object.
 pub(crate) const MAX_NESTING: usize = 10_100;
 /// Two objects of the API server's 3 MiB cannot hold this many keys and values.
@@ -31,6 +33,10 @@ impl Token {
 
     pub(super) fn span(self) -> usize {
         self.extent.max(1) as usize
+    }
+
+    pub(super) fn len(self) -> usize {
+        (self.end - self.start) as usize
     }
 
     pub(super) fn is_escaped(self) -> bool {
@@ -146,31 +152,37 @@ impl Scanner<'_> {
         }
     }
 
-    #[inline]
+    #[expect(clippy::inline_always, reason = "the hottest code there is, and the compiler would leave it a call")]
+    #[inline(always)]
     fn string(&mut self, start: usize) -> Result<usize, JsonError> {
         let mut at = self.plain_text_end(start + 1);
         let mut extent = 1;
-        while self.byte(at) != b'"' {
-            at = self.plain_text_end(self.escape_end(at)?);
-            extent = Token::ESCAPED;
+        if self.byte(at) != b'"' {
+            (at, extent) = (self.escaped_text_end(at)?, Token::ESCAPED);
         }
         self.push(start, at + 1, extent);
         Ok(at + 1)
     }
 
-    /// The next quote, backslash or control character, looked for eight bytes at a time.
+    #[inline(never)]
+    fn escaped_text_end(&self, mut at: usize) -> Result<usize, JsonError> {
+        while self.byte(at) != b'"' {
+            at = self.plain_text_end(self.escape_end(at)?);
+        }
+        Ok(at)
+    }
+
+    /// The next quote, backslash or control character, looked for sixteen bytes at a time.
     #[inline]
     fn plain_text_end(&self, mut at: usize) -> usize {
-        const ONES: u64 = u64::MAX / 255;
-        let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
         while let Some(chunk) = self.bytes.get(at..).and_then(<[u8]>::first_chunk) {
-            let word = u64::from_le_bytes(*chunk);
-            let equal = |byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-            let found = (equal(b'"') | equal(b'\\') | below(word, b' ')) & (ONES << 7);
+            let chunk = u8x16::from_array(*chunk);
+            let is = |byte| chunk.simd_eq(u8x16::splat(byte));
+            let found = (is(b'"') | is(b'\\') | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk)).to_bitmask();
             if found != 0 {
-                return at + found.trailing_zeros() as usize / 8;
+                return at + found.trailing_zeros() as usize;
             }
-            at += 8;
+            at += 16;
         }
         while !matches!(self.byte(at), b'"' | b'\\' | ..b' ') {
             at += 1;

@@ -38,9 +38,18 @@ proptest! {
     }
 
     #[test]
+    fn skipping_common_text_misses_no_change(old in prop::collection::btree_map("[a-z]{1,9}", value(), 1..12), at: prop::sample::Index, other in value()) {
+        let (mut new, key) = (old.clone(), old.keys().nth(at.index(old.len())).unwrap());
+        let expected = Vec::from_iter((new.insert(key.clone(), other.clone()) != Some(other)).then_some(key.as_str()));
+        let [before, after] = [&old, &new].map(|side| Document::of(&serde_json::json!(side)).unwrap());
+        let found = changed_members(Pair::new(before.root(), after.root()));
+        prop_assert_eq!(found.iter().map(|(name, _)| &**name).collect::<Vec<_>>(), expected);
+    }
+
+    #[test]
     fn finds_changed_members_in_any_order(
-        old in prop::collection::btree_map("[a-f]", 0..2u8, 0..6).prop_map(Vec::from_iter).prop_shuffle(),
-        new in prop::collection::btree_map("[a-f]", 0..2u8, 0..6).prop_map(Vec::from_iter).prop_shuffle(),
+        old in prop::collection::btree_map("[a-f]-a-key-that-fills-a-block", prop_oneof![8 => Just(1), 1 => Just(10u8)], 0..6).prop_map(Vec::from_iter).prop_shuffle(),
+        new in prop::collection::btree_map("[a-f]-a-key-that-fills-a-block", prop_oneof![8 => Just(1), 1 => Just(10u8)], 0..6).prop_map(Vec::from_iter).prop_shuffle(),
     ) {
         let parse = |members: &[(String, u8)]| {
             let members: Vec<_> = members.iter().map(|(name, value)| format!("\"{name}\":{value}")).collect();
