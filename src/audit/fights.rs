@@ -4,7 +4,7 @@
 //! own writes leave no record, but show all the same: a field can be taken from a holder's entry
 //! a second time only if the holder took it back in between.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, VecDeque};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
@@ -17,6 +17,9 @@ const MIN_REVERSALS: u64 = 2;
 /// Longer than the interval at which reconcilers usually run.
 const MAX_PAUSE: SignedDuration = SignedDuration::from_hours(2);
 const MAX_TRACKED: usize = 20_000;
+const MAX_SIDES: usize = 16;
+/// How many writes to a field are held back, to be counted in order of time.
+const REORDERED: usize = 32;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -33,11 +36,74 @@ pub(crate) struct Fight {
 /// Who wrote, and against which holder.
 type Side = (String, String);
 
+#[derive(Clone, Copy)]
+struct Write {
+    time: Timestamp,
+    /// A position in the track's sides.
+    side: usize,
+    is_taken: bool,
+}
+
+/// The writes to one field or claim.
+#[derive(Default)]
 struct Track {
-    fight: Fight,
-    latest: Side,
-    before: Option<Side>,
-    was_taken: bool,
+    sides: Vec<Side>,
+    /// The latest writes, in order of time. Replicas' logs are read one after the other.
+    uncounted: VecDeque<Write>,
+    latest: Option<Write>,
+    /// The side that wrote before the latest one did.
+    before: Option<usize>,
+    fighters: BTreeSet<usize>,
+    reversals: u64,
+    first: Timestamp,
+}
+
+impl Track {
+    fn add(&mut self, time: Timestamp, side: Side, is_taken: bool) {
+        if !self.sides.contains(&side) && self.sides.len() < MAX_SIDES {
+            self.sides.push(side.clone());
+        }
+        let Some(side) = self.sides.iter().position(|known| *known == side) else { return };
+        let place = self.uncounted.partition_point(|write| write.time <= time);
+        self.uncounted.insert(place, Write { time, side, is_taken });
+        self.count_all_but(REORDERED - 1);
+    }
+
+    fn count_all_but(&mut self, kept: usize) {
+        while self.uncounted.len() > kept
+            && let Some(write) = self.uncounted.pop_front()
+        {
+            let is_recent = |latest: &Write| write.time.duration_since(latest.time).abs() <= MAX_PAUSE;
+            let Some(latest) = self.latest.replace(write).filter(is_recent) else {
+                self.before = None;
+                if self.reversals < MIN_REVERSALS {
+                    (self.reversals, self.first, self.fighters) = (0, write.time, BTreeSet::new());
+                }
+                continue;
+            };
+            let is_reversal = if write.side == latest.side {
+                write.is_taken && latest.is_taken
+            } else {
+                self.before.replace(latest.side) == Some(write.side)
+            };
+            if is_reversal {
+                self.reversals += 1;
+                self.fighters.extend([write.side, latest.side]);
+            }
+        }
+    }
+
+    fn into_fight(mut self, object: String, over: String) -> Option<Fight> {
+        self.count_all_but(0);
+        let sides = self.fighters.iter().filter_map(|side| self.sides.get(*side));
+        let all: BTreeSet<_> = sides.flat_map(|(party, holder)| [party, holder]).collect();
+        // `flux` says nothing that `flux:kustomization/a/b` does not.
+        let is_implied =
+            |party: &str| all.iter().any(|other| other.strip_prefix(party).is_some_and(|rest| rest.starts_with(':')));
+        let parties = all.iter().filter(|party| !is_implied(party)).map(|party| (*party).clone()).collect();
+        let (reversals, first, last) = (self.reversals, self.first, self.latest?.time);
+        (reversals >= MIN_REVERSALS).then_some(Fight { object, over, parties, reversals, first, last })
+    }
 }
 
 /// By policy, object and field: each policy that sees a write records it in its own words.
@@ -61,66 +127,25 @@ impl Fights {
         if self.0.len() >= MAX_TRACKED {
             self.forget_the_quietest();
         }
-        let (object, time) = (record.object.to_string(), record.time);
-        let side = (record.party().to_owned(), holder.to_owned());
-        let fight = || Fight {
-            object: object.clone(),
-            over: over.to_owned(),
-            parties: BTreeSet::new(),
-            reversals: 0,
-            first: time,
-            last: time,
-        };
-        let track = self.0.entry((record.policy.to_string(), object.clone(), over.to_owned()));
-        let track =
-            track.or_insert_with(|| Track { fight: fight(), latest: side.clone(), before: None, was_taken: false });
-        if time.duration_since(track.fight.last).abs() > MAX_PAUSE {
-            (track.before, track.was_taken) = (None, false);
-            if track.fight.reversals < MIN_REVERSALS {
-                track.fight = fight();
-            }
-        }
-        let is_same_side = side == track.latest;
-        if if is_same_side { is_taken && track.was_taken } else { track.before.as_ref() == Some(&side) } {
-            track.fight.reversals += 1;
-            let sides = [&side, &track.latest].map(|(party, holder)| [party.clone(), holder.clone()]);
-            track
-                .fight
-                .parties
-                .extend(sides.into_iter().flatten().take(8_usize.saturating_sub(track.fight.parties.len())));
-        }
-        if !is_same_side {
-            track.before = Some(std::mem::replace(&mut track.latest, side));
-        }
-        (track.was_taken, track.fight.last) = (is_taken, time);
+        let track = self.0.entry((record.policy.to_string(), record.object.to_string(), over.to_owned())).or_default();
+        track.add(record.time, (record.party().to_owned(), holder.to_owned()), is_taken);
     }
 
     fn forget_the_quietest(&mut self) {
-        let rank = |track: &Track| (track.fight.reversals, track.fight.last);
+        let rank =
+            |track: &Track| (track.reversals, track.uncounted.len(), track.uncounted.back().map(|write| write.time));
         let mut ranks: Vec<_> = self.0.values().map(rank).collect();
         let median = *ranks.select_nth_unstable(MAX_TRACKED / 2).1;
         self.0.retain(|_, track| rank(track) > median);
     }
 
     /// The fiercest first.
-    pub(crate) fn found(&self) -> Vec<Fight> {
-        let mut fights: Vec<_> = self
-            .0
-            .values()
-            .map(|track| &track.fight)
-            .filter(|fight| fight.reversals >= MIN_REVERSALS)
-            .cloned()
-            .collect();
+    pub(crate) fn found(self) -> Vec<Fight> {
+        let mut fights: Vec<_> =
+            self.0.into_iter().filter_map(|((_, object, over), track)| track.into_fight(object, over)).collect();
         fights.sort_by(|a, b| (b.reversals, &a.object, &a.over).cmp(&(a.reversals, &b.object, &b.over)));
         let mut seen = BTreeSet::new();
         fights.retain(|fight| seen.insert((fight.object.clone(), fight.over.clone())));
-        for fight in &mut fights {
-            // `flux` says nothing that `flux:kustomization/a/b` does not.
-            let all = fight.parties.clone();
-            fight.parties.retain(|party| {
-                !all.iter().any(|other| other.strip_prefix(party).is_some_and(|rest| rest.starts_with(':')))
-            });
-        }
         fights
     }
 }
@@ -131,10 +156,12 @@ mod tests {
 
     use super::*;
 
-    /// The parties of each fight in six rounds of `writes`, `minutes` apart.
+    /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas log in turn.
     fn fights(writes: &[Value], minutes: i64) -> Vec<String> {
         let mut fights = Fights::default();
-        for (turn, write) in (0..).zip(writes.iter().cycle().take(6 * writes.len())) {
+        let mut turns: Vec<_> = (0..).zip(writes.iter().cycle().take(60 * writes.len())).collect();
+        turns.sort_by_key(|(turn, _)| turn % 2);
+        for (turn, write) in turns {
             let mut record = json!({"apiVersion": "", "kind": "Decision", "time": Timestamp::from_second(turn * minutes * 60).unwrap(), "policy": "p",
                 "mode": "Warn", "verdict": "Deny", "reason": "FieldConflict", "operation": "UPDATE", "user": "alice", "object": {"name": "web"}});
             json_patch::merge(&mut record, write);

@@ -54,7 +54,11 @@ pub(crate) fn parse_line(line: &[u8], mut found: impl FnMut(&Record<'_>)) -> Lin
         .filter(|(key, _)| key.ends_with("/decisions") && event.stage != "ResponseStarted")
         .peekable();
     if lists.peek().is_none() {
-        return if event.stage.is_empty() && mentions("\"Decision\"") { Line::Damaged } else { Line::Other };
+        return if event.stage.is_empty() && (mentions("\"Decision\"") || mentions("requestUID")) {
+            Line::Damaged
+        } else {
+            Line::Other
+        };
     }
     let mut kind = Line::Records;
     for (_, list) in lists {

@@ -8,7 +8,7 @@ use super::Finding;
 use super::selection::{Change, Selection};
 use crate::ownership::HAND_OVER_TO;
 use crate::plan::Applier;
-use crate::policy::is_dns_label;
+use crate::policy::{Preset, is_dns_label};
 
 /// Let another manager or instance take an object over
 #[derive(Args, Debug)]
@@ -40,8 +40,10 @@ impl HandOver {
                 None if policies.own.len() == 0 => {}
                 None => bail!("no policy has a manager {name:?}; there are: {}", policies.manager_names()),
             }
+            let is_helm = policies.or_presets().iter().any(|policy| policy.manager(name).is_some_and(|manager| manager.is(Preset::Helm)));
+            let helm = if is_helm { ". Helm needs --take-ownership for it" } else { "" };
             let advice = standing.claims().and_then(|claims| claims.holding()).map(|claim| {
-                format!("{} holds it until {to} applies it. Let that happen before the old source drops it, or it may be pruned", claim.holder)
+                format!("{} holds it until {to} applies it. Let that happen before the old source drops it, or it may be pruned{helm}", claim.holder)
             });
             let patch = json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}});
             Ok(Change { patches: vec![patch], outcome: format!("may be taken over by {to}"), advice })

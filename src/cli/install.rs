@@ -115,8 +115,12 @@ pub(super) struct Uninstall {
 impl Uninstall {
     pub(super) async fn run(self) -> Result<Finding> {
         let client = self.kube.client().await?;
-        let namespace =
-            self.kube.namespace.or(installed_namespace(&client).await?).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
+        let namespace = match (self.kube.namespace, installed_namespace(&client).await?) {
+            (Some(given), Some(found)) if given != found => {
+                bail!("Tenure is installed in namespace {found}, not {given}")
+            }
+            (given, found) => given.or(found).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()),
+        };
         let policies = if self.delete_policies { "and every policy" } else { "but keep the policies" };
         if !self.yes && io::stdin().is_terminal() {
             write!(

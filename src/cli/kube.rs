@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use k8s_openapi::api::core::v1::Namespace;
 use kube::api::{ApiResource, DynamicObject, ListParams};
@@ -31,6 +31,9 @@ pub(super) struct KubeFlags {
     /// The namespace
     #[arg(short, long, value_name = "NS")]
     pub(super) namespace: Option<String>,
+    /// Look in every namespace
+    #[arg(short = 'A', long)]
+    pub(super) all_namespaces: bool,
     /// Impersonate this user
     #[arg(long = "as", value_name = "USER")]
     user: Option<String>,
@@ -70,13 +73,14 @@ impl KubeFlags {
 
     pub(super) async fn cluster(&self) -> Result<Cluster> {
         let client = self.client().await?;
-        Ok(Cluster { catalog: Catalog::discover(&client).await?, client })
+        Ok(Cluster { catalog: Catalog::discover(&client).await?, client, is_everywhere: self.all_namespaces })
     }
 }
 
 pub(super) struct Cluster {
     pub(super) client: Client,
     pub(super) catalog: Catalog,
+    is_everywhere: bool,
 }
 
 /// A live object, with its resource.
@@ -92,11 +96,37 @@ impl Cluster {
             .with_context(|| format!("the cluster has no resource type {spelling:?}; see `kubectl api-resources`"))
     }
 
+    /// Where to look for objects: one namespace, or all.
+    pub(super) fn namespace(&self) -> Option<&str> {
+        (!self.is_everywhere).then(|| self.client.default_namespace())
+    }
+
+    /// The resources that lists such as `deploy,cm` and categories such as `all` name, each once.
+    pub(super) fn resolve_all(&self, words: &[String]) -> Result<Vec<&Served>> {
+        let mut all: Vec<&Served> = Vec::new();
+        for spelling in words.iter().flat_map(|word| word.split(',')) {
+            let category: Vec<_> = self
+                .catalog
+                .preferred()
+                .filter(|served| served.categories.iter().any(|name| name == spelling))
+                .collect();
+            let named = if category.is_empty() || self.catalog.resolve(spelling).is_some() {
+                vec![self.resolve(spelling)?]
+            } else {
+                category
+            };
+            all.extend(named);
+        }
+        let mut seen = std::collections::BTreeSet::new();
+        all.retain(|served| seen.insert(served.name()));
+        Ok(all)
+    }
+
     /// The objects that `TYPE/NAME...` or `TYPE NAME...` name, as in kubectl.
     pub(super) async fn named(&self, words: &[String]) -> Result<Vec<Found<'_>>> {
         let pairs: Option<Vec<_>> = match words {
             [kind, names @ ..] if !kind.contains('/') => {
-                Some(names.iter().map(|name| (kind.as_str(), name.as_str())).collect())
+                Some(kind.split(',').flat_map(|kind| names.iter().map(move |name| (kind, name.as_str()))).collect())
             }
             _ => words.iter().map(|word| word.split_once('/')).collect(),
         };
@@ -105,6 +135,13 @@ impl Cluster {
             pairs.filter(|pairs| !pairs.is_empty()).context("name an object as TYPE/NAME, such as deploy/web")?
         {
             let (served, namespace) = (self.resolve(kind)?, self.client.default_namespace());
+            if self.is_everywhere {
+                let named = ListParams::default().fields(&format!("metadata.name={name}"));
+                let list = served.api(&self.client, None).list(&named).await?.items;
+                ensure!(!list.is_empty(), "{}/{name} was not found in any namespace", served.name());
+                found.extend(list.iter().map(|object| Found { served, object: served.typed(object) }));
+                continue;
+            }
             let place = if served.is_namespaced { format!(" in namespace {namespace}") } else { String::new() };
             let object = served.api(&self.client, Some(namespace)).get_opt(name).await?;
             found.push(Found {
@@ -194,12 +231,17 @@ async fn cluster_policies(client: &Client) -> Result<PolicySet> {
 pub(super) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<(String, Value)>> {
     let mut manifests = Vec::new();
     for (file, text) in files::read(paths)? {
+        // A build that failed earlier in the pipe would look like the removal of everything.
+        ensure!(file != files::STANDARD_INPUT || !text.trim().is_empty(), "{file} is empty");
+        ensure!(!file.ends_with("Chart.yaml"), "{file} is a chart; pipe in `helm template` with -f -");
         for (index, mut object) in
             documents::objects(&text).map_err(|cause| anyhow!("{file}: {cause}"))?.into_iter().enumerate()
         {
             documents::drop_nulls(&mut object);
             let text = |pointer| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
-            if text("/apiVersion").is_some_and(|version| version.starts_with("kustomize.config.k8s.io/")) {
+            if text("/apiVersion")
+                .map_or(file.ends_with("kustomization.yaml"), |version| version.starts_with("kustomize.config.k8s.io/"))
+            {
                 bail!("{file} is a kustomization; pipe in `kustomize build` with -f -");
             }
             if let Some(missing) =

@@ -15,6 +15,7 @@ mod standing;
 mod unlock;
 mod who;
 
+use std::ffi::OsString;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
@@ -87,8 +88,23 @@ fn block_on(command: impl Future<Output = Result<Finding>>) -> Result<Finding> {
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
 }
 
+/// As in kubectl, the cluster's flags may also come before the command.
+fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    const FLAGS: [&str; 6] = ["-n", "--namespace", "--kubeconfig", "--context", "--as", "--as-group"];
+    let mut at = 1;
+    while let Some(word) = words.get(at).and_then(|word| word.to_str())
+        && (word == "-A" || FLAGS.iter().any(|flag| word.starts_with(flag)))
+    {
+        at += if FLAGS.contains(&word) { 2 } else { 1 };
+    }
+    if let Some(leading) = words.get_mut(1..=at) {
+        leading.rotate_right(1);
+    }
+    words
+}
+
 fn run() -> Result<Finding> {
-    match Arguments::parse().command {
+    match Arguments::parse_from(command_first(std::env::args_os().collect())).command {
         Command::Serve(serve) => serve.run(),
         Command::Check(check) => check.run(),
         Command::Manifests(manifests) => manifests.run(),
@@ -106,7 +122,9 @@ fn run() -> Result<Finding> {
             // Generated into memory, because the generator panics on a closed pipe.
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Arguments::command(), "tenure", &mut script);
-            io::stdout().write_all(&script)?;
+            let mut terminal = output::Terminal::new();
+            terminal.own_text(&script)?;
+            terminal.flush()?;
             Ok(Finding::Fine)
         }
     }
@@ -115,13 +133,9 @@ fn run() -> Result<Finding> {
 /// Runs the `tenure` command with this process's arguments.
 #[must_use]
 pub fn main() -> ExitCode {
-    let is_closed_pipe = |error: &anyhow::Error| {
-        error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
-    };
     match run() {
         Ok(Finding::Fine) => ExitCode::SUCCESS,
         Ok(Finding::Conflict) => ExitCode::from(1),
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let _ = writeln!(io::stderr(), "error: {}", printable(&output::explain(&error)));
             ExitCode::from(2)

@@ -63,9 +63,34 @@ pub(super) fn styled(text: impl Display, style: Style) -> Cell {
     Cell(if text.is_empty() { "-".to_owned() } else { printable(&text).into_owned() }, style)
 }
 
+/// A reader that has gone away is no error, so that the exit status still says what was found.
+struct Pipe {
+    out: StdoutLock<'static>,
+    is_closed: bool,
+}
+
+impl Pipe {
+    fn unless_closed<T>(&mut self, result: io::Result<T>, otherwise: T) -> io::Result<T> {
+        self.is_closed |= result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        if self.is_closed { Ok(otherwise) } else { result }
+    }
+}
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let result = self.out.write(bytes);
+        self.unless_closed(result, bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let result = self.out.flush();
+        self.unless_closed(result, ())
+    }
+}
+
 /// Standard output. Whatever goes through `line`, `paint` or `table` is shown as text.
 pub(super) struct Terminal {
-    out: BufWriter<StdoutLock<'static>>,
+    out: BufWriter<Pipe>,
     has_colour: bool,
 }
 
@@ -73,7 +98,14 @@ impl Terminal {
     pub(super) fn new() -> Self {
         let is_wanted = std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
         let is_able = io::stdout().is_terminal() && std::env::var_os("TERM").is_none_or(|term| term != "dumb");
-        Self { out: BufWriter::new(io::stdout().lock()), has_colour: is_wanted && is_able }
+        Self {
+            out: BufWriter::new(Pipe { out: io::stdout().lock(), is_closed: false }),
+            has_colour: is_wanted && is_able,
+        }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.out.get_ref().is_closed
     }
 
     pub(super) fn paint(&mut self, text: impl Display, style: Style) -> io::Result<()> {
@@ -88,6 +120,11 @@ impl Terminal {
     pub(super) fn line(&mut self, text: impl Display) -> io::Result<()> {
         self.paint(text, Style::Plain)?;
         writeln!(self.out)
+    }
+
+    /// Text in which nothing of anyone else's is left unescaped.
+    pub(super) fn own_text(&mut self, text: &[u8]) -> io::Result<()> {
+        self.out.write_all(text)
     }
 
     pub(super) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {

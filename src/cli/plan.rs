@@ -17,7 +17,8 @@ use super::{DEFAULT_NAMESPACE, Finding};
 use crate::cluster::catalog::Served;
 use crate::fields::json::Document;
 use crate::ownership::Object;
-use crate::plan::{Applier, Diff, Live, ObjectId, Operation, Preview, id_of, three_way};
+use crate::plan::{Applier, Apply, Diff, Live, ObjectId, Operation, Preview, id_of, three_way};
+use crate::policy::Preset;
 use crate::verdict::Context;
 
 /// Show what applying manifests as a manager would do. Nothing is written
@@ -71,6 +72,8 @@ struct Planner<'a> {
     cluster: &'a Cluster,
     policies: &'a Policies,
     namespaces: BTreeMap<String, Labels>,
+    /// For manifests that name none.
+    namespace: &'a str,
     manager: &'a str,
     instance: Option<&'a str>,
     /// The CRDs among the manifests, whose kinds the cluster need not know yet.
@@ -93,7 +96,8 @@ impl Plan {
             .filter(|object| id_of(object).kind == "CustomResourceDefinition")
             .cloned()
             .collect();
-        let planner = Planner {
+        let mut planner = Planner {
+            namespace: cluster.client.default_namespace(),
             namespaces: cluster.namespace_labels(&policies.own).await,
             cluster: &cluster,
             policies: &policies,
@@ -101,7 +105,9 @@ impl Plan {
             instance,
             definitions,
         };
-        planner.applier(None)?;
+        if planner.applier(None)?.is(Preset::Helm) && self.kube.namespace.is_none() {
+            planner.namespace = instance.and_then(|release| release.split('/').next()).unwrap_or(planner.namespace);
+        }
 
         let mut files: BTreeMap<ObjectId, Vec<String>> = BTreeMap::new();
         let previous: Vec<_> = previous.into_iter().map(|(_, object)| planner.placed(object)).collect();
@@ -117,9 +123,10 @@ impl Plan {
         let reads: BTreeMap<_, _> = reads.buffer_unordered(16).collect().await;
         let live = reads.iter().map(|(id, read)| (id.clone(), read.clone().unwrap_or(Live::Unknown))).collect();
 
+        let earlier: BTreeMap<_, _> = previous.iter().map(|object| (id_of(object), object)).collect();
         let mut rows = Vec::new();
         for diff in three_way(&declared, &previous, &live) {
-            let mut row = planner.row(&diff, manifests.get(&diff.id).and_then(|manifest| planner.served(manifest)))?;
+            let mut row = planner.row(&diff, earlier.get(&diff.id).copied())?;
             if let Some(Err(cause)) = reads.get(&diff.id) {
                 (row.operation, row.notes) = ("unknown".to_owned(), vec![cause.clone()]);
             }
@@ -157,7 +164,13 @@ impl Planner<'_> {
         Ok(Applier::under(policy, manager, self.instance)?)
     }
 
+    /// An earlier manifest may be in a version that the cluster has since dropped.
     fn served(&self, manifest: &Value) -> Option<&Served> {
+        let id = id_of(manifest);
+        self.served_as_written(manifest).or_else(|| self.cluster.catalog.in_any_version(&id.group, &id.kind))
+    }
+
+    fn served_as_written(&self, manifest: &Value) -> Option<&Served> {
         self.cluster.catalog.of_kind(manifest.get("apiVersion")?.as_str()?, manifest.get("kind")?.as_str()?)
     }
 
@@ -174,7 +187,7 @@ impl Planner<'_> {
         let by_definition =
             || self.definition(&id).is_none_or(|crd| crd.pointer("/spec/scope") != Some(&json!("Cluster")));
         let is_namespaced = self.served(&manifest).map_or_else(by_definition, |served| served.is_namespaced);
-        let namespace = if id.namespace.is_empty() { self.cluster.client.default_namespace() } else { &id.namespace };
+        let namespace = if id.namespace.is_empty() { self.namespace } else { &id.namespace };
         json_patch::merge(&mut manifest, &json!({"metadata": {"namespace": is_namespaced.then_some(namespace)}}));
         manifest
     }
@@ -198,7 +211,9 @@ impl Planner<'_> {
         Ok(live.map_or(Live::Absent, |live| Live::Found(served.typed(&live))))
     }
 
-    fn row(&self, Diff { id, declared, live }: &Diff, served: Option<&Served>) -> Result<Row> {
+    fn row(&self, Diff { id, declared, live }: &Diff, previous: Option<&Value>) -> Result<Row> {
+        let served = declared.as_ref().or(previous).and_then(|manifest| self.served(manifest));
+        let is_unserved = declared.as_ref().is_some_and(|manifest| self.served_as_written(manifest).is_none());
         let found = if let Live::Found(object) = live { Some(object) } else { None };
         let resource = served.map_or("", |served| &served.resource.plural);
         let document = Document::of(found.or(declared.as_ref()).unwrap_or(&Value::Null))?;
@@ -208,25 +223,33 @@ impl Planner<'_> {
         let declared = declared.as_ref().map(|manifest| applier.marked(manifest, found));
 
         let (mut operation, mut preview) = (applier.operation(declared.as_ref(), live), Preview::default());
-        if let (Operation::Update, Some(declared), Some(found)) = (operation, &declared, found) {
+        if let (Operation::Create | Operation::Update, Some(declared)) = (operation, &declared) {
             let context = Context {
                 namespace_labels: standing.labels.as_ref(),
                 ..Context::offline(Timestamp::now(), DEFAULT_NAMESPACE)
             };
-            preview = Preview::of(&applier, self.policies.or_presets(), resource, declared, found, &context)?;
+            preview = Preview::of(
+                &applier,
+                self.policies.or_presets(),
+                Apply { resource, declared, previous, live: found },
+                &context,
+            )?;
         }
         let holder =
             standing.claims().filter(|_| found.is_some()).and_then(|claims| Some(claims.holding()?.holder.to_string()));
         let mut notes = std::mem::take(&mut preview.denials);
         match operation {
-            Operation::Update if !notes.is_empty() => operation = Operation::ManagementConflict,
-            Operation::Create if served.is_none() && self.definition(id).is_none() => {
+            Operation::Create | Operation::Update if !notes.is_empty() => operation = Operation::ManagementConflict,
+            Operation::Create | Operation::Update if is_unserved && self.definition(id).is_none() => {
                 operation = Operation::Error;
                 notes.push("the cluster does not serve this kind in this apiVersion".to_owned());
             }
             Operation::Error => notes.push("configmanagement.gke.io/managed must be `disabled` or left out".to_owned()),
             Operation::ManagementConflict => notes
                 .push(format!("held by {}; see `tenure hand-over`", holder.as_deref().unwrap_or("another manager"))),
+            Operation::Update if applier.is(Preset::Helm) && applier.operation(None, live) == Operation::NoOp => {
+                notes.push("not this release's yet, so Helm needs --take-ownership".to_owned());
+            }
             Operation::UpdateMarks => notes.push("only its marks, since the live object ignores mutation".to_owned()),
             _ => {}
         }

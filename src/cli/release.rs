@@ -20,7 +20,7 @@ Examples:
   tenure release deploy/web -n shop --manager hpa")]
 pub(super) struct Release {
     /// The manager, or a field manager's name [default: the claim's holder]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME[:INSTANCE]")]
     manager: Option<String>,
     /// Why, for the audit log
     #[arg(long, value_name = "TEXT")]
@@ -51,6 +51,14 @@ impl Release {
                 (None, Some(claim)) => (&claim.holder.manager.name, Some(claim.holder.manager)),
                 (None, None) => return nothing("has no claim; name a holder of fields with --manager".to_owned()),
             };
+        if let Some((given, (_, instance))) =
+            self.manager.as_ref().and_then(|given| Some((given, given.split_once(':')?)))
+        {
+            let claim = standing.claims().zip(manager).and_then(|(claims, manager)| claims.of(manager));
+            if claim.is_none_or(|claim| *claim.holder.instance != *instance) {
+                return nothing(format!("is not claimed by {given}"));
+            }
+        }
         let is_released =
             |entry: &&Entry<'_>| manager.map_or(entry.manager == name, |manager| manager.owns_entry(entry));
         let (released, kept): (Vec<_>, Vec<_>) = object.entries.iter().partition(is_released);

@@ -26,9 +26,6 @@ pub(super) struct Selection {
     /// Every object of the given types with these labels
     #[arg(short = 'l', long, value_name = "SELECTOR")]
     selector: Option<String>,
-    /// With -l, look in every namespace
-    #[arg(short = 'A', long, requires = "selector")]
-    all_namespaces: bool,
     /// Have the API server and Tenure judge the write, and store nothing
     #[arg(long, value_name = "HOW", num_args = 0..=1, require_equals = true, default_missing_value = "server", value_parser = ["server", "client", "none"])]
     dry_run: Option<String>,
@@ -114,14 +111,18 @@ impl Selection {
     }
 
     async fn select<'c>(&self, cluster: &'c Cluster) -> Result<Vec<Found<'c>>> {
-        let Some(selector) = &self.selector else { return cluster.named(&self.objects).await };
+        let Some(selector) = &self.selector else {
+            if self.kube.all_namespaces {
+                bail!("-A goes with -l; name one object's namespace with -n");
+            }
+            return cluster.named(&self.objects).await;
+        };
         if selector.trim().is_empty() || self.objects.iter().any(|word| word.contains('/')) {
             bail!("-l takes types and a selector, such as: deploy,cm -l app=web");
         }
-        let namespace = (!self.all_namespaces).then(|| cluster.client.default_namespace());
+        let namespace = cluster.namespace();
         let mut found = Vec::new();
-        for spelling in self.objects.iter().flat_map(|word| word.split(',')) {
-            let served = cluster.resolve(spelling)?;
+        for served in cluster.resolve_all(&self.objects)? {
             let list =
                 served.api(&cluster.client, namespace).list_metadata(&ListParams::default().labels(selector)).await?;
             found.extend(list.iter().map(|item| Found { served, object: served.typed(item) }));

@@ -16,7 +16,9 @@ pub(super) struct Standing<'p, 'o> {
     /// The policies that match it with their claims, those with a claim first. If none does, the presets.
     pub(super) views: Vec<(&'p Charter, Claims<'p>)>,
     /// Whether the views are real policies.
-    pub(super) is_guarded: bool,
+    is_guarded: bool,
+    /// A claim of a tool that none of the matching policies names.
+    pub(super) unguarded_claim: Option<String>,
 }
 
 impl<'p, 'o> Standing<'p, 'o> {
@@ -48,7 +50,9 @@ impl<'p, 'o> Standing<'p, 'o> {
             views.extend(policies.presets.iter().map(view));
         }
         views.sort_by_key(|(_, claims)| claims.holding().is_none());
-        Self { target, labels, views, is_guarded }
+        let by_presets = policies.presets.iter().filter(|_| views.iter().all(|(_, claims)| claims.holding().is_none()));
+        let unguarded_claim = by_presets.map(view).find_map(|(_, claims)| Some(claims.holding()?.holder.to_string()));
+        Self { target, labels, views, is_guarded, unguarded_claim }
     }
 
     pub(super) fn claims(&self) -> Option<&Claims<'p>> {

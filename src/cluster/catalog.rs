@@ -12,6 +12,7 @@ pub(crate) struct Served {
     pub(crate) resource: ApiResource,
     pub(crate) is_namespaced: bool,
     pub(crate) is_listable: bool,
+    pub(crate) categories: Vec<String>,
     /// Its singular and short names.
     aliases: Vec<String>,
 }
@@ -56,6 +57,7 @@ fn served_in(list: APIResourceList) -> impl Iterator<Item = Served> {
         Served {
             is_namespaced: resource.namespaced,
             is_listable: resource.verbs.iter().any(|verb| verb == "list"),
+            categories: resource.categories.unwrap_or_default(),
             aliases: resource
                 .short_names
                 .into_iter()
@@ -115,6 +117,10 @@ impl Catalog {
 
     pub(crate) fn of_kind(&self, api_version: &str, kind: &str) -> Option<&Served> {
         self.served.iter().find(|served| served.resource.api_version == api_version && served.resource.kind == kind)
+    }
+
+    pub(crate) fn in_any_version(&self, group: &str, kind: &str) -> Option<&Served> {
+        self.served.iter().find(|served| served.resource.group == group && served.resource.kind == kind)
     }
 
     pub(crate) fn serves(&self, pattern: &ResourcePattern) -> bool {

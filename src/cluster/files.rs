@@ -11,6 +11,7 @@ use crate::ownership::PolicySet;
 /// A file's name and its text.
 pub(crate) type Source = (String, String);
 
+pub(crate) const STANDARD_INPUT: &str = "standard input";
 /// Stops a link that points at its own folder.
 const MAX_FOLDER_DEPTH: usize = 32;
 
@@ -32,7 +33,7 @@ fn collect(path: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<()> {
     if path == Path::new("-") {
         let mut text = String::new();
         io::stdin().read_to_string(&mut text).context("cannot read standard input")?;
-        sources.push(("standard input".to_owned(), text));
+        sources.push((STANDARD_INPUT.to_owned(), text));
     } else if !path.is_dir() {
         sources.push((path.display().to_string(), fs::read_to_string(path).with_context(cannot_read)?));
     } else if depth < MAX_FOLDER_DEPTH {

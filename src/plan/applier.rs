@@ -70,6 +70,10 @@ impl Applier {
         self.policy.manager(&self.manager)
     }
 
+    pub(crate) fn is(&self, preset: Preset) -> bool {
+        self.manager().is_some_and(|manager| manager.is(preset))
+    }
+
     pub(super) fn instance_on(&self, live: &Object<'_>) -> Option<String> {
         let manager = self.manager()?;
         let held = || Some(Claims::on(live, &self.policy).of(manager)?.holder.instance.to_string());

@@ -25,7 +25,7 @@ pub use crate::ownership::config_sync::ObjectId;
 pub use applier::{Applier, InstanceError};
 pub use operation::Operation;
 
-pub(crate) use preview::Preview;
+pub(crate) use preview::{Apply, Preview};
 
 use crate::ownership::config_sync::with_object;
 

@@ -11,7 +11,7 @@ use crate::fields::outline::outline;
 use crate::fields::patch::Patch;
 use crate::fields::touched::touched;
 use crate::fields::{FieldPath, FieldSet, Shape, Step};
-use crate::ownership::{Entry, Manager, Object, PolicySet};
+use crate::ownership::{Declared, Entry, LAST_APPLIED, Manager, Object, PolicySet};
 use crate::policy::ConflictPolicy;
 use crate::verdict::{Context, Reason, Review, Verdict, judge, message};
 
@@ -32,28 +32,44 @@ pub(crate) struct Preview {
     pub(crate) denials: Vec<String>,
 }
 
+/// The sides of one object. `declared` is marked.
+#[derive(Clone, Copy)]
+pub(crate) struct Apply<'a> {
+    /// The plural of its kind.
+    pub(crate) resource: &'a str,
+    pub(crate) declared: &'a Value,
+    pub(crate) previous: Option<&'a Value>,
+    pub(crate) live: Option<&'a Value>,
+}
+
+/// A manifest as the API server would store it.
+fn as_stored(manifest: &Value) -> Value {
+    let mut manifest = manifest.clone();
+    fold_string_data(&mut manifest);
+    default_protocols(&mut manifest);
+    manifest
+}
+
 impl Preview {
-    /// `declared` is marked. `resource` is the plural of its kind.
     pub(crate) fn of(
         applier: &Applier,
         policies: &PolicySet,
-        resource: &str,
-        declared: &Value,
-        live: &Value,
+        apply: Apply<'_>,
         context: &Context<'_>,
     ) -> anyhow::Result<Self> {
         let mut preview = Self::default();
         let Some(manager) = applier.manager() else { return Ok(preview) };
-        let mut declared = declared.clone();
-        fold_string_data(&mut declared);
-        default_protocols(&mut declared);
-        preview.immutable = immutable_changes(live, &declared).iter().map(ToString::to_string).collect();
+        let (declared, previous) = (as_stored(apply.declared), apply.previous.map(as_stored).unwrap_or_default());
+        let immutable = apply.live.map(|live| immutable_changes(live, &declared)).unwrap_or_default();
+        preview.immutable = immutable.iter().map(ToString::to_string).collect();
 
-        let group = super::id_of(live).group;
+        let (group, operation) =
+            (super::id_of(&declared).group, if apply.live.is_some() { "UPDATE" } else { "CREATE" });
+        let after = after_apply(manager, &declared, &previous, apply.live.unwrap_or(&declared))?;
         let review =
             Document::of(&json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-            "uid": "", "operation": "UPDATE", "resource": {"group": group, "resource": resource},
-            "oldObject": live, "object": after_apply(manager, &declared, live)?}}))?;
+            "uid": "", "operation": operation, "resource": {"group": group, "resource": apply.resource},
+            "oldObject": apply.live, "object": after}}))?;
         let review = Review::new(review.root())?;
         for policy in policies.iter() {
             // Other policies may know the same tool by another name.
@@ -105,8 +121,8 @@ fn default_protocols(object: &mut Value) {
     }
 }
 
-/// `live` after a forced server-side apply of `declared`.
-fn after_apply(manager: &Manager, declared: &Value, live: &Value) -> anyhow::Result<Value> {
+/// `live` after the manager has applied `declared`, by force.
+fn after_apply(manager: &Manager, declared: &Value, previous: &Value, live: &Value) -> anyhow::Result<Value> {
     let (listed, stored) = (Document::of(declared)?, Document::of(live)?);
     let object = Object::new(stored.root());
     let fields = outline(listed.root(), object.json, &Shape::new(object.field_sets()));
@@ -134,7 +150,19 @@ fn after_apply(manager: &Manager, declared: &Value, live: &Value) -> anyhow::Res
                 shared.at(path.steps()).is_empty() && !before.at(path.steps()).has_children()
             }
     };
-    let moved = changed.union(&before.paths().into_iter().filter(goes).collect());
+    let mut moved = changed.union(&before.paths().into_iter().filter(goes).collect());
+    // A client-side apply removes what its last manifest listed, whoever owns that now.
+    if applied.is_empty() {
+        let last = match object.mark(&LAST_APPLIED).filter(|_| Declared::is_client_side(manager, &object)) {
+            Some(text) => Document::parse(text)?,
+            None => Document::of(previous)?,
+        };
+        let listed = outline(last.root(), object.json, &Shape::new(object.field_sets())).paths().into_iter();
+        let is_whole = |path: &FieldPath| {
+            path.steps().last().is_some_and(Step::is_item) || !shared.at(path.steps()).has_children()
+        };
+        moved.absorb(listed.filter(|path| fields.at(path.steps()).is_empty() && is_whole(path)).collect());
+    }
 
     let mut patch = Patch::default();
     patch.restore(&moved, Pair::new(listed.root(), object.json));

@@ -21,8 +21,8 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Value>, String> {
             max_depth: 120,
         },
     };
-    let documents: Vec<Value> =
-        serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| error.to_string())?;
+    let documents: Vec<Value> = serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", ""))?;
     Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
 }
 
@@ -106,6 +106,6 @@ mod tests {
     #[test]
     fn an_error_gives_the_line_and_no_value() {
         let error = objects("password: hunter2\npassword: hunter3\n").unwrap_err();
-        assert!(error.contains("line 2") && !error.contains("hunter"), "{error}");
+        assert!(error.contains("line 2") && !error.contains("hunter") && !error.contains("Options"), "{error}");
     }
 }

@@ -18,7 +18,7 @@ pub(super) struct Filter {
     /// Before this time, or this long ago
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     until: Option<Timestamp>,
-    /// Writes by this user
+    /// Writes by this user or manager
     #[arg(long, value_parser = glob)]
     user: Option<Glob>,
     /// Writes against this manager or instance
@@ -27,6 +27,9 @@ pub(super) struct Filter {
     /// Objects in this namespace
     #[arg(short, long, value_name = "NS", value_parser = glob)]
     namespace: Option<Glob>,
+    /// Every namespace, which is also what happens without -n
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
     /// Objects with this name, such as web or deployments/web
     #[arg(long, value_name = "[TYPE/]NAME", value_parser = object)]
     object: Option<(Glob, Glob)>,
@@ -54,8 +57,14 @@ fn glob(text: &str) -> Result<Glob, String> {
 
 /// No cluster is asked, so only the most common short names are known.
 fn object(text: &str) -> Result<(Glob, Glob), String> {
-    const SHORT_NAMES: [(&str, &str); 8] = [
+    const SHORT_NAMES: [(&str, &str); 14] = [
         ("cm", "configmaps"),
+        ("cj", "cronjobs"),
+        ("crd", "customresourcedefinitions"),
+        ("hpa", "horizontalpodautoscalers"),
+        ("pdb", "poddisruptionbudgets"),
+        ("pv", "persistentvolumes"),
+        ("pvc", "persistentvolumeclaims"),
         ("deploy", "deployments"),
         ("ds", "daemonsets"),
         ("ing", "ingresses"),
@@ -110,8 +119,8 @@ impl Filter {
         };
         self.since.is_none_or(|since| record.time >= since)
             && self.until.is_none_or(|until| record.time < until)
-            && matches(&self.user, &record.user)
-            && matches(&self.namespace, &record.object.namespace)
+            && (matches(&self.user, &record.user) || matches(&self.user, record.party()))
+            && (self.all_namespaces || matches(&self.namespace, &record.object.namespace))
             && matches(&self.policy, &record.policy)
             && self.holder.as_ref().is_none_or(is_holder)
             && self.object.as_ref().is_none_or(is_object)

@@ -53,33 +53,51 @@ struct Reading<'a> {
     audit: &'a Audit,
     terminal: Terminal,
     summariser: Option<Summariser>,
+    read: u64,
     shown: u64,
+    /// Lines that are whole and hold no record.
+    others: u64,
     damaged: u64,
     has_denial: bool,
 }
 
 impl Audit {
     pub(super) fn run(self) -> Result<Finding> {
+        if let Some(log) = self.html.as_deref().filter(|path| first_time(path).is_some()) {
+            bail!("{} is an audit log; --html takes the name of the page to write", log.display());
+        }
         let mut files = self.oldest_first()?;
         let followed = files.pop_if(|last| self.follow && last.is_file());
         let summariser = (self.summary || self.fights || self.html.is_some()).then(Summariser::default);
-        let mut reading =
-            Reading { audit: &self, terminal: Terminal::new(), summariser, shown: 0, damaged: 0, has_denial: false };
+        let mut reading = Reading {
+            audit: &self,
+            terminal: Terminal::new(),
+            summariser,
+            read: 0,
+            others: 0,
+            shown: 0,
+            damaged: 0,
+            has_denial: false,
+        };
         for file in &files {
             reading.read(file)?;
         }
         if let Some(file) = followed {
             reading.follow(&file)?;
         }
-        let Reading { mut terminal, summariser, shown, damaged, mut has_denial, .. } = reading;
+        let Reading { mut terminal, summariser, read, shown, others, damaged, mut has_denial, .. } = reading;
+        if read == 0 && damaged > others {
+            bail!(
+                "this is no audit log, or all of it is damaged: expected one JSON record on each line, plain or gzipped"
+            );
+        }
         match summariser.map(|summariser| summariser.finish(damaged)) {
-            None if shown == 0 => note("no record matches"),
+            None if read == 0 => note("no records were found"),
+            None if shown == 0 => note(format!("no record matches, of {read}")),
             None => {}
             Some(summary) => {
                 if let Some(path) = &self.html {
-                    std::fs::write(path, html::page(&summary))
-                        .with_context(|| format!("cannot write {}", path.display()))?;
-                    note(format!("wrote {}", path.display()));
+                    write_page(path, &html::page(&summary), &mut terminal)?;
                 }
                 match (self.summary, self.fights, self.output.is_json()) {
                     (_, true, true) => terminal.json(&serde_json::json!({"fights": summary.fights}))?,
@@ -115,6 +133,15 @@ impl Audit {
     }
 }
 
+fn write_page(path: &Path, page: &str, terminal: &mut Terminal) -> Result<()> {
+    if path == Path::new("-") {
+        return Ok(terminal.own_text(page.as_bytes())?);
+    }
+    std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    note(format!("wrote {}", path.display()));
+    Ok(())
+}
+
 /// Only a regular file can be read twice.
 fn first_time(path: &Path) -> Option<Timestamp> {
     let mut reader = read::open(Some(path).filter(|path| path.is_file())?).ok()?;
@@ -129,7 +156,8 @@ impl Reading<'_> {
     fn read(&mut self, path: &Path) -> Result<()> {
         let mut reader = read::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         let mut line = Vec::new();
-        loop {
+        let may_be_live = self.summariser.is_none() && !path.is_file();
+        while !self.terminal.is_closed() {
             match read::next_line(&mut reader, &mut line) {
                 Ok(true) => self.take(&line)?,
                 Ok(false) => return Ok(()),
@@ -139,26 +167,29 @@ impl Reading<'_> {
                     return Ok(());
                 }
             }
-            if self.audit.follow {
+            if may_be_live {
                 self.terminal.flush()?;
             }
         }
+        Ok(())
     }
 
     fn follow(&mut self, path: &Path) -> Result<()> {
         let mut follower = Follower::open(path).with_context(|| format!("cannot read {}", path.display()))?;
-        loop {
+        while !self.terminal.is_closed() {
             while let Some(line) = follower.next_line()? {
                 self.take(&line)?;
             }
             self.terminal.flush()?;
             std::thread::sleep(Duration::from_millis(100));
         }
+        Ok(())
     }
 
     fn take(&mut self, line: &[u8]) -> io::Result<()> {
         let mut result = Ok(());
         let kind = parse_line(line, |record| {
+            self.read += 1;
             if !self.audit.filter.keeps(record) {
                 return;
             }
@@ -171,6 +202,7 @@ impl Reading<'_> {
             self.shown += 1;
         });
         self.damaged += u64::from(kind == Line::Damaged);
+        self.others += u64::from(kind == Line::Other && !line.trim_ascii().is_empty());
         result
     }
 }

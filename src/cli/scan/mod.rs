@@ -15,12 +15,12 @@ use super::output::{OutputFlag, Style, Terminal, cell, counted, explain, note, s
 use crate::cluster::catalog::Served;
 use crate::fields::text::printable;
 use crate::policy::Target;
-use survey::{Report, Survey};
+use survey::{ARGO_LABEL, Report, Survey};
 
 const PAGE_SIZE: u32 = 500;
 const MAX_COPIES_SHOWN: usize = 20;
 
-/// Show who holds what across a cluster, and suggest a first policy
+/// Show who holds what across a cluster (or with -n a namespace), and suggest a first policy
 #[derive(Args, Debug)]
 #[command(after_help = "\
 Examples:
@@ -34,9 +34,6 @@ pub(super) struct Scan {
     /// Print a Warn policy for the tools that were found
     #[arg(long)]
     suggest: bool,
-    /// Scan every namespace, which is also what happens without -n
-    #[arg(short = 'A', long)]
-    all_namespaces: bool,
     #[command(flatten)]
     policy: PolicyFlag,
     #[command(flatten)]
@@ -55,7 +52,13 @@ impl Scan {
     pub(super) async fn run(self) -> Result<Finding> {
         let cluster = self.kube.cluster().await?;
         let policies = self.policy.load(Some(&cluster)).await?;
-        let namespace = self.kube.namespace.as_deref().filter(|_| !self.all_namespaces);
+        let namespace = self.kube.namespace.as_deref().filter(|_| !self.kube.all_namespaces);
+        if let Some(namespace) = namespace
+            && let Ok(None) =
+                cluster.resolve("namespaces")?.api(&cluster.client, None).get_metadata_opt(namespace).await
+        {
+            bail!("there is no namespace {namespace}");
+        }
         let is_worth_it = |served: &&Served| {
             let target = Target {
                 group: served.resource.group.as_str().into(),
@@ -64,7 +67,7 @@ impl Scan {
             };
             served.is_listable && (served.is_namespaced || namespace.is_none()) && !target.is_never_guarded("")
         };
-        let mut kinds = self.types.iter().map(|spelling| cluster.resolve(spelling)).collect::<Result<Vec<_>>>()?;
+        let mut kinds = cluster.resolve_all(&self.types)?;
         if kinds.is_empty() {
             kinds.extend(cluster.catalog.preferred().filter(is_worth_it));
         }
@@ -91,9 +94,17 @@ impl Scan {
             bail!("nothing could be listed; pass -n if your rights end at a namespace");
         }
 
+        if report.tracked_by_label > 0 && !self.suggest {
+            let objects = counted(report.tracked_by_label, "object");
+            note(format!(
+                "warning: Argo CD tracks {objects} by label, which takes `claim: {{label: {ARGO_LABEL}}}` in a policy"
+            ));
+        }
         let mut terminal = Terminal::new();
         match (self.suggest, self.output.is_json()) {
-            (true, is_json) => suggest::print(&cluster, &report, namespace, is_json, &mut terminal).await?,
+            (true, is_json) => {
+                suggest::print(&cluster, &policies.own, &report, namespace, is_json, &mut terminal).await?
+            }
             (false, true) => terminal.json(&report)?,
             (false, false) => print(&report, &mut terminal)?,
         }

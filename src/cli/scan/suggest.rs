@@ -7,9 +7,10 @@ use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use serde_json::{Value, json};
 
-use super::survey::Report;
+use super::survey::{ARGO_LABEL, Report};
 use crate::cli::kube::Cluster;
 use crate::cli::output::{Terminal, explain, note};
+use crate::ownership::PolicySet;
 use crate::ownership::presets::tool;
 use crate::policy::{API_VERSION, Preset, Subject, SubjectKind, documents};
 
@@ -22,6 +23,7 @@ const HELM_PLACEHOLDER: &str = "helm-users";
 
 pub(super) async fn print(
     cluster: &Cluster,
+    existing: &PolicySet,
     report: &Report,
     namespace: Option<&str>,
     as_json: bool,
@@ -44,6 +46,13 @@ pub(super) async fn print(
         );
         managers.push(json!({"name": tool.usual_name, "preset": preset, "subjects": subjects}));
     }
+    if report.tracked_by_label > 0 && report.tools.contains(&Preset::ArgoCD) {
+        remarks.push(format!(
+            "Argo CD tracks some objects by label alone. They take a policy with claim: {{label: {ARGO_LABEL}}}."
+        ));
+    } else if report.tracked_by_label > 0 {
+        managers.push(json!({"name": tool(Some(Preset::ArgoCD)).usual_name, "preset": Preset::ArgoCD, "claim": {"label": ARGO_LABEL}}));
+    }
     if managers.is_empty() {
         remarks.push("No known tool holds anything here, so there are no managers yet.".to_owned());
     }
@@ -54,7 +63,12 @@ pub(super) async fn print(
         .map(|preset| tool(Some(*preset)).usual_name)
         .collect();
     let defers = report.tools.contains(&Preset::Autoscaler) && !appliers.is_empty();
-    let mut policy = json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy", "metadata": {"name": namespace.unwrap_or("default")}, "spec": {
+    // Applied under an existing policy's name, it would turn that one's Enforce into Warn.
+    let usual = namespace.unwrap_or("default");
+    let mut names =
+        std::iter::once(usual.to_owned()).chain((2..=existing.len() + 1).map(|number| format!("{usual}-{number}")));
+    let name = names.find(|name| existing.iter().all(|policy| policy.name != *name));
+    let mut policy = json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy", "metadata": {"name": name}, "spec": {
         "mode": "Warn",
         "match": namespace.map(|namespace| json!({"namespaces": [namespace]})),
         "managers": managers,

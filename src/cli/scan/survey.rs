@@ -10,9 +10,13 @@ use crate::cli::kube::Policies;
 use crate::cli::standing::{Labels, Standing};
 use crate::cluster::catalog::Served;
 use crate::fields::json::Document;
-use crate::ownership::{Claims, Manager, Object};
+use crate::ownership::presets::tool;
+use crate::ownership::{Claims, Entry, Manager, Mark, Object};
 use crate::policy::Preset;
 use crate::verdict::message;
+
+/// What Argo CD tracked its objects by before version 3, and still can.
+pub(super) const ARGO_LABEL: &str = "app.kubernetes.io/instance";
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(super) struct Holding {
@@ -52,6 +56,8 @@ pub(super) struct Report {
     pub(super) skipped: Vec<Skipped>,
     /// The presets that would hold something, whatever the policies say.
     pub(super) tools: BTreeSet<Preset>,
+    /// Objects of Argo CD that have its label and no tracking id, and that no policy sees as claimed.
+    pub(super) tracked_by_label: usize,
 }
 
 pub(super) struct Survey<'p> {
@@ -85,8 +91,14 @@ impl<'p> Survey<'p> {
 
         let standing = Standing::of(&object, &served.resource.plural, self.policies, &self.namespaces);
         let Some((policy, claims)) = standing.views.first() else { return Ok(()) };
+        let has_argo_label = |entry: &Entry<'_>| {
+            tool(Some(Preset::ArgoCD)).field_managers.contains(&&*entry.manager)
+                && Mark::label(ARGO_LABEL).is_owned_by(entry)
+        };
+        let is_unclaimed = claims.holding().is_none() && standing.unguarded_claim.is_none();
+        report.tracked_by_label += usize::from(is_unclaimed && object.entries.iter().any(has_argo_label));
         let name = || message::object_arguments(&standing.target);
-        report.claimed += usize::from(claims.holding().is_some());
+        report.claimed += usize::from(!is_unclaimed);
         if claims.all.len() > 1 {
             report.contested.push(Contested {
                 object: name(),
@@ -101,8 +113,9 @@ impl<'p> Survey<'p> {
         let copied = claims.copied.iter().filter(|manager| !is_companion(manager));
         report.copied_marks.extend(copied.map(|manager| Copied { object: name(), manager: manager.name.to_string() }));
         let of_fields = policy.managers.iter().filter(holds_fields).map(|manager| manager.name.to_string());
-        for holder in claims.holding().map(|claim| claim.holder.to_string()).into_iter().chain(of_fields) {
-            let policies = standing.policy_names().into_iter().map(str::to_owned).collect();
+        let guarded = claims.holding().map(|claim| claim.holder.to_string()).into_iter().chain(of_fields);
+        let guarded = guarded.map(|holder| (holder, standing.policy_names().into_iter().map(str::to_owned).collect()));
+        for (holder, policies) in guarded.chain(standing.unguarded_claim.clone().map(|holder| (holder, Vec::new()))) {
             let row = Holding {
                 namespace: object.namespace.to_string(),
                 resource: served.name(),

@@ -134,7 +134,10 @@ impl Serve {
             }
             command = command.mut_arg(id, |flag| flag.default_values(texts));
         }
-        Ok(Self::from_arg_matches(&command.try_get_matches_from(std::env::args_os().skip(1))?)?)
+        Ok(Self::from_arg_matches(
+            &command
+                .try_get_matches_from(crate::cli::command_first(std::env::args_os().collect()).into_iter().skip(1))?,
+        )?)
     }
 }
 

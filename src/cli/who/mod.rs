@@ -14,7 +14,7 @@ use unicode_width::UnicodeWidthStr;
 
 use super::Finding;
 use super::kube::{Cluster, KubeFlags, Policies, PolicyFlag, read_manifests};
-use super::output::{OutputFlag, Style, Terminal, note};
+use super::output::{OutputFlag, Style, Terminal, explain, note};
 use super::standing::{Labels, Standing};
 use crate::fields::json::Document;
 use crate::fields::{FieldPath, FieldSet};
@@ -55,6 +55,8 @@ struct Report {
     policies: Vec<String>,
     claim: Option<String>,
     other_claims: Vec<String>,
+    /// Of a tool that no matching policy names.
+    unguarded_claim: Option<String>,
     copied_marks: Vec<String>,
     fields: Vec<Held>,
     #[serde(skip)]
@@ -75,6 +77,10 @@ impl Who {
         let manifests = read_manifests(&self.filename)?;
         let cluster = match self.kube.cluster().await {
             Err(error) if self.filename.is_empty() || self.kube.is_explicit() => return Err(error),
+            Err(error) if self.kube.client().await.is_ok() => {
+                note(format!("warning: the cluster's policies are not known: {}", explain(&error)));
+                None
+            }
             cluster => cluster.ok(),
         };
         let policies = self.policy.load(cluster.as_ref()).await?;
@@ -195,6 +201,7 @@ fn report(
         policies: standing.policy_names().into_iter().map(str::to_owned).collect(),
         claim: claims.next(),
         other_claims: claims.collect(),
+        unguarded_claim: standing.unguarded_claim.clone(),
         copied_marks: standing
             .claims()
             .into_iter()
@@ -220,6 +227,14 @@ impl Report {
         for (label, text) in [
             ("object", self.object.clone()),
             ("claim", self.claim.clone().unwrap_or_else(|| "none".to_owned())),
+            (
+                "marked",
+                self.unguarded_claim
+                    .iter()
+                    .map(|claim| format!("by {claim}, which no policy names"))
+                    .collect::<Vec<_>>()
+                    .concat(),
+            ),
             ("rivals", self.other_claims.join(", ")),
             (
                 "ignored",

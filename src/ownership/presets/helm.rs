@@ -26,7 +26,7 @@ pub(super) static TOOL: Tool = Tool {
     }],
     opt_outs: &[Mark::annotation(RESOURCE_POLICY)],
     instance_form: "NS/RELEASE",
-    skips: |_| false,
+    skips: |object| says(object, "helm.sh/hook", "test"),
     keeps: |object| says(object, RESOURCE_POLICY, "keep"),
     change_it: |release| format!("change it in the chart or the values of Helm release {release}, and upgrade"),
     pause_it: |release| format!("hold back `helm upgrade` of {release}"),

@@ -74,6 +74,10 @@ fn it_filters_rotated_gzipped_and_damaged_logs() {
     }
     let summary = run(tenure(&["audit", "--summary"]).arg(folder.path())).ended(1);
     summary.says(&["3 decisions", "Enforce refused 1, and would have refused 1 more", "No fights"]);
+
+    run_with_input(&mut tenure(&["audit", "--summary"]), "kind: ConfigMap\n").ended(2).says(&["no audit log"]);
+    let log = folder.path().join("a.jsonl");
+    run(tenure(&["audit", "--html"]).args([&log, &log])).ended(2).says(&["is an audit log"]);
 }
 
 #[test]

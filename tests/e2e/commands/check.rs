@@ -80,10 +80,11 @@ fn every_command_has_examples_and_ends_quietly_on_a_closed_pipe() {
         run(&mut tenure(&[command, "--help"])).succeeded().says(&["Examples:", &format!("tenure {command}")]);
     }
     run(&mut tenure(&["completion", "bash"])).succeeded().says(&["hand-over"]);
-    for arguments in [&["manifests"][..], &["completion", "zsh"], &["check"]] {
+    for (arguments, code) in [(&["manifests"][..], 0), (&["completion", "zsh"], 0), (&["check", "examples/reviews"], 1)]
+    {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let output = Command::output(tenure(arguments).stdout(writer)).unwrap();
-        assert_eq!((output.status.code(), output.stderr), (Some(0), Vec::new()));
+        assert_eq!((output.status.code(), output.stderr), (Some(code), Vec::new()));
     }
 }

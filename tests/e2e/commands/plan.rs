@@ -31,7 +31,11 @@ fn each_object_gets_its_operation_and_nothing_is_written() {
     let declared = [named("changed"), named("fresh"), named("theirs"), opted("skipped", "reconcile"), unserved];
 
     let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("old.json"), json!({"kind": "List", "items": previous}).to_string()).unwrap();
+    fs::write(
+        folder.path().join("old.json"),
+        json!({"kind": "List", "items": previous}).to_string().replace("v1", "v1beta1"),
+    )
+    .unwrap();
     let stream = format!("\u{feff}{}", declared.map(|object| format!("---\r\n{object}\r\n")).concat());
     let before = space.get("configmaps")["items"].clone();
     let mut plan =
@@ -52,7 +56,7 @@ fn each_object_gets_its_operation_and_nothing_is_written() {
     assert_eq!(space.get("configmaps")["items"], before);
 
     let blind = run_with_input(plan.arg("--as=visitor"), &stream).ended(2).says(&["the plan is incomplete"]);
-    assert_eq!(operations(&blind.json()).iter().filter(|row| row.starts_with("unknown")).count(), 7);
+    assert_eq!(operations(&blind.json()).iter().filter(|row| row.starts_with("unknown")).count(), 8);
 }
 
 #[test]
@@ -75,4 +79,36 @@ fn it_lists_refused_deferred_and_immutable_fields() {
     plan("custom.yaml", "--manager=acme:x", &[banner]).ended(1).says(&["refused: data.motd, held by ops"]);
     plan("flux.yaml", "--manager=flux:apps", &[cfg()]).ended(2).says(&["expected kustomization/NS/NAME"]);
     run(&mut space.tenure(&["plan", "-f", "none.yaml", MANAGER])).ended(2).says(&["cannot read none.yaml"]);
+}
+
+#[test]
+fn it_foresees_client_side_removals_forged_claims_and_a_failed_build() {
+    let space = Cluster::shared().namespace("plan-helm");
+    let release = json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "a", "meta.helm.sh/release-namespace": "plan-helm"}}});
+    space.send("POST", "deployments?fieldManager=helm", "json", &with(&web("app:1"), &release)).passed();
+    space.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+    let previous = tempfile::NamedTempFile::new().unwrap();
+    fs::write(&previous, web("app:1").to_string()).unwrap();
+    let plan = |input: &str| {
+        let mut plan = Cluster::shared().command(env!("CARGO_BIN_EXE_tenure"));
+        run_with_input(
+            plan.args(["--context", "lab", "plan", "-f-", "--manager=helm:plan-helm/a", "--previous"])
+                .arg(previous.path()),
+            input,
+        )
+    };
+    plan(&with(&web("app:1"), &json!({"spec": {"replicas": null}})).to_string())
+        .ended(1)
+        .says(&["refused: spec.replicas, held by hpa"]);
+    let tracked =
+        json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop:/ConfigMap:plan-helm/cfg"}}});
+    plan(&with(&cfg(), &tracked).to_string()).ended(1).says(&["may not mark configmaps/cfg"]);
+    plan("").ended(2).says(&["standard input is empty"]);
+
+    let claim = |class| {
+        json!({"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": {"name": "data"},
+        "spec": {"accessModes": ["ReadWriteOnce"], "storageClassName": class, "resources": {"requests": {"storage": "1Gi"}}}})
+    };
+    space.create(&claim("slow")).passed();
+    plan(&claim("fast").to_string()).ended(1).says(&["--take-ownership", "immutable: spec.storageClassName"]);
 }

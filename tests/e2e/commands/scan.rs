@@ -57,3 +57,19 @@ fn the_suggestion_is_a_valid_warn_policy_with_the_accounts_that_flux_impersonate
         .succeeded()
         .says(&["valid: Warn, 2 managers, 1 field rule"]);
 }
+
+#[test]
+fn it_sees_label_tracking_and_unnamed_tools_and_suggests_no_name_in_use() {
+    let space = Cluster::shared().namespace("scan-label");
+    let labelled = json!({"metadata": {"name": "tracked", "labels": {"app.kubernetes.io/instance": "shop"}}});
+    space.apply("argocd-controller", &with(&cfg(), &labelled)).passed();
+    space.flux(&cfg()).passed();
+    let existing = crate::lab::objects::policy("scan-label", &json!({"mode": "Enforce"})).to_string();
+    let under_it =
+        |arguments: &[&str]| run_with_input(space.tenure(arguments).arg("--policy=-"), &existing).succeeded();
+    under_it(&["scan", "cm,configmaps", "all"]).says(&[&format!("{APPS} 1 -"), "tracks 1 object by label"]);
+    under_it(&["who", "cm/cfg"]).says(&[&format!("by {APPS}, which no policy names")]);
+    under_it(&["who", "cm/tracked", "-A"]).says(&["configmaps/tracked -n scan-label"]);
+    under_it(&["scan", "--suggest"]).says(&["name: scan-label-2", "claim: label: app.kubernetes.io/instance"]);
+    run(&mut Cluster::shared().within("typo").tenure(&["scan"])).ended(2).says(&["there is no namespace typo"]);
+}

@@ -43,6 +43,8 @@ fn they_get_listed_people_past_a_policy_and_nobody_else() {
     shop.by(FLUX).apply("kustomize-controller", &in_kustomization("infra", &cfg())).allowed();
     edit().denied(&["flux-system/infra"]);
 
+    tenure(&format!("release cm/cfg --manager={APPS}")).succeeded().says(&["is not claimed by"]);
+    edit().denied(&["flux-system/infra"]);
     tenure("release cm/cfg --reason=retired").succeeded().says(&["released from flux"]);
     let metadata = &shop.get("configmaps/cfg")["metadata"];
     assert_eq!([&metadata["labels"], &metadata["annotations"]], [&Value::Null; 2]);
