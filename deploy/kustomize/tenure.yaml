@@ -842,7 +842,6 @@ spec:
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
-      priorityClassName: system-cluster-critical
       securityContext:
         runAsNonRoot: true
         seccompProfile:

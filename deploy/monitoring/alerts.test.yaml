@@ -18,10 +18,11 @@ tests:
       - {series: 'tenure_reload_failing{source="policies"}', values: 1x90}
       - {series: tenure_certificate_expiry_timestamp_seconds, values: 86400x90}
       - {series: tenure_audit_records_lost_total, values: 0+1x90}
+      - {series: tenure_watch_errors_total, values: 0+1x90}
       - {series: 'tenure_decisions_total{policy="p",mode="Enforce",verdict="Deny",reason="Undecided"}', values: 0+1x90}
       - {series: 'tenure_review_duration_seconds_bucket{le="1.6384"}', values: 0+1x90}
       - {series: 'tenure_review_duration_seconds_bucket{le="+Inf"}', values: 0+1x90}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 90m
-        exp_samples: [{labels: "{}", value: 8}]
+        exp_samples: [{labels: "{}", value: 9}]

@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: Tenure cannot keep its {{ $labels.source }} current.
           description: The last good state is in force. The pods' logs give the cause.
+      - alert: TenureWatchFailing
+        expr: sum(rate(tenure_watch_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenure cannot watch the cluster.
+          description: It judges by the policies and Namespace labels that it last saw. The pods' logs give the cause.
       - alert: TenureCertificateExpiring
         expr: min(tenure_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 1h

@@ -44,7 +44,7 @@ pub(crate) async fn run(client: Client) -> Result<(), BoxError> {
     for definition in Builder::new().with(|()| Greeting::crd()).build(&())? {
         ensure(&client, MANAGER, &definition).await?;
     }
-    let controller = Controller::new(Api::all(client.clone()), watcher::Config::default())
+    let controller = Controller::new(Api::<Greeting>::all(client.clone()), watcher::Config::default())
         .owns(Api::<Deployment>::all(client.clone()), watcher::Config::default());
     let workload = Workload(Builder::new().try_with(settings).with(deployment));
     Lifecycle::new(MANAGER, client).step(workload).step(Listed).with_conditions().run(controller).await;

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
+use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{DeleteParams, DynamicObject, ListParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, PartialObjectMeta};
 use kube::runtime::wait::{await_condition, conditions};
 use kube::{Api, Client, ResourceExt};
 
@@ -56,10 +58,25 @@ async fn refuse_if_helm_owns_it(client: &Client, catalog: &Catalog, command: &st
     Ok(())
 }
 
-/// The namespace of the existing installation, if there is one.
+/// The namespace of the existing installation, if there is one. Its ServiceAccount is removed late, so
+/// an interrupted uninstall can be run again.
 pub(crate) async fn installed_namespace(client: &Client) -> Result<Option<String>> {
-    let binding = Api::<k8s_openapi::api::rbac::v1::ClusterRoleBinding>::all(client.clone()).get_opt(NAME).await?;
-    Ok(binding.and_then(|binding| binding.subjects?.into_iter().next()?.namespace))
+    let ours = ListParams::default().labels(INSTALLED).fields(&format!("metadata.name={NAME}"));
+    let accounts = Api::<ServiceAccount>::all(client.clone()).list_metadata(&ours).await?;
+    Ok(accounts.iter().find_map(ResourceExt::namespace))
+}
+
+/// Old and new pods would serve under different CAs, and calls to one of them would fail.
+async fn refuse_a_change_of_issuer(client: &Client, parameters: &Parameters) -> Result<()> {
+    let live = Api::<ValidatingWebhookConfiguration>::all(client.clone()).get_metadata_opt(NAME).await?;
+    let is_ours = |live: &PartialObjectMeta<_>| live.labels().contains_key("app.kubernetes.io/name");
+    match (live.filter(is_ours).map(|live| live.annotations().contains_key(manifests::INJECT_CA)), &parameters.issuer) {
+        (Some(true), None) => {
+            bail!("Tenure uses cert-manager here; pass --cert-manager-issuer again, or uninstall first")
+        }
+        (Some(false), Some(_)) => bail!("Tenure uses its own CA here; uninstall first, which keeps the policies"),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) async fn install(client: &Client, parameters: &Parameters, report: Report<'_>) -> Result<()> {
@@ -71,12 +88,10 @@ pub(crate) async fn install(client: &Client, parameters: &Parameters, report: Re
     if parameters.issuer.is_some() && catalog.resolve("certificates.cert-manager.io").is_none() {
         bail!("cert-manager is not installed in this cluster; install it, or leave --cert-manager-issuer out");
     }
-    let mut objects = manifests::build(parameters)?;
-    for object in &mut objects {
+    refuse_a_change_of_issuer(client, parameters).await?;
+    let objects = manifests::build(parameters)?;
+    for object in &objects {
         let name = label(kind_of(object), &object.name_any());
-        if parameters.issuer.is_none() && kind_of(object).ends_with("WebhookConfiguration") {
-            object.annotations_mut().insert(format!("{}-", manifests::INJECT_CA), String::new());
-        }
         let outcome = apply(client, object).await.with_context(|| format!("cannot apply {name}"))?;
         report(&name, outcome);
     }

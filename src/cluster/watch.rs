@@ -2,6 +2,7 @@
 
 use std::fmt::Debug;
 use std::hash::Hash;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -12,6 +13,9 @@ use serde::de::DeserializeOwned;
 
 /// Short enough that a restarted API server is noticed at once, and far below kube's default.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
+
+/// How often any watch of this process has failed.
+pub(crate) static ERRORS: AtomicU64 = AtomicU64::new(0);
 
 /// Keeps a copy of what `config` selects, and calls `changed` after each complete list and each
 /// change. The copy is ready after the first list.
@@ -41,6 +45,7 @@ where
                     }
                 }
                 Err(error) => {
+                    ERRORS.fetch_add(1, Ordering::Relaxed);
                     failures = failures.saturating_add(1);
                     if failures.is_power_of_two() {
                         let error = anyhow::Error::new(error);

@@ -72,6 +72,11 @@ impl SharedSecret {
         self.last_good = self.mirror.state().first().and_then(|secret| read(secret)).or(self.last_good.take());
     }
 
+    pub(super) fn last_bundle(&mut self) -> Option<String> {
+        self.remember();
+        self.last_good.as_ref().map(|certificates| certificates.authority.certificate.clone())
+    }
+
     /// Makes the next move of a rotation if one is due, and gives the CA bundle. `trusted` is the
     /// bundle that the API server has had for long enough.
     pub(super) async fn advance(&mut self, trusted: Option<&str>) -> Result<String> {

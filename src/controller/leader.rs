@@ -49,6 +49,7 @@ enum Bundle {
 struct Leader {
     replica: Arc<dyn Replica>,
     bundle: Bundle,
+    is_secret_failing: bool,
     registrar: Registrar,
     /// The bundle that the registration holds, and since when.
     published: Option<(String, Instant)>,
@@ -71,7 +72,14 @@ pub(crate) async fn run_registration(
         Trust::File(path) => Bundle::File(path),
     };
     let registrar = Registrar::new(&client, namespace, endpoint);
-    let mut leader = Leader { replica, bundle, registrar, published: None, registered: watch::Sender::new(Ok(None)) };
+    let mut leader = Leader {
+        replica,
+        bundle,
+        is_secret_failing: false,
+        registrar,
+        published: None,
+        registered: watch::Sender::new(Ok(None)),
+    };
     let work = async {
         let (mut status, mut last_error) = (None, None);
         loop {
@@ -111,8 +119,10 @@ pub(crate) async fn run_registration(
 impl Leader {
     fn follow(&mut self) {
         self.published = None;
+        self.replica.set_failing("caBundle", false);
         if let Bundle::Secret(secret) = &mut self.bundle {
             secret.remember();
+            self.replica.set_failing("certificate", false);
         }
     }
 
@@ -137,7 +147,15 @@ impl Leader {
             .filter(|(_, since)| since.elapsed() >= TRUST_DELAY)
             .map(|(bundle, _)| bundle.as_str());
         let bundle = match &mut self.bundle {
-            Bundle::Secret(secret) => secret.advance(trusted).await.context("cannot keep the certificates")?,
+            Bundle::Secret(secret) => {
+                let advanced = secret.advance(trusted).await.context("cannot keep the certificates");
+                let is_failing = advanced.is_err();
+                if let (Err(error), false) = (&advanced, std::mem::replace(&mut self.is_secret_failing, is_failing)) {
+                    tracing::error!(error = format!("{error:#}"), "going on with the last good certificates");
+                }
+                self.replica.set_failing("certificate", is_failing);
+                advanced.or_else(|error| secret.last_bundle().ok_or(error))?
+            }
             Bundle::File(path) => {
                 std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()))?
             }
@@ -145,6 +163,7 @@ impl Leader {
         let Some(policies) = self.replica.policies() else { return Ok(None) };
         let outcome =
             self.registrar.register(&policies, &bundle).await.context("cannot write the webhook configurations")?;
+        self.replica.set_failing("caBundle", outcome.is_written && !outcome.has_our_bundle);
         self.published = match self.published.take() {
             _ if !outcome.has_our_bundle => None,
             Some(published) if published.0 == bundle => Some(published),

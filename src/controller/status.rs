@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
+use kube::api::PartialObjectMeta;
 use kube::runtime::{Controller, watcher};
 use kube::{Api, Client, ResourceExt};
 use tokio::sync::watch;
@@ -35,7 +36,9 @@ pub(super) async fn keep(client: Client, registered: watch::Receiver<Registered>
     let changes = futures::stream::unfold(registered.clone(), |mut registered| async {
         registered.changed().await.ok().map(|()| ((), registered))
     });
-    let controller = Controller::new(Api::all(client.clone()), watcher::Config::default()).reconcile_all_on(changes);
+    let controller =
+        Controller::new(Api::<PartialObjectMeta<OwnershipPolicy>>::all(client.clone()), watcher::Config::default())
+            .reconcile_all_on(changes);
     let lifecycle =
         Lifecycle::new(FIELD_MANAGER, client).step(Valid).step(Registration(registered)).step(ResourcesKnown);
     lifecycle.with_conditions().with_metrics(metrics).run(controller).await;

@@ -52,8 +52,17 @@ impl Step {
         }
     }
 
+    /// A manifest may leave a key field to its default, as a port does its protocol.
     fn position_in(&self, items: &[Value]) -> Option<usize> {
-        items.iter().enumerate().position(|(position, item)| self.selects(position, item))
+        let by_defaults = || {
+            let Self::Key(fields) = self else { return None };
+            items.iter().position(|item| {
+                let mut given =
+                    fields.iter().filter_map(|(name, value)| Some(item.get(name)? == value.value())).peekable();
+                given.peek().is_some() && given.all(|is_equal| is_equal)
+            })
+        };
+        items.iter().enumerate().position(|(position, item)| self.selects(position, item)).or_else(by_defaults)
     }
 }
 

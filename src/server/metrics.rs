@@ -12,6 +12,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
+use crate::cluster::watch;
 use crate::ownership::PolicySet;
 use crate::policy::Mode;
 use crate::verdict::{Answer, Route};
@@ -37,6 +38,7 @@ pub(crate) struct Metrics {
     policies: Family<Labels<1>, Gauge>,
     reload_failing: Family<Labels<1>, Gauge>,
     records_lost: Counter,
+    watch_errors: Counter,
     certificate_expiry: Gauge,
     pub(super) events_suppressed: Counter,
     pub(super) connections_refused: Counter,
@@ -83,6 +85,7 @@ impl Metrics {
                 "1 while a bad source is ignored in favour of its last good state",
             ),
             records_lost: added(all, "audit_records_lost", "Audit records that could not be written"),
+            watch_errors: added(all, "watch_errors", "Lists and watches that failed"),
             certificate_expiry: added(
                 all,
                 "certificate_expiry_timestamp_seconds",
@@ -145,6 +148,7 @@ impl Metrics {
 
     pub(super) fn encode(&self, records_lost: u64, certificate_expiry: Option<Timestamp>) -> String {
         self.records_lost.inner().store(records_lost, Ordering::Relaxed);
+        self.watch_errors.inner().store(watch::ERRORS.load(Ordering::Relaxed), Ordering::Relaxed);
         self.certificate_expiry.set(certificate_expiry.map_or(0, Timestamp::as_second));
         let mut text = String::new();
         // Writing to a string cannot fail.

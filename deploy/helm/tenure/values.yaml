@@ -16,7 +16,8 @@ resources:
   limits: {memory: 512Mi}
 
 podAnnotations: {}
-priorityClassName: system-cluster-critical
+# A high priority is wise under failurePolicy Fail. On GKE, system-cluster-critical takes a ResourceQuota.
+priorityClassName: ""
 nodeSelector: {kubernetes.io/os: linux}
 tolerations: []
 

@@ -67,10 +67,11 @@ impl Declaration {
         self.owned.get("kind").and_then(Value::as_str).unwrap_or_default()
     }
 
-    /// The body of an apply that holds only while the object is at `resource_version`.
-    pub(super) fn payload(&self, fields: &Value, name: &str, resource_version: &str) -> Value {
+    /// The body of an apply that holds only while the object is at `resource_version`. Without
+    /// `uid`, it would also bring back an object that has been deleted.
+    pub(super) fn payload(&self, fields: &Value, name: &str, resource_version: &str, uid: Option<&str>) -> Value {
         let mut payload = fields.clone();
-        let metadata = json!({"name": name, "resourceVersion": resource_version});
+        let metadata = json!({"name": name, "resourceVersion": resource_version, "uid": uid});
         json_patch::merge(
             &mut payload,
             &json!({"apiVersion": self.owned.get("apiVersion"), "kind": self.kind(), "metadata": metadata}),

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
@@ -43,7 +44,7 @@ pub enum ApplyError {
 #[non_exhaustive]
 #[must_use = "some fields may have been refused"]
 pub struct Applied<K> {
-    /// The object as the API server now has it. Nothing, if it does not exist and nothing was declared.
+    /// The object as the API server now has it. Nothing, if it does not exist and only metadata, or nothing, was declared.
     pub object: Option<K>,
     /// The fields that kept another writer's value under `Defer`.
     pub deferred: Vec<FieldPath>,
@@ -109,6 +110,14 @@ fn as_the_server_prints(path: &FieldPath) -> String {
     path.steps().iter().map(step).collect()
 }
 
+fn paths_of(entry: &ManagedFieldsEntry) -> Vec<FieldPath> {
+    let fields = entry.fields_v1.as_ref().and_then(|fields| fields.0.to_string().parse::<FieldSet>().ok());
+    fields.map(|fields| fields.paths()).unwrap_or_default()
+}
+
+/// Fields, each with its managers.
+type Owners = BTreeMap<FieldPath, Vec<String>>;
+
 struct Write<'a, K> {
     api: &'a Api<K>,
     name: &'a str,
@@ -119,21 +128,27 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
     async fn run(&self, current: Option<K>) -> Result<Applied<K>, ApplyError> {
         let mut fields = self.declaration.fields()?;
         let Some(current) = current else {
-            if fields == json!({}) {
+            if fields.as_object().is_none_or(|fields| fields.keys().all(|name| name == "metadata")) {
                 return Ok(Applied::untouched(None));
             }
-            return match self.send(&fields, NOT_YET_CREATED, false).await {
+            return match self.send(&fields, None, false).await {
                 Ok(created) => Ok(Applied::untouched(Some(created))),
                 Err(error) => Err(self.as_stale_if_changed(error, NOT_YET_CREATED).await.into()),
             };
         };
-        let (version, declared) = (current.resource_version().unwrap_or_default(), fields.clone());
-        let error = match self.send(&fields, &version, false).await {
-            Ok(object) => return Ok(Applied::untouched(Some(self.drop_leftovers(object, &declared).await?))),
+        let declared = fields.clone();
+        let current = self.drop_leftovers(current, &declared).await?;
+        let version = current.resource_version().unwrap_or_default();
+        let error = match self.send(&fields, Some(&current), false).await {
+            Ok(object) => return Ok(Applied::untouched(Some(object))),
             Err(error) => error,
         };
         let contested = contested_fields(&error);
-        let mut rivals = self.other_owners(&current);
+        let mut rivals = if current.managed_fields().is_empty() {
+            self.untracked_owners(&current, &declared).await?
+        } else {
+            self.other_owners(&current)
+        };
         rivals.retain(|path, _| {
             contested.contains(as_the_server_prints(path).as_str()) && path.find(&declared).is_some()
         });
@@ -162,17 +177,29 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
         if !contested.iter().all(|field| ruled_on.contains(*field)) {
             return Err(self.as_stale_if_changed(error, &version).await.into());
         }
-        let object = self.send(&fields, &version, !forced.is_empty()).await?;
+        let object = self.send(&fields, Some(&current), !forced.is_empty()).await?;
         let place = object.namespace().map_or(String::new(), |namespace| format!("{namespace}/"));
         let refused = FieldConflict::new(format!("{} {place}{}", self.declaration.kind(), self.name), refused);
-        Ok(Applied { object: Some(self.drop_leftovers(object, &declared).await?), deferred, refused })
+        Ok(Applied { object: Some(object), deferred, refused })
     }
 
-    async fn send(&self, fields: &Value, version: &str, force: bool) -> Result<K, kube::Error> {
-        let parameters = PatchParams { force, ..PatchParams::apply(&self.declaration.field_manager) };
-        self.api
-            .patch(self.name, &parameters, &Patch::Apply(self.declaration.payload(fields, self.name, version)))
-            .await
+    async fn send(&self, fields: &Value, current: Option<&K>, force: bool) -> Result<K, kube::Error> {
+        self.send_with(fields, current, PatchParams { force, ..PatchParams::default() }).await
+    }
+
+    async fn send_with(&self, fields: &Value, current: Option<&K>, parameters: PatchParams) -> Result<K, kube::Error> {
+        let version = current.and_then(|current| current.meta().resource_version.as_deref());
+        let uid = current.and_then(|current| current.meta().uid.as_deref());
+        let payload = self.declaration.payload(fields, self.name, version.unwrap_or(NOT_YET_CREATED), uid);
+        let parameters = PatchParams { field_manager: Some(self.declaration.field_manager.clone()), ..parameters };
+        self.api.patch(self.name, &parameters, &Patch::Apply(payload)).await
+    }
+
+    /// An object without managedFields is all someone else's. A dry run gives the declared fields' paths.
+    async fn untracked_owners(&self, current: &K, declared: &Value) -> Result<Owners, kube::Error> {
+        let rehearsed = self.send_with(declared, Some(current), PatchParams::default().force().dry_run()).await?;
+        let paths = rehearsed.managed_fields().iter().flat_map(paths_of);
+        Ok(paths.map(|path| (path, vec!["before-first-apply".to_owned()])).collect())
     }
 
     /// The API server reports field conflicts before a stale version, so a conflict that the
@@ -197,18 +224,14 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
     }
 
     /// Every field of every entry but this declaration's own, with its managers.
-    fn other_owners(&self, object: &K) -> BTreeMap<FieldPath, Vec<String>> {
-        let mut owners: BTreeMap<_, Vec<_>> = BTreeMap::new();
+    fn other_owners(&self, object: &K) -> Owners {
+        let mut owners = Owners::new();
         for entry in object.managed_fields() {
             let manager = entry.manager.clone().unwrap_or_default();
-            let is_own = manager == self.declaration.field_manager && entry.operation.as_deref() == Some("Apply");
-            let fields = entry
-                .fields_v1
-                .as_ref()
-                .filter(|_| !is_own)
-                .and_then(|fields| fields.0.to_string().parse::<FieldSet>().ok());
-            for path in fields.iter().flat_map(FieldSet::paths) {
-                owners.entry(path).or_default().push(manager.clone());
+            if manager != self.declaration.field_manager || entry.operation.as_deref() != Some("Apply") {
+                for path in paths_of(entry) {
+                    owners.entry(path).or_default().push(manager.clone());
+                }
             }
         }
         owners

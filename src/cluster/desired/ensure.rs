@@ -6,10 +6,10 @@ use base64::Engine;
 use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use kube::api::{ApiResource, DeleteParams, DynamicObject, GroupVersionKind, PostParams};
 use kube::{Api, Client, ResourceExt};
-use serde_json::Value;
 
+use super::stored::{DEFAULTED, only_defaults_differ};
 use super::{ImmutableChange, MergeError, merge_desired};
-use crate::cluster::merge::{strip_removals, without_empties};
+use crate::cluster::merge::strip_removals;
 use crate::cluster::{back_off, has_code};
 
 /// Tells a default that the API server added from a field that is no longer desired.
@@ -95,18 +95,11 @@ async fn ensure_once(
     desired: &DynamicObject,
 ) -> Result<Ensured, EnsureError> {
     let Some(live) = api.get_opt(&desired.name_any()).await? else {
-        // Merging checks the kind, and carries out every `key-` of the pod template too.
-        let mut fresh = desired.clone();
-        strip_removals(&mut fresh.metadata);
-        if let Some(metadata) = fresh.data.pointer_mut("/spec/template/metadata") {
-            *metadata = serde_json::json!({});
-        }
-        merge_desired(&mut fresh, desired)?;
-        return Ok(Ensured::Created(api.create(parameters, &fresh).await?));
+        return Ok(Ensured::Created(api.create(parameters, &fresh(desired)?).await?));
     };
     let mut merged = live.clone();
     if !merge_desired(&mut merged, desired)?
-        || (merged.metadata == live.metadata && only_adds_defaults(&live.data, &merged.data))
+        || only_defaults_differ(&live, &merged, parameters.field_manager.as_deref().unwrap_or_default())
     {
         return Ok(Ensured::Unchanged(live));
     }
@@ -118,13 +111,33 @@ async fn ensure_once(
     })
 }
 
+/// Merging checks the kind, and carries out every `key-` of the pod template too.
+fn fresh(desired: &DynamicObject) -> Result<DynamicObject, MergeError> {
+    let mut fresh = desired.clone();
+    strip_removals(&mut fresh.metadata);
+    if let Some(metadata) = fresh.data.pointer_mut("/spec/template/metadata") {
+        *metadata = serde_json::json!({});
+    }
+    merge_desired(&mut fresh, desired)?;
+    Ok(fresh)
+}
+
 /// Deletes the object, waits until it is gone, and creates `desired`. Its dependents go with it.
+/// Nothing is deleted if the API server finds `desired` invalid.
 ///
 /// # Errors
 ///
 /// See [`EnsureError`].
 pub async fn recreate(client: &Client, field_manager: &str, desired: &DynamicObject) -> Result<Ensured, EnsureError> {
     let (api, name) = (api_for(client, desired)?, desired.name_any());
+    // The name is checked last, but a Service's addresses are still taken by the old object.
+    let rehearsal = PostParams { dry_run: true, field_manager: Some(field_manager.to_owned()) };
+    if let Err(error) = api.create(&rehearsal, &fresh(desired)?).await
+        && has_code(&error, 422)
+        && !error.to_string().contains("already allocated")
+    {
+        return Err(error.into());
+    }
     if let Err(error) = api.delete(&name, &DeleteParams::background()).await
         && !has_code(&error, 404)
     {
@@ -140,28 +153,12 @@ pub async fn recreate(client: &Client, field_manager: &str, desired: &DynamicObj
     ensure(client, field_manager, desired).await
 }
 
-/// Only a spec gets defaults. That also keeps a digest of a Secret's data out of its metadata.
+/// Only of what gets defaults, which also keeps a digest of a Secret's data out of its metadata.
 fn with_digest(desired: &DynamicObject) -> DynamicObject {
     let mut desired = desired.clone();
-    if let Some(spec) = desired.data.get("spec") {
+    if let Some(spec) = DEFAULTED.into_iter().find_map(|field| desired.data.get(field)) {
         let digest = ring::digest::digest(&ring::digest::SHA256, spec.to_string().as_bytes());
         desired.annotations_mut().insert(DIGEST.to_owned(), BASE64_URL_SAFE_NO_PAD.encode(digest));
     }
     desired
-}
-
-/// Whether `live` is `merged` with nothing but additions to the maps of its spec.
-fn only_adds_defaults(live: &Value, merged: &Value) -> bool {
-    fn includes(live: &Value, wanted: &Value) -> bool {
-        match (live, wanted) {
-            (Value::Object(_), Value::Object(wanted)) => {
-                wanted.iter().all(|(name, value)| includes(live.get(name).unwrap_or(&Value::Null), value))
-            }
-            (Value::Array(live), Value::Array(wanted)) => {
-                live.len() == wanted.len() && live.iter().zip(wanted).all(|(a, b)| includes(a, b))
-            }
-            _ => without_empties(live) == without_empties(wanted),
-        }
-    }
-    live.get("spec").zip(merged.get("spec")).is_some_and(|(live, merged)| includes(live, merged))
 }

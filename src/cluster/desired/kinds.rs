@@ -25,9 +25,16 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
             kept: &["/imagePullSecrets"],
             ..SPEC
         },
-        ("", "Service") => {
-            Kind { kept: &["/spec/clusterIP", "/spec/clusterIPs", "/spec/ipFamilies", "/spec/ipFamilyPolicy"], ..SPEC }
-        }
+        ("", "Service") => Kind {
+            kept: &[
+                "/spec/clusterIP",
+                "/spec/clusterIPs",
+                "/spec/ipFamilies",
+                "/spec/ipFamilyPolicy",
+                "/spec/externalIPs",
+            ],
+            ..SPEC
+        },
         ("apps", "Deployment") => {
             Kind { kept: &["/spec/replicas", "/spec/paused", "/spec/selector"], immutable: &[SELECTOR], ..SPEC }
         }
@@ -57,4 +64,14 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
         | ("cert-manager.io", "Certificate") => SPEC,
         _ => return None,
     })
+}
+
+/// Immutable fields of kinds that have no rule for merging, for `tenure plan` to report.
+pub(super) fn immutable_and_unmerged(group: &str, kind: &str) -> &'static [&'static str] {
+    match (group, kind) {
+        ("batch", "Job") => &["/spec/selector", "/spec/completionMode", "/spec/template/spec/containers"],
+        ("", "PersistentVolumeClaim") => &["/spec/accessModes", "/spec/storageClassName", "/spec/volumeMode"],
+        ("storage.k8s.io", "StorageClass") => &["/provisioner", "/parameters", "/reclaimPolicy", "/volumeBindingMode"],
+        _ => &[],
+    }
 }

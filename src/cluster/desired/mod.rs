@@ -4,6 +4,7 @@ mod builder;
 mod ensure;
 mod kinds;
 mod overlay;
+mod stored;
 
 pub use builder::Builder;
 pub use ensure::{EnsureError, Ensured, ensure, recreate};

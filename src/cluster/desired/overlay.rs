@@ -6,6 +6,7 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
 use super::kinds::{self, Kind};
+use super::stored::is_stored_form;
 use crate::cluster::merge::{merge_crd, merge_json_metadata, set, without_empties};
 use crate::fields::FieldPath;
 
@@ -104,8 +105,9 @@ fn keep_what_others_set(
 ) -> Result<(), serde_json::Error> {
     let service_type = at(merged, "/spec/type").as_str().unwrap_or_default().to_owned();
     let mut kept: Vec<_> = kind.kept.iter().copied().filter(|_| service_type != "ExternalName").collect();
-    if service_type == "LoadBalancer" && at(merged, "/spec/externalTrafficPolicy") == "Local" {
-        kept.push("/spec/healthCheckNodePort");
+    if service_type == "LoadBalancer" {
+        kept.extend(["/spec/loadBalancerClass", "/spec/loadBalancerIP", "/spec/loadBalancerSourceRanges"]);
+        kept.extend((at(merged, "/spec/externalTrafficPolicy") == "Local").then_some("/spec/healthCheckNodePort"));
     }
     for pointer in kept {
         if at(merged, pointer).is_null() {
@@ -119,7 +121,10 @@ fn keep_what_others_set(
         put(merged, pointer, at(live, pointer).clone());
     }
     if matches!(service_type.as_str(), "NodePort" | "LoadBalancer") {
-        keep_node_ports(live, merged);
+        keep_in_items(live, merged, "/spec/ports", "/nodePort");
+    }
+    for injected in ["/clientConfig/caBundle", "/namespaceSelector"] {
+        keep_in_items(live, merged, "/webhooks", injected);
     }
     // `kubectl rollout restart` annotates the pod template.
     if let Some(wanted) = merged.pointer("/spec/template").filter(|template| template.get("metadata").is_some()) {
@@ -140,12 +145,13 @@ fn default_subject_groups(binding: &mut Value) {
     }
 }
 
-fn keep_node_ports(live: &Value, merged: &mut Value) {
-    let allocated = at(live, "/spec/ports").as_array().map_or(&[][..], Vec::as_slice);
-    let ports = merged.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten();
-    for port in ports.filter(|port| port.get("nodePort").is_none()) {
-        if let Some(same) = allocated.iter().find(|other| other.get("name") == port.get("name")) {
-            put(port, "/nodePort", at(same, "/nodePort").clone());
+/// Keeps `field` in each item of `list` that does not set it. Items are matched by name.
+fn keep_in_items(live: &Value, merged: &mut Value, list: &str, field: &str) {
+    let known = at(live, list).as_array().map_or(&[][..], Vec::as_slice);
+    let items = merged.pointer_mut(list).and_then(Value::as_array_mut).into_iter().flatten();
+    for item in items.filter(|item| at(item, field).is_null()) {
+        if let Some(same) = known.iter().find(|other| other.get("name") == item.get("name")) {
+            put(item, field, at(same, field).clone());
         }
     }
 }
@@ -184,6 +190,9 @@ pub(crate) fn immutable_changes(live: &Value, desired: &Value) -> Vec<FieldPath>
         ("apps", "StatefulSet") if !same_claim_templates(live, desired) => changed.push("/spec/volumeClaimTemplates"),
         _ => {}
     }
+    let is_changed =
+        |pointer: &&str| !at(desired, pointer).is_null() && !is_stored_form(at(live, pointer), at(desired, pointer));
+    changed.extend(kinds::immutable_and_unmerged(group, name).iter().copied().filter(is_changed));
     changed.into_iter().map(|pointer| FieldPath::of_fields(pointer.split('/').skip(1))).collect()
 }
 
@@ -195,8 +204,10 @@ fn same_claim_templates(live: &Value, desired: &Value) -> bool {
             if at(&desired, "/spec/volumeMode").as_str().is_none_or(str::is_empty) {
                 put(&mut desired, "/spec/volumeMode", at(live, "/spec/volumeMode").clone());
             }
-            let compared = ["/metadata/name", "/metadata/labels", "/metadata/annotations", "/spec"];
-            compared.iter().all(|pointer| without_empties(at(live, pointer)) == without_empties(at(&desired, pointer)))
+            ["/metadata/name", "/metadata/labels", "/metadata/annotations", "/spec"].iter().all(|pointer| {
+                let (live, desired) = (at(live, pointer), at(&desired, pointer));
+                is_stored_form(live, desired) && is_stored_form(desired, live)
+            })
         })
 }
 

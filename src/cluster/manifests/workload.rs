@@ -49,7 +49,6 @@ pub(super) fn deployment(Parameters { namespace, image, replicas, issuer }: &Par
     });
     let pod = json!({
         "serviceAccountName": NAME,
-        "priorityClassName": "system-cluster-critical",
         // They would be named `TENURE_*`, like the flags.
         "enableServiceLinks": false,
         "nodeSelector": {"kubernetes.io/os": "linux"},

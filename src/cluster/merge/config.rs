@@ -61,7 +61,7 @@ impl ConfigMerger {
     }
 
     /// Where a layer after the first sets `path`, `merge` decides the result from the value so far,
-    /// the layer's value and the path. `None` removes the key.
+    /// the layer's value and the path. `None` removes the key. A map around `path` cannot be replaced.
     pub fn special_case(
         mut self,
         path: FieldPath,
@@ -123,6 +123,12 @@ impl ConfigMerger {
                     let mut map = if let Some(Value::Object(map)) = old { map } else { Map::new() };
                     self.overlay(&mut map, inner, path.steps())?;
                     Some(map.into())
+                }
+                // Replacing a map would take the special cases inside it away.
+                (None, Some(old @ Value::Object(_)), _)
+                    if self.special_cases.iter().any(|(case, _)| path.covers(case)) =>
+                {
+                    Some(old)
                 }
                 (None, _, value) => Some(value),
             };
@@ -210,6 +216,7 @@ mod tests {
                 vec!["{apiVersion: v1, kind: A}", "kind: A"],
                 Err("layer 2 has another apiVersion or kind than the layers before it"),
             ),
+            (vec!["a: {sum: 1}", "a: null"], Ok(json!({"a": {"sum": 1}}))),
             (vec!["{}", "[1]"], Err("layer 2: not a mapping")),
         ] {
             assert_eq!(

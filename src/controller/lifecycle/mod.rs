@@ -162,15 +162,16 @@ impl<K: Reconciled> Lifecycle<K> {
     }
 
     /// Reconciles what `controller` watches until it stops. A failing object is tried again after
-    /// a second, and then ever more slowly, up to five minutes.
-    pub async fn run(self, controller: Controller<K>) {
+    /// a second, and then ever more slowly, up to five minutes. Each pass reads its object afresh, so
+    /// the controller may watch `PartialObjectMeta<K>`, where one undecodable object stops no other.
+    pub async fn run<W: Reconciled>(self, controller: Controller<W>) {
         type Failures = Mutex<HashMap<Option<String>, u32>>;
-        let reconcile = |object: Arc<K>, shared: Arc<(Self, Failures)>| async move {
+        let reconcile = |object: Arc<W>, shared: Arc<(Self, Failures)>| async move {
             let requeue = shared.0.reconcile(object.namespace().as_deref(), &object.name_any()).await?;
             shared.1.lock().unwrap_or_else(PoisonError::into_inner).remove(&object.uid());
             Ok(requeue.map_or_else(Next::await_change, Next::requeue))
         };
-        let retry = |object: Arc<K>, error: &LifecycleError, shared: Arc<(Self, Failures)>| {
+        let retry = |object: Arc<W>, error: &LifecycleError, shared: Arc<(Self, Failures)>| {
             tracing::warn!(
                 controller = shared.0.name,
                 object = object.name_any(),

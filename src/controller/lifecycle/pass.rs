@@ -57,6 +57,9 @@ impl<K: Reconciled> Lifecycle<K> {
         let is_deleting = object.meta().deletion_timestamp.is_some();
         if !is_deleting && !self.is_read_only && self.add_finalizers(&mut object) {
             stored.save(&json_of(&object)?, false).await?;
+            if stored.is_gone() {
+                return Ok(None);
+            }
             object = stored.object()?;
         }
         let (field, marker) =
@@ -76,7 +79,7 @@ impl<K: Reconciled> Lifecycle<K> {
             prepare(&object, &mut context).await.map_err(LifecycleError::Prepare)?;
         }
         let mut progress = self.run_steps(&mut object, &context, is_deleting, marker.is_some()).await;
-        let finished_marker = marker.filter(|_| progress.is_settled() && !progress.skipped_rest);
+        let finished_marker = marker.filter(|_| progress.is_settled() && (is_deleting || !progress.skipped_rest));
         if let Some((spread, schedule)) = spread.filter(|_| progress.is_settled() && finished_marker.is_none()) {
             let (wait, generation) = (spread.draw(), object.meta().generation);
             object.meta_mut().labels.iter_mut().for_each(|labels| _ = labels.remove(REFRESH_LABEL));
@@ -149,7 +152,8 @@ impl<K: Reconciled> Lifecycle<K> {
             let is_done =
                 outcome.as_ref().is_some_and(|outcome| state.holds == Some(true) && outcome.requeue().is_none());
             if action == Action::Finalize && is_done {
-                // A finalizer that a later step shares stays for that step.
+                // A finalizer that a later step shares stays for that step, unless that is skipped.
+                let later = if matches!(outcome, Some(Outcome::SkipRestReady(_))) { &[] } else { later };
                 let is_spent = |name: &str| {
                     step.finalizers().contains(&name)
                         && !later.iter().any(|(step, _)| step.finalizers().contains(&name))

@@ -4,34 +4,35 @@ use serde_json::{Map, Value};
 
 /// The lists that several controllers share, and what identifies an item of each.
 const SHARED_LISTS: [(&str, Option<&str>); 5] = [
-    ("finalizers", None),
-    ("initializers", None),
-    ("terminators", None),
-    ("ownerReferences", Some("uid")),
-    ("conditions", Some("type")),
+    ("/metadata/finalizers", None),
+    ("/status/initializers", None),
+    ("/status/terminators", None),
+    ("/metadata/ownerReferences", Some("uid")),
+    ("/status/conditions", Some("type")),
 ];
 
 /// The merge patch that does to `live` what the pass did to `before`, if it did anything.
-pub(super) fn merge_patch(field: &str, before: &Value, after: &Value, live: &Value) -> Option<Value> {
+pub(super) fn merge_patch(pointer: &str, before: &Value, after: &Value, live: &Value) -> Option<Value> {
     let is_list = |value: &Value| value.is_array() || value.is_null();
     if before == after {
         return None;
     }
     if let Some((_, key)) =
-        SHARED_LISTS.iter().find(|(name, _)| *name == field && [before, after, live].into_iter().all(is_list))
+        SHARED_LISTS.iter().find(|(name, _)| *name == pointer && [before, after, live].into_iter().all(is_list))
     {
         let items = rebased(*key, items(before), items(after), items(live));
         return (items != self::items(live)).then(|| if items.is_empty() { Value::Null } else { items.into() });
     }
     // Dropping a whole map means dropping the keys that the pass saw in it.
-    let drops_map = after.is_null() && before.is_object() && matches!(field, "labels" | "annotations");
+    let drops_map =
+        after.is_null() && before.is_object() && matches!(pointer, "/metadata/labels" | "/metadata/annotations");
     if !after.is_object() && !drops_map {
         return (after != live).then(|| after.clone());
     }
     let names = [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
     let member = |name: &String| {
         let [before, after, live] = [before, after, live].map(|value| value.get(name).unwrap_or(&Value::Null));
-        Some((name.clone(), merge_patch(name, before, after, live)?))
+        Some((name.clone(), merge_patch(&format!("{pointer}/{name}"), before, after, live)?))
     };
     let patch: Map<_, _> = names.collect::<std::collections::BTreeSet<_>>().into_iter().filter_map(member).collect();
     (!patch.is_empty()).then(|| patch.into())
@@ -63,10 +64,14 @@ mod tests {
     #[test]
     fn only_the_passs_own_changes_are_sent() {
         let condition = |type_: &str, status: u8| json!({"type": type_, "status": status});
-        let before = json!({"finalizers": ["ours"], "labels": {"a": 1}, "same": 1, "conditions": [condition("A", 0)]});
-        let after = json!({"same": 1, "conditions": [condition("A", 1)]});
-        let live = json!({"finalizers": ["ours", "theirs"], "labels": {"a": 1, "b": 1}, "same": 2, "conditions": [condition("B", 0), condition("A", 0)]});
-        let expected = json!({"finalizers": ["theirs"], "labels": {"a": null}, "conditions": [condition("B", 0), condition("A", 1)]});
+        let before = json!({"metadata": {"finalizers": ["ours"], "labels": {"a": 1}}, "same": 1,
+            "status": {"conditions": [condition("A", 0)]}});
+        let after = json!({"metadata": {}, "same": 1, "spec": {"conditions": ["a", "b"]},
+            "status": {"conditions": [condition("A", 1)]}});
+        let live = json!({"metadata": {"finalizers": ["ours", "theirs"], "labels": {"a": 1, "b": 1}}, "same": 2,
+            "status": {"conditions": [condition("B", 0), condition("A", 0)]}});
+        let expected = json!({"metadata": {"finalizers": ["theirs"], "labels": {"a": null}},
+            "spec": {"conditions": ["a", "b"]}, "status": {"conditions": [condition("B", 0), condition("A", 1)]}});
         assert_eq!(merge_patch("", &before, &after, &live), Some(expected));
         assert_eq!(merge_patch("", &before, &before, &live), None);
     }

@@ -17,6 +17,7 @@ pub(super) struct Stored<K> {
     api: Api<DynamicObject>,
     parameters: PatchParams,
     live: DynamicObject,
+    is_gone: bool,
     kind: PhantomData<fn() -> K>,
 }
 
@@ -33,19 +34,37 @@ impl<K: Reconciled> Stored<K> {
             None => Api::all_with(client.clone(), &resource),
         };
         let live = api.get_opt(name).await?;
-        Ok(live.map(|live| Self { api, parameters: PatchParams::apply(field_manager), live, kind: PhantomData }))
+        Ok(live.map(|live| Self {
+            api,
+            parameters: PatchParams::apply(field_manager),
+            live,
+            is_gone: false,
+            kind: PhantomData,
+        }))
     }
 
     pub(super) fn object(&self) -> Result<K, kube::Error> {
         serde_json::from_value(json!(self.live)).map_err(kube::Error::SerdeError)
     }
 
-    /// Status goes first, because removing the last finalizer removes the object.
+    /// Whether a save found the object deleted.
+    pub(super) fn is_gone(&self) -> bool {
+        self.is_gone
+    }
+
+    /// Status says that a pass is complete, so it goes last, unless the object may go with its
+    /// finalizers. Then it goes first, and cannot hold up the deletion.
     pub(super) async fn save(&mut self, after: &Value, with_spec: bool) -> Result<(), kube::Error> {
         // Through the type, so that fields which it does not know are no difference.
         let before = serde_json::to_value(self.object()?).map_err(kube::Error::SerdeError)?;
-        self.patch(&before, after, true, |field| field == "status").await?;
-        self.patch(&before, after, false, |field| field == "metadata" || (with_spec && field != "status")).await
+        let (is_status, is_rest) =
+            (|field: &str| field == "status", |field: &str| field == "metadata" || (with_spec && field != "status"));
+        if self.live.metadata.deletion_timestamp.is_some() {
+            let status = self.patch(&before, after, true, is_status).await;
+            return self.patch(&before, after, false, is_rest).await.and(status);
+        }
+        self.patch(&before, after, false, is_rest).await?;
+        self.patch(&before, after, true, is_status).await
     }
 
     async fn patch(
@@ -84,7 +103,10 @@ impl<K: Reconciled> Stored<K> {
             };
             back_off(attempt).await;
             match self.api.get_opt(&name).await?.filter(|live| live.uid() == self.live.uid()) {
-                None => return Ok(()),
+                None => {
+                    self.is_gone = true;
+                    return Ok(());
+                }
                 Some(live) if has_code(&error, 409) && attempt < MAX_ATTEMPTS => self.live = live,
                 Some(_) => return Err(error),
             }

@@ -6,19 +6,21 @@ mod webhooks;
 
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::api::rbac::v1::ClusterRole;
-use kube::api::{ApiResource, DynamicObject, GroupVersionKind};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::api::{ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams};
 use kube::runtime::reflector::Store;
 use kube::runtime::watcher;
 use kube::{Api, Client, Resource, ResourceExt};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub(crate) use webhooks::Endpoint;
 
-use crate::cluster::declare::{Declaration, apply};
-use crate::cluster::manifests::{INJECT_CA, NAME};
-use crate::cluster::{FIELD_MANAGER, watch};
+use crate::cluster::declare::{Applied, ApplyError, Declaration, apply};
+use crate::cluster::manifests::NAME;
+use crate::cluster::{FIELD_MANAGER, has_code, watch};
 use crate::ownership::PolicySet;
 use crate::policy::ConflictPolicy::{Defer, Override};
 use crate::verdict::Route;
@@ -29,7 +31,7 @@ const RECREATION_DELAY: Duration = Duration::from_secs(5);
 
 pub(super) struct Outcome {
     pub(super) is_written: bool,
-    /// False if someone else supplies `caBundle`.
+    /// False if someone else supplies a `caBundle` without it.
     pub(super) has_our_bundle: bool,
 }
 
@@ -84,9 +86,8 @@ impl Registrar {
             }
             let inputs = (policies.versions(), bundle.to_owned(), version);
             if configuration.written.as_ref().is_none_or(|(written, ..)| *written != inputs) {
-                let hooks =
-                    |bundle| webhooks::all(configuration.route, policies, &self.namespace, &self.endpoint, bundle);
-                let (version, has_our_bundle) = configuration.write(&self.client, bundle, hooks).await?;
+                let webhooks = webhooks::all(configuration.route, policies, &self.namespace, &self.endpoint, bundle);
+                let (version, has_our_bundle) = configuration.write(&self.client, bundle, &webhooks).await?;
                 configuration.written = Some(((inputs.0, inputs.1, version), policies.clone(), has_our_bundle));
             }
             outcome.has_our_bundle &= configuration.written.as_ref().is_some_and(|written| written.2);
@@ -95,30 +96,47 @@ impl Registrar {
     }
 }
 
+fn webhooks_of(configuration: &DynamicObject) -> &[Value] {
+    configuration.data.get("webhooks").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+}
+
 impl Configuration {
-    /// Gives the version written, and whether `bundle` is in it.
-    async fn write<'b>(
-        &self,
-        client: &Client,
-        bundle: &'b str,
-        hooks: impl Fn(Option<&'b str>) -> Vec<serde_json::Value>,
-    ) -> Result<(Option<String>, bool)> {
+    /// Gives the version written, and whether every webhook trusts `bundle`.
+    async fn write(&self, client: &Client, bundle: &str, webhooks: &[Value]) -> Result<(Option<String>, bool)> {
+        let written = match self.declare(client, webhooks).await {
+            Err(ApplyError::Api(error)) if has_code(&error, 422) => {
+                self.remove_retired(webhooks).await?;
+                self.declare(client, webhooks).await?
+            }
+            result => result?,
+        };
+        let written = written.or_refused()?.context("nothing was written")?;
+        let trusts = |webhook: &Value| {
+            let stored = webhook.pointer("/clientConfig/caBundle").and_then(Value::as_str).unwrap_or_default();
+            String::from_utf8_lossy(&BASE64_STANDARD.decode(stored).unwrap_or_default()).contains(bundle.trim())
+        };
+        let has_our_bundle = webhooks_of(&written).iter().all(trusts);
+        if !has_our_bundle {
+            tracing::warn!(
+                kind = self.resource.kind,
+                "another manager set a caBundle without Tenure's CA, so calls may fail"
+            );
+        }
+        Ok((written.resource_version(), has_our_bundle))
+    }
+
+    async fn declare(&self, client: &Client, webhooks: &[Value]) -> Result<Applied<DynamicObject>, ApplyError> {
         // A configuration that no installer made belongs to Tenure's role, and is collected with it.
         let role =
             if self.mirror.is_empty() { Api::<ClusterRole>::all(client.clone()).get_opt(NAME).await? } else { None };
-        let mut is_injected = false;
         let applied = apply(&self.api, NAME, |live| {
-            is_injected = live.is_some_and(|live| live.annotations().contains_key(INJECT_CA));
+            let is_role = |owner: &&OwnerReference| owner.kind == "ClusterRole" && owner.name == NAME;
             let owner = match live {
-                Some(live) => live
-                    .owner_references()
-                    .iter()
-                    .find(|owner| owner.kind == "ClusterRole" && owner.name == NAME)
-                    .cloned(),
+                Some(live) => live.owner_references().iter().find(is_role).cloned(),
                 None => role.as_ref().and_then(|role| role.owner_ref(&())),
             };
             let fields = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind,
-                "metadata": {"ownerReferences": owner.map(|owner| [owner])}, "webhooks": hooks(Some(bundle).filter(|_| !is_injected))});
+                "metadata": {"ownerReferences": owner.map(|owner| [owner])}, "webhooks": webhooks});
             let declaration = Declaration::new(FIELD_MANAGER, fields)
                 .policy("metadata.ownerReferences".parse()?, Override)
                 .policy("webhooks".parse()?, Override)
@@ -126,14 +144,19 @@ impl Configuration {
                 .policy("webhooks[*].namespaceSelector".parse()?, Defer);
             Ok(Some(declaration))
         });
-        let applied = applied.await?;
-        let is_deferred = applied.deferred.iter().any(|path| path.to_string().ends_with("caBundle"));
-        if is_deferred {
-            tracing::warn!(
-                kind = self.resource.kind,
-                "another manager set caBundle, so Tenure leaves it; calls fail unless it holds Tenure's CA"
-            );
-        }
-        Ok((applied.or_refused()?.and_then(|written| written.resource_version()), !is_deferred && !is_injected))
+        applied.await
+    }
+
+    /// An apply cannot remove a webhook to which another manager has applied a field, and what it
+    /// would leave is invalid.
+    async fn remove_retired(&self, wanted: &[Value]) -> Result<(), kube::Error> {
+        let Some(live) = self.api.get_opt(NAME).await? else { return Ok(()) };
+        let stays = |webhook: &&Value| {
+            let name = webhook.get("name").and_then(Value::as_str).unwrap_or_default();
+            !name.ends_with(".tenure.dev") || wanted.iter().any(|wanted| wanted.get("name") == webhook.get("name"))
+        };
+        let kept: Vec<_> = webhooks_of(&live).iter().filter(stays).collect();
+        let patch = json!({"metadata": {"resourceVersion": live.resource_version()}, "webhooks": kept});
+        self.api.patch(NAME, &PatchParams::apply(FIELD_MANAGER), &Patch::Merge(patch)).await.map(drop)
     }
 }

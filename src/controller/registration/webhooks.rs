@@ -46,8 +46,8 @@ impl Endpoint {
         hosts
     }
 
-    fn client_config(&self, namespace: &str, path: &str, bundle: Option<&str>) -> Value {
-        let bundle = bundle.map(|bundle| BASE64_STANDARD.encode(bundle));
+    fn client_config(&self, namespace: &str, path: &str, bundle: &str) -> Value {
+        let bundle = BASE64_STANDARD.encode(bundle);
         match self {
             Self::Service => {
                 json!({"caBundle": bundle, "service": {"namespace": namespace, "name": NAME, "port": 443, "path": path}})
@@ -64,7 +64,7 @@ pub(super) fn all(
     policies: &PolicySet,
     namespace: &str,
     endpoint: &Endpoint,
-    bundle: Option<&str>,
+    bundle: &str,
 ) -> Vec<Value> {
     let mut webhooks = Vec::new();
     for policy in policies.iter().filter(|policy| route == Route::Validate || policy.mode == Mode::Enforce) {

@@ -50,6 +50,8 @@ async fn fields_in_lists_and_keys_with_dots_are_told_apart() {
     let api = Api::<Deployment>::default_namespaced(space.client().await);
     let mut owned = web("app:1");
     owned["metadata"]["annotations"] = json!({"a.io/b": "1", "a.io": "1"});
+    let port = "/spec/template/spec/containers/0/ports/0";
+    *owned.pointer_mut(port).unwrap() = json!({"containerPort": 80, "name": "ours"});
     let policies = [
         ("spec", Override),
         ("metadata", Override),
@@ -61,13 +63,14 @@ async fn fields_in_lists_and_keys_with_dots_are_told_apart() {
     let mut theirs = web("app:2");
     theirs["metadata"]["annotations"] = json!({"a.io/b": "2", "a.io": "2"});
     theirs["spec"]["replicas"] = json!(5);
+    *theirs.pointer_mut(port).unwrap() = json!({"containerPort": 80, "name": "theirs"});
     space.apply("rival", &theirs).allowed();
 
     let stored = json!(write().await.or_refused().unwrap());
     let annotations = &stored["metadata"]["annotations"];
     assert_eq!([&annotations["a.io/b"], &annotations["a.io"]], ["2", "1"]);
     assert_eq!(stored["spec"]["template"]["spec"]["containers"][0]["image"], "app:2");
-    assert_eq!(stored["spec"]["replicas"], 2);
+    assert_eq!([&stored["spec"]["replicas"], &stored.pointer(port).unwrap()["name"]], [&json!(2), &json!("ours")]);
 }
 
 #[tokio::test]
@@ -111,4 +114,28 @@ async fn a_field_without_a_policy_writes_nothing() {
     let result = apply(&api, "cfg", |_| Ok(Some(unruled.clone()))).await;
     assert!(matches!(result, Err(ApplyError::NoPolicy(path)) if path.to_string() == "data.b"));
     assert_eq!(space.find("configmaps/cfg"), None);
+}
+
+#[tokio::test]
+async fn an_object_without_managed_fields_is_someone_elses() {
+    let space = Cluster::shared().namespace("declare-untracked");
+    space.create(&config_map("cfg", &json!({"a": "x", "b": "x"}))).allowed();
+    space.patch("configmaps/cfg", &json!({"metadata": {"managedFields": [{}]}})).allowed();
+    let ours = declaration(config_map("cfg", &json!({"a": "1", "b": "1"})), &[("data.a", Override), ("data.b", Defer)]);
+    write(&Api::default_namespaced(space.client().await), ours).await.or_refused().unwrap();
+    assert_eq!(space.get("configmaps/cfg")["data"], json!({"a": "1", "b": "x"}));
+}
+
+#[tokio::test]
+async fn an_object_deleted_after_the_read_stays_deleted() {
+    let space = Cluster::shared().namespace("declare-deleted");
+    let api = Api::<ConfigMap>::default_namespaced(space.client().await);
+    space.create(&config_map("cfg", &json!({}))).allowed();
+    let applied = apply(&api, "cfg", |current| {
+        Ok(current.map(|_| {
+            space.delete("configmaps/cfg").allowed();
+            declaration(config_map("cfg", &json!({"a": "1"})), &[("data", Override)])
+        }))
+    });
+    assert_eq!((applied.await.unwrap().object, space.find("configmaps/cfg")), (None, None));
 }

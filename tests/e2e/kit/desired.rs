@@ -21,11 +21,15 @@ async fn a_second_identical_pass_sends_no_write() {
         with(&body, &json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x"}}))
     };
     let workload = json!({"spec": with(&web("app:1")["spec"], &json!({"replicas": null}))});
-    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}});
+    let claim = json!({"metadata": {"name": "data"}, "spec": {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1.5Gi"}}}});
+    let respelled = json!({"name": "a", "image": "a", "resources": {"limits": {"cpu": "0.5", "memory": "1024Mi"}}});
     let rbac = "rbac.authorization.k8s.io/v1";
     let objects = [
         cfg(),
-        web("app:1"),
+        with(
+            &web("app:1"),
+            &json!({"spec": {"template": {"spec": {"hostNetwork": false, "containers": [respelled]}}}}),
+        ),
         with(&service(), &json!({"spec": {"type": "NodePort"}})),
         of("v1", "Secret", json!({"stringData": {"a": "b"}})),
         of("v1", "ServiceAccount", json!({})),
@@ -49,17 +53,16 @@ async fn a_second_identical_pass_sends_no_write() {
             json!({"spec": {"maxReplicas": 3, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}}),
         ),
     ];
-    for object in &objects {
+    for (written, object) in (1..).zip(&objects) {
         let (object, kind) = (placed(&space, object), &object["kind"]);
-        assert!(matches!(ensure(&client, "first-pass", &object).await.unwrap(), Ensured::Created(_)), "{kind}");
-        assert!(matches!(ensure(&client, "second-pass", &object).await.unwrap(), Ensured::Unchanged(_)), "{kind}");
-        assert_eq!(cluster.writes_as("second-pass"), 0, "{kind}");
+        assert!(matches!(ensure(&client, "twice", &object).await.unwrap(), Ensured::Created(_)), "{kind}");
+        assert!(matches!(ensure(&client, "twice", &object).await.unwrap(), Ensured::Unchanged(_)), "{kind}");
+        assert_eq!(cluster.writes_as("twice"), written, "{kind}");
     }
     let definition = serde_json::from_value(widget_definition()).unwrap();
-    ensure(&client, "first-pass", &definition).await.unwrap();
-    ensure(&client, "second-pass", &definition).await.unwrap();
-    assert_eq!(cluster.writes_as("second-pass"), 0);
-    assert!(cluster.writes_as("first-pass") >= objects.len());
+    ensure(&client, "once", &definition).await.unwrap();
+    ensure(&client, "twice", &definition).await.unwrap();
+    assert_eq!(cluster.writes_as("twice"), objects.len());
 }
 
 #[tokio::test]
@@ -76,8 +79,13 @@ async fn what_others_set_stays_and_what_is_no_longer_desired_goes() {
     assert_eq!([&stored["spec"]["replicas"], &stored["spec"]["minReadySeconds"]], [&json!(4), &Value::Null]);
     assert_eq!(stored["metadata"]["labels"]["foreign"], "1");
 
-    let exposed = with(&service(), &json!({"spec": {"type": "NodePort"}}));
-    let before = keep(&exposed).await.into_object().data;
+    let added = json!([{"op": "add", "path": "/spec/template/spec/containers/0/command", "value": ["sh"]}]);
+    space.patch("deployments/web", &added).allowed();
+    assert!(!keep(&unscaled("app:1")).await.into_object().data.to_string().contains("command"));
+
+    let exposed = with(&service(), &json!({"spec": {"type": "LoadBalancer"}}));
+    let injected = json!({"spec": {"loadBalancerClass": "example.com/lb", "externalIPs": ["192.0.2.1"]}});
+    let before = space.create(&with(&exposed, &injected)).allowed();
     let after = keep(&with(&exposed, &json!({"spec": {"selector": {"app": "other"}}}))).await.into_object().data;
     assert_eq!(after["spec"], with(&before["spec"], &json!({"selector": {"app": "other"}})));
 }
@@ -92,6 +100,8 @@ async fn an_immutable_selector_is_reported_and_recreated() {
     let moved = placed(&space, &with(&web("app:1"), &moved));
     let error = ensure(&client, "operator", &moved).await.unwrap_err();
     assert!(matches!(&error, EnsureError::Immutable(change) if change.field.to_string() == "spec.selector"), "{error}");
+    let invalid = placed(&space, &with(&web("app:1"), &json!({"spec": {"selector": {"matchLabels": labels}}})));
+    assert!(recreate(&client, "operator", &invalid).await.is_err() && space.find("deployments/web").is_some());
     let second = recreate(&client, "operator", &moved).await.unwrap().into_object();
     assert_ne!(first.uid(), second.uid());
     assert_eq!(second.data["spec"]["selector"]["matchLabels"], labels);

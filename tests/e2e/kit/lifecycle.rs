@@ -230,3 +230,19 @@ async fn the_hooks_and_modes_do_their_jobs() {
     assert_eq!(bench.pass(&prepared).await.0, Ok(None));
     assert_eq!(bench.space.get(GADGET)["spec"]["size"], Value::from(7));
 }
+
+#[tokio::test]
+async fn a_pass_whose_metadata_is_refused_does_not_count_as_done() {
+    let bench = Bench::new("lifecycle-refused");
+    let mislabel = |gadget: &mut Gadget, _: &Context| {
+        gadget.labels_mut().insert("not a key".to_owned(), String::new());
+        Some(Outcome::Done)
+    };
+    let lifecycle = bench.lifecycle(mislabel).await.with_spread(Spread::default());
+    for _ in 0..2 {
+        assert_eq!(
+            bench.pass(&lifecycle).await,
+            (Err("cannot read or save the object".to_owned()), "process A, process B".to_owned())
+        );
+    }
+}

@@ -60,6 +60,7 @@ fn tenure_installs_upgrades_and_uninstalls() {
     assert!(image(&cluster) == "tenure:next" && own.find("configmaps/users-own").is_some());
     cluster.admin().by("alice").delete("configmaps/cfg").denied(&[APPS]);
 
+    run(&mut cluster.admin().tenure(&["uninstall"])).ended(2).says(&["installed in namespace tenure-system"]);
     let removal = tenure(&["uninstall"]).succeeded();
     assert!(removal.out.starts_with("validatingwebhookconfiguration/tenure deleted"), "{}", removal.out);
     assert_unregistered(&cluster, &replica);
@@ -81,6 +82,7 @@ fn helm_installs_upgrades_and_uninstalls() {
     helm(&cluster, "install tenure CHART --create-namespace").succeeded();
     let replica = enforcing(&cluster);
     run(&mut cluster.within("tenure-system").tenure(&["install"])).ended(2).says(&["use `helm upgrade`"]);
+    helm(&cluster, "upgrade tenure CHART --set certManager.issuer.name=ca").ended(1).says(&["uninstall first"]);
     helm(&cluster, "upgrade tenure CHART --set image.tag=next").succeeded();
     assert_eq!(image(&cluster), "tenure:next");
     cluster.admin().by("alice").delete("configmaps/cfg").denied(&[APPS]);

@@ -137,6 +137,7 @@ fn the_policies_outlast_a_restart_of_the_api_server() {
     let late = crate::lab::Server::spawn(port, &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()], None);
     eventually("a failed watch", || replica.read("diagnostics.log").contains("cannot watch"));
     assert_eq!((0..100).filter(|_| !is_denied()).count(), 0, "wrong verdicts");
+    assert!(replica.metric("tenure_watch_errors_total") > 0);
     assert_eq!(replica.admin("readyz").unwrap().0, 200);
     assert_eq!(found("the late replica", || late.admin("readyz")), (503, "waiting for the policies\n".to_owned()));
 

@@ -46,7 +46,7 @@ fn with_every_replica_dead_fail_refuses_only_what_is_contested() {
 
 #[test]
 fn it_repairs_its_own_fields_and_leaves_those_of_others() {
-    let (cluster, _replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::with_tenure();
     let admin = cluster.admin();
     cluster.adopt(&failing_closed());
     let webhook = |target| admin.get(target)["webhooks"][0].clone();
@@ -67,6 +67,15 @@ fn it_repairs_its_own_fields_and_leaves_those_of_others() {
     let kept = webhook(VALIDATING);
     assert_eq!([&kept["namespaceSelector"], &kept["clientConfig"]["caBundle"]], [&selector, &json!("dGhlaXJz")]);
     assert_eq!(kept["rules"][0]["resources"], json!(["configmaps/*"]));
+
+    assert_eq!(replica.metric(r#"tenure_reload_failing{source="caBundle"}"#), 1);
+
+    let share = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "tenure"}, "webhooks": [{"name": kept["name"], "namespaceSelector": selector}]});
+    admin.apply("provider", &share).allowed();
+    admin.delete("ownershippolicies/gitops").allowed();
+    eventually("the shared webhook to go", || admin.get(VALIDATING)["webhooks"].is_null());
+    cluster.adopt(&failing_closed());
 
     admin.delete(VALIDATING).allowed();
     eventually("the configuration to return", || admin.find(VALIDATING).is_some());

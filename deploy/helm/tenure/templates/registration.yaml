@@ -1,3 +1,8 @@
+{{- $live := lookup "admissionregistration.k8s.io/v1" "ValidatingWebhookConfiguration" "" "tenure" }}
+{{- $injected := dig "metadata" "annotations" "cert-manager.io/inject-ca-from" "" $live }}
+{{- if and (dig "metadata" "labels" "" $live) (ne (empty $injected) (empty .Values.certManager.issuer.name)) }}
+{{- fail "calls would fail during a move between cert-manager and Tenure's own CA; uninstall first, which keeps the policies" }}
+{{- end }}
 {{- /* Tenure fills these in. They are shipped empty, so that an uninstall removes them. */}}
 {{- range list "Mutating" "Validating" }}
 ---
