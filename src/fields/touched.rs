@@ -127,6 +127,26 @@ pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
     found
 }
 
+/// The fields that had members beneath them in the old set, and are a leaf in the new one.
+pub(crate) fn collapsed(sets: Pair<'_>) -> Vec<FieldPath> {
+    fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+        for (key, sets) in changed_members(sets).into_iter().filter(|(_, sets)| sets.new.exists() && !is_leaf(sets.old))
+        {
+            let Some(step) = decode_step(&key).ok().flatten().filter(|_| path.len() < MAX_PATH_DEPTH) else { continue };
+            path.push(step);
+            if is_leaf(sets.new) {
+                found.push(FieldPath::from_steps(path.as_slice()));
+            } else {
+                walk(sets, path, found);
+            }
+            path.pop();
+        }
+    }
+    let mut found = Vec::new();
+    walk(sets, &mut Vec::new(), &mut found);
+    found
+}
+
 /// Whether `set` has a member at this run of field names.
 pub(crate) fn has_field(set: Json<'_>, names: &[&str]) -> bool {
     let child = |node, name| Json::members(node).find(|(key, _)| key.strip_prefix("f:") == Some(name));

@@ -50,6 +50,11 @@ impl Target<'_> {
         self.group.is_empty() && self.resource == "namespaces"
     }
 
+    /// Whether its group is one that only a CRD or an aggregated API can serve.
+    pub(crate) fn is_custom(&self) -> bool {
+        self.group.contains('.') && (!self.group.ends_with(".k8s.io") || self.group.starts_with("gateway."))
+    }
+
     /// The namespace that the object is in, or is.
     pub(crate) fn home(&self) -> Option<&str> {
         if self.is_namespace() { Some(&self.name) } else { Some(&*self.namespace).filter(|name| !name.is_empty()) }

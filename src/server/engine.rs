@@ -110,19 +110,29 @@ impl Engine {
         let document = Review::scan(body)?;
         let review = Review::new(document.root())?;
         let policies = self.policies.load_full().ok_or(Failure::NotReady)?;
-        let policies: Vec<_> = policies.iter().filter(|policy| only.is_none_or(|name| policy.name == name)).collect();
+        let policies: Vec<_> = policies.iter().collect();
 
         let connection = self.connection.as_ref().filter(|_| !review.target.namespace.is_empty());
         let namespace =
             connection.and_then(|connection| connection.namespaces.get(&ObjectRef::new(&review.target.namespace)));
         let mut context = Context::offline(Timestamp::now(), &self.own_namespace);
         context.namespace_labels = namespace.as_deref().map(ResourceExt::labels);
-        let parent = self.parent(route, &policies, &review, &context).await;
+        let parent = self
+            .parent(
+                route,
+                policies.iter().copied().filter(|policy| only.is_none_or(|name| policy.name == name)),
+                &review,
+                &context,
+            )
+            .await;
         if let Some(parent) = &parent {
             context.parent = parent.as_ref().map_err(String::as_str);
         }
 
-        let answer = Answer::new(route, &policies, &review, &context);
+        let answer = match only {
+            Some(name) => Answer::of_one(name, &policies, &review, &context),
+            None => Answer::new(route, &policies, &review, &context),
+        };
         let records: Vec<_> =
             answer.decisions.iter().map(|decision| Record::new(decision, &review, context.now).to_line()).collect();
         for record in &records {
@@ -138,17 +148,17 @@ impl Engine {
     async fn parent(
         &self,
         route: Route,
-        policies: &[&Charter],
+        mut policies: impl Iterator<Item = &Charter> + Clone,
         review: &Review<'_>,
         context: &Context<'_>,
     ) -> Option<Result<Parent, String>> {
         let client = &self.connection.as_ref().filter(|_| review.is_scale())?.client;
-        let can_patch = |policy: &&Charter| {
+        let can_patch = |policy: &Charter| {
             policy.mode == Mode::Enforce
                 && policy.rules.iter().any(|rule| rule.on_conflict == Some(ConflictPolicy::Defer))
         };
-        let matters = route == Route::Validate || policies.iter().any(can_patch);
-        if !matters || !policies.iter().any(|policy| needs_parent(policy, review, context)) {
+        let matters = route == Route::Validate || policies.clone().any(can_patch);
+        if !matters || !policies.any(|policy| needs_parent(policy, review, context)) {
             return None;
         }
         // Boxed, so that every other review's future stays small.

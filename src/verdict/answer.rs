@@ -4,7 +4,7 @@ use super::repair::Repair;
 use super::{Context, Decision, Operation, Reason, Review, Verdict, judge, message, scale};
 use crate::fields::patch::Patch;
 use crate::ownership::Charter;
-use crate::policy::{InScope, Mode, Preset};
+use crate::policy::{ConflictPolicy, InScope, Mode, Preset};
 
 /// A validating webhook may not patch, so there are two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +33,22 @@ impl<'p> Answer<'p> {
         }
     }
 
+    /// `/validate` for one of `policies`. If its deferral went unpatched because another policy
+    /// denies, it gives that refusal: the API server shows whichever comes first.
+    pub(crate) fn of_one(name: &str, policies: &[&'p Charter], review: &Review<'_>, context: &Context<'_>) -> Self {
+        let own: Vec<_> = policies.iter().copied().filter(|policy| policy.name == name).collect();
+        let answer = Self::validate(&own, review, context);
+        let defers = |decision: &Decision<'_>| {
+            decision.resolved_by(ConflictPolicy::Error).next().is_none() && decision.reason == Reason::FieldConflict
+        };
+        if answer.denial.is_none() || !answer.decisions.iter().any(defers) {
+            return answer;
+        }
+        let mut of_all = Self::validate(policies, review, context);
+        of_all.decisions.retain(|decision| decision.policy.name == name);
+        Self { warnings: Vec::new(), ..of_all }
+    }
+
     fn mutate(policies: &[&'p Charter], review: &Review<'_>, context: &Context<'_>) -> Self {
         let mut answer = Self::default();
         let enforced =
@@ -40,6 +56,9 @@ impl<'p> Answer<'p> {
         let decisions: Vec<_> = enforced.clone().filter_map(|policy| judge(policy, review, context)).collect();
         // One policy's patch must not hide the write from another policy that denies it.
         if decisions.iter().any(|decision| decision.verdict == Verdict::Deny) {
+            if !review.subresource.is_empty() && !review.is_scale() && review.changes_metadata() {
+                Repair::keep_owners_of_metadata(review, &mut answer.patch);
+            }
             return answer;
         }
         let mut repair = Repair::default();
@@ -56,11 +75,12 @@ impl<'p> Answer<'p> {
         } else if !answer.decisions.is_empty() {
             scale::keep_replicas(review, &mut answer.patch);
         } else {
-            let mut writers = enforced
-                .filter(|policy| context.scope_of(policy, review) == InScope::Yes)
-                .filter_map(|policy| policy.writer(&review.user));
+            let guarding = enforced.filter(|policy| context.scope_of(policy, review) == InScope::Yes);
+            let mut writers = guarding.clone().filter_map(|policy| policy.writer(&review.user));
             if let Some(autoscaler) = writers.find(|writer| writer.is(Preset::Autoscaler)) {
                 scale::add_missing_entry(autoscaler, review, &mut answer.patch);
+            } else if guarding.into_iter().any(|policy| scale::takes_the_count_unchanged(policy, review)) {
+                scale::keep_replicas(review, &mut answer.patch);
             }
         }
         answer

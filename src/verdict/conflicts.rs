@@ -7,10 +7,10 @@ use super::rules::Case;
 use crate::fields::diff::changes_under;
 use crate::fields::json::{Json, Pair};
 use crate::fields::outline::is_never_held;
-use crate::fields::touched::{Touch, dropped, touched};
-use crate::fields::{FieldPath, ListKind, Shape, Step};
-use crate::ownership::{Claim, Declared, Holder, Holders, Manager, OWN_ANNOTATIONS, Place, Source, Unreadable};
-use crate::policy::ConflictPolicy;
+use crate::fields::touched::{Touch, collapsed, dropped, touched};
+use crate::fields::{FieldPath, FieldSet, ListKind, Shape, Step};
+use crate::ownership::{Claim, Declared, Entry, Holder, Holders, Manager, OWN_ANNOTATIONS, Place, Source, Unreadable};
+use crate::policy::{ConflictPolicy, Preset};
 
 /// The API server keeps this many `Update` entries, and merges older ones into one.
 const MAX_UPDATE_ENTRIES: usize = 10;
@@ -70,14 +70,31 @@ impl<'p, 'a> Search<'p, 'a> {
                 continue;
             }
             for (path, taken) in self.touched(manager, declared) {
-                if let Some((holder, _)) = holders.of(&path)?.filter(|(holder, _)| holder.manager == *manager) {
-                    self.note(path, &holder, taken);
+                let Some((holder, source)) = holders.of(&path)? else { continue };
+                // A client-side holder declares replicas for good, so its Defer rule would never apply.
+                let gives_way = manager.is(Preset::Autoscaler)
+                    && source != Source::Rule
+                    && self.case.is_writer(holder.manager)
+                    && resolution(self.case, &path) == ConflictPolicy::Defer;
+                if holder.manager == *manager || gives_way {
+                    self.note(path, &Holder::whole(manager), taken);
                 }
             }
         }
         let case = self.case;
-        let conflict = |(path, (holder, taken))| Conflict { resolution: resolution(case, &path), path, holder, taken };
-        Ok(self.found.into_iter().map(conflict).collect())
+        let conflict = |(path, (holder, taken)): (FieldPath, _)| {
+            let resolution = resolution(case, &path);
+            // Items without keys may have moved, so a value cannot be put back into one by position.
+            let is_kept = |step: &&Step| resolution != ConflictPolicy::Defer || !matches!(step, Step::Index(_));
+            let path = match path.steps().iter().take_while(is_kept).count() {
+                kept if kept < path.steps().len() => FieldPath::from_steps(path.steps().split_at(kept).0),
+                _ => path,
+            };
+            Conflict { path, holder, resolution, taken }
+        };
+        let mut conflicts: Vec<_> = self.found.into_iter().map(conflict).collect();
+        conflicts.dedup_by(|a, b| a.path == b.path && a.resolution == b.resolution);
+        Ok(conflicts)
     }
 
     fn is_foreign(&self, manager: &Manager) -> bool {
@@ -117,7 +134,9 @@ impl<'p, 'a> Search<'p, 'a> {
             }
             for Touch { path, values: Pair { old, new } } in touches {
                 let is_whole = |value: Json<'_>| !value.exists() || value.is_object() || value.is_array();
-                let has_parts = is_whole(old) && is_whole(new) && (old.has_children() || new.has_children());
+                let is_retyped = old.exists() && new.exists() && old.is_array() != new.is_array();
+                let has_parts =
+                    is_whole(old) && is_whole(new) && !is_retyped && (old.has_children() || new.has_children());
                 if has_parts && self.only_carries(&path) {
                     fields.remove(&path);
                 } else if !(has_parts && old.is_object() && new.is_object())
@@ -156,7 +175,19 @@ impl<'p, 'a> Search<'p, 'a> {
                 candidates.find(|other| other.manager == MERGED_ENTRY && version(other.json) == version(entry.json))
             };
             let after = new.entry_like(entry).or_else(merged).map_or(Json::ABSENT, |entry| entry.fields);
-            taken.extend(dropped(Pair::new(entry.fields, after)));
+            let sets = Pair::new(entry.fields, after);
+            let mut lost = dropped(sets);
+            // When a CRD changes, the API server drops the entries of a version that is gone, and
+            // folds a struct that became atomic into one field. Changed values are still found.
+            if !lost.is_empty() && self.case.review.target.is_custom() {
+                let is_other_version = |entry: &Entry<'a>| version(entry.json) != version(new.json);
+                let is_wipe = new.entries.is_empty() && !old.entries.iter().all(is_other_version);
+                let is_obsolete = !after.exists() && is_other_version(entry) && !is_wipe;
+                let is_struct = |path: &FieldPath| path.steps().len() > 1 && !path.starts_with(&["metadata"]);
+                let folded: FieldSet = collapsed(sets).into_iter().filter(is_struct).collect();
+                lost = if is_obsolete { Vec::new() } else { FieldSet::from_iter(lost).outside(&folded).paths() };
+            }
+            taken.extend(lost);
         }
         if old.is_secret() {
             taken = taken.into_iter().map(|path| path.rerooted("stringData", "data").unwrap_or(path)).collect();

@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::{Decision, Review, Verdict};
 use crate::fields::patch::{Patch, member_pointer};
-use crate::fields::{FieldSet, Shape};
+use crate::fields::{FieldPath, FieldSet, Shape};
 use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Place};
 use crate::policy::ConflictPolicy;
 
@@ -16,6 +16,7 @@ pub(super) struct Repair<'p> {
     deferred: FieldSet,
     stale_marks: BTreeSet<(Place, String)>,
     former_holders: Vec<&'p Manager>,
+    heirs: Vec<&'p Manager>,
 }
 
 impl<'p> Repair<'p> {
@@ -43,6 +44,7 @@ impl<'p> Repair<'p> {
         let has_work = changes_manager || !stale.is_empty();
         self.stale_marks.extend(stale);
         self.former_holders.extend(changes_manager.then_some(from.holder.manager));
+        self.heirs.extend(changes_manager.then_some(to.holder.manager));
         has_work
     }
 
@@ -60,12 +62,31 @@ impl<'p> Repair<'p> {
         if review.old.is_secret() {
             restored.absorb(restored.paths().iter().filter_map(|path| path.rerooted("data", "stringData")).collect());
         }
-        let entries = self.entries(review, &restored, &unmarked);
-        let unchanged = review.new.entries.iter().map(|entry| entry.json.raw());
-        if !entries.iter().eq(unchanged) {
+        self.patch_entries(review, &restored, &unmarked, &mut patch);
+        patch
+    }
+
+    /// Through `/status`, most kinds ignore a change to their metadata and still take the fields from
+    /// their owners. This gives them back. A change that does count is then refused for its values.
+    pub(super) fn keep_owners_of_metadata(review: &Review<'_>, patch: &mut Patch) {
+        let metadata = FieldSet::from_iter([FieldPath::of_fields(["metadata"])]);
+        Self::default().patch_entries(review, &metadata, FieldSet::EMPTY, patch);
+    }
+
+    fn patch_entries(&self, review: &Review<'_>, restored: &FieldSet, removed: &FieldSet, patch: &mut Patch) {
+        let entries = self.entries(review, restored, removed);
+        if !entries.iter().eq(review.new.entries.iter().map(|entry| entry.json.raw())) {
             patch.add("/metadata/managedFields", &format!("[{}]", entries.join(",")));
         }
-        patch
+    }
+
+    /// An update owns only what it changes, so an heir that does not apply inherits the rest.
+    fn inherited(&self, entry: &Entry<'_>, new: &Object<'_>) -> FieldSet {
+        let inherits =
+            !entry.is_apply && entry.subresource.is_empty() && self.heirs.iter().any(|heir| heir.owns_entry(entry));
+        let former = self.former_holders.iter().filter(|_| inherits).flat_map(|manager| manager.entries(new));
+        let alike = former.filter(|former| former.json.get("apiVersion").raw() == entry.json.get("apiVersion").raw());
+        Shape::new(alike.map(|former| former.fields)).fields().clone()
     }
 
     /// Restored fields return to the entries that had them. The entries keep their old order, or
@@ -80,7 +101,11 @@ impl<'p> Repair<'p> {
                 .or(before)
                 .filter(|entry| !self.former_holders.iter().any(|manager| manager.owns_entry(entry)))?;
             let (had, has) = (fields(before), fields(after));
-            let repaired = has.outside(restored).union(&had.along(restored)).difference(removed);
+            let repaired = has
+                .outside(restored)
+                .union(&had.along(restored))
+                .union(&self.inherited(entry, new))
+                .difference(removed);
             match before {
                 _ if repaired.is_empty() => None,
                 _ if repaired == has => Some(entry.json.raw().to_owned()),

@@ -3,8 +3,9 @@
 use super::conflicts::Search;
 use super::decision::Conflict;
 use super::{Decision, Operation, Reason, Review, Verdict};
+use crate::fields::FieldSet;
 use crate::fields::json::{Pair, changed_members};
-use crate::fields::touched::dropped;
+use crate::fields::touched::{collapsed, dropped, touched};
 use crate::ownership::config_sync::{self, MANAGER, ObjectId, validate_manager};
 use crate::ownership::{
     Charter, Claim, Claims, Declared, Holders, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Object, Place, Rule,
@@ -116,9 +117,12 @@ impl<'p, 'a> Case<'p, 'a> {
         other(field_manager).map(|manager| (manager, &**field_manager)).or_else(|| {
             new.entries.iter().filter(|_| self.review.is_readable()).find_map(|entry| {
                 let manager = other(&entry.manager)?;
-                let is_written = old.entry_like(entry).is_none_or(|before| {
-                    entry.time() > before.time() || !dropped(Pair::new(entry.fields, before.fields)).is_empty()
-                });
+                let is_written = match old.entry_like(entry) {
+                    Some(before) => entry.time() > before.time() || has_grown(Pair::new(before.fields, entry.fields)),
+                    None if old.exists() => true,
+                    // A copy of another object keeps what its entries list beyond the copy's own fields.
+                    None => entry.subresource.is_empty() && !touched(entry.fields, self.review.objects()).is_empty(),
+                };
                 is_written.then_some((manager, &*entry.manager))
             })
         })
@@ -180,4 +184,10 @@ impl<'p, 'a> Case<'p, 'a> {
         }
         conflicts
     }
+}
+
+/// An entry whose struct the schema has since made atomic has not grown.
+fn has_grown(sets: Pair<'_>) -> bool {
+    let gained = dropped(Pair::new(sets.new, sets.old));
+    !gained.is_empty() && !FieldSet::from_iter(gained).difference(&collapsed(sets).into_iter().collect()).is_empty()
 }

@@ -6,7 +6,7 @@ use super::{Operation, Review};
 use crate::fields::json::{Document, Json};
 use crate::fields::patch::Patch;
 use crate::fields::touched::has_field;
-use crate::ownership::Manager;
+use crate::ownership::{Charter, Manager};
 
 /// The object that a `Scale` belongs to. A `Scale` has no labels or annotations of its own.
 #[derive(Debug)]
@@ -38,6 +38,13 @@ impl Parent {
         };
         [review.old.json, review.new.json].into_iter().filter_map(with_count).collect()
     }
+}
+
+/// A `Scale` leaves a zero out, so a forced apply of zero takes the field though nothing changes.
+pub(super) fn takes_the_count_unchanged(policy: &Charter, review: &Review<'_>) -> bool {
+    let mut others = policy.managers.iter().filter(|manager| Some(*manager) != policy.writer(&review.user));
+    !changes_replicas(review)
+        && others.any(|manager| manager.entries(&review.old).any(|entry| review.new.entry_like(entry).is_none()))
 }
 
 /// Keeps the old count and the old owners. The API server carries both to the parent.

@@ -50,7 +50,13 @@ pub(super) fn matches<'g>(value: &str, globs: impl IntoIterator<Item = &'g Glob>
             _ => c.to_string(),
         };
         let regex = format!("(?s)^{}$", glob.as_str().chars().map(piece).collect::<String>());
-        if glob.as_str() == "*" { "true".to_owned() } else { format!("{value}.matches({})", quoted(&regex)) }
+        // A regular expression costs ten times as much, and a user can be in hundreds of groups.
+        match glob.as_str().split('*').collect::<Vec<_>>().as_slice() {
+            ["", ""] => "true".to_owned(),
+            [prefix, ""] => format!("{value}.startsWith({})", quoted(prefix)),
+            ["", suffix] => format!("{value}.endsWith({})", quoted(suffix)),
+            _ => format!("{value}.matches({})", quoted(&regex)),
+        }
     };
     let listed =
         (!literals.is_empty()).then(|| format!("{value} in {}", list(literals.iter().map(|glob| glob.as_str()))));

@@ -4,6 +4,8 @@
 //! out uncontested, and must never hide one that the engine would act on. In the expressions, `o`
 //! and `n` are the old and new metadata, and `w` is the writer's position among the managers.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::cel::{GROUPS, USER, all, any, bind, is_one_of, list, matches, not};
@@ -16,6 +18,9 @@ use crate::verdict::{Route, control_plane};
 
 /// The API server refuses an expression of 100,000 characters.
 const MAX_EXPRESSION: usize = 90_000;
+
+/// The time that the API server takes to compile an expression grows faster than its length.
+const MAX_OWNER_CLAUSES: usize = 6;
 
 const GROUP: &str = "request.resource.group";
 const RESOURCE: &str = "request.resource.resource";
@@ -42,8 +47,18 @@ pub(super) fn conditions(route: Route, policy: &Charter, own_namespace: &str) ->
         }
         Route::Mutate => {
             let defers = policy.rules.iter().any(|rule| rule.on_conflict == Some(ConflictPolicy::Defer));
-            let may_patch = if defers { "true".to_owned() } else { is_writer(policy, Manager::has_marks) };
-            let patched = any([lacks_autoscaler_entry(policy), all([judged, may_patch, is_contested(policy)])]);
+            let may_patch = if defers {
+                "true".to_owned()
+            } else {
+                any([is_writer(policy, Manager::has_marks), format!("!({SUBRESOURCE} in ['', 'scale'])")])
+            };
+            let takes_count = format!(
+                "({SUBRESOURCE} == 'scale' && object.?spec.?replicas.orValue(0) == 0 && o.?managedFields != n.?managedFields)"
+            );
+            let patched = any([
+                lacks_autoscaler_entry(policy),
+                all([judged, any([takes_count, all([may_patch, is_contested(policy)])])]),
+            ]);
             conditions.push(("patched", bind(&bindings, patched)));
         }
     }
@@ -129,11 +144,14 @@ fn is_contested(policy: &Charter) -> String {
         .iter()
         .enumerate()
         .map(|(position, manager)| all([format!("w == {position}"), may_displace_itself(manager)]));
-    let owned = policy.rules.iter().map(|rule| changes_owned_field(policy, rule));
     let whole = all([
         any([format!("{SUBRESOURCE} == ''"), all([IS_UPDATE.to_owned(), changes_metadata])]),
         not(&finishes_deletion()),
-        any([by_others(&|manager| any([uses_name_of(manager), may_hold(manager)])), any(own), any(owned)]),
+        any([
+            by_others(&|manager| any([uses_name_of(manager), may_hold(manager)])),
+            any(own),
+            changes_owned_fields(policy),
+        ]),
     ]);
     format!("({SUBRESOURCE} == 'scale' ? {scale} : {whole})")
 }
@@ -235,17 +253,28 @@ fn may_displace_itself(manager: &Manager) -> String {
     all([is_marked("o"), is_marked("n"), any(changed.chain(several))])
 }
 
-/// An owner with marks holds only what it claims, which `may_hold` covers.
-fn changes_owned_field(policy: &Charter, rule: &Rule) -> String {
-    let owner =
-        policy.managers.iter().position(|manager| rule.owner.as_deref() == Some(&manager.name) && !manager.has_marks());
-    let Some(owner) = owner else { return "false".to_owned() };
-    // Only the leading field names are followed. `[?k]` fails on a value that is no map.
+/// Compares the fields that rules give an owner. With many rules, it compares the maps around them.
+fn changes_owned_fields(policy: &Charter) -> String {
+    let to_depth = |depth| {
+        policy.rules.iter().filter_map(|rule| changes_owned_field(policy, rule, depth)).collect::<BTreeSet<_>>()
+    };
+    let clauses = (0..=8).rev().map(to_depth).find(|clauses| clauses.len() <= MAX_OWNER_CLAUSES);
+    all([IS_UPDATE.to_owned(), clauses.map_or("true".to_owned(), any)])
+}
+
+/// Follows the path's leading field names, up to `depth`. An owner with marks holds only what it
+/// claims, which `may_hold` covers.
+fn changes_owned_field(policy: &Charter, rule: &Rule, depth: usize) -> Option<String> {
+    let owner = policy
+        .managers
+        .iter()
+        .position(|manager| rule.owner.as_deref() == Some(&manager.name) && !manager.has_marks())?;
+    // `[?k]` fails on a value that is no map.
     let value = |object: &str, path: &FieldPath| {
         let names = path
             .steps()
             .iter()
-            .take(8)
+            .take(depth)
             .map_while(|step| if let Step::Field(name) = step { Some(quoted(name)) } else { None });
         names.fold(format!("[{object}]"), |found, name| {
             format!("{found}.map(v, type(v) == map && {name} in v, v[{name}])")
@@ -254,7 +283,7 @@ fn changes_owned_field(policy: &Charter, rule: &Rule) -> String {
     let differs = std::iter::once(&rule.path)
         .chain(&rule.secret_path)
         .map(|path| format!("{} != {}", value("oldObject", path), value("object", path)));
-    all([format!("{IS_UPDATE} && w != {owner}"), in_scope(&rule.scope), any(differs)])
+    Some(all([format!("w != {owner}"), in_scope(&rule.scope), any(differs)]))
 }
 
 fn lacks_autoscaler_entry(policy: &Charter) -> String {

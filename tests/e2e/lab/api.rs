@@ -82,7 +82,7 @@ fn resource_of(object: &Value) -> String {
     kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"))
 }
 
-/// A `target` is `RESOURCE[/NAME[/SUBRESOURCE]][?QUERY]`.
+/// A `target` is `RESOURCE[/NAME[/SUBRESOURCE]][?QUERY]`, or a whole path.
 impl Api<'_> {
     pub fn by(&self, user: &str) -> Self {
         Self { user: Some(user.to_owned()), ..self.clone() }
@@ -92,7 +92,8 @@ impl Api<'_> {
     pub fn try_send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &Value) -> Option<Reply> {
         let (root, is_namespaced) = served_at(target.split(['/', '?']).next().unwrap());
         let scope = if is_namespaced { format!("namespaces/{}/", self.namespace) } else { String::new() };
-        let url = format!("https://127.0.0.1:{}/{root}/{scope}{target}", self.cluster.port);
+        let path = if target.starts_with('/') { target.to_owned() } else { format!("/{root}/{scope}{target}") };
+        let url = format!("https://127.0.0.1:{}{path}", self.cluster.port);
         let identity =
             self.user.iter().flat_map(|user| [("Impersonate-User", &**user), ("Impersonate-Group", WRITERS)]);
         let request = Request::builder().method(method).uri(url).header("Authorization", "Bearer admin");

@@ -127,3 +127,24 @@ fn the_service_account_can_do_nothing_else() {
         assert_eq!(run(kubectl.args(request.split(' '))).out.trim(), answer, "{request}");
     }
 }
+
+#[test]
+fn a_large_policy_and_a_user_in_many_groups_stay_within_the_api_servers_budget() {
+    let (cluster, replica) = Cluster::with_tenure();
+    let groups = |team| {
+        (0..16).map(move |number| json!({"kind": "Group", "name": format!("oidc:platform-team-{team}-{number}-*")}))
+    };
+    let managers: Value = (0..8)
+        .map(|team| json!({"name": format!("team-{team}"), "subjects": groups(team).collect::<Value>()}))
+        .collect();
+    let fields: Value = (0..256).map(|number| json!({"path": format!("data.k{number}"), "owner": "team-0"})).collect();
+    cluster.adopt(&with(&failing_closed(), &json!({"spec": {"managers": managers, "fields": fields}})));
+    let alice = cluster.admin().by("alice");
+    let groups: Vec<_> = (0..400).map(|number| format!("oidc:platform-team-other-{number}")).collect();
+    let headers =
+        groups.iter().map(|group| ("Impersonate-Group", &**group)).chain([("Content-Type", "application/json")]);
+    alice.try_send("POST", "configmaps", &headers.collect::<Vec<_>>(), &cfg()).unwrap().passed();
+    alice.patch("configmaps/cfg", &json!({"data": {"k255": "1"}})).denied(&["data.k255"]);
+    drop(replica);
+    alice.annotate("configmaps/cfg", &json!({"free": "1"})).passed();
+}

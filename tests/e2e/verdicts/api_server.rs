@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 
 use super::play;
-use crate::lab::found;
-use crate::lab::objects::{APPS, HPA, cfg, config_map, namespace, owners, service, web, widget, with};
+use crate::lab::objects::{
+    APPS, FLUX, HPA, cfg, config_map, in_kustomization, namespace, owners, service, web, widget, widget_definition,
+    with,
+};
+use crate::lab::{eventually, found};
 
 #[test]
 fn ownership_cannot_be_wiped_or_edited_away() {
@@ -129,8 +132,8 @@ fn a_generated_name_is_taken_from_the_object() {
     play(|scene| {
         let unnamed = with(&cfg(), &json!({"metadata": {"name": null, "generateName": "job-"}}));
         scene.by("alice").create(&unnamed).passed();
-        let held = crate::lab::objects::in_kustomization("apps", &unnamed);
-        let flux = scene.by(crate::lab::objects::FLUX);
+        let held = in_kustomization("apps", &unnamed);
+        let flux = scene.by(FLUX);
         flux.send("POST", "configmaps?fieldManager=kustomize-controller", "json", &held).passed();
         assert_eq!(scene.get("configmaps")["items"].as_array().map(Vec::len), Some(2));
     });
@@ -162,5 +165,84 @@ fn decisions_reach_the_api_servers_own_audit_log() {
         let read = || crate::lab::run(crate::lab::tenure(&["audit", "-o", "json", "-n", &scene.namespace]).arg(&log));
         let logged = found("the API server's record", || serde_json::from_str::<Value>(&read().out).ok());
         assert_eq!(logged, record);
+    });
+}
+
+#[test]
+fn a_bare_status_write_leaves_a_custom_resources_claim() {
+    play(|scene| {
+        let version = scene.flux(&widget()).passed()["metadata"]["resourceVersion"].take();
+        let bare =
+            with(&widget(), &json!({"spec": null, "metadata": {"resourceVersion": version}, "status": {"size": 1}}));
+        assert_eq!(scene.by("operator").replace("widgets/toy/status", &bare).passed()["status"]["size"], 1);
+        scene.by("alice").delete("widgets/toy").denied(&[APPS]);
+    });
+}
+
+#[test]
+fn a_held_zero_cannot_be_taken_by_applying_it() {
+    play(|scene| {
+        scene.flux(&with(&web("app:1"), &json!({"spec": {"replicas": 0}}))).passed();
+        let scale = json!({"apiVersion": "autoscaling/v1", "kind": "Scale", "metadata": {"name": "web"}, "spec": {"replicas": 0}});
+        scene
+            .by("alice")
+            .send("PATCH", "deployments/web/scale?force=true&fieldManager=alice", "apply-patch+yaml", &scale)
+            .passed();
+        scene.by("alice").scale("deployments/web", "alice", 3).denied(&[APPS]);
+    });
+}
+
+#[test]
+fn a_copy_with_the_originals_entries_borrows_no_name() {
+    play(|scene| {
+        let secret =
+            json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"pin": "1"}});
+        let renamed = json!({"metadata": {"name": "copy", "uid": null, "resourceVersion": null}});
+        scene.by("replicator").create(&with(&scene.flux(&secret).passed(), &renamed)).passed();
+    });
+}
+
+#[test]
+fn an_upgraded_crd_refuses_no_unrelated_write() {
+    play(|scene| {
+        let group = format!("{}.example.com", scene.namespace);
+        let define = |version: &str, map_type: &str| {
+            let mut definition = with(
+                &widget_definition(),
+                &json!({"metadata": {"name": format!("toys.{group}")},
+                "spec": {"group": group, "names": {"kind": "Toy", "plural": "toys"}}}),
+            );
+            let served = &mut definition["spec"]["versions"][0];
+            served["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["settings"]["x-kubernetes-map-type"] =
+                json!(map_type);
+            let (older, stored) = (with(served, &json!({"name": "v1beta1", "storage": false})), served.clone());
+            definition["spec"]["versions"] = if version == "v1" { json!([stored]) } else { json!([stored, older]) };
+            scene.cluster.define(&definition);
+        };
+        let target =
+            |version: &str, name: &str| format!("/apis/{group}/{version}/namespaces/{}/toys/{name}", scene.namespace);
+        define("v1beta1", "granular");
+        for version in ["v1", "v1beta1"] {
+            let toy = with(
+                &widget(),
+                &json!({"apiVersion": format!("{group}/{version}"), "kind": "Toy", "metadata": {"name": version}}),
+            );
+            let target = format!("{}?fieldManager=kustomize-controller", target(version, version));
+            scene.by(FLUX).send("PATCH", &target, "apply-patch+yaml", &in_kustomization("apps", &toy)).passed();
+        }
+        define("v1", "atomic");
+        for name in ["v1", "v1beta1"] {
+            eventually("the new schema", || {
+                let stored = scene
+                    .by("alice")
+                    .annotate(&target("v1", name), &json!({"note": fastrand::u64(..).to_string()}))
+                    .passed();
+                owners(&stored, "spec.settings.a").is_empty()
+            });
+        }
+        scene
+            .by("alice")
+            .patch(&target("v1", "v1"), &json!({"spec": {"settings": {"a": "2"}}}))
+            .denied(&["spec.settings"]);
     });
 }

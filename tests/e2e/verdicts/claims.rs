@@ -281,3 +281,13 @@ fn a_selector_follows_a_namespaces_labels_old_or_new() {
         sandbox.by("alice").delete("configmaps/cfg").passed();
     });
 }
+
+#[test]
+fn an_heir_that_updates_holds_what_it_did_not_change() {
+    play(|scene| {
+        scene.flux(&annotated(&cfg(), &json!({"tenure.dev/hand-over-to": "helm"}))).passed();
+        let release = json!({"meta.helm.sh/release-name": "web", "meta.helm.sh/release-namespace": "shop"});
+        scene.by("deployer").annotate("configmaps/cfg?fieldManager=helm", &release).warned(&["[HandedOver]"]);
+        edit(scene, "alice").denied(&["data.a", "helm:shop/web"]);
+    });
+}

@@ -106,3 +106,43 @@ fn the_holder_holds_the_owner_references() {
         scene.by("alice").patch("configmaps/cfg", &patch).denied(&["metadata.ownerReferences"]);
     });
 }
+
+#[test]
+fn a_client_side_holder_defers_to_the_autoscaler_too() {
+    play(|scene| {
+        let id = json!({"argocd.argoproj.io/tracking-id": format!("shop:apps/Deployment:{}/web", scene.namespace)});
+        let sync = |image| {
+            let mut apply = scene.by(super::ARGO).kubectl(&["apply", "--field-manager=argocd-controller", "-f-"]);
+            run_with_input(&mut apply, with(&web(image), &json!({"metadata": {"annotations": id}})).to_string())
+                .succeeded()
+        };
+        sync("app:1");
+        scene.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+        sync("app:2").says(&["kept spec.replicas"]);
+        assert_eq!(scene.get("deployments/web")["spec"]["replicas"], 3);
+    });
+}
+
+#[test]
+fn defer_keeps_a_list_without_keys_whole() {
+    play(|scene| {
+        let routed = |routes: Value| with(&widget(), &json!({"spec": {"free": {"routes": routes}}}));
+        let shop = json!({"host": "shop", "backend": "shop"});
+        scene.flux(&routed(json!([shop]))).passed();
+        let stored = scene
+            .flux(&routed(json!([{"host": "admin", "backend": "admin"}, shop])))
+            .warned(&["kept spec.free.routes of"]);
+        assert_eq!(stored["spec"]["free"]["routes"], json!([shop]));
+    });
+}
+
+#[test]
+fn a_list_that_becomes_a_map_has_changed() {
+    play(|scene| {
+        scene.flux(&widget()).passed();
+        scene
+            .by("alice")
+            .patch("widgets/toy", &json!({"spec": {"free": {"a": {"c": {"k": "v"}}}}}))
+            .denied(&["spec.free.a.c"]);
+    });
+}

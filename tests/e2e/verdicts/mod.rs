@@ -40,7 +40,8 @@ fn policies(side: &str) -> Vec<Value> {
                 {"name": "acme", "subjects": user("acme"), "fieldManagers": ["acme"],
                     "claim": {"annotation": "acme.io/instance"}, "precedence": 10}],
             "fields": [
-                {"path": "spec.replicas", "writers": ["flux"], "onConflict": "Defer"},
+                {"path": "spec.replicas", "writers": ["flux", "argocd"], "onConflict": "Defer"},
+                {"path": "spec.free.routes[*].host", "owner": "ops", "onConflict": "Defer"},
                 {"path": "spec", "onConflict": "Defer", "match": {"names": ["deferred"]}},
                 {"path": "data.kept", "onConflict": "Defer"},
                 {"path": "data.open", "onConflict": "Override"},
