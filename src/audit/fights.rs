@@ -60,10 +60,14 @@ struct Track {
 
 impl Track {
     fn add(&mut self, time: Timestamp, side: Side, is_taken: bool) {
-        if !self.sides.contains(&side) && self.sides.len() < MAX_SIDES {
-            self.sides.push(side.clone());
-        }
-        let Some(side) = self.sides.iter().position(|known| *known == side) else { return };
+        let side = match self.sides.iter().position(|known| *known == side) {
+            Some(known) => known,
+            None if self.sides.len() == MAX_SIDES => return,
+            None => {
+                self.sides.push(side);
+                self.sides.len() - 1
+            }
+        };
         let place = self.uncounted.partition_point(|write| write.time <= time);
         self.uncounted.insert(place, Write { time, side, is_taken });
         self.count_all_but(REORDERED - 1);

@@ -333,7 +333,7 @@ fn modes_and_policies_add_up_and_one_denial_denies() {
     }
     let both = policies(&[json!({}), json!({"fields": null})]);
     let of_the_deferring =
-        write.reviewed(|review, context| Answer::of_one("p0", &Vec::from_iter(both.iter()), review, context));
+        write.reviewed(|review, context| Answer::of_one("p0", &both.iter().collect::<Vec<_>>(), review, context));
     assert_eq!(of_the_deferring.denial, write.answer(Route::Validate, &both).denial);
     assert_eq!(of_the_deferring.decisions.len(), 1);
     let unpatched = write.answer(Route::Validate, &policies(&[json!({})])).denial.unwrap();

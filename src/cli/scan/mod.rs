@@ -103,7 +103,7 @@ impl Scan {
         let mut terminal = Terminal::new();
         match (self.suggest, self.output.is_json()) {
             (true, is_json) => {
-                suggest::print(&cluster, &policies.own, &report, namespace, is_json, &mut terminal).await?
+                suggest::print(&cluster, &policies.own, &report, namespace, is_json, &mut terminal).await?;
             }
             (false, true) => terminal.json(&report)?,
             (false, false) => print(&report, &mut terminal)?,

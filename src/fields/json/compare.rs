@@ -103,12 +103,12 @@ type Member<'a> = Option<(Json<'a>, Json<'a>)>;
 /// The next member of each side, after those that are the same text on both. The same text has
 /// the same tokens, so only one side is walked.
 fn next_unlike<'a>(olds: &mut Members<'a>, news: &mut Members<'a>) -> (Member<'a>, Member<'a>) {
-    let text = |Children { text, rest }: Children<'a>| {
+    let text = |&Children { text, rest }: &Children<'a>| {
         let (start, end) = (rest.first()?.start as usize, rest.last()?.end as usize);
         Some((start, text.as_bytes().get(start..end)?))
     };
-    if let Some(((start, old), (_, new))) = text(olds.0).zip(text(news.0)) {
-        let (mut ahead, same_until) = (*olds, start + common_prefix(old, new));
+    if let Some(((start, old), (_, new))) = text(&olds.0).zip(text(&news.0)) {
+        let (mut ahead, same_until) = (olds.clone(), start + common_prefix(old, new));
         let count = olds.0.rest.len();
         // The byte after a value has to be the same too, or a number might go on.
         while ahead
@@ -116,7 +116,7 @@ fn next_unlike<'a>(olds: &mut Members<'a>, news: &mut Members<'a>) -> (Member<'a
             .and_then(|(_, value)| value.tokens.first())
             .is_some_and(|value| (value.end as usize) < same_until)
         {
-            *olds = ahead;
+            *olds = ahead.clone();
         }
         news.0.rest = news.0.rest.get(count - olds.0.rest.len()..).unwrap_or_default();
     }

@@ -145,7 +145,7 @@ impl<'a> Json<'a> {
 }
 
 /// An array's items, or an object's keys and values in turn.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Children<'a> {
     text: &'a str,
     rest: &'a [Token],
@@ -162,7 +162,7 @@ impl<'a> Iterator for Children<'a> {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 struct Members<'a>(Children<'a>);
 
 impl<'a> Iterator for Members<'a> {
