@@ -59,8 +59,8 @@ pub(super) fn page(summary: &Summary) -> String {
         (summary.refused, "refused"),
         (summary.would_refuse, "more that Enforce would refuse"),
         (deferred, "with a Defer verdict"),
-        (summary.fights.len() as u64, "fights"),
-        (summary.damaged_lines, "damaged lines skipped"),
+        (summary.fights.len() as u64, if summary.fights.len() == 1 { "fight" } else { "fights" }),
+        (summary.damaged_lines, if summary.damaged_lines == 1 { "damaged line" } else { "damaged lines" }),
     ];
     let totals = concat(totals.map(|(count, what)| format!("<div><b>{count}</b>{what}</div>")));
     let counted = |Counted { name, count }: &Counted| vec![name.clone(), count.to_string()];
@@ -81,11 +81,11 @@ pub(super) fn page(summary: &Summary) -> String {
     let reasons = summary.reasons.iter().map(|(reason, count)| vec![reason.to_string(), count.to_string()]);
     let sections = concat([
         timeline(summary),
-        table("Fights", "wide", &["Object", "Over", "Between", "Last", "Reversals"], fights),
-        table("Who against whom", "", &["Writer", "Holder", "Decisions"], pairings),
-        table("Reasons", "", &["Reason", "Decisions"], reasons),
+        table("Fights", "wide fights", &["Object", "Over", "Between", "Last", "Reversals"], fights),
+        table("Who against whom", "wide", &["Writer", "Holder", "Decisions"], pairings),
         table("Most contested objects", "", &["Object", "Decisions"], summary.objects.iter().map(counted)),
         table("Most contested fields", "", &["Field", "Decisions"], summary.fields.iter().map(counted)),
+        table("Reasons", "wide", &["Reason", "Decisions"], reasons),
     ]);
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
