@@ -1,7 +1,7 @@
 //! From the policies' decisions to one answer. This is where mode is applied.
 
 use super::repair::Repair;
-use super::{Context, Decision, Operation, Reason, Review, Verdict, judge, message, scale};
+use super::{Context, Decision, Reason, Review, Verdict, judge, message, scale};
 use crate::fields::patch::Patch;
 use crate::ownership::Charter;
 use crate::policy::{ConflictPolicy, InScope, Mode, Preset};
@@ -51,8 +51,10 @@ impl<'p> Answer<'p> {
 
     fn mutate(policies: &[&'p Charter], review: &Review<'_>, context: &Context<'_>) -> Self {
         let mut answer = Self::default();
-        let enforced =
-            policies.iter().filter(|policy| policy.mode == Mode::Enforce && review.operation == Operation::Update);
+        if !review.can_be_patched() {
+            return answer;
+        }
+        let enforced = policies.iter().filter(|policy| policy.mode == Mode::Enforce);
         let decisions: Vec<_> = enforced.clone().filter_map(|policy| judge(policy, review, context)).collect();
         // One policy's patch must not hide the write from another policy that denies it.
         if decisions.iter().any(|decision| decision.verdict == Verdict::Deny) {

@@ -121,6 +121,14 @@ impl<'a> Review<'a> {
             && (self.operation == Operation::Delete || self.new.is_readable())
     }
 
+    /// Whether this is an update with the maps that a patch adds to. An API server's always has them.
+    pub(super) fn can_be_patched(&self) -> bool {
+        self.operation == Operation::Update
+            && self.is_readable()
+            && self.new.metadata.is_object()
+            && (!self.is_scale() || self.new.json.get("spec").is_object())
+    }
+
     pub(super) fn objects(&self) -> Pair<'a> {
         Pair::new(self.old.json, self.new.json)
     }
