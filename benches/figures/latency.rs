@@ -11,7 +11,7 @@ use crate::peer::deployment;
 const ROUNDS: usize = 1000;
 
 pub fn measure() {
-    let (cluster, tenure) = Cluster::with_tenure();
+    let (cluster, tenure) = Cluster::start().with_tenure();
     let only =
         |namespace: &str| json!({"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": namespace}}});
     let [plain, guarded, native] = ["plain", "guarded", "native"].map(|name| cluster.namespace(name));

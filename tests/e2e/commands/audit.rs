@@ -20,7 +20,7 @@ fn line(minute: u32, patch: &Value) -> String {
 
 #[test]
 fn it_finds_real_fights_and_takes_no_busy_writer_for_one() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::uncached().with_tenure();
     cluster.adopt(&with(&flux_policy(), &json!({"spec": {"mode": "Audit"}})));
     let (shop, moved, busy) =
         (cluster.namespace("shop"), config_map("moved", &json!({})), config_map("busy", &json!({"a": "1"})));

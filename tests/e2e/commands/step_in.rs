@@ -7,7 +7,7 @@ use crate::lab::{Cluster, run};
 
 #[test]
 fn they_get_listed_people_past_a_policy_and_nobody_else() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::uncached().with_tenure();
     let managers = json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
     cluster.adopt(&with(&flux_policy(), &json!({"spec": {"managers": managers}})));
     let shop = cluster.namespace("shop");

@@ -16,7 +16,7 @@ fn shows(said: &str, shown: &[&str]) -> bool {
 
 #[test]
 fn every_command_prints_what_the_page_shows() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::uncached().with_tenure();
     std::fs::create_dir(cluster.file("bin")).unwrap();
     for (target, link) in [
         (env!("CARGO_BIN_EXE_tenure").into(), "bin/tenure"),

@@ -7,7 +7,7 @@ use crate::lab::{Cluster, eventually, found, run, shipped};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_greeting_goes_from_creation_to_ready_to_deletion_and_strangers_are_refused() {
-    let cluster = Cluster::with_controllers();
+    let cluster = Cluster::start().with_controllers();
     cluster.install();
     let (_tenure, shop) = (cluster.start_replica(), cluster.namespace("shop"));
     let apply = |file: &str| run(shop.kubectl(&["apply", "-f"]).arg(shipped("examples/operator").join(file)));

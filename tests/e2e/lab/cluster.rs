@@ -20,6 +20,7 @@ pub struct Cluster {
     pub(super) port: u16,
     pub(super) agent: ureq::Agent,
     etcd_port: u16,
+    has_watch_cache: bool,
     certificate: Certificate,
     api_server: Mutex<Option<Process>>,
     others: Vec<Process>,
@@ -32,10 +33,20 @@ impl Cluster {
     /// A cluster for tests that keep to a namespace of their own.
     pub fn shared() -> &'static Self {
         static SHARED: OnceLock<Cluster> = OnceLock::new();
-        SHARED.get_or_init(Self::with_controllers)
+        SHARED.get_or_init(|| Self::start().with_controllers())
     }
 
     pub fn start() -> Self {
+        Self::new(true)
+    }
+
+    /// A cluster for tests that count records, Events or warnings. With its watch cache, the API server
+    /// may ask a webhook about a stale copy before it asks about the stored object.
+    pub fn uncached() -> Self {
+        Self::new(false)
+    }
+
+    fn new(has_watch_cache: bool) -> Self {
         let folder = tempfile::tempdir().unwrap().keep();
         let certificate = Certificate::new(&folder, "apiserver");
         let key = rcgen::KeyPair::generate().unwrap();
@@ -52,6 +63,7 @@ impl Cluster {
         let mut cluster = Self {
             port: free_port(),
             etcd_port: free_port(),
+            has_watch_cache,
             agent: certificate.agent(),
             certificate,
             api_server: Mutex::default(),
@@ -75,24 +87,22 @@ impl Cluster {
         cluster
     }
 
-    /// A cluster with Tenure installed, and one replica.
-    pub fn with_tenure() -> (Self, Server) {
-        let cluster = Self::start();
-        cluster.install();
-        let replica = cluster.start_replica();
-        (cluster, replica)
+    /// Installs Tenure, and starts one replica.
+    pub fn with_tenure(self) -> (Self, Server) {
+        self.install();
+        let replica = self.start_replica();
+        (self, replica)
     }
 
-    pub fn with_controllers() -> Self {
-        let mut cluster = Self::start();
-        cluster.write_kubeconfig("controllers", "controllers");
+    pub fn with_controllers(mut self) -> Self {
+        self.write_kubeconfig("controllers", "controllers");
         let flags = format!(
             "--kubeconfig=controllers.kubeconfig --secure-port=0 --leader-elect=false \
              --use-service-account-credentials --controllers={CONTROLLERS}"
         );
-        cluster.others.push(cluster.spawn("kube-controller-manager", &flags));
-        found("the controllers", || cluster.admin().find("serviceaccounts/default"));
-        cluster
+        self.others.push(self.spawn("kube-controller-manager", &flags));
+        found("the controllers", || self.admin().find("serviceaccounts/default"));
+        self
     }
 
     fn spawn(&self, program: &str, flags: &str) -> Process {
@@ -109,8 +119,8 @@ impl Cluster {
              --service-cluster-ip-range=10.96.0.0/16 --service-account-issuer=https://127.0.0.1 \
              --service-account-key-file=accounts.pub --service-account-signing-key-file=accounts.key \
              --disable-admission-plugins=ServiceAccount --audit-policy-file=audit.json \
-             --audit-log-path=apiserver-audit.jsonl",
-            self.etcd_port, self.port
+             --audit-log-path=apiserver-audit.jsonl --watch-cache={}",
+            self.etcd_port, self.port, self.has_watch_cache
         );
         *self.api_server.lock().unwrap() = Some(self.spawn("kube-apiserver", &flags));
         let ready = || self.agent.get(format!("https://127.0.0.1:{}/readyz", self.port)).call();

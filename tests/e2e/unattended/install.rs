@@ -37,7 +37,7 @@ fn helm(cluster: &Cluster, arguments: &str) -> Output {
 
 #[test]
 fn tenure_installs_upgrades_and_uninstalls() {
-    let cluster = Cluster::with_controllers();
+    let cluster = Cluster::start().with_controllers();
     let own = cluster.within("tenure-system");
     let tenure = |arguments: &[&str]| run(&mut own.tenure(arguments));
     tenure(&["install", "--cert-manager-issuer=ca"]).ended(2).says(&["cert-manager is not installed"]);
@@ -77,7 +77,7 @@ fn tenure_installs_upgrades_and_uninstalls() {
 
 #[test]
 fn helm_installs_upgrades_and_uninstalls() {
-    let cluster = Cluster::with_controllers();
+    let cluster = Cluster::start().with_controllers();
     helm(&cluster, "lint --strict CHART").succeeded();
     helm(&cluster, "install tenure CHART --create-namespace").succeeded();
     let replica = enforcing(&cluster);

@@ -8,7 +8,7 @@ use crate::lab::{Cluster, eventually, found, run, shipped, tenure};
 
 #[test]
 fn an_applied_policy_becomes_ready_refuses_a_stranger_and_leaves_one_event() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::uncached().with_tenure();
     let shop = cluster.namespace("shop");
     cluster
         .adopt(&with(&flux_policy(), &json!({"spec": {"fields": [{"path": "spec.replicas", "onConflict": "Defer"}]}})));
@@ -76,7 +76,7 @@ fn kubectl_refuses_a_bad_policy_and_takes_every_example() {
 
 #[test]
 fn the_conditions_say_what_keeps_a_policy_from_being_ready() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::start().with_tenure();
     let admin = cluster.admin();
     let becomes = |status: &str, phrase: &str| {
         eventually(phrase, || {
@@ -115,7 +115,7 @@ fn the_conditions_say_what_keeps_a_policy_from_being_ready() {
 
 #[test]
 fn the_policies_outlast_a_restart_of_the_api_server() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::start().with_tenure();
     cluster.adopt(&failing_closed());
     let shop = cluster.namespace("shop");
     shop.flux(&cfg()).passed();
@@ -152,7 +152,7 @@ fn the_policies_outlast_a_restart_of_the_api_server() {
 
 #[test]
 fn another_replica_takes_over_when_the_leader_stops() {
-    let (cluster, mut leader) = Cluster::with_tenure();
+    let (cluster, mut leader) = Cluster::start().with_tenure();
     cluster.adopt(&flux_policy());
     let follower = cluster.start_replica();
     leader.process.signal("TERM");

@@ -8,7 +8,7 @@ use crate::lab::{Cluster, eventually, run};
 
 #[test]
 fn with_every_replica_dead_fail_refuses_only_what_is_contested() {
-    let cluster = Cluster::with_controllers();
+    let cluster = Cluster::start().with_controllers();
     cluster.install();
     let replica = cluster.start_replica();
     let managers = json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
@@ -46,7 +46,7 @@ fn with_every_replica_dead_fail_refuses_only_what_is_contested() {
 
 #[test]
 fn it_repairs_its_own_fields_and_leaves_those_of_others() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::start().with_tenure();
     let admin = cluster.admin();
     cluster.adopt(&failing_closed());
     let webhook = |target| admin.get(target)["webhooks"][0].clone();
@@ -93,7 +93,7 @@ fn it_repairs_its_own_fields_and_leaves_those_of_others() {
 
 #[test]
 fn names_stay_text_in_the_conditions() {
-    let (cluster, _replica) = Cluster::with_tenure();
+    let (cluster, _replica) = Cluster::start().with_tenure();
     let odd = r#"o'b"rien\) || true || (*.é"#;
     let spec = json!({"mode": "Enforce", "failurePolicy": "Fail", "match": {"names": [odd, "cfg"]},
         "managers": [{"name": "odd", "subjects": [{"kind": "User", "name": odd}], "fieldManagers": [odd]}],
@@ -130,7 +130,7 @@ fn the_service_account_can_do_nothing_else() {
 
 #[test]
 fn a_large_policy_and_a_user_in_many_groups_stay_within_the_api_servers_budget() {
-    let (cluster, replica) = Cluster::with_tenure();
+    let (cluster, replica) = Cluster::start().with_tenure();
     let groups = |team| {
         (0..16).map(move |number| json!({"kind": "Group", "name": format!("oidc:platform-team-{team}-{number}-*")}))
     };

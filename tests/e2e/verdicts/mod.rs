@@ -59,7 +59,7 @@ fn policies(side: &str) -> Vec<Value> {
 fn stage() -> &'static Stage {
     static STAGE: OnceLock<Stage> = OnceLock::new();
     STAGE.get_or_init(|| {
-        let cluster = Cluster::with_controllers();
+        let cluster = Cluster::uncached().with_controllers();
         cluster.install();
         let parents = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
             "metadata": {"name": "widget-parents", "labels": {"tenure.dev/aggregate-to-parents": "true"}},
@@ -121,7 +121,7 @@ fn play_under(policy: &str, scenario: impl Fn(&Scene)) {
         let ours = server.records().into_iter().filter(|record| record["object"].to_string().contains(&name));
         let plain = |record| crate::lab::objects::with(&record, &json!({"time": null, "requestUID": null}));
         let mut records: Vec<_> = ours.map(|record| plain(record).to_string().replace(&name, "NS")).collect();
-        // The API server asks again if it first asked about a stale copy.
+        // The API server asks again if a controller wrote in between.
         records.dedup();
         records
     });
