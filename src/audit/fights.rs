@@ -2,7 +2,8 @@
 //!
 //! Only writes that went through can be reversed, so a stream of refusals is no fight. A holder's
 //! own writes leave no record, but show all the same: a field can be taken from a holder's entry
-//! a second time only if the holder took it back in between.
+//! a second time only if the holder took it back in between. A write that the API server retries
+//! seems to take it twice, but leaves the time in the holder's entry as it was.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
 
@@ -16,6 +17,10 @@ use crate::verdict::Reason;
 const MIN_REVERSALS: u64 = 2;
 /// Longer than the interval at which reconcilers usually run.
 const MAX_PAUSE: SignedDuration = SignedDuration::from_hours(2);
+/// How long the API server goes on with one request.
+const MAX_RETRY: SignedDuration = SignedDuration::from_mins(1);
+/// An entry's time has whole seconds, so within this the holder may have written again unseen.
+const JUST_WRITTEN: SignedDuration = SignedDuration::from_secs(2);
 const MAX_TRACKED: usize = 20_000;
 const MAX_SIDES: usize = 16;
 /// How many writes to a field are held back, to be counted in order of time.
@@ -42,6 +47,16 @@ struct Write {
     /// A position in the track's sides.
     side: usize,
     is_taken: bool,
+    holder_wrote: Option<Timestamp>,
+}
+
+impl Write {
+    /// Whether this follows `earlier` closely, with no write of the holder's in between.
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.time.duration_since(earlier.time).abs() <= MAX_RETRY
+            && self.holder_wrote == earlier.holder_wrote
+            && self.holder_wrote.is_some_and(|wrote| earlier.time.duration_since(wrote) > JUST_WRITTEN)
+    }
 }
 
 /// The writes to one field or claim.
@@ -59,7 +74,8 @@ struct Track {
 }
 
 impl Track {
-    fn add(&mut self, time: Timestamp, side: Side, is_taken: bool) {
+    fn add(&mut self, record: &Record<'_>, side: Side, is_taken: bool) {
+        let Record { time, holder_wrote, .. } = *record;
         let side = match self.sides.iter().position(|known| *known == side) {
             Some(known) => known,
             None if self.sides.len() == MAX_SIDES => return,
@@ -69,7 +85,7 @@ impl Track {
             }
         };
         let place = self.uncounted.partition_point(|write| write.time <= time);
-        self.uncounted.insert(place, Write { time, side, is_taken });
+        self.uncounted.insert(place, Write { time, side, is_taken, holder_wrote });
         self.count_all_but(REORDERED - 1);
     }
 
@@ -86,7 +102,7 @@ impl Track {
                 continue;
             };
             let is_reversal = if write.side == latest.side {
-                write.is_taken && latest.is_taken
+                write.is_taken && latest.is_taken && !write.repeats(&latest)
             } else {
                 self.before.replace(latest.side) == Some(write.side)
             };
@@ -132,7 +148,7 @@ impl Fights {
             self.forget_the_quietest();
         }
         let track = self.0.entry((record.policy.to_string(), record.object.to_string(), over.to_owned())).or_default();
-        track.add(record.time, (record.party().to_owned(), holder.to_owned()), is_taken);
+        track.add(record, (record.party().to_owned(), holder.to_owned()), is_taken);
     }
 
     fn forget_the_quietest(&mut self) {
@@ -176,6 +192,22 @@ mod tests {
             .into_iter()
             .map(|fight| format!("{}: {}", fight.over, Vec::from_iter(fight.parties).join(" ")))
             .collect()
+    }
+
+    #[test]
+    fn a_field_is_taken_again_only_if_its_holder_may_have_written() {
+        let fields = json!([{"path": "a", "holder": "flux", "resolution": "Error", "taken": true}]);
+        let after = |second| json!({"fields": fields, "holderWrote": Timestamp::from_second(second).unwrap()});
+        for (writes, minutes, count) in [
+            (vec![after(-60)], 0, 0),
+            (vec![after(-1)], 0, 1),
+            // The API server's clock is behind.
+            ((0..3).map(|second| after(second - 60)).collect(), 0, 1),
+            // Taking a field back at the value that it has leaves the entry's time alone.
+            (vec![after(-60)], 5, 1),
+        ] {
+            assert_eq!(fights(&writes, minutes).len(), count, "{writes:?}");
+        }
     }
 
     #[test]

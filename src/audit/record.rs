@@ -42,6 +42,9 @@ pub(crate) struct Record<'a> {
     /// How many fields there were beyond those listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) more_fields: usize,
+    /// When a holder of the `taken` fields last wrote, by the API server's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) holder_wrote: Option<Timestamp>,
     /// The claim that the write adds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) claim: Option<String>,
@@ -127,6 +130,7 @@ impl<'a> Record<'a> {
             },
             fields: fields.collect(),
             more_fields: decision.conflicts.len().saturating_sub(MAX_LISTED_FIELDS),
+            holder_wrote: decision.holder_wrote.filter(|_| goes_through),
             claim: decision.new_claim.as_ref().map(|claim| claim.holder.to_string()),
             unlock_reason: detail(Reason::Unlocked),
             cause: detail(Reason::Undecided),

@@ -111,8 +111,15 @@ impl<'p, 'a> Search<'p, 'a> {
             && !is_never_held(path.steps())
             && !(is_own_annotation && self.case.may_edit_own_annotations())
         {
+            let taken = taken || self.is_taken_by_scaling(&path, holder.manager);
             self.found.entry(path).or_insert_with(|| (holder.clone(), false)).1 |= taken;
         }
+    }
+
+    /// The API server moves a parent's replicas to the writer only after it has admitted the `Scale`.
+    fn is_taken_by_scaling(&self, path: &FieldPath, manager: &Manager) -> bool {
+        self.case.review.is_scale()
+            && Shape::new(manager.entries(self.case.old).map(|entry| entry.fields)).fields().contains(path)
     }
 
     /// What the write does to the fields that `manager` declared.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::fields::FieldPath;
@@ -84,6 +85,8 @@ pub(crate) struct Decision<'p> {
     /// The manager whose name or inventory was used.
     pub(crate) impersonated: Option<&'p Manager>,
     pub(crate) conflicts: Vec<Conflict<'p>>,
+    /// When a holder of the taken fields last wrote.
+    pub(crate) holder_wrote: Option<Timestamp>,
     /// The field manager name, what could not be read, or why the object was unlocked.
     pub(crate) detail: String,
 }
@@ -99,6 +102,7 @@ impl<'p> Decision<'p> {
             new_claim: None,
             impersonated: None,
             conflicts: Vec::new(),
+            holder_wrote: None,
             detail: String::new(),
         }
     }

@@ -1,14 +1,16 @@
 //! Rules 2 to 9, in order. The first that decides ends it.
 
+use jiff::Timestamp;
+
 use super::conflicts::Search;
 use super::decision::Conflict;
-use super::{Decision, Operation, Reason, Review, Verdict};
+use super::{Decision, MAX_LISTED_FIELDS, Operation, Reason, Review, Verdict};
 use crate::fields::FieldSet;
 use crate::fields::json::{Pair, changed_members};
 use crate::fields::touched::{collapsed, dropped, touched};
 use crate::ownership::config_sync::{self, MANAGER, ObjectId, validate_manager};
 use crate::ownership::{
-    Charter, Claim, Claims, Declared, Holders, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Object, Place, Rule,
+    Charter, Claim, Claims, Declared, Entry, Holders, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Object, Place, Rule,
 };
 use crate::policy::{ConflictPolicy, Preset};
 
@@ -97,7 +99,15 @@ impl<'p, 'a> Case<'p, 'a> {
             () if any(ConflictPolicy::Override) => (Verdict::Allow, Reason::Overridden),
             () => return Ok(None),
         };
-        Ok(Some(Decision { new_claim, conflicts, ..Decision::new(self.policy, verdict, reason) }))
+        let holder_wrote = self.holder_wrote(&conflicts);
+        Ok(Some(Decision { new_claim, conflicts, holder_wrote, ..Decision::new(self.policy, verdict, reason) }))
+    }
+
+    /// A write of the status takes no field back, so it does not count.
+    fn holder_wrote(&self, conflicts: &[Conflict<'_>]) -> Option<Timestamp> {
+        let taken = conflicts.iter().filter(|conflict| conflict.taken).take(MAX_LISTED_FIELDS);
+        let entries = taken.flat_map(|conflict| conflict.holder.manager.entries(self.old));
+        entries.filter(|entry| entry.subresource != "status").map(Entry::time).max()?.parse().ok()
     }
 
     fn deny(&self, reason: Reason) -> Decision<'p> {

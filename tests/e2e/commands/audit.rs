@@ -4,10 +4,11 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::MetadataExt;
 use std::process::Command;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::objects::{APPS, FLUX, cfg, config_map, edit_review, flux_policy, in_kustomization, with};
+use crate::lab::objects::{APPS, FLUX, cfg, config_map, edit_review, flux_policy, in_kustomization, web, with};
 use crate::lab::{Cluster, Process, Server, eventually, run, run_with_input, tenure};
 
 /// A line of a log, `minute` minutes into a day.
@@ -32,6 +33,8 @@ fn it_finds_real_fights_and_takes_no_busy_writer_for_one() {
                 .patch(&format!("configmaps/{name}"), &json!({"data": {"a": format!("edit {round}")}}))
                 .passed();
         }
+        shop.flux(&web("app:1")).passed();
+        shop.by("downscaler").scale("deployments/web", "downscaler", 0).passed();
         shop.flux(&moved).passed();
         shop.by(FLUX).apply("kustomize-controller", &in_kustomization("infra", &moved)).passed();
     }
@@ -40,10 +43,34 @@ fn it_finds_real_fights_and_takes_no_busy_writer_for_one() {
     for log in [replica.file("audit.jsonl"), cluster.file("apiserver-audit.jsonl")] {
         let fights = run(tenure(&["audit", "--fights"]).arg(log)).ended(1).says(&[
             &format!("configmaps/cfg -n shop data.a alice and {APPS}"),
+            &format!("deployments.apps/web -n shop spec.replicas downscaler and {APPS}"),
             &format!("configmaps/moved -n shop claim {APPS} and flux:kustomization/flux-system/infra"),
         ]);
-        assert_eq!(fights.out.lines().count(), 3, "{}", fights.out);
+        assert_eq!(fights.out.lines().count(), 4, "{}", fights.out);
     }
+}
+
+#[test]
+fn writes_that_the_api_server_asks_about_again_are_no_fight() {
+    let (cluster, replica) = Cluster::start().with_tenure();
+    cluster.adopt(&with(&flux_policy(), &json!({"spec": {"mode": "Audit"}})));
+    eventually("one field to be recorded as taken three times", || {
+        let shop = cluster.namespace(&format!("shop-{}", fastrand::u32(..)));
+        shop.flux(&cfg()).passed();
+        // The holder's time has whole seconds, so a write just after it could be one of a fight.
+        std::thread::sleep(Duration::from_secs(3));
+        std::thread::scope(|scope| {
+            for edit in 0..16 {
+                let (alice, patch) = (shop.by("alice"), json!({"data": {"a": format!("edit {edit}")}}));
+                scope.spawn(move || alice.patch("configmaps/cfg", &patch).passed());
+            }
+        });
+        shop.by("bob").delete("configmaps/cfg").passed();
+        replica.record(&json!({"user": "bob", "object": {"namespace": shop.namespace}}));
+        let ours = replica.records().into_iter().filter(|record| record["object"]["namespace"] == *shop.namespace);
+        ours.filter(|record| record["fields"][0]["taken"] == true).count() >= 3
+    });
+    run(tenure(&["audit", "--summary"]).arg(replica.file("audit.jsonl"))).says(&["No fights"]);
 }
 
 #[test]
