@@ -106,7 +106,9 @@ impl<'p, 'a> Case<'p, 'a> {
     /// A write of the status takes no field back, so it does not count.
     fn holder_wrote(&self, conflicts: &[Conflict<'_>]) -> Option<Timestamp> {
         let taken = conflicts.iter().filter(|conflict| conflict.taken).take(MAX_LISTED_FIELDS);
-        let entries = taken.flat_map(|conflict| conflict.holder.manager.entries(self.old));
+        let mut holders: Vec<_> = taken.map(|conflict| conflict.holder.manager).collect();
+        holders.dedup();
+        let entries = holders.into_iter().flat_map(|holder| holder.entries(self.old));
         entries.filter(|entry| entry.subresource != "status").map(Entry::time).max()?.parse().ok()
     }
 
