@@ -7,9 +7,8 @@ use crate::lab::{Cluster, eventually, found, run, shipped};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_greeting_goes_from_creation_to_ready_to_deletion_and_strangers_are_refused() {
-    let cluster = Cluster::start().with_controllers();
-    cluster.install();
-    let (_tenure, shop) = (cluster.start_replica(), cluster.namespace("shop"));
+    let (cluster, _tenure) = Cluster::start().with_controllers().with_tenure();
+    let shop = cluster.namespace("shop");
     let apply = |file: &str| run(shop.kubectl(&["apply", "-f"]).arg(shipped("examples/operator").join(file)));
     apply("policy.yaml").succeeded();
     run(&mut shop.kubectl(&["wait", "--for=condition=Ready", "ownershippolicy/greeter", "--timeout=90s"])).succeeded();

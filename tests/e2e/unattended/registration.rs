@@ -8,9 +8,7 @@ use crate::lab::{Cluster, eventually, run};
 
 #[test]
 fn with_every_replica_dead_fail_refuses_only_what_is_contested() {
-    let cluster = Cluster::start().with_controllers();
-    cluster.install();
-    let replica = cluster.start_replica();
+    let (cluster, replica) = Cluster::start().with_controllers().with_tenure();
     let managers = json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
     cluster.adopt(&with(&failing_closed(), &json!({"spec": {"managers": managers}})));
     let (shop, own) = (cluster.namespace("shop"), cluster.within("tenure-system"));
