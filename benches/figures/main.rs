@@ -4,7 +4,7 @@
 #![allow(unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
 
 mod audit;
-#[allow(dead_code, unused_imports)]
+#[allow(dead_code, unused_imports, reason = "the benchmark uses a part of the tests' lab")]
 #[path = "../../tests/e2e/lab/mod.rs"]
 mod lab;
 mod latency;

@@ -126,7 +126,7 @@ fn it_follows_a_servers_log_across_rotations() {
 }
 
 #[test]
-#[ignore = "needs chromium on PATH"]
+#[ignore = "needs chromium on PATH; .ci/run installs it and runs this"]
 fn in_a_browser_names_with_markup_stay_text() {
     let markup = r#"<img src=x onerror="document.title='owned'"></td><script>document.title='owned'</script>"#;
     let fields = json!([{"path": markup, "holder": markup, "resolution": "Error", "taken": true}]);
