@@ -64,6 +64,18 @@ fn encode_step(step: &Step) -> String {
 impl FieldSet {
     pub(crate) const EMPTY: &'static Self = &Self { member: false, children: BTreeMap::new() };
 
+    /// The set of these paths, in linear time if they come in order.
+    pub(crate) fn of<'p>(paths: impl IntoIterator<Item = &'p FieldPath>) -> Self {
+        fn build(sorted: &[&[Step]], depth: usize) -> FieldSet {
+            let runs = sorted.chunk_by(|a, b| a.get(depth) == b.get(depth));
+            let children = runs.filter_map(|run| Some((run.first()?.get(depth)?.clone(), build(run, depth + 1))));
+            FieldSet { member: sorted.first().is_some_and(|path| path.len() == depth), children: children.collect() }
+        }
+        let mut paths: Vec<_> = paths.into_iter().map(FieldPath::steps).collect();
+        paths.sort();
+        build(&paths, 0)
+    }
+
     /// Whether the set has no member.
     #[must_use]
     pub fn is_empty(&self) -> bool {
@@ -110,13 +122,13 @@ impl FieldSet {
     /// The members of both sets.
     #[must_use]
     pub fn intersection(&self, other: &Self) -> Self {
-        self.rebuilt(self.member && other.member, |step, child| child.intersection(other.child(step)))
+        self.combined(other, self.member && other.member, Self::intersection)
     }
 
     /// The members that `other` lacks.
     #[must_use]
     pub fn difference(&self, other: &Self) -> Self {
-        self.rebuilt(self.member && !other.member, |step, child| child.difference(other.child(step)))
+        self.combined(other, self.member && !other.member, Self::difference)
     }
 
     /// The set without the members of `roots` and all beneath them.
@@ -124,7 +136,7 @@ impl FieldSet {
         if roots.member {
             return Self::default();
         }
-        self.rebuilt(self.member, |step, child| child.outside(roots.child(step)))
+        self.combined(roots, self.member, Self::outside)
     }
 
     /// The members at or beneath a member of `roots`, and those on the way there.
@@ -132,12 +144,18 @@ impl FieldSet {
         match roots {
             _ if roots.member => self.clone(),
             _ if roots.is_empty() => Self::default(),
-            _ => self.rebuilt(self.member, |step, child| child.along(roots.child(step))),
+            _ => self.combined(roots, self.member, Self::along),
         }
     }
 
-    fn rebuilt(&self, member: bool, change: impl Fn(&Step, &Self) -> Self) -> Self {
-        let children = self.children.iter().map(|(step, child)| (step, change(step, child)));
+    /// Each child, combined with its like in `other`. Both are in order, so nothing is looked up.
+    fn combined(&self, other: &Self, member: bool, combine: fn(&Self, &Self) -> Self) -> Self {
+        let mut others = other.children.iter().peekable();
+        let children = self.children.iter().map(|(step, child)| {
+            while others.next_if(|(other, _)| *other < step).is_some() {}
+            let like = others.next_if(|(other, _)| *other == step).map_or(Self::EMPTY, |(_, like)| like);
+            (step, combine(child, like))
+        });
         let children = children.filter(|(_, child)| !child.is_empty()).map(|(step, child)| (step.clone(), child));
         Self { member, children: children.collect() }
     }
@@ -188,18 +206,28 @@ impl FieldSet {
         if !json.is_object() {
             return Err(FieldsV1Error("a value is not an object".to_owned()));
         }
-        let mut set = Self { member: !json.has_children() || depth == MAX_PATH_DEPTH, ..Self::default() };
+        let mut member = !json.has_children() || depth == MAX_PATH_DEPTH;
+        let mut children = Vec::new();
         for (key, child) in json.members().filter(|_| depth < MAX_PATH_DEPTH) {
             if key == "." {
-                set.member = true;
+                member = true;
             } else if let Some(step) = decode_step(&key)? {
                 let child = Self::decode(child, depth + 1)?;
                 if !child.is_empty() {
-                    set.children.entry(step).or_default().absorb(child);
+                    children.push((step, child));
                 }
             }
         }
-        Ok(set)
+        // The API server writes keys in order, which makes this linear. Two spellings may name one step.
+        children.sort_by(|(a, _), (b, _)| a.cmp(b));
+        children.dedup_by(|(step, child), (first_step, first)| {
+            let is_repeat = step == first_step;
+            if is_repeat {
+                first.absorb(std::mem::take(child));
+            }
+            is_repeat
+        });
+        Ok(Self { member, children: children.into_iter().collect() })
     }
 }
 
@@ -225,9 +253,7 @@ impl fmt::Display for FieldSet {
 
 impl FromIterator<FieldPath> for FieldSet {
     fn from_iter<I: IntoIterator<Item = FieldPath>>(paths: I) -> Self {
-        let mut set = Self::default();
-        paths.into_iter().for_each(|path| set.insert(&path));
-        set
+        Self::of(&Vec::from_iter(paths))
     }
 }
 
@@ -248,6 +274,13 @@ mod tests {
         assert_eq!(written.parse::<FieldSet>().unwrap().to_string(), printed);
         assert!("null".parse::<FieldSet>().unwrap().is_empty());
         assert!(r#"{"f:a":{"z:1":{}}}"#.parse::<FieldSet>().unwrap().is_empty());
+    }
+
+    #[test]
+    fn two_spellings_of_a_key_are_one_item() {
+        let written = r#"{"k:{\"n\":1}":{"f:a":{}},"f:z":{},"k:{\"n\":1.0}":{".":{},"f:b":{}}}"#;
+        let printed = r#"{"f:z":{},"k:{\"n\":1}":{".":{},"f:a":{},"f:b":{}}}"#;
+        assert_eq!(written.parse::<FieldSet>().unwrap().to_string(), printed);
     }
 
     #[test]
@@ -279,6 +312,16 @@ mod tests {
         #[test]
         fn printing_and_parsing_round_trip(a in set()) {
             prop_assert_eq!(a.to_string().parse::<FieldSet>(), Ok(a));
+        }
+
+        #[test]
+        fn collecting_agrees_with_inserting_one_by_one(a in set(), b in set()) {
+            let paths = [a.paths(), b.paths(), a.paths()].concat();
+            let mut inserted = FieldSet::default();
+            for path in &paths {
+                inserted.insert(path);
+            }
+            prop_assert_eq!(FieldSet::from_iter(paths), inserted);
         }
 
         #[test]

@@ -1,6 +1,6 @@
 //! Rule 9: the fields held by someone else that a write changes, removes or takes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use super::decision::Conflict;
 use super::rules::Case;
@@ -16,8 +16,8 @@ use crate::policy::{ConflictPolicy, Preset};
 const MAX_UPDATE_ENTRIES: usize = 10;
 const MERGED_ENTRY: &str = "ancient-changes";
 
-/// Touched fields, each with whether it left its holder's entry.
-type Touched = BTreeMap<FieldPath, bool>;
+/// Touched fields, each with whether it left its holder's entry. A field may come more than once.
+type Touched = Vec<(FieldPath, bool)>;
 
 pub(super) struct Search<'p, 'a> {
     case: &'a Case<'p, 'a>,
@@ -26,20 +26,13 @@ pub(super) struct Search<'p, 'a> {
     predecessor: Option<&'p Manager>,
     objects: Pair<'a>,
     shape: Shape<'a>,
-    found: BTreeMap<FieldPath, (Holder<'p>, bool)>,
+    found: Vec<Conflict<'p>>,
 }
 
 impl<'p, 'a> Search<'p, 'a> {
     pub(super) fn new(case: &'a Case<'p, 'a>, holders: &'a Holders<'p, 'a>, predecessor: Option<&'p Manager>) -> Self {
         let shape = Shape::new(case.old.field_sets().chain(case.new.field_sets()));
-        Self {
-            case,
-            holders,
-            predecessor,
-            objects: Pair::new(case.old.json, case.new.json),
-            shape,
-            found: BTreeMap::new(),
-        }
+        Self { case, holders, predecessor, objects: Pair::new(case.old.json, case.new.json), shape, found: Vec::new() }
     }
 
     pub(super) fn run(mut self, held: Option<&Claim<'p>>) -> Result<Vec<Conflict<'p>>, Unreadable> {
@@ -81,20 +74,27 @@ impl<'p, 'a> Search<'p, 'a> {
                 }
             }
         }
-        let case = self.case;
-        let conflict = |(path, (holder, taken)): (FieldPath, _)| {
-            let resolution = resolution(case, &path);
-            // Items without keys may have moved, so a value cannot be put back into one by position.
-            let is_kept = |step: &&Step| resolution != ConflictPolicy::Defer || !matches!(step, Step::Index(_));
-            let path = match path.steps().iter().take_while(is_kept).count() {
-                kept if kept < path.steps().len() => FieldPath::from_steps(path.steps().split_at(kept).0),
-                _ => path,
-            };
-            Conflict { path, holder, resolution, taken }
-        };
-        let mut conflicts: Vec<_> = self.found.into_iter().map(conflict).collect();
+        Ok(self.into_conflicts())
+    }
+
+    /// Each field once, in order, under the holder that was found first.
+    fn into_conflicts(self) -> Vec<Conflict<'p>> {
+        let mut conflicts = self.found;
+        // They were found in a few sorted runs, which a stable sort merges in linear time.
+        conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+        conflicts.dedup_by(|later, first| {
+            let is_repeat = later.path == first.path;
+            first.taken |= is_repeat && later.taken;
+            is_repeat
+        });
+        // Items without keys may have moved, so a value cannot be put back into one by position.
+        for Conflict { path, .. } in conflicts.iter_mut().filter(|found| found.resolution == ConflictPolicy::Defer) {
+            if let Some(list) = path.steps().iter().position(|step| matches!(step, Step::Index(_))) {
+                *path = FieldPath::from_steps(path.steps().split_at(list).0);
+            }
+        }
         conflicts.dedup_by(|a, b| a.path == b.path && a.resolution == b.resolution);
-        Ok(conflicts)
+        conflicts
     }
 
     fn is_foreign(&self, manager: &Manager) -> bool {
@@ -112,7 +112,8 @@ impl<'p, 'a> Search<'p, 'a> {
             && !(is_own_annotation && self.case.may_edit_own_annotations())
         {
             let taken = taken || self.is_taken_by_scaling(&path, holder.manager);
-            self.found.entry(path).or_insert_with(|| (holder.clone(), false)).1 |= taken;
+            let resolution = resolution(self.case, &path);
+            self.found.push(Conflict { path, holder: holder.clone(), resolution, taken });
         }
     }
 
@@ -130,6 +131,7 @@ impl<'p, 'a> Search<'p, 'a> {
         let others = Shape::new(
             self.case.new.entries.iter().filter(|entry| !manager.owns_entry(entry)).map(|entry| entry.fields),
         );
+        let mut carriers = BTreeSet::new();
         for set in declared.sets() {
             let mut touches = touched(set, self.objects);
             if self.case.old.is_secret() {
@@ -145,14 +147,15 @@ impl<'p, 'a> Search<'p, 'a> {
                 let has_parts =
                     is_whole(old) && is_whole(new) && !is_retyped && (old.has_children() || new.has_children());
                 if has_parts && self.only_carries(&path) {
-                    fields.remove(&path);
+                    carriers.insert(path);
                 } else if !(has_parts && old.is_object() && new.is_object())
                     || Self::is_atomic_map(&path, &others, declared)
                 {
-                    fields.entry(path).or_insert(false);
+                    fields.push((path, false));
                 }
             }
         }
+        fields.retain(|(path, _)| !carriers.contains(path));
         fields
     }
 

@@ -24,7 +24,8 @@ impl<'p> Repair<'p> {
     pub(super) fn include(&mut self, decision: &Decision<'p>, new: &Object<'_>) -> bool {
         let is_deferred = decision.verdict == Verdict::Defer;
         if is_deferred {
-            decision.resolved_by(ConflictPolicy::Defer).for_each(|conflict| self.deferred.insert(&conflict.path));
+            let conflicts = decision.resolved_by(ConflictPolicy::Defer);
+            self.deferred.absorb(FieldSet::of(conflicts.map(|conflict| &conflict.path)));
         }
         decision.hand_over().is_some_and(|(from, to)| self.hand_over(from, to, new)) || is_deferred
     }
@@ -101,11 +102,10 @@ impl<'p> Repair<'p> {
                 .or(before)
                 .filter(|entry| !self.former_holders.iter().any(|manager| manager.owns_entry(entry)))?;
             let (had, has) = (fields(before), fields(after));
-            let repaired = has
-                .outside(restored)
-                .union(&had.along(restored))
-                .union(&self.inherited(entry, new))
-                .difference(removed);
+            let mut repaired = has.outside(restored);
+            repaired.absorb(had.along(restored));
+            repaired.absorb(self.inherited(entry, new));
+            let repaired = repaired.difference(removed);
             match before {
                 _ if repaired.is_empty() => None,
                 _ if repaired == has => Some(entry.json.raw().to_owned()),
