@@ -11,6 +11,7 @@ use serde_json::Value;
 
 use crate::audit::summary::Summariser;
 use crate::audit::{Record, parse_line};
+use crate::fields::json::Document;
 use crate::fields::{FieldPath, FieldSet};
 use crate::ownership::PolicySet;
 use crate::verdict::{Answer, Context, LookedUp, Review, Route};
@@ -31,14 +32,17 @@ pub fn fields_v1(input: &[u8]) {
     round_trips::<FieldSet>(input);
 }
 
-/// The scanner takes only JSON, a patch applies, and a record can be read back.
+/// Both ways to scan agree and take only JSON, a patch applies, and a record can be read back.
 pub fn review(input: &[u8]) {
     static POLICIES: LazyLock<PolicySet> = LazyLock::new(|| {
         let mut policies = PolicySet::default();
         policies.read("policy.yaml", include_str!("../.fuzz/policy.yaml")).unwrap();
         policies
     });
-    let Ok(document) = Review::scan(input) else { return };
+    let scanned = str::from_utf8(input).ok().and_then(|text| Document::parse(text).ok());
+    let document = Review::scan(input).ok();
+    assert_eq!(document, scanned);
+    let Some(document) = document else { return };
     serde_json::from_slice::<IgnoredAny>(input).unwrap();
     let Ok(review) = Review::new(document.root()) else { return };
     let (now, policies) = (Timestamp::UNIX_EPOCH, POLICIES.iter().collect::<Vec<_>>());

@@ -36,7 +36,7 @@ pub(crate) fn value() -> impl Strategy<Value = Value> {
 
 pub(crate) fn path() -> impl Strategy<Value = FieldPath> {
     let step = prop_oneof![
-        6 => name().prop_map(Step::Field),
+        6 => name().prop_map(Step::field),
         1 => prop::collection::btree_map(name(), scalar().prop_map(Literal::new), 1..3).prop_map(Step::key),
         1 => value().prop_map(|value| Step::Value(Literal::new(value))),
         1 => (0..3usize).prop_map(Step::Index),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::embedded::{self, Strings};
 use super::items::{only, same_items};
 use super::json::{Json, Pair, changed_items, changed_members};
-use super::{FieldPath, ListKind, MAX_PATH_DEPTH, Shape, Step};
+use super::{FieldPath, ListKind, MAX_PATH_DEPTH, Shape, Step, USUAL_DEPTH};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum How {
@@ -24,7 +24,8 @@ pub(crate) fn changes_under(
     shape: &Shape<'_>,
     strings: Strings,
 ) -> Vec<(FieldPath, How)> {
-    let mut walk = Walk { pattern, shape, strings, path: Vec::new(), added_at: None, found: Vec::new() };
+    let mut walk =
+        Walk { pattern, shape, strings, path: Vec::with_capacity(USUAL_DEPTH), added_at: None, found: Vec::new() };
     walk.value(objects);
     walk.found
 }
@@ -127,17 +128,20 @@ impl Walk<'_> {
         };
         let (old, new) = changed_items(lists);
         let step = |(position, item): (usize, Json<'_>)| kind.step(position, item).unwrap_or(Step::Index(position));
-        let keeps_its_places =
-            old.iter().map(|item| (item.0, step(*item))).eq(new.iter().map(|item| (item.0, step(*item))));
-        if self.wanted().is_none() && !keeps_its_places && is_reordered(lists, step) {
+        let [old, new] = [old, new].map(|items| items.into_iter().map(|item| (step(item), item)).collect::<Vec<_>>());
+        let keep_their_places = || {
+            old.len() == new.len()
+                && old.iter().zip(&new).all(|((a, (at, _)), (b, (now_at, _)))| a == b && at == now_at)
+        };
+        if self.wanted().is_none() && !keep_their_places() && is_reordered(lists, step) {
             self.found.push((FieldPath::from_steps(self.path.as_slice()), How::Reordered));
         }
         let mut runs: BTreeMap<Step, (Vec<_>, Vec<_>)> = BTreeMap::new();
-        for item in old {
-            runs.entry(step(item)).or_default().0.push(item);
+        for (step, item) in old {
+            runs.entry(step).or_default().0.push(item);
         }
-        for item in new {
-            runs.entry(step(item)).or_default().1.push(item);
+        for (step, item) in new {
+            runs.entry(step).or_default().1.push(item);
         }
         for (step, (old, new)) in runs.into_iter().filter(|(_, (old, new))| !same_items(old, new)) {
             self.inside(step, |walk| match (old.len(), new.len()) {

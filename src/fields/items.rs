@@ -33,7 +33,7 @@ impl ListKind {
             Self::Keyed(names) => {
                 let field = |name: &String| Some((name.clone(), Literal::of(item.get(name))?));
                 let fields: Vec<_> = names.iter().filter_map(field).collect();
-                (!fields.is_empty()).then_some(Step::Key(fields))
+                (!fields.is_empty()).then(|| Step::Key(fields.into()))
             }
             Self::Set => Literal::of(item).map(Step::Value),
             Self::Positional => Some(Step::Index(position)),

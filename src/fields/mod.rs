@@ -35,3 +35,5 @@ pub(crate) use union::Union;
 
 /// Below this depth a subtree counts as one field, which bounds every recursive walk.
 pub(crate) const MAX_PATH_DEPTH: usize = 100;
+/// What a walk makes room for at its start.
+const USUAL_DEPTH: usize = 12;

@@ -3,8 +3,8 @@
 
 use super::items::{ItemIndex, only, same_items};
 use super::json::{Json, Pair, changed_items, changed_members};
-use super::set::decode_step;
-use super::{FieldPath, MAX_PATH_DEPTH, Step};
+use super::set::{decode_step, has_own_member, is_leaf};
+use super::{FieldPath, MAX_PATH_DEPTH, Step, USUAL_DEPTH};
 
 /// A member whose value a write added, changed or removed.
 #[derive(Debug)]
@@ -16,7 +16,7 @@ pub(crate) struct FieldChange<'a> {
 /// The members of `set` whose values differ. A map or list that has members beneath it only
 /// carries them and is not reported; a list item is, when it comes or goes.
 pub(crate) fn changed_in<'a>(set: Json<'_>, objects: Pair<'a>) -> Vec<FieldChange<'a>> {
-    let mut walk = Walk { path: Vec::new(), found: Vec::new() };
+    let mut walk = Walk { path: Vec::with_capacity(USUAL_DEPTH), found: Vec::new() };
     walk.children(set, objects);
     walk.found
 }
@@ -62,7 +62,7 @@ impl<'a> Walk<'a> {
     fn fields(&mut self, set: Json<'_>, objects: Pair<'a>) {
         let changed = changed_members(objects);
         if let [(name, values)] = changed.as_slice() {
-            let child = set.get(&["f:", name].concat());
+            let child = set.get_field(name);
             if child.exists() {
                 self.visit(Step::field(&**name), child, *values);
             }
@@ -98,20 +98,15 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn is_leaf(set: Json<'_>) -> bool {
-    set.members().all(|(key, _)| key == ".")
-}
-
 /// The members of the old set that the new one lacks, under the same rule for what only carries.
 pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
     fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
         for (key, sets) in changed_members(sets).into_iter().filter(|(_, sets)| sets.old.exists()) {
             let Ok(Some(step)) = decode_step(&key) else { continue };
-            let is_member = |set: Json<'_>| set.exists() && (!set.has_children() || set.get(".").exists());
             let counts = step.is_item() || is_leaf(sets.old);
             path.push(step);
             let is_last = path.len() == MAX_PATH_DEPTH;
-            if is_last || (counts && is_member(sets.old) && !is_member(sets.new)) {
+            if is_last || (counts && has_own_member(sets.old) && !has_own_member(sets.new)) {
                 found.push(FieldPath::from_steps(path.as_slice()));
             }
             if !is_last {
@@ -122,7 +117,7 @@ pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
     }
     let mut found = Vec::new();
     if !sets.is_identical() {
-        walk(sets, &mut Vec::new(), &mut found);
+        walk(sets, &mut Vec::with_capacity(USUAL_DEPTH), &mut found);
     }
     found
 }
@@ -166,12 +161,6 @@ pub(crate) fn has_path(set: Json<'_>, path: &FieldPath) -> bool {
             None => Some(false),
         })
         .unwrap_or(true)
-}
-
-/// Whether `set` has a member at this run of field names.
-pub(crate) fn has_field(set: Json<'_>, names: &[&str]) -> bool {
-    let child = |node, name| Json::members(node).find(|(key, _)| key.strip_prefix("f:") == Some(name));
-    names.iter().try_fold(set, |node, name| child(node, *name).map(|(_, child)| child)).is_some()
 }
 
 #[cfg(test)]

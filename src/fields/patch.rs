@@ -52,7 +52,7 @@ impl FieldPath {
         let (mut pointer, mut value) = (String::new(), object);
         for step in self.steps() {
             let (token, child) = match (step, ItemIndex::of(value).find(step).first()) {
-                (Step::Field(name), _) => (name.clone(), value.get(name)),
+                (Step::Field(name), _) => (name.to_string(), value.get(name)),
                 (_, Some((position, item))) => (position.to_string(), *item),
                 _ => break,
             };

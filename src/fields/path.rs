@@ -1,15 +1,19 @@
 //! Paths to fields, and which paths cover which.
 
+use std::sync::Arc;
+
 use serde_json::Value;
+use smol_str::SmolStr;
 
 use super::Literal;
 
-/// One step into an object. The variants stand in the order that FieldsV1 lists them.
+/// One step into an object. The variants stand in the order that FieldsV1 lists them. Paths are cloned often,
+/// so cloning a name or a key allocates nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Step {
-    Field(String),
+    Field(SmolStr),
     /// The list item with these key fields, sorted by name.
-    Key(Vec<(String, Literal)>),
+    Key(Arc<[(String, Literal)]>),
     /// The item of a set-like list that has this value.
     Value(Literal),
     Index(usize),
@@ -20,14 +24,14 @@ pub(crate) enum Step {
 }
 
 impl Step {
-    pub(crate) fn field(name: impl Into<String>) -> Self {
-        Self::Field(name.into())
+    pub(crate) fn field(name: impl AsRef<str>) -> Self {
+        Self::Field(SmolStr::new(name))
     }
 
     pub(crate) fn key(fields: impl IntoIterator<Item = (String, Literal)>) -> Self {
         let mut fields: Vec<_> = fields.into_iter().collect();
         fields.sort();
-        Self::Key(fields)
+        Self::Key(fields.into())
     }
 
     pub(crate) fn is_item(&self) -> bool {
@@ -142,7 +146,7 @@ impl FieldPath {
     /// The first value in `object` that the path names.
     pub(crate) fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
         self.0.iter().try_fold(object, |value, step| match step {
-            Step::Field(name) => value.get(name),
+            Step::Field(name) => value.get(name.as_str()),
             _ => value.get(step.position_in(value.as_array()?)?),
         })
     }
@@ -155,8 +159,9 @@ impl FieldPath {
 
 fn remove(steps: &[Step], value: &mut Value) -> bool {
     match (steps, value) {
-        ([Step::Field(name)], Value::Object(members)) => members.remove(name).is_some(),
+        ([Step::Field(name)], Value::Object(members)) => members.remove(name.as_str()).is_some(),
         ([Step::Field(name), rest @ ..], Value::Object(members)) => {
+            let name = name.as_str();
             let removed = members.get_mut(name).is_some_and(|child| remove(rest, child));
             if removed && members.get(name).and_then(Value::as_object).is_some_and(serde_json::Map::is_empty) {
                 members.remove(name);

@@ -89,7 +89,7 @@ impl Parser<'_> {
             name = self.key_name()?;
         }
         match name.parse() {
-            _ if is_quoted && fields.is_empty() => Ok(Step::Field(name)),
+            _ if is_quoted && fields.is_empty() => Ok(Step::field(name)),
             Ok(index) if fields.is_empty() => Ok(Step::Index(index)),
             _ => Err(self.expected("`=` and a value")),
         }
@@ -114,7 +114,7 @@ impl FromStr for FieldPath {
             } else if !starts_anew(&steps) && parser.eat('|') {
                 steps.push(Step::Embedded);
             } else if starts_anew(&steps) || parser.eat('.') {
-                steps.push(Step::Field(parser.name()?));
+                steps.push(Step::field(parser.name()?));
             } else {
                 return Err(parser.expected(r#"`.`, `[` or `|` (write other keys as ["a.io/b"])"#));
             }
@@ -130,7 +130,7 @@ impl fmt::Display for Step {
             Self::Field(name) => write!(f, "[{}]", quoted(name)),
             Self::Key(fields) => {
                 let mut separator = '[';
-                for (name, value) in fields {
+                for (name, value) in fields.iter() {
                     if is_plain_name(name) {
                         write!(f, "{separator}{name}={value}")?;
                     } else {

@@ -49,11 +49,24 @@ pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
     }))
 }
 
+/// Whether unparsed FieldsV1 has nothing beneath this node.
+pub(super) fn is_leaf(node: Json<'_>) -> bool {
+    node.keys().all(|key| key.raw() == r#"".""#)
+}
+
+/// Whether the node is a member itself, and does not only lead to some.
+pub(super) fn has_own_member(node: Json<'_>) -> bool {
+    node.exists() && (!node.has_children() || node.get(".").exists())
+}
+
 fn encode_step(step: &Step) -> String {
     match step {
         Step::Field(name) => format!("f:{name}"),
         Step::Key(fields) => {
-            format!("k:{}", fields.iter().map(|(name, value)| (name, value.value().clone())).collect::<Value>())
+            format!(
+                "k:{}",
+                fields.iter().map(|(name, value)| (name.as_str(), value.value().clone())).collect::<Value>()
+            )
         }
         Step::Value(value) => format!("v:{}", value.value()),
         Step::Index(index) => format!("i:{index}"),

@@ -7,7 +7,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
 use super::json::Json;
-use super::set::decode_step;
+use super::set::{decode_step, has_own_member, is_leaf};
 use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Step};
 
 const MAX_WALKS: usize = 32;
@@ -56,10 +56,7 @@ impl Union {
             let node = self.fields(sets).at(path);
             return Node { is_member: node.is_member(), has_children: node.has_children() };
         };
-        Node {
-            is_member: found.iter().any(|node| !node.has_children() || node.get(".").exists()),
-            has_children: found.iter().any(|node| node.members().any(|(key, _)| key != ".")),
-        }
+        Node { is_member: found.iter().copied().any(has_own_member), has_children: !found.iter().copied().all(is_leaf) }
     }
 
     /// The kinds of list that the items at `path` imply. There are several where an item lacks one of its keys.
@@ -67,9 +64,9 @@ impl Union {
         let Some(found) = self.walk(sets, path) else {
             return self.fields(sets).at(path).children().filter_map(|(step, _)| ListKind::of(step)).collect();
         };
-        let mut keys: Vec<_> = found.into_iter().flat_map(Json::members).map(|(key, _)| key).collect();
-        keys.dedup_by(|key, earlier| only_name(key).is_some_and(|name| Some(name) == only_name(earlier)));
-        keys.iter().filter_map(|key| ListKind::of(&decode_step(key).ok()??)).collect()
+        let mut keys: Vec<_> = found.into_iter().flat_map(Json::keys).collect();
+        keys.dedup_by(|key, earlier| only_name(*key).is_some_and(|name| Some(name) == only_name(*earlier)));
+        keys.iter().filter_map(|key| ListKind::of(&decode_step(&key.text()).ok()??)).collect()
     }
 
     /// What each set has at `path`, unless it is time to parse them.
@@ -77,10 +74,13 @@ impl Union {
         let is_cheap = self.parsed.get().is_none()
             && self.walks.replace(self.walks.get() + 1) < MAX_WALKS
             && (1..MAX_PATH_DEPTH).contains(&path.len());
-        let follow = |nodes: Vec<Json<'a>>, step: &Step| {
+        let follow = |mut nodes: Vec<Json<'a>>, step: &Step| {
             if let Step::Field(name) = step {
-                let key = ["f:", name].concat();
-                return Some(nodes.into_iter().map(|node| node.get(&key)).filter(|node| node.exists()).collect());
+                nodes.retain_mut(|node| {
+                    *node = node.get_field(name);
+                    node.exists()
+                });
+                return Some(nodes);
             }
             // An item's key has several spellings, so each has to be decoded.
             let is_short = nodes.iter().map(|node| node.raw().len()).sum::<usize>() <= MAX_WALKED_LIST;
@@ -92,9 +92,10 @@ impl Union {
     }
 }
 
-/// The start of a key with one field, up to the end of that field's name: `k:{"name` of `k:{"name":"web"}`.
-fn only_name(key: &str) -> Option<&str> {
-    key.split_once("\":").filter(|(_, value)| !value.contains(',')).map(|(name, _)| name)
+/// The part of a key with one field that names that field: `{"name"` of `k:{"name":"web"}`, still escaped.
+fn only_name(key: Json<'_>) -> Option<&str> {
+    let (name, _) = key.raw().strip_prefix("\"k:")?.split_once(':')?;
+    (name.ends_with("\\\"") && !key.raw().contains(',')).then_some(name)
 }
 
 #[cfg(test)]

@@ -93,7 +93,7 @@ fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Op
         } else {
             let name = token.replace("~1", "/").replace("~0", "~");
             values = values.map(|value| value.get(&name));
-            steps.push(Step::Field(name));
+            steps.push(Step::field(name));
         }
     }
     Some(FieldPath::from_steps(steps))

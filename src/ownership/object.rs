@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use super::{Mark, Place};
 use crate::fields::embedded::Strings;
 use crate::fields::json::Json;
-use crate::fields::owned::has_field;
 
 /// The API server keeps this many `Update` entries, and merges older ones into one.
 pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;
@@ -24,26 +23,30 @@ pub(crate) struct Entry<'a> {
     pub(crate) subresource: Cow<'a, str>,
     pub(crate) fields: Json<'a>,
     pub(crate) json: Json<'a>,
+    time: Json<'a>,
 }
 
 impl<'a> Entry<'a> {
     fn new(json: Json<'a>) -> Self {
+        let [manager, operation, subresource, fields, time] =
+            json.get_each(["manager", "operation", "subresource", "fieldsV1", "time"]);
         Self {
-            manager: json.get("manager").text(),
-            is_apply: json.get("operation").text() == "Apply",
-            subresource: json.get("subresource").text(),
-            fields: json.get("fieldsV1"),
+            manager: manager.text(),
+            is_apply: operation.text() == "Apply",
+            subresource: subresource.text(),
+            fields,
             json,
+            time,
         }
     }
 
     pub(crate) fn owns(&self, mark: &Mark) -> bool {
-        has_field(self.fields, &["metadata", mark.place.field(), &mark.key])
+        self.fields.get_field("metadata").get_field(mark.place.field()).get_field(&mark.key).exists()
     }
 
     /// RFC 3339 in UTC, so that later times sort later.
     pub(crate) fn time(&self) -> Cow<'a, str> {
-        self.json.get("time").text()
+        self.time.text()
     }
 
     pub(crate) fn api_version(&self) -> Cow<'a, str> {
@@ -71,21 +74,37 @@ pub(crate) struct Object<'a> {
     api_version: Cow<'a, str>,
     labels: Json<'a>,
     annotations: Json<'a>,
+    owners: Json<'a>,
+    entries_are_a_list: bool,
+    is_terminating: bool,
 }
 
 impl<'a> Object<'a> {
     pub(crate) fn new(json: Json<'a>) -> Self {
-        let metadata = json.get("metadata");
+        let [api_version, kind, metadata] = json.get_each(["apiVersion", "kind", "metadata"]);
+        let [namespace, name, labels, annotations, entries, owners, deleted_at] = metadata.get_each([
+            "namespace",
+            "name",
+            "labels",
+            "annotations",
+            "managedFields",
+            "ownerReferences",
+            "deletionTimestamp",
+        ]);
+        let entries_are_a_list = entries.is_array() || !entries.exists();
         Self {
             json,
             metadata,
-            api_version: json.get("apiVersion").text(),
-            kind: json.get("kind").text(),
-            namespace: metadata.get("namespace").text(),
-            name: metadata.get("name").text(),
-            labels: metadata.get("labels"),
-            annotations: metadata.get("annotations"),
-            entries: metadata.get("managedFields").items().map(Entry::new).collect(),
+            api_version: api_version.text(),
+            kind: kind.text(),
+            namespace: namespace.text(),
+            name: name.text(),
+            labels,
+            annotations,
+            entries: entries.items().map(Entry::new).collect(),
+            entries_are_a_list,
+            owners,
+            is_terminating: deleted_at.exists(),
             listed_by: None,
         }
     }
@@ -102,10 +121,9 @@ impl<'a> Object<'a> {
     /// Whether every part that ownership is read from has the type that it should.
     pub(crate) fn is_readable(&self) -> bool {
         let is_map = |json: Json<'_>| json.is_object() || !json.exists();
-        let entries = self.metadata.get("managedFields");
         self.json.is_object()
             && [self.metadata, self.labels, self.annotations].into_iter().all(is_map)
-            && (entries.is_array() || !entries.exists())
+            && self.entries_are_a_list
             && self.entries.iter().all(|entry| entry.json.is_object() && is_map(entry.fields))
     }
 
@@ -122,11 +140,11 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn is_terminating(&self) -> bool {
-        self.metadata.get("deletionTimestamp").exists()
+        self.is_terminating
     }
 
     pub(crate) fn owner_references(&self) -> impl Iterator<Item = Json<'a>> {
-        self.metadata.get("ownerReferences").items()
+        self.owners.items()
     }
 
     /// Whether its tool deletes it and makes it again as a matter of course.

@@ -4,13 +4,14 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Glob {
     text: String,
-    is_literal: bool,
+    /// What stands before, between and after the stars.
+    parts: Vec<String>,
 }
 
 impl Glob {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { is_literal: !text.contains('*'), text }
+        Self { parts: text.split('*').map(str::to_owned).collect(), text }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -18,7 +19,7 @@ impl Glob {
     }
 
     pub(crate) fn is_literal(&self) -> bool {
-        self.is_literal
+        self.parts.len() == 1
     }
 
     pub(crate) fn any(globs: &[Self], name: &str) -> bool {
@@ -26,13 +27,9 @@ impl Glob {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        if self.is_literal {
-            return self.text == name;
-        }
-        let mut parts = self.text.split('*');
-        let (first, last) = (parts.next().unwrap_or_default(), parts.next_back().unwrap_or_default());
+        let [first, between @ .., last] = self.parts.as_slice() else { return self.text == name };
         let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        middle.and_then(|middle| parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+        middle.and_then(|middle| between.iter().try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
     }
 }
 

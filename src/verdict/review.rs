@@ -60,27 +60,37 @@ fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
 impl<'a> Review<'a> {
     pub(crate) fn scan(body: &[u8]) -> Result<Document<'_>, ReviewError> {
         let text = simdutf8::compat::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
-        Ok(Document::parse(text)?)
+        Ok(Document::parse_review(text)?)
     }
 
     pub(crate) fn new(root: Json<'a>) -> Result<Self, ReviewError> {
         let invalid = |cause: &'static str| ReviewError(cause.into());
-        if root.get("kind").text() != "AdmissionReview" {
+        let [kind, api_version, request] = root.get_each(["kind", "apiVersion", "request"]);
+        if kind.text() != "AdmissionReview" {
             return Err(invalid("its kind is missing, or is something else"));
         }
         let api_version = ["admission.k8s.io/v1", "admission.k8s.io/v1beta1"]
             .into_iter()
-            .find(|version| root.get("apiVersion").text() == *version)
+            .find(|version| api_version.text() == *version)
             .ok_or_else(|| invalid("its apiVersion is not admission.k8s.io/v1"))?;
-        let request = root.get("request");
-        let uid = request.get("uid").as_str().ok_or_else(|| invalid("request.uid is missing"))?;
-        let operation = request.get("operation").text();
+        let [uid, operation, resource, subresource, user, old, new, options, dry_run] = request.get_each([
+            "uid",
+            "operation",
+            "resource",
+            "subResource",
+            "userInfo",
+            "oldObject",
+            "object",
+            "options",
+            "dryRun",
+        ]);
+        let uid = uid.as_str().ok_or_else(|| invalid("request.uid is missing"))?;
+        let operation = operation.text();
         let verb = [Verb::Update, Verb::Create, Verb::Delete, Verb::Connect]
             .into_iter()
             .find(|known| known.as_str() == operation)
             .ok_or_else(|| invalid("request.operation is missing or unknown"))?;
-        let (resource, user) = (request.get("resource"), request.get("userInfo"));
-        let (old, new) = (Object::new(request.get("oldObject")), Object::new(request.get("object")));
+        let (old, new) = (Object::new(old), Object::new(new));
 
         // A collection DELETE has no request name, and a Namespace has itself as request namespace.
         let named = if old.exists() { &old } else { &new };
@@ -99,13 +109,13 @@ impl<'a> Review<'a> {
             verb,
             target,
             version: resource.get("version").text(),
-            subresource: request.get("subResource").text(),
+            subresource: subresource.text(),
             user: User {
                 name: user.get("username").text(),
                 groups: user.get("groups").items().map(Json::text).collect(),
             },
-            dry_run: request.get("dryRun").is_true(),
-            field_manager: request.get("options").get("fieldManager").text(),
+            dry_run: dry_run.is_true(),
+            field_manager: options.get("fieldManager").text(),
             old,
             new,
         })

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use super::review::{Review, Verb};
 use crate::fields::json::{Document, Json};
-use crate::fields::owned::has_field;
 use crate::fields::patch::Patch;
 use crate::ownership::{Manager, Policy};
 use crate::policy::Glob;
@@ -121,7 +120,8 @@ pub(super) fn keep_owners<'n>(review: &Review<'_>, beside: impl Iterator<Item = 
 /// A scale to zero leaves the count with no owner, and while it has none the API server records no
 /// write to `/scale`. Without its entry, an autoscaler would hold nothing.
 pub(super) fn add_missing_entry(autoscaler: &Manager, review: &Review<'_>, patch: &mut Patch) {
-    let is_recorded = autoscaler.entries(&review.new).any(|entry| has_field(entry.fields, &["spec", "replicas"]));
+    let is_recorded =
+        autoscaler.entries(&review.new).any(|entry| entry.fields.get_field("spec").get_field("replicas").exists());
     let mut names = autoscaler.field_managers.iter().filter(|name| name.is_literal()).map(Glob::as_str);
     let name = Some(&*review.field_manager).filter(|name| autoscaler.writes_as(name));
     let name = name.or_else(|| names.clone().find(|name| review.user.name.contains(name))).or_else(|| names.next());

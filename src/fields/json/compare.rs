@@ -3,6 +3,7 @@
 
 use std::borrow::Cow;
 
+use super::token::{common_prefix, skip_until};
 use super::{Children, Json, Members};
 
 /// A value before and after a write.
@@ -89,6 +90,9 @@ pub(crate) fn changed_members<'a>(objects: Pair<'a>) -> Vec<(Cow<'a, str>, Pair<
             (_, None) => break,
         }
     }
+    if changed.len() < 2 {
+        return changed;
+    }
     changed.sort_by(|a, b| a.0.cmp(&b.0));
     changed.dedup_by(|(name, later), (same, first)| {
         if name == same {
@@ -111,24 +115,11 @@ fn next_unlike<'a>(olds: &mut Members<'a>, news: &mut Members<'a>) -> (Member<'a
         Some((start, text.as_bytes().get(start..end)?))
     };
     if let Some(((start, old), (_, new))) = text(&olds.0).zip(text(&news.0)) {
-        let (count, same_until) = (olds.0.rest.len(), start + common_prefix(old, new));
-        let mut rest = olds.0.rest;
-        // The byte after a value has to be the same too, or a number might go on.
-        while let [_, value, ..] = rest
-            && (value.end as usize) < same_until
-        {
-            rest = rest.get(value.after(1)..).unwrap_or_default();
-        }
-        olds.0.rest = rest;
-        news.0.rest = news.0.rest.get(count - olds.0.rest.len()..).unwrap_or_default();
+        let (count, _) = skip_until(start + common_prefix(old, new), olds.0.rest, true);
+        olds.0.rest = olds.0.rest.get(count..).unwrap_or_default();
+        news.0.rest = news.0.rest.get(count..).unwrap_or_default();
     }
     (olds.next(), news.next())
-}
-
-/// Rounded down to whole blocks, which are compared in a few instructions each.
-fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    const BLOCK: usize = 32;
-    a.as_chunks::<BLOCK>().0.iter().zip(b.as_chunks::<BLOCK>().0).take_while(|(a, b)| a == b).count() * BLOCK
 }
 
 /// A list item with its position.

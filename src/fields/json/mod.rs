@@ -2,6 +2,7 @@
 //! compared as bytes, without being decoded.
 
 mod compare;
+mod repeats;
 mod scan;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,7 @@ pub(crate) use scan::JsonError;
 use token::Token;
 
 /// Valid JSON text with an index of its values.
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Document<'a> {
     text: Cow<'a, str>,
     tokens: Vec<Token>,
@@ -23,7 +24,12 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     pub(crate) fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, JsonError> {
         let text = text.into();
-        Ok(Self { tokens: scan::scan(&text)?, text })
+        Ok(Self { tokens: scan::scan(&text, |scanner| scanner.value(0, 0))?, text })
+    }
+
+    /// The same, only quicker for an AdmissionReview.
+    pub(crate) fn parse_review(text: &'a str) -> Result<Self, JsonError> {
+        Ok(Self { tokens: scan::scan(text, |scanner| scanner.value_like(0, 0, None))?, text: text.into() })
     }
 
     pub(crate) fn of(value: &serde_json::Value) -> Result<Self, JsonError> {
@@ -109,25 +115,62 @@ impl<'a> Json<'a> {
     }
 
     pub(crate) fn get(self, key: &str) -> Self {
+        self.get_with_prefix("", key)
+    }
+
+    /// What a FieldsV1 set has under the field `name`.
+    pub(crate) fn get_field(self, name: &str) -> Self {
+        self.get_with_prefix("f:", name)
+    }
+
+    #[expect(clippy::inline_always, reason = "so that each of its two callers has the prefix built in")]
+    #[inline(always)]
+    fn get_with_prefix(self, prefix: &str, key: &str) -> Self {
         let mut rest = self.children(self.is_object()).rest;
         while let [name, value, ..] = rest {
             // Its length nearly always tells.
-            if (name.len() == key.len() + 2 || name.is_escaped()) && self.is_text(*name, key) {
+            if (name.len() == prefix.len() + key.len() + 2 || name.is_escaped()) && self.is_text(*name, prefix, key) {
                 return Self { tokens: rest.get(1..=value.span()).unwrap_or_default(), ..self };
             }
-            rest = rest.get(value.after(1)..).unwrap_or_default();
+            rest = rest.get(1 + value.likely_span()..).unwrap_or_default();
         }
         Self::ABSENT
     }
 
-    #[inline]
-    fn is_text(self, string: Token, text: &str) -> bool {
+    #[expect(clippy::inline_always, reason = "as above")]
+    #[inline(always)]
+    fn is_text(self, string: Token, prefix: &str, text: &str) -> bool {
         let inside = self.text.as_bytes().get(string.start as usize + 1..string.end as usize - 1).unwrap_or_default();
         if string.is_escaped() {
-            let may_be = inside.first().is_some_and(|first| *first == b'\\' || Some(first) == text.as_bytes().first());
-            return may_be && Json { text: self.text, tokens: &[string] }.text() == text;
+            let first = prefix.bytes().chain(text.bytes()).next();
+            let may_be = inside.first().is_some_and(|own| *own == b'\\' || Some(*own) == first);
+            return may_be && Json { text: self.text, tokens: &[string] }.text().strip_prefix(prefix) == Some(text);
         }
-        inside.last() == text.as_bytes().last() && inside == text.as_bytes()
+        (text.is_empty() || inside.last() == text.as_bytes().last())
+            && inside.strip_prefix(prefix.as_bytes()) == Some(text.as_bytes())
+    }
+
+    /// Several members, in one pass. It is meant for literal keys, which are then compared without a call.
+    #[inline]
+    pub(crate) fn get_each<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
+        let mut found = [Self::ABSENT; N];
+        for (name, value) in self.raw_members() {
+            let [b'"', inside @ .., b'"'] = name.bytes() else { continue };
+            if name.tokens.iter().any(|token| token.is_escaped()) {
+                return keys.map(|key| self.get(key));
+            }
+            for (key, slot) in keys.iter().zip(&mut found) {
+                if key.as_bytes() == inside && slot.tokens.is_empty() {
+                    *slot = value;
+                }
+            }
+        }
+        found
+    }
+
+    /// An object's keys, not yet decoded.
+    pub(crate) fn keys(self) -> impl Iterator<Item = Self> {
+        self.raw_members().map(|(name, _)| name)
     }
 
     #[inline]

@@ -2,7 +2,7 @@
 
 use wide::u8x16;
 
-use super::token::{Token, narrow};
+use super::token::{Repeated, Token, narrow};
 
 /// The API server reads 10,000 levels, and a review wraps a few more around an object.
 pub(crate) const MAX_NESTING: usize = 10_100;
@@ -21,13 +21,22 @@ pub(crate) enum JsonError {
     TooLarge,
 }
 
-pub(super) fn scan(text: &str) -> Result<Vec<Token>, JsonError> {
+/// `read` is given a scanner, and gives the end of the one value that the text should be.
+pub(super) fn scan(
+    text: &str,
+    read: fn(&mut Scanner<'_>) -> Result<usize, JsonError>,
+) -> Result<Vec<Token>, JsonError> {
     if u32::try_from(text.len()).is_err() {
         return Err(JsonError::TooLarge);
     }
-    let mut tokens = Vec::with_capacity((text.len() / 8).min(1 << 16));
-    Scanner { bytes: text.as_bytes(), tokens: &mut tokens, stops: 0, block_end: 0 }.run()?;
-    Ok(tokens)
+    let tokens = Vec::with_capacity((text.len() / 8).min(1 << 16));
+    let mut scanner = Scanner { bytes: text.as_bytes(), tokens, stops: 0, block_end: 0, repeated: Repeated::default() };
+    let end = read(&mut scanner)?;
+    match scanner.next(end).0 {
+        _ if scanner.tokens.len() > MAX_TOKENS => Err(JsonError::TooLarge),
+        end if end == text.len() => Ok(scanner.tokens),
+        wrong => Err(JsonError::Syntax(wrong)),
+    }
 }
 
 /// The API server writes none.
@@ -55,28 +64,28 @@ fn last_stops(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(1, |later, byte| (later << 1) | u64::from(matches!(byte, b'"' | b'\\' | ..b' ')))
 }
 
-struct Scanner<'a> {
-    bytes: &'a [u8],
-    tokens: &'a mut Vec<Token>,
+pub(super) struct Scanner<'a> {
+    pub(super) bytes: &'a [u8],
+    pub(super) tokens: Vec<Token>,
     /// [`stops_in`] the block that ends at `block_end`. One block serves several short strings.
     stops: u64,
     block_end: usize,
+    pub(super) repeated: Repeated,
 }
 
 #[expect(clippy::inline_always, reason = "the hottest code there is, and any call keeps its state out of registers")]
 impl Scanner<'_> {
-    /// Open containers are kept on a list, not the call stack, so that depth cannot overflow it.
-    fn run(mut self) -> Result<(), JsonError> {
-        let mut open: Vec<(usize, u8)> = Vec::with_capacity(32);
+    /// Scans the value at `at`, which is inside `depth` containers, and gives its end.
+    pub(super) fn value(&mut self, mut at: usize, depth: usize) -> Result<usize, JsonError> {
+        // Open containers are kept on a list, not the call stack, so that depth cannot overflow it.
+        let mut open: Vec<(usize, u8)> = Vec::new();
         let mut closer = 0;
-        let mut at = 0;
         loop {
             if self.tokens.len() >= MAX_TOKENS {
                 return Err(JsonError::TooLarge);
             }
             if closer == b'}' {
-                at = self.string(self.expect(at, b'"')?)?;
-                at = self.expect(at, b':')? + 1;
+                at = self.key(at)?;
             }
             let (start, byte) = self.next(at);
             match byte {
@@ -87,7 +96,7 @@ impl Scanner<'_> {
                     at = inside + 1;
                     self.push(start, at, 1);
                     if first != inner_closer {
-                        if open.len() >= MAX_NESTING {
+                        if depth + open.len() >= MAX_NESTING {
                             return Err(JsonError::TooDeep);
                         }
                         open.push((self.tokens.len() - 1, closer));
@@ -98,9 +107,12 @@ impl Scanner<'_> {
                 _ => at = self.scalar(start)?,
             }
             loop {
+                if closer == 0 {
+                    return Ok(at);
+                }
                 let (here, byte) = self.next(at);
                 at = here + 1;
-                if byte == b',' && closer != 0 {
+                if byte == b',' {
                     break;
                 }
                 match open.pop() {
@@ -108,21 +120,27 @@ impl Scanner<'_> {
                         self.close(index, at);
                         closer = outer;
                     }
-                    None if here == self.bytes.len() => return Ok(()),
                     _ => return Err(JsonError::Syntax(here)),
                 }
             }
         }
     }
 
+    /// Gives the offset after its colon.
+    #[inline(always)]
+    pub(super) fn key(&mut self, at: usize) -> Result<usize, JsonError> {
+        let end = self.string(self.expect(at, b'"')?)?;
+        Ok(self.expect(end, b':')? + 1)
+    }
+
     #[inline]
-    fn byte(&self, at: usize) -> u8 {
+    pub(super) fn byte(&self, at: usize) -> u8 {
         self.bytes.get(at).copied().unwrap_or(0)
     }
 
     /// The next byte that is not white space, and its offset. The end reads as zero.
     #[inline]
-    fn next(&self, at: usize) -> (usize, u8) {
+    pub(super) fn next(&self, at: usize) -> (usize, u8) {
         match self.bytes.get(at) {
             Some(&byte) if byte > b' ' => (at, byte),
             _ => after_white_space(self.bytes, at),
@@ -138,12 +156,12 @@ impl Scanner<'_> {
     }
 
     #[inline]
-    fn push(&mut self, start: usize, end: usize, extent: u32) {
+    pub(super) fn push(&mut self, start: usize, end: usize, extent: u32) {
         self.tokens.push(Token { start: narrow(start), end: narrow(end), extent });
     }
 
     #[inline]
-    fn close(&mut self, index: usize, end: usize) {
+    pub(super) fn close(&mut self, index: usize, end: usize) {
         let extent = narrow(self.tokens.len() - index);
         if let Some(token) = self.tokens.get_mut(index) {
             (token.end, token.extent) = (narrow(end), extent);

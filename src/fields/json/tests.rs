@@ -18,6 +18,31 @@ fn rebuilt(json: Json<'_>) -> Value {
     }
 }
 
+fn assert_read_alike(new: &str, old: &str) {
+    let text = format!(r#"{{"request":{{"object":{new},"oldObject":{old},"dryRun":true}}}}"#);
+    let [copied, scanned] = [Document::parse_review(&text), Document::parse(text.as_str())];
+    assert_eq!(copied.map(|document| document.tokens), scanned.map(|document| document.tokens), "{text}");
+}
+
+#[test]
+fn only_equal_text_is_copied() {
+    let nested = |depth: usize, leaf: &str| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
+    for (new, old) in [
+        (r#"{"a":1,"b":2}"#, r#"{"a":12,"b":2}"#),
+        (r#"{"a":1,"b":2}"#, r#"{"b":2}"#),
+        (r#"{"b":2,"c":3}"#, r#"{"a":1,"b":2,"c":3,}"#),
+        (r#"{"a":["b",1,2]}"#, r#"{"a":{"b",1,2}}"#),
+        (r#"{"a":{"b":1,"c":2}}"#, r#"{"a":["b":1,"c":2]}"#),
+        (r#"{"a":[1,2]}"#, r#"{"a":[ ]}"#),
+        (r#"{"a":[1,2]}"#, r#"{"a":[1,2"#),
+        (r#""a""#, r#""a""#),
+        (&nested(10_098, "1"), &nested(10_098, "2")),
+        (&nested(10_098, "1"), &nested(10_099, "1")),
+    ] {
+        assert_read_alike(new, old);
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(512))]
 
@@ -35,6 +60,26 @@ proptest! {
         let text: String = chars.into_iter().collect();
         let valid = serde_json::from_str::<serde::de::IgnoredAny>(&text).is_ok();
         prop_assert_eq!(Document::parse(text.as_str()).is_ok(), valid, "{}", text);
+    }
+
+    #[test]
+    fn a_review_reads_the_same_by_copying(
+        object in (value(), value()),
+        edits in prop::collection::vec((any::<prop::sample::Index>(), 0..9usize, r#"[\[\]{}",:\\0-9a-c ]{0,2}|"b":\[1\],"#), 0..3),
+    ) {
+        let new = serde_json::json!({"a": object.0, "c": [12, object.1]}).to_string();
+        let mut old: Vec<char> = new.chars().collect();
+        for (at, cut, junk) in edits {
+            let at = at.index(old.len() + 1);
+            old.splice(at..old.len().min(at + cut), junk.chars());
+        }
+        assert_read_alike(&new, &String::from_iter(old));
+    }
+
+    #[test]
+    fn a_review_of_two_valid_objects_does_too(new in value(), old in value(), both in value()) {
+        let [new, old] = [new, old].map(|side| serde_json::json!({"a": [both, side, both], "b": side, "c": both}).to_string());
+        assert_read_alike(&new, &old);
     }
 
     #[test]

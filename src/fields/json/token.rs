@@ -1,7 +1,9 @@
 //! Where a key or a value stands in JSON text.
 
+use wide::u8x32;
+
 /// A key or a value. A container's tokens follow its own.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Token {
     pub(super) start: u32,
     pub(super) end: u32,
@@ -18,15 +20,19 @@ impl Token {
         self.extent.max(1) as usize
     }
 
-    /// The index that follows the value, if this token has `index`.
+    /// The same, in a walk past many values. Most are one token, and with a branch the processor need not wait for each.
     #[inline]
-    pub(super) fn after(self, index: usize) -> usize {
-        // Most values are one token, and with this branch the processor need not wait for each length.
+    pub(super) fn likely_span(self) -> usize {
         if self.extent <= 1 {
-            return index + 1;
+            return 1;
         }
         std::hint::cold_path();
-        index + self.extent as usize
+        self.extent as usize
+    }
+
+    #[inline]
+    pub(super) fn shift(&mut self, distance: u32) {
+        (self.start, self.end) = (self.start + distance, self.end + distance);
     }
 
     #[inline]
@@ -50,4 +56,46 @@ impl Token {
 #[inline]
 pub(super) fn narrow(offset: usize) -> u32 {
     offset as u32
+}
+
+/// Of a container's `tokens`, how many belong to the members or items that end before `offset`, and where the last of
+/// those ends. The byte after a value has to come before it too, or a number might go on.
+#[inline]
+pub(super) fn skip_until(offset: usize, tokens: &[Token], has_keys: bool) -> (usize, Option<u32>) {
+    let (mut next, mut end) = (usize::from(has_keys), None);
+    while let Some(value) = tokens.get(next).filter(|value| (value.end as usize) < offset) {
+        (next, end) = (next + value.likely_span() + usize::from(has_keys), Some(value.end));
+    }
+    (next - usize::from(has_keys), end)
+}
+
+#[inline]
+pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
+    let mut same = 0;
+    for (a, b) in a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0) {
+        match u8x32::from_array(*a).simd_eq(u8x32::from_array(*b)).to_bitmask() {
+            u32::MAX => same += 32,
+            equal => return same + equal.trailing_ones() as usize,
+        }
+    }
+    same + a.iter().zip(b).skip(same).take_while(|(a, b)| a == b).count()
+}
+
+/// The latest stretch of text that was found to repeat earlier text. Without it, each level of nesting would compare
+/// the same bytes again.
+#[derive(Default)]
+pub(super) struct Repeated {
+    distance: usize,
+    end: usize,
+}
+
+impl Repeated {
+    /// How many bytes from `at` on are the same as those from `earlier` on. `at` never goes back.
+    pub(super) fn length(&mut self, text: &[u8], earlier: usize, at: usize) -> usize {
+        if at - earlier != self.distance || at >= self.end {
+            let [a, b] = [earlier, at].map(|start| text.get(start..).unwrap_or_default());
+            *self = Self { distance: at - earlier, end: at + common_prefix(a, b) };
+        }
+        self.end - at
+    }
 }

@@ -87,7 +87,7 @@ impl<'a> Walk<'a> {
     fn descend(&self, schema: &'a Value, at: usize) -> Walked {
         let schema = self.resolved(schema);
         match self.steps.get(at) {
-            Some(step @ Step::Field(name)) => match properties(schema).and_then(|all| all.get(name)) {
+            Some(step @ Step::Field(name)) => match properties(schema).and_then(|all| all.get(name.as_str())) {
                 Some(field) => self.descend(field, at + 1),
                 None if schema.get("items").is_some() => self.miss(at, Some(vec![Step::Any, step.clone()])),
                 None => self.any_member(schema, at).unwrap_or_else(|| {

@@ -129,7 +129,10 @@ impl Walk {
     fn map(&self, live: &Value, sets: Sets<'_>) -> Map<String, Value> {
         let members = sets.wanted.children().filter_map(|(step, _)| {
             let Step::Field(name) = step else { return None };
-            Some((name.clone(), self.field(name, live.get(name).unwrap_or(&Value::Null), sets.child(step))))
+            Some((
+                name.to_string(),
+                self.field(name, live.get(name.as_str()).unwrap_or(&Value::Null), sets.child(step)),
+            ))
         });
         members.collect()
     }
@@ -181,7 +184,7 @@ impl Walk {
 }
 
 fn keys_of(step: &Step) -> impl Iterator<Item = (String, Value)> {
-    let keys = if let Step::Key(keys) = step { keys.as_slice() } else { &[] };
+    let keys = if let Step::Key(keys) = step { &**keys } else { &[] };
     keys.iter().map(|(name, value)| (name.clone(), value.value().clone()))
 }
 

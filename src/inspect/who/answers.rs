@@ -180,7 +180,7 @@ fn is_key(path: &FieldPath) -> bool {
 /// Gives the field another value that is no shorter, since the size of an object can matter.
 fn edit(object: &mut Value, field: &Field) {
     let found = field.place.iter().try_fold(object, |value, step| match step {
-        Step::Field(name) => value.get_mut(name),
+        Step::Field(name) => value.get_mut(name.as_str()),
         Step::Index(position) => value.get_mut(position),
         _ => None,
     });
