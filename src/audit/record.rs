@@ -208,15 +208,14 @@ impl<'a> Record<'a> {
         let short = |text: &String| clipped(text, 1024).into_owned();
         let goes_through = !decision.is_enforced() || decision.verdict == Verdict::Allow;
         // The fields that decided come first, so that the limit never cuts them off.
-        let by_weight = [ConflictPolicy::Error, ConflictPolicy::Defer, ConflictPolicy::Share, ConflictPolicy::Override];
-        let held = by_weight.into_iter().flat_map(|resolution| decision.resolved_by(resolution)).map(|conflict| {
-            RecordedField {
+        let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
+        let held =
+            strictest_first.flat_map(|resolution| decision.resolved_by(resolution)).map(|conflict| RecordedField {
                 path: message::shown(&conflict.path),
                 holder: conflict.holder.to_string(),
                 resolution: conflict.resolution,
                 taken: conflict.taken && goes_through,
-            }
-        });
+            });
         let finding = &decision.finding;
         let unheld = finding.fields().filter(|_| goes_through).into_iter();
         let unheld: Vec<_> = unheld.flat_map(|fields| fields.ignored.iter().chain(&fields.free)).collect();

@@ -178,6 +178,13 @@ impl Summariser {
         Self { fights, ..summariser }.finish(0)
     }
 
+    /// How many of these writes `Enforce` would have refused.
+    pub(crate) fn would_refuse<'r>(records: impl Iterator<Item = &'r Record<'r>>) -> u64 {
+        let mut summariser = Self::default();
+        records.for_each(|record| summariser.add_to_writes(record));
+        summariser.finish(0).would_refuse
+    }
+
     pub(crate) fn add(&mut self, record: &Record<'_>) {
         // A fight can be faster than a retry, so it has its own way to tell them apart.
         self.fights.add(record);

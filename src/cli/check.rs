@@ -16,11 +16,10 @@ use crate::audit::Record;
 use crate::cluster::files;
 use crate::fields::documents;
 use crate::fields::json::Document;
-use crate::fields::patch::Patch;
-use crate::inspect::simulator::patch_review;
+use crate::inspect::simulator::{admit, settled};
 use crate::ownership::{Author, Policy, PolicySet};
 use crate::policy::Mode;
-use crate::verdict::{Answer, Context, LookedUp, Review, Route, Verdict, message};
+use crate::verdict::{Answer, Context, LookedUp, Review, Verdict, message};
 
 /// Judge AdmissionReview files offline, or check a policy. With --kubeconfig or --context, also check its
 /// resources and paths against that cluster
@@ -152,7 +151,7 @@ struct Judged<'a> {
     verdict: Verdict,
     allowed: bool,
     message: String,
-    patch: Value,
+    patch: Vec<Value>,
     decisions: Vec<Value>,
     /// The warnings, and what was allowed without one.
     #[serde(skip)]
@@ -161,37 +160,29 @@ struct Judged<'a> {
 
 impl<'a> Judged<'a> {
     fn new(file: &'a str, document: &Document<'_>, policies: &PolicySet, now: Timestamp) -> Result<Self> {
-        let (message, patch, decisions, notes) = Default::default();
-        let mut judged = Self { file, verdict: Verdict::Allow, allowed: true, message, patch, decisions, notes };
-        let patch = judged.ask(Route::Mutate, document, policies, now)?;
-        judged.patch = serde_json::from_str(&patch.to_json())?;
-        if patch.is_empty() {
-            judged.ask(Route::Validate, document, policies, now)?;
-        } else {
-            let mut review = serde_json::from_str(document.root().raw())?;
-            patch_review(&mut review, &patch)?;
-            judged.ask(Route::Validate, &Document::of(&review)?, policies, now)?;
-        }
-        Ok(judged)
-    }
-
-    fn ask(&mut self, route: Route, document: &Document<'_>, policies: &PolicySet, now: Timestamp) -> Result<Patch> {
-        let review = Review::new(document.root())?;
-        let answer = LookedUp::offline(|looked_up| {
+        let judge = |looked_up: &LookedUp| {
+            let (message, patch, decisions, notes) = Default::default();
+            let mut judged = Self { file, verdict: Verdict::Allow, allowed: true, message, patch, decisions, notes };
             let context =
                 Context { exceptions: &policies.exceptions, ..Context::new(now, DEFAULT_NAMESPACE, looked_up) };
-            Answer::new(route, &policies.iter().collect::<Vec<_>>(), &review, &context)
-        });
+            let all: Vec<_> = policies.iter().collect();
+            settled(admit(document, &all, &context, |review, answer| judged.add(review, answer, now)).map(|_| judged))
+        };
+        LookedUp::offline(judge)
+    }
+
+    fn add(&mut self, review: &Review<'_>, answer: Answer<'_>, now: Timestamp) {
+        self.patch.extend(serde_json::from_str::<Vec<_>>(&answer.patch.to_json()).unwrap_or_default());
         self.allowed &= answer.denial.is_none();
         self.message.extend(answer.denial);
         self.notes.extend(answer.warnings);
         for decision in &answer.decisions {
-            let record = Record::new(decision, &review, now);
+            let record = Record::new(decision, review, now);
             let Record { policy, verdict, reason, .. } = &record;
             match verdict {
                 Verdict::Allow => self.notes.push(format!("policy {policy} allows it [{reason}]")),
                 _ if record.mode == Mode::Audit => {
-                    let summary = message::summary(decision, &review);
+                    let summary = message::summary(decision, review);
                     self.notes.push(format!("policy {policy} only records it [{reason}]: {summary}"));
                 }
                 _ => {}
@@ -199,7 +190,6 @@ impl<'a> Judged<'a> {
             self.verdict = self.verdict.max(*verdict);
             self.decisions.push(json!(record));
         }
-        Ok(answer.patch)
     }
 
     fn print(&self, terminal: &mut Terminal) -> std::io::Result<()> {

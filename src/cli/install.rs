@@ -159,7 +159,7 @@ Examples:
   tenure uninstall
   tenure uninstall --delete-policies --yes")]
 pub(super) struct Uninstall {
-    /// Also delete the OwnershipPolicy and Unlock CRDs, and with them every policy
+    /// Also delete Tenure's CRDs, and with them every policy, exception and Unlock
     #[arg(long)]
     delete_policies: bool,
     /// Do not ask, even on a terminal

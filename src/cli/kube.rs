@@ -10,12 +10,13 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use jiff::SignedDuration;
 use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::{DynamicObject, ListParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 
 use super::output::{explain, note};
+use crate::cluster::calls::{list_if_served, untyped};
 use crate::cluster::catalog::{Catalog, Served};
 use crate::cluster::deadline::with_deadline;
 use crate::cluster::lookups::Lookups;
@@ -320,12 +321,9 @@ impl PolicyFlag {
 
 /// Nothing if the user may not list them.
 async fn cluster_policies(client: &Client) -> Result<Option<PolicySet>> {
-    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<OwnershipPolicy>(&()));
-    let objects = match api.list(&ListParams::default()).await {
-        Ok(list) => list.items,
-        Err(error) if has_code(&error, 404) => Vec::new(),
+    let objects = match list_if_served(untyped::<OwnershipPolicy>(client, None)).await {
         Err(error) if has_code(&error, 403) => return Ok(None),
-        Err(error) => bail!(anyhow!(error).context("cannot list the cluster's policies")),
+        listed => listed.context("cannot list the cluster's policies")?.unwrap_or_default(),
     };
     let valid = |object: &DynamicObject| match Policy::from_document(json!(object)) {
         Ok(policy) => Some(policy),

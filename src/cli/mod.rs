@@ -68,7 +68,7 @@ enum Command {
     Suspend(suspend::Suspend),
     Resume(suspend::Resume),
     /// Print a shell's completion script
-    #[command(alias = "completions", after_help = "Examples:\n  source <(tenure completion bash)")]
+    #[command(after_help = "Examples:\n  source <(tenure completion bash)")]
     Completion {
         /// The shell
         shell: clap_complete::Shell,

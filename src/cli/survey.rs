@@ -65,18 +65,23 @@ pub(super) async fn list(
             progress(count);
         }
         count += 1;
-        let mut document = Document::of(&metadata)?;
-        if survey.needs_all_of(&Object::new(document.root())) {
-            let id = id_of(&metadata);
-            match cluster.get(served, &id.namespace, &id.name).await {
-                Ok(Some(whole)) => document = Document::of(&whole)?,
-                Ok(None) => return Ok(()),
-                Err(error) => survey.skip(format!("{}/{}", served.name(), id.name), explain(&error)),
-            }
-        }
-        let (object, now) = (Object::new(document.root()), Timestamp::now());
-        cluster.settle(|looked_up| survey.add(&served.resource.plural, &object, now, looked_up)).await;
-        Ok(())
+        add(cluster, served, &metadata, survey).await
     };
     cluster.for_each(served, namespace, None, visit).await
+}
+
+/// Reads the rest of the object if it has to.
+pub(super) async fn add(cluster: &Cluster, served: &Served, metadata: &Value, survey: &mut Survey<'_>) -> Result<()> {
+    let mut document = Document::of(metadata)?;
+    if survey.needs_all_of(&Object::new(document.root())) {
+        let id = id_of(metadata);
+        match cluster.get(served, &id.namespace, &id.name).await {
+            Ok(Some(whole)) => document = Document::of(&whole)?,
+            Ok(None) => return Ok(()),
+            Err(error) => survey.skip(format!("{}/{}", served.name(), id.name), explain(&error)),
+        }
+    }
+    let (object, now) = (Object::new(document.root()), Timestamp::now());
+    cluster.settle(|looked_up| survey.add(&served.resource.plural, &object, now, looked_up)).await;
+    Ok(())
 }

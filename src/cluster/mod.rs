@@ -1,12 +1,16 @@
 //! Reaching the API server: a client, discovery, watches and lookups.
 
 #[cfg(feature = "webhook")]
+pub(crate) mod calls;
+#[cfg(feature = "webhook")]
 pub(crate) mod catalog;
 mod client;
 #[cfg(feature = "webhook")]
 mod contents;
 #[cfg(feature = "webhook")]
 pub(crate) mod deadline;
+#[cfg(feature = "webhook")]
+pub(crate) mod events;
 #[cfg(feature = "webhook")]
 pub(crate) mod exceptions;
 #[cfg(feature = "webhook")]

@@ -2,13 +2,12 @@
 
 use std::cell::Cell;
 
-use http::header::WARNING;
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
 use kube::api::{DeleteParams, ListParams, PostParams};
-use kube::client::Body;
 use kube::core::Request;
 use kube::{Api, Client, Error, ResourceExt};
 
+use super::calls::with_warnings;
 use super::ledger::LEDGER;
 use super::{FIELD_MANAGER, has_code};
 use crate::policy::{OPENED_BY, Unlock, User};
@@ -116,7 +115,6 @@ impl Unlocks {
         Ok(written)
     }
 
-    /// Not through `Api`, which drops the warnings.
     async fn write(&self, unlock: &Unlock, dry_run: bool) -> Attempt<Vec<String>> {
         let parameters = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
         let (request, body) = (Request::new(self.api.resource_url()), serde_json::to_vec(unlock));
@@ -125,17 +123,9 @@ impl Unlocks {
             Some(_) => request.replace(&unlock.name_any(), &parameters, body),
             None => request.create(&parameters, body),
         };
-        let (head, body) = self.client.send(request.map_err(Error::BuildRequest)?.map(Body::from)).await?.into_parts();
-        let body = body.collect_bytes().await?;
-        if !head.status.is_success() {
-            let in_plain_text =
-                |_| kube::core::Status::failure(&String::from_utf8_lossy(&body), "").with_code(head.status.as_u16());
-            return attempt(Err(Error::Api(serde_json::from_slice(&body).unwrap_or_else(in_plain_text).into())));
-        }
-        let stored: Unlock = serde_json::from_slice(&body).map_err(Error::SerdeError)?;
-        // Each is `299 - "TEXT"`.
-        let text = |header: &http::HeaderValue| serde_json::from_str(header.to_str().ok()?.splitn(3, ' ').last()?).ok();
-        let warnings = head.headers.get_all(WARNING).iter().filter_map(text).collect();
-        Ok(stored.annotations().contains_key(OPENED_BY).then_some(warnings).ok_or(Unavailable::Unseen))
+        let written = attempt(with_warnings(&self.client, request.map_err(Error::BuildRequest)?).await)?;
+        Ok(written.and_then(|(stored, warnings)| {
+            stored.annotations().contains_key(OPENED_BY).then_some(warnings).ok_or(Unavailable::Unseen)
+        }))
     }
 }

@@ -21,6 +21,15 @@ pub enum ConflictPolicy {
     Share,
 }
 
+impl ConflictPolicy {
+    pub(crate) const MILDEST_FIRST: [Self; 4] = [Self::Override, Self::Share, Self::Defer, Self::Error];
+
+    /// Its place in [`Self::MILDEST_FIRST`].
+    pub(crate) fn strictness(self) -> usize {
+        Self::MILDEST_FIRST.iter().take_while(|milder| **milder != self).count()
+    }
+}
+
 impl fmt::Display for ConflictPolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)

@@ -142,27 +142,6 @@ pub(crate) fn collapsed(sets: Pair<'_>) -> Vec<FieldPath> {
     found
 }
 
-/// Whether `set` has a member at `path`, or one that is owned whole above it.
-pub(crate) fn has_path(set: Json<'_>, path: &FieldPath) -> bool {
-    let child = |node, step: &Step| {
-        Json::members(node)
-            .find(|(key, _)| decode_step(key).is_ok_and(|own| own.as_ref() == Some(step)))
-            .map(|found| found.1)
-    };
-    let is_whole = |node: Json<'_>, step: &Step| !node.has_children() && !step.is_item();
-    let mut node = set;
-    path.steps()
-        .iter()
-        .find_map(|step| match child(node, step) {
-            Some(found) => {
-                node = found;
-                is_whole(found, step).then_some(true)
-            }
-            None => Some(false),
-        })
-        .unwrap_or(true)
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -46,6 +46,11 @@ impl<'a> Shape<'a> {
         self.at(steps).is_member || (1..steps.len()).any(is_inside)
     }
 
+    /// The same, or whether a member lies beneath it.
+    pub(crate) fn touches(&self, path: &super::FieldPath) -> bool {
+        self.at(path.steps()).exists() || self.has_whole(path)
+    }
+
     /// The list's keys from any entry, else `name` if all `items` have one. `None` is one field.
     pub(crate) fn list_kind<'j>(&self, path: &[Step], items: impl IntoIterator<Item = Json<'j>>) -> Option<ListKind> {
         let longest = |kind: &ListKind| if let ListKind::Keyed(names) = kind { names.len() } else { 0 };

@@ -6,13 +6,15 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::Replica;
 use crate::cluster::FIELD_MANAGER;
-use crate::cluster::exceptions::{WatchedExceptions, resource};
+use crate::cluster::calls::untyped;
+use crate::cluster::exceptions::WatchedExceptions;
 use crate::ownership::{Exception, Exceptions, Policy};
+use crate::policy::OwnershipException;
 
 const TICK: Duration = Duration::from_secs(1);
 /// For what changes without an edit: an exception ends, or a namespace gets other labels.
@@ -46,7 +48,7 @@ pub(super) async fn keep_status(client: Client, watched: WatchedExceptions, repl
             if object.data.get("status") == Some(&status) {
                 continue;
             }
-            let api = Api::<DynamicObject>::namespaced_with(client.clone(), &namespace, &resource());
+            let api = untyped::<OwnershipException>(&client, Some(&namespace));
             let (name, parameters, patch) =
                 (object.name_any(), PatchParams::apply(FIELD_MANAGER), Patch::Merge(json!({"status": status})));
             if let Ok(Err(error)) =

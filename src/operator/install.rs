@@ -7,11 +7,12 @@ use jiff::Timestamp;
 use k8s_openapi::api::admissionregistration::v1::ValidatingWebhookConfiguration;
 use k8s_openapi::api::core::v1::ServiceAccount;
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
-use kube::api::{ApiResource, DeleteParams, DynamicObject, ListParams, PartialObjectMeta, Patch, PatchParams};
+use kube::api::{DeleteParams, DynamicObject, ListParams, PartialObjectMeta, Patch, PatchParams};
 use kube::{Api, Client, ResourceExt};
 use serde_json::{Value, json};
 
 use super::manifests::{self, INSTALLED, NAME, Parameters, SECRET};
+use crate::cluster::calls::untyped;
 use crate::cluster::catalog::{Catalog, Served};
 use crate::cluster::ledger::page_number;
 use crate::cluster::{FIELD_MANAGER, HISTORY_LABEL, has_code};
@@ -116,11 +117,9 @@ pub(crate) async fn install(client: &Client, parameters: &Parameters, report: Re
 }
 
 async fn until_established(client: &Client, name: &str) -> Result<(), kube::Error> {
-    let definitions = Api::all_with(client.clone(), &ApiResource::erase::<CustomResourceDefinition>(&()));
-    let is_it = |condition: &Value| {
-        condition.get("type").is_some_and(|kind| kind == "Established")
-            && condition.get("status").is_some_and(|status| status == "True")
-    };
+    let definitions = untyped::<CustomResourceDefinition>(client, None);
+    let is_it =
+        |one: &Value| one.get("type") == Some(&json!("Established")) && one.get("status") == Some(&json!("True"));
     loop {
         let DynamicObject { data, .. } = definitions.get(name).await?;
         if data.pointer("/status/conditions").and_then(Value::as_array).is_some_and(|all| all.iter().any(is_it)) {

@@ -179,21 +179,17 @@ impl Leader {
     async fn lead(&mut self) -> Result<()> {
         self.tasks.get_or_insert_with(|| {
             tracing::info!("leading");
-            let keep_status = |metrics| status::keep(self.client.clone(), self.registered.subscribe(), metrics);
-            let status = self.status_metrics.clone().map(keep_status).map(tokio::spawn);
-            let (switch, replica) = (Switch::within(&self.client, &self.namespace), Arc::clone(&self.replica));
-            let suspensions = suspension::record(switch, self.switch.clone(), self.namespace.clone(), replica);
-            let exceptions =
-                exceptions::keep_status(self.client.clone(), self.exceptions.clone(), Arc::clone(&self.replica));
-            let history = history::keep(self.client.clone(), self.namespace.clone(), Arc::clone(&self.replica));
-            status
-                .into_iter()
-                .chain([tokio::spawn(exceptions)])
-                .chain([tokio::spawn(unlocks::clear_expired(self.client.clone())), tokio::spawn(suspensions)])
-                .chain([tokio::spawn(unlocks::warn_of_ends(self.client.clone(), Arc::clone(&self.replica)))])
-                .chain([tokio::spawn(history)])
-                .map(AbortOnDropHandle::new)
-                .collect()
+            let (client, replica, namespace) = (|| self.client.clone(), || Arc::clone(&self.replica), &self.namespace);
+            let switch = Switch::within(&self.client, namespace);
+            let keep_status = |metrics| tokio::spawn(status::keep(client(), self.registered.subscribe(), metrics));
+            let tasks = [
+                tokio::spawn(exceptions::keep_status(client(), self.exceptions.clone(), replica())),
+                tokio::spawn(unlocks::clear_expired(client())),
+                tokio::spawn(unlocks::warn_of_ends(client(), replica())),
+                tokio::spawn(suspension::record(switch, self.switch.clone(), namespace.clone(), replica())),
+                tokio::spawn(history::keep(client(), namespace.clone(), replica())),
+            ];
+            tasks.into_iter().chain(self.status_metrics.clone().map(keep_status)).map(AbortOnDropHandle::new).collect()
         });
         let started = Instant::now();
         while started.elapsed() < LEASE_RENEWAL {

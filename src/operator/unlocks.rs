@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
-use k8s_openapi::api::core::v1::{Event, EventSource};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, PostParams, Preconditions};
+use k8s_openapi::api::core::v1::Event;
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::Replica;
-use crate::cluster::has_code;
+use crate::cluster::{events, has_code};
 use crate::fields::text::{clipped, digest, printable};
 use crate::policy::{Unlock, UnlockSpec};
 
@@ -85,13 +84,8 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
             if warned.contains(&name) {
                 continue;
             }
-            let events = Api::<Event>::namespaced(client.clone(), &unlock.namespace().unwrap_or_default());
-            let event = warning(&name, unlock, now);
-            match tokio::time::timeout(CONFIRM_AFTER, events.create(&PostParams::default(), &event)).await {
-                Ok(Err(error)) if !has_code(&error, 409) => tracing::warn!(%error, "cannot create an Event"),
-                Ok(_) => _ = warned.insert(name),
-                Err(_) => break,
-            }
+            let Some(is_there) = events::create(&client, &warning(&name, unlock, now)).await else { break };
+            warned.extend(is_there.then_some(name));
         }
     }
 }
@@ -105,15 +99,6 @@ fn warning(name: &str, unlock: &Unlock, now: Timestamp) -> Event {
     );
     Event {
         metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
-        involved_object: unlock.object_ref(&()),
-        type_: Some("Warning".to_owned()),
-        reason: Some("UnlockEnding".to_owned()),
-        message: Some(message),
-        source: Some(EventSource { component: Some("tenure".to_owned()), host: None }),
-        reporting_component: Some("tenure".to_owned()),
-        count: Some(1),
-        first_timestamp: Some(Time(now)),
-        last_timestamp: Some(Time(now)),
-        ..Event::default()
+        ..events::warning(unlock.object_ref(&()), "UnlockEnding".to_owned(), message, now)
     }
 }

@@ -10,10 +10,11 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::coordination::v1::Lease;
-use kube::api::{ApiResource, DynamicObject};
+use kube::api::DynamicObject;
 use kube::{Api, Client, ResourceExt};
 
 use super::manifests::{NAME, PRIVATE_PATHS};
+use crate::cluster::calls::untyped;
 
 /// Longer than it takes a Lease to expire and be taken, and than a stopping replica goes on serving.
 const IDLE_LEASE: Duration = Duration::from_secs(15);
@@ -32,7 +33,7 @@ pub(super) struct OlderReplicas {
 impl OlderReplicas {
     pub(super) fn new(client: &Client, namespace: &str) -> Self {
         Self {
-            deployments: Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Deployment>(&())),
+            deployments: untyped::<Deployment>(client, Some(namespace)),
             leases: Api::namespaced(client.clone(), namespace),
             polled: None,
             are_deployed: false,

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use super::{Mark, Place};
 use crate::fields::embedded::Strings;
 use crate::fields::json::Json;
+use crate::fields::{FieldPath, Shape};
 
 /// The API server keeps this many `Update` entries, and merges older ones into one.
 pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;
@@ -42,6 +43,11 @@ impl<'a> Entry<'a> {
 
     pub(crate) fn owns(&self, mark: &Mark) -> bool {
         self.fields.get_field("metadata").get_field(mark.place.field()).get_field(&mark.key).exists()
+    }
+
+    /// Whether it owns the field, a part of it, or an atomic field around it.
+    pub(crate) fn lists(&self, field: &FieldPath) -> bool {
+        Shape::new([self.fields]).touches(field)
     }
 
     /// RFC 3339 in UTC, so that later times sort later.

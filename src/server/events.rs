@@ -6,12 +6,11 @@ use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use kube::api::{ObjectMeta, PostParams};
-use kube::{Api, Client};
+use k8s_openapi::api::core::v1::{Event, ObjectReference};
+use kube::Client;
 use tokio::sync::mpsc;
 
+use crate::cluster::events;
 use crate::fields::text::{clipped, printable};
 use crate::ownership::Object;
 use crate::verdict::{Decision, Review, Verdict, message};
@@ -30,17 +29,10 @@ pub(crate) struct Events {
 
 impl Events {
     pub(crate) fn start(client: Client) -> Self {
-        let (queue, mut events) = mpsc::channel::<Event>(QUEUE_LENGTH);
+        let (queue, mut queued) = mpsc::channel::<Event>(QUEUE_LENGTH);
         tokio::spawn(async move {
-            while let Some(event) = events.recv().await {
-                // Events about cluster-scoped objects live in `default`.
-                let namespace = event.involved_object.namespace.as_deref().unwrap_or("default");
-                let api = Api::<Event>::namespaced(client.clone(), namespace);
-                if let Ok(Err(error)) =
-                    tokio::time::timeout(Duration::from_secs(10), api.create(&PostParams::default(), &event)).await
-                {
-                    tracing::warn!(%error, "cannot create an Event");
-                }
+            while let Some(event) = queued.recv().await {
+                events::create(&client, &event).await;
                 tokio::time::sleep(PAUSE).await;
             }
         });
@@ -63,26 +55,15 @@ impl Events {
             return false;
         }
         let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-        slot.send(Event {
-            metadata: ObjectMeta { generate_name: text("tenure."), ..ObjectMeta::default() },
-            involved_object: ObjectReference {
-                api_version: text(&object.json.get("apiVersion").text()),
-                kind: text(&object.kind),
-                namespace: text(&review.target.namespace),
-                name: text(&review.target.name),
-                uid: text(&object.metadata.get("uid").text()),
-                ..ObjectReference::default()
-            },
-            type_: text("Warning"),
-            reason: Some(decision.reason.to_string()),
-            message: text(&clipped(&note, 1000)),
-            source: Some(EventSource { component: text("tenure"), host: None }),
-            reporting_component: text("tenure"),
-            count: Some(1),
-            first_timestamp: Some(Time(now)),
-            last_timestamp: Some(Time(now)),
-            ..Event::default()
-        });
+        let about = ObjectReference {
+            api_version: text(&object.json.get("apiVersion").text()),
+            kind: text(&object.kind),
+            namespace: text(&review.target.namespace),
+            name: text(&review.target.name),
+            uid: text(&object.uid()),
+            ..ObjectReference::default()
+        };
+        slot.send(events::warning(about, decision.reason.to_string(), clipped(&note, 1000).into_owned(), now));
         true
     }
 

@@ -10,7 +10,6 @@ use super::{control_plane, owner_references};
 use crate::fields::diff::How;
 use crate::fields::json::{Json, Pair};
 use crate::fields::manifest::is_never_held;
-use crate::fields::owned::has_path;
 use crate::fields::spelling::is_normalised;
 use crate::fields::{FieldPath, FieldSet, Shape, Step};
 use crate::ownership::{Entry, Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule, Unreadable};
@@ -237,7 +236,7 @@ impl<'p, 'a> Finder<'p, 'a> {
         let is_ignored_entry = |entry: &Entry<'_>| {
             ignored.field_managers.iter().any(|name| *name == entry.manager)
                 && self.may_write_as(&entry.manager)
-                && has_path(entry.fields, path)
+                && entry.lists(path)
         };
         !ignored.is_empty()
             && self.write.held().is_some_and(|held| held.holder == *holder)

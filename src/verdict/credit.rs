@@ -49,9 +49,7 @@ impl<'p, 'a> Credit<'p, 'a> {
         let field = field.restorable();
         let as_applied = field.rerooted("data", "stringData").filter(|_| old.is_secret());
         let touches = |set: &FieldSet, path: &FieldPath| !set.at(path.steps()).is_empty();
-        let has = |shape: &Shape<'_>| {
-            as_applied.iter().chain([&field]).any(|path| shape.has_whole(path) || shape.at(path.steps()).exists())
-        };
+        let has = |shape: &Shape<'_>| as_applied.iter().chain([&field]).any(|path| shape.touches(path));
         let lost = || {
             let after = |entry| new.entry_like(entry).map_or(Json::ABSENT, |after| after.fields);
             old.entries.iter().flat_map(|entry| dropped(Pair::new(entry.fields, after(entry)))).collect()
@@ -63,11 +61,7 @@ impl<'p, 'a> Credit<'p, 'a> {
             || self.write.has_a_rule_inside(&field) || self.write.resolution(&field) == Some(ConflictPolicy::Share);
         // The removal of a field that nobody owned shows in no entry, whoever makes it. That includes a Secret's key
         // that is owned as `stringData`.
-        let would_show = || {
-            self.owned_before.has_whole(&field)
-                || self.owned_before.at(field.steps()).exists()
-                || self.write.objects().at(&field).new.exists()
-        };
+        let would_show = || self.owned_before.touches(&field) || self.write.objects().at(&field).new.exists();
         self.can_tell
             && !has(&self.written)
             && !is_lost(self.lost.get_or_init(lost))

@@ -6,10 +6,6 @@ use crate::fields::{FieldPath, inside};
 use crate::ownership::{Author, Rule};
 use crate::policy::ConflictPolicy;
 
-/// From the mildest to the strictest.
-const BY_WEIGHT: [ConflictPolicy; 4] =
-    [ConflictPolicy::Override, ConflictPolicy::Share, ConflictPolicy::Defer, ConflictPolicy::Error];
-
 impl<'a> Write<'_, 'a> {
     fn path_of<'r>(&self, rule: &'r Rule) -> &'r FieldPath {
         rule.path_on(self.old.is_secret())
@@ -42,18 +38,17 @@ impl<'a> Write<'_, 'a> {
 
     /// For a field with rules for its parts: the strictest resolution of anything that differs inside.
     pub(super) fn resolution_inside(&self, field: &FieldPath, values: Pair<'_>) -> ConflictPolicy {
-        let weight = |resolution| BY_WEIGHT.iter().position(|known| *known == resolution);
         let patterns = self.rules_about(field).filter_map(|rule| {
             let rest = self.path_of(rule).beneath(field)?;
             let is_own_part = !rest.is_empty()
                 && self.actor.manager.is_some_and(|writer| rule.owner.as_deref() == Some(&writer.name));
             let listed = rule.on_conflict.filter(|_| self.is_listed_by(rule));
-            Some((rest, weight(if is_own_part { ConflictPolicy::Override } else { listed? })?))
+            Some((rest, if is_own_part { ConflictPolicy::Override } else { listed? }.strictness()))
         });
         let patterns: Vec<_> = patterns.collect();
-        match inside::greatest(values, &patterns, BY_WEIGHT.len(), self.old.strings()) {
-            Some(weight) if !self.actor.restores_backups() => {
-                BY_WEIGHT.get(weight).copied().unwrap_or(ConflictPolicy::Error)
+        match inside::greatest(values, &patterns, ConflictPolicy::Error.strictness(), self.old.strings()) {
+            Some(strictness) if !self.actor.restores_backups() => {
+                ConflictPolicy::MILDEST_FIRST.get(strictness).copied().unwrap_or(ConflictPolicy::Error)
             }
             // Only comments or spelling differ.
             _ => ConflictPolicy::Override,

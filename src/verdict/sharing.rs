@@ -11,7 +11,6 @@ use super::review::Verb;
 use super::write::Write;
 use crate::fields::FieldPath;
 use crate::fields::json::{Document, Pair};
-use crate::fields::owned::has_path;
 use crate::ownership::{Declared, Entry, Holder, Holders, LAST_APPLIED, Manager};
 use crate::policy::ConflictPolicy;
 
@@ -48,8 +47,7 @@ fn settle<'p>(write: &Write<'p, '_>, sent: &Sent<'_>, holder: Holder<'p>, fields
     if !write.objects().at(field).differs() {
         // `/mutate` is called again if another webhook has changed anything, and then sees its own patch.
         let is_just_deferred = write.new.entry_like(entry).is_some_and(|after| after.time() != entry.time());
-        let is_kept =
-            write.old.entries.iter().any(|one| one.manager.starts_with(KEPT_EDITS) && has_path(one.fields, field));
+        let is_kept = write.old.entries.iter().any(|one| one.manager.starts_with(KEPT_EDITS) && one.lists(field));
         if !is_just_deferred && ((rule.is_none() && !is_kept) || has_caught_up(write, holder.manager, field)) {
             sent.forget(&mut fields.fixups);
             fields.fixups.forgotten.insert(field);
@@ -81,8 +79,7 @@ fn has_caught_up(write: &Write<'_, '_>, holder: &Manager, field: &FieldPath) -> 
     // A review does not say that it is of an apply, but any other change would show in an `Update` entry.
     let is_as_before =
         |entry: &Entry<'_>| old.entry_like(entry).is_some_and(|before| before.json.raw() == entry.json.raw());
-    let applies_it =
-        |entry: &Entry<'_>| entry.is_apply && entry.manager == review.field_manager && has_path(entry.fields, field);
+    let applies_it = |entry: &Entry<'_>| entry.is_apply && entry.manager == review.field_manager && entry.lists(field);
     review.subresource.is_empty()
         && holder.entries(new).any(applies_it)
         && holder.entries(new).all(|entry| entry.is_apply || is_as_before(entry))

@@ -4,8 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use kube::Api;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::gaps;
@@ -14,6 +13,7 @@ use crate::audit::Record;
 use crate::cli::fleet::Member;
 use crate::cli::manifests::objects_in;
 use crate::cli::output::{Terminal, note};
+use crate::cluster::calls::untyped;
 use crate::cluster::files;
 use crate::inspect::remedies::{self, Refusals, Suggestion};
 use crate::policy::OwnershipPolicy;
@@ -42,14 +42,10 @@ impl Suggesting {
             files::policies(&sources)?;
             policies.extend(objects_in(&sources)?.into_iter().map(|(_, policy)| policy));
         } else if let [member] = members {
-            let api = Api::<DynamicObject>::all_with(
-                member.kube.client().await?,
-                &ApiResource::erase::<OwnershipPolicy>(&()),
-            );
-            let list = api.list(&ListParams::default()).await;
-            policies.extend(
-                list.context("cannot list the cluster's policies, so pass --policy")?.iter().map(|one| json!(one)),
-            );
+            let list =
+                untyped::<OwnershipPolicy>(&member.kube.client().await?, None).list(&ListParams::default()).await;
+            let list = list.context("cannot list the cluster's policies, so pass --policy")?;
+            policies.extend(list.iter().map(|one| json!(one)));
         } else {
             ensure!(members.is_empty(), "each cluster has its own policies; name one --context, or pass --policy");
         }

@@ -6,13 +6,13 @@ use k8s_openapi::api::admissionregistration::v1::{MutatingWebhookConfiguration, 
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authorization::v1::{ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec};
 use k8s_openapi::api::core::v1::{Secret, Service};
-use kube::api::{ApiResource, DynamicObject, ListParams, PostParams};
+use kube::api::PostParams;
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
 use crate::cli::output::explain;
 use crate::cli::replicas;
-use crate::cluster::has_code;
+use crate::cluster::calls::{list_if_served, untyped, with_warnings};
 use crate::inspect::doctor::rights::{self, Right};
 use crate::inspect::doctor::{Facts, Probe, Read};
 use crate::operator::manifests::{NAME, SECRET};
@@ -24,6 +24,7 @@ fn read<T>(result: Result<T, impl Into<anyhow::Error>>) -> Read<T> {
 
 pub(super) async fn gather(client: &Client, namespace: &str) -> Facts {
     let service = Api::<Service>::namespaced(client.clone(), namespace).get_metadata_opt(NAME).await;
+    let policies = list_if_served(untyped::<OwnershipPolicy>(client, None)).await;
     Facts {
         namespace: namespace.to_owned(),
         rollout: read(replicas::read(client, namespace).await),
@@ -32,7 +33,7 @@ pub(super) async fn gather(client: &Client, namespace: &str) -> Facts {
         has_service: read(service.map(|service| service.is_some())),
         certificate: read(certificate(client, namespace).await),
         missing_rights: read(missing_rights(client, namespace).await),
-        policies: read(policies(client).await),
+        policies: read(policies.map(|served| Some(served?.iter().map(|policy| json!(policy)).collect()))),
         probe: read(probe(client).await),
     }
 }
@@ -45,8 +46,7 @@ async fn registration(client: &Client) -> Result<[Option<Value>; 2]> {
 
 /// With cert-manager, the pods mount another Secret than Tenure's own.
 async fn certificate(client: &Client, namespace: &str) -> Result<(String, Option<Vec<u8>>)> {
-    let deployments = Api::namespaced_with(client.clone(), namespace, &ApiResource::erase::<Deployment>(&()));
-    let deployment: Option<DynamicObject> = deployments.get_opt(NAME).await?;
+    let deployment = untyped::<Deployment>(client, Some(namespace)).get_opt(NAME).await?;
     let volumes = deployment.as_ref().and_then(|one| one.data.pointer("/spec/template/spec/volumes")?.as_array());
     let mounted = volumes.into_iter().flatten().find(|volume| volume.get("name").is_some_and(|name| name == "tls"));
     let name = mounted.and_then(|volume| volume.pointer("/secret/secretName")?.as_str()).unwrap_or(SECRET).to_owned();
@@ -76,30 +76,14 @@ async fn missing_rights(client: &Client, namespace: &str) -> Result<Vec<Right>> 
     Ok(answers.into_iter().flatten().collect())
 }
 
-async fn policies(client: &Client) -> Result<Option<Vec<Value>>> {
-    let api = Api::<DynamicObject>::all_with(client.clone(), &ApiResource::erase::<OwnershipPolicy>(&()));
-    match api.list(&ListParams::default()).await {
-        Err(error) if has_code(&error, 404) => Ok(None),
-        list => Ok(Some(list?.iter().map(|policy| json!(policy)).collect())),
-    }
-}
-
-/// Sent by hand, because an `Api` drops the warnings.
 async fn probe(client: &Client) -> Result<Probe> {
     let policy = json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy",
         "metadata": {"generateName": "tenure-doctor-"}, "spec": {"mode": "Audit"}});
     let request = kube::core::Request::new(OwnershipPolicy::url_path(&(), None))
         .create(&PostParams { dry_run: true, ..PostParams::default() }, policy.to_string().into_bytes())?;
-    let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
-    if head.status.is_success() {
-        // Each is `299 - "text"`.
-        let warnings = head.headers.get_all(http::header::WARNING).iter();
-        let text =
-            |header: &http::HeaderValue| Some(String::from_utf8_lossy(header.as_bytes()).split_once('"')?.1.to_owned());
-        return Ok(Probe::Accepted { warnings: warnings.filter_map(text).collect() });
+    match with_warnings(client, request).await {
+        Ok((_, warnings)) => Ok(Probe::Accepted { warnings }),
+        Err(kube::Error::Api(status)) if status.code != 403 => Ok(Probe::Failed(status.message)),
+        Err(error) => Err(error.into()),
     }
-    let status: Value = serde_json::from_slice(&body.collect_bytes().await?).unwrap_or_default();
-    let cause = status.get("message").and_then(Value::as_str).map_or_else(|| head.status.to_string(), str::to_owned);
-    anyhow::ensure!(head.status != http::StatusCode::FORBIDDEN, cause);
-    Ok(Probe::Failed(cause))
 }

@@ -1,18 +1,13 @@
 //! Finding what was edited under an unlock that `tenure lock` has ended.
 
-use anyhow::Result;
-use jiff::Timestamp;
-
 use super::steps::Steps;
 use crate::cli::output::show_progress;
 use crate::cli::selection::Chosen;
-use crate::cli::survey::list;
-use crate::fields::json::Document;
+use crate::cli::survey::{add, list};
 use crate::inspect::Coverage;
 use crate::inspect::scan::Survey;
 use crate::inspect::step_in::{Extent, Locking, aftermath};
 use crate::inspect::wording::listed;
-use crate::ownership::Object;
 
 /// The lock has been made by now, so what cannot be read is only mentioned.
 pub(super) async fn of(
@@ -35,10 +30,12 @@ pub(super) async fn of(
             }
         }
         show_progress("");
-    } else if add(steps, chosen, &mut survey).await.is_err() {
+    } else if add(&steps.cluster, chosen.served, &chosen.object, &mut survey).await.is_err() {
         unread.push(chosen.served.name());
     }
-    let mut lines = aftermath(&survey.finish().drift.unwrap_or_default(), locking.opened, namespace);
+    let report = survey.finish();
+    unread.extend(report.skipped.into_iter().map(|skipped| skipped.resource));
+    let mut lines = aftermath(&report.drift.unwrap_or_default(), locking.opened, namespace);
     if locking.has_unseen_edits && (chosen.extent == Extent::WholeNamespace || coverage.holding().is_some()) {
         lines.push("An edit made without --keep to a field that the holder declares will be reverted too.".to_owned());
     }
@@ -46,17 +43,4 @@ pub(super) async fn of(
         lines.push(format!("Edits to these are not shown, since they could not be read: {}.", listed(unread)));
     }
     lines
-}
-
-async fn add(steps: &Steps<'_>, chosen: &Chosen<'_>, survey: &mut Survey<'_>) -> Result<()> {
-    let document = Document::of(&chosen.object)?;
-    let (metadata, now) = (Object::new(document.root()), Timestamp::now());
-    let mut whole = None;
-    if survey.needs_all_of(&metadata) {
-        whole = steps.cluster.get(chosen.served, &metadata.namespace, &metadata.name).await?;
-    }
-    let document = Document::of(whole.as_ref().unwrap_or(&chosen.object))?;
-    let object = Object::new(document.root());
-    steps.cluster.settle(|looked_up| survey.add(&chosen.served.resource.plural, &object, now, looked_up)).await;
-    Ok(())
 }

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::{Api, Client};
+use kube::Api;
+use kube::api::DynamicObject;
 use tokio::runtime::Handle;
 
 use super::inventory::Inventory;
@@ -19,8 +19,8 @@ use crate::cli::fleet::Remote;
 use crate::cli::kube::PolicyFlag;
 use crate::cli::output::explain;
 use crate::cli::survey::survey;
-use crate::cluster::{exceptions, has_code};
-use crate::policy::Unlock;
+use crate::cluster::calls::{list_if_served, untyped};
+use crate::policy::{OwnershipException, Unlock};
 
 const HISTORY_EVERY: Duration = Duration::from_secs(2);
 const STATUS_EVERY: Duration = Duration::from_secs(10);
@@ -117,8 +117,9 @@ impl Watcher<'_> {
         loop {
             client.list_core_api_versions().await?;
             let suspension = doctor::suspension(&client, &namespace).await;
-            let unlocks = self.list(&client, &ApiResource::erase::<Unlock>(&())).await;
-            let exceptions = self.list(&client, &exceptions::resource()).await;
+            let only = self.site.namespace.as_deref();
+            let unlocks = list(untyped::<Unlock>(&client, only)).await;
+            let exceptions = list(untyped::<OwnershipException>(&client, only)).await;
             let seen =
                 Some((suspension.as_ref().map(|one| one.result.message.clone()), unlocks.clone(), exceptions.clone()));
             if last_seen != seen {
@@ -136,19 +137,6 @@ impl Watcher<'_> {
                 examined = Some((Instant::now(), serving));
             }
             self.pause(STATUS_EVERY, || false).await;
-        }
-    }
-
-    /// Without the CRD there are none.
-    async fn list(&self, client: &Client, resource: &ApiResource) -> Result<Vec<DynamicObject>, String> {
-        let api = match &self.site.namespace {
-            Some(namespace) => Api::namespaced_with(client.clone(), namespace, resource),
-            None => Api::all_with(client.clone(), resource),
-        };
-        match api.list(&ListParams::default()).await {
-            Ok(list) => Ok(list.items),
-            Err(error) if has_code(&error, 404) => Ok(Vec::new()),
-            Err(error) => Err(explain(&error.into())),
         }
     }
 
@@ -177,4 +165,8 @@ impl Watcher<'_> {
         };
         Ok(Inventory::new(survey(&cluster, &policies, &kinds, namespace, true, &progress).await?, &policies, started))
     }
+}
+
+async fn list(api: Api<DynamicObject>) -> Result<Vec<DynamicObject>, String> {
+    list_if_served(api).await.map(Option::unwrap_or_default).map_err(|error| explain(&error.into()))
 }

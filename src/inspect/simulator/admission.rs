@@ -108,18 +108,20 @@ pub(crate) struct Admission<'p, 'a> {
 impl<'p> Admission<'p, '_> {
     pub(crate) fn play(&self, old: &Stored, change: Change<'_>, writer: &Writer) -> Simulated<Played<'p>> {
         let new = old.after(change, writer, self.context.now)?;
-        let mut review = self.review(old, &new, change, writer)?;
+        let review = Document::of(&self.review(old, &new, change, writer)?).context("the object cannot be sent")?;
         let mut played = Played::default();
-        let is_patched = self.call(Route::Mutate, &mut review, &mut played)?;
-        if !played.is_refused {
-            self.call(Route::Validate, &mut review, &mut played)?;
-        }
-        let patched = || Stored::of(review.pointer("/request/object").unwrap_or(&Value::Null));
-        played.object = match change {
+        let patched = admit(&review, self.policies, &self.context, |review, answer| {
+            played.is_refused |= answer.denial.is_some();
+            played.amendments.extend(answer.amendments);
+            played
+                .findings
+                .extend(answer.decisions.into_iter().map(|one| Judgement::new(one, review, self.context.now)));
+        })?;
+        played.object = match (patched, change) {
             _ if played.is_refused => old.clone(),
-            _ if !is_patched => new,
-            Change::Scale { field, .. } => old.with_scale(field, &patched()?)?,
-            _ => patched()?,
+            (None, _) => new,
+            (Some(scale), Change::Scale { field, .. }) => old.with_scale(field, &Stored::of(&scale)?)?,
+            (Some(object), _) => Stored::of(&object)?,
         };
         Ok(played)
     }
@@ -140,22 +142,32 @@ impl<'p> Admission<'p, '_> {
             "userInfo": {"username": writer.user.name, "groups": writer.user.groups},
             "options": {"fieldManager": new.exists().then_some(&writer.field_manager)}}}))
     }
-
-    /// Adds one webhook's answer to `played`, and says whether it patched the object in `body`.
-    fn call(&self, route: Route, body: &mut Value, played: &mut Played<'p>) -> Simulated<bool> {
-        let document = Document::of(body).context("the object cannot be sent")?;
-        let review = Review::new(document.root()).context("the object cannot be sent")?;
-        let answer = Answer::new(route, self.policies, &review, &self.context)?;
-        played.is_refused = answer.denial.is_some();
-        played.amendments.extend(answer.amendments);
-        played.findings.extend(answer.decisions.into_iter().map(|one| Judgement::new(one, &review, self.context.now)));
-        patch_review(body, &answer.patch).context("Tenure's patch")?;
-        Ok(!answer.patch.is_empty())
-    }
 }
 
-/// Turns the review that `/mutate` was sent into the one that `/validate` is sent.
-pub(crate) fn patch_review(review: &mut Value, patch: &Patch) -> Result<()> {
-    let operations: json_patch::Patch = serde_json::from_str(&patch.to_json())?;
-    Ok(json_patch::patch(review.pointer_mut("/request/object").context("there is no object")?, &operations)?)
+/// Calls `/mutate` and then `/validate`, as the API server would, and hands each answer to `take`. Gives the object
+/// if it was patched.
+pub(crate) fn admit<'p>(
+    sent: &Document<'_>,
+    policies: &[&'p Policy],
+    context: &Context<'_>,
+    mut take: impl FnMut(&Review<'_>, Answer<'p>),
+) -> Simulated<Option<Value>> {
+    let review = Review::new(sent.root()).map_err(anyhow::Error::from)?;
+    let answer = Answer::new(Route::Mutate, policies, &review, context)?;
+    let patched =
+        (!answer.patch.is_empty()).then(|| with_patch(sent, &answer.patch)).transpose().context("Tenure's patch")?;
+    take(&review, answer);
+    let review =
+        patched.as_ref().map_or(Ok(review), |(sent, _)| Review::new(sent.root())).map_err(anyhow::Error::from)?;
+    take(&review, Answer::new(Route::Validate, policies, &review, context)?);
+    Ok(patched.map(|(_, object)| object))
+}
+
+/// The review that `/validate` is sent, and the object in it.
+fn with_patch(sent: &Document<'_>, patch: &Patch) -> Result<(Document<'static>, Value)> {
+    let mut review: Value = serde_json::from_str(sent.root().raw())?;
+    let object = review.pointer_mut("/request/object").context("there is no object")?;
+    json_patch::patch(object, &serde_json::from_str::<json_patch::Patch>(&patch.to_json())?)?;
+    let object = object.clone();
+    Ok((Document::of(&review)?, object))
 }

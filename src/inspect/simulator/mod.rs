@@ -1,4 +1,4 @@
-//! Playing a write out without an API server, for `who`, `plan` and `test`.
+//! Playing a write out without an API server, for `who`, `plan`, `test` and `check`.
 //!
 //! [`Stored`] does the API server's part, and [`Admission`] then asks `/mutate` and `/validate` as it would. What the
 //! verdict looks up comes from a real cluster, or from a [`FakeCluster`].
@@ -9,7 +9,7 @@ mod layout;
 mod stored;
 
 pub(super) use admission::{Admission, Judgement, Played};
-pub(crate) use admission::{Simulated, patch_review, settled};
+pub(crate) use admission::{Simulated, admit, settled};
 pub(super) use fake_cluster::FakeCluster;
 pub(crate) use fake_cluster::usual_plural;
 pub(super) use layout::{ATOMIC_MAPS, DEFAULTED_STRUCTS};

@@ -143,7 +143,7 @@ impl<'p> Questions<'p, '_> {
             let conflicts = ByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
                 let holds = Hold::of(&finding, conflicts.about(field)).into_iter().chain(answer.hold.take());
-                answer.hold = holds.max_by_key(|hold| strictness(hold.resolution));
+                answer.hold = holds.max_by_key(|hold| hold.resolution.strictness());
                 if finding.reason == Reason::Undecided {
                     answer.undecided.clone_from(&finding.cause);
                 }
@@ -157,15 +157,6 @@ impl<'p> Questions<'p, '_> {
             }
         }
         Ok(())
-    }
-}
-
-fn strictness(resolution: ConflictPolicy) -> u8 {
-    match resolution {
-        ConflictPolicy::Override => 0,
-        ConflictPolicy::Share => 1,
-        ConflictPolicy::Defer => 2,
-        ConflictPolicy::Error => 3,
     }
 }
 
@@ -203,7 +194,7 @@ struct ByPath<'f, 'p> {
 impl<'f, 'p> ByPath<'f, 'p> {
     fn of(finding: &'f Judgement<'p>, is_alone: bool) -> Self {
         let mut all = Vec::from_iter(&finding.conflicts);
-        all.sort_by_key(|one| strictness(one.resolution));
+        all.sort_by_key(|one| one.resolution.strictness());
         Self { conflicts: all.into_iter().map(|one| (one.path.steps(), one)).collect(), is_alone }
     }
 
@@ -214,6 +205,6 @@ impl<'f, 'p> ByPath<'f, 'p> {
         let around = (1..steps.len()).filter_map(|length| self.conflicts.get(steps.get(..length)?));
         let within = self.conflicts.range::<[Step], _>((Included(steps), Unbounded));
         let within = within.take_while(|(path, _)| path.starts_with(steps)).map(|(_, conflict)| conflict);
-        anywhere.chain(around).chain(within).copied().max_by_key(|one| strictness(one.resolution))
+        anywhere.chain(around).chain(within).copied().max_by_key(|one| one.resolution.strictness())
     }
 }

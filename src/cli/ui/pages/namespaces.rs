@@ -78,7 +78,7 @@ impl<'v> Week<'v> {
         let since = changed.unwrap_or(now.saturating_sub(TRIAL).unwrap_or(now));
         let refusals = |by_people| {
             let records = self.refusals.get(&(namespace, by_people)).into_iter().flatten().copied();
-            Summariser::of(records.filter(|record| record.last_time() >= since)).would_refuse
+            Summariser::would_refuse(records.filter(|record| record.last_time() >= since))
         };
         let trial = Trial {
             mode: mode.copied(),
