@@ -118,7 +118,7 @@ pub fn main() -> ExitCode {
         Ok(Finding::Fine) => ExitCode::SUCCESS,
         Ok(Finding::Conflict) => ExitCode::from(1),
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", printable(&output::explain(&error)));
+            let _ = writeln!(io::stderr(), "error: {}", printable(output::explain(&error)));
             ExitCode::from(2)
         }
     }

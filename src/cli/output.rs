@@ -119,7 +119,7 @@ impl Terminal {
     }
 
     pub(super) fn paint(&mut self, text: impl Display, style: Style) -> io::Result<()> {
-        write!(self.out, "{style}{}{style:#}", printable(&text.to_string()))
+        write!(self.out, "{style}{}{style:#}", printable(text.to_string()))
     }
 
     pub(super) fn line(&mut self, text: impl Display) -> io::Result<()> {
@@ -182,13 +182,13 @@ impl Terminal {
 pub(super) fn show_progress(text: impl Display) {
     if io::stderr().is_terminal() {
         // The cursor goes back, so that a warning overwrites the line and does not follow it.
-        let _ = write!(io::stderr(), "\x1b[K{}\r", crate::fields::text::clipped(&printable(&text.to_string()), 60));
+        let _ = write!(io::stderr(), "\x1b[K{}\r", crate::fields::text::clipped(&printable(text.to_string()), 60));
     }
 }
 
 /// A line on standard error, beside a command's output.
 pub(super) fn note(text: impl Display) {
-    let _ = writeln!(io::stderr(), "{}", printable(&text.to_string()));
+    let _ = writeln!(io::stderr(), "{}", printable(text.to_string()));
 }
 
 /// An error with its causes. Of an API server's answer, only the message is for people.

@@ -74,6 +74,6 @@ impl PartialOrd for Literal {
 
 impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(&self.0.to_string()))
+        f.write_str(&printable(serde_json::to_string(&self.0).map_err(|_| fmt::Error)?))
     }
 }

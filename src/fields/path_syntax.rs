@@ -126,7 +126,7 @@ impl FromStr for FieldPath {
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Field(name) if is_plain_name(name) => write!(f, ".{name}"),
+            Self::Field(name) if is_plain_name(name) => f.write_str(".").and(f.write_str(name)),
             Self::Field(name) => write!(f, "[{}]", quoted(name)),
             Self::Key(fields) => {
                 let mut separator = '[';

@@ -9,9 +9,10 @@ fn is_unprintable(c: char) -> bool {
 }
 
 /// `text` with everything unprintable written as `\uXXXX`.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn printable<'t>(text: impl Into<Cow<'t, str>>) -> Cow<'t, str> {
+    let text = text.into();
     if text.bytes().all(|byte| matches!(byte, b' '..=b'~')) || !text.contains(is_unprintable) {
-        return Cow::Borrowed(text);
+        return text;
     }
     let mut out = String::with_capacity(text.len() + 8);
     for c in text.chars() {
@@ -34,12 +35,13 @@ pub(crate) fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
 
 /// `text` as a JSON string, which is also a YAML and a CEL string.
 pub(crate) fn quoted(text: &str) -> String {
-    printable(&serde_json::Value::from(text).to_string()).into_owned()
+    printable(serde_json::to_string(text).unwrap_or_default()).into_owned()
 }
 
 /// `text` as one word that is safe to paste into a shell.
 pub(crate) fn shell_word(text: &str) -> String {
-    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"./:_-@".contains(&byte)) {
+    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'/' | b':' | b'_' | b'-' | b'@'))
+    {
         return text.to_owned();
     }
     format!("'{}'", printable(text).replace('\'', r"'\''"))

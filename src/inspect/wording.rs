@@ -21,7 +21,7 @@ pub(crate) fn listed(names: impl IntoIterator<Item = impl Display>) -> String {
 
 /// For HTML or XML, which has no way to write a control character or a noncharacter.
 pub(crate) fn escaped(text: impl Display) -> String {
-    let text = printable(&text.to_string()).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
+    let text = printable(text.to_string()).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}");
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }
 

@@ -92,7 +92,7 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
 
 fn warning(name: &str, unlock: &Unlock, now: Timestamp) -> Event {
     let (namespace, until) = (unlock.namespace().unwrap_or_default(), unlock.spec.until.0);
-    let reason = printable(&clipped(&unlock.spec.reason, 100)).into_owned();
+    let reason = printable(clipped(&unlock.spec.reason, 100)).into_owned();
     let message = format!(
         "the unlock for {reason} ends at {until:.0}, and the edits that it keeps are then reverted. Put them into Git \
          (tenure scan -n {namespace} --drift -o patch), or renew it"

@@ -1,5 +1,6 @@
 //! Which manager an object is under.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::sync::Arc;
 
@@ -56,15 +57,15 @@ impl<'p> Holder<'p> {
     }
 
     /// The instance comes from an annotation, which can hold anything.
-    pub(crate) fn shown_instance(&self) -> String {
-        printable(&clipped(&self.instance, 512)).into_owned()
+    pub(crate) fn shown_instance(&self) -> Cow<'_, str> {
+        printable(clipped(&self.instance, 512))
     }
 }
 
 impl fmt::Display for Holder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.manager.name)?;
-        if self.instance.is_empty() { Ok(()) } else { write!(f, ":{}", printable(&clipped(&self.instance, 512))) }
+        if self.instance.is_empty() { Ok(()) } else { f.write_str(":").and(f.write_str(&self.shown_instance())) }
     }
 }
 

@@ -11,7 +11,7 @@ pub(crate) struct PolicyError(String);
 
 impl PolicyError {
     pub(crate) fn new(source: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self(printable(&format!("{source}: {cause}")).into_owned())
+        Self(printable(format!("{source}: {cause}")).into_owned())
     }
 }
 

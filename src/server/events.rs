@@ -49,7 +49,7 @@ impl Events {
     ) -> bool {
         let Ok(slot) = self.queue.try_reserve() else { return false };
         let outcome = if decision.verdict == Verdict::Deny { "refused" } else { "kept the holder's value in" };
-        let (policy, user) = (&decision.policy.name, printable(&review.user.name));
+        let (policy, user) = (&decision.policy.name, printable(&*review.user.name));
         let note = format!("policy {policy} {outcome} a write by {user}: {}", message::summary(decision, review));
         if !self.is_news(&note) {
             return false;

@@ -96,6 +96,10 @@ async fn serve_connection(
     } else {
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(READ_BUFFER);
+        // A review whose caller has hung up is still judged and recorded, since under `Ignore` its write goes through.
+        http.half_close(true);
+        // An answer is small, and the API server reads no date.
+        http.writev(false).auto_date_header(false);
         watcher.watch(http.serve_connection(io, service)).await?;
     }
     Ok(())

@@ -35,7 +35,7 @@ pub(crate) fn object_arguments(target: &Target<'_>) -> String {
 
 fn object(target: &Target<'_>) -> String {
     let name = object_name(target);
-    if target.namespace.is_empty() { name } else { format!("{name} in namespace {}", printable(&target.namespace)) }
+    if target.namespace.is_empty() { name } else { format!("{name} in namespace {}", printable(&*target.namespace)) }
 }
 
 /// The conflicts that the message is about.
@@ -81,7 +81,7 @@ fn examples(contents: &Contents<'_>) -> impl Iterator<Item = String> {
 fn headline(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict<'_>]) -> String {
     let object = object(&review.target);
     let holder = || decision.holder().map_or("another sync".to_owned(), ToString::to_string);
-    let (user, text) = (|| quoted(&review.user.name), |text: &str| printable(&clipped(text, 1024)).into_owned());
+    let (user, text) = (|| quoted(&review.user.name), |text: &str| printable(clipped(text, 1024)).into_owned());
     match &decision.finding {
         Finding::ReservedFieldManager { name, manager } => {
             let manager = manager.map_or("Tenure", |manager| &manager.name);
@@ -196,7 +196,7 @@ pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
     let about_the_ledger =
         if let Finding::MovePending(Move::Unknown(cause)) = &decision.finding { Some(cause) } else { None };
     if let Some(unasked) = about_the_ledger.or(decision.sources.unasked.as_ref()) {
-        text.extend(["\n    note: ", &printable(&clipped(unasked, 1024))]);
+        text.extend(["\n    note: ", &printable(clipped(unasked, 1024))]);
     }
     for step in next_steps(decision, review, &conflicts) {
         text.extend(["\n    help: ", &step]);

@@ -165,7 +165,7 @@ fn ask_about_claim<'p>(
         return Ok(Default::default());
     };
     let slash = if namespace.is_empty() { "" } else { "/" };
-    let about = |finding: &str| printable(&format!("{} {namespace}{slash}{name} {finding}", kind.kind)).into_owned();
+    let about = |finding: &str| printable(format!("{} {namespace}{slash}{name} {finding}", kind.kind)).into_owned();
     let unasked = |cause: &str| (Standing::Unasked(about(&format!("could not be asked: {cause}"))), Ignored::default());
     let sources: Vec<_> = match list(kind, &namespace, &name, context)? {
         Fetched::Found(list) => list.get("items").items().collect(),
