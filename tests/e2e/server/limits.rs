@@ -1,6 +1,6 @@
 //! Each limit lies above what an API server sends, and past it the refusal is clear.
 
-use std::io::Read;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use serde_json::json;
@@ -80,6 +80,15 @@ fn stalled_and_vanishing_clients_are_dropped_and_harm_nobody() {
     assert_eq!(silent.read(&mut [0]).unwrap(), 0);
     assert!(stalled.into_iter().all(|wire| wire.finish(b"").starts_with("HTTP/1.1 408")));
     assert_eq!(server.records().len(), 50);
+}
+
+#[test]
+fn a_review_is_recorded_though_its_caller_hangs_up_while_it_is_judged() {
+    let (server, body) = (Server::start(&[flux_policy()], &[]), twelve_megabytes("a"));
+    let mut wire = Wire::to(&server).begin(body.len(), body.as_bytes());
+    wire.0.conn.send_close_notify();
+    wire.0.flush().unwrap();
+    eventually("its record", || server.records().len() == 1);
 }
 
 #[test]
