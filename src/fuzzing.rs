@@ -39,10 +39,9 @@ pub fn review(input: &[u8]) {
         policies.read("policy.yaml", include_str!("../.fuzz/policy.yaml")).unwrap();
         policies
     });
-    let scanned = str::from_utf8(input).ok().and_then(|text| Document::parse(text).ok());
-    let document = Review::scan(input).ok();
-    assert_eq!(document, scanned);
-    let Some(document) = document else { return };
+    let Ok(text) = str::from_utf8(input) else { return };
+    assert_eq!(Document::parse_review(text).ok(), Document::parse(text).ok());
+    let Ok(document) = Review::scan(input) else { return };
     serde_json::from_slice::<IgnoredAny>(input).unwrap();
     let Ok(review) = Review::new(document.root()) else { return };
     let (now, policies) = (Timestamp::UNIX_EPOCH, POLICIES.iter().collect::<Vec<_>>());

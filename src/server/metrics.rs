@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use axum::http::StatusCode;
 use jiff::Timestamp;
+use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -20,6 +21,18 @@ use crate::policy::Mode;
 use crate::verdict::{Answer, Ledger, Lookup, Reason, Verdict};
 
 type Labels<const N: usize> = [(&'static str, String); N];
+
+/// They become text only when they are scraped.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct DecisionLabels(String, Mode, Verdict, Reason);
+
+impl EncodeLabelSet for DecisionLabels {
+    fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
+        let Self(policy, mode, verdict, reason) = self;
+        let values = [policy.clone(), mode.to_string(), verdict.to_string(), reason.to_string()];
+        Vec::from_iter(["policy", "mode", "verdict", "reason"].into_iter().zip(values)).encode(encoder)
+    }
+}
 
 /// One route's series, looked up once so that counting a review is a few atomic additions.
 struct RouteSeries {
@@ -35,7 +48,7 @@ pub(crate) struct Metrics {
     mutate: RouteSeries,
     validate: RouteSeries,
     check: RouteSeries,
-    decisions: Family<Labels<4>, Counter>,
+    decisions: Family<DecisionLabels, Counter>,
     held_back: Family<Labels<1>, Counter>,
     rejections: Family<Labels<1>, Counter>,
     lookups: Family<Labels<2>, Counter>,
@@ -167,12 +180,7 @@ impl Metrics {
         result.inc();
         series.duration.observe(took.as_secs_f64());
         for decision in &answer.decisions {
-            let labels = [
-                ("policy", decision.policy.name.clone()),
-                ("mode", decision.mode.to_string()),
-                ("verdict", decision.verdict.to_string()),
-                ("reason", decision.reason.to_string()),
-            ];
+            let labels = DecisionLabels(decision.policy.name.clone(), decision.mode, decision.verdict, decision.reason);
             self.decisions.get_or_create(&labels).inc();
         }
     }

@@ -6,6 +6,9 @@ use crate::fields::json::{Document, Json, JsonError, Pair};
 use crate::ownership::{Manager, Object, Policy};
 use crate::policy::{Target, User};
 
+/// In bytes. Below this, lining the two objects up takes longer than scanning both.
+const SMALL_REVIEW: usize = 4 << 10;
+
 /// A body that is not an AdmissionReview. It never quotes the body.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not an AdmissionReview: {0}")]
@@ -60,7 +63,7 @@ fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
 impl<'a> Review<'a> {
     pub(crate) fn scan(body: &[u8]) -> Result<Document<'_>, ReviewError> {
         let text = simdutf8::compat::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
-        Ok(Document::parse_review(text)?)
+        Ok(if text.len() < SMALL_REVIEW { Document::parse(text) } else { Document::parse_review(text) }?)
     }
 
     pub(crate) fn new(root: Json<'a>) -> Result<Self, ReviewError> {

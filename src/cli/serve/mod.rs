@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Client, Config};
+use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
 
 pub(super) use flags::Serve;
@@ -39,7 +40,9 @@ impl Serve {
             .init();
 
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        // With one core, there is nobody to share work with.
+        let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+        let runtime = builder.worker_threads(threads).enable_all().build()?;
         let result = runtime.block_on(self.serve());
         runtime.shutdown_background();
         diagnostics.flush(Duration::from_secs(1));

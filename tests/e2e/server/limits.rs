@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 
 use serde_json::json;
 
@@ -89,6 +90,23 @@ fn a_review_is_recorded_though_its_caller_hangs_up_while_it_is_judged() {
     wire.0.conn.send_close_notify();
     wire.0.flush().unwrap();
     eventually("its record", || server.records().len() == 1);
+}
+
+#[test]
+fn with_one_core_it_judges_small_and_large_reviews_and_stops_in_order() {
+    let on_one_core = || {
+        // The server inherits this thread's cores.
+        let status = std::fs::read_to_string("/proc/thread-self/status").unwrap();
+        let value = |key| status.lines().find_map(|line| line.strip_prefix(key)).unwrap().trim();
+        let core = value("Cpus_allowed_list:").split([',', '-']).next().unwrap();
+        run(Command::new("taskset").args(["-pc", core, value("Pid:")])).succeeded();
+        let mut server = Server::start(&[flux_policy()], &["--shutdown-delay=0s"]);
+        assert_eq!(server.validate(&hand_edit())["allowed"], false);
+        assert!(server.post("validate", twelve_megabytes("a").as_bytes()).unwrap().1.contains(r#""allowed":false"#));
+        server.process.signal("TERM");
+        assert_eq!((server.process.wait().code(), server.records().len()), (Some(0), 2));
+    };
+    std::thread::spawn(on_one_core).join().unwrap();
 }
 
 #[test]
