@@ -30,7 +30,7 @@ impl EncodeLabelSet for DecisionLabels {
     fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
         let Self(policy, mode, verdict, reason) = self;
         let values = [policy.clone(), mode.to_string(), verdict.to_string(), reason.to_string()];
-        Vec::from_iter(["policy", "mode", "verdict", "reason"].into_iter().zip(values)).encode(encoder)
+        ["policy", "mode", "verdict", "reason"].into_iter().zip(values).collect::<Vec<_>>().encode(encoder)
     }
 }
 
