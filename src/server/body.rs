@@ -34,11 +34,15 @@ pub(super) enum BodyError {
 
 /// A whole body, and its share of the memory for as long as it lives.
 pub(super) struct Received {
-    pub(super) bytes: Bytes,
+    bytes: Bytes,
     _share: OwnedSemaphorePermit,
 }
 
 impl Received {
+    pub(super) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Whether judging it would hold up the other connections of its thread.
     pub(super) fn is_large(&self) -> bool {
         self.bytes.len() > MIB

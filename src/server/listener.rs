@@ -8,6 +8,7 @@ use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
+use tokio::io::BufReader;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -20,6 +21,8 @@ const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
+/// rustls asks for 4 KiB at a time, and each would be a system call.
+const SOCKET_BUFFER: usize = 32 << 10;
 const READ_BUFFER: usize = 64 << 10;
 const MAX_STREAMS: u32 = 64;
 const STREAM_WINDOW: u32 = 128 << 10;
@@ -81,6 +84,7 @@ async fn serve_connection(
     engine: &Engine,
 ) -> anyhow::Result<()> {
     stream.set_nodelay(true)?;
+    let stream = BufReader::with_capacity(SOCKET_BUFFER, stream);
     let handshake = async { anyhow::Ok(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??) };
     let stream = handshake.await.inspect_err(|_| _ = engine.metrics.handshakes_failed.inc())?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");

@@ -76,16 +76,19 @@ async fn answer(shared: &Shared, call: Call, request: Request) -> Result<Vec<u8>
         };
         (status, error.to_string())
     })?;
-    let result = if body.is_large() {
-        let (engine, turn) = (Arc::clone(&shared.engine), Arc::clone(&shared.large_reviews).acquire_owned().await);
-        let judged = tokio::task::spawn_blocking(move || {
-            let (body, _turn) = (body, turn);
-            Handle::current().block_on(engine.review(call, &body.bytes, arrived))
-        });
-        judged.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+    let engine = Arc::clone(&shared.engine);
+    // A task of its own outlives a request that is cancelled, so the verdict is still stored and recorded. It also lets
+    // a busy core read all waiting reviews and then judge them, which keeps the code of each stage in its caches.
+    let judged = if body.is_large() {
+        let turn = Arc::clone(&shared.large_reviews).acquire_owned().await;
+        tokio::task::spawn_blocking(move || {
+            let _turn = turn;
+            Handle::current().block_on(engine.review(call, body.bytes(), arrived))
+        })
     } else {
-        shared.engine.review(call, &body.bytes, arrived).await
+        tokio::spawn(async move { engine.review(call, body.bytes(), arrived).await })
     };
+    let result = judged.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     result.map_err(|failure| match failure {
         Failure::NotAReview(_) => (StatusCode::BAD_REQUEST, failure.to_string()),
         Failure::NotReady => (StatusCode::SERVICE_UNAVAILABLE, failure.to_string()),

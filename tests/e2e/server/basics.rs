@@ -3,12 +3,11 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use http_body_util::{BodyExt, Full};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use serde_json::json;
 
-use super::{Wire, hand_edit, trusting};
+use super::{Wire, hand_edit, trusting, validate_over_http2};
 use crate::lab::objects::{APPS, FLUX, edit_review, flux_policy, policy, scale_review, with};
 use crate::lab::{Certificate, Server, free_port, run, shipped, tenure};
 
@@ -103,19 +102,8 @@ fn mutate_never_denies_and_metrics_count_without_names() {
 #[tokio::test]
 async fn it_speaks_http_2() {
     let server = Server::start(&[flux_policy()], &[]);
-    let mut config = trusting(&server.certificate.pem).with_no_client_auth();
-    config.alpn_protocols = vec![b"h2".to_vec()];
-    let socket = tokio::net::TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
-    let tls =
-        tokio_rustls::TlsConnector::from(std::sync::Arc::new(config)).connect("127.0.0.1".try_into().unwrap(), socket);
-    let io = hyper_util::rt::TokioIo::new(tls.await.unwrap());
-    let (mut sender, connection) =
-        hyper::client::conn::http2::handshake(hyper_util::rt::TokioExecutor::new(), io).await.unwrap();
-    tokio::spawn(connection);
-    let review = edit_review("alice", &json!({"a": "1", "page": "x".repeat(600_000)}), "a").to_string();
-    let request = hyper::Request::post(server.url("validate")).body(Full::new(bytes::Bytes::from(review))).unwrap();
-    let answer = sender.send_request(request).await.unwrap().into_body().collect().await.unwrap().to_bytes();
-    assert!(String::from_utf8_lossy(&answer).contains("data.a"));
+    let review = edit_review("alice", &json!({"a": "1", "page": "x".repeat(600_000)}), "a");
+    assert!(validate_over_http2(&server, &review).await.contains("data.a"));
 }
 
 #[test]

@@ -6,10 +6,11 @@ use std::net::TcpStream;
 use std::os::unix::fs::symlink;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Wire, hand_edit};
+use super::{Wire, hand_edit, validate_over_http2};
 use crate::lab::objects::{FLUX, edit_review, flux_policy, policy, scale_review, with};
 use crate::lab::{Certificate, Cluster, Server, eventually, run};
 
@@ -208,4 +209,16 @@ fn a_hanging_parent_lookup_is_undecided_and_holds_up_no_other_review() {
     server.record(&json!({"reason": "Undecided", "verdict": "Deny"}));
     assert_eq!(server.validate(&hand_edit())["allowed"], false);
     assert_eq!(server.metric(r#"tenure_lookups_total{topic="parent""#), 1);
+}
+
+#[test]
+fn a_review_is_recorded_though_its_caller_cancels_it_during_a_lookup() {
+    let cluster = Cluster::start();
+    let server = Server::start(&[flux_policy()], &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    cluster.signal_api_server("STOP");
+    let (runtime, review) = (tokio::runtime::Runtime::new().unwrap(), scale_review("alice"));
+    // The lookup hangs for two seconds.
+    let call = async { tokio::time::timeout(Duration::from_millis(1500), validate_over_http2(&server, &review)).await };
+    runtime.block_on(call).unwrap_err();
+    server.record(&json!({"reason": "Undecided", "verdict": "Allow"}));
 }

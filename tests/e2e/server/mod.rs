@@ -8,6 +8,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::sync::Arc;
 
+use http_body_util::{BodyExt, Full};
 use rustls::pki_types::CertificateDer;
 use rustls::pki_types::pem::PemObject;
 use serde_json::{Value, json};
@@ -25,6 +26,20 @@ fn trusting(pem: &str) -> rustls::ConfigBuilder<rustls::ClientConfig, rustls::cl
     #[expect(deprecated, reason = "the provider that Tenure itself uses")]
     let builder = rustls::ClientConfig::builder_with_provider(Arc::new(rustls::crypto::ring::default_provider()));
     builder.with_safe_default_protocol_versions().unwrap().with_root_certificates(roots)
+}
+
+async fn validate_over_http2(server: &Server, review: &Value) -> String {
+    let mut config = trusting(&server.certificate.pem).with_no_client_auth();
+    config.alpn_protocols = vec![b"h2".to_vec()];
+    let socket = tokio::net::TcpStream::connect(("127.0.0.1", server.port)).await.unwrap();
+    let tls = tokio_rustls::TlsConnector::from(Arc::new(config)).connect("127.0.0.1".try_into().unwrap(), socket);
+    let io = hyper_util::rt::TokioIo::new(tls.await.unwrap());
+    let (mut sender, connection) =
+        hyper::client::conn::http2::handshake(hyper_util::rt::TokioExecutor::new(), io).await.unwrap();
+    tokio::spawn(connection);
+    let body = Full::new(bytes::Bytes::from(review.to_string()));
+    let answer = sender.send_request(hyper::Request::post(server.url("validate")).body(body).unwrap()).await.unwrap();
+    String::from_utf8_lossy(&answer.into_body().collect().await.unwrap().to_bytes()).into_owned()
 }
 
 /// An HTTP/1.1 connection that does only as it is told.
