@@ -206,7 +206,7 @@ impl<'a> Record<'a> {
 
     pub(crate) fn new(decision: &'a Decision<'_>, review: &'a Review<'_>, time: Timestamp) -> Self {
         let short = |text: &String| clipped(text, 1024).into_owned();
-        let goes_through = !decision.is_enforced() || decision.verdict == Verdict::Allow;
+        let goes_through = decision.goes_through();
         // The fields that decided come first, so that the limit never cuts them off.
         let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
         let held =

@@ -36,6 +36,7 @@ pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
     let json = |text| serde_json::from_str::<Value>(text).map_err(|_| malformed());
     Ok(Some(match key.split_once(':').ok_or_else(malformed)? {
         ("f", name) => Step::field(name),
+        ("k", text) if let Some(name) = plain_name(text) => Step::key([("name".to_owned(), Literal::new(name.into()))]),
         ("k", text) => match json(text)? {
             Value::Object(fields) if !fields.is_empty() => {
                 Step::key(fields.into_iter().map(|(name, value)| (name, Literal::new(value))))
@@ -47,6 +48,12 @@ pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
         (kind, _) if kind.chars().count() == 1 => return Ok(None),
         _ => return Err(malformed()),
     }))
+}
+
+/// `web` of `{"name":"web"}`. Most keys are like that, and need no parser.
+fn plain_name(key: &str) -> Option<&str> {
+    let name = key.strip_prefix(r#"{"name":""#)?.strip_suffix(r#""}"#)?;
+    name.bytes().all(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).then_some(name)
 }
 
 /// Whether unparsed FieldsV1 has nothing beneath this node.
@@ -292,6 +299,14 @@ mod tests {
 
     use super::*;
     use crate::fields::arbitrary::{seeded, set};
+
+    #[test]
+    fn a_key_reads_the_same_however_it_is_spaced() {
+        for name in ["web", "", "é", r"w\u0065b", r#"a\"}"#, r#"a","port":"b"#, "a\"", "a\\", "a\n"] {
+            let [tight, spaced] = ["", " "].map(|space| decode_step(&format!(r#"k:{{{space}"name":"{name}"}}"#)));
+            assert_eq!(tight, spaced, "{name}");
+        }
+    }
 
     #[test]
     fn any_order_reads_and_one_order_prints() {

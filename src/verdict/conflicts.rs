@@ -115,21 +115,22 @@ impl<'p, 'a> Finder<'p, 'a> {
         let (write, holders) = (self.write, self.holders);
         let Write { policy, old, new, actor, .. } = write;
         let Some(held) = write.held().filter(|held| self.is_foreign(held.holder.manager)) else { return Ok(()) };
+        let changes = self.remaining_changes();
+        if changes.is_empty() {
+            return Ok(());
+        }
         // A pipeline may log in as a user. Its tool's field manager name tells it from a person with the same login.
         let runs_its_tool =
             || actor.manager.is_some_and(|own| writers_entries(write).any(|entry| own.writes_as(&entry.manager)));
         let are_held = holders.of_undeclared_fields().is_some()
             && (policy.undeclared_fields == UndeclaredFields::Held || !(actor.is_a_controller() || runs_its_tool()));
-        let mut seen =
-            FieldSet::of(self.found.conflicts.iter().map(|conflict| &conflict.path).chain(&self.found.ignored));
-        seen.absorb(self.normalised.clone());
 
         let is_no_managers = |entry: &&Entry<'_>| !policy.managers.iter().any(|manager| manager.owns_entry(entry, old));
         let added_earlier = Shape::new(old.entries.iter().filter(is_no_managers).map(|entry| entry.fields));
         let after = Shape::new(new.field_sets());
         let own = Shape::new(actor.manager.iter().flat_map(|manager| manager.entries(old)).map(|entry| entry.fields));
-        for (path, how) in self.changes.outside_metadata() {
-            if seen.covers(&path) || (how != How::Reordered && self.credit.is_a_mutators(&path)) {
+        for (path, how) in changes {
+            if how != How::Reordered && self.credit.is_a_mutators(&path) {
                 continue;
             }
             // Who declared what is read only if it can matter.
@@ -164,6 +165,16 @@ impl<'p, 'a> Finder<'p, 'a> {
             }
         }
         Ok(())
+    }
+
+    /// The changes outside metadata that lie in no field that has been dealt with.
+    fn remaining_changes(&self) -> Vec<(FieldPath, How)> {
+        let Fields { conflicts, ignored, .. } = &self.found;
+        let seen: BTreeSet<_> = conflicts.iter().map(|one| &one.path).chain(ignored).map(FieldPath::steps).collect();
+        let is_seen = |steps: &[Step]| (1..=steps.len()).filter_map(|n| steps.get(..n)).any(|up| seen.contains(up));
+        let mut changes = self.changes.outside_metadata();
+        changes.retain(|(path, _)| !is_seen(path.steps()) && !self.normalised.covers(path));
+        changes
     }
 
     /// After a hand-over, the old holder's fields count as the writer's.

@@ -68,6 +68,11 @@ impl<'p> Decision<'p> {
         self.mode == Mode::Enforce
     }
 
+    /// Whether this policy lets the write through as it is.
+    pub(crate) fn goes_through(&self) -> bool {
+        !self.is_enforced() || self.verdict == Verdict::Allow
+    }
+
     pub(crate) fn enforces(&self, verdict: Verdict) -> bool {
         self.is_enforced() && self.verdict == verdict
     }

@@ -162,15 +162,15 @@ impl<'p, 'a> Write<'p, 'a> {
     }
 
     pub(super) fn decision(&self, finding: Finding<'p>) -> Option<Decision<'p>> {
-        let taken = finding.conflicts().iter().filter(|one| one.taken).take(MAX_LISTED_FIELDS);
-        let mut losers: Vec<_> = taken.map(|one| one.holder.manager).collect();
-        losers.dedup();
-        let holder_wrote = losers.into_iter().filter_map(|manager| self.last_write_by(manager)).max();
         let held = self.held().filter(|_| !matches!(finding, Finding::Undecided { .. }));
         // Protection binds unknown controllers like everyone else.
         let is_protection = matches!(finding, Finding::Protected | Finding::ProtectionRemoved);
         let mode = if is_protection { self.context.mode(self.policy.mode) } else { self.actor.mode };
         let decision = Decision::new(self.policy, mode, finding)?;
+        let taken = decision.finding.conflicts().iter().filter(|one| one.taken && decision.goes_through());
+        let mut losers: Vec<_> = taken.take(MAX_LISTED_FIELDS).map(|one| one.holder.manager).collect();
+        losers.dedup();
+        let holder_wrote = losers.into_iter().filter_map(|manager| self.last_write_by(manager)).max();
         Some(Decision { writer: self.actor.manager, held: held.cloned(), holder_wrote, ..decision })
     }
 }

@@ -29,8 +29,15 @@ pub(super) fn scan(
     if u32::try_from(text.len()).is_err() {
         return Err(JsonError::TooLarge);
     }
-    let tokens = Vec::with_capacity((text.len() / 8).min(1 << 16));
-    let mut scanner = Scanner { bytes: text.as_bytes(), tokens, stops: 0, block_end: 0, repeated: Repeated::default() };
+    let tokens = Vec::with_capacity((text.len() / 6).min(1 << 16));
+    let mut scanner = Scanner {
+        bytes: text.as_bytes(),
+        tokens,
+        open: Vec::with_capacity(32),
+        stops: 0,
+        block_end: 0,
+        repeated: Repeated::default(),
+    };
     let end = read(&mut scanner)?;
     match scanner.next(end).0 {
         _ if scanner.tokens.len() > MAX_TOKENS => Err(JsonError::TooLarge),
@@ -67,6 +74,8 @@ fn last_stops(bytes: &[u8]) -> u64 {
 pub(super) struct Scanner<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) tokens: Vec<Token>,
+    /// Each open container's token, and the closer of the one around it. On the call stack, depth could overflow it.
+    open: Vec<(usize, u8)>,
     /// [`stops_in`] the block that ends at `block_end`. One block serves several short strings.
     stops: u64,
     block_end: usize,
@@ -77,8 +86,6 @@ pub(super) struct Scanner<'a> {
 impl Scanner<'_> {
     /// Scans the value at `at`, which is inside `depth` containers, and gives its end.
     pub(super) fn value(&mut self, mut at: usize, depth: usize) -> Result<usize, JsonError> {
-        // Open containers are kept on a list, not the call stack, so that depth cannot overflow it.
-        let mut open: Vec<(usize, u8)> = Vec::new();
         let mut closer = 0;
         loop {
             if self.tokens.len() >= MAX_TOKENS {
@@ -96,10 +103,10 @@ impl Scanner<'_> {
                     at = inside + 1;
                     self.push(start, at, 1);
                     if first != inner_closer {
-                        if depth + open.len() >= MAX_NESTING {
+                        if depth + self.open.len() >= MAX_NESTING {
                             return Err(JsonError::TooDeep);
                         }
-                        open.push((self.tokens.len() - 1, closer));
+                        self.open.push((self.tokens.len() - 1, closer));
                         (closer, at) = (inner_closer, inside);
                         continue;
                     }
@@ -115,7 +122,7 @@ impl Scanner<'_> {
                 if byte == b',' {
                     break;
                 }
-                match open.pop() {
+                match self.open.pop() {
                     Some((index, outer)) if byte == closer => {
                         self.close(index, at);
                         closer = outer;

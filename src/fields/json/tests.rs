@@ -111,6 +111,16 @@ proptest! {
 }
 
 #[test]
+fn a_common_prefix_ends_at_the_first_difference_in_any_block() {
+    let text = [b'a'; 1100];
+    for at in 0..text.len() {
+        let mut other = text;
+        other[at] = b'b';
+        assert_eq!([&other, &text[..at]].map(|other| token::common_prefix(&text, other)), [at, at]);
+    }
+}
+
+#[test]
 fn spelling_is_no_difference() {
     for (old, new, equal) in [
         ("1", "1.0", true),

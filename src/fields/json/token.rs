@@ -71,8 +71,10 @@ pub(super) fn skip_until(offset: usize, tokens: &[Token], has_keys: bool) -> (us
 
 #[inline]
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    let mut same = 0;
-    for (a, b) in a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0) {
+    // The C library compares with the widest instructions that the processor has, but does not say where they differ.
+    let blocks = a.as_chunks::<512>().0.iter().zip(b.as_chunks::<512>().0);
+    let mut same = 512 * blocks.take_while(|(a, b)| a == b).count();
+    for (a, b) in a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0).skip(same / 32) {
         match u8x32::from_array(*a).simd_eq(u8x32::from_array(*b)).to_bitmask() {
             u32::MAX => same += 32,
             equal => return same + equal.trailing_ones() as usize,
