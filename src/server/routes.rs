@@ -11,10 +11,11 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::post;
 use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
+use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::body::{BodyError, Budget};
+use super::body::{BodyError, Budget, Received};
 use super::engine::Failure;
 use crate::operator::Call;
 
@@ -24,11 +25,11 @@ const LARGE_REVIEWS_AT_ONCE: usize = 2;
 struct Shared {
     engine: Arc<Engine>,
     budget: Budget,
-    large_reviews: Arc<Semaphore>,
+    large_reviews: Semaphore,
 }
 
 pub(super) fn router(engine: Arc<Engine>) -> Router {
-    let shared = Shared { engine, budget: Budget::new(), large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE).into() };
+    let shared = Shared { engine, budget: Budget::new(), large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE) };
     let mut router = Router::new();
     for call in Call::ALL {
         let handler = post(move |State(shared), request| handle(shared, call, request));
@@ -60,7 +61,7 @@ async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
     response
 }
 
-async fn answer(shared: &Shared, call: Call, request: Request) -> Result<Vec<u8>, (StatusCode, String)> {
+async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Vec<u8>, (StatusCode, String)> {
     let ((head, body), arrived) = (request.into_parts(), Instant::now());
     if let Some(registration) = &shared.engine.registration
         && !registration.names(call, head.uri.path()).await
@@ -76,21 +77,25 @@ async fn answer(shared: &Shared, call: Call, request: Request) -> Result<Vec<u8>
         };
         (status, error.to_string())
     })?;
-    let engine = Arc::clone(&shared.engine);
     // A task of its own outlives a request that is cancelled, so the verdict is still stored and recorded. It also lets
     // a busy core read all waiting reviews and then judge them, which keeps the code of each stage in its caches.
-    let judged = if body.is_large() {
-        let turn = Arc::clone(&shared.large_reviews).acquire_owned().await;
-        tokio::task::spawn_blocking(move || {
-            let _turn = turn;
-            Handle::current().block_on(engine.review(call, body.bytes(), arrived))
-        })
-    } else {
-        tokio::spawn(async move { engine.review(call, body.bytes(), arrived).await })
-    };
-    let result = judged.await.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
+    let judged = tokio::spawn(judge(Arc::clone(shared), call, body, arrived)).await.flatten();
+    let result = judged.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     result.map_err(|failure| match failure {
         Failure::NotAReview(_) => (StatusCode::BAD_REQUEST, failure.to_string()),
         Failure::NotReady => (StatusCode::SERVICE_UNAVAILABLE, failure.to_string()),
     })
+}
+
+async fn judge(
+    shared: Arc<Shared>,
+    call: Call,
+    body: Received,
+    arrived: Instant,
+) -> Result<Result<Vec<u8>, Failure>, JoinError> {
+    if !body.is_large() {
+        return Ok(shared.engine.review(call, body.bytes(), arrived).await);
+    }
+    let (engine, _turn) = (Arc::clone(&shared.engine), shared.large_reviews.acquire().await);
+    tokio::task::spawn_blocking(move || Handle::current().block_on(engine.review(call, body.bytes(), arrived))).await
 }
