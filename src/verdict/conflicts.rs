@@ -170,10 +170,9 @@ impl<'p, 'a> Finder<'p, 'a> {
     /// The changes outside metadata that lie in no field that has been dealt with.
     fn remaining_changes(&self) -> Vec<(FieldPath, How)> {
         let Fields { conflicts, ignored, .. } = &self.found;
-        let seen: BTreeSet<_> = conflicts.iter().map(|one| &one.path).chain(ignored).map(FieldPath::steps).collect();
-        let is_seen = |steps: &[Step]| (1..=steps.len()).filter_map(|n| steps.get(..n)).any(|up| seen.contains(up));
+        let seen = FieldSet::of(conflicts.iter().map(|conflict| &conflict.path).chain(ignored));
         let mut changes = self.changes.outside_metadata();
-        changes.retain(|(path, _)| !is_seen(path.steps()) && !self.normalised.covers(path));
+        changes.retain(|(path, _)| !seen.covers(path) && !self.normalised.covers(path));
         changes
     }
 
