@@ -239,7 +239,7 @@ impl<'a> Record<'a> {
             holder: decision.holder().map(ToString::to_string),
             fields: held.chain(free).take(MAX_LISTED_FIELDS).collect(),
             more_fields: (finding.conflicts().len() + unheld.len()).saturating_sub(MAX_LISTED_FIELDS),
-            holder_wrote: decision.holder_wrote.filter(|_| goes_through),
+            holder_wrote: decision.holder_wrote,
             claim: finding.new_claim().map(|claim| claim.holder.to_string()).or(offered_to.map(short)),
             exception: is_about_an_exception.then(|| review.target.name.to_string()).or(used_exception),
             unlock_reason: unlock.map(|unlock| short(&unlock.reason)),
