@@ -58,7 +58,7 @@ fn plain_name(key: &str) -> Option<&str> {
 
 /// Whether unparsed FieldsV1 has nothing beneath this node.
 pub(super) fn is_leaf(node: Json<'_>) -> bool {
-    node.keys().all(|key| key.raw() == r#"".""#)
+    node.members().all(|(key, _)| key == ".")
 }
 
 /// Whether the node is a member itself, and does not only lead to some.
