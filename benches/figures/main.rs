@@ -10,6 +10,7 @@ mod history;
 #[path = "../../tests/e2e/lab/mod.rs"]
 mod lab;
 mod latency;
+mod limits;
 mod load;
 mod overhead;
 mod peer;
@@ -19,10 +20,11 @@ mod soak;
 
 fn main() {
     let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
-    let parts: [(&str, fn()); 9] = [
+    let parts: [(&str, fn()); 10] = [
         ("overhead", overhead::measure),
         ("peer", peer::measure),
         ("scaling", scaling::measure),
+        ("limits", limits::measure),
         ("latency", latency::measure),
         ("rewrites", rewrites::measure),
         ("deletions", deletions::measure),

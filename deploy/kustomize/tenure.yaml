@@ -58,6 +58,7 @@ spec:
                   properties:
                     apiGroup:
                       description: Ignored, so that subjects can be pasted from a role binding.
+                      maxLength: 317
                       nullable: true
                       type: string
                     kind:
@@ -66,6 +67,7 @@ spec:
                       - User
                       - Group
                       - ServiceAccount
+                      maxLength: 317
                       type: string
                     name:
                       description: The name of the user, group or service account.
@@ -130,6 +132,7 @@ spec:
                         excludeNamespaces:
                           description: Neither these namespaces nor what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -137,6 +140,7 @@ spec:
                         names:
                           description: Only objects with these names.
                           items:
+                            maxLength: 317
                             minLength: 1
                             type: string
                           maxItems: 256
@@ -154,6 +158,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -164,12 +169,15 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -184,14 +192,17 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         namespaces:
                           description: Only these namespaces, and what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -209,6 +220,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -219,12 +231,15 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -239,9 +254,11 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         resources:
@@ -249,6 +266,7 @@ spec:
                             Plural names, such as configmaps, deployments.apps or *.example.com. No wildcard covers
                             secrets.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*][a-z0-9*.-]*$
                             type: string
                           maxItems: 256
@@ -266,6 +284,7 @@ spec:
                   properties:
                     apiGroup:
                       description: Ignored, so that subjects can be pasted from a role binding.
+                      maxLength: 317
                       nullable: true
                       type: string
                     kind:
@@ -274,6 +293,7 @@ spec:
                       - User
                       - Group
                       - ServiceAccount
+                      maxLength: 317
                       type: string
                     name:
                       description: The name of the user, group or service account.
@@ -303,6 +323,7 @@ spec:
                 enum:
                 - Ignore
                 - Fail
+                maxLength: 317
                 type: string
               fields:
                 description: >-
@@ -318,6 +339,7 @@ spec:
                         excludeNamespaces:
                           description: Neither these namespaces nor what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -325,6 +347,7 @@ spec:
                         names:
                           description: Only objects with these names.
                           items:
+                            maxLength: 317
                             minLength: 1
                             type: string
                           maxItems: 256
@@ -342,6 +365,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -352,12 +376,15 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -372,14 +399,17 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         namespaces:
                           description: Only these namespaces, and what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -397,6 +427,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -407,12 +438,15 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -427,9 +461,11 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         resources:
@@ -437,6 +473,7 @@ spec:
                             Plural names, such as configmaps, deployments.apps or *.example.com. No wildcard covers
                             secrets.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*][a-z0-9*.-]*$
                             type: string
                           maxItems: 256
@@ -454,6 +491,7 @@ spec:
                       - Defer
                       - Override
                       - Share
+                      maxLength: 317
                       nullable: true
                       type: string
                     owner:
@@ -478,6 +516,7 @@ spec:
                         properties:
                           apiGroup:
                             description: Ignored, so that subjects can be pasted from a role binding.
+                            maxLength: 317
                             nullable: true
                             type: string
                           kind:
@@ -486,6 +525,7 @@ spec:
                             - User
                             - Group
                             - ServiceAccount
+                            maxLength: 317
                             type: string
                           name:
                             description: The name of the user, group or service account.
@@ -544,6 +584,7 @@ spec:
                       properties:
                         annotation:
                           description: The annotation with which it marks them. The value is the instance.
+                          maxLength: 317
                           nullable: true
                           pattern: >-
                             ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
@@ -562,6 +603,7 @@ spec:
                           type: string
                         label:
                           description: The label with which it marks them. The value is the instance.
+                          maxLength: 317
                           nullable: true
                           pattern: >-
                             ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
@@ -622,6 +664,7 @@ spec:
                       - Fleet
                       - OLM
                       - Kyverno
+                      maxLength: 317
                       nullable: true
                       type: string
                     subjects:
@@ -633,6 +676,7 @@ spec:
                         properties:
                           apiGroup:
                             description: Ignored, so that subjects can be pasted from a role binding.
+                            maxLength: 317
                             nullable: true
                             type: string
                           kind:
@@ -641,6 +685,7 @@ spec:
                             - User
                             - Group
                             - ServiceAccount
+                            maxLength: 317
                             type: string
                           name:
                             description: The name of the user, group or service account.
@@ -671,6 +716,7 @@ spec:
                       enum:
                       - Hold
                       - Release
+                      maxLength: 317
                       nullable: true
                       type: string
                   required:
@@ -742,6 +788,7 @@ spec:
                   excludeNamespaces:
                     description: Neither these namespaces nor what is in them.
                     items:
+                      maxLength: 317
                       pattern: ^[a-z0-9*-]+$
                       type: string
                     maxItems: 256
@@ -749,6 +796,7 @@ spec:
                   names:
                     description: Only objects with these names.
                     items:
+                      maxLength: 317
                       minLength: 1
                       type: string
                     maxItems: 256
@@ -766,6 +814,7 @@ spec:
                           properties:
                             key:
                               description: The label's key.
+                              maxLength: 317
                               pattern: >-
                                 ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
@@ -776,12 +825,15 @@ spec:
                               - NotIn
                               - Exists
                               - DoesNotExist
+                              maxLength: 317
                               type: string
                             values:
                               description: The values, for the operators that take some.
                               items:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
+                              maxItems: 256
                               type: array
                           required:
                           - key
@@ -796,14 +848,17 @@ spec:
                         type: array
                       matchLabels:
                         additionalProperties:
+                          maxLength: 317
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                           type: string
                         description: Labels that must have these values.
+                        maxProperties: 64
                         type: object
                     type: object
                   namespaces:
                     description: Only these namespaces, and what is in them.
                     items:
+                      maxLength: 317
                       pattern: ^[a-z0-9*-]+$
                       type: string
                     maxItems: 256
@@ -821,6 +876,7 @@ spec:
                           properties:
                             key:
                               description: The label's key.
+                              maxLength: 317
                               pattern: >-
                                 ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                               type: string
@@ -831,12 +887,15 @@ spec:
                               - NotIn
                               - Exists
                               - DoesNotExist
+                              maxLength: 317
                               type: string
                             values:
                               description: The values, for the operators that take some.
                               items:
+                                maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
+                              maxItems: 256
                               type: array
                           required:
                           - key
@@ -851,9 +910,11 @@ spec:
                         type: array
                       matchLabels:
                         additionalProperties:
+                          maxLength: 317
                           pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                           type: string
                         description: Labels that must have these values.
+                        maxProperties: 64
                         type: object
                     type: object
                   resources:
@@ -861,6 +922,7 @@ spec:
                       Plural names, such as configmaps, deployments.apps or *.example.com. No wildcard covers
                       secrets.
                     items:
+                      maxLength: 317
                       pattern: ^[a-z0-9*][a-z0-9*.-]*$
                       type: string
                     maxItems: 256
@@ -875,12 +937,14 @@ spec:
                 - Audit
                 - Warn
                 - Enforce
+                maxLength: 317
                 type: string
               record:
                 description: Which writes are recorded.
                 enum:
                 - Held
                 - AllByPeople
+                maxLength: 317
                 nullable: true
                 type: string
               undeclaredFields:
@@ -889,6 +953,7 @@ spec:
                 - Free
                 - Held
                 - HeldFromPeople
+                maxLength: 317
                 nullable: true
                 type: string
               unknownControllers:
@@ -897,6 +962,7 @@ spec:
                 - Audit
                 - Warn
                 - Enforce
+                maxLength: 317
                 nullable: true
                 type: string
             type: object
@@ -922,11 +988,13 @@ spec:
                         to another. This should be when the underlying condition changed.  If that is not
                         known, then using the time when the API field changed is acceptable.
                       format: date-time
+                      maxLength: 317
                       type: string
                     message:
                       description: >-
                         message is a human readable message indicating details about the transition.
                         This may be an empty string.
+                      maxLength: 32768
                       type: string
                     observedGeneration:
                       description: >-
@@ -942,12 +1010,15 @@ spec:
                         condition's last transition. Producers of specific condition types may define expected
                         values and meanings for this field, and whether the values are considered a
                         guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      maxLength: 317
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
+                      maxLength: 317
                       type: string
                     type:
                       description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      maxLength: 317
                       type: string
                   required:
                   - lastTransitionTime
@@ -956,9 +1027,11 @@ spec:
                   - status
                   - type
                   type: object
+                maxItems: 256
                 type: array
               lastValidSpec:
                 description: The last spec that was valid, as JSON. It stays in force while the spec is not.
+                maxLength: 1048576
                 nullable: true
                 type: string
             type: object
@@ -1030,7 +1103,9 @@ spec:
                   it as they are.
                 type: boolean
               match:
-                description: Which objects. The default is all in the namespace.
+                description: >-
+                  Which objects. The default is all in the namespace. In Tenure's namespace, it
+                  names cluster-scoped objects.
                 nullable: true
                 properties:
                   names:
@@ -1066,6 +1141,7 @@ spec:
                   properties:
                     apiGroup:
                       description: Ignored, so that subjects can be pasted from a role binding.
+                      maxLength: 317
                       nullable: true
                       type: string
                     kind:
@@ -1074,6 +1150,7 @@ spec:
                       - User
                       - Group
                       - ServiceAccount
+                      maxLength: 317
                       type: string
                     name:
                       description: The name of the user, group or service account.
@@ -1097,6 +1174,7 @@ spec:
               until:
                 description: When it ends. At most 24 hours ahead.
                 format: date-time
+                maxLength: 317
                 type: string
             required:
             - reason
@@ -1160,6 +1238,7 @@ spec:
                         excludeNamespaces:
                           description: Neither these namespaces nor what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -1167,6 +1246,7 @@ spec:
                         names:
                           description: Only objects with these names.
                           items:
+                            maxLength: 317
                             minLength: 1
                             type: string
                           maxItems: 256
@@ -1184,6 +1264,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -1194,11 +1275,14 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -1208,13 +1292,16 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         namespaces:
                           description: Only these namespaces, and what is in them.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*-]+$
                             type: string
                           maxItems: 256
@@ -1232,6 +1319,7 @@ spec:
                                 properties:
                                   key:
                                     description: The label's key.
+                                    maxLength: 317
                                     pattern: >-
                                       ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                                     type: string
@@ -1242,11 +1330,14 @@ spec:
                                     - NotIn
                                     - Exists
                                     - DoesNotExist
+                                    maxLength: 317
                                     type: string
                                   values:
                                     description: The values, for the operators that take some.
                                     items:
+                                      maxLength: 317
                                       type: string
+                                    maxItems: 256
                                     type: array
                                 required:
                                 - key
@@ -1256,8 +1347,10 @@ spec:
                               type: array
                             matchLabels:
                               additionalProperties:
+                                maxLength: 317
                                 type: string
                               description: Labels that must have these values.
+                              maxProperties: 64
                               type: object
                           type: object
                         resources:
@@ -1265,6 +1358,7 @@ spec:
                             Plural names, such as configmaps, deployments.apps or *.example.com. No wildcard covers
                             secrets.
                           items:
+                            maxLength: 317
                             pattern: ^[a-z0-9*][a-z0-9*.-]*$
                             type: string
                           maxItems: 256
@@ -1282,6 +1376,7 @@ spec:
                       - Defer
                       - Override
                       - Share
+                      maxLength: 317
                       nullable: true
                       type: string
                     owner:
@@ -1306,6 +1401,7 @@ spec:
                         properties:
                           apiGroup:
                             description: Ignored, so that subjects can be pasted from a role binding.
+                            maxLength: 317
                             nullable: true
                             type: string
                           kind:
@@ -1314,6 +1410,7 @@ spec:
                             - User
                             - Group
                             - ServiceAccount
+                            maxLength: 317
                             type: string
                           name:
                             description: The name of the user, group or service account.
@@ -1359,6 +1456,7 @@ spec:
               until:
                 description: When it ends. The default is never.
                 format: date-time
+                maxLength: 317
                 nullable: true
                 type: string
             required:
@@ -1373,11 +1471,14 @@ spec:
                 default: []
                 description: The policies under which it counts.
                 items:
+                  maxLength: 317
                   type: string
+                maxItems: 4096
                 type: array
               message:
                 default: ""
                 description: Why it counts under none.
+                maxLength: 32768
                 type: string
               observedGeneration:
                 description: The generation that this status is about.
@@ -1508,12 +1609,14 @@ rules:
   - applications
   verbs:
   - list
+  - watch
 - apiGroups:
   - autoscaling
   resources:
   - horizontalpodautoscalers
   verbs:
   - list
+  - watch
 - apiGroups:
   - configsync.gke.io
   resources:
@@ -1521,30 +1624,35 @@ rules:
   - rootsyncs
   verbs:
   - list
+  - watch
 - apiGroups:
   - helm.toolkit.fluxcd.io
   resources:
   - helmreleases
   verbs:
   - list
+  - watch
 - apiGroups:
   - keda.sh
   resources:
   - scaledobjects
   verbs:
   - list
+  - watch
 - apiGroups:
   - kpt.dev
   resources:
   - resourcegroups
   verbs:
   - list
+  - watch
 - apiGroups:
   - kustomize.toolkit.fluxcd.io
   resources:
   - kustomizations
   verbs:
   - list
+  - watch
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -19,16 +19,12 @@ cases:
     write: {user: alice, delete: true}
     expect: Allow
   - name: the on-call team gets past an unlock
-    time: "2030-01-01T12:00:00Z"
-    before: &unlock
-      - user: bob
-        patch:
-          metadata:
-            annotations: {tenure.dev/unlock-reason: INC-42, tenure.dev/unlocked-until: "2030-01-01T13:00:00Z"}
+    steps: &unlock
+      - write: {user: bob, groups: [sre], unlock: {reason: INC-42}}
+        expect: Allow
     write: {user: bob, groups: [sre], patch: {spec: {replicas: 9}}}
     expect: {verdict: Allow, reason: Unlocked}
   - name: an unlock expires
-    time: "2030-01-01T14:00:00Z"
-    before: *unlock
-    write: {user: bob, groups: [sre], patch: {spec: {replicas: 9}}}
+    steps: *unlock
+    write: {user: bob, groups: [sre], after: 2h, patch: {spec: {replicas: 9}}}
     expect: Deny

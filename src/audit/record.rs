@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
+use crate::fields::FieldPath;
 use crate::fields::text::clipped;
 use crate::policy::{API_VERSION, ConflictPolicy, Mode, Target, User};
 use crate::verdict::{Decision, Finding, MAX_LISTED_FIELDS, Move, PolicyChange, Reason, Review, Verdict, message};
@@ -63,7 +64,7 @@ pub(crate) struct Record<'a> {
     pub(crate) exception: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unlock_reason: Option<String>,
-    /// The Unlock's name. An unlock by annotations has none.
+    /// The Unlock's name. Stored records of unlocks by annotations have none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unlock: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -104,6 +105,12 @@ pub(crate) struct RecordedField {
     /// Whether a write that went through took the field out of the holder's entry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) taken: bool,
+}
+
+impl RecordedField {
+    fn free(path: &FieldPath) -> Self {
+        Self { path: message::shown(path), holder: String::new(), resolution: ConflictPolicy::Override, taken: false }
+    }
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -192,14 +199,15 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn of_policy_change(
-        PolicyChange { before, after }: PolicyChange,
+        PolicyChange { before, after, keys }: &PolicyChange,
         review: &'a Review<'_>,
         time: Timestamp,
     ) -> Self {
-        let mode = after.or(before).unwrap_or_default();
+        let mode = after.or(*before).unwrap_or_default();
         Self {
-            mode_before: before,
-            mode_after: after,
+            mode_before: *before,
+            mode_after: *after,
+            fields: keys.iter().take(MAX_LISTED_FIELDS).map(RecordedField::free).collect(),
             ..Self::of_write(&review.target.name, mode, Reason::PolicyChanged, review, time)
         }
     }
@@ -219,12 +227,7 @@ impl<'a> Record<'a> {
         let finding = &decision.finding;
         let unheld = finding.fields().filter(|_| goes_through).into_iter();
         let unheld: Vec<_> = unheld.flat_map(|fields| fields.ignored.iter().chain(&fields.free)).collect();
-        let free = unheld.iter().map(|path| RecordedField {
-            path: message::shown(path),
-            holder: String::new(),
-            resolution: ConflictPolicy::Override,
-            taken: false,
-        });
+        let free = unheld.iter().copied().map(RecordedField::free);
         let offered_to = if let Finding::HandOverOffered(to) | Finding::MovePending(Move::OfferedTo(to)) = finding {
             Some(to)
         } else {
@@ -243,7 +246,7 @@ impl<'a> Record<'a> {
             claim: finding.new_claim().map(|claim| claim.holder.to_string()).or(offered_to.map(short)),
             exception: is_about_an_exception.then(|| review.target.name.to_string()).or(used_exception),
             unlock_reason: unlock.map(|unlock| short(&unlock.reason)),
-            unlock: unlock.and_then(|unlock| unlock.name.clone()),
+            unlock: unlock.map(|unlock| unlock.name.clone()),
             unlocked_until: unlock.map(|unlock| unlock.until),
             cause: message::cause(decision).as_ref().map(short),
             ..Self::of_write(&decision.policy.name, decision.mode, decision.reason, review, time)

@@ -9,6 +9,12 @@ pub(crate) fn against<'a>(record: &'a Record<'_>) -> &'a str {
     of_fields.or(record.holder.as_deref()).unwrap_or_default()
 }
 
+/// The keys of a policy that a write changes beside its mode, after `lead`.
+fn changed_keys(record: &Record<'_>, lead: &str) -> String {
+    let keys: Vec<_> = record.fields.iter().map(|key| key.path.as_str()).filter(|key| *key != "spec.mode").collect();
+    if keys.is_empty() { String::new() } else { format!("{lead}{}", keys.join(", ")) }
+}
+
 /// What the reason alone does not say, or nothing.
 pub(crate) fn detail(record: &Record<'_>) -> String {
     if let Some(why) = &record.unlock_reason {
@@ -17,8 +23,12 @@ pub(crate) fn detail(record: &Record<'_>) -> String {
         return format!("unlock{name}{}: {why}", until.map(|until| format!(" until {until:.0}")).unwrap_or_default());
     }
     match (record.reason, record.mode_before, record.mode_after) {
-        (Reason::PolicyChanged, Some(before), Some(after)) if before == after => format!("changed, still {after}"),
-        (Reason::PolicyChanged, Some(before), Some(after)) => format!("from {before} to {after}"),
+        (Reason::PolicyChanged, Some(before), Some(after)) if before == after => {
+            format!("changed{}, still {after}", changed_keys(record, " "))
+        }
+        (Reason::PolicyChanged, Some(before), Some(after)) => {
+            format!("from {before} to {after}{}", changed_keys(record, ", and changed "))
+        }
         (Reason::PolicyChanged, None, Some(after)) if record.operation == "CREATE" => format!("created in {after}"),
         (Reason::PolicyChanged, Some(before), None) if record.operation == "DELETE" => format!("deleted in {before}"),
         (Reason::PolicyChanged, ..) => format!("{}d", record.operation.to_lowercase()),

@@ -11,7 +11,7 @@ use kube::{Api, Client};
 use serde_json::json;
 
 use super::kube::KubeFlags;
-use super::output::{Terminal, note};
+use super::output::{Terminal, ask, note};
 use super::{DEFAULT_NAMESPACE, Finding, doctor, duration, replicas};
 use crate::fields::documents;
 use crate::operator::install::{install, installed_namespace, uninstall};
@@ -182,16 +182,9 @@ impl Uninstall {
         note(
             "The history goes with Tenure. To keep it, save it before you uninstall: tenure audit -o json > history.jsonl",
         );
-        if !self.yes && io::stdin().is_terminal() {
-            write!(
-                io::stderr(),
-                "Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}? [y/N] "
-            )?;
-            let mut answer = String::new();
-            io::stdin().read_line(&mut answer)?;
-            if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-                bail!("nothing was removed");
-            }
+        let question = format!("Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}?");
+        if !self.yes && io::stdin().is_terminal() && !ask(&question)? {
+            bail!("nothing was removed");
         }
         uninstall(&client, &namespace, self.delete_policies, &mut report).await?;
         Ok(Finding::Fine)

@@ -9,26 +9,25 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use jiff::SignedDuration;
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::{DynamicObject, ListParams};
+use k8s_openapi::api::core::v1;
+use kube::api::{DynamicObject, GetParams};
 use kube::config::{KubeConfigOptions, Kubeconfig};
 use kube::{Api, Client, Config, ResourceExt};
 use serde_json::{Value, json};
 
 use super::output::{explain, note};
-use crate::cluster::calls::{list_if_served, untyped};
 use crate::cluster::catalog::{Catalog, Served};
+use crate::cluster::collection::{Collection, as_value};
 use crate::cluster::deadline::with_deadline;
 use crate::cluster::lookups::Lookups;
+use crate::cluster::namespaces::Namespace;
 use crate::cluster::{connect, exceptions, files, has_code, ledger};
 use crate::inspect::wording::listed;
 use crate::inspect::{DEFAULT_NAMESPACE, Labels, Policies, authenticated};
 use crate::operator::locate;
 use crate::ownership::{Policy, PolicySet};
-use crate::policy::{OwnershipPolicy, Target, User};
+use crate::policy::{OwnershipPolicy, User};
 use crate::verdict::{LookedUp, Needs};
-
-const PAGE_SIZE: u32 = 500;
 
 #[derive(Args, Clone, Debug)]
 #[command(next_help_heading = "Cluster")]
@@ -132,11 +131,6 @@ pub(super) struct Cluster {
     is_everywhere: bool,
 }
 
-pub(super) fn target_of(served: &Served) -> Target<'_> {
-    let resource = &served.resource;
-    Target { group: resource.group.as_str().into(), resource: resource.plural.as_str().into(), ..Target::default() }
-}
-
 /// What `TYPE/NAME...` or `TYPE NAME...` name, as in kubectl.
 pub(super) fn types_and_names(words: &[String]) -> Result<Vec<(&str, &str)>> {
     let pairs: Option<Vec<_>> = match words {
@@ -164,7 +158,7 @@ impl Cluster {
             }
             ask(looked_up)
         };
-        Lookups::settle(Some(&self.lookups), asking).await
+        self.lookups.settle(asking).await
     }
 
     pub(super) fn resolve(&self, spelling: &str) -> Result<&Served> {
@@ -189,22 +183,23 @@ impl Cluster {
         label_selector: Option<String>,
         mut visit: impl AsyncFnMut(Value) -> Result<()>,
     ) -> Result<()> {
-        let mut parameters = ListParams { label_selector, ..ListParams::default() }.limit(PAGE_SIZE);
-        loop {
-            let page = served.api(&self.client, namespace).list_metadata(&parameters).await?;
-            for item in &page.items {
-                visit(served.typed(item)).await?;
-            }
-            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if parameters.continue_token.is_none() {
-                return Ok(());
+        let objects = served.objects(&self.client, namespace).with_labels(label_selector).only_metadata();
+        let mut pages = objects.pages();
+        while let Some(page) = pages.next().await? {
+            for item in page.root().get("items").items().filter_map(as_value) {
+                visit(served.typed(&item)).await?;
             }
         }
+        Ok(())
     }
 
     /// The whole object, or nothing if it does not exist.
     pub(super) async fn get(&self, served: &Served, namespace: &str, name: &str) -> Result<Option<Value>> {
-        Ok(served.api(&self.client, Some(namespace)).get_opt(name).await?.map(|object| served.typed(&object)))
+        let path = kube::core::Request::new(served.api(&self.client, Some(namespace)).resource_url());
+        match self.client.request::<Value>(path.get(name, &GetParams::default())?).await {
+            Err(error) if has_code(&error, 404) => Ok(None),
+            found => Ok(Some(served.typed(&found?))),
+        }
     }
 
     /// Where to look for objects: one namespace, or all.
@@ -233,7 +228,7 @@ impl Cluster {
         self.catalog.preferred().filter(move |served| {
             served.is_listable
                 && (served.is_namespaced || !only_namespaced)
-                && !target_of(served).is_never_guarded(&policies.own_namespace)
+                && !served.target().is_never_guarded(&policies.own_namespace)
         })
     }
 
@@ -241,11 +236,15 @@ impl Cluster {
     pub(super) async fn named(&self, words: &[String]) -> Result<Vec<(String, Value)>> {
         let mut found = Vec::new();
         for (kind, name) in types_and_names(words)? {
-            let (served, named) = (self.resolve(kind)?, ListParams::default().fields(&format!("metadata.name={name}")));
+            let served = self.resolve(kind)?;
             let objects: Vec<_> = match self.namespace() {
                 Some(namespace) => self.get(served, namespace, name).await?.into_iter().collect(),
                 None => {
-                    served.api(&self.client, None).list(&named).await?.iter().map(|one| served.typed(one)).collect()
+                    served
+                        .objects(&self.client, None)
+                        .named(name)
+                        .list(|one| Some(served.typed(&as_value(one)?)))
+                        .await?
                 }
             };
             let place = self.namespace().map_or(" in any namespace".to_owned(), |one| format!(" in namespace {one}"));
@@ -262,15 +261,15 @@ impl Cluster {
 
     /// The labels of every namespace, or of the current one if only that may be read.
     async fn namespace_labels(&self) -> BTreeMap<String, Labels> {
-        let api = Api::<Namespace>::all(self.client.clone());
-        let namespaces = match api.list_metadata(&ListParams::default()).await {
-            Ok(list) => list.items,
-            Err(error) => {
-                note(format!("warning: not all namespace selectors can be checked: {}", explain(&error.into())));
-                api.get_metadata(self.client.default_namespace()).await.into_iter().collect()
-            }
+        let all = Collection::of::<v1::Namespace>(&self.client, None).only_metadata();
+        let error = match all.list(|one| Some(Namespace::read(one))).await {
+            Ok(namespaces) => return namespaces.into_iter().map(|one| (one.name, one.labels)).collect(),
+            Err(error) => error,
         };
-        namespaces.iter().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
+        note(format!("warning: not all namespace selectors can be checked: {}", explain(&error.into())));
+        let current =
+            Api::<v1::Namespace>::all(self.client.clone()).get_metadata(self.client.default_namespace()).await;
+        current.iter().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
     }
 
     /// What could not be read for a verdict so far.
@@ -321,7 +320,7 @@ impl PolicyFlag {
 
 /// Nothing if the user may not list them.
 async fn cluster_policies(client: &Client) -> Result<Option<PolicySet>> {
-    let objects = match list_if_served(untyped::<OwnershipPolicy>(client, None)).await {
+    let objects = match Collection::of::<OwnershipPolicy>(client, None).list_if_served().await {
         Err(error) if has_code(&error, 403) => return Ok(None),
         listed => listed.context("cannot list the cluster's policies")?.unwrap_or_default(),
     };

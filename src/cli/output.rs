@@ -213,3 +213,11 @@ pub(super) fn explain(error: &anyhow::Error) -> String {
     }
     parts.join(": ")
 }
+
+/// Whether the user answers yes. An input that has ended says no.
+pub(super) fn ask(question: &str) -> io::Result<bool> {
+    note(format!("{question} [y/N]"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"))
+}

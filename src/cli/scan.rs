@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
+use crate::cluster::collection::as_value;
 use anyhow::{Context, Result, bail};
 use clap::{Args, ValueEnum};
-use kube::api::ListParams;
 use serde_json::Value;
 
 use super::Finding;
@@ -139,33 +139,38 @@ fn unread(report: &Report) -> Vec<String> {
 }
 
 async fn suggest(cluster: &Cluster, report: &Report, policies: &Policies, namespace: Option<&str>) -> Proposal {
-    let (all, mut unread) = (ListParams::default(), unread(report));
+    let mut unread = unread(report);
     // Whole objects, from every namespace if that is allowed.
-    let mut read = async |resource: &str, parameters: &ListParams| -> Vec<Value> {
+    let mut read = async |resource: &str, name: Option<&str>| -> Vec<Value> {
         let Some(served) = cluster.catalog.resolve(resource) else { return Vec::new() };
-        let mut list = served.api(&cluster.client, None).list(parameters).await;
+        let within = async |namespace| {
+            let objects = served.objects(&cluster.client, namespace);
+            let objects = if let Some(name) = name { objects.named(name) } else { objects };
+            objects.list(|object| Some(served.typed(&as_value(object)?))).await
+        };
+        let mut list = within(None).await;
         unread.extend(list.is_err().then(|| served.name()));
         if list.is_err() && namespace.is_some() {
-            list = served.api(&cluster.client, namespace).list(parameters).await;
+            list = within(namespace).await;
         }
-        list.iter().flatten().map(|object| served.typed(object)).collect()
+        list.unwrap_or_default()
     };
     let (mut rbac, mut sources, mut impersonated) = (Vec::new(), Vec::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for resource in ["clusterroles", "clusterrolebindings", "roles", "rolebindings"] {
-        rbac.extend(read(&format!("{resource}.rbac.authorization.k8s.io"), &all).await);
+        rbac.extend(read(&format!("{resource}.rbac.authorization.k8s.io"), None).await);
     }
     let rights = &Rights::new(&rbac);
     for &preset in &report.tools {
         let tool = Tool::of(Some(preset));
         for one in &tool.impersonates {
-            let named = ListParams::default().fields(&format!("metadata.name={}", one.controller));
-            let (deployments, objects) = (read("deployments.apps", &named).await, read(&one.resource, &all).await);
+            let (deployments, objects) =
+                (read("deployments.apps", Some(&one.controller)).await, read(&one.resource, None).await);
             impersonated.entry(preset).or_default().extend(rights.impersonated(&deployments, &objects));
         }
         for resource in
             tool.kinds_read().map(|kind| format!("{}.{}", kind.resource, kind.group)).collect::<BTreeSet<_>>()
         {
-            sources.extend(read(&resource, &all).await);
+            sources.extend(read(&resource, None).await);
         }
     }
     let (traces, catalog, impersonated) = (&report.traces, &cluster.catalog, &impersonated);

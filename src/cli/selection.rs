@@ -8,7 +8,7 @@ use clap::Args;
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-use super::kube::{Cluster, target_of, types_and_names};
+use super::kube::{Cluster, types_and_names};
 use super::manifests::read_manifests;
 use super::output::{note, show_progress};
 use crate::cluster::catalog::Served;
@@ -77,7 +77,7 @@ impl<'c> Choice<'c> {
 
 /// A Namespace that is named, or chosen by its labels, stands for everything in it.
 fn named_extent(served: &Served) -> Extent {
-    if target_of(served).is_namespace() { Extent::WholeNamespace } else { Extent::Object }
+    if served.target().is_namespace() { Extent::WholeNamespace } else { Extent::Object }
 }
 
 impl Selection {
@@ -159,7 +159,7 @@ impl Selection {
         let mut choice = Choice::default();
         while let Some((listed, (position, served))) = listing.next().await {
             show_progress(format!("{} of {}: {}", position + 1, kinds.len(), served.name()));
-            let Target { group, resource, .. } = target_of(served);
+            let Target { group, resource, .. } = served.target();
             let matters = !self.objects.is_empty()
                 || policies.unknown.is_some()
                 || policies.or_presets().iter().any(|policy| policy.scope.has_resource(&group, &resource));

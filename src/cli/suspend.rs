@@ -5,10 +5,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 use jiff::{SignedDuration, Timestamp, Unit};
-use kube::Client;
+use k8s_openapi::api::core::v1::ServiceAccount;
+use kube::{Api, Client, Resource};
 
 use super::kube::KubeFlags;
-use super::output::Terminal;
+use super::output::{Terminal, ask};
 use super::{Finding, duration};
 use crate::cluster::has_code;
 use crate::cluster::suspension::{MAX_SUSPENSION, SUSPENSION, Suspension, Switch};
@@ -16,19 +17,22 @@ use crate::cluster::unlocks::own_user;
 use crate::inspect::DEFAULT_NAMESPACE;
 use crate::operator::manifests::NAME;
 use crate::operator::{locate, set_suspended};
+use crate::verdict::Suspended;
 
 const MAX_REASON: usize = 1024;
 const ATTEMPTS: u8 = 5;
 const RETRY_PAUSE: Duration = Duration::from_millis(200);
 
-/// Stop all refusing and patching for a while, whether Tenure is up or down
+/// Stop refusing and patching edits for a while, whether Tenure is up or down
 #[derive(Args, Debug)]
 #[command(after_help = "\
-Writes are then judged as under Audit. It takes the role `edit` in Tenure's namespace, which -n names.
-Running it again sets a new end. To let one fix through, use `tenure unlock`.
+Writes are then judged as under Audit, but what deletions.protect names stays protected unless you pass --deletions.
+It takes the role `edit` in Tenure's namespace, which -n names.
+Running it again sets a new end. To let one fix or one deletion through, use `tenure unlock`.
 
 Examples:
   tenure suspend --for 1h --reason INC-42
+  tenure suspend --for 10m --reason 'tearing the cluster down' --deletions
   tenure resume")]
 pub(super) struct Suspend {
     /// For how long, at most 24h
@@ -37,6 +41,12 @@ pub(super) struct Suspend {
     /// Why. It goes into the audit log
     #[arg(long, value_name = "TEXT")]
     reason: String,
+    /// Let protected objects be deleted too. Every refused deletion that is still being tried then goes through
+    #[arg(long)]
+    deletions: bool,
+    /// With --deletions: do not ask first
+    #[arg(long, short)]
+    yes: bool,
     #[command(flatten)]
     kube: KubeFlags,
 }
@@ -50,15 +60,28 @@ impl Suspend {
         ensure!(!self.reason.trim().is_empty(), "--reason is empty; say why, for the audit log");
         ensure!(self.reason.len() <= MAX_REASON, "--reason is longer than {MAX_REASON} bytes");
         let installation = Installation::find(&self.kube).await?;
+        if self.deletions && !self.yes {
+            let question = "The garbage collector and GitOps tools go on trying the deletions that Tenure has refused. Those \
+                 will now go through, in every namespace, and cannot be undone. Go on?";
+            ensure!(ask(question)?, "nothing was suspended; pass --yes to go on without being asked");
+        }
         let now = Timestamp::now();
         let until = now.checked_add(self.duration)?.round(Unit::Second)?;
-        let suspension = Suspension::new(installation.user().await, self.reason, now, until);
-        installation.switch.start(&suspension).await.with_context(|| installation.cannot_switch())?;
-        installation.set_webhooks(true).await.context(
-            "the suspension is stored, and running replicas follow it; but while none runs, failurePolicy Fail still refuses",
+        let suspension =
+            Suspension::new(installation.user().await, self.reason, now, until).with_deletions(self.deletions);
+        let accounts = Api::<ServiceAccount>::namespaced(installation.client.clone(), &installation.namespace);
+        let owner = accounts.get_opt(NAME).await.ok().flatten().and_then(|account| account.owner_ref(&()));
+        installation.switch.start(&suspension, owner).await.with_context(|| installation.cannot_switch())?;
+        installation.set_webhooks(suspension.lifts(now)).await.context(
+            "the suspension is stored, and running replicas follow it; but while none runs, what fails closed is still refused",
         )?;
+        let protection = if self.deletions {
+            "Protected objects can be deleted."
+        } else {
+            "Only the deletion of protected objects is still refused; --deletions lifts that too."
+        };
         say(&format!(
-            "Tenure is suspended until {until}: it refuses and patches nothing. To end that early: tenure resume"
+            "Tenure is suspended until {until}: it refuses and patches no edit. {protection} To end that early: tenure resume"
         ))
     }
 }
@@ -85,9 +108,10 @@ impl Resume {
         });
         let was_active = was_active.await.with_context(|| installation.cannot_switch())?;
         // Also after one that expired while no replica ran.
-        installation.set_webhooks(false).await.context(
-            "the suspension has ended for running replicas; but until one runs, failurePolicy Fail refuses nothing",
-        )?;
+        installation
+            .set_webhooks(Suspended::Nothing)
+            .await
+            .context("the suspension has ended for running replicas; but until one runs, nothing fails closed")?;
         say(if was_active { "Tenure has resumed." } else { "Tenure is not suspended." })
     }
 }
@@ -123,12 +147,12 @@ impl<'a> Installation<'a> {
 
     /// The role `edit` in Tenure's namespace covers no webhook configuration, but it does allow impersonating
     /// Tenure's ServiceAccount. The API server's audit log names both.
-    async fn set_webhooks(&self, is_suspended: bool) -> Result<()> {
-        match retrying(async || set_suspended(&self.client, is_suspended).await).await {
+    async fn set_webhooks(&self, suspended: Suspended) -> Result<()> {
+        match retrying(async || set_suspended(&self.client, suspended).await).await {
             Err(error) if has_code(&error, 403) => {
                 let account = format!("system:serviceaccount:{}:{NAME}", self.namespace);
                 let client = self.flags.impersonating(account).client().await?;
-                Ok(retrying(async || set_suspended(&client, is_suspended).await).await?)
+                Ok(retrying(async || set_suspended(&client, suspended).await).await?)
             }
             result => Ok(result?),
         }

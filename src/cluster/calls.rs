@@ -1,11 +1,13 @@
 //! Calls that kube's `Api` does not offer.
 
 use http::header::WARNING;
-use kube::api::{ApiResource, DynamicObject, ListParams};
+use http_body_util::BodyExt;
+use kube::api::{ApiResource, DynamicObject};
 use kube::core::Status;
 use kube::{Api, Client, Error, Resource};
 
-use super::has_code;
+use super::memory::NoRoom;
+use crate::fields::json::Document;
 
 /// The objects of a kind in one namespace or in all, as plain JSON. So one invalid object cannot hide the others, and
 /// no parser has to be compiled for a large kind of which a field or two are read.
@@ -17,12 +19,29 @@ pub(crate) fn untyped<K: Resource<DynamicType = ()>>(client: &Client, namespace:
     }
 }
 
-/// Nothing if the cluster has no CRD for them.
-pub(crate) async fn list_if_served(api: Api<DynamicObject>) -> Result<Option<Vec<DynamicObject>>, Error> {
-    match api.list(&ListParams::default()).await {
-        Err(error) if has_code(&error, 404) => Ok(None),
-        list => Ok(Some(list?.items)),
+/// The API server's refusal, from the body of its answer.
+pub(super) fn failure(code: http::StatusCode, body: &[u8]) -> Error {
+    let in_plain_text = |_| Status::failure(&String::from_utf8_lossy(body), "").with_code(code.as_u16());
+    Error::Api(serde_json::from_slice(body).unwrap_or_else(in_plain_text).into())
+}
+
+/// The JSON answer to a read. `take` is told of each piece as it arrives, and can end the read.
+pub(super) async fn read(
+    client: &Client,
+    request: http::Request<Vec<u8>>,
+    mut take: impl FnMut(usize) -> Result<(), NoRoom>,
+) -> Result<Document<'static>, Error> {
+    let (head, mut body) = client.send(request.map(Into::into)).await?.into_parts();
+    let mut bytes = Vec::new();
+    while let Some(frame) = body.frame().await {
+        let piece = frame?.into_data().unwrap_or_default();
+        take(piece.len()).map_err(|error| Error::Service(error.into()))?;
+        bytes.extend_from_slice(&piece);
     }
+    if !head.status.is_success() {
+        return Err(failure(head.status, &bytes));
+    }
+    Document::parse(String::from_utf8(bytes).map_err(Error::FromUtf8)?).map_err(|error| Error::Service(error.into()))
 }
 
 /// The answer to a write, with the warnings that an `Api` would drop.
@@ -33,8 +52,7 @@ pub(crate) async fn with_warnings(
     let (head, body) = client.send(request.map(Into::into)).await?.into_parts();
     let body = body.collect_bytes().await?;
     if !head.status.is_success() {
-        let in_plain_text = |_| Status::failure(&String::from_utf8_lossy(&body), "").with_code(head.status.as_u16());
-        return Err(Error::Api(serde_json::from_slice(&body).unwrap_or_else(in_plain_text).into()));
+        return Err(failure(head.status, &body));
     }
     // Each is `299 - "TEXT"`.
     let text = |header: &http::HeaderValue| {

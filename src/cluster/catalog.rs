@@ -4,11 +4,13 @@ use http::StatusCode;
 use http::header::{ACCEPT, ETAG, HeaderValue, IF_NONE_MATCH};
 use kube::api::{ApiResource, DynamicObject};
 use kube::client::Body;
+use kube::core::GroupVersion;
 use kube::core::discovery::v2::{ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIResourceDiscovery};
-use kube::core::{GroupVersion, Status};
 use kube::{Api, Client};
 
-use crate::policy::ResourcePattern;
+use super::calls::failure;
+use super::collection::Collection;
+use crate::policy::{ResourcePattern, Target};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Served {
@@ -48,6 +50,15 @@ impl Served {
         if group.is_empty() { plural.clone() } else { format!("{plural}.{group}") }
     }
 
+    pub(crate) fn target(&self) -> Target<'_> {
+        Target { group: (*self.resource.group).into(), resource: (*self.resource.plural).into(), ..Target::default() }
+    }
+
+    /// Those in `namespace`, or all of them.
+    pub(crate) fn objects(&self, client: &Client, namespace: Option<&str>) -> Collection {
+        Collection::new(client, &self.resource, namespace.filter(|_| self.is_namespaced))
+    }
+
     /// An object of this resource as JSON with its type, which list items and bare metadata lack.
     pub(crate) fn typed(&self, object: &impl serde::Serialize) -> serde_json::Value {
         let mut object = serde_json::to_value(object).unwrap_or_default();
@@ -73,6 +84,8 @@ pub(crate) struct Catalog {
     served: Vec<Served>,
     /// Group versions that did not answer, as an aggregated API may not.
     pub(crate) unavailable: Vec<String>,
+    /// What those served when they last answered, as far as the API server remembers.
+    last_known: Vec<Served>,
 }
 
 impl Catalog {
@@ -85,10 +98,12 @@ impl Catalog {
             let name = group.metadata.as_ref().and_then(|metadata| metadata.name.as_deref()).unwrap_or_default();
             for listed in &group.versions {
                 let version = GroupVersion::gv(name, listed.version.as_deref().unwrap_or_default());
+                let resources = listed.resources.iter().filter_map(|resource| Served::new(&version, resource));
                 if listed.freshness.as_deref() == Some("Stale") {
                     self.unavailable.push(version.api_version());
+                    self.last_known.extend(resources);
                 } else {
-                    self.served.extend(listed.resources.iter().filter_map(|resource| Served::new(&version, resource)));
+                    self.served.extend(resources);
                 }
             }
         }
@@ -110,7 +125,11 @@ impl Catalog {
                 served.extend(Served::new(&version, &serde_json::from_value(listed).unwrap()));
             }
         }
-        Self { served, unavailable }
+        Self { served, unavailable, last_known: Vec::new() }
+    }
+
+    pub(super) fn last_known(&self) -> impl Iterator<Item = &Served> {
+        self.last_known.iter()
     }
 
     pub(crate) fn in_every_version(&self) -> impl Iterator<Item = &Served> {
@@ -188,18 +207,16 @@ impl Discovery {
         let request = request.body(Body::empty()).map_err(kube::Error::HttpError)?;
         let (head, body) = self.client.send(request).await?.into_parts();
         let body = body.collect_bytes().await?;
-        let failure = |message: &str| Status::failure(message, "").with_code(head.status.as_u16());
         if head.status == StatusCode::NOT_MODIFIED {
             return Ok(None);
         }
         if !head.status.is_success() {
-            let in_plain_text = |_| failure(&String::from_utf8_lossy(&body));
-            return Err(kube::Error::Api(serde_json::from_slice(&body).unwrap_or_else(in_plain_text).into()));
+            return Err(failure(head.status, &body));
         }
         let list: APIGroupDiscoveryList = serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
         if list.items.is_empty() {
             let cause = "the API server has no aggregated discovery; Tenure needs Kubernetes 1.30 or later";
-            return Err(kube::Error::Api(failure(cause).into()));
+            return Err(failure(head.status, cause.as_bytes()));
         }
         Ok(Some((head.headers.get(ETAG).cloned(), list)))
     }

@@ -1,24 +1,26 @@
 //! Fetching what a verdict asks for. A stream of refusals must not become a stream of API calls, so answers are
-//! shared for a moment, and for longer while many sources are being asked about.
+//! shared for a moment, and for longer while many sources are being asked about. A caller can insist on a fresh one.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use kube::api::{ApiResource, DynamicObject, ListParams};
-use kube::runtime::reflector::{ObjectRef, Store};
-use kube::{Api, Client};
+use kube::Client;
+use kube::api::ListParams;
 use tokio::sync::{OnceCell, Semaphore};
 use tokio::time::{Instant, timeout_at};
 
+use super::calls::read;
+use super::collection::Collection;
 use super::contents::Contents;
+use super::inquiry::Inquiry;
 use super::ledger::SharedLedger;
-use super::watch;
-use crate::fields::json::Document;
+use super::memory::{Budget, Share};
+use super::watch::{Store, Watch};
+use crate::fields::json::{Document, Json};
+use crate::ownership::Object;
 use crate::policy::Unlock;
-use crate::verdict::{Found, LookedUp, Lookup, Needs, Topic};
-
-pub(crate) const AGGREGATE_TO_PARENTS: &str = "tenure.dev/aggregate-to-parents";
+use crate::verdict::{AGGREGATE_TO_PARENTS, Found, LookedUp, Lookup, Needs, Topic, grant_key};
 
 /// Past its budget, a server goes on with an answer that is up to this old.
 const KEPT_FOR: Duration = Duration::from_secs(30);
@@ -67,10 +69,24 @@ impl Recent {
     }
 }
 
+pub(super) struct Answered {
+    pub(super) found: Found,
+    /// When the API server was asked. Nothing for a watch's word.
+    pub(super) asked: Option<Instant>,
+    pub(super) memory: Option<Arc<Share>>,
+}
+
+impl Answered {
+    pub(super) fn now(found: Found) -> Self {
+        Self { found, asked: Some(Instant::now()), memory: None }
+    }
+}
+
 /// What a replica watches, and a command does not.
 struct Watched {
     ledger: SharedLedger,
-    unlocks: Store<DynamicObject>,
+    /// The key of each one's grant.
+    unlocks: Store<String>,
 }
 
 /// The reads of one cluster.
@@ -83,6 +99,7 @@ pub(crate) struct Lookups {
     calls: Semaphore,
     watched: Option<Watched>,
     contents: Arc<Contents>,
+    memory: Budget,
 }
 
 impl Lookups {
@@ -91,87 +108,87 @@ impl Lookups {
         ledger: SharedLedger,
         observe: impl Fn(&Lookup, bool) + Send + Sync + 'static,
     ) -> Self {
-        let kind = ApiResource::erase::<Unlock>(&());
-        let unlocks = watch::mirror(Api::all_with(client.clone(), &kind), None, kind, |_| {});
-        let (watched, fresh_for) = (Some(Watched { ledger, unlocks }), Duration::from_secs(2));
-        let contents = Contents::new(&client, true);
-        Self { observe: Box::new(observe), fresh_for, watched, contents, ..Self::for_a_command(client) }
+        let unlocks = Watch::new(Collection::of::<Unlock>(&client, None), key_of_the_grant).start();
+        let command = Self::for_a_command(client);
+        Self {
+            observe: Box::new(observe),
+            fresh_for: Duration::from_secs(2),
+            watched: Some(Watched { ledger, unlocks }),
+            contents: Contents::for_the_server(&command.client, command.memory.clone()).into(),
+            ..command
+        }
     }
 
     pub(crate) fn for_a_command(client: Client) -> Self {
-        let (observe, calls) = (Box::new(|_: &Lookup, _| {}), Semaphore::new(CALLS_AT_ONCE));
+        let memory = Budget::default();
         Self {
-            contents: Contents::new(&client, false),
+            contents: Contents::for_a_command(&client, memory.clone()).into(),
+            memory,
             client,
-            observe,
+            observe: Box::new(|_, _| {}),
             fresh_for: KEPT_FOR,
             recent: Mutex::default(),
-            calls,
+            calls: Semaphore::new(CALLS_AT_ONCE),
             watched: None,
         }
     }
 
-    /// [`Self::settle_by`], for work that no API server is waiting for.
-    pub(crate) async fn settle<T>(lookups: Option<&Self>, ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
-        Self::settle_by(lookups, Instant::now() + COMMAND_TIMEOUT, ask).await
+    /// Runs `ask` until it needs no further lookup, for work that no API server is waiting for.
+    pub(crate) async fn settle<T>(&self, ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
+        let now = Instant::now();
+        Inquiry::new(Some(self), now, now + COMMAND_TIMEOUT).settle(ask).await
     }
 
-    /// Runs `ask` until it needs no further lookup. Without `lookups`, or past the deadline, each goes unanswered.
-    pub(crate) async fn settle_by<T>(
-        lookups: Option<&Self>,
-        deadline: Instant,
-        mut ask: impl FnMut(&LookedUp) -> Needs<T>,
-    ) -> T {
-        let Some(lookups) = lookups else { return LookedUp::offline(ask) };
-        let mut looked_up = LookedUp::default();
-        loop {
-            let lookup = match ask(&looked_up) {
-                Ok(result) => return result,
-                Err(lookup) => *lookup,
-            };
-            // Boxed, so that the future of a review with no lookup stays small.
-            let found = Box::pin(lookups.find(&lookup, deadline)).await;
-            looked_up.add(lookup, found);
-        }
-    }
-
-    pub(crate) async fn find(&self, lookup: &Lookup, deadline: Instant) -> Found {
+    /// With `since`, the API server is asked unless someone else has asked it after that.
+    pub(super) async fn find(&self, lookup: &Lookup, since: Option<Instant>, deadline: Instant) -> Answered {
         match (lookup.topic, &self.watched) {
-            (Topic::Ledger, Some(Watched { ledger, .. })) => match ledger.confirm(deadline).await {
-                Ok(()) => Found::Missing,
-                Err(error) => Found::Unknown(error.to_string()),
-            },
-            (Topic::Contents, _) => {
-                let found = self.contents.find(lookup, deadline).await;
-                (self.observe)(lookup, !matches!(found, Found::Unknown(_)));
-                found
+            (Topic::Ledger, Some(Watched { ledger, .. })) => {
+                let confirmed = ledger.confirm(&lookup.namespace, deadline).await;
+                Answered::now(confirmed.map_or_else(|error| Found::Unknown(error.to_string()), |()| Found::Missing))
             }
+            (Topic::Contents { .. }, _) => self.search(lookup, deadline).await,
             // An Unlock counts from the very next write, and ends as promptly, so its answer is never shared.
-            (Topic::Unlock, watched) => match (self.fetch(lookup, deadline).await, watched) {
-                (unknown @ Found::Unknown(_), Some(watched)) => watched.last_seen(lookup).unwrap_or(unknown),
-                (found, _) => found,
-            },
+            (Topic::Unlock, watched) => {
+                let found = self.fetch(lookup, deadline).await;
+                let may_guess = since.is_none() && matches!(found, Found::Unknown(_));
+                match watched.as_ref().filter(|_| may_guess).and_then(|watched| watched.last_seen(lookup)) {
+                    Some(found) => Answered { found, asked: None, memory: None },
+                    None => Answered::now(found),
+                }
+            }
             _ => {
-                let shared = self.share(lookup);
+                let (asked, shared) = self.share(lookup, since);
                 // That one review ran out of time is no answer for the next, which has time of its own.
                 let fetch = || async {
                     let found = self.fetch(lookup, deadline).await;
                     if Instant::now() < deadline { Ok(found) } else { Err(found) }
                 };
-                match timeout_at(deadline, shared.get_or_try_init(fetch)).await {
+                let found = match timeout_at(deadline, shared.get_or_try_init(fetch)).await {
                     Ok(Ok(found)) => found.clone(),
                     Ok(Err(late)) => late,
                     Err(_) => timed_out(),
-                }
+                };
+                Answered { found, asked: Some(asked), memory: None }
             }
         }
     }
 
-    /// Where the answer is, or will be.
-    fn share(&self, lookup: &Lookup) -> Shared {
+    async fn search(&self, lookup: &Lookup, deadline: Instant) -> Answered {
+        let answered = match timeout_at(deadline, self.contents.find(lookup)).await {
+            Ok((found, memory)) => Answered { memory: Some(memory), ..Answered::now(found) },
+            Err(_) => Answered::now(Found::Unknown("that takes longer than a write may wait".to_owned())),
+        };
+        (self.observe)(lookup, !matches!(answered.found, Found::Unknown(_)));
+        answered
+    }
+
+    /// Where the answer is or will be, and since when it has been asked for.
+    fn share(&self, lookup: &Lookup, since: Option<Instant>) -> (Instant, Shared) {
         let (mut recent, now) = (self.recent.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
-        if let Some((age, shared)) = recent.answers.get(lookup).map(|(at, shared)| (now - *at, Arc::clone(shared))) {
+        if let Some((asked, shared)) = recent.answers.get(lookup).cloned() {
+            let age = now - asked;
             let is_reused = match (lookup.topic, shared.get()) {
+                _ if since.is_some_and(|since| asked < since) => false,
                 (Topic::Source, _) if age < self.fresh_for => true,
                 // That a source is gone ends a hold, so that is never taken from an old answer.
                 (Topic::Source, Some(Found::Json(list))) => {
@@ -182,11 +199,11 @@ impl Lookups {
                 _ => age < self.fresh_for,
             };
             if is_reused {
-                return shared;
+                return (asked, shared);
             }
         }
         recent.make_room(now, self.fresh_for);
-        Arc::clone(&recent.answers.entry(lookup.clone()).insert_entry((now, Shared::default())).get().1)
+        recent.answers.entry(lookup.clone()).insert_entry((now, Shared::default())).get().clone()
     }
 
     async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Found {
@@ -195,10 +212,11 @@ impl Lookups {
         };
         let call = async {
             let _turn = self.calls.acquire().await;
-            self.client.request_text(request).await
+            let memory = self.memory.share();
+            read(&self.client, request, |bytes| memory.take(bytes)).await
         };
         let found = match timeout_at(deadline, call).await {
-            Ok(Ok(text)) => Document::parse(text).map_or_else(|error| Found::Unknown(error.to_string()), Found::from),
+            Ok(Ok(document)) => document.into(),
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => Found::Missing,
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => Found::Unknown(format!(
                 "{}; grant it in a ClusterRole labelled {AGGREGATE_TO_PARENTS}=true",
@@ -216,10 +234,19 @@ impl Lookups {
 impl Watched {
     /// An API server that is struggling must not keep out whoever is on call, so what the watch last saw stands in.
     fn last_seen(&self, Lookup { namespace, name, .. }: &Lookup) -> Option<Found> {
-        let unlock =
-            self.unlocks.get(&ObjectRef::new_with(name, ApiResource::erase::<Unlock>(&())).within(namespace))?;
-        Document::of(&serde_json::json!(*unlock)).ok().map(Found::from)
+        let key = self.unlocks.get(&format!("{namespace}/{name}"))?;
+        let ledger = self.ledger.current();
+        let mut its_grants = ledger.grants().filter(|grant| grant.namespace == *namespace && grant.name == *name);
+        let grant = its_grants.find(|grant| grant_key(&grant.uid, &grant.spec) == *key)?;
+        Document::of(&serde_json::json!({"metadata": {"uid": grant.uid}, "spec": grant.spec})).ok().map(Found::from)
     }
+}
+
+/// Anyone who may make Unlocks can make many large ones, so a replica keeps no more of each than this.
+fn key_of_the_grant(unlock: Json<'_>) -> Option<String> {
+    let spec = serde_json::from_str(unlock.get("spec").raw()).ok()?;
+    let unlock = Object::new(unlock);
+    (!unlock.is_terminating()).then(|| grant_key(&unlock.uid(), &spec))
 }
 
 fn timed_out() -> Found {
@@ -254,7 +281,7 @@ mod tests {
         });
         let lookups = Lookups::for_a_command(Client::new(api_server, "default"));
         let source = Lookup::new(Topic::Source, ["argoproj.io", "v1alpha1", "applications"], "", "shop");
-        assert!(matches!(lookups.find(&source, Instant::now()).await, Found::Unknown(_)));
-        assert!(matches!(lookups.find(&source, Instant::now() + COMMAND_TIMEOUT).await, Found::Json(_)));
+        assert!(matches!(lookups.find(&source, None, Instant::now()).await.found, Found::Unknown(_)));
+        assert!(matches!(lookups.find(&source, None, Instant::now() + COMMAND_TIMEOUT).await.found, Found::Json(_)));
     }
 }

@@ -6,6 +6,8 @@ pub(crate) mod calls;
 pub(crate) mod catalog;
 mod client;
 #[cfg(feature = "webhook")]
+pub(crate) mod collection;
+#[cfg(feature = "webhook")]
 mod contents;
 #[cfg(feature = "webhook")]
 pub(crate) mod deadline;
@@ -16,11 +18,21 @@ pub(crate) mod exceptions;
 #[cfg(feature = "webhook")]
 pub(crate) mod files;
 #[cfg(feature = "webhook")]
+pub(crate) mod inquiry;
+#[cfg(feature = "webhook")]
+mod inventories;
+#[cfg(feature = "webhook")]
 pub(crate) mod ledger;
 #[cfg(feature = "webhook")]
 pub(crate) mod lookups;
 #[cfg(feature = "webhook")]
+mod memory;
+#[cfg(feature = "webhook")]
+pub(crate) mod namespaces;
+#[cfg(feature = "webhook")]
 pub(crate) mod suspension;
+#[cfg(feature = "webhook")]
+pub(crate) mod tasks;
 #[cfg(feature = "webhook")]
 pub(crate) mod unlocks;
 #[cfg(feature = "webhook")]

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::api::{DeleteParams, ObjectMeta, Patch, PatchParams, PostParams};
 use kube::{Api, Client};
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,9 @@ use serde_json::json;
 use tokio::sync::watch;
 
 use super::FIELD_MANAGER;
-use super::watch::mirror;
+use super::collection::{Collection, decode};
+use super::watch::Watch;
+use crate::verdict::Suspended;
 
 pub(crate) const SUSPENSION: &str = "tenure-suspension";
 pub(crate) const MAX_SUSPENSION: SignedDuration = SignedDuration::from_hours(24);
@@ -26,6 +29,8 @@ pub(crate) struct Suspension {
     pub(crate) reason: String,
     pub(crate) since: Option<Timestamp>,
     pub(crate) until: Timestamp,
+    /// `true` if it lifts protection too. A ConfigMap holds only strings.
+    deletions: Option<String>,
     pub(crate) resumed_by: Option<String>,
     pub(crate) resumed_at: Option<Timestamp>,
     /// How far the leader has written it to the audit log.
@@ -48,6 +53,24 @@ fn latest_end(stored: &ConfigMap) -> Option<Timestamp> {
 impl Suspension {
     pub(crate) fn new(by: String, reason: String, since: Timestamp, until: Timestamp) -> Self {
         Self { by, reason, since: Some(since), until, ..Self::default() }
+    }
+
+    pub(crate) fn with_deletions(self, lifts_protection: bool) -> Self {
+        Self { deletions: lifts_protection.then(|| true.to_string()), ..self }
+    }
+
+    pub(crate) fn lifts_protection(&self) -> bool {
+        self.deletions.as_deref() == Some("true")
+    }
+
+    pub(crate) fn lifts(&self, now: Timestamp) -> Suspended {
+        if !self.is_active(now) {
+            Suspended::Nothing
+        } else if self.lifts_protection() {
+            Suspended::Everything
+        } else {
+            Suspended::AllButProtection
+        }
     }
 
     /// A ConfigMap that cannot be read suspends nothing.
@@ -75,8 +98,12 @@ impl Switch {
         Ok(self.0.get_opt(SUSPENSION).await?.as_ref().and_then(Suspension::read))
     }
 
-    /// Starts a suspension, in place of any earlier one.
-    pub(crate) async fn start(&self, suspension: &Suspension) -> Result<(), kube::Error> {
+    /// Starts a suspension, in place of any earlier one. It goes with `owner`, so that it outlives no uninstall.
+    pub(crate) async fn start(
+        &self,
+        suspension: &Suspension,
+        owner: Option<OwnerReference>,
+    ) -> Result<(), kube::Error> {
         match self.0.get_opt(SUSPENSION).await? {
             Some(stored) if latest_end(&stored).is_some_and(|end| suspension.until <= end) => {
                 return self.update(&Suspension { version: None, ..suspension.clone() }).await;
@@ -87,7 +114,11 @@ impl Switch {
         let mut data = json!({});
         json_patch::merge(&mut data, &json!(suspension));
         let stored = ConfigMap {
-            metadata: ObjectMeta { name: Some(SUSPENSION.to_owned()), ..ObjectMeta::default() },
+            metadata: ObjectMeta {
+                name: Some(SUSPENSION.to_owned()),
+                owner_references: owner.map(|owner| vec![owner]),
+                ..ObjectMeta::default()
+            },
             data: serde_json::from_value(data).map_err(kube::Error::SerdeError)?,
             ..ConfigMap::default()
         };
@@ -100,19 +131,6 @@ impl Switch {
         let metadata = ObjectMeta { resource_version: suspension.version.clone(), ..ObjectMeta::default() };
         let patch = Patch::Merge(json!({"metadata": metadata, "data": suspension}));
         self.0.patch(SUSPENSION, &PatchParams::apply(FIELD_MANAGER), &patch).await.map(drop)
-    }
-
-    pub(crate) fn follow(&self) -> WatchedSwitch {
-        let (sender, receiver) = watch::channel(Seen::default());
-        mirror(self.0.clone(), Some(SUSPENSION), (), move |seen| match seen {
-            Ok(copy) => {
-                let suspension = copy.state().first().and_then(|stored| Suspension::read(stored)).map(Arc::new);
-                sender.send_replace(Seen { is_answered: true, suspension });
-            }
-            // A server that may not read it goes on guarding.
-            Err(failure) => sender.send_modify(|seen| seen.is_answered |= failure.has_code(403)),
-        });
-        WatchedSwitch(receiver)
     }
 }
 
@@ -127,6 +145,18 @@ struct Seen {
 pub(crate) struct WatchedSwitch(watch::Receiver<Seen>);
 
 impl WatchedSwitch {
+    pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
+        let (sender, receiver) = watch::channel(Seen::default());
+        let collection = Collection::of::<ConfigMap>(client, Some(namespace)).named(SUSPENSION);
+        let watch =
+            Watch::new(collection, |stored| Suspension::read(&decode(stored)?)).telling(move |seen| match seen {
+                Ok(store) => drop(sender.send_replace(Seen { is_answered: true, suspension: store.all().pop() })),
+                // A server that may not read it goes on guarding.
+                Err(failure) => sender.send_modify(|seen| seen.is_answered |= failure.has_code(403)),
+            });
+        watch.start();
+        Self(receiver)
+    }
     pub(crate) fn is_answered(&self) -> bool {
         self.0.borrow().is_answered
     }
@@ -136,8 +166,8 @@ impl WatchedSwitch {
         self.0.borrow().suspension.clone()
     }
 
-    pub(crate) fn is_suspended(&self, now: Timestamp) -> bool {
-        self.0.borrow().suspension.as_ref().is_some_and(|suspension| suspension.is_active(now))
+    pub(crate) fn lifts(&self, now: Timestamp) -> Suspended {
+        self.0.borrow().suspension.as_ref().map_or(Suspended::Nothing, |suspension| suspension.lifts(now))
     }
 }
 

@@ -3,11 +3,12 @@
 use std::cell::Cell;
 
 use k8s_openapi::api::authentication::v1::SelfSubjectReview;
-use kube::api::{DeleteParams, ListParams, PostParams};
+use kube::api::{DeleteParams, PostParams};
 use kube::core::Request;
 use kube::{Api, Client, Error, ResourceExt};
 
 use super::calls::with_warnings;
+use super::collection::{Collection, decode};
 use super::ledger::LEDGER;
 use super::{FIELD_MANAGER, has_code};
 use crate::policy::{OPENED_BY, Unlock, User};
@@ -16,7 +17,7 @@ use crate::verdict::CANNOT_GRANT;
 /// Why an Unlock is of no use here, though nobody refused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub(crate) enum Unavailable {
-    #[error("the cluster has no Unlock CRD")]
+    #[error("the cluster has no Unlock CRD; `tenure manifests` prints it")]
     NoDefinition,
     #[error("RBAC does not let you use unlocks.tenure.dev here")]
     Forbidden,
@@ -49,7 +50,7 @@ impl Unavailable {
     }
 }
 
-/// The inner error is the one that the annotations may get round.
+/// The inner error is one that needs an explanation.
 type Attempt<T> = Result<Result<T, Unavailable>, Error>;
 
 fn attempt<T>(result: Result<T, Error>) -> Attempt<T> {
@@ -67,16 +68,18 @@ pub(crate) async fn own_user(client: &Client) -> Option<User<'static>> {
 pub(crate) struct Unlocks {
     client: Client,
     api: Api<Unlock>,
+    all: Collection,
     is_dry_run: bool,
 }
 
 impl Unlocks {
     pub(crate) fn within(client: &Client, namespace: &str, is_dry_run: bool) -> Self {
-        Self { api: Api::namespaced(client.clone(), namespace), client: client.clone(), is_dry_run }
+        let all = Collection::of::<Unlock>(client, Some(namespace));
+        Self { api: Api::namespaced(client.clone(), namespace), all, client: client.clone(), is_dry_run }
     }
 
     pub(crate) async fn list(&self) -> Attempt<Vec<Unlock>> {
-        attempt(self.api.list(&ListParams::default()).await.map(|list| list.items))
+        attempt(self.all.list(decode).await)
     }
 
     pub(crate) async fn get(&self, name: &str) -> Attempt<Option<Unlock>> {

@@ -1,29 +1,26 @@
 //! Watches that keep their last state while the API server is away.
 //!
-//! kube's watcher waits five minutes on a connection that has gone silent, and says nothing when it
-//! gives up. So this one has the API server end each watch early, and counts on hearing that.
+//! This is not kube's `watcher`. That one waits five minutes on a connection that has gone silent, keeps whole objects,
+//! and stops at one that it cannot decode. This one has the API server end each watch early and counts on hearing that,
+//! and keeps of each object only what its caller reads.
 
-use std::fmt::Debug;
-use std::hash::Hash;
+use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard};
 use std::time::Duration;
 
-use futures::TryStreamExt;
-use kube::api::{ListParams, WatchEvent, WatchParams};
-use kube::runtime::reflector::{Store, store::Writer};
-use kube::runtime::watcher::Event;
-use kube::{Api, Resource, ResourceExt};
-use serde::de::DeserializeOwned;
-use tokio::time::timeout;
+use futures::{AsyncBufReadExt, TryStreamExt};
+use tokio::time::{Instant, sleep, timeout};
 
-use super::{HISTORY_LABEL, has_code};
+use super::collection::Collection;
+use super::{has_code, tasks};
+use crate::fields::json::{Document, Json};
 
 /// Short enough that a restarted API server is noticed at once.
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
-const WATCH_SECONDS: u16 = 20;
+const WATCH_SECONDS: u32 = 20;
 /// For a page of a list, and for the end of a watch once it is due.
 const TIMEOUT: Duration = Duration::from_secs(15);
-const PAGE_SIZE: u32 = 500;
 
 /// How often any watch of this process has failed.
 pub(crate) static ERRORS: AtomicU64 = AtomicU64::new(0);
@@ -44,143 +41,184 @@ impl Failure {
     }
 }
 
-type Tell<K> = Box<dyn FnMut(Result<&Store<K>, &Failure>) + Send>;
+struct Copy<T> {
+    /// By `NAME`, or `NAMESPACE/NAME`.
+    objects: BTreeMap<String, Arc<T>>,
+    is_listed: bool,
+    is_failing: bool,
+}
 
-struct Mirror<K: Resource + Clone + 'static>
-where
-    K::DynamicType: Clone + Eq + Hash,
-{
-    api: Api<K>,
-    /// A field selector, or nothing for all.
-    only: Option<String>,
-    labels: Option<String>,
-    writer: Writer<K>,
-    tell: Tell<K>,
+/// What a watch has seen.
+pub(crate) struct Store<T>(Arc<RwLock<Copy<T>>>);
+
+impl<T> Clone for Store<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> Store<T> {
+    fn read(&self) -> RwLockReadGuard<'_, Copy<T>> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn change(&self, change: impl FnOnce(&mut Copy<T>)) {
+        change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner));
+    }
+
+    /// `key` is `NAME`, or `NAMESPACE/NAME`.
+    pub(crate) fn get(&self, key: &str) -> Option<Arc<T>> {
+        self.read().objects.get(key).cloned()
+    }
+
+    pub(crate) fn all(&self) -> Vec<Arc<T>> {
+        self.read().objects.values().cloned().collect()
+    }
+
+    pub(crate) fn is_listed(&self) -> bool {
+        self.read().is_listed
+    }
+
+    /// Whether it is keeping up, as far as it can tell.
+    pub(crate) fn is_current(&self) -> bool {
+        let copy = self.read();
+        copy.is_listed && !copy.is_failing
+    }
+}
+
+fn key_of(object: Json<'_>) -> String {
+    let [namespace, name] = object.get("metadata").get_each(["namespace", "name"]).map(Json::text);
+    if namespace.is_empty() { name.into_owned() } else { format!("{namespace}/{name}") }
+}
+
+type Read<T> = Box<dyn Fn(Json<'_>) -> Option<T> + Send + Sync>;
+type Tell<T> = Box<dyn FnMut(Result<&Store<T>, &Failure>) + Send>;
+
+pub(crate) struct Watch<T> {
+    collection: Collection,
+    read: Read<T>,
+    tell: Tell<T>,
+    is_optional: bool,
+    store: Store<T>,
     /// Where the watch goes on from. Without one it takes a list.
     version: Option<String>,
     failures: u32,
     is_stale: bool,
 }
 
-/// Keeps a copy of the object called `name`, or of all. It calls `tell` after each complete list, each
-/// change and each failure. The copy is ready after the first list.
-pub(crate) fn mirror<K>(
-    api: Api<K>,
-    name: Option<&str>,
-    kind: K::DynamicType,
-    tell: impl FnMut(Result<&Store<K>, &Failure>) + Send + 'static,
-) -> Store<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
-{
-    start(api, name.map(|name| format!("metadata.name={name}")), None, kind, Box::new(tell))
-}
+impl<T: Send + Sync + 'static> Watch<T> {
+    /// It keeps what `read` makes of each object, and leaves out one for which that gives nothing.
+    pub(crate) fn new(collection: Collection, read: impl Fn(Json<'_>) -> Option<T> + Send + Sync + 'static) -> Self {
+        let copy = Copy { objects: BTreeMap::new(), is_listed: false, is_failing: false };
+        Self {
+            collection,
+            read: Box::new(read),
+            tell: Box::new(|_| {}),
+            is_optional: false,
+            store: Store(Arc::new(copy.into())),
+            version: None,
+            failures: 0,
+            is_stale: false,
+        }
+    }
 
-/// The same for the objects that a field selector picks. It leaves out the history, which is large and changes often.
-pub(crate) fn mirror_where<K>(
-    api: Api<K>,
-    only: Option<String>,
-    kind: K::DynamicType,
-    tell: impl FnMut(Result<&Store<K>, &Failure>) + Send + 'static,
-) -> Store<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
-{
-    start(api, only, Some(format!("!{HISTORY_LABEL}")), kind, Box::new(tell))
-}
+    /// `tell` is called after each complete list, each change and each failure.
+    pub(crate) fn telling(self, tell: impl FnMut(Result<&Store<T>, &Failure>) + Send + 'static) -> Self {
+        Self { tell: Box::new(tell), ..self }
+    }
 
-fn start<K>(api: Api<K>, only: Option<String>, labels: Option<String>, kind: K::DynamicType, tell: Tell<K>) -> Store<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + Send + Sync + 'static,
-    K::DynamicType: Clone + Eq + Hash + Send + Sync,
-{
-    let writer = Writer::new(kind);
-    let copy = writer.as_reader();
-    let mut mirror = Mirror { api, only, labels, writer, tell, version: None, failures: 0, is_stale: false };
-    tokio::spawn(async move {
-        loop {
-            let result = match mirror.version.clone() {
-                Some(version) => mirror.watch(&version).await,
-                None => mirror.list().await,
-            };
-            match result {
-                Ok(()) => {}
-                Err(failure) if failure.has_code(410) => mirror.version = None,
-                Err(failure) => mirror.fail(failure).await,
+    /// For a kind that the cluster need not have, or let Tenure watch. Neither is then a failure to report.
+    pub(crate) fn optional(self) -> Self {
+        Self { is_optional: true, ..self }
+    }
+
+    pub(crate) fn start(mut self) -> Store<T> {
+        let store = self.store.clone();
+        tasks::spawn(format!("the watch of {}", self.collection.path), async move {
+            loop {
+                let result = match self.version.clone() {
+                    Some(version) => self.watch(&version).await,
+                    None => self.list().await,
+                };
+                match result {
+                    Ok(()) => {}
+                    Err(failure) if failure.has_code(410) => self.version = None,
+                    Err(failure) => self.fail(failure).await,
+                }
             }
-        }
-    });
-    copy
-}
-
-impl<K> Mirror<K>
-where
-    K: Resource + Clone + Debug + DeserializeOwned + 'static,
-    K::DynamicType: Clone + Eq + Hash,
-{
-    fn apply(&mut self, event: &Event<K>) {
-        self.writer.apply_watcher_event(event);
-        if !matches!(event, Event::Init | Event::InitApply(_)) {
-            (self.tell)(Ok(&self.writer.as_reader()));
-        }
+        });
+        store
     }
 
     async fn list(&mut self) -> Result<(), Failure> {
-        let mut parameters = ListParams {
-            field_selector: self.only.clone(),
-            label_selector: self.labels.clone(),
-            ..ListParams::default().limit(PAGE_SIZE)
-        };
-        self.apply(&Event::Init);
-        loop {
-            let page = timeout(TIMEOUT, self.api.list(&parameters)).await??;
-            page.items.into_iter().for_each(|object| self.apply(&Event::InitApply(object)));
-            parameters.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if parameters.continue_token.is_none() {
-                self.version = Some(page.metadata.resource_version.unwrap_or_default());
-                self.set_stale(false);
-                if std::mem::take(&mut self.failures) > 0 {
-                    tracing::info!(what = self.api.resource_url(), "watching again");
-                }
-                self.apply(&Event::InitDone);
-                return Ok(());
-            }
+        let collection = self.collection.clone();
+        if self.is_optional {
+            // Without the right to watch, it would list everything again and again.
+            drop(
+                timeout(
+                    TIMEOUT,
+                    collection.client.request_stream(collection.clone().named("-").watch_request("0", 1)?),
+                )
+                .await??,
+            );
         }
+        let mut pages = collection.pages();
+        let mut objects = BTreeMap::new();
+        let mut version = String::new();
+        while let Some(page) = timeout(TIMEOUT, pages.next()).await?? {
+            for object in page.root().get("items").items() {
+                objects.extend((self.read)(object).map(|kept| (key_of(object), Arc::new(kept))));
+            }
+            version = page.root().get("metadata").get("resourceVersion").text().into_owned();
+        }
+        self.version = Some(version);
+        self.set_stale(false);
+        if std::mem::take(&mut self.failures) > 0 && !self.is_optional {
+            tracing::info!(what = collection.path, "watching again");
+        }
+        self.store.change(|copy| *copy = Copy { objects, is_listed: true, is_failing: false });
+        (self.tell)(Ok(&self.store));
+        Ok(())
     }
 
     async fn watch(&mut self, version: &str) -> Result<(), Failure> {
-        let parameters = WatchParams {
-            field_selector: self.only.clone(),
-            label_selector: self.labels.clone(),
-            ..WatchParams::default().timeout(WATCH_SECONDS.into())
-        };
-        let (api, started) = (self.api.clone(), tokio::time::Instant::now());
+        let started = Instant::now();
+        let client = self.collection.client.clone();
+        let request = self.collection.watch_request(version, WATCH_SECONDS)?;
         let follow = async {
-            let mut events = std::pin::pin!(api.watch(&parameters, version).await?);
-            while let Some(event) = events.try_next().await? {
-                match event {
-                    WatchEvent::Added(object) | WatchEvent::Modified(object) => {
-                        self.version = object.resource_version();
-                        self.apply(&Event::Apply(object));
-                    }
-                    WatchEvent::Deleted(object) => {
-                        self.version = object.resource_version();
-                        self.apply(&Event::Delete(object));
-                    }
-                    WatchEvent::Bookmark(bookmark) => self.version = Some(bookmark.metadata.resource_version),
-                    WatchEvent::Error(status) => return Err(kube::Error::Api(status)),
-                }
+            let mut lines = std::pin::pin!(client.request_stream(request).await?.lines());
+            while let Some(line) = lines.try_next().await.map_err(kube::Error::ReadEvents)? {
+                let event = Document::parse(line).map_err(|error| kube::Error::Service(error.into()))?;
+                self.apply(event.root())?;
             }
-            Ok(())
+            Ok::<_, kube::Error>(())
         };
         timeout(Duration::from_secs(WATCH_SECONDS.into()) + TIMEOUT, follow).await??;
         // A watch that ends at once, as one does that is answered with an error page, must not spin.
         if started.elapsed() < RETRY_PAUSE {
             self.version = None;
-            tokio::time::sleep(RETRY_PAUSE).await;
+            sleep(RETRY_PAUSE).await;
         }
+        Ok(())
+    }
+
+    fn apply(&mut self, event: Json<'_>) -> Result<(), kube::Error> {
+        let object = event.get("object");
+        let kept = match &*event.get("type").text() {
+            "ERROR" => {
+                return Err(serde_json::from_str(object.raw()).map_or_else(kube::Error::SerdeError, kube::Error::Api));
+            }
+            "BOOKMARK" => None,
+            "DELETED" => Some(None),
+            _ => Some((self.read)(object)),
+        };
+        self.version = object.get("metadata").get("resourceVersion").as_str().map(Into::into);
+        let Some(kept) = kept else { return Ok(()) };
+        self.store.change(|copy| match kept {
+            Some(kept) => drop(copy.objects.insert(key_of(object), Arc::new(kept))),
+            None => drop(copy.objects.remove(&key_of(object))),
+        });
+        (self.tell)(Ok(&self.store));
         Ok(())
     }
 
@@ -191,23 +229,23 @@ where
 
     /// Whatever was missed, the next list makes up for it.
     async fn fail(&mut self, failure: Failure) {
-        ERRORS.fetch_add(1, Ordering::Relaxed);
-        // Nothing can be missed of a kind that the cluster does not have.
-        self.set_stale(!failure.has_code(404));
-        (self.version, self.failures) = (None, self.failures.saturating_add(1));
+        self.version = None;
+        self.failures = self.failures.saturating_add(1);
+        self.store.change(|copy| copy.is_failing = true);
         (self.tell)(Err(&failure));
-        if self.failures.is_power_of_two() {
+        let is_expected = self.is_optional && (failure.has_code(403) || failure.has_code(404));
+        // Nothing can be missed of a kind that the cluster does not have.
+        self.set_stale(!is_expected && !failure.has_code(404));
+        if !is_expected {
+            ERRORS.fetch_add(1, Ordering::Relaxed);
+        }
+        if !is_expected && self.failures.is_power_of_two() {
             let error = match failure {
                 Failure::Silent(_) => failure.to_string(),
                 Failure::Api(error) => anyhow::Error::new(error).root_cause().to_string(),
             };
-            tracing::warn!(
-                what = self.api.resource_url(),
-                error,
-                failures = self.failures,
-                "cannot watch; keeping the last state"
-            );
+            tracing::warn!(what = self.collection.path, %error, failures = self.failures, "cannot watch; keeping the last state");
         }
-        tokio::time::sleep(RETRY_PAUSE * self.failures.min(5)).await;
+        sleep(RETRY_PAUSE * self.failures.min(5)).await;
     }
 }

@@ -8,6 +8,7 @@ pub(crate) mod inside;
 mod items;
 pub(crate) mod json;
 mod literal;
+mod locator;
 pub(crate) mod manifest;
 pub(crate) mod owned;
 pub(crate) mod patch;
@@ -29,6 +30,7 @@ pub use set::{FieldSet, FieldsV1Error};
 
 pub(crate) use items::ListKind;
 pub(crate) use literal::Literal;
+pub(crate) use locator::Locator;
 pub(crate) use path::Step;
 pub(crate) use shape::Shape;
 pub(crate) use union::Union;

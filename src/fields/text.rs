@@ -49,8 +49,12 @@ pub(crate) fn shell_word(text: &str) -> String {
 
 /// A short name for a text, for use in keys and in objects' names.
 pub(crate) fn digest(text: &str) -> String {
-    let digest = ring::digest::digest(&ring::digest::SHA256, text.as_bytes());
-    format!("{:024x}", digest.as_ref().first_chunk().copied().map_or(0, u128::from_be_bytes) >> 32)
+    hex(ring::digest::digest(&ring::digest::SHA256, text.as_bytes()).as_ref())
+}
+
+/// The first twelve bytes of a hash.
+pub(crate) fn hex(hash: &[u8]) -> String {
+    format!("{:024x}", hash.first_chunk().copied().map_or(0, u128::from_be_bytes) >> 32)
 }
 
 #[cfg(test)]

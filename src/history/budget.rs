@@ -98,17 +98,30 @@ fn excess(pages: &[&Page], needed: usize) -> HashMap<Share, usize> {
         weights.into_iter().partition(|(share, _)| share.class == Class::Ordinary);
     let total = |shares: &[(Share, usize)]| shares.iter().map(|(_, weight)| weight).sum::<usize>();
     let for_guarded = total(&guarded).min(room.saturating_sub(total(&ordinary)).max(room / 2));
-    above_the_level(guarded, for_guarded).chain(above_the_level(ordinary, room - for_guarded)).collect()
+    excess_of(guarded, for_guarded).chain(excess_of(ordinary, room - for_guarded)).collect()
 }
 
-/// Cuts the largest shares down to one level, at which all fit in `room`. Smaller shares lose nothing.
-fn above_the_level(mut shares: Vec<(Share, usize)>, mut room: usize) -> impl Iterator<Item = (Share, usize)> {
-    shares.sort_by_key(|(_, weight)| *weight);
-    let left = (1..=shares.len()).rev();
-    shares.into_iter().zip(left).filter_map(move |((share, weight), left)| {
+/// `room` is divided among the tenants, and each one's part among its accounts.
+fn excess_of(shares: Vec<(Share, usize)>, room: usize) -> impl Iterator<Item = (Share, usize)> {
+    let mut tenants: HashMap<_, (Vec<_>, usize)> = HashMap::new();
+    for (share, weight) in shares {
+        let (accounts, total) = tenants.entry((share.tenant().to_owned(), share.class)).or_default();
+        accounts.push((share, weight));
+        *total += weight;
+    }
+    let parts = levelled(tenants.into_values().collect(), room);
+    let cut = parts.flat_map(|(accounts, _, part)| levelled(accounts, part));
+    cut.filter_map(|(share, weight, kept)| (kept < weight).then_some((share, weight - kept)))
+}
+
+/// Each with its weight and what it keeps. The largest are cut down to one level, at which all fit in `room`.
+fn levelled<T>(mut all: Vec<(T, usize)>, mut room: usize) -> impl Iterator<Item = (T, usize, usize)> {
+    all.sort_by_key(|(_, weight)| *weight);
+    let left = (1..=all.len()).rev();
+    all.into_iter().zip(left).map(move |((one, weight), left)| {
         let kept = weight.min(room / left);
         room -= kept;
-        (kept < weight).then_some((share, weight - kept))
+        (one, weight, kept)
     })
 }
 

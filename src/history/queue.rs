@@ -18,6 +18,8 @@ const FOLDED_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// About 15,000 records. As much again is kept for accounts with less than `SMALL_SHARE` waiting.
 const MAX_WAITING: usize = 8 << 20;
 const SMALL_SHARE: usize = 256 << 10;
+/// One tenant's many accounts cannot take all of that.
+const MAX_FOR_A_TENANT: usize = MAX_WAITING * 3 / 2;
 /// What the keys of `Repeats` and the line's end can add.
 const GROWTH: usize = 100;
 
@@ -46,6 +48,7 @@ struct State {
     /// Positions in `entries`, by what a repeat has in common with them.
     foldable: HashMap<String, usize>,
     shares: HashMap<Share, usize>,
+    tenants: HashMap<String, usize>,
     bytes: usize,
     dropped: Dropped,
     has_news: bool,
@@ -94,7 +97,8 @@ impl Queue {
         }
         let rank = state.shares.get(&share).copied().unwrap_or_default();
         let entry = Entry { line: line.into(), time, repeats: Repeats::default(), latest_write: time, share, rank };
-        let room = if rank < SMALL_SHARE { 2 * MAX_WAITING } else { MAX_WAITING };
+        let of_the_tenant = state.tenants.get(entry.share.tenant()).copied().unwrap_or_default();
+        let room = if rank < SMALL_SHARE && of_the_tenant < MAX_FOR_A_TENANT { 2 * MAX_WAITING } else { MAX_WAITING };
         if state.bytes + entry.bytes() > room || entry.bytes() > FULL_PAGE {
             state.dropped.add(&record.user, outline.loss());
             state.total_dropped += 1;
@@ -147,6 +151,7 @@ impl State {
     fn push(&mut self, entry: Entry) {
         self.bytes += entry.bytes();
         *self.shares.entry(entry.share.clone()).or_default() += entry.bytes();
+        *self.tenants.entry(entry.share.tenant().to_owned()).or_default() += entry.bytes();
         self.entries.push(entry);
     }
 }

@@ -25,6 +25,14 @@ pub(super) struct Share {
     pub(super) class: Class,
 }
 
+impl Share {
+    /// Whoever may make one ServiceAccount in a namespace can make many, so those count as one tenant.
+    pub(super) fn tenant(&self) -> &str {
+        let account = self.user.rsplit_once(':').filter(|_| self.user.starts_with("system:serviceaccount:"));
+        account.map_or(&self.user, |(namespace, _)| namespace)
+    }
+}
+
 /// The little of a record that matters here. The leader also meets records of a later release, with new reasons.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

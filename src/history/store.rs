@@ -3,19 +3,24 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::ConfigMap;
+use k8s_openapi::api::core::v1::{ConfigMap, ResourceQuota};
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, Preconditions};
 use kube::{Api, Client, ResourceExt};
 
 use super::contents::{History, Unreadable};
 use super::page::{Page, weight_of};
+use crate::cluster::collection::Collection;
 use crate::cluster::{HISTORY_LABEL, has_code};
+use crate::fields::json::Json;
 
 const FIELD_MANAGER: &str = "tenure-history";
 /// A few MiB of pages for each answer.
 const LISTED_AT_ONCE: u32 = 100;
 /// With more changed pages than this, one list is cheaper than a call for each.
 const FETCHED_ONE_BY_ONE: usize = 32;
+
+/// The ledger and the suspension need ConfigMaps too. They are left this many of a quota, or half of a small one.
+const LEFT_OF_A_QUOTA: usize = 16;
 
 #[derive(Clone)]
 pub(crate) struct Store(Api<ConfigMap>);
@@ -33,6 +38,23 @@ impl Store {
     /// What all pages count against the budget.
     pub(super) async fn weight(&self) -> Result<usize, kube::Error> {
         Ok(self.metadata().await?.iter().map(weight_of).sum())
+    }
+
+    /// Whether a quota has no ConfigMap to spare for a further page.
+    pub(super) async fn is_short_of_quota(&self) -> Result<bool, kube::Error> {
+        let is_short = |quota: Json<'_>| {
+            let [hard, used] = quota.get("status").get_each(["hard", "used"]);
+            let is_short_of = |key: &str| {
+                let [hard, used] = [hard, used].map(|counts| counts.get(key).text().parse::<usize>().ok());
+                hard.zip(used).is_some_and(|(hard, used)| used + LEFT_OF_A_QUOTA.min(hard / 2) >= hard)
+            };
+            (is_short_of("configmaps") || is_short_of("count/configmaps")).then_some(())
+        };
+        let quotas = Collection::of::<ResourceQuota>(&self.0.clone().into_client(), self.0.namespace());
+        match quotas.list(is_short).await {
+            Err(error) if has_code(&error, 403) => Ok(false),
+            listed => Ok(!listed?.is_empty()),
+        }
     }
 
     pub(crate) async fn read(&self) -> Result<History, kube::Error> {

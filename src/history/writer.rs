@@ -25,6 +25,7 @@ pub(crate) struct Writer {
     /// The open page's number, and whether the budget was found to have room for it.
     number: u64,
     has_room: bool,
+    has_a_heartbeat: bool,
     /// Taken from the queue, and not stored yet.
     unwritten: Option<Batch>,
     last_write: Option<Instant>,
@@ -34,7 +35,17 @@ impl Writer {
     /// For a replica that has just begun to serve.
     pub(crate) fn new(store: Store, queue: Queue) -> Self {
         let (replica, since) = (format!("{:012x}", fastrand::u64(..1 << 48)), Timestamp::now());
-        Self { store, queue, replica, since, number: 1, has_room: false, unwritten: None, last_write: None }
+        Self {
+            store,
+            queue,
+            replica,
+            since,
+            number: 1,
+            has_room: false,
+            has_a_heartbeat: false,
+            unwritten: None,
+            last_write: None,
+        }
     }
 
     /// Writes until `stop`, and then all that is left. `report` hears how each turn but the last went.
@@ -62,6 +73,7 @@ impl Writer {
             // The leader makes room long before this. It is what holds the budget when there is no leader.
             let weight = timeout(TIMEOUT, self.store.weight()).await.context("the API server did not answer")??;
             ensure!(weight < BUDGET, "it is full, and the leader has not made room yet");
+            self.check_the_quota().await?;
             self.has_room = true;
         }
         let (name, header) = (format!("{}-{}", self.name(), self.number), self.signed(batch.header.clone(), false));
@@ -76,8 +88,19 @@ impl Writer {
 
     /// A page of its own, with no records, so that an idle replica sends etcd next to nothing.
     async fn write_heartbeat(&mut self, stopped: bool) -> Result<()> {
+        if !self.has_a_heartbeat {
+            self.check_the_quota().await?;
+            self.has_a_heartbeat = true;
+        }
         let header = Header { from: Timestamp::now(), open: !stopped, ..Header::default() };
         self.write(&Page::new(self.name(), self.signed(header, stopped), b"")?).await
+    }
+
+    async fn check_the_quota(&self) -> Result<()> {
+        let is_short =
+            timeout(TIMEOUT, self.store.is_short_of_quota()).await.context("the API server did not answer")??;
+        ensure!(!is_short, "a ResourceQuota leaves only the ConfigMaps that the ledger may need; raise it");
+        Ok(())
     }
 
     async fn write(&mut self, page: &Page) -> Result<()> {

@@ -32,10 +32,11 @@ pub(super) fn policy(spec: &Value) -> Policies {
 pub(super) fn with_sources<T>(sources: Option<&Value>, mut ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
     let mut looked_up = LookedUp::default();
     loop {
-        let found = sources.map(|items| Document::of(&json!({"items": items})).unwrap().into());
+        let found = sources
+            .map_or(Found::Unknown(String::new()), |items| Document::of(&json!({"items": items})).unwrap().into());
         match ask(&looked_up) {
             Ok(result) => return result,
-            Err(lookup) => looked_up.add(*lookup, found.unwrap_or(Found::Unknown(String::new()))),
+            Err(wanted) => wanted.into_iter().for_each(|lookup| looked_up.add(lookup, found.clone())),
         }
     }
 }

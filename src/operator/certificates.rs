@@ -6,13 +6,14 @@ use anyhow::Result;
 use jiff::Timestamp;
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::Secret;
-use kube::runtime::reflector::Store;
 use kube::{Api, Client, ResourceExt};
 use serde_json::json;
 
 use super::Replica;
 use super::rotation::{Certificates, Situation};
-use crate::cluster::{FIELD_MANAGER, watch};
+use crate::cluster::FIELD_MANAGER;
+use crate::cluster::collection::{Collection, decode};
+use crate::cluster::watch::{Store, Watch};
 use crate::fields::FieldPath;
 use crate::kit::declare::{Declaration, apply};
 use crate::operator::authority::{CertificateInfo, KeyedCertificate};
@@ -50,8 +51,9 @@ impl SharedSecret {
     /// Serves with what the Secret holds from now on.
     pub(super) fn follow(client: &Client, namespace: &str, hosts: Vec<String>, replica: Arc<dyn Replica>) -> Self {
         let api = Api::<Secret>::namespaced(client.clone(), namespace);
-        let mirror = watch::mirror(api.clone(), Some(SECRET), (), move |seen| {
-            let Some(certificates) = seen.ok().and_then(|store| read(store.state().first()?, None)) else { return };
+        let watch = Watch::new(Collection::of::<Secret>(client, Some(namespace)).named(SECRET), decode::<Secret>);
+        let watch = watch.telling(move |seen| {
+            let Some(certificates) = seen.ok().and_then(|store| read(store.all().first()?, None)) else { return };
             match replica.serve_with(&certificates.serving) {
                 Ok(()) => {
                     let expires =
@@ -66,12 +68,12 @@ impl SharedSecret {
                 }
             }
         });
-        Self { api, mirror, hosts, last_good: None }
+        Self { api, mirror: watch.start(), hosts, last_good: None }
     }
 
     /// Notes the Secret's state, as every replica should in case it has to lead.
     pub(super) fn remember(&mut self) {
-        let stored = self.mirror.state().first().and_then(|secret| read(secret, self.last_good.as_ref()));
+        let stored = self.mirror.all().first().and_then(|secret| read(secret, self.last_good.as_ref()));
         self.last_good = stored.or(self.last_good.take());
     }
 
@@ -83,7 +85,7 @@ impl SharedSecret {
     /// Makes the next move of a rotation if one is due, and gives the CA bundle. `trusted` is the
     /// bundle that the API server has had for long enough.
     pub(super) async fn advance(&mut self, trusted: Option<&str>) -> Result<String> {
-        let cached = self.mirror.state().first().cloned();
+        let cached = self.mirror.all().pop();
         let (mut certificates, declaration) = self.next(cached.as_deref(), trusted)?;
         if declaration.is_some() {
             let applied = apply(&self.api, SECRET, |secret| {

@@ -5,15 +5,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use kube::api::{DynamicObject, Patch, PatchParams};
-use kube::{Client, ResourceExt};
+use kube::Client;
+use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
 use super::Replica;
 use crate::cluster::FIELD_MANAGER;
 use crate::cluster::calls::untyped;
-use crate::cluster::exceptions::WatchedExceptions;
-use crate::ownership::{Exception, Exceptions, Policy};
+use crate::cluster::exceptions::{Seen, WatchedExceptions};
+use crate::ownership::{Exceptions, Policy};
 use crate::policy::OwnershipException;
 
 const TICK: Duration = Duration::from_secs(1);
@@ -38,21 +38,19 @@ pub(super) async fn keep_status(client: Client, watched: WatchedExceptions, repl
         if last.as_ref().is_some_and(is_done) {
             continue;
         }
-        let labels: HashMap<_, _> =
-            namespaces.iter().map(|namespace| (namespace.name_any(), namespace.labels())).collect();
-        for object in watched.objects.state() {
-            let namespace = object.namespace().unwrap_or_default();
+        let labels: HashMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, &namespace.labels)).collect();
+        for object in watched.objects.all() {
+            let Seen { namespace, name, .. } = &*object;
             let matches =
-                |policy: &&Policy| policy.scope.may_have_namespace(Some(&namespace), labels.get(&namespace).copied());
+                |policy: &&Policy| policy.scope.may_have_namespace(Some(namespace), labels.get(namespace).copied());
             let status = status_of(&object, &all, &policies.iter().filter(matches).collect::<Vec<_>>());
-            if object.data.get("status") == Some(&status) {
+            if object.has_status(&status) {
                 continue;
             }
-            let api = untyped::<OwnershipException>(&client, Some(&namespace));
-            let (name, parameters, patch) =
-                (object.name_any(), PatchParams::apply(FIELD_MANAGER), Patch::Merge(json!({"status": status})));
+            let api = untyped::<OwnershipException>(&client, Some(namespace));
+            let (parameters, patch) = (PatchParams::apply(FIELD_MANAGER), Patch::Merge(json!({"status": status})));
             if let Ok(Err(error)) =
-                tokio::time::timeout(CALL_TIMEOUT, api.patch_status(&name, &parameters, &patch)).await
+                tokio::time::timeout(CALL_TIMEOUT, api.patch_status(name, &parameters, &patch)).await
             {
                 tracing::debug!(%error, namespace, name, "cannot write an exception's status");
             }
@@ -62,15 +60,14 @@ pub(super) async fn keep_status(client: Client, watched: WatchedExceptions, repl
     }
 }
 
-fn status_of(object: &DynamicObject, all: &Exceptions, policies: &[&Policy]) -> Value {
-    let accepting =
-        Exception::from_document(&json!(object)).map_err(|problem| problem.to_string()).and_then(|exception| {
-            if exception.has_ended(Timestamp::now()) {
-                return Err("it has ended".to_owned());
-            }
-            all.check_room(&exception.namespace, &exception.name)?;
-            exception.accepted_by(policies)
-        });
+fn status_of(object: &Seen, all: &Exceptions, policies: &[&Policy]) -> Value {
+    let accepting = object.exception.clone().and_then(|exception| {
+        if exception.has_ended(Timestamp::now()) {
+            return Err("it has ended".to_owned());
+        }
+        all.check_room(&exception.namespace, &exception.name)?;
+        exception.accepted_by(policies)
+    });
     let names: Vec<_> = accepting.iter().flatten().map(|policy| &policy.name).collect();
-    json!({"acceptedBy": names, "message": accepting.as_ref().err().map_or("", String::as_str), "observedGeneration": object.metadata.generation})
+    json!({"acceptedBy": names, "message": accepting.as_ref().err().map_or("", String::as_str), "observedGeneration": object.generation})
 }

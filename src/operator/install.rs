@@ -14,7 +14,9 @@ use serde_json::{Value, json};
 use super::manifests::{self, INSTALLED, NAME, Parameters, SECRET};
 use crate::cluster::calls::untyped;
 use crate::cluster::catalog::{Catalog, Served};
+use crate::cluster::collection::{Collection, decode};
 use crate::cluster::ledger::page_number;
+use crate::cluster::suspension::SUSPENSION;
 use crate::cluster::{FIELD_MANAGER, HISTORY_LABEL, has_code};
 use crate::kit::desired::{EnsureError, Ensured, api_for, ensure, recreate};
 
@@ -184,7 +186,7 @@ pub(crate) async fn uninstall(
         let names = installed(client, served, namespace).await?.into_iter();
         doomed.extend(names.filter(|name| resource != "namespaces" || name == namespace).map(|name| (resource, name)));
     }
-    let made_by_replicas = [("secrets", SECRET), ("leases.coordination.k8s.io", NAME)];
+    let made_by_replicas = [("secrets", SECRET), ("configmaps", SUSPENSION), ("leases.coordination.k8s.io", NAME)];
     doomed.extend(made_by_replicas.map(|(resource, name)| (resource, name.to_owned())));
     let config_maps = catalog.resolve("configmaps").context("no ConfigMaps")?.api(client, Some(namespace));
     let config_maps = config_maps.list_metadata(&ListParams::default()).await.context("cannot list the ledger")?;
@@ -202,7 +204,7 @@ pub(crate) async fn uninstall(
     }
     // Without the ledger they are void, and would look open after the next install.
     if let Some(unlocks) = catalog.resolve(UNLOCKS).filter(|_| !delete_policies) {
-        let all = unlocks.api(client, None).list_metadata(&ListParams::default()).await;
+        let all = Collection::new(client, &unlocks.resource, None).only_metadata().list(decode::<DynamicObject>).await;
         for unlock in all.context("cannot list the Unlocks")? {
             delete(client, unlocks, &unlock.namespace().unwrap_or_default(), &unlock.name_any(), report).await?;
         }

@@ -14,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::certificates::SharedSecret;
+use super::digest_key::SharedDigestKey;
 use super::manifests::NAME;
 use super::registration::{Endpoint, Inputs, LiveRegistration, Registrar, Screening};
 use super::status::{self, Registered};
@@ -21,6 +22,7 @@ use super::upgrade::OlderReplicas;
 use super::{Replica, exceptions, history, suspension, unlocks};
 use crate::cluster::exceptions::WatchedExceptions;
 use crate::cluster::suspension::{Switch, WatchedSwitch};
+use crate::cluster::tasks;
 use crate::kit::leader::Candidate;
 use crate::kit::lifecycle::StepMetrics;
 
@@ -65,6 +67,7 @@ struct Leader {
     exceptions: WatchedExceptions,
     replica: Arc<dyn Replica>,
     bundle: Bundle,
+    digest_key: SharedDigestKey,
     registrar: Registrar,
     /// The bundle that the registration holds, and since when.
     published: Option<(String, Instant)>,
@@ -93,6 +96,7 @@ pub(crate) async fn run_registration(
     let mut leader = Leader {
         candidate: Candidate::new(&client, &namespace, NAME),
         older_replicas: OlderReplicas::new(&client, &namespace),
+        digest_key: SharedDigestKey::follow(&client, &namespace, Arc::clone(&replica)),
         registrar: Registrar::new(&client, namespace.clone(), endpoint, Arc::clone(&live)),
         namespace,
         live,
@@ -168,6 +172,7 @@ impl Leader {
         (self.tasks, self.published) = (None, None);
         self.replica.set_failing("caBundle", false);
         self.replica.set_failing("registeredPolicies", false);
+        self.replica.set_failing("digestKey", false);
         self.replica.set_missing("registration", false);
         self.replica.set_unlocks_ending(0);
         if let Bundle::Secret(secret) = &mut self.bundle {
@@ -181,13 +186,19 @@ impl Leader {
             tracing::info!("leading");
             let (client, replica, namespace) = (|| self.client.clone(), || Arc::clone(&self.replica), &self.namespace);
             let switch = Switch::within(&self.client, namespace);
-            let keep_status = |metrics| tokio::spawn(status::keep(client(), self.registered.subscribe(), metrics));
+            let keep_status = |metrics| {
+                tasks::spawn("the policies' status", status::keep(client(), self.registered.subscribe(), metrics))
+            };
+            let record_suspensions = suspension::record(switch, self.switch.clone(), namespace.clone(), replica());
             let tasks = [
-                tokio::spawn(exceptions::keep_status(client(), self.exceptions.clone(), replica())),
-                tokio::spawn(unlocks::clear_expired(client())),
-                tokio::spawn(unlocks::warn_of_ends(client(), replica())),
-                tokio::spawn(suspension::record(switch, self.switch.clone(), namespace.clone(), replica())),
-                tokio::spawn(history::keep(client(), namespace.clone(), replica())),
+                tasks::spawn(
+                    "the exceptions' status",
+                    exceptions::keep_status(client(), self.exceptions.clone(), replica()),
+                ),
+                tasks::spawn("the clearing of Unlocks", unlocks::clear_expired(client())),
+                tasks::spawn("the warning of Unlocks' ends", unlocks::warn_of_ends(client(), replica())),
+                tasks::spawn("the record of suspensions", record_suspensions),
+                tasks::spawn("the upkeep of the history", history::keep(client(), namespace.clone(), replica())),
             ];
             tasks.into_iter().chain(self.status_metrics.clone().map(keep_status)).map(AbortOnDropHandle::new).collect()
         });
@@ -222,14 +233,16 @@ impl Leader {
     /// Gives the policies that are now registered.
     async fn tick(&mut self) -> Result<Option<Arc<Screening>>> {
         let bundle = self.bundle().await?;
+        let is_shared = self.digest_key.store_if_missing().await;
+        self.report("digestKey", &is_shared, "each replica goes on with a digest key of its own");
         let Some((policies, namespaces)) = self.replica.policies().zip(self.replica.namespaces()) else {
             return Ok(None);
         };
         self.replica.set_missing("registration", self.registrar.is_missing());
         let has_tokens =
             !self.older_replicas.are_deployed().await && (!self.live.lacks_tokens() || self.older_replicas.are_gone());
-        let is_suspended = self.switch.is_suspended(Timestamp::now());
-        let inputs = Inputs { policies: &policies, namespaces, bundle: &bundle, has_tokens, is_suspended };
+        let suspended = self.switch.lifts(Timestamp::now());
+        let inputs = Inputs { policies: &policies, namespaces, bundle: &bundle, has_tokens, suspended };
         let written = self.registrar.register(inputs).await.context("cannot write the webhook configurations")?;
         let has_our_bundle = written.as_ref().map(|written| written.has_our_bundle);
         self.replica.set_failing("caBundle", has_our_bundle == Some(false));

@@ -2,6 +2,7 @@
 
 pub(crate) mod authority;
 mod certificates;
+mod digest_key;
 mod exceptions;
 mod history;
 pub(crate) mod install;
@@ -18,19 +19,17 @@ mod upgrade;
 
 use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::PartialObjectMeta;
-
 pub(crate) use leader::{Settings, Trust, run_registration};
 pub(crate) use policies::follow_cluster_policies;
 pub(crate) use registration::{Call, Endpoint, LiveRegistration, set_suspended};
 
 use crate::audit::Record;
+use crate::cluster::namespaces::Namespace;
 use crate::operator::authority::KeyedCertificate;
 use crate::ownership::PolicySet;
-use crate::verdict::Ledger;
+use crate::verdict::{DigestKey, Ledger};
 
-pub(crate) type Namespaces = Vec<Arc<PartialObjectMeta<Namespace>>>;
+pub(crate) type Namespaces = Vec<Arc<Namespace>>;
 
 /// The server that the controller keeps supplied.
 pub(crate) trait Replica: Send + Sync + 'static {
@@ -43,6 +42,8 @@ pub(crate) trait Replica: Send + Sync + 'static {
     /// Shows in the metrics how many Unlocks with kept edits are about to end.
     fn set_unlocks_ending(&self, count: usize);
     fn ledger(&self) -> Option<Arc<Ledger>>;
+    fn digest_key(&self) -> Arc<DigestKey>;
+    fn set_digest_key(&self, key: Arc<DigestKey>);
     /// Nothing until they have been listed.
     fn namespaces(&self) -> Option<Namespaces>;
     fn record(&self, record: &Record<'_>);

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use kube::api::{ApiResource, DynamicObject};
-use kube::{Api, Client, ResourceExt};
+use kube::api::DynamicObject;
+use kube::{Client, ResourceExt};
 use serde_json::json;
 
 use super::Replica;
-use crate::cluster::watch;
+use crate::cluster::collection::{Collection, decode};
+use crate::cluster::watch::Watch;
 use crate::ownership::{Policy, PolicySet};
 use crate::policy::OwnershipPolicy;
 
@@ -47,10 +48,9 @@ fn read(object: &DynamicObject, known: Known) -> Known {
 
 /// The objects are watched untyped, so that one bad policy cannot hide the others.
 pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>) {
-    let resource = ApiResource::erase::<OwnershipPolicy>(&());
     let (mut known, mut was_missing) = (BTreeMap::<Option<String>, Known>::new(), false);
-    let api = Api::<DynamicObject>::all_with(client.clone(), &resource);
-    watch::mirror(api, None, resource, move |seen| {
+    let watch = Watch::new(Collection::of::<OwnershipPolicy>(client, None), decode::<DynamicObject>);
+    let watch = watch.telling(move |seen| {
         let is_missing = seen.is_err_and(|failure| failure.has_code(404));
         if is_missing && !was_missing {
             tracing::error!("the OwnershipPolicy CRD is missing, so nothing is guarded; install Tenure again");
@@ -58,7 +58,7 @@ pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>
         was_missing = is_missing;
         replica.set_missing("crd", is_missing);
         let Ok(store) = seen else { return };
-        let objects = store.state();
+        let objects = store.all();
         let current =
             objects.iter().map(|object| (object.uid(), read(object, known.remove(&object.uid()).unwrap_or_default())));
         known = current.collect();
@@ -71,4 +71,5 @@ pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>
             replica.set_policies(policies);
         }
     });
+    watch.start();
 }

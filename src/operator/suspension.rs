@@ -56,7 +56,8 @@ impl Log {
         }
         let Suspension { by, reason, since, until, resumed_by, resumed_at, recorded, .. } = suspension;
         if *recorded != Some(Recorded::Start) {
-            self.write(Reason::Suspended, since.unwrap_or(now), by, reason, Some(*until));
+            let cause = if suspension.lifts_protection() { &format!("{reason} (with --deletions)") } else { reason };
+            self.write(Reason::Suspended, since.unwrap_or(now), by, cause, Some(*until));
         }
         if reached == Recorded::End {
             let cause = if resumed_at.is_some() { "it was ended early" } else { "it expired" };

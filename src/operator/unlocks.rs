@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Event;
-use kube::api::{DeleteParams, ListParams, ObjectMeta, Preconditions};
+use kube::api::{DeleteParams, ObjectMeta, Preconditions};
 use kube::{Api, Client, Resource, ResourceExt};
 
 use super::Replica;
+use crate::cluster::collection::{Collection, decode};
 use crate::cluster::{events, has_code};
 use crate::fields::text::{clipped, digest, printable};
 use crate::policy::{Unlock, UnlockSpec};
@@ -36,15 +37,21 @@ pub(super) async fn clear_expired(client: Client) {
     }
 }
 
+/// Only those that are `wanted` are kept in memory, since any team may be allowed to make many.
+async fn list(client: &Client, wanted: impl Fn(&Unlock) -> bool) -> Result<Vec<Unlock>, kube::Error> {
+    Collection::of::<Unlock>(client, None).list(|unlock| decode(unlock).filter(&wanted)).await
+}
+
 async fn sweep(client: &Client) -> Result<(), kube::Error> {
-    let unlocks = Api::<Unlock>::all(client.clone()).list(&ListParams::default()).await?;
-    for unlock in unlocks.iter().filter(|unlock| Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR) {
+    let mut result = Ok(());
+    for unlock in list(client, |unlock| Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR).await? {
         // It may be renewed this very moment.
         let unchanged = Preconditions { resource_version: unlock.resource_version(), uid: unlock.uid() };
         let api = Api::<Unlock>::namespaced(client.clone(), &unlock.namespace().unwrap_or_default());
-        api.delete(&unlock.name_any(), &DeleteParams::default().preconditions(unchanged)).await?;
+        result = result
+            .and(api.delete(&unlock.name_any(), &DeleteParams::default().preconditions(unchanged)).await.map(drop));
     }
-    Ok(())
+    result
 }
 
 fn is_ending(spec: &UnlockSpec, now: Timestamp) -> bool {
@@ -70,15 +77,14 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
             continue;
         }
         last = Some((all, Instant::now()));
-        let api = Api::<Unlock>::all(client.clone());
-        let Ok(Ok(unlocks)) = tokio::time::timeout(CONFIRM_AFTER, api.list(&ListParams::default())).await else {
+        let is_due = |unlock: &Unlock| due.contains(&(unlock.uid().unwrap_or_default(), unlock.spec.clone()));
+        let Ok(Ok(unlocks)) = tokio::time::timeout(CONFIRM_AFTER, list(&client, is_due)).await else {
             // An alert too many costs less than a fix that is reverted without one.
             replica.set_unlocks_ending(due.len());
             continue;
         };
-        let is_due = |unlock: &&Unlock| due.contains(&(unlock.uid().unwrap_or_default(), unlock.spec.clone()));
-        replica.set_unlocks_ending(unlocks.iter().filter(is_due).count());
-        for unlock in unlocks.iter().filter(is_due) {
+        replica.set_unlocks_ending(unlocks.len());
+        for unlock in &unlocks {
             // With a name that only a renewal changes, a new leader does not repeat it.
             let name = format!("tenure.{}", digest(&format!("{:?} {}", unlock.uid(), unlock.spec.until.0)));
             if warned.contains(&name) {

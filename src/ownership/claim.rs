@@ -160,10 +160,10 @@ fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> 
             && entry.fields.members().any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
     };
     // A Namespace has only metadata. Whoever creates one owns its name label, unless that was by an apply.
+    let is_a_namespace = manager.claims_by_entries && object.is("", "Namespace");
+    let was_applied = is_a_namespace && !object.entries.iter().any(|entry| entry.owns(&NAMESPACE_NAME));
     let made_the_namespace = |entry: &Entry<'_>| {
-        object.is("", "Namespace")
-            && entry.subresource.is_empty()
-            && (entry.owns(&NAMESPACE_NAME) || !object.entries.iter().any(|other| other.owns(&NAMESPACE_NAME)))
+        is_a_namespace && entry.subresource.is_empty() && (was_applied || entry.owns(&NAMESPACE_NAME))
     };
     (manager.claims_by_entries && manager.entries(object).any(|entry| owns_content(entry) || made_the_namespace(entry)))
         .then(|| Claim { holder: Holder::whole(manager), basis: Basis::Entry })

@@ -11,6 +11,8 @@ use crate::policy::{OwnershipExceptionSpec, Problem};
 
 /// Every write in a namespace goes through its exceptions, and those in others do not.
 const MAX_IN_A_NAMESPACE: usize = 64;
+/// Every replica keeps every exception in memory.
+const MAX_SPEC_BYTES: usize = 64 << 10;
 
 #[derive(Debug)]
 pub(crate) struct Exception {
@@ -22,6 +24,9 @@ pub(crate) struct Exception {
 
 impl Exception {
     pub(crate) fn new(namespace: &str, name: &str, spec: Value) -> Result<Self, Problem> {
+        if spec.to_string().len() > MAX_SPEC_BYTES {
+            return Err(Problem::at("spec", format!("is larger than {} KiB", MAX_SPEC_BYTES >> 10)));
+        }
         let spec: OwnershipExceptionSpec = serde_path_to_error::deserialize(spec)
             .map_err(|error| Problem::at(error.path().to_string(), error.inner()).within("spec"))?;
         if spec.reason.trim().is_empty() {

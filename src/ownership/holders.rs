@@ -42,7 +42,8 @@ impl<'p, 'a> Holders<'p, 'a> {
             owned: rules.iter().filter_map(owner).collect(),
             unmarked: unmarked.map(|manager| (manager, Declared::by_entries(manager, object))).collect(),
             declared: OnceCell::new(),
-            holds_undeclared_fields: policy.holds_undeclared_fields(),
+            holds_undeclared_fields: policy.holds_undeclared_fields()
+                && claimant.is_some_and(|manager| !manager.tool.holds_no_field_of(object)),
         }
     }
 
@@ -59,8 +60,7 @@ impl<'p, 'a> Holders<'p, 'a> {
 
     /// Who holds, outside `metadata`, what nobody has declared.
     pub(crate) fn of_undeclared_fields(&self) -> Option<&Holder<'p>> {
-        let holder = &self.claims.holding().filter(|_| self.holds_undeclared_fields)?.holder;
-        (!holder.manager.tool.holds_no_field_of(self.object)).then_some(holder)
+        if self.holds_undeclared_fields { self.claims.holding().map(|claim| &claim.holder) } else { None }
     }
 
     /// A rule's owner, else the claim's holder if it declared the field, else the first manager

@@ -5,6 +5,11 @@ use crate::fields::json::Json;
 use crate::fields::{FieldPath, ListKind, Literal, Shape, Step};
 use crate::policy::{Glob, Selector};
 
+/// Teams write sources, and each rule and path is tried on the whole object. Those past the limits free nothing.
+const MAX_RULES: usize = 128;
+const MAX_PATHS: usize = 128;
+const MAX_PATTERN_BYTES: usize = 1024;
+
 /// What a source tells its tool to leave alone on one object.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Ignored {
@@ -22,20 +27,17 @@ impl Ignored {
         let mut ignored = Self::default();
         match format {
             Inventory::Application => {
-                for rule in spec.get("ignoreDifferences").items().filter(|rule| is_argo_target(*rule, object)) {
-                    ignored.paths.extend(rule.get("jsonPointers").items().filter_map(pointed));
-                    ignored
-                        .paths
-                        .extend(rule.get("jqPathExpressions").items().filter_map(|path| from_jq(&path.text())));
-                    ignored
-                        .field_managers
-                        .extend(rule.get("managedFieldsManagers").items().map(|name| name.text().into()));
-                }
+                let rules = spec.get("ignoreDifferences").items().take(MAX_RULES);
+                let rules: Vec<_> = rules.filter(|rule| is_argo_target(*rule, object)).collect();
+                ignored.paths.extend(listed(&rules, "jsonPointers").filter_map(pointed));
+                ignored.paths.extend(listed(&rules, "jqPathExpressions").filter_map(|path| from_jq(&path.text())));
+                ignored.field_managers.extend(listed(&rules, "managedFieldsManagers").map(|name| name.text().into()));
             }
             Inventory::Flux => {
                 let rules = spec.get("ignore").items().chain(spec.get("driftDetection").get("ignore").items());
-                let rules = rules.filter(|rule| is_flux_target(rule.get("target"), object));
-                ignored.paths.extend(rules.flat_map(|rule| rule.get("paths").items()).filter_map(pointed));
+                let rules: Vec<_> =
+                    rules.take(MAX_RULES).filter(|rule| is_flux_target(rule.get("target"), object)).collect();
+                ignored.paths.extend(listed(&rules, "paths").filter_map(pointed));
             }
             Inventory::ResourceGroup(_) => {}
         }
@@ -45,6 +47,11 @@ impl Ignored {
     pub(crate) fn is_empty(&self) -> bool {
         self.paths.is_empty() && self.field_managers.is_empty()
     }
+}
+
+/// What `rules` list under `key`.
+fn listed<'a>(rules: &[Json<'a>], key: &str) -> impl Iterator<Item = Json<'a>> {
+    rules.iter().flat_map(move |rule| rule.get(key).items()).take(MAX_PATHS)
 }
 
 /// An empty group is the core group; an empty name or namespace is any.
@@ -61,8 +68,13 @@ fn is_argo_target(rule: Json<'_>, object: &Object<'_>) -> bool {
 fn is_flux_target(target: Json<'_>, object: &Object<'_>) -> bool {
     let is_like = |(key, text): (&str, &str)| {
         let pattern = target.get(key).text();
-        let regex = || regex::RegexBuilder::new(&format!("^(?:{pattern})$")).size_limit(1 << 16).build();
-        pattern.is_empty() || pattern == text || regex().is_ok_and(|regex| regex.is_match(text))
+        if pattern.is_empty() || pattern == text {
+            return true;
+        }
+        // Names are ASCII, and Unicode's classes are slow to compile.
+        let regex =
+            regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$")).unicode(false).size_limit(1 << 16).build();
+        regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
     };
     let selects = |(key, place)| {
         let selector = Selector::from_text(&target.get(key).text());
@@ -76,7 +88,8 @@ fn is_flux_target(target: Json<'_>, object: &Object<'_>) -> bool {
         ("name", name),
         ("namespace", namespace),
     ];
-    identity.into_iter().all(is_like)
+    target.raw().len() <= MAX_PATTERN_BYTES
+        && identity.into_iter().all(is_like)
         && [("labelSelector", Place::Labels), ("annotationSelector", Place::Annotations)].into_iter().all(selects)
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ClaimScheme, Entry, Installation, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Object, Place, Tool};
+use super::{ClaimScheme, Entry, Installation, MAX_UPDATE_ENTRIES, Mark, Object, Place, Tool};
 use crate::fields::json::Json;
 use crate::fields::text::printable;
 use crate::policy::{ClaimKey, Glob, ManagerSpec, Problem, Subjects, WhenOwnerIsGone, is_dns_label, is_qualified_name};
@@ -175,14 +175,12 @@ impl Manager {
 
     /// An operator's entries are known by the name under which the controller reference was written.
     pub(crate) fn owns_entry(&self, entry: &Entry<'_>, object: &Object<'_>) -> bool {
-        let wrote = |owner: Json<'_>| {
-            let key = format!(r#"k:{{"uid":{}}}"#, owner.get("uid").raw());
-            let mut alike = object.entries.iter().filter(|other| other.manager == entry.manager);
-            entry.manager != MERGED_ENTRY
-                && alike.any(|other| other.fields.get("f:metadata").get("f:ownerReferences").get(&key).exists())
-        };
-        (self.writes_as(&entry.manager) && (!self.is_an_autoscaler() || entry.subresource == "scale"))
-            || self.controller_of(object).is_some_and(wrote)
+        if self.writes_as(&entry.manager) && (!self.is_an_autoscaler() || entry.subresource == "scale") {
+            return true;
+        }
+        self.controller.is_some()
+            && object.controllers_names().contains(&*entry.manager)
+            && self.controller_of(object).is_some()
     }
 
     /// Whether the API server, for want of room, merges an entry of this manager's into `ancient-changes`.

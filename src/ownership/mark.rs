@@ -7,9 +7,6 @@ use serde::Deserialize;
 use crate::fields::FieldPath;
 
 pub(crate) static HAND_OVER_TO: Mark = Mark::annotation("tenure.dev/hand-over-to");
-pub(crate) static UNLOCK_REASON: Mark = Mark::annotation("tenure.dev/unlock-reason");
-pub(crate) static UNLOCKED_UNTIL: Mark = Mark::annotation("tenure.dev/unlocked-until");
-pub(crate) static UNLOCK_DELETIONS: Mark = Mark::annotation("tenure.dev/unlock-deletions");
 pub(crate) static DELETABLE: Mark = Mark::annotation("tenure.dev/deletable");
 pub(crate) static OWN_ANNOTATIONS: Mark = Mark::annotation("tenure.dev/");
 

@@ -12,6 +12,7 @@ mod mark;
 mod object;
 mod policies;
 mod policy_set;
+mod protection;
 mod rule;
 mod tools;
 
@@ -21,11 +22,10 @@ pub(crate) use exceptions::{Exception, Exceptions};
 pub(crate) use holders::Holders;
 pub(crate) use ignored::Ignored;
 pub(crate) use manager::Manager;
-pub(crate) use mark::{
-    DELETABLE, HAND_OVER_TO, Mark, OWN_ANNOTATIONS, Place, UNLOCK_DELETIONS, UNLOCK_REASON, UNLOCKED_UNTIL,
-};
+pub(crate) use mark::{DELETABLE, HAND_OVER_TO, Mark, OWN_ANNOTATIONS, Place};
 pub(crate) use object::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Object};
 pub(crate) use policies::Policy;
 pub(crate) use policy_set::PolicySet;
+pub(crate) use protection::Protection;
 pub(crate) use rule::{Author, Rule};
 pub(crate) use tools::{ClaimScheme, Installation, Inventory, Kind, Source, Tool};

@@ -1,9 +1,10 @@
 //! The parts of an object that ownership is read from.
 
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::OnceLock;
 
-use super::{Mark, Place};
+use super::{DELETABLE, Mark, Place};
 use crate::fields::embedded::Strings;
 use crate::fields::json::Json;
 use crate::fields::{FieldPath, Shape};
@@ -39,6 +40,10 @@ impl<'a> Entry<'a> {
             json,
             time,
         }
+    }
+
+    pub(crate) fn raw(&self) -> &'a str {
+        self.json.raw()
     }
 
     pub(crate) fn owns(&self, mark: &Mark) -> bool {
@@ -83,6 +88,7 @@ pub(crate) struct Object<'a> {
     owners: Json<'a>,
     entries_are_a_list: bool,
     is_terminating: bool,
+    controllers_names: OnceLock<BTreeSet<String>>,
 }
 
 impl<'a> Object<'a> {
@@ -112,6 +118,7 @@ impl<'a> Object<'a> {
             owners,
             is_terminating: deleted_at.exists(),
             listed_by: None,
+            controllers_names: OnceLock::new(),
         }
     }
 
@@ -161,6 +168,23 @@ impl<'a> Object<'a> {
     /// The owner reference of its controller.
     pub(crate) fn controller(&self) -> Option<Json<'a>> {
         self.owner_references().find(|owner| owner.get("controller").is_true())
+    }
+
+    /// The field manager names under which the controller reference was written.
+    pub(crate) fn controllers_names(&self) -> &BTreeSet<String> {
+        self.controllers_names.get_or_init(|| {
+            let Some(owner) = self.controller() else { return BTreeSet::new() };
+            let key = format!(r#"k:{{"uid":{}}}"#, owner.get("uid").raw());
+            let wrote_it = |entry: &&Entry<'_>| {
+                entry.manager != MERGED_ENTRY
+                    && entry.fields.get_field("metadata").get_field("ownerReferences").get(&key).exists()
+            };
+            self.entries.iter().filter(wrote_it).map(|entry| entry.manager.to_string()).collect()
+        })
+    }
+
+    pub(crate) fn is_marked_deletable(&self) -> bool {
+        self.mark(&DELETABLE).is_some_and(|value| value == "true")
     }
 
     pub(crate) fn is_too_large_to_track(&self) -> bool {

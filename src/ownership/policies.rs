@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Author, Manager, Rule};
+use super::{Author, Manager, Protection, Rule};
 use crate::fields::FieldPath;
 use crate::policy::{
     ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode, OwnershipPolicy, Problem,
@@ -119,6 +119,21 @@ impl Policy {
             tool.preset.is_some_and(|preset| name == tool.name || name.eq_ignore_ascii_case(&preset.to_string()))
         };
         self.manager(name).or_else(|| self.managers.iter().find(is_called))
+    }
+
+    pub(crate) fn protections(&self) -> impl Iterator<Item = Protection<'_>> + Clone {
+        self.protected.iter().map(|item| Protection { scopes: [&self.scope, item] })
+    }
+
+    /// The most comparisons that it takes to find out who `user` is to this policy.
+    pub(crate) fn comparisons_for(&self, user: &User<'_>) -> usize {
+        let subjects = self.managers.iter().map(|manager| &manager.subjects).chain([&self.exempt, &self.break_glass]);
+        subjects.map(|subjects| subjects.comparisons_for(user)).sum()
+    }
+
+    /// Whether it keeps something from being deleted.
+    pub(crate) fn enforces_protection(&self) -> bool {
+        self.mode == Mode::Enforce && !self.protected.is_empty()
     }
 
     pub(crate) fn selects_namespaces(&self) -> bool {

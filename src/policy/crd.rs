@@ -63,6 +63,46 @@ pub(super) fn set(document: &mut Value, pointer: &str, key: &str, value: Value) 
     }
 }
 
+/// Gives each string, list and map of `crd` that has no bound of its own a generous one. What a replica keeps in
+/// memory is then bounded too.
+pub(super) fn bound(crd: &mut Value) {
+    if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
+        bound_beneath(schema, "");
+    }
+}
+
+/// `name` is the key that `schema` describes, or that of the list around it.
+fn bound_beneath(schema: &mut Value, name: &str) {
+    let Value::Object(schema) = schema else { return };
+    let limit = match schema.get("type").and_then(Value::as_str) {
+        Some("string") => Some(("maxLength", longest_text(name))),
+        Some("array") => Some(("maxItems", if name == "acceptedBy" { 4096 } else { 256 })),
+        Some("object") if schema.contains_key("additionalProperties") => Some(("maxProperties", 64)),
+        _ => None,
+    };
+    if let Some((key, limit)) = limit {
+        schema.entry(key).or_insert(json!(limit));
+    }
+    for (key, child) in schema {
+        match (key.as_str(), child) {
+            ("items" | "additionalProperties", child) => bound_beneath(child, name),
+            ("properties", Value::Object(properties)) => {
+                properties.iter_mut().for_each(|(name, child)| bound_beneath(child, name));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn longest_text(name: &str) -> usize {
+    match name {
+        "lastValidSpec" => 1 << 20,
+        "message" => 32 << 10,
+        // The longest name of a resource or a label: a DNS name, a separator and a DNS label.
+        _ => 317,
+    }
+}
+
 fn add_selector_rules(schema: &mut Value, selector: &str) {
     let requirement = format!("{selector}/properties/matchExpressions/items");
     let rule = "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)";
@@ -156,5 +196,6 @@ pub(crate) fn definition(presets: &[PresetTraits<'_>]) -> Value {
         set(schema, MANAGERS, "x-kubernetes-list-type", json!("map"));
         set(schema, MANAGERS, "x-kubernetes-list-map-keys", json!(["name"]));
     }
+    bound(&mut crd);
     crd
 }

@@ -53,5 +53,6 @@ pub(crate) fn exception_definition() -> Value {
         {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
     ]);
     crd::set(&mut definition, "/spec/versions/0", "additionalPrinterColumns", columns);
+    crd::bound(&mut definition);
     definition
 }

@@ -4,14 +4,14 @@
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Glob {
     text: String,
-    /// What stands before, between and after the stars.
-    parts: Vec<String>,
+    /// Where its first and its last star stand.
+    stars: Option<(usize, usize)>,
 }
 
 impl Glob {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { parts: text.split('*').map(str::to_owned).collect(), text }
+        Self { stars: text.find('*').zip(text.rfind('*')), text }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -19,7 +19,7 @@ impl Glob {
     }
 
     pub(crate) fn is_literal(&self) -> bool {
-        self.parts.len() == 1
+        self.stars.is_none()
     }
 
     pub(crate) fn any(globs: &[Self], name: &str) -> bool {
@@ -27,9 +27,15 @@ impl Glob {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let [first, between @ .., last] = self.parts.as_slice() else { return self.text == name };
-        let middle = name.strip_prefix(first).and_then(|rest| rest.strip_suffix(last));
-        middle.and_then(|middle| between.iter().try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))).is_some()
+        let Some((first, last)) = self.stars else { return self.text == name };
+        let (before, after) = self.text.split_at(last);
+        let (prefix, between) = before.split_at(first);
+        let suffix = after.trim_start_matches('*');
+        let Some(middle) = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else {
+            return false;
+        };
+        let mut parts = between.split('*').filter(|part| !part.is_empty());
+        parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)).is_some()
     }
 }
 

@@ -226,6 +226,11 @@ impl Scope {
         self.resources.is_empty() || self.resources.iter().any(|pattern| pattern.matches(group, resource))
     }
 
+    /// Whether it may have a resource of `group`, whose resources are not known.
+    pub(crate) fn has_group(&self, group: &str) -> bool {
+        self.resources.is_empty() || self.resources.iter().any(|pattern| Glob::any(&pattern.groups, group))
+    }
+
     /// By name alone. `home` is nothing for a cluster-scoped object.
     pub(crate) fn has_namespace(&self, home: Option<&str>) -> bool {
         home.map_or(!self.is_limited_to_namespaces(), |home| {

@@ -99,6 +99,11 @@ impl Selector {
         Some(Self { match_labels: BTreeMap::new(), match_expressions: requirements.collect::<Option<_>>()? })
     }
 
+    /// How many labels it looks at.
+    pub(crate) fn key_count(&self) -> usize {
+        self.match_labels.len() + self.match_expressions.len()
+    }
+
     /// All of it as requirements.
     pub(crate) fn requirements(&self) -> impl Iterator<Item = Requirement> {
         let labels = self.match_labels.iter().map(|(key, value)| Requirement {
@@ -111,11 +116,13 @@ impl Selector {
 
     /// `label` gives the value of a key.
     pub(crate) fn matches<T: AsRef<str>>(&self, label: impl Fn(&str) -> Option<T>) -> bool {
-        let has = |key: &str, value: &String| label(key).is_some_and(|found| found.as_ref() == value);
-        self.match_labels.iter().all(|(key, value)| has(key, value))
+        let is_among = |key: &str, values: &[String]| {
+            label(key).is_some_and(|found| values.iter().any(|value| found.as_ref() == value))
+        };
+        self.match_labels.iter().all(|(key, value)| is_among(key, std::slice::from_ref(value)))
             && self.match_expressions.iter().all(|Requirement { key, operator, values }| match operator {
-                In => values.iter().any(|value| has(key, value)),
-                NotIn => !values.iter().any(|value| has(key, value)),
+                In => is_among(key, values),
+                NotIn => !is_among(key, values),
                 Exists => label(key).is_some(),
                 DoesNotExist => label(key).is_none(),
             })

@@ -104,6 +104,11 @@ impl Subjects {
         Ok(all)
     }
 
+    /// The most comparisons that [`Self::include`] makes.
+    pub(crate) fn comparisons_for(&self, user: &User<'_>) -> usize {
+        self.users.len() + self.groups.len() * user.groups.len()
+    }
+
     pub(crate) fn include(&self, user: &User<'_>) -> bool {
         self.users.iter().any(|glob| glob.matches(&user.name))
             || self.groups.iter().any(|glob| user.groups.iter().any(|group| glob.matches(group)))

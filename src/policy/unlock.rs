@@ -31,7 +31,7 @@ pub(crate) struct UnlockSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 32))]
     pub(crate) subjects: Option<Vec<Subject>>,
-    /// Which objects. The default is all in the namespace.
+    /// Which objects. The default is all in the namespace. In Tenure's namespace, it names cluster-scoped objects.
     #[serde(rename = "match", skip_serializing_if = "Option::is_none")]
     pub(crate) matches: Option<UnlockMatch>,
     /// While it is open, the holder's writes leave the fields that were edited under it as they are.
@@ -78,5 +78,6 @@ pub(crate) fn unlock_definition() -> Value {
         {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
     ]);
     crd::set(&mut definition, "/spec/versions/0", "additionalPrinterColumns", columns);
+    crd::bound(&mut definition);
     definition
 }

@@ -43,7 +43,6 @@ impl Received {
         &self.bytes
     }
 
-    /// Whether judging it would hold up the other connections of its thread.
     pub(super) fn is_large(&self) -> bool {
         self.bytes.len() > MIB
     }

@@ -1,30 +1,25 @@
 //! What a server that is connected to a cluster watches and can ask.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use k8s_openapi::api::core::v1::Namespace;
-use kube::api::PartialObjectMeta;
-use kube::runtime::reflector::Store;
-use kube::{Api, Client};
-use tokio::time::Instant;
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1;
+use kube::Client;
 
 use super::events::Events;
 use super::metrics::Metrics;
+use crate::cluster::collection::{Collection, decode};
 use crate::cluster::exceptions::WatchedExceptions;
+use crate::cluster::inquiry::Inquiry;
 use crate::cluster::ledger::SharedLedger;
 use crate::cluster::lookups::Lookups;
-use crate::cluster::suspension::{Switch, WatchedSwitch};
-use crate::cluster::watch;
-use crate::ownership::Object;
-use crate::verdict::{Found, Lookup, Topic};
+use crate::cluster::namespaces::Namespace;
+use crate::cluster::suspension::{SUSPENSION, Suspension, WatchedSwitch};
+use crate::cluster::watch::{Store, Watch};
+use crate::verdict::{Found, Lookup, Suspended, Topic};
 
 pub(super) struct Connection {
     pub(super) lookups: Lookups,
     pub(super) ledger: SharedLedger,
-    pub(super) namespaces: Store<PartialObjectMeta<Namespace>>,
-    has_namespaces: Arc<AtomicBool>,
+    pub(super) namespaces: Store<Namespace>,
     pub(super) events: Events,
     pub(super) switch: WatchedSwitch,
     pub(super) exceptions: WatchedExceptions,
@@ -32,31 +27,22 @@ pub(super) struct Connection {
 
 impl Connection {
     pub(super) fn start(client: &Client, own_namespace: &str, metrics: &Metrics) -> Self {
-        let has_namespaces = Arc::new(AtomicBool::new(false));
-        let listed = Arc::clone(&has_namespaces);
-        let namespaces = watch::mirror(Api::all(client.clone()), None, (), move |seen| {
-            listed.fetch_or(seen.is_ok(), Ordering::Relaxed);
-        });
+        let namespaces = Collection::of::<v1::Namespace>(client, None).only_metadata();
         let ledger = SharedLedger::follow(client, own_namespace);
         Self {
             lookups: Lookups::for_the_server(client.clone(), ledger.clone(), metrics.lookup_counter()),
             ledger,
-            namespaces,
-            has_namespaces,
+            namespaces: Watch::new(namespaces, |namespace| Some(Namespace::read(namespace))).start(),
             events: Events::start(client.clone()),
-            switch: Switch::within(client, own_namespace).follow(),
+            switch: WatchedSwitch::follow(client, own_namespace),
             exceptions: WatchedExceptions::follow(client),
         }
-    }
-
-    pub(super) fn has_namespaces(&self) -> bool {
-        self.has_namespaces.load(Ordering::Relaxed)
     }
 
     /// What it has yet to hear of, if anything.
     pub(super) fn unready(&self) -> Option<&'static str> {
         [
-            (!self.has_namespaces(), "waiting for the namespaces"),
+            (!self.namespaces.is_listed(), "waiting for the namespaces"),
             (!self.ledger.is_answered(), "waiting for the ledger"),
             (!self.switch.is_answered(), "waiting to learn of any suspension"),
             (self.exceptions.current().is_none(), "waiting for the exceptions"),
@@ -65,10 +51,17 @@ impl Connection {
         .find_map(|(applies, reason)| applies.then_some(reason))
     }
 
-    /// For a namespace that is too new for the watch to have shown it.
-    pub(super) async fn look_up_labels(&self, namespace: &str, deadline: Instant) -> Option<BTreeMap<String, String>> {
-        let lookup = Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", namespace);
-        let Found::Json(list) = self.lookups.find(&lookup, deadline).await else { return None };
-        list.root().get("items").items().next().map(|namespace| Object::new(namespace).labels())
+    /// The Namespace as the API server has it now, if it says.
+    pub(super) async fn namespace(inquiry: &Inquiry<'_>, name: &str) -> Option<Namespace> {
+        let lookup = Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", name);
+        let Found::Json(list) = inquiry.find_fresh(&lookup).await else { return None };
+        list.root().get("items").items().next().map(Namespace::read)
+    }
+
+    /// The same for what is suspended.
+    pub(super) async fn suspension(inquiry: &Inquiry<'_>, own_namespace: &str, now: Timestamp) -> Option<Suspended> {
+        let lookup = Lookup::new(Topic::Suspension, ["", "v1", "configmaps"], own_namespace, SUSPENSION);
+        let Found::Json(stored) = inquiry.find_fresh(&lookup).await else { return None };
+        Some(Suspension::read(&decode(stored.root())?)?.lifts(now))
     }
 }

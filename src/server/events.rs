@@ -10,7 +10,7 @@ use k8s_openapi::api::core::v1::{Event, ObjectReference};
 use kube::Client;
 use tokio::sync::mpsc;
 
-use crate::cluster::events;
+use crate::cluster::{events, tasks};
 use crate::fields::text::{clipped, printable};
 use crate::ownership::Object;
 use crate::verdict::{Decision, Review, Verdict, message};
@@ -30,7 +30,7 @@ pub(crate) struct Events {
 impl Events {
     pub(crate) fn start(client: Client) -> Self {
         let (queue, mut queued) = mpsc::channel::<Event>(QUEUE_LENGTH);
-        tokio::spawn(async move {
+        tasks::spawn("the writer of Events", async move {
             while let Some(event) = queued.recv().await {
                 events::create(&client, &event).await;
                 tokio::time::sleep(PAUSE).await;

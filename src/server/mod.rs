@@ -5,6 +5,7 @@ mod body;
 mod connection;
 mod engine;
 mod events;
+mod judging;
 mod listener;
 mod metrics;
 mod recorder;

@@ -9,6 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Engine;
 use crate::cluster::files;
+use crate::cluster::tasks::Vital;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 
@@ -57,6 +58,7 @@ fn follow<T: PartialEq + Clone + Send + 'static>(
     engine.metrics.set_reload_failing(source, false);
     let engine = Arc::clone(engine);
     std::thread::Builder::new().name(source.to_owned()).spawn(move || {
+        let _vital = Vital(format!("the reloading of the {source}"));
         let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
         loop {
             std::thread::sleep(POLL_INTERVAL);

@@ -1,6 +1,7 @@
 //! The HTTPS routes.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Router;
 use axum::body::Body;
@@ -9,18 +10,21 @@ use axum::http::header::{CONNECTION, CONTENT_TYPE};
 use axum::http::{HeaderValue, StatusCode, Version};
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
-use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
-use tokio::task::JoinError;
 use tokio::time::Instant;
 
 use super::Engine;
 use super::body::{BodyError, Budget, Received};
-use super::engine::Failure;
+use super::judging::{Failure, Timing};
 use crate::operator::Call;
 
 /// The index of a large review can be several times its size, so few are judged at once.
 const LARGE_REVIEWS_AT_ONCE: usize = 2;
+/// How long the API server waits, unless its call says.
+const USUAL_TIMEOUT_SECONDS: u64 = 3;
+const LONGEST_TIMEOUT_SECONDS: u64 = 10;
+/// The part of that time in which a review comes and its answer goes back.
+const ON_THE_WAY: Duration = Duration::from_millis(500);
 
 struct Shared {
     engine: Arc<Engine>,
@@ -63,6 +67,7 @@ async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
 
 async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Vec<u8>, (StatusCode, String)> {
     let ((head, body), arrived) = (request.into_parts(), Instant::now());
+    let timing = Timing { arrived, deadline: arrived + timeout_in(head.uri.query()) - ON_THE_WAY };
     if let Some(registration) = &shared.engine.registration
         && !registration.names(call, head.uri.path()).await
     {
@@ -79,7 +84,7 @@ async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Ve
     })?;
     // A task of its own outlives a request that is cancelled, so the verdict is still stored and recorded. It also lets
     // a busy core read all waiting reviews and then judge them, which keeps the code of each stage in its caches.
-    let judged = tokio::spawn(judge(Arc::clone(shared), call, body, arrived)).await.flatten();
+    let judged = tokio::spawn(judge(Arc::clone(shared), call, body, timing)).await;
     let result = judged.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
     result.map_err(|failure| match failure {
         Failure::NotAReview(_) => (StatusCode::BAD_REQUEST, failure.to_string()),
@@ -87,15 +92,13 @@ async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Ve
     })
 }
 
-async fn judge(
-    shared: Arc<Shared>,
-    call: Call,
-    body: Received,
-    arrived: Instant,
-) -> Result<Result<Vec<u8>, Failure>, JoinError> {
-    if !body.is_large() {
-        return Ok(shared.engine.review(call, body.bytes(), arrived).await);
-    }
-    let (engine, _turn) = (Arc::clone(&shared.engine), shared.large_reviews.acquire().await);
-    tokio::task::spawn_blocking(move || Handle::current().block_on(engine.review(call, body.bytes(), arrived))).await
+/// The API server adds the likes of `?timeout=3s` to each call.
+fn timeout_in(query: Option<&str>) -> Duration {
+    let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
+    Duration::from_secs(seconds.unwrap_or(USUAL_TIMEOUT_SECONDS).clamp(1, LONGEST_TIMEOUT_SECONDS))
+}
+
+async fn judge(shared: Arc<Shared>, call: Call, body: Received, timing: Timing) -> Result<Vec<u8>, Failure> {
+    let _turn = if body.is_large() { Some(shared.large_reviews.acquire().await) } else { None };
+    shared.engine.review(call, body.bytes(), timing).await
 }

@@ -1,19 +1,16 @@
 //! The policies that can match a write, remembered so that those which cannot cost it nothing.
 
-use std::collections::BTreeMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
 
+use crate::cluster::namespaces::Namespace;
 use crate::ownership::{Policy, PolicySet};
 use crate::policy::Target;
 
 /// With no more than these, asking each is quicker than remembering.
 const FEW: usize = 8;
 const MAX_REMEMBERED: usize = 8192;
-
-/// A namespace's labels, and the version that they are from.
-pub(super) type Labels<'a> = Option<(&'a BTreeMap<String, String>, &'a str)>;
 
 pub(super) struct Shortlists {
     pub(super) all: Arc<PolicySet>,
@@ -26,7 +23,7 @@ impl Shortlists {
         Self { all: policies.into(), remembered: RwLock::default() }
     }
 
-    pub(super) fn for_target(&self, target: &Target<'_>, labels: Labels<'_>) -> Vec<&Policy> {
+    pub(super) fn for_target(&self, target: &Target<'_>, namespace: Option<&Namespace>) -> Vec<&Policy> {
         // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in a Namespace or a CRD.
         if self.all.len() <= FEW || target.group == "tenure.dev" || target.is_a_container() {
             return self.all.iter().collect();
@@ -38,7 +35,7 @@ impl Shortlists {
             &*target.group,
             &*target.resource,
             target.home().unwrap_or_default(),
-            labels.map_or("", |(_, version)| version),
+            namespace.map_or("", |namespace| &namespace.version),
         ]
         .join("/");
         if let Some(positions) = self.remembered.read().unwrap_or_else(PoisonError::into_inner).get(&key) {
@@ -46,7 +43,7 @@ impl Shortlists {
         }
         let can_match = |policy: &Policy| {
             policy.needs_resource(&target.group, &target.resource)
-                && policy.scope.may_have_namespace(target.home(), labels.map(|(labels, _)| labels))
+                && policy.scope.may_have_namespace(target.home(), namespace.map(|namespace| &namespace.labels))
         };
         let positions: Box<_> =
             self.all.iter().enumerate().filter(|(_, policy)| can_match(policy)).map(|(at, _)| at).collect();

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use kube::Client;
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
@@ -16,12 +16,13 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::{Engine, admin, listener, reload, tls};
 use crate::audit::{Record, RotatingFile, Sink};
+use crate::cluster::tasks::{self, Vital};
 use crate::history::{Queue, Store, Writer};
 use crate::kit::lifecycle::StepMetrics;
 use crate::operator::authority::KeyedCertificate;
 use crate::operator::{self, Endpoint, LiveRegistration, Namespaces, Replica, Settings, Trust};
 use crate::ownership::PolicySet;
-use crate::verdict::Ledger;
+use crate::verdict::{DigestKey, Ledger};
 
 /// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds in all.
 const LAST_WRITE: Duration = Duration::from_secs(8);
@@ -62,14 +63,21 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
 }
 
 impl Server {
-    /// Serves until SIGTERM or an interrupt.
+    /// Serves until SIGTERM or an interrupt, or until a task that it needs is gone.
     pub(crate) async fn run(self) -> Result<()> {
+        tokio::select! {
+            result = self.serve() => result,
+            task = tasks::first_to_die() => bail!("{task} has stopped, so this replica ends"),
+        }
+    }
+
+    async fn serve(self) -> Result<()> {
         let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let client = self.client.clone();
         let live = client.as_ref().filter(|_| self.register.is_some()).map(LiveRegistration::follow).map(Arc::new);
         let history = self.register.is_some().then(Queue::default);
         let recorder = Recorder { log: self.audit_sink()?, history, cluster_name: self.cluster_name.clone() };
-        let engine = Arc::new(Engine::new(self.namespace.clone(), recorder, client.as_ref(), live));
+        let engine = Arc::new(Engine::new(self.namespace.clone(), recorder, client.as_ref(), live)?);
         let (reviews, admin) = (bind(self.listen)?, bind(self.admin_listen)?);
         let replica: Arc<dyn Replica> =
             Arc::new(ServingReplica { engine: Arc::clone(&engine), client_ca: self.client_ca.clone() });
@@ -99,13 +107,17 @@ impl Server {
                         .is_empty()
                         .then(|| StepMetrics::register(&mut engine.metrics.registry())),
                 };
-                tokio::spawn(operator::run_registration(client, settings, replica, resign.clone()))
+                let registering = operator::run_registration(client, settings, replica, resign.clone());
+                tokio::spawn(async {
+                    let _vital = Vital("the registration".to_owned());
+                    registering.await;
+                })
             });
 
         tracing::info!(reviews = %reviews.local_addr()?, admin = %admin.local_addr()?, "serving");
-        tokio::spawn(admin::serve_admin(admin, Arc::clone(&engine)));
-        tokio::spawn(Arc::clone(&engine).keep_sweeping());
-        tokio::spawn(report_losses(engine.audit.log.clone()));
+        tasks::spawn("the server of the probes", admin::serve_admin(admin, Arc::clone(&engine)));
+        tasks::spawn("the sweeping of the ledger", Arc::clone(&engine).keep_sweeping());
+        tasks::spawn("the report of lost records", report_losses(engine.audit.log.clone()));
         let stop = async {
             let delay = tokio::select! {
                 _ = terminate.recv() => self.shutdown_delay,
@@ -207,6 +219,14 @@ impl Replica for ServingReplica {
         self.engine.ledger()
     }
 
+    fn digest_key(&self) -> Arc<DigestKey> {
+        self.engine.digest_key.load_full()
+    }
+
+    fn set_digest_key(&self, key: Arc<DigestKey>) {
+        self.engine.digest_key.store(key);
+    }
+
     fn namespaces(&self) -> Option<Namespaces> {
         self.engine.namespaces()
     }
@@ -226,6 +246,7 @@ impl Replica for ServingReplica {
 
 /// The history takes a replica to be serving from its first write, so this waits until it is ready.
 async fn write_history(store: Store, queue: Queue, engine: Arc<Engine>, stop: CancellationToken) -> Result<()> {
+    let _vital = Vital("the writer of the history".to_owned());
     // A replica that runs outside the cluster is called whether it is ready or not.
     while engine.unready().is_some() && queue.is_empty() {
         if stop.is_cancelled() {

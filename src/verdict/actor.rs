@@ -9,6 +9,8 @@ use crate::fields::owned::{changed_in, collapsed, dropped};
 use crate::ownership::{Claims, Entry, Manager, Policy};
 use crate::policy::Mode;
 
+const MAX_COPIED_ENTRIES: usize = 16;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Role {
     ControlPlane,
@@ -39,7 +41,7 @@ impl<'p, 'r> Actor<'p, 'r> {
     pub(super) fn of(policy: &'p Policy, review: &'r Review<'_>, context: &Context<'_>) -> Self {
         let user = &review.user;
         let has_an_owner = || review.old.owner_references().next().is_some();
-        let collects = || review.verb == Verb::Delete && (context.goes_with_a_container || has_an_owner());
+        let collects = || review.verb == Verb::Delete && (context.container.is_some() || has_an_owner());
         let role = match control_plane::includes(user) {
             true if control_plane::GARBAGE_COLLECTORS.contains(&&*user.name) && collects() => Role::GarbageCollector,
             true => Role::ControlPlane,
@@ -105,9 +107,19 @@ fn borrowed<'p, 'r>(
         let manager = policy.managers.iter().filter(|one| one.reserves(name)).min_by_key(|one| !is_on_it(one))?;
         writer.is_none_or(|writer| !writer.reserves(name)).then_some((manager, name))
     };
-    let mut entries = review.new.entries.iter().filter(|_| review.is_readable());
-    reserved(&review.field_manager)
-        .or_else(|| entries.find_map(|entry| reserved(&entry.manager).filter(|_| is_written(entry, review))))
+    if let Some(found) = reserved(&review.field_manager) {
+        return Some(found);
+    }
+    if review.has_too_many_entries() || !review.is_readable() {
+        return None;
+    }
+    let mut candidates = review.new.entries.iter().filter_map(|entry| Some((entry, reserved(&entry.manager)?)));
+    // Each of a new object's entries is compared with the whole object, and a real one has few under reserved names.
+    let mut compared = 0;
+    candidates.find_map(|(entry, found)| {
+        compared += usize::from(!review.old.exists());
+        (compared > MAX_COPIED_ENTRIES || is_written(entry, review)).then_some(found)
+    })
 }
 
 /// A name from the User-Agent is not in the options, but its entry appears, grows or gets a new time.

@@ -2,10 +2,11 @@
 
 use super::decision::Decision;
 use super::ledger::{Amendment, Note};
+use crate::fields::FieldPath;
 use crate::fields::patch::Patch;
 use crate::policy::Mode;
 
-/// `tenure unlock` falls back on the annotations when it reads this.
+/// `tenure unlock` may try again when it reads this.
 pub(crate) const CANNOT_GRANT: &str = "Tenure cannot take note of this Unlock";
 
 /// A validating webhook may not patch, so there are two.
@@ -25,20 +26,31 @@ pub(crate) struct Answer<'p> {
     pub(crate) patch: Patch,
     /// What to record. A write passes both routes, and each decision is recorded by one of them.
     pub(crate) decisions: Vec<Decision<'p>>,
-    /// For a write to a policy, which is recorded and never judged.
+    /// For a write to a policy, which is recorded.
     pub(crate) policy_change: Option<PolicyChange>,
     /// What the ledger must hold before the answer is given.
     pub(crate) amendments: Vec<Amendment>,
 }
 
 /// The mode of a policy before and after a write. It has none before it is made and after it is deleted.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct PolicyChange {
     pub(crate) before: Option<Mode>,
     pub(crate) after: Option<Mode>,
+    /// The keys that differ.
+    pub(crate) keys: Vec<FieldPath>,
 }
 
 impl Answer<'_> {
+    /// A deletion that cannot be counted must not be a way past the limit.
+    pub(crate) fn without_the_count(&mut self, cause: &str) {
+        if self.amendments.iter().any(Amendment::counts_a_deletion) && self.decisions.iter().any(Decision::is_enforced)
+        {
+            self.denial = Some(format!("Tenure cannot count this deletion against the limit: {cause}; try again"));
+            self.decisions.clear();
+        }
+    }
+
     /// The amendments could not be stored. Only an Unlock depends on that: it would seem open, and be void.
     pub(crate) fn without_the_ledger(&mut self, cause: &str) {
         if self.amendments.iter().any(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_)))) {

@@ -7,7 +7,7 @@ use crate::fields::diff::{How, changes_under};
 use crate::fields::json::{Json, Pair, changed_members};
 use crate::fields::manifest::is_never_held;
 use crate::fields::owned::{FieldChange, changed_in, collapsed, dropped};
-use crate::fields::{FieldPath, FieldSet, Shape, Step, inside};
+use crate::fields::{FieldPath, FieldSet, Locator, Shape, Step, inside};
 use crate::ownership::{Declared, Entry, Manager, Origin};
 
 /// A field that a write changes or takes. It may be found more than once.
@@ -42,6 +42,7 @@ enum Extent {
 pub(super) struct Changes<'p, 'a> {
     write: &'a Write<'p, 'a>,
     pub(super) objects: Pair<'a>,
+    pub(super) values: Locator<'a>,
     pub(super) shape: Shape<'a>,
 }
 
@@ -49,12 +50,26 @@ impl<'p, 'a> Changes<'p, 'a> {
     pub(super) fn of(write: &'a Write<'p, 'a>) -> Self {
         let Write { old, new, .. } = write;
         let shape = Shape::new(old.field_sets().chain(new.field_sets()));
-        Self { write, objects: Pair::new(old.json, new.json), shape }
+        Self { write, objects: write.objects(), values: Locator::new(write.objects()), shape }
     }
 
     /// Every difference beneath `pattern`, whoever owns the fields.
     pub(super) fn under(&self, pattern: &[Step]) -> Vec<(FieldPath, How)> {
         changes_under(pattern, self.objects, &self.shape, self.write.old.strings())
+    }
+
+    /// The same for a rule's path, of which a policy may have many.
+    pub(super) fn under_a_rule(&self, pattern: &FieldPath) -> Vec<(FieldPath, How)> {
+        let around = self.values.at(&pattern.until(|step| !matches!(step, Step::Field(_))));
+        if around.is_identical() {
+            return Vec::new();
+        }
+        self.write.context.spend(self.objects.new.raw().len() / 32);
+        self.write.spend_on_a_walk(around, std::iter::once(pattern.steps()));
+        if self.write.context.is_spent() {
+            return Vec::new();
+        }
+        self.under(pattern.steps())
     }
 
     /// Every difference in what the object is for: its `spec`, its `data` and the like.
@@ -74,8 +89,13 @@ impl<'p, 'a> Changes<'p, 'a> {
     /// Whether `field` is one of those that `patterns` reach inside, and all that differs there is theirs.
     pub(super) fn differs_only_within(&self, field: &FieldPath, patterns: &[FieldPath]) -> bool {
         let patterns: Vec<_> = patterns.iter().filter_map(|pattern| Some((pattern.beneath(field)?, false))).collect();
-        !patterns.is_empty()
-            && inside::greatest(self.objects.at(field), &patterns, true, self.write.old.strings()) == Some(false)
+        if patterns.is_empty() {
+            return false;
+        }
+        let values = self.values.at(field);
+        self.write.spend_on_a_walk(values, patterns.iter().map(|(steps, _)| *steps));
+        !self.write.context.is_spent()
+            && inside::greatest(values, &patterns, true, self.write.old.strings()) == Some(false)
     }
 
     /// The changes to the fields that `manager` declared.
@@ -106,6 +126,10 @@ impl<'p, 'a> Changes<'p, 'a> {
 
     /// The members of `set` whose values differ. What a Secret declares as `stringData` is in `data`.
     fn values_in(&self, set: Json<'_>) -> Vec<FieldChange<'a>> {
+        self.write.context.spend((self.objects.old.raw().len() + self.objects.new.raw().len()) / 16);
+        if self.write.context.is_spent() {
+            return Vec::new();
+        }
         let mut found = changed_in(set, self.objects);
         if self.write.old.is_secret() {
             let as_data = |change: FieldChange<'a>| FieldChange {

@@ -1,6 +1,6 @@
 //! Rule 9: the fields held by someone else that a write changes, removes or takes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::changes::{Change, Changes};
 use super::credit::{Credit, writers_entries};
@@ -8,15 +8,15 @@ use super::finding::{Conflict, Fields};
 use super::write::Write;
 use super::{control_plane, owner_references};
 use crate::fields::diff::How;
-use crate::fields::json::{Json, Pair};
+use crate::fields::json::Json;
 use crate::fields::manifest::is_never_held;
 use crate::fields::spelling::is_normalised;
 use crate::fields::{FieldPath, FieldSet, Shape, Step};
 use crate::ownership::{Entry, Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule, Unreadable};
 use crate::policy::{ConflictPolicy, UndeclaredFields};
 
-/// Finding one field's values takes time linear in the object. Past this many, a change is a change.
-const MAX_VALUES_READ: usize = 2000;
+/// What one changed field takes, apart from the rules that are tried on it.
+const STEPS_FOR_A_FIELD: usize = 150;
 
 /// The kinds of holder are those of [`Holders::of`]. `known` are the conflicts that rule 8 has let through.
 pub(super) fn find<'p>(write: &Write<'p, '_>, known: Vec<Conflict<'p>>) -> Result<Fields<'p>, Unreadable> {
@@ -28,7 +28,8 @@ pub(super) fn find<'p>(write: &Write<'p, '_>, known: Vec<Conflict<'p>>) -> Resul
         credit: Credit::of(write),
         found: Fields { conflicts: known, new_claim: write.successor().cloned(), ..Fields::default() },
         normalised: FieldSet::default(),
-        values_read: 0,
+        predecessor: write.successor().and(write.held()).map(|held| held.holder.manager),
+        ignored_entries: ignored_entries(write),
     };
     finder.with_owners_by_rule();
     finder.with_the_claims_holder()?;
@@ -50,21 +51,48 @@ struct Finder<'p, 'a> {
     credit: Credit<'p, 'a>,
     found: Fields<'p>,
     normalised: FieldSet,
-    values_read: usize,
+    /// After a hand-over, the old holder's fields count as the writer's.
+    predecessor: Option<&'p Manager>,
+    ignored_entries: Shape<'a>,
+}
+
+/// What the writer's entries own, if the source ignores all that is written under their names.
+fn ignored_entries<'a>(write: &Write<'_, 'a>) -> Shape<'a> {
+    let names = &write.ignored.field_managers;
+    if names.is_empty() {
+        return Shape::new([]);
+    }
+    let is_ignored =
+        |entry: &&Entry<'_>| names.iter().any(|name| *name == entry.manager) && may_write_as(write, &entry.manager);
+    Shape::new(writers_entries(write).filter(is_ignored).map(|entry| entry.fields))
+}
+
+/// The client picks its field manager name, so one frees a field only for a controller that it can belong to.
+fn may_write_as(Write { actor, policy, .. }: &Write<'_, '_>, name: &str) -> bool {
+    let is_anothers =
+        control_plane::FIELD_MANAGERS.contains(&name) || policy.managers.iter().any(|one| one.writes_as(name));
+    actor.is_a_controller() && (!is_anothers || actor.manager.is_some_and(|own| own.writes_as(name)))
 }
 
 impl<'p, 'a> Finder<'p, 'a> {
     fn with_owners_by_rule(&mut self) {
         let holders = self.holders;
+        let mut taken_by_owner = BTreeMap::new();
         for (pattern, owner) in &holders.owned {
-            if !self.is_foreign(owner.manager) {
+            if !self.is_foreign(owner.manager) || self.write.context.is_spent() {
                 continue;
             }
-            let changed = self.changes.under(pattern.steps()).into_iter().filter(|(_, how)| *how != How::Reordered);
-            let mut taken = self.changes.taken_from(owner.manager);
-            taken.retain(|path| pattern.covers(path) && !self.changes.only_carries(path));
-            for change in changed.map(|(path, _)| Change::of_value(path)).chain(taken.into_iter().map(Change::of_owner))
-            {
+            let touched = self.changes.under_a_rule(pattern).into_iter().filter(|(_, how)| *how != How::Reordered);
+            let mut changes: Vec<_> = touched.map(|(path, _)| Change::of_value(path)).collect();
+            let taken =
+                taken_by_owner.entry(&owner.manager.name).or_insert_with(|| self.changes.taken_from(owner.manager));
+            self.write.context.spend(taken.len());
+            let taken = taken.iter().filter(|path| pattern.covers(path) && !self.changes.only_carries(path));
+            changes.extend(taken.cloned().map(Change::of_owner));
+            for change in changes {
+                if !self.has_time_for_a_field() {
+                    return;
+                }
                 self.note(holders.by_rule(&change.path).unwrap_or(owner), change);
             }
         }
@@ -76,9 +104,15 @@ impl<'p, 'a> Finder<'p, 'a> {
             && let Some((claimant, declared)) = holders.claimed()?
         {
             for change in self.changes.to_declared(claimant.manager, declared) {
+                if !self.has_time_for_a_field() {
+                    return Ok(());
+                }
                 self.note(holders.by_rule(&change.path).unwrap_or(claimant), change);
             }
             for path in self.added_owners() {
+                if !self.has_time_for_a_field() {
+                    return Ok(());
+                }
                 let by_default = self.write.actor.is_a_controller() && self.write.resolution(&path).is_none();
                 let conflict = self.note(holders.by_rule(&path).unwrap_or(claimant), Change::of_value(path));
                 if let Some(adoption) = conflict.filter(|_| by_default) {
@@ -96,6 +130,9 @@ impl<'p, 'a> Finder<'p, 'a> {
                 continue;
             }
             for change in self.changes.to_declared(manager, declared) {
+                if !self.has_time_for_a_field() {
+                    return Ok(());
+                }
                 let Some((holder, origin)) = self.holders.of(&change.path)? else { continue };
                 // A client-side holder declares replicas for good, so its Defer rule would never apply.
                 let gives_way = manager.is_an_autoscaler()
@@ -130,6 +167,9 @@ impl<'p, 'a> Finder<'p, 'a> {
         let after = Shape::new(new.field_sets());
         let own = Shape::new(actor.manager.iter().flat_map(|manager| manager.entries(old)).map(|entry| entry.fields));
         for (path, how) in changes {
+            if !self.has_time_for_a_field() {
+                return Ok(());
+            }
             if how != How::Reordered && self.credit.is_a_mutators(&path) {
                 continue;
             }
@@ -176,15 +216,15 @@ impl<'p, 'a> Finder<'p, 'a> {
         changes
     }
 
-    /// After a hand-over, the old holder's fields count as the writer's.
     fn is_foreign(&self, manager: &Manager) -> bool {
-        let predecessor = self.write.successor().and(self.write.held()).map(|held| held.holder.manager);
-        !self.write.actor.is(manager) && predecessor != Some(manager) && !self.write.released.contains(&manager)
+        !self.write.actor.is(manager) && self.predecessor != Some(manager) && !self.write.released.contains(&manager)
     }
 
-    fn values(&mut self, path: &FieldPath) -> Option<Pair<'a>> {
-        self.values_read += 1;
-        (self.values_read <= MAX_VALUES_READ).then(|| self.changes.objects.at(path))
+    fn has_time_for_a_field(&self) -> bool {
+        let Write { context, ignored, .. } = self.write;
+        let candidates = self.holders.owned.len() + self.holders.unmarked.len() * 10 + ignored.paths.len() * 2;
+        context.spend(STEPS_FOR_A_FIELD + candidates);
+        !context.is_spent()
     }
 
     /// Gives the conflict, if the change is one.
@@ -202,7 +242,7 @@ impl<'p, 'a> Finder<'p, 'a> {
         }
         let by_rule = write.resolution(&path);
         let may_normalise = write.actor.is_a_controller() && write.review.target.is_custom() && !is_metadata;
-        if may_normalise && by_rule != Some(ConflictPolicy::Override) && self.values(&path).is_some_and(is_normalised) {
+        if may_normalise && by_rule != Some(ConflictPolicy::Override) && is_normalised(self.changes.values.at(&path)) {
             self.normalised.insert(&path);
             if path.steps().iter().all(Step::is_stable) {
                 self.found.fixups.values.insert(&path);
@@ -210,7 +250,7 @@ impl<'p, 'a> Finder<'p, 'a> {
             return None;
         }
         let inside =
-            write.has_a_rule_inside(&path).then(|| self.values(&path)).flatten().filter(|values| values.differs());
+            write.has_a_rule_inside(&path).then(|| self.changes.values.at(&path)).filter(|values| values.differs());
         let (resolution, rule) = match inside {
             Some(values) => {
                 (write.resolution_inside(&path, values), write.rules_about(&path).find(|rule| write.is_listed_by(rule)))
@@ -243,25 +283,12 @@ impl<'p, 'a> Finder<'p, 'a> {
         let is_within = |patterns: &[FieldPath]| {
             patterns.iter().any(|pattern| pattern.covers(path)) || self.changes.differs_only_within(path, patterns)
         };
-        let is_ignored_entry = |entry: &Entry<'_>| {
-            ignored.field_managers.iter().any(|name| *name == entry.manager)
-                && self.may_write_as(&entry.manager)
-                && entry.lists(path)
-        };
         !ignored.is_empty()
             && self.write.held().is_some_and(|held| held.holder == *holder)
             && self.holders.by_rule(path).is_none()
-            && (is_within(&ignored.paths) || writers_entries(self.write).any(is_ignored_entry))
+            && (is_within(&ignored.paths) || self.ignored_entries.touches(path))
             // Teams write a source's ignore rules too.
             && policy.delegated.as_ref().is_none_or(|delegated| is_within(&delegated.paths))
-    }
-
-    /// The client picks its field manager name, so one frees a field only for a controller that it can belong to.
-    fn may_write_as(&self, name: &str) -> bool {
-        let Write { actor, policy, .. } = self.write;
-        let is_anothers =
-            control_plane::FIELD_MANAGERS.contains(&name) || policy.managers.iter().any(|one| one.writes_as(name));
-        actor.is_a_controller() && (!is_anothers || actor.manager.is_some_and(|own| own.writes_as(name)))
     }
 
     /// The API server moves a parent's replicas to the writer only after it has admitted the `Scale`.

@@ -1,24 +1,29 @@
 //! Deleting a Namespace or a CRD is judged as deleting each object in it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::actor::{Actor, Role};
-use super::context::Context;
+use super::context::{Container, Context};
 use super::decision::{Decision, Ruling};
 use super::finding::{ActiveUnlock, Contents, Fields, Finding};
-use super::grants::{Grants, by_annotations};
+use super::grants::Grants;
+use super::inside::{self, Inside};
 use super::judge::judge;
 use super::ledger::{Amendment, Note};
 use super::lookup::{Fetched, Lookup, Needs, Topic};
 use super::reason::{Reason, Verdict};
 use super::review::{Review, Verb};
+use super::tally::{Tally, id_of};
 use super::{message, sources};
 use crate::fields::json::Json;
-use crate::ownership::{Claim, Claims, Object, Policy};
+use crate::ownership::{Claim, Claims, Object, Policy, Protection};
 use crate::policy::{Mode, Target};
 
-/// A refusal names this many objects, and this many holders.
-const MAX_NAMED: usize = 5;
+/// What judging one object takes, whatever its size.
+const STEPS_FOR_AN_OBJECT: usize = 400;
+
+/// Each namespace's labels, by its name.
+type Namespaces = HashMap<String, BTreeMap<String, String>>;
 
 /// One ruling for each policy that guards something in what `review` deletes.
 pub(super) fn judge_all<'p>(
@@ -31,143 +36,213 @@ pub(super) fn judge_all<'p>(
     if !deletes || context.looked_up.is_offline() {
         return Ok(Vec::new());
     }
-    let (spec, own_labels) = (old.json.get("spec"), old.labels());
-    let inside = match target.home() {
-        Some(namespace) => Target { namespace: namespace.into(), ..Target::default() },
-        None => Target {
-            group: spec.get("group").text(),
-            resource: spec.get("names").get("plural").text(),
-            ..Target::default()
-        },
-    };
-    let may_guard = |policy: &&Policy| match target.home() {
-        _ if inside.is_never_guarded(context.own_namespace) => false,
-        Some(namespace) => policy.scope.may_have_namespace(Some(namespace), Some(&own_labels)),
-        None => policy.scope.has_resource(&inside.group, &inside.resource),
-    };
-    let containers = policies.iter().copied().filter(may_guard).map(|policy| Container::new(policy, review, context));
-    let containers: Vec<_> = containers.filter(|one| one.actor.role != Role::ControlPlane).collect();
-    if containers.is_empty() {
+    let place = inside::place_of(review);
+    if place.is_never_guarded(context.own_namespace) || has_never_been_served(old) {
+        return Ok(Vec::new());
+    }
+    let own_labels = old.labels();
+    let deletions: Vec<_> =
+        policies.iter().filter_map(|policy| Deletion::new(policy, review, context, &place, &own_labels)).collect();
+    if deletions.is_empty() {
         return Ok(Vec::new());
     }
 
-    let lookup = Lookup::new(Topic::Contents, [&inside.group, "", &inside.resource], &inside.namespace, "");
-    let found = match context.looked_up.get(lookup)? {
-        Fetched::Found(found) => found,
-        Fetched::Missing => Json::ABSENT,
-        Fetched::Unknown(cause) => {
-            return containers.iter().map(|container| container.with_unknown_contents(cause)).collect();
-        }
+    let inside = match Inside::look_up(&place, deletions.iter().map(|deletion| deletion.policy), context)? {
+        Ok(inside) => inside,
+        Err(cause) => return deletions.iter().map(|deletion| deletion.with_unknown_contents(cause)).collect(),
     };
-    let deletions: Vec<_> = found.get("lists").items().flat_map(|list| deletions_of(list, review)).collect();
-    let mut labels = HashMap::from([(inside.namespace.to_string(), own_labels.clone())]);
-    if !target.is_namespace()
-        && containers.iter().any(|container| container.policy.selects_namespaces())
-        && let Fetched::Found(all) =
-            context.looked_up.get(Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", ""))?
-    {
-        labels.extend(all.get("items").items().map(Object::new).map(|one| (one.name.to_string(), one.labels())));
-    }
-    containers.iter().map(|container| container.judge(&deletions, &labels)).collect()
+    let namespaces = if target.is_namespace() {
+        HashMap::from([(target.name.to_string(), own_labels)])
+    } else if deletions.iter().any(|deletion| deletion.policy.selects_namespaces()) {
+        all_namespaces(context)?
+    } else {
+        HashMap::new()
+    };
+    deletions.iter().map(|deletion| deletion.judge(inside, &namespaces)).collect()
 }
 
-/// The same user's deletion of each object in one list.
-fn deletions_of<'a>(list: Json<'a>, container: &Review<'a>) -> impl Iterator<Item = Review<'a>> {
-    let (review, absent) = (container.clone(), Object::new(Json::ABSENT));
-    let review = Review { old: absent.clone(), new: absent, ..review };
-    list.get("list").get("items").items().map(move |item| {
-        let (mut old, by) =
-            (Object::new(item).typed(list.get("apiVersion").text(), list.get("kind").text()), item.get("listedBy"));
-        old.listed_by = by.exists().then(|| (by.get("tool").text(), by.get("instance").text()));
-        let (group, resource) = (old.group().to_owned().into(), list.get("resource").text());
-        let target = Target { group, resource, namespace: old.namespace.clone(), name: old.name.clone() };
-        Review { target, old, ..review.clone() }
-    })
+/// A CRD whose names were not accepted has never had an object.
+fn has_never_been_served(container: &Object<'_>) -> bool {
+    let mut conditions = container.json.get("status").get("conditions").items();
+    conditions.any(|one| one.get("type").text() == "Established" && one.get("status").text() == "False")
 }
 
-/// The Namespace or CRD, as one policy sees it.
-struct Container<'p, 'a> {
+fn all_namespaces(context: &Context<'_>) -> Needs<Namespaces> {
+    let lookup = Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", "");
+    let Fetched::Found(all) = context.looked_up.get(lookup)? else { return Ok(HashMap::new()) };
+    Ok(all.get("items").items().map(Object::new).map(|one| (one.name.to_string(), one.labels())).collect())
+}
+
+/// The deletion of a Namespace or CRD, as one policy sees it.
+struct Deletion<'p, 'a> {
     policy: &'p Policy,
     review: &'a Review<'a>,
     context: &'a Context<'a>,
     actor: Actor<'p, 'a>,
     claim: Option<Claim<'p>>,
-    /// Anyone may annotate an unclaimed object, so this counts only for a breakGlass subject.
-    unlock: Option<ActiveUnlock>,
+    /// Those of the policy's that can name something inside.
+    protections: Vec<Protection<'p>>,
+    id: String,
 }
 
-impl<'p, 'a> Container<'p, 'a> {
-    fn new(policy: &'p Policy, review: &'a Review<'a>, context: &'a Context<'a>) -> Self {
-        let (actor, claim) = (Actor::of(policy, review, context), Claims::on(&review.old, policy).holding().cloned());
-        let unlock = by_annotations(&review.old, context.now).filter(|_| actor.may_break_glass);
-        Self { policy, review, context, actor, claim, unlock }
+/// What the objects inside have come to so far.
+#[derive(Default)]
+struct Progress<'p> {
+    refused: BTreeMap<Mode, Contents<'p>>,
+    held: usize,
+    /// By holder, how many count against its limit.
+    counted: HashMap<String, usize>,
+    unlock: Option<ActiveUnlock>,
+    /// Gathered, so that they are fetched together and the container is judged once more, not once for each.
+    wanted: HashSet<Lookup>,
+}
+
+impl<'p, 'a> Deletion<'p, 'a> {
+    /// Nothing if the policy guards nothing at `place`, or not from this user.
+    fn new(
+        policy: &'p Policy,
+        review: &'a Review<'a>,
+        context: &'a Context<'a>,
+        place: &Target<'_>,
+        own_labels: &BTreeMap<String, String>,
+    ) -> Option<Self> {
+        let namespace = review.target.home();
+        let may_guard = match namespace {
+            Some(_) => policy.scope.may_have_namespace(namespace, Some(own_labels)),
+            None => policy.scope.has_resource(&place.group, &place.resource),
+        };
+        let actor = Actor::of(policy, review, context);
+        if !may_guard || actor.role == Role::ControlPlane {
+            return None;
+        }
+        let protections = policy.protections().filter(|protection| match namespace {
+            Some(namespace) => protection.may_have_namespace(namespace, Some(own_labels)),
+            None => protection.has_resource(&place.group, &place.resource),
+        });
+        Some(Self {
+            policy,
+            review,
+            context,
+            actor,
+            claim: Claims::on(&review.old, policy).holding().cloned(),
+            protections: protections.collect(),
+            id: id_of(&review.old.uid()),
+        })
     }
 
     fn ruling(&self, mode: Mode, finding: Finding<'p>) -> Ruling<'p> {
         let decision = Decision::new(self.policy, mode, finding);
-        let (writer, held) = (self.actor.manager, self.claim.clone());
-        Ruling { decision: decision.map(|decision| Decision { writer, held, ..decision }), ..Ruling::default() }
+        let decision =
+            decision.map(|decision| Decision { writer: self.actor.manager, held: self.claim.clone(), ..decision });
+        Ruling { decision, ..Ruling::default() }
+    }
+
+    fn unlock_for_deletions(&self) -> Needs<Option<ActiveUnlock>> {
+        Grants::of(self.policy, self.review, self.context).find(self.context, |grant, _| grant.spec.deletions)
     }
 
     /// This is the one write that cannot be undone, so it is refused whatever `failurePolicy` says.
     fn with_unknown_contents(&self, cause: &str) -> Needs<Ruling<'p>> {
-        let Self { policy, review, context, .. } = *self;
+        let may_protect = !self.protections.is_empty();
         // Nothing in it could be refused to this user.
-        if self.actor.is_exempt && policy.protected.is_empty() {
+        if self.actor.is_exempt && !may_protect {
             return Ok(Ruling::default());
         }
-        let granted = Grants::of(policy, review, context).find(context, |grant, _| grant.spec.deletions)?;
-        let finding = match granted.or(self.unlock.clone().filter(|unlock| unlock.is_for_deletions)) {
+        let finding = match self.unlock_for_deletions()? {
             Some(unlock) => Finding::Unlocked(unlock, Fields::default()),
             None => Finding::ContentsUnknown(cause.to_owned()),
         };
-        Ok(self.ruling(if policy.protected.is_empty() { self.actor.mode } else { context.mode(policy.mode) }, finding))
+        Ok(self.ruling(if may_protect { self.context.protection_mode(self.policy) } else { self.actor.mode }, finding))
     }
 
-    fn judge(&self, deletions: &[Review<'_>], labels: &HashMap<String, BTreeMap<String, String>>) -> Needs<Ruling<'p>> {
-        let (mut refused, mut counted) = (BTreeMap::<Mode, Contents<'p>>::new(), HashMap::<String, usize>::new());
-        let (mut held, mut unlock, mut notes) = (0, None, Vec::new());
-        for deletion in deletions {
-            let claims = Claims::on(&deletion.old, self.policy);
-            let (claim, holder) =
-                (claims.holding(), claims.holding().map(|claim| claim.holder.to_string()).unwrap_or_default());
-            // Each lookup starts this loop again, so a source is asked only while its answer can change the outcome.
-            let may_matter = |claim: &Claim<'_>| {
-                claim.holder.manager.is_released_with_its_source || self.actor.is(claim.holder.manager)
-            };
-            let context = Context {
-                namespace_labels: labels.get(&*deletion.target.namespace),
-                goes_with_a_container: true,
-                deleted_along: counted.get(&holder).copied().unwrap_or_default(),
-                spares_sources: refused.contains_key(&self.actor.mode) || !claim.is_some_and(may_matter),
-                ..*self.context
-            };
-            // As a real deletion, so that a dry run counts against the limit in the same way.
-            let ruling =
-                judge(self.policy, &Review { dry_run: false, ..deletion.clone() }, &context)?.unwrap_or_default();
-            let Some(decision) = ruling.decision.filter(|one| !matches!(one.finding, Finding::ByAPerson(_))) else {
-                continue;
-            };
-            held += 1;
-            for note in ruling.amendments.into_iter().filter(|one| matches!(one, Amendment::Add(Note::Deleted(_)))) {
-                *counted.entry(holder.clone()).or_default() += 1;
-                notes.push(note);
+    fn judge(&self, inside: Inside<'_>, namespaces: &Namespaces) -> Needs<Ruling<'p>> {
+        let mut progress = Progress::default();
+        // As a real deletion, so that a dry run counts against the limit in the same way.
+        let absent = Object::new(Json::ABSENT);
+        let mut deletion = Review { dry_run: false, old: absent.clone(), new: absent, ..self.review.clone() };
+        let steps = STEPS_FOR_AN_OBJECT + self.policy.comparisons_for(&self.review.user);
+        for (target, object) in inside.objects() {
+            self.context.spend(steps);
+            if self.context.is_spent() {
+                return self.too_much(progress);
             }
-            unlock = unlock.or_else(|| decision.finding.unlock().cloned());
-            let Some(reason) = self.refusal(&decision, deletion, &context)? else { continue };
-            let is_a_guard = matches!(reason, Reason::Protected | Reason::TooManyDeletions);
-            match self.unlock.as_ref().filter(|own| own.is_for_deletions || !is_a_guard) {
-                Some(own) => unlock = Some(own.clone()),
-                None => self.add(refused.entry(decision.mode).or_default(), deletion, claim, reason),
+            deletion.target = target;
+            deletion.old = object;
+            if let Err(lookups) = self.judge_object(&deletion, namespaces, &mut progress) {
+                progress.wanted.extend(lookups);
             }
         }
-        let (mode, finding) = match (refused.pop_last(), unlock) {
+        if !progress.wanted.is_empty() {
+            return Err(progress.wanted.into_iter().collect());
+        }
+        if !progress.refused.contains_key(&self.context.protection_mode(self.policy))
+            && let Some(cause) = inside.blind_spot(&self.protections)
+        {
+            match self.unlock_for_deletions()? {
+                Some(unlock) => progress.unlock = Some(unlock),
+                None => return self.with_unknown_contents(&cause),
+            }
+        }
+        Ok(self.conclude(progress))
+    }
+
+    /// One object that may not go is an answer, however many were not reached.
+    fn too_much(&self, progress: Progress<'p>) -> Needs<Ruling<'p>> {
+        if progress.refused.contains_key(&Mode::Enforce) {
+            return Ok(self.conclude(progress));
+        }
+        self.with_unknown_contents("there is too much in it to judge in time")
+    }
+
+    fn conclude(&self, mut progress: Progress<'p>) -> Ruling<'p> {
+        let (mode, finding) = match (progress.refused.pop_last(), progress.unlock) {
             (Some((mode, contents)), _) => (mode, Finding::Contains(contents)),
             (None, Some(unlock)) => (self.actor.mode, Finding::Unlocked(unlock, Fields::default())),
-            (None, None) if held > 0 => (self.actor.mode, Finding::Deleted { inside: held }),
-            (None, None) => return Ok(Ruling::default()),
+            (None, None) if progress.held > 0 => (self.actor.mode, Finding::Deleted { inside: progress.held }),
+            (None, None) => return Ruling::default(),
         };
-        Ok(Ruling { amendments: if self.review.dry_run { Vec::new() } else { notes }, ..self.ruling(mode, finding) })
+        let mut ruling = self.ruling(mode, finding);
+        if !self.review.dry_run {
+            for (holder, objects) in progress.counted {
+                let tally =
+                    Tally::new(&self.policy.name, holder).with_deletion(self.id.clone(), objects, self.context.now);
+                ruling.amendments.push(Amendment::Add(Note::Tally(tally)));
+            }
+        }
+        ruling
+    }
+
+    fn judge_object(&self, deletion: &Review<'_>, namespaces: &Namespaces, progress: &mut Progress<'p>) -> Needs<()> {
+        let claims = Claims::on(&deletion.old, self.policy);
+        let claim = claims.holding();
+        let holder = claim.map(|claim| claim.holder.to_string()).unwrap_or_default();
+        let source_may_matter = claim.is_some_and(|claim| {
+            claim.holder.manager.is_released_with_its_source || self.actor.is(claim.holder.manager)
+        });
+        let context = Context {
+            namespace_labels: namespaces.get(&*deletion.target.namespace),
+            container: Some(Container { target: &self.review.target, id: &self.id }),
+            deleted_along: progress.counted.get(&holder).copied().unwrap_or_default(),
+            spares_sources: !source_may_matter || progress.refused.contains_key(&self.actor.mode),
+            ..*self.context
+        };
+        let ruling = judge(self.policy, deletion, &context)?.unwrap_or_default();
+        let Some(decision) = ruling.decision.filter(|one| !matches!(one.finding, Finding::ByAPerson(_))) else {
+            return Ok(());
+        };
+        progress.held += 1;
+        if ruling.amendments.iter().any(Amendment::counts_a_deletion) {
+            *progress.counted.entry(holder).or_default() += 1;
+        }
+        if progress.unlock.is_none() {
+            progress.unlock = decision.finding.unlock().cloned();
+        }
+        if let Some(reason) = self.refusal(&decision, deletion, &context)? {
+            let name = if self.review.target.is_namespace() { message::object_name } else { message::object_arguments };
+            let contents = progress.refused.entry(decision.mode).or_default();
+            contents.add(|| name(&deletion.target), claim.map(|claim| &claim.holder), reason);
+        }
+        Ok(())
     }
 
     /// Why one object may not go with the container, if it may not.
@@ -186,23 +261,10 @@ impl<'p, 'a> Container<'p, 'a> {
             return Ok(None);
         }
         // One sync may prune a Namespace together with the HelmRelease or Application that fills it.
-        let is_leaving = sources::of_claim(held, context)?.is_some_and(|source| Object::new(source).is_terminating());
+        let is_leaving = sources::is_terminating(held, context)?;
         let is_unlocked = Grants::of(self.policy, deletion, context)
             .find(context, |grant, is_for_the_user| is_for_the_user || grant.spec.deletions)?
             .is_some();
         Ok((!is_leaving && !is_unlocked).then_some(Reason::Claimed))
-    }
-
-    fn add(&self, contents: &mut Contents<'p>, deletion: &Review<'_>, claim: Option<&Claim<'p>>, reason: Reason) {
-        let holder = claim.map(|claim| claim.holder.clone());
-        let is_new = holder.as_ref().is_some_and(|holder| !contents.holders.contains(holder))
-            && contents.holders.len() < MAX_NAMED;
-        let is_a_new_reason = contents.examples.iter().all(|(.., known)| *known != reason);
-        contents.count += 1;
-        contents.holders.extend(holder.clone().filter(|_| is_new));
-        if contents.examples.len() < MAX_NAMED || is_new || is_a_new_reason {
-            let name = if self.review.target.is_namespace() { message::object_name } else { message::object_arguments };
-            contents.examples.push((name(&deletion.target), holder, reason));
-        }
     }
 }

@@ -4,14 +4,32 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
+use super::digest_key::DigestKey;
+use super::effort::Effort;
 use super::ledger::Ledger;
 use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use super::review::Review;
 use crate::ownership::{Exceptions, Object, Policy, Rule};
-use crate::policy::{InScope, Mode, NamespaceLabels, Scope, Target};
+use crate::policy::{InScope, Mode, NamespaceLabels, Target};
+
+/// What `tenure suspend` has lifted. Under that, a policy only records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Suspended {
+    Nothing,
+    /// An unrelated incident must not set off a deletion that was refused last week.
+    AllButProtection,
+    Everything,
+}
+
+/// The Namespace or CRD whose deletion takes an object along.
+#[derive(Clone, Copy)]
+pub(crate) struct Container<'a> {
+    pub(super) target: &'a Target<'a>,
+    /// As the limit counts it.
+    pub(super) id: &'a str,
+}
 
 #[derive(Clone, Copy)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(crate) struct Context<'a> {
     pub(crate) now: Timestamp,
     /// Tenure's own namespace, which is never guarded.
@@ -24,10 +42,12 @@ pub(crate) struct Context<'a> {
     pub(crate) is_namespace_terminating: bool,
     /// Judges the write as this manager's, whoever the user is. `tenure plan` asks so.
     pub(crate) acting_as: Option<&'a str>,
-    /// While Tenure is suspended, every policy only records.
-    pub(crate) is_suspended: bool,
-    /// The object is not deleted itself, but with its Namespace or CRD.
-    pub(crate) goes_with_a_container: bool,
+    pub(crate) suspended: Suspended,
+    /// What the object is deleted with, if it is not deleted itself.
+    pub(crate) container: Option<Container<'a>>,
+    /// Without one there is no bound.
+    pub(crate) effort: Option<&'a Effort>,
+    pub(crate) digest_key: &'a DigestKey,
     /// How many more of the holder's objects go with this one, in its Namespace or in one plan.
     pub(crate) deleted_along: usize,
     /// Set where no answer of a source could change the outcome any more.
@@ -40,28 +60,45 @@ impl<'a> Context<'a> {
             now,
             own_namespace,
             looked_up,
-            ledger: Ledger::UNKNOWN,
+            ledger: Ledger::unknown(),
             namespace_labels: None,
             acting_as: None,
-            is_suspended: false,
+            suspended: Suspended::Nothing,
             exceptions: Exceptions::NONE,
             is_namespace_terminating: false,
-            goes_with_a_container: false,
+            container: None,
+            effort: None,
+            digest_key: &DigestKey::FOR_COMMANDS,
             deleted_along: 0,
             spares_sources: false,
         }
     }
 
     pub(super) fn mode(&self, usual: Mode) -> Mode {
-        if self.is_suspended { Mode::Audit } else { usual }
+        if self.suspended == Suspended::Nothing { usual } else { Mode::Audit }
     }
 
-    /// Why another replica may have noted something that [`Self::ledger`] lacks, if it may.
-    pub(super) fn doubt_about_the_ledger(&self) -> Needs<Option<&'a str>> {
+    /// Protection binds unknown controllers like everyone else, and outlasts an ordinary suspension.
+    pub(super) fn protection_mode(&self, policy: &Policy) -> Mode {
+        if self.suspended == Suspended::Everything { Mode::Audit } else { policy.mode }
+    }
+
+    pub(super) fn spend(&self, steps: usize) {
+        if let Some(effort) = self.effort {
+            effort.spend(steps);
+        }
+    }
+
+    pub(super) fn is_spent(&self) -> bool {
+        self.effort.is_some_and(Effort::is_spent)
+    }
+
+    /// Why another replica may have noted something about `namespace` that [`Self::ledger`] lacks, if it may.
+    pub(super) fn doubt_about_the_ledger(&self, namespace: &str) -> Needs<Option<&'a str>> {
         if !self.ledger.is_a_replicas {
             return Ok(None);
         }
-        Ok(match self.looked_up.get(Lookup::new(Topic::Ledger, ["", "v1", "configmaps"], self.own_namespace, ""))? {
+        Ok(match self.looked_up.get(Lookup::new(Topic::Ledger, ["", "v1", "configmaps"], namespace, ""))? {
             Fetched::Unknown(cause) => Some(cause),
             _ => None,
         })
@@ -85,12 +122,7 @@ impl<'a> Context<'a> {
         if review.release_keeper(policy).is_some() {
             return policy.scope.covers_namespace(review.target.home(), self.namespace_labels.as_slice());
         }
-        self.covers(&policy.scope, policy, review)
-    }
-
-    /// `scope` is `policy`'s own, or one that narrows it.
-    pub(super) fn covers(&self, scope: &Scope, policy: &Policy, review: &Review<'_>) -> InScope {
-        self.with_labels(policy, review, |labels| scope.covers(&review.target, labels))
+        self.with_labels(policy, review, |labels| policy.scope.covers(&review.target, labels))
     }
 
     /// Whether `policy` may match something in the namespace of the write, which is `namespace`.

@@ -6,7 +6,7 @@ use std::cell::OnceCell;
 use super::write::Write;
 use crate::fields::json::{Json, Pair};
 use crate::fields::owned::dropped;
-use crate::fields::{FieldPath, FieldSet, Shape};
+use crate::fields::{FieldPath, FieldSet, Locator, Shape};
 use crate::ownership::Entry;
 use crate::policy::ConflictPolicy;
 
@@ -26,6 +26,7 @@ pub(super) struct Credit<'p, 'a> {
     can_tell: bool,
     written: Shape<'a>,
     owned_before: Shape<'a>,
+    values: Locator<'a>,
     /// The fields that have left any entry.
     lost: OnceCell<FieldSet>,
 }
@@ -38,10 +39,10 @@ impl<'p, 'a> Credit<'p, 'a> {
             && old.metadata.get("resourceVersion").exists()
             && !old.entries.is_empty()
             && !new.entries.is_empty()
-            && !write.grants.name_the_user()
-            && write.unlock_by_annotations().is_none();
+            && !write.grants.name_the_user();
         let written = Shape::new(writers_entries(write).map(|entry| entry.fields));
-        Self { write, can_tell, written, owned_before: Shape::new(old.field_sets()), lost: OnceCell::new() }
+        let owned_before = Shape::new(old.field_sets());
+        Self { write, can_tell, written, owned_before, values: Locator::new(write.objects()), lost: OnceCell::new() }
     }
 
     pub(super) fn is_a_mutators(&self, field: &FieldPath) -> bool {
@@ -61,7 +62,7 @@ impl<'p, 'a> Credit<'p, 'a> {
             || self.write.has_a_rule_inside(&field) || self.write.resolution(&field) == Some(ConflictPolicy::Share);
         // The removal of a field that nobody owned shows in no entry, whoever makes it. That includes a Secret's key
         // that is owned as `stringData`.
-        let would_show = || self.owned_before.touches(&field) || self.write.objects().at(&field).new.exists();
+        let would_show = || self.owned_before.touches(&field) || self.values.at(&field).new.exists();
         self.can_tell
             && !has(&self.written)
             && !is_lost(self.lost.get_or_init(lost))

@@ -48,8 +48,8 @@ pub(crate) struct GoneSource<'p> {
 pub(super) struct Ruling<'p> {
     /// Nothing if the write is not contested.
     pub(super) decision: Option<Decision<'p>>,
-    /// What is to be recorded besides, such as the opening of an unlock.
-    pub(super) trail: Vec<Decision<'p>>,
+    /// What is to be recorded besides: that the object is offered to a new holder.
+    pub(super) trail: Option<Decision<'p>>,
     pub(super) fixups: Fixups,
     /// For `/validate` to store.
     pub(super) amendments: Vec<Amendment>,

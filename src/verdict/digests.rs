@@ -6,17 +6,21 @@
 
 use serde_json::Value;
 
+use super::digest_key::DigestKey;
 use super::finding::Fixups;
-use super::grants::KEPT_EDITS;
+use super::grants;
+use super::ledger::KEPT_EDITS;
+use super::review::Verb;
 use super::write::Write;
 use crate::fields::json::{Document, Json, Pair};
 use crate::fields::text::digest;
-use crate::fields::{FieldPath, FieldSet, Shape, Step};
+use crate::fields::{FieldPath, FieldSet, Locator, Shape, Step};
 use crate::ownership::{Declared, Entry, LAST_APPLIED, Object};
+use crate::policy::ConflictPolicy;
 
 pub(crate) const SHARED: &str = "tenure-share";
 const ROOT: &str = "tenure.dev";
-/// Finding one field's value takes time linear in the object.
+/// Each makes the object larger.
 const MAX_DIGESTS: usize = 256;
 
 /// Whether this is a field manager name that only Tenure uses.
@@ -24,9 +28,22 @@ pub(crate) fn is_tenures(name: &str) -> bool {
     name.starts_with(KEPT_EDITS) || name.starts_with(SHARED)
 }
 
-fn digest_of(value: Json<'_>) -> String {
+fn plain_digest(write: &Write<'_, '_>, value: Json<'_>) -> String {
+    write.context.spend(value.raw().len() * 2);
+    if write.context.is_spent() {
+        return String::new();
+    }
     // Parsing sorts the keys.
     digest(&serde_json::from_str::<Value>(value.raw()).unwrap_or_default().to_string())
+}
+
+/// A Secret's old value could be found from a plain digest by trying.
+fn as_noted(write: &Write<'_, '_>, plain: String) -> String {
+    if write.old.is_secret() { write.context.digest_key.seal(&write.old.uid(), &plain) } else { plain }
+}
+
+fn listed_path(digest: &str, field: &FieldPath) -> FieldPath {
+    FieldPath::from_steps([&[Step::field(ROOT), Step::field(digest)], field.steps()].concat())
 }
 
 /// One field's digest.
@@ -65,9 +82,13 @@ impl<'a> Sent<'a> {
             .collect()
     }
 
-    /// Whether the write has the value that the holder sent before.
-    pub(super) fn is_sent_again(&self, write: &Write<'_, '_>) -> bool {
-        digest_of(write.objects().at(&self.field).new) == self.digest
+    /// Whether the write has the value that the holder sent before. Nothing for a digest under another key.
+    pub(super) fn is_sent_again(&self, write: &Write<'_, '_>, values: &Locator<'_>) -> Option<bool> {
+        let plain = plain_digest(write, values.at(&self.field).new);
+        if !DigestKey::is_sealed(&self.digest) {
+            return Some(plain == self.digest);
+        }
+        write.context.digest_key.made(&self.digest).then(|| as_noted(write, plain) == self.digest)
     }
 
     pub(super) fn forget(&self, fixups: &mut Fixups) {
@@ -88,26 +109,47 @@ pub(super) fn remember(write: &Write<'_, '_>, fields: impl IntoIterator<Item = F
     let [holders, others] = [holders, others].map(|entries| Shape::new(entries.into_iter().map(|entry| entry.fields)));
     let is_client_side = write.held().is_some_and(|held| Declared::is_client_side(held.holder.manager, old));
     let manifest = old.mark(&LAST_APPLIED).filter(|_| is_client_side).and_then(|text| Document::parse(text).ok());
+    let written = Locator::new(write.objects());
+    let in_the_manifest = manifest.as_ref().map(|manifest| Locator::new(Pair::new(manifest.root(), Json::ABSENT)));
     for field in fields.into_iter().take(MAX_DIGESTS - known.len()) {
-        let values = write.objects().at(&field);
+        let values = written.at(&field);
         // A client-side apply never takes back a field that already has its value, but its manifest says what it sends.
         let is_anothers_value = others.has_whole(&field) && !holders.has_whole(&field);
-        let declared = manifest.as_ref().map(|manifest| Pair::new(manifest.root(), old.json).at(&field).old);
+        let declared = in_the_manifest.as_ref().map(|manifest| manifest.at(&field).old);
         let sent = if is_anothers_value { declared.filter(|value| value.exists()) } else { Some(values.old) };
         let Some(sent) = sent.filter(|_| values.differs() && !known.iter().any(|sent| sent.field.covers(&field)))
         else {
             continue;
         };
         known.iter().filter(|sent| field.covers(&sent.field)).for_each(|sent| sent.forget(fixups));
-        let digest = digest_of(sent);
+        let digest = as_noted(write, plain_digest(write, sent));
         let (name, listed) = if write.review.is_scale() {
             (format!("{SHARED}-{digest}"), field)
         } else {
-            (
-                SHARED.to_owned(),
-                FieldPath::from_steps([&[Step::field(ROOT), Step::field(digest)], field.steps()].concat()),
-            )
+            (SHARED.to_owned(), listed_path(&digest, &field))
         };
         fixups.noted.entry(name).or_default().insert(&listed);
+    }
+}
+
+/// Whoever writes to a Secret, a digest goes once no rule and no unlock needs it, and one without a key gets that.
+pub(super) fn tidy_a_secrets(write: &Write<'_, '_>, fixups: &mut Fixups) {
+    let Write { review, context, old, .. } = write;
+    if review.verb != Verb::Update || !old.is_secret() || review.has_too_many_entries() {
+        return;
+    }
+    let may_be_unlocked = !context.ledger.is_known || !grants::open_for(&review.target, context).is_empty();
+    for sent in Sent::all_on(old) {
+        let is_shared = write.rules_about(&sent.field).any(|rule| rule.on_conflict == Some(ConflictPolicy::Share));
+        if context.is_spent() || fixups.forgotten.covers(&sent.listed) {
+            continue;
+        }
+        if !is_shared && !may_be_unlocked {
+            sent.forget(fixups);
+        } else if !DigestKey::is_sealed(&sent.digest) {
+            sent.forget(fixups);
+            let sealed = listed_path(&as_noted(write, sent.digest), &sent.field);
+            fixups.noted.entry(SHARED.to_owned()).or_default().insert(&sealed);
+        }
     }
 }

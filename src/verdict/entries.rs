@@ -1,14 +1,15 @@
 //! Rewriting the managedFields of a write that `/mutate` patches.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::digests::is_tenures;
 use super::review::Review;
+use crate::fields::owned::changed_in;
 use crate::fields::patch::Patch;
-use crate::fields::{FieldPath, FieldSet, Shape};
+use crate::fields::{FieldSet, Shape};
 use crate::ownership::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Manager};
 
 /// One entry across the write.
@@ -50,6 +51,25 @@ impl<'r> Entries<'r> {
             time: None,
         });
         Self { review, slots: slots.collect(), added: Vec::new() }
+    }
+
+    /// Makes the entries with these names what they were, less the fields that left them with a new value.
+    pub(super) fn restore(&mut self, names: &BTreeSet<String>) {
+        for slot in self.slots.iter_mut().filter(|slot| names.contains(&*slot.entry.manager)) {
+            let Some(before) = slot.before else {
+                slot.fields = FieldSet::default();
+                continue;
+            };
+            let lost = slot.had.difference(&slot.fields);
+            let changed = if lost.is_empty() { Vec::new() } else { changed_in(before.fields, self.review.objects()) };
+            let changed: FieldSet = changed.into_iter().map(|change| change.path).collect();
+            slot.fields = slot.had.intersection(&slot.fields).union(&lost.outside(&changed));
+            // The API server would drop an entry of a version that it does not know.
+            if slot.entry.api_version() != before.api_version() {
+                slot.entry = before;
+                slot.after = None;
+            }
+        }
     }
 
     /// Returns `fields` to the entries that had them.
@@ -125,9 +145,11 @@ impl<'r> Entries<'r> {
         self.slots.iter_mut().find(is_it).filter(|_| !entry.is_apply)
     }
 
-    pub(super) fn forget(&mut self, field: &FieldPath) {
-        let field = FieldSet::of([field]);
-        self.slots.iter_mut().for_each(|slot| slot.fields = slot.fields.difference(&field));
+    pub(super) fn forget(&mut self, fields: &FieldSet) {
+        if fields.is_empty() {
+            return;
+        }
+        self.slots.iter_mut().for_each(|slot| slot.fields = slot.fields.difference(fields));
     }
 
     /// Takes `forgotten` out of the entries that Tenure keeps, and gives some of them a new time.

@@ -43,6 +43,10 @@ pub(crate) enum Finding<'p> {
     Released(ActiveUnlock, Fields<'p>),
     Protected,
     ProtectionRemoved,
+    /// A Namespace's new labels end the protection of these objects.
+    Unprotects(Contents<'p>),
+    /// A controller deletes a policy that protects something.
+    PolicyPruned,
     /// `planned` is how many the source shows that it is about to delete.
     TooManyDeletions {
         limit: usize,
@@ -56,6 +60,11 @@ pub(crate) enum Finding<'p> {
     Undecided {
         cause: String,
         fails_closed: bool,
+    },
+    /// Past a limit on its size, which only the holder's write gets through.
+    TooLarge {
+        cause: String,
+        is_refused: bool,
     },
     UnlockOpened(ActiveUnlock),
     UnlockClosed(ActiveUnlock),
@@ -115,11 +124,25 @@ pub(crate) struct Contents<'p> {
     pub(super) holders: Vec<Holder<'p>>,
 }
 
-/// An unlock, by an Unlock or by annotations.
+impl<'p> Contents<'p> {
+    /// A refusal names this many objects, and this many holders.
+    const MAX_NAMED: usize = 5;
+
+    pub(super) fn add(&mut self, name: impl FnOnce() -> String, holder: Option<&Holder<'p>>, reason: Reason) {
+        self.count += 1;
+        let new_holder = holder.filter(|holder| self.holders.len() < Self::MAX_NAMED && !self.holders.contains(holder));
+        let is_a_new_reason = self.examples.iter().all(|(.., known)| *known != reason);
+        if self.examples.len() < Self::MAX_NAMED || new_holder.is_some() || is_a_new_reason {
+            self.examples.push((name(), holder.cloned(), reason));
+        }
+        self.holders.extend(new_holder.cloned());
+    }
+}
+
+/// An Unlock that is open.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct ActiveUnlock {
-    /// The Unlock's name.
-    pub(crate) name: Option<String>,
+    pub(crate) name: String,
     pub(crate) reason: String,
     pub(crate) until: Timestamp,
     /// The managedFields entry that lists the edits, if they are kept.
@@ -211,11 +234,14 @@ impl<'p> Finding<'p> {
             Self::ForcedRecreate => (Deny, Reason::ForcedRecreate),
             Self::Unlocked(..) => (Allow, Reason::Unlocked),
             Self::Released(..) => (Allow, Reason::Released),
-            Self::Protected | Self::ProtectionRemoved => (Deny, Reason::Protected),
+            Self::Protected | Self::ProtectionRemoved | Self::Unprotects(_) | Self::PolicyPruned => {
+                (Deny, Reason::Protected)
+            }
             Self::TooManyDeletions { .. } => (Deny, Reason::TooManyDeletions),
             Self::Contains(_) | Self::ContentsUnknown(_) => (Deny, Reason::Contains),
             Self::ByAPerson(_) => (Allow, Reason::Unheld),
             Self::Undecided { fails_closed, .. } => (if *fails_closed { Deny } else { Allow }, Reason::Undecided),
+            Self::TooLarge { is_refused, .. } => (if *is_refused { Deny } else { Allow }, Reason::Undecided),
             Self::UnlockOpened(_) => (Allow, Reason::UnlockOpened),
             Self::UnlockClosed(_) => (Allow, Reason::UnlockClosed),
             Self::UnlockRefused(_) => (Deny, Reason::UnlockRefused),
@@ -244,6 +270,14 @@ impl<'p> Finding<'p> {
         match self {
             Self::MarkEdited(conflicts) => conflicts,
             _ => self.fields().map_or(&[], |fields| &fields.conflicts),
+        }
+    }
+
+    /// The objects in a Namespace or CRD that it is about.
+    pub(super) fn contents(&self) -> Option<&Contents<'p>> {
+        match self {
+            Self::Contains(contents) | Self::Unprotects(contents) => Some(contents),
+            _ => None,
         }
     }
 

@@ -1,34 +1,36 @@
 //! Which unlocks are open for a write.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 
 use super::context::Context;
 use super::finding::ActiveUnlock;
-use super::ledger::{Grant, Granted};
+use super::ledger::{Grant, Granted, KEPT_EDITS};
 use super::lookup::{Fetched, Lookup, Needs, Topic};
 use super::review::Review;
-use crate::ownership::{Object, Policy, UNLOCK_DELETIONS, UNLOCK_REASON, UNLOCKED_UNTIL};
-use crate::policy::{InScope, UnlockSpec};
+use crate::ownership::{Object, Policy};
+use crate::policy::{InScope, Target, UnlockSpec};
 
 pub(crate) const MAX_UNLOCK: SignedDuration = SignedDuration::from_hours(24);
 
-/// With an Unlock's uid, the name of the managedFields entry that lists the fields edited under it.
-pub(crate) const KEPT_EDITS: &str = "tenure-unlock-";
-
-/// The unlock that the annotations of `object` spell, if it is open at `now`.
-pub(super) fn by_annotations(object: &Object<'_>, now: Timestamp) -> Option<ActiveUnlock> {
-    let reason = object.mark(&UNLOCK_REASON).filter(|reason| !reason.trim().is_empty())?.into_owned();
-    let until = object.mark(&UNLOCKED_UNTIL)?.parse::<Timestamp>().ok()?;
-    let (left, is_for_deletions) =
-        (until.duration_since(now), object.mark(&UNLOCK_DELETIONS).is_some_and(|it| it == "true"));
-    let unlock = ActiveUnlock { name: None, reason, until, keeps_edits_in: None, is_for_deletions };
-    (left.is_positive() && left <= MAX_UNLOCK).then_some(unlock)
+/// The open grants that cover `target`, whichever policies honour them.
+pub(super) fn open_for<'l>(target: &Target<'_>, context: &Context<'l>) -> Vec<&'l Granted> {
+    // The Unlock of a cluster-scoped object is in Tenure's namespace. It has to name the resource, so that unlocking
+    // that namespace does not open the whole cluster.
+    let is_cluster_scoped = target.home().is_none();
+    let candidates = context.ledger.granted_for(target.home().unwrap_or(context.own_namespace), &target.name);
+    let covering = candidates.filter(|Granted { grant, scope, .. }| {
+        context.spend(2 + scope.names.len() + scope.resources.len());
+        grant.is_open(context.now)
+            && scope.covers(target, &[]) == InScope::Yes
+            && !(is_cluster_scoped && scope.resources.is_empty())
+    });
+    covering.collect()
 }
 
 impl Grant {
     pub(super) fn unlock(&self) -> ActiveUnlock {
         ActiveUnlock {
-            name: Some(self.name.clone()),
+            name: self.name.clone(),
             reason: self.spec.reason.clone(),
             until: self.spec.until.0,
             keeps_edits_in: self.spec.keep_edits.then(|| [KEPT_EDITS, &self.uid].concat()),
@@ -48,7 +50,9 @@ impl Grant {
     fn stands(&self, context: &Context<'_>) -> Needs<bool> {
         let lookup = Lookup::new(Topic::Unlock, ["tenure.dev", "v1alpha1", "unlocks"], &self.namespace, &self.name);
         let Fetched::Found(live) = context.looked_up.get(lookup)? else { return Ok(false) };
-        let (spec, live) = (serde_json::from_str::<UnlockSpec>(live.get("spec").raw()), Object::new(live));
+        context.spend(live.raw().len() / 4);
+        let spec = serde_json::from_str::<UnlockSpec>(live.get("spec").raw());
+        let live = Object::new(live);
         Ok(live.uid() == self.uid && !live.is_terminating() && spec.is_ok_and(|spec| spec == self.spec))
     }
 }
@@ -60,9 +64,13 @@ pub(super) struct Grants<'l>(Vec<(&'l Grant, bool)>);
 impl<'l> Grants<'l> {
     pub(super) fn of(policy: &Policy, review: &Review<'_>, context: &Context<'l>) -> Self {
         let Review { target, user, .. } = review;
-        let counts = |Granted { grant, scope, .. }: &&Granted| {
-            grant.is_open(context.now) && scope.covers(target, &[]) == InScope::Yes && grant.is_honoured_by(policy)
-        };
+        let mut covering = open_for(target, context);
+        // A CRD's Unlock is for the objects that go with it too, as a Namespace's is.
+        if let Some(container) = context.container.filter(|container| !container.target.is_namespace()) {
+            covering.extend(open_for(container.target, context));
+        }
+        context.spend(covering.len() * (10 + user.groups.len() + policy.break_glass.comparisons_for(user)));
+        covering.retain(|granted| granted.grant.is_honoured_by(policy));
         let with_its_users = |Granted { grant, subjects, .. }: &'l Granted| match subjects {
             Some(subjects) => (grant, subjects.include(user)),
             // Under `delegate.unlocks`, its author need be no breakGlass subject.
@@ -72,8 +80,7 @@ impl<'l> Grants<'l> {
                     || (grant.user == user.name && !policy.break_glass.include(&grant.author())),
             ),
         };
-        let granted = context.ledger.granted_in(target.home().unwrap_or_default());
-        let mut grants: Vec<_> = granted.iter().filter(counts).map(with_its_users).collect();
+        let mut grants: Vec<_> = covering.into_iter().map(with_its_users).collect();
         grants.sort_by_key(|(grant, _)| !grant.spec.keep_edits);
         Self(grants)
     }

@@ -36,6 +36,10 @@ impl<'p> Help<'_, 'p> {
         let own = |text: &str| vec![text.to_owned()];
         let steps = match &decision.finding {
             Finding::Protected | Finding::ProtectionRemoved => return self.when_it_is_meant(arguments),
+            Finding::Unprotects(_) => return own("have one of the policy's breakGlass subjects change these labels"),
+            Finding::ContentsUnknown(_) if review.verb == Verb::Update => {
+                return own("try again, or have one of the policy's breakGlass subjects change these labels");
+            }
             Finding::TooManyDeletions { .. } => return self.past_the_limit(),
             Finding::Contains(contents) => return self.empty_it_first(contents),
             Finding::ContentsUnknown(_) => {
@@ -82,10 +86,11 @@ impl<'p> Help<'_, 'p> {
                 "to delete it, remove it from its holder's source".to_owned(),
             ],
             Finding::Undecided { .. } => own("try again; the policy's failurePolicy is Fail"),
+            Finding::TooLarge { .. } => own("make the change in smaller steps, or have the holder make it"),
             _ => self.change_it_at_the_source(conflicts, holders),
         };
         // Without --keep, the holder would revert the fix within seconds.
-        let keep = if review.verb == Verb::Update && !review.target.namespace.is_empty() { " --keep" } else { "" };
+        let keep = if review.verb == Verb::Update && !review.target.is_namespace() { " --keep" } else { "" };
         let in_an_incident = format!("in an incident: tenure unlock {arguments} --for 1h --reason TEXT{keep}");
         self.releases().chain(steps).chain((review.verb != Verb::Create).then_some(in_an_incident)).collect()
     }
@@ -188,14 +193,9 @@ impl<'p> Help<'_, 'p> {
         let mut steps = Vec::new();
         if !reasons().all(is_a_guard) {
             steps.push("have each holder remove its objects first, and then delete this".to_owned());
-            // A CRD is in no namespace, so it is unlocked by annotations, and those are for breakGlass subjects only.
-            let for_whom = review
-                .target
-                .home()
-                .map(|_| format!(" --for-user {}", shell_word(&review.user.name)))
-                .unwrap_or_default();
+            let user = shell_word(&review.user.name);
             steps.push(format!(
-                "to delete it with all of them: tenure unlock {arguments} --for 1h --reason TEXT{for_whom}"
+                "to delete it with all of them: tenure unlock {arguments} --for 1h --reason TEXT --for-user {user}"
             ));
         }
         if reasons().any(is_a_guard) {

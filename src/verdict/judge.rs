@@ -1,5 +1,7 @@
 //! One policy's verdict on one write, from top to bottom: the facts, the rules, the exceptions, and what to note.
 
+use std::collections::HashSet;
+
 use super::actor::{Actor, Role};
 use super::context::Context;
 use super::decision::{Decision, Ruling, Sources};
@@ -9,10 +11,10 @@ use super::reason::Verdict;
 use super::review::{Review, Verb};
 use super::subresource::{self, Parent};
 use super::write::Write;
-use super::{deletions, moves, recreation, rules, sharing, sources, trail, unlocks};
+use super::{deletions, digests, limit, moves, recreation, rules, sharing, sources, too_large, trail, unlocks};
 use crate::fields::json::Json;
 use crate::ownership::{Object, Place, Policy};
-use crate::policy::InScope;
+use crate::policy::{InScope, Selector};
 
 /// Nothing for a write that the policy does not judge.
 pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Context<'_>) -> Needs<Option<Ruling<'p>>> {
@@ -42,15 +44,23 @@ pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Conte
     if has_known_labels && !policy.scope.selects(labels.clone()) && review.release_keeper(policy).is_none() {
         return Ok(None);
     }
-    let (mut rules, rules_are_certain) = context.rules_of(policy, review);
-    rules.retain(|rule| rule.scope.selects(labels.clone()));
+    context.spend(sides.iter().map(|side| side.metadata.raw().len() * policy.managers.len() / 64).sum());
+    // Field rules say nothing about a deletion.
+    let (mut rules, rules_are_certain) =
+        if review.verb == Verb::Delete { (Vec::new(), true) } else { context.rules_of(policy, review) };
+    let label_bytes: usize = labels.clone().map(|labels| labels.raw().len()).sum();
+    rules.retain(|rule| {
+        let keys = rule.scope.object_selector.as_ref().map_or(0, Selector::key_count);
+        context.spend(1 + keys * label_bytes / 32);
+        context.is_spent() || rule.scope.selects(labels.clone())
+    });
     let write = Write::new((policy, &rules), review, context, actor, sides);
     let write = Write { let_go_to: moves::let_go_to(&write), ..write };
 
     // The rules.
     let finding = match unreadable {
         _ if passes && deletes && write.held().is_some() => Finding::Deleted { inside: 0 },
-        _ if passes => Finding::nothing(),
+        _ if passes || too_large::past(&write).is_some() => Finding::nothing(),
         Some(cause) => rules::reserved_name(&write).unwrap_or_else(|| write.undecided(cause)),
         None => rules::apply(&write),
     };
@@ -66,17 +76,15 @@ pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Conte
     let finding = trail::by_a_person(&write, finding);
 
     // What is to be noted and recorded. The answer applies the mode.
-    let notes = [
-        moves::note(&write, &finding)?,
-        deletions::note(&write, &finding).filter(|_| !review.dry_run),
-        recreation::end_of_note(&write),
-    ];
+    let notes = [moves::note(&write, &finding)?, limit::note(&write, &finding), recreation::end_of_note(&write)];
     let sources = if finding.unlock().is_some() { Sources::default() } else { sources };
+    let mut fixups = finding.fields().map(|fields| fields.fixups.clone()).unwrap_or_default();
+    digests::tidy_a_secrets(&write, &mut fixups);
     Ok(Some(Ruling {
         amendments: notes.into_iter().flatten().collect(),
         when_deferred: recreation::note(&write, &finding),
-        fixups: finding.fields().map(|fields| fields.fixups.clone()).unwrap_or_default(),
-        trail: trail::steps(&write).into_iter().filter(|_| !passes).filter_map(|step| write.decision(step)).collect(),
+        fixups,
+        trail: if passes { None } else { trail::offer(&write).and_then(|offer| write.decision(offer)) },
         decision: write.decision(finding).map(|decision| Decision { sources, ..decision }),
     }))
 }
@@ -87,13 +95,18 @@ fn with_exceptions<'p>(
     finding: Finding<'p>,
     is_doubtful: impl Fn(&Finding<'_>) -> bool,
 ) -> Needs<(Finding<'p>, Sources<'p>)> {
+    let unjudged = |finding| Ok((unlocks::let_in(write, finding)?, Sources::default()));
+    if let Some(finding) = too_large::past(write) {
+        return unjudged(finding);
+    }
     let (finding, sources) = sources::reconsider(write, finding)?;
     let finding = moves::hold_back(write, finding)?;
     let finding = recreation::refuse(write, finding);
     let is_undecided = is_doubtful(&finding) && !matches!(finding, Finding::Undecided { .. });
     let finding = if is_undecided { write.undecided("the labels of its namespace are not known") } else { finding };
     let finding = unlocks::apply(write, finding)?;
-    Ok((sharing::apply(write, finding), sources))
+    let finding = sharing::apply(write, finding);
+    too_large::past(write).map_or(Ok((finding, sources)), unjudged)
 }
 
 /// Rule 1, and the writes that carry nothing to hold.
@@ -117,7 +130,10 @@ fn always_passes(review: &Review<'_>, actor: &Actor<'_, '_>, context: &Context<'
 /// On a terminating object, a repeated DELETE or a write that removes a finalizer. A typed client drops
 /// the fields that it does not know along the way, and refusing that would leave the object for ever.
 fn finishes_deletion(review: &Review<'_>) -> bool {
-    let finalizers = || review.objects().get("metadata").get("finalizers");
-    let is_removed = |before: Json<'_>| finalizers().new.items().all(|after| after.raw() != before.raw());
-    review.old.is_terminating() && (review.verb == Verb::Delete || finalizers().old.items().any(is_removed))
+    if !review.old.is_terminating() {
+        return false;
+    }
+    let finalizers = review.objects().get("metadata").get("finalizers");
+    let left: HashSet<_> = finalizers.new.items().map(Json::raw).collect();
+    review.verb == Verb::Delete || finalizers.old.items().any(|finalizer| !left.contains(finalizer.raw()))
 }

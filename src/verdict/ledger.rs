@@ -1,22 +1,25 @@
 //! What one write's verdict leaves for a later one's. All replicas share it, so it is stored in Tenure's
 //! namespace. A verdict only reads the ledger and proposes amendments; the server stores them.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::tally::{Count, Tally, id_of};
 use crate::fields::text::digest;
-use crate::policy::{Scope, Subjects, UnlockSpec, User};
+use crate::ownership::Holder;
+use crate::policy::{Glob, Scope, Subjects, UnlockSpec, User};
 
 /// How long a note about a move counts once nobody is waiting for the object.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 
-/// The time that `deletions.limit` is for.
-pub(super) const LIMIT_WINDOW: SignedDuration = SignedDuration::from_mins(10);
-/// A reconciler may try again only once an hour.
-const HELD_BACK_FOR: SignedDuration = SignedDuration::from_mins(70);
+/// With an Unlock's uid, the name of the managedFields entry that lists the fields edited under it.
+pub(crate) const KEPT_EDITS: &str = "tenure-unlock-";
+
 /// A forced apply deletes as soon as it has been told that the object is invalid.
 const DEFERRED_FOR: SignedDuration = SignedDuration::from_mins(2);
 
@@ -29,9 +32,11 @@ pub(crate) enum Note {
     /// The holder tried to prune an object during a dispute.
     LetGo(MoveRecord),
     Grant(Grant),
-    /// A holder deleted an object, under a policy with a limit.
+    /// What a holder has deleted lately, under a policy with a limit.
+    Tally(Tally),
+    /// One deletion, which is read as a tally of its own and no longer written.
     Deleted(WriteRecord),
-    /// It was refused that for the limit.
+    /// The same for one that the limit held back.
     HeldBack(WriteRecord),
     /// `/mutate` has patched a write that has not yet reached `/validate`.
     Deferred(WriteRecord),
@@ -98,13 +103,71 @@ impl Grant {
     }
 }
 
+/// The notes of one section are indexed together, and have their own room.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Section {
+    Disputes,
+    LetGo,
+    Grants,
+    Deletions,
+    Deferrals,
+}
+
+impl Section {
+    pub(crate) const ALL: [Self; 5] = [Self::Disputes, Self::LetGo, Self::Grants, Self::Deletions, Self::Deferrals];
+}
+
+/// The key of the grant for this version of an Unlock. An edit may yet fail, so the grant before it has to stay.
+pub(crate) fn grant_key(uid: &str, spec: &UnlockSpec) -> String {
+    format!("grant-{}", digest(&json!([uid, spec]).to_string()))
+}
+
 impl Note {
+    pub(crate) fn section(&self) -> Section {
+        match self {
+            Self::Dispute(_) => Section::Disputes,
+            Self::LetGo(_) => Section::LetGo,
+            Self::Grant(_) => Section::Grants,
+            Self::Tally(_) | Self::Deleted(_) | Self::HeldBack(_) => Section::Deletions,
+            Self::Deferred(_) => Section::Deferrals,
+        }
+    }
+
+    /// Whose room it takes up in its section: a namespace's, a manager's or a user's.
+    pub(crate) fn share(&self) -> &str {
+        match self {
+            Self::Dispute(record) | Self::LetGo(record) => &record.namespace,
+            Self::Grant(grant) => &grant.namespace,
+            Self::Tally(tally) => Holder::split(&tally.holder).0,
+            Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => &write.by,
+        }
+    }
+
+    /// What is stored when this is added under the key of `earlier`.
+    pub(crate) fn after(&self, earlier: Option<&Self>) -> Self {
+        match (self, earlier) {
+            (Self::Tally(tally), Some(Self::Tally(earlier))) => Self::Tally(tally.after(earlier)),
+            _ => self.clone(),
+        }
+    }
+
+    fn as_a_tally(&self) -> Option<Tally> {
+        let of = |write: &WriteRecord| Tally::new(&write.policy, write.by.clone());
+        match self {
+            Self::Tally(tally) => Some(tally.clone()),
+            Self::Deleted(write) => Some(of(write).with_deletion(id_of(&write.uid), 1, write.at)),
+            Self::HeldBack(write) => Some(of(write).with_refusal(id_of(&write.uid), write.at)),
+            _ => None,
+        }
+    }
+
     /// What its key starts with.
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Dispute(_) => "dispute",
             Self::LetGo(_) => "let-go",
             Self::Grant(_) => "grant",
+            Self::Tally(_) => "tally",
             Self::Deleted(_) => "deleted",
             Self::HeldBack(_) => "held-back",
             Self::Deferred(_) => "deferred",
@@ -118,8 +181,8 @@ impl Note {
             Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => {
                 json!([write.policy, write.by, write.uid])
             }
-            // An edit of an Unlock may yet fail, so the grant of the version before it has to stay.
-            Self::Grant(grant) => json!([grant.uid, grant.spec]),
+            Self::Tally(tally) => json!([tally.policy, tally.holder, tally.replica]),
+            Self::Grant(grant) => return grant_key(&grant.uid, &grant.spec),
         };
         format!("{}-{}", self.kind(), digest(&identity.to_string()))
     }
@@ -131,6 +194,12 @@ pub(crate) enum Amendment {
     Remove(Note),
 }
 
+impl Amendment {
+    pub(crate) fn counts_a_deletion(&self) -> bool {
+        matches!(self, Self::Add(Note::Tally(tally)) if tally.has_deletions())
+    }
+}
+
 /// A grant, ready to match.
 #[derive(Debug)]
 pub(super) struct Granted {
@@ -139,64 +208,141 @@ pub(super) struct Granted {
     pub(super) scope: Scope,
 }
 
-/// Notes of one kind about moves, by the object's uid.
 #[derive(Debug, Default)]
-pub(super) struct MoveRecords(BTreeMap<String, Vec<MoveRecord>>);
+struct GrantIndex {
+    all: Vec<Granted>,
+    /// Positions in `all`, by namespace, and there by each name that a grant is limited to. The empty name has the rest.
+    by_object: BTreeMap<String, BTreeMap<String, Vec<usize>>>,
+    /// By uid, when the last of an Unlock's grants that keep edits ends.
+    keeping_edits: BTreeMap<String, Timestamp>,
+}
 
-impl MoveRecords {
-    fn add(&mut self, record: MoveRecord) {
-        self.0.entry(record.uid.clone()).or_default().push(record);
-    }
-
-    pub(super) fn about(&self, uid: &str) -> &[MoveRecord] {
-        self.0.get(uid).map_or(&[], Vec::as_slice)
-    }
-
-    pub(super) fn all(&self) -> impl Iterator<Item = &MoveRecord> {
-        self.0.values().flatten()
+impl GrantIndex {
+    fn of<'n>(notes: impl Iterator<Item = &'n Note>) -> Self {
+        let mut index = Self::default();
+        for note in notes {
+            let Note::Grant(grant) = note else { continue };
+            let Ok((subjects, scope)) = grant.spec.reach() else { continue };
+            let by_name = index.by_object.entry(grant.namespace.clone()).or_default();
+            if scope.names.is_empty() || !scope.names.iter().all(Glob::is_literal) {
+                by_name.entry(String::new()).or_default().push(index.all.len());
+            } else {
+                for name in &scope.names {
+                    by_name.entry(name.as_str().to_owned()).or_default().push(index.all.len());
+                }
+            }
+            if grant.spec.keep_edits {
+                let until = index.keeping_edits.entry(grant.uid.clone()).or_default();
+                *until = grant.spec.until.0.max(*until);
+            }
+            index.all.push(Granted { grant: grant.clone(), subjects, scope });
+        }
+        index
     }
 }
 
+/// Notes of one kind about moves.
 #[derive(Debug, Default)]
+pub(super) struct MoveRecords {
+    by_uid: BTreeMap<String, Vec<MoveRecord>>,
+    /// Those that have not ended in a hand-over, latest first.
+    by_holder: BTreeMap<String, Vec<MoveRecord>>,
+}
+
+impl MoveRecords {
+    fn of<'n>(notes: impl Iterator<Item = &'n Note>) -> Self {
+        let mut all = Self::default();
+        for note in notes {
+            let (Note::Dispute(record) | Note::LetGo(record)) = note else { continue };
+            all.by_uid.entry(record.uid.clone()).or_default().push(record.clone());
+            if !record.is_handed_over {
+                all.by_holder.entry(record.holder.clone()).or_default().push(record.clone());
+            }
+        }
+        for records in all.by_holder.values_mut() {
+            records.sort_by_key(|record| Reverse(record.at));
+        }
+        all
+    }
+
+    pub(super) fn about(&self, uid: &str) -> &[MoveRecord] {
+        self.by_uid.get(uid).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn with_holder(&self, holder: &str) -> &[MoveRecord] {
+        self.by_holder.get(holder).map_or(&[], Vec::as_slice)
+    }
+
+    pub(super) fn all(&self) -> impl Iterator<Item = &MoveRecord> {
+        self.by_uid.values().flatten()
+    }
+}
+
+/// By policy, and there by holder.
+type Counts = BTreeMap<String, BTreeMap<String, Count>>;
+
+fn counts_of<'n>(notes: impl Iterator<Item = &'n Note>) -> Counts {
+    let mut tallies: Vec<_> = notes.filter_map(Note::as_a_tally).collect();
+    tallies.sort_by(|a, b| (&a.policy, &a.holder).cmp(&(&b.policy, &b.holder)));
+    let mut counts = Counts::new();
+    for alike in tallies.chunk_by(|a, b| a.policy == b.policy && a.holder == b.holder) {
+        let Some(first) = alike.first() else { continue };
+        counts.entry(first.policy.clone()).or_default().insert(first.holder.clone(), Count::of(alike));
+    }
+    counts
+}
+
+/// By the object's uid.
+type Deferrals = BTreeMap<String, Vec<WriteRecord>>;
+
+fn deferrals_of<'n>(notes: impl Iterator<Item = &'n Note>) -> Deferrals {
+    let mut deferrals = Deferrals::new();
+    for note in notes {
+        if let Note::Deferred(write) = note {
+            deferrals.entry(write.uid.clone()).or_default().push(write.clone());
+        }
+    }
+    deferrals
+}
+
+/// A copy shares its sections, so that a new note costs only its own.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Ledger {
     /// False where there is no cluster, or the ledger cannot be read.
     pub(crate) is_known: bool,
     /// True for a replica's copy, which may be behind what another replica has noted.
     pub(crate) is_a_replicas: bool,
-    pub(super) disputes: MoveRecords,
-    pub(super) let_go: MoveRecords,
-    /// By namespace.
-    grants: BTreeMap<String, Vec<Granted>>,
-    /// The notes with a [`WriteRecord`], by who wrote.
-    writes: BTreeMap<String, Vec<Note>>,
+    pub(super) disputes: Arc<MoveRecords>,
+    pub(super) let_go: Arc<MoveRecords>,
+    grants: Arc<GrantIndex>,
+    counts: Arc<Counts>,
+    deferrals: Arc<Deferrals>,
 }
 
 impl Ledger {
-    pub(super) const UNKNOWN: &'static Self = &Self {
-        is_known: false,
-        is_a_replicas: false,
-        disputes: MoveRecords(BTreeMap::new()),
-        let_go: MoveRecords(BTreeMap::new()),
-        grants: BTreeMap::new(),
-        writes: BTreeMap::new(),
-    };
+    pub(crate) fn unknown() -> &'static Self {
+        static UNKNOWN: LazyLock<Ledger> = LazyLock::new(Ledger::default);
+        &UNKNOWN
+    }
 
     pub(crate) fn of(notes: impl IntoIterator<Item = Note>) -> Self {
+        let notes: Vec<_> = notes.into_iter().collect();
         let mut ledger = Self { is_known: true, ..Self::default() };
-        for note in notes {
-            match note {
-                Note::Dispute(record) => ledger.disputes.add(record),
-                Note::LetGo(record) => ledger.let_go.add(record),
-                Note::Deleted(ref write) | Note::HeldBack(ref write) | Note::Deferred(ref write) => {
-                    ledger.writes.entry(write.by.clone()).or_default().push(note);
-                }
-                Note::Grant(grant) => {
-                    let Ok((subjects, scope)) = grant.spec.reach() else { continue };
-                    ledger.grants.entry(grant.namespace.clone()).or_default().push(Granted { grant, subjects, scope });
-                }
-            }
+        for section in Section::ALL {
+            ledger.replace(section, notes.iter().filter(|note| note.section() == section));
         }
         ledger
+    }
+
+    /// Makes `notes` all that the section holds.
+    pub(crate) fn replace<'n>(&mut self, section: Section, notes: impl Iterator<Item = &'n Note>) {
+        match section {
+            Section::Disputes => self.disputes = MoveRecords::of(notes).into(),
+            Section::LetGo => self.let_go = MoveRecords::of(notes).into(),
+            Section::Grants => self.grants = GrantIndex::of(notes).into(),
+            Section::Deletions => self.counts = counts_of(notes).into(),
+            Section::Deferrals => self.deferrals = deferrals_of(notes).into(),
+        }
     }
 
     /// Whether `note` counts for nothing any more. Time alone never ends a dispute that is still open.
@@ -205,15 +351,34 @@ impl Ledger {
             Note::Dispute(record) => Self::is_closed(record, now),
             Note::LetGo(record) => self.is_forgotten(record, now),
             Note::Grant(grant) => !grant.is_open(now),
-            Note::Deleted(write) => now.duration_since(write.at) > LIMIT_WINDOW,
-            Note::HeldBack(write) => now.duration_since(write.at) > HELD_BACK_FOR,
+            Note::Tally(tally) => tally.has_expired(now),
+            Note::Deleted(_) | Note::HeldBack(_) => note.as_a_tally().is_none_or(|tally| tally.has_expired(now)),
             Note::Deferred(write) => now.duration_since(write.at) > DEFERRED_FOR,
         }
     }
 
-    /// The notes that still count about what a holder or a user wrote.
-    pub(super) fn writes_by(&self, by: &str, now: Timestamp) -> impl Iterator<Item = &Note> {
-        self.writes.get(by).into_iter().flatten().filter(move |note| !self.has_expired(note, now))
+    pub(super) fn count(&self, policy: &str, holder: &str) -> &Count {
+        static NOTHING: LazyLock<Count> = LazyLock::new(Count::default);
+        self.counts.get(policy).and_then(|by_holder| by_holder.get(holder)).unwrap_or(&NOTHING)
+    }
+
+    /// Whether a deletion that `amendments` count was judged by a count that has changed since `earlier`.
+    pub(crate) fn has_counted_since(&self, earlier: &Self, amendments: &[Amendment]) -> bool {
+        amendments.iter().any(|amendment| match amendment {
+            Amendment::Add(Note::Tally(tally)) if tally.has_deletions() => {
+                let count = self.count(&tally.policy, &tally.holder);
+                !count.has_the_same_deletions(earlier.count(&tally.policy, &tally.holder))
+            }
+            _ => false,
+        })
+    }
+
+    pub(super) fn deferrals_of<'l>(
+        &'l self,
+        uid: &str,
+        now: Timestamp,
+    ) -> impl Iterator<Item = &'l WriteRecord> + use<'l> {
+        self.deferrals.get(uid).into_iter().flatten().filter(move |write| now.duration_since(write.at) <= DEFERRED_FOR)
     }
 
     pub(super) fn is_closed(dispute: &MoveRecord, now: Timestamp) -> bool {
@@ -225,11 +390,29 @@ impl Ledger {
         let_go.age(now) > KEPT_FOR && !self.disputes.about(&let_go.uid).iter().any(is_awaited)
     }
 
-    pub(super) fn granted_in(&self, namespace: &str) -> &[Granted] {
-        self.grants.get(namespace).map_or(&[], Vec::as_slice)
+    /// The grants in `namespace` that may be for an object of this name.
+    pub(super) fn granted_for<'l>(
+        &'l self,
+        namespace: &str,
+        name: &str,
+    ) -> impl Iterator<Item = &'l Granted> + use<'l> {
+        let by_name = self.grants.by_object.get(namespace);
+        let positions = [name, ""].map(|name| by_name.and_then(|by_name| by_name.get(name)));
+        positions.into_iter().flatten().flatten().filter_map(|position| self.grants.all.get(*position))
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
-        self.grants.values().flatten().map(|granted| &granted.grant)
+        self.grants.all.iter().map(|granted| &granted.grant)
+    }
+
+    /// Whether a managedFields entry of this name belongs to an Unlock with a grant.
+    pub(super) fn keeps_edits_in(&self, entry: &str) -> bool {
+        entry.strip_prefix(KEPT_EDITS).is_some_and(|uid| self.grants.keeping_edits.contains_key(uid))
+    }
+
+    /// Whether a managedFields entry of this name lists the edits under an Unlock that has surely ended.
+    pub(super) fn has_ended(&self, entry: &str, now: Timestamp) -> bool {
+        let Some(uid) = entry.strip_prefix(KEPT_EDITS) else { return false };
+        self.is_known && self.grants.keeping_edits.get(uid).is_none_or(|until| *until <= now)
     }
 }

@@ -1,10 +1,13 @@
-//! What a verdict may need to know about the cluster. It does no I/O itself: it gives a [`Lookup`]
-//! back, the caller adds the result to [`LookedUp`], and asks for the verdict again.
+//! What a verdict may need to know about the cluster. It does no I/O itself: it gives each [`Lookup`]
+//! back, the caller adds the results to [`LookedUp`], and asks for the verdict again.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::fields::json::{Document, Json};
 
+/// The label of a ClusterRole that lets Tenure read further kinds.
+pub(crate) const AGGREGATE_TO_PARENTS: &str = "tenure.dev/aggregate-to-parents";
 const NO_CLUSTER: &str = "no cluster is connected";
 
 /// Why something is looked up.
@@ -17,14 +20,20 @@ pub(crate) enum Topic {
     Source,
     /// An Unlock for which there is a grant.
     Unlock,
-    /// Nothing but that this replica's copy of the ledger is up to date.
+    /// Nothing but that this replica's copy of the ledger is up to date, and has room for the namespace's disputes.
     Ledger,
-    /// A Namespace that is too new for the watch to have shown it. This is a list too.
+    /// A Namespace for which the watch's word is not enough. This is a list too.
     Namespace,
+    /// The ConfigMap of `tenure suspend`.
+    Suspension,
     /// The metadata of all that is in a namespace, or else of all objects of a resource. The answer has `lists`, each
     /// with `apiVersion`, `kind`, `resource` and `list.items`. An item that only an inventory shows has `listedBy`,
-    /// with a `tool` and an `instance`.
-    Contents,
+    /// with a `tool` and an `instance`. Under `unlisted` is each `group` and `resource` that could not be listed: for
+    /// want of the right to, unless it has an `outage`. The resource is empty where only the group is known.
+    Contents {
+        /// Secrets are listed only for a policy that protects them.
+        with_secrets: bool,
+    },
 }
 
 impl Topic {
@@ -36,7 +45,8 @@ impl Topic {
             Self::Unlock => "unlock",
             Self::Ledger => "ledger",
             Self::Namespace => "namespace",
-            Self::Contents => "contents",
+            Self::Suspension => "suspension",
+            Self::Contents { .. } => "contents",
         }
     }
 }
@@ -86,20 +96,24 @@ pub(crate) enum Fetched<'l> {
     Unknown(&'l str),
 }
 
-/// A result, or the lookup that it takes first.
-pub(crate) type Needs<T> = Result<T, Box<Lookup>>;
+/// A result, or the lookups that it takes first.
+pub(crate) type Needs<T> = Result<T, Vec<Lookup>>;
 
 /// The lookups made so far for one write.
 #[derive(Debug, Default)]
 pub(crate) struct LookedUp {
-    results: Vec<(Lookup, Found)>,
+    results: HashMap<Lookup, Found>,
     /// No answer will come, so the verdict goes on at once and need not be reached twice.
     is_offline: bool,
 }
 
 impl LookedUp {
     pub(crate) fn add(&mut self, lookup: Lookup, found: Found) {
-        self.results.push((lookup, found));
+        self.results.insert(lookup, found);
+    }
+
+    pub(crate) fn forget(&mut self, lookup: &Lookup) {
+        self.results.remove(lookup);
     }
 
     /// The resources of the lookups that got no answer.
@@ -111,13 +125,17 @@ impl LookedUp {
     }
 
     pub(crate) fn get(&self, lookup: Lookup) -> Needs<Fetched<'_>> {
-        match self.results.iter().find(|(known, _)| *known == lookup) {
-            Some((_, Found::Json(document))) => Ok(Fetched::Found(document.root())),
-            Some((_, Found::Missing)) => Ok(Fetched::Missing),
-            Some((_, Found::Unknown(cause))) => Ok(Fetched::Unknown(cause)),
+        match self.results.get(&lookup) {
+            Some(Found::Json(document)) => Ok(Fetched::Found(document.root())),
+            Some(Found::Missing) => Ok(Fetched::Missing),
+            Some(Found::Unknown(cause)) => Ok(Fetched::Unknown(cause)),
             None if self.is_offline => Ok(Fetched::Unknown(NO_CLUSTER)),
-            None => Err(lookup.into()),
+            None => Err(vec![lookup]),
         }
+    }
+
+    pub(crate) fn without_a_cluster() -> Self {
+        Self { is_offline: true, ..Self::default() }
     }
 
     pub(crate) fn is_offline(&self) -> bool {
@@ -126,11 +144,15 @@ impl LookedUp {
 
     /// Runs `ask` with no cluster, so that every lookup goes unanswered.
     pub(crate) fn offline<T>(mut ask: impl FnMut(&Self) -> Needs<T>) -> T {
-        let mut looked_up = Self { is_offline: true, ..Self::default() };
+        let mut looked_up = Self::without_a_cluster();
         loop {
             match ask(&looked_up) {
                 Ok(result) => return result,
-                Err(lookup) => looked_up.add(*lookup, Found::Unknown(NO_CLUSTER.to_owned())),
+                Err(lookups) => {
+                    for lookup in lookups {
+                        looked_up.add(lookup, Found::Unknown(NO_CLUSTER.to_owned()));
+                    }
+                }
             }
         }
     }

@@ -1,5 +1,7 @@
 //! Rule 8: the tracking labels and annotations, and the other keys that say who holds an object.
 
+use std::cell::LazyCell;
+
 use super::credit::Credit;
 use super::finding::Conflict;
 use super::write::Write;
@@ -46,7 +48,8 @@ pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
     let Some(held) = held else { return Vec::new() };
     let conflict = |path, resolution| Conflict::new(path, held.holder.clone(), resolution);
     let guarded = changed(write).map(|(place, key)| (Key::of(held, place, &key), place.path(&key)));
-    let guarded = guarded.filter(|(key, path)| is_guarded(write, held, *key) && !Credit::of(write).is_a_mutators(path));
+    let credit = LazyCell::new(|| Credit::of(write));
+    let guarded = guarded.filter(|(key, path)| is_guarded(write, held, *key) && !credit.is_a_mutators(path));
     let mut conflicts: Vec<_> = guarded
         .map(|(key, path)| {
             let is_allowed = write.rule_for(&path).is_some_and(|rule| frees(rule, key, &path));

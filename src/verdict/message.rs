@@ -10,7 +10,7 @@ use super::reason::{Reason, Verdict};
 use super::review::{Review, Verb};
 use crate::fields::FieldPath;
 use crate::fields::text::{clipped, printable, quoted, shell_word};
-use crate::ownership::Holder;
+use crate::ownership::{DELETABLE, Holder};
 use crate::policy::{ConflictPolicy, Mode, Target};
 
 /// A warning is one line, and the API server cuts long ones short.
@@ -126,6 +126,12 @@ fn headline(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict
         Finding::ProtectionRemoved => {
             format!("{object} is protected from deletion, and {} may not change that", user())
         }
+        Finding::Unprotects(contents) => format!(
+            "these labels would end the protection of {} in {object}, which {} may not do",
+            counted(contents.count),
+            user()
+        ),
+        Finding::PolicyPruned => pruned_policy(review),
         Finding::TooManyDeletions { limit, planned: Some(planned) } => {
             format!(
                 "{} is about to delete {}, and the limit is {limit}, so {object} stays",
@@ -143,6 +149,7 @@ fn headline(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict
         }
         Finding::ContentsUnknown(cause) => format!("Tenure could not find out what {object} holds: {}", text(cause)),
         Finding::Undecided { cause, .. } => format!("Tenure cannot tell who holds {object}: {}", text(cause)),
+        Finding::TooLarge { cause, .. } => format!("Tenure cannot judge this write to {object}: {cause}"),
         Finding::UnlockRefused(cause) | Finding::ExceptionRefused(cause) => text(cause),
         _ => {
             let fields = if conflicts.len() == 1 { "a field" } else { "fields" };
@@ -151,16 +158,33 @@ fn headline(decision: &Decision<'_>, review: &Review<'_>, conflicts: &[&Conflict
     }
 }
 
+fn pruned_policy(review: &Review<'_>) -> String {
+    format!("{} protects objects from deletion, so only a person may delete it", object(&review.target))
+}
+
+/// The refusal of a controller's deletion of a policy.
+pub(super) fn of_a_pruned_policy(review: &Review<'_>) -> String {
+    format!(
+        "{}\n  policy: {} [{}]\n    help: if this comes from a bad commit, revert that\n    help: if it is meant, \
+         first give the policy the annotation {}: \"true\"",
+        pruned_policy(review),
+        printable(&*review.target.name),
+        Reason::Protected,
+        DELETABLE.key
+    )
+}
+
 /// What the record of a decision says beside its reason.
 pub(crate) fn cause(decision: &Decision<'_>) -> Option<String> {
     Some(match &decision.finding {
         Finding::Undecided { cause, .. }
+        | Finding::TooLarge { cause, .. }
         | Finding::UnlockRefused(cause)
         | Finding::ExceptionChanged(cause)
         | Finding::ExceptionRefused(cause)
         | Finding::ContentsUnknown(cause)
         | Finding::MovePending(Move::Unknown(cause)) => cause.clone(),
-        Finding::Contains(contents) => {
+        Finding::Contains(contents) | Finding::Unprotects(contents) => {
             format!("{}: {}", counted(contents.count), examples(contents).collect::<Vec<_>>().join("; "))
         }
         Finding::Deleted { inside: inside @ 1.. } => format!("with {} that someone held", counted(*inside)),
@@ -187,7 +211,7 @@ pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
     if let Some(more) = conflicts.len().checked_sub(MAX_LISTED_FIELDS).filter(|more| *more > 0) {
         let _ = write!(text, "\n          and {more} more");
     }
-    if let Finding::Contains(contents) = &decision.finding {
+    if let Some(contents) = decision.finding.contents() {
         text.extend(examples(contents).map(|example| format!("\n  object: {example}")));
         let more = contents.count - contents.examples.len();
         text.extend((more > 0).then(|| format!("\n          and {more} more")));
@@ -218,8 +242,8 @@ pub(crate) fn is_refusal(message: &str) -> bool {
 pub(crate) fn summary(decision: &Decision<'_>, review: &Review<'_>) -> String {
     let conflicts = at_issue(decision);
     let headline = headline(decision, review, &conflicts);
-    match &decision.finding {
-        Finding::Contains(contents) => format!("{headline}: {}", examples(contents).collect::<Vec<_>>().join("; ")),
+    match decision.finding.contents() {
+        Some(contents) => format!("{headline}: {}", examples(contents).collect::<Vec<_>>().join("; ")),
         _ if conflicts.is_empty() => headline,
         _ => format!("{headline}: {}", in_a_line(&conflicts)),
     }
@@ -264,7 +288,7 @@ pub(crate) fn repair_warnings(decision: &Decision<'_>, review: &Review<'_>) -> V
     if decision.verdict == Verdict::Defer {
         let conflicts = at_issue(decision);
         let is_shared = conflicts.iter().all(|one| Some(one.holder.manager) == decision.writer);
-        let why = match decision.finding.unlock().and_then(|unlock| unlock.name.as_ref()) {
+        let why = match decision.finding.unlock().map(|unlock| &unlock.name) {
             Some(unlock) => format!("edited under Unlock {unlock}"),
             None if is_shared => "which is shared, and was changed after you last sent this value".to_owned(),
             None => format!("held by {}", joined(&holders_of(&conflicts))),

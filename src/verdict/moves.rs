@@ -4,7 +4,6 @@
 //! prunes. So the refusal opens a dispute; during it the prune is held back; and that attempt shows
 //! that the holder has let go, so the rival's next apply is a hand-over.
 
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use jiff::SignedDuration;
@@ -131,7 +130,7 @@ fn disputed(write: &Write<'_, '_>) -> Needs<Option<Move>> {
     let Some(held) = of_a_reconciler(write) else { return Ok(None) };
     let is_for_real = write.actor.mode == Mode::Enforce && !write.review.dry_run;
     // Asked first, since the answer brings the ledger up to date.
-    let doubt = if is_for_real { write.context.doubt_about_the_ledger()? } else { None };
+    let doubt = if is_for_real { write.context.doubt_about_the_ledger(&write.review.target.namespace)? } else { None };
     let awaited = waiting_rival(write, held)?.map(|rival| Move::AwaitedBy(rival.to_owned()));
     Ok(awaited.or(doubt.map(|cause| Move::Unknown(cause.to_owned()))))
 }
@@ -151,12 +150,11 @@ fn waiting_rival<'l>(write: &Write<'_, 'l>, held: &Claim<'_>) -> Needs<Option<&'
         return Ok(Some(attempt).filter(is_recent).map(|attempt| attempt.rival.as_str()));
     }
     let holder = held.holder.to_string();
-    let open = context.ledger.disputes.all().filter(is_recent).filter(|dispute| !dispute.is_handed_over);
-    let mut about_others: Vec<_> =
-        open.filter(|dispute| dispute.policy == write.policy.name && dispute.holder == holder).collect();
-    about_others.sort_by_key(|dispute| Reverse(dispute.at));
+    let about_others = context.ledger.disputes.with_holder(&holder).iter().take_while(is_recent);
+    let about_others = about_others.filter(|dispute| dispute.policy == write.policy.name);
     let (here, mut asked) = (&*write.review.target.namespace, BTreeSet::new());
     for MoveRecord { rival, namespace, .. } in about_others {
+        context.spend(10);
         let is_nearby = namespace == here || namespace.is_empty() || here.is_empty();
         let is_the_same_tool = Holder::split(rival).0 == &*held.holder.manager.name;
         if is_nearby || is_the_same_tool || (asked.insert(rival) && sources::may_declare(rival, write)?) {

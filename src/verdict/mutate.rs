@@ -2,31 +2,29 @@
 
 use super::actor::Actor;
 use super::answer::Answer;
-use super::context::Context;
+use super::context::{Context, Suspended};
 use super::decision::{Decision, Ruling};
 use super::judge::judge;
 use super::lookup::Needs;
 use super::reason::Verdict;
 use super::repair::Repair;
 use super::review::Review;
-use super::{control_plane, message, subresource};
+use super::{control_plane, grants, message, subresource};
 use crate::fields::patch::Patch;
 use crate::ownership::{Policy, Rule};
 use crate::policy::{InScope, Mode};
 
 pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Needs<Answer<'p>> {
     let mut answer = Answer::default();
-    if context.is_suspended || !review.can_be_patched() {
+    if context.suspended != Suspended::Nothing || !review.can_be_patched() || review.has_too_many_entries() {
         return Ok(answer);
     }
     let enforced: Vec<_> = policies.iter().copied().filter(|policy| policy.mode == Mode::Enforce).collect();
     // Judging a Scale takes a lookup, which only a rule that patches, an exception or an unlock makes worth it.
     let is_worth_judging = !review.is_scale()
-        || !context.ledger.granted_in(&review.target.namespace).is_empty()
+        || !grants::open_for(&review.target, context).is_empty()
         || context.exceptions.within(&review.target.namespace).next().is_some()
-        || enforced
-            .iter()
-            .any(|policy| policy.rules.iter().any(Rule::patches) || policy.break_glass.include(&review.user));
+        || enforced.iter().any(|policy| policy.rules.iter().any(Rule::patches));
     let mut rulings = Vec::new();
     for policy in enforced.iter().filter(|_| is_worth_judging) {
         rulings.extend(judge(policy, review, context)?);
@@ -45,6 +43,7 @@ pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: 
         .filter(|policy| !control_plane::includes(&review.user) && context.scope_of(policy, review) == InScope::Yes)
     {
         repair.keep_entries_of(policy, review);
+        repair.keep_notes(review, context);
     }
     for Ruling { decision, fixups, when_deferred, .. } in rulings {
         repair.add(fixups);

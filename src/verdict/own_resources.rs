@@ -1,22 +1,23 @@
-//! Writes to Tenure's own resources. A policy's is only recorded, an Unlock's gets it a grant, and an exception's is
-//! checked against what the policies delegate.
+//! Writes to Tenure's own resources. An Unlock's gets it a grant, and an exception's is checked against what the
+//! policies delegate.
 
 use serde_json::Value;
 
-use super::answer::{Answer, PolicyChange, Route};
+use super::answer::{Answer, Route};
 use super::context::Context;
 use super::decision::Decision;
 use super::finding::{ActiveUnlock, Finding};
 use super::grants::MAX_UNLOCK;
 use super::ledger::{Amendment, Grant, Note};
+use super::policy_writes;
 use super::review::{Review, Verb};
 use crate::fields::patch::member_pointer;
 use crate::fields::text::{printable, quoted};
-use crate::ownership::{Exception, Object, Place, Policy};
+use crate::ownership::{Exception, Place, Policy};
 use crate::policy::{Glob, Mode, OPENED_BY, UnlockSpec};
 
-/// `tenure doctor` looks for this in the answer to its dry run.
-pub(crate) const SEEN: &str = "tenure saw this write";
+/// Its grant has to fit on a page of the ledger.
+const MAX_SPEC_BYTES: usize = 64 << 10;
 
 /// Nothing for a write to any other resource.
 pub(super) fn answer<'p>(
@@ -30,18 +31,7 @@ pub(super) fn answer<'p>(
     }
     let changes_spec = review.subresource.is_empty() && review.objects().get("spec").differs();
     Some(match (&*review.target.resource, route) {
-        ("ownershippolicies", Route::Validate) if review.dry_run => {
-            Answer { warnings: vec![format!("{SEEN}, which is a dry run")], ..Answer::default() }
-        }
-        ("ownershippolicies", Route::Validate) if changes_spec => {
-            let mode = |side: &Object<'_>| {
-                side.exists().then(|| serde_json::from_str(side.json.get("spec").get("mode").raw()).unwrap_or_default())
-            };
-            Answer {
-                policy_change: Some(PolicyChange { before: mode(&review.old), after: mode(&review.new) }),
-                ..Answer::default()
-            }
-        }
+        ("ownershippolicies", Route::Validate) => policy_writes::answer(policies, review, context),
         ("unlocks", Route::Mutate) => stamp(review, changes_spec),
         ("unlocks", Route::Validate) if review.verb == Verb::Delete => close(policies, review, context),
         ("unlocks", Route::Validate) if changes_spec => open(policies, review, context),
@@ -64,8 +54,10 @@ fn stamp<'p>(review: &Review<'_>, changes_spec: bool) -> Answer<'p> {
     answer
 }
 
+/// An Unlock in Tenure's own namespace is for cluster-scoped objects.
 fn for_namespace<'p>(policies: &[&'p Policy], namespace: &str, context: &Context<'_>) -> Vec<&'p Policy> {
-    policies.iter().copied().filter(|policy| context.may_match_namespace(policy, namespace)).collect()
+    let is_own = namespace == context.own_namespace;
+    policies.iter().copied().filter(|policy| is_own || context.may_match_namespace(policy, namespace)).collect()
 }
 
 /// These refusals are no matter of any policy's mode.
@@ -138,8 +130,11 @@ fn grant(policies: &[&Policy], review: &Review<'_>, context: &Context<'_>) -> Re
             quoted(&user.name)
         ));
     }
-    let spec: UnlockSpec =
-        serde_json::from_str(review.new.json.get("spec").raw()).map_err(|error| format!("spec: {error}"))?;
+    let spec = review.new.json.get("spec").raw();
+    if spec.len() > MAX_SPEC_BYTES {
+        return Err(format!("spec: is larger than {} KiB", MAX_SPEC_BYTES >> 10));
+    }
+    let spec: UnlockSpec = serde_json::from_str(spec).map_err(|error| format!("spec: {error}"))?;
     spec.reach().map_err(|problem| problem.to_string())?;
     if spec.until.0.duration_since(context.now) > MAX_UNLOCK {
         return Err("spec.until: is more than 24 hours ahead; renew the Unlock if it takes longer".to_owned());
@@ -185,7 +180,8 @@ fn open<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>)
 
 /// Anyone whom RBAC lets delete an Unlock may, since that only brings the guard back.
 fn close<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Answer<'p> {
-    let grants: Vec<_> = context.ledger.grants().filter(|grant| grant.uid == review.old.uid()).collect();
+    let uid = review.old.uid();
+    let grants: Vec<_> = context.ledger.grants().filter(|grant| grant.uid == uid).collect();
     let spec = serde_json::from_str::<UnlockSpec>(review.old.json.get("spec").raw()).ok();
     let current = grants.iter().find(|grant| Some(&grant.spec) == spec.as_ref() && grant.is_open(context.now));
     let decisions = current.map(|grant| records(policies, grant, Finding::UnlockClosed, context)).unwrap_or_default();

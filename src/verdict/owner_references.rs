@@ -10,17 +10,22 @@ pub(super) fn path_of(position: usize, reference: Json<'_>) -> FieldPath {
     FieldPath::from_steps([Step::field("metadata"), Step::field("ownerReferences"), item])
 }
 
-fn is_declared(held: &Claim<'_>, object: &Object<'_>, reference: Json<'_>) -> bool {
-    let (manager, path) = (held.holder.manager, path_of(0, reference));
-    let lists_it = |declared: Declared<'_>| !declared.fields().at(path.steps()).is_empty();
-    (matches!(held.basis, Basis::Controller) && reference.get("controller").is_true())
-        || lists_it(Declared::by_entries(manager, object))
-        || Declared::by(manager, object).is_ok_and(lists_it)
+/// Tells whether the holder declared an owner reference.
+fn declared_by<'a>(held: &Claim<'_>, object: &Object<'a>) -> impl Fn(Json<'_>) -> bool + use<'a> {
+    let is_the_controller = matches!(held.basis, Basis::Controller);
+    let by_entries = Declared::by_entries(held.holder.manager, object);
+    let by_any_means = Declared::by(held.holder.manager, object).ok();
+    move |reference| {
+        let path = path_of(0, reference);
+        let mut lists = by_any_means.iter().chain([&by_entries]);
+        (is_the_controller && reference.get("controller").is_true())
+            || lists.any(|declared| !declared.fields().at(path.steps()).is_empty())
+    }
 }
 
 /// The garbage collector deletes an object once all of its owners are gone, so that one is gone too.
 pub(super) fn has_a_declared_one(held: &Claim<'_>, object: &Object<'_>) -> bool {
-    object.owner_references().any(|reference| is_declared(held, object, reference))
+    object.owner_references().any(declared_by(held, object))
 }
 
 /// The positions of those that would keep their owner terminating, while it waits for an object that is not collected.
@@ -30,7 +35,7 @@ pub(super) fn to_unblock(write: &Write<'_, '_>) -> Vec<usize> {
     let Some(held) = write.held().filter(|held| is_changed && is_guarded(held) && write.successor().is_none()) else {
         return Vec::new();
     };
-    let blocks =
-        |reference: Json<'_>| reference.get("blockOwnerDeletion").is_true() && !is_declared(held, write.old, reference);
+    let is_declared = declared_by(held, write.old);
+    let blocks = |reference: Json<'_>| reference.get("blockOwnerDeletion").is_true() && !is_declared(reference);
     write.new.owner_references().enumerate().filter(|(_, reference)| blocks(*reference)).map(|(at, _)| at).collect()
 }

@@ -6,7 +6,7 @@
 
 use super::changes::Changes;
 use super::finding::Finding;
-use super::grants::KEPT_EDITS;
+use super::ledger::KEPT_EDITS;
 use super::ledger::{Amendment, Note, WriteRecord};
 use super::reason::Verdict;
 use super::review::Verb;
@@ -14,9 +14,9 @@ use super::write::Write;
 use crate::fields::FieldSet;
 use crate::policy::ConflictPolicy;
 
-fn pending<'l>(write: &Write<'_, 'l>) -> Option<&'l Note> {
-    let is_it = |note: &&Note| matches!(note, Note::Deferred(deferred) if deferred.uid == write.old.uid() && deferred.policy == write.policy.name);
-    write.context.ledger.writes_by(&write.review.user.name, write.context.now).find(is_it)
+fn pending<'l>(write: &Write<'_, 'l>) -> Option<&'l WriteRecord> {
+    let mut deferrals = write.context.ledger.deferrals_of(&write.old.uid(), write.context.now);
+    deferrals.find(|deferred| deferred.by == write.review.user.name && deferred.policy == write.policy.name)
 }
 
 /// For `/mutate`, unless the patched object cannot be invalid: all else is as it was, or only a count is kept.
@@ -42,7 +42,7 @@ pub(super) fn note(write: &Write<'_, '_>, finding: &Finding<'_>) -> Option<Amend
 
 /// For `/validate`, which the API server calls only for a valid object.
 pub(super) fn end_of_note(write: &Write<'_, '_>) -> Option<Amendment> {
-    pending(write).filter(|_| write.review.verb == Verb::Update).cloned().map(Amendment::Remove)
+    pending(write).filter(|_| write.review.verb == Verb::Update).cloned().map(Note::Deferred).map(Amendment::Remove)
 }
 
 pub(super) fn refuse<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Finding<'p> {

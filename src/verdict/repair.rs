@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::context::Context;
 use super::decision::Decision;
+use super::digests::is_tenures;
 use super::entries::Entries;
 use super::finding::Fixups;
 use super::reason::Verdict;
 use super::review::Review;
 use crate::fields::patch::{Patch, member_pointer};
 use crate::fields::{FieldPath, FieldSet};
-use crate::ownership::{Claim, Declared, HAND_OVER_TO, Manager, Object, Place, Policy};
+use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Place, Policy};
 use crate::policy::ConflictPolicy;
 
 /// What several policies want done, gathered so that nothing is patched twice.
@@ -19,6 +21,8 @@ pub(super) struct Repair<'p> {
     pub(super) fixups: Fixups,
     /// The managers whose entries must not be merged away.
     unmerged: Vec<&'p Manager>,
+    /// The names of Tenure's own entries that the write has changed.
+    changed_notes: BTreeSet<String>,
     stale_marks: BTreeSet<(Place, String)>,
     former_holders: Vec<&'p Manager>,
     new_holders: Vec<&'p Manager>,
@@ -35,6 +39,22 @@ impl<'p> Repair<'p> {
         if policy.managers.iter().any(|manager| manager.is_merged_away(&review.old, &review.new)) {
             self.unmerged.extend(&policy.managers);
             self.has_work = true;
+        }
+    }
+
+    /// Anyone who may update an object can edit its managedFields, and Tenure keeps its notes there.
+    pub(super) fn keep_notes(&mut self, review: &Review<'_>, context: &Context<'_>) {
+        let Review { old, new, .. } = review;
+        // The API server takes no managedFields from a write to a subresource.
+        if !review.subresource.is_empty() {
+            return;
+        }
+        for entry in old.entries.iter().chain(&new.entries).filter(|entry| is_tenures(&entry.manager)) {
+            let [before, after] = [old, new].map(|side| side.entry_like(entry).map(Entry::raw));
+            if before != after && !context.ledger.has_ended(&entry.manager, context.now) {
+                self.changed_notes.insert(entry.manager.to_string());
+                self.has_work = true;
+            }
         }
     }
 
@@ -81,16 +101,19 @@ impl<'p> Repair<'p> {
         if review.old.is_secret() {
             restored.absorb(restored.paths().iter().filter_map(|path| path.rerooted("data", "stringData")).collect());
         }
+        entries.restore(&self.changed_notes);
         entries.unmerge(&self.unmerged);
         entries.give_back(&restored);
         entries.pass_on(&self.former_holders, &self.new_holders);
+        let mut removed_marks = FieldSet::default();
         for (place, key) in &self.stale_marks {
             let mark = place.path(key);
             if !values.contains(&mark) {
                 patch.remove(&member_pointer(&format!("/metadata/{}", place.field()), key));
-                entries.forget(&mark);
+                removed_marks.insert(&mark);
             }
         }
+        entries.forget(&removed_marks);
         entries.change_tenures_own(&forgotten, &touched);
         entries.remove(&removed_entries);
         for (name, fields) in noted {

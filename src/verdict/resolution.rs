@@ -2,7 +2,7 @@
 
 use super::write::Write;
 use crate::fields::json::Pair;
-use crate::fields::{FieldPath, inside};
+use crate::fields::{FieldPath, Step, inside};
 use crate::ownership::{Author, Rule};
 use crate::policy::ConflictPolicy;
 
@@ -15,12 +15,16 @@ impl<'a> Write<'_, 'a> {
     /// exception reaches one.
     pub(super) fn rules_about(&self, field: &FieldPath) -> impl Iterator<Item = &'a Rule> {
         let is_open_to_teams = !field.starts_with(&["metadata", "ownerReferences"]);
-        let rules = self.rules.iter().copied().filter(move |rule| self.path_of(rule).beneath(field).is_some());
+        self.context.spend(self.rules.len() * 2);
+        let rules = if self.context.is_spent() { &[] } else { self.rules };
+        let rules = rules.iter().copied().filter(move |rule| self.path_of(rule).beneath(field).is_some());
         rules.filter(move |rule| is_open_to_teams || !matches!(rule.author, Author::Exception(_)))
     }
 
     pub(super) fn is_listed_by(&self, rule: &Rule) -> bool {
-        rule.on_conflict.is_some() && rule.lists(self.actor.manager, &self.review.user)
+        let comparisons = rule.subjects.as_ref().map_or(0, |subjects| subjects.comparisons_for(&self.review.user));
+        self.context.spend(comparisons + rule.writers.as_ref().map_or(0, Vec::len));
+        rule.on_conflict.is_some() && !self.context.is_spent() && rule.lists(self.actor.manager, &self.review.user)
     }
 
     /// The first rule that covers the field, has an `onConflict` and lists the writer.
@@ -36,6 +40,19 @@ impl<'a> Write<'_, 'a> {
         self.rules_about(field).any(|rule| !self.path_of(rule).covers(field))
     }
 
+    /// Counts the work of following each of `patterns` through `values`.
+    pub(super) fn spend_on_a_walk<'s>(&self, values: Pair<'_>, patterns: impl Iterator<Item = &'s [Step]>) {
+        let bytes = values.old.raw().len() + values.new.raw().len();
+        let mut parses_a_document = false;
+        for pattern in patterns {
+            self.context.spend(bytes / 2);
+            parses_a_document |= pattern.contains(&Step::Embedded);
+        }
+        if parses_a_document {
+            self.context.spend(bytes * 12);
+        }
+    }
+
     /// For a field with rules for its parts: the strictest resolution of anything that differs inside.
     pub(super) fn resolution_inside(&self, field: &FieldPath, values: Pair<'_>) -> ConflictPolicy {
         let patterns = self.rules_about(field).filter_map(|rule| {
@@ -46,6 +63,10 @@ impl<'a> Write<'_, 'a> {
             Some((rest, if is_own_part { ConflictPolicy::Override } else { listed? }.strictness()))
         });
         let patterns: Vec<_> = patterns.collect();
+        self.spend_on_a_walk(values, patterns.iter().map(|(steps, _)| *steps));
+        if self.context.is_spent() {
+            return ConflictPolicy::Error;
+        }
         match inside::greatest(values, &patterns, ConflictPolicy::Error.strictness(), self.old.strings()) {
             Some(strictness) if !self.actor.restores_backups() => {
                 ConflictPolicy::MILDEST_FIRST.get(strictness).copied().unwrap_or(ConflictPolicy::Error)

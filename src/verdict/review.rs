@@ -9,6 +9,9 @@ use crate::policy::{Target, User};
 /// In bytes. Below this, lining the two objects up takes longer than scanning both.
 const SMALL_REVIEW: usize = 4 << 10;
 
+/// An object has an entry for each applier, and at most ten others. Many steps of a verdict run once for each.
+pub(super) const MAX_ENTRIES: usize = 256;
+
 /// A body that is not an AdmissionReview. It never quotes the body.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("not an AdmissionReview: {0}")]
@@ -151,6 +154,10 @@ impl<'a> Review<'a> {
         (self.verb == Verb::Create || self.old.is_readable()) && (self.verb == Verb::Delete || self.new.is_readable())
     }
 
+    pub(super) fn has_too_many_entries(&self) -> bool {
+        self.old.entries.len().max(self.new.entries.len()) > MAX_ENTRIES
+    }
+
     /// Whether this is an update with the maps that a patch adds to. An API server's always has them.
     pub(super) fn can_be_patched(&self) -> bool {
         self.verb == Verb::Update
@@ -164,7 +171,7 @@ impl<'a> Review<'a> {
     }
 
     /// Whether any metadata that can be held differs.
-    pub(super) fn changes_metadata(&self) -> bool {
+    pub(crate) fn changes_metadata(&self) -> bool {
         let metadata = Pair::new(self.old.metadata, self.new.metadata);
         ["labels", "annotations", "ownerReferences", "finalizers"].iter().any(|field| metadata.get(field).differs())
     }

@@ -2,7 +2,7 @@
 
 use super::actor::{Role, is_written};
 use super::finding::Finding;
-use super::grants::KEPT_EDITS;
+use super::ledger::KEPT_EDITS;
 use super::marks::{self, Key};
 use super::review::Verb;
 use super::write::Write;
@@ -46,14 +46,16 @@ pub(super) fn reserved_name<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> {
     let Write { review, context, grants, .. } = write;
     // `/validate` also sees the entries that `/mutate` has added to this very write.
     let is_forged = |entry: &&Entry<'_>| {
-        let has_no_unlock =
-            || context.ledger.is_known && !context.ledger.grants().any(|grant| grant.keeps_edits_in(&entry.manager));
+        let has_no_unlock = || context.ledger.is_known && !context.ledger.keeps_edits_in(&entry.manager);
         let is_not_for_the_user = || {
             entry.manager.starts_with(KEPT_EDITS) && (has_no_unlock() || grants.keep_others_edits_in(&entry.manager))
         };
         digests::is_tenures(&entry.manager) && is_written(entry, review) && (!entry.is_apply || is_not_for_the_user())
     };
     let forged = || {
+        if review.has_too_many_entries() {
+            return None;
+        }
         review.new.entries.iter().filter(|_| review.verb == Verb::Update).find(is_forged).map(|entry| &entry.manager)
     };
     let name = Some(&review.field_manager).filter(|name| digests::is_tenures(name)).or_else(forged)?;

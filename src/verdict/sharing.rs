@@ -5,12 +5,12 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::digests::{self, Sent};
 use super::finding::{Conflict, Fields, Finding};
-use super::grants::KEPT_EDITS;
+use super::ledger::KEPT_EDITS;
 use super::reason::Verdict;
 use super::review::Verb;
 use super::write::Write;
-use crate::fields::FieldPath;
 use crate::fields::json::{Document, Pair};
+use crate::fields::{FieldPath, Locator, Shape};
 use crate::ownership::{Declared, Entry, Holder, Holders, LAST_APPLIED, Manager};
 use crate::policy::ConflictPolicy;
 
@@ -25,29 +25,50 @@ pub(super) fn apply<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Finding<
         if !changed.is_empty() {
             digests::remember(write, changed, &mut fields.fixups);
         }
-        for sent in Sent::all_on(write.old) {
-            if let Some(holder) = writer_as_holder_of(write, &sent.field) {
-                settle(write, &sent, holder, &mut fields);
-            }
-        }
+        settle_all(write, &mut fields);
     }
     Finding::Fields(fields)
 }
 
-fn writer_as_holder_of<'p>(write: &Write<'p, '_>, field: &FieldPath) -> Option<Holder<'p>> {
+fn settle_all<'p>(write: &Write<'p, '_>, fields: &mut Fields<'p>) {
+    let all = Sent::all_on(write.old);
+    if all.is_empty() {
+        return;
+    }
     let holders = Holders::new(write.policy, write.rules, write.old, &write.old_claims);
+    let values = Locator::new(write.objects());
+    let kept = write.old.entries.iter().filter(|entry| entry.manager.starts_with(KEPT_EDITS));
+    let kept = Shape::new(kept.map(|entry| entry.fields));
+    for sent in all {
+        if write.context.is_spent() {
+            return;
+        }
+        if let Some(holder) = writer_as_holder_of(write, &holders, &sent.field) {
+            settle(write, &sent, holder, (&values, &kept), fields);
+        }
+    }
+}
+
+fn writer_as_holder_of<'p>(write: &Write<'p, '_>, holders: &Holders<'p, '_>, field: &FieldPath) -> Option<Holder<'p>> {
     let holder = holders.by_rule(field).or(write.held().map(|held| &held.holder)).cloned();
     holder.or_else(|| Some(holders.of(field).ok()??.0)).filter(|holder| write.actor.is(holder.manager))
 }
 
-/// What the holder's write does to one field that has a digest.
-fn settle<'p>(write: &Write<'p, '_>, sent: &Sent<'_>, holder: Holder<'p>, fields: &mut Fields<'p>) {
+/// What the holder's write does to one field that has a digest. `kept` are the fields that an unlock keeps.
+fn settle<'p>(
+    write: &Write<'p, '_>,
+    sent: &Sent<'_>,
+    holder: Holder<'p>,
+    (values, kept): (&Locator<'_>, &Shape<'_>),
+    fields: &mut Fields<'p>,
+) {
     let Sent { field, entry, .. } = sent;
     let rule = write.rules_about(field).find(|rule| rule.on_conflict == Some(ConflictPolicy::Share));
-    if !write.objects().at(field).differs() {
+    write.context.spend(fields.conflicts.len() + values.at(field).new.raw().len() / 4);
+    if !values.at(field).differs() {
         // `/mutate` is called again if another webhook has changed anything, and then sees its own patch.
         let is_just_deferred = write.new.entry_like(entry).is_some_and(|after| after.time() != entry.time());
-        let is_kept = write.old.entries.iter().any(|one| one.manager.starts_with(KEPT_EDITS) && one.lists(field));
+        let is_kept = kept.touches(field);
         if !is_just_deferred && ((rule.is_none() && !is_kept) || has_caught_up(write, holder.manager, field)) {
             sent.forget(&mut fields.fixups);
             fields.fixups.forgotten.insert(field);
@@ -55,7 +76,7 @@ fn settle<'p>(write: &Write<'p, '_>, sent: &Sent<'_>, holder: Holder<'p>, fields
         return;
     }
     let is_kept = fields.conflicts.iter().any(|one| one.resolution == ConflictPolicy::Defer && field.covers(&one.path));
-    match rule.filter(|_| sent.is_sent_again(write)) {
+    match rule.filter(|_| sent.is_sent_again(write, values) == Some(true)) {
         _ if is_kept => {}
         Some(rule) => {
             let conflict = Conflict::new(field.clone(), holder, ConflictPolicy::Defer);
@@ -71,6 +92,7 @@ fn settle<'p>(write: &Write<'p, '_>, sent: &Sent<'_>, holder: Holder<'p>, fields
 /// Whether the holder now declares the value that the field has. Its earlier value would then be a real change.
 fn has_caught_up(write: &Write<'_, '_>, holder: &Manager, field: &FieldPath) -> bool {
     let Write { old, new, review, .. } = write;
+    write.context.spend(new.json.raw().len() / 2 + new.entries.len().pow(2));
     if Declared::is_client_side(holder, new) {
         let Ok(manifest) = Document::parse(new.mark(&LAST_APPLIED).unwrap_or_default()) else { return false };
         let values = Pair::new(manifest.root(), new.json).at(field);

@@ -117,10 +117,24 @@ fn rests_on_a_hold(finding: &Finding<'_>) -> bool {
 }
 
 /// The source of a claim, if it is in this cluster and no other has its name.
-pub(super) fn of_claim<'l>(held: &Claim<'_>, context: &Context<'l>) -> Needs<Option<Json<'l>>> {
+fn only_source<'l>(held: &Claim<'_>, context: &Context<'l>) -> Needs<Option<Json<'l>>> {
     let Some(source) = held.source().filter(|_| !context.spares_sources) else { return Ok(None) };
     let Fetched::Found(found) = list_afresh(&source, context)? else { return Ok(None) };
     Ok(<[_; 1]>::try_from(found.get("items").items().collect::<Vec<_>>()).ok().map(|[only]| only))
+}
+
+/// The same, for a caller that reads all of it.
+pub(super) fn of_claim<'l>(held: &Claim<'_>, context: &Context<'l>) -> Needs<Option<Json<'l>>> {
+    Ok(only_source(held, context)?.inspect(|source| spend_on(*source, context)))
+}
+
+pub(super) fn is_terminating(held: &Claim<'_>, context: &Context<'_>) -> Needs<bool> {
+    Ok(only_source(held, context)?.is_some_and(|source| source.get("metadata").get("deletionTimestamp").exists()))
+}
+
+/// Counts one reading of what a source lists.
+fn spend_on(source: Json<'_>, context: &Context<'_>) {
+    context.spend(source.raw().len() / 4);
 }
 
 /// The group, kind, namespace and name of each object that an instance lists, or why that is not known.
@@ -146,7 +160,11 @@ fn lookup_of(kind: &Kind, namespace: &str, name: &str) -> Lookup {
 
 /// A list tells a missing object, which is an empty list, from a missing CRD, which is a 404.
 fn list<'l>(kind: &Kind, namespace: &str, name: &str, context: &Context<'l>) -> Needs<Fetched<'l>> {
-    context.looked_up.get(lookup_of(kind, namespace, name))
+    let fetched = context.looked_up.get(lookup_of(kind, namespace, name))?;
+    if let Fetched::Found(list) = fetched {
+        spend_on(list, context);
+    }
+    Ok(fetched)
 }
 
 /// An Application shows what a commit changes only just before it syncs, so this answer is shared only for a moment.
@@ -173,7 +191,8 @@ fn ask_about_claim<'p>(
         Fetched::Unknown(cause) => return Ok(unasked(cause)),
     };
     let ignored = match sources.as_slice() {
-        [only] => Ignored::by(format, *only, sides),
+        // Nothing that is ignored lets an object be deleted.
+        [only] if sides.iter().all(|side| side.exists()) => Ignored::by(format, *only, sides),
         // Anyone who may make an Application can give it the name of one in another namespace.
         _ => Ignored::default(),
     };
@@ -229,6 +248,7 @@ pub(super) fn may_declare(rival: &str, write: &Write<'_, '_>) -> Needs<bool> {
     let Some(source) = source else { return Ok(true) };
     Ok(match list_afresh(&source, write.context)? {
         Fetched::Found(list) => {
+            spend_on(list, write.context);
             list.get("items").items().any(|one| inventory::may_want(source.inventory, one, write.old))
         }
         Fetched::Missing => false,

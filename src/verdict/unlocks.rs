@@ -3,14 +3,14 @@
 use super::changes::Changes;
 use super::digests::{self, Sent};
 use super::finding::{ActiveUnlock, Conflict, Fields, Finding, Fixups};
-use super::grants::{KEPT_EDITS, by_annotations};
+use super::ledger::KEPT_EDITS;
 use super::lookup::Needs;
 use super::reason::Verdict;
 use super::review::Verb;
 use super::write::Write;
 use super::{conflicts, marks};
 use crate::fields::owned::changed_in;
-use crate::fields::{FieldPath, FieldSet};
+use crate::fields::{FieldPath, FieldSet, Locator};
 use crate::ownership::{LAST_APPLIED, OWN_ANNOTATIONS, Place};
 use crate::policy::ConflictPolicy;
 
@@ -18,11 +18,10 @@ use crate::policy::ConflictPolicy;
 pub(super) fn apply<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Finding<'p>> {
     let is_update = write.review.verb == Verb::Update;
     let edits_anothers = is_update && (finding.outcome().is_some() || write.is_to_anothers_object());
-    if finding.verdict() != Verdict::Allow || edits_anothers {
-        let granted = write.grants.find(write.context, |_, is_for_the_user| is_for_the_user)?;
-        if let Some(unlock) = granted.or_else(|| write.unlock_by_annotations()) {
-            return Ok(let_through(write, finding, unlock));
-        }
+    if (finding.verdict() != Verdict::Allow || edits_anothers)
+        && let Some(unlock) = write.grants.find(write.context, |_, is_for_the_user| is_for_the_user)?
+    {
+        return Ok(let_through(write, finding, unlock));
     }
     match finding {
         Finding::Fields(fields) if is_update && write.actor.manager.is_some() && !write.grants.name_the_user() => {
@@ -30,6 +29,15 @@ pub(super) fn apply<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
         }
         other => Ok(other),
     }
+}
+
+/// The same for a write whose fields are not looked at.
+pub(super) fn let_in<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Finding<'p>> {
+    if finding.verdict() == Verdict::Allow {
+        return Ok(finding);
+    }
+    let unlock = write.grants.find(write.context, |_, is_for_the_user| is_for_the_user)?;
+    Ok(unlock.map_or(finding, |unlock| Finding::Unlocked(unlock, Fields::default())))
 }
 
 fn let_through<'p>(write: &Write<'p, '_>, finding: Finding<'p>, unlock: ActiveUnlock) -> Finding<'p> {
@@ -76,12 +84,12 @@ struct Edit {
 
 impl Edit {
     fn of(write: &Write<'_, '_>) -> Self {
+        let schemes = write.policy.managers.iter().flat_map(|manager| &manager.schemes);
+        let schemes: Vec<_> = schemes.filter(|scheme| scheme.is_on(write.old) || scheme.is_on(write.new)).collect();
         let is_mark = |(place, key): &(Place, String)| {
-            let mut schemes = write.policy.managers.iter().flat_map(|manager| &manager.schemes);
             OWN_ANNOTATIONS.covers(*place, key)
                 || LAST_APPLIED.covers(*place, key)
-                || schemes
-                    .any(|scheme| scheme.covers(*place, key) && (scheme.is_on(write.old) || scheme.is_on(write.new)))
+                || schemes.iter().any(|scheme| scheme.covers(*place, key))
         };
         let (marks, others): (Vec<_>, Vec<_>) = marks::changed(write).partition(is_mark);
         let changes = Changes::of(write);
@@ -94,17 +102,14 @@ impl Edit {
     /// An edited field stays its holder's. And `rollout undo` or `kubectl apply` replace the annotations
     /// along with the content, which must not change the claim.
     fn fixups(&self, write: &Write<'_, '_>, taken: &[FieldPath], unlock: &ActiveUnlock) -> Fixups {
-        let opens_it = unlock.name.is_none() && by_annotations(write.old, write.context.now).is_none();
-        let is_put_back = |(place, key): &&(Place, String)| {
-            self.changes_content && !(opens_it && OWN_ANNOTATIONS.covers(*place, key))
-        };
+        let put_back = if self.changes_content { self.marks.as_slice() } else { &[] };
         let edited: FieldSet = self.fields.iter().map(FieldPath::restorable).collect();
         let mut fixups = Fixups {
-            values: self.marks.iter().filter(is_put_back).map(|(place, key)| place.path(key)).collect(),
+            values: put_back.iter().map(|(place, key)| place.path(key)).collect(),
             owners: FieldSet::of(taken.iter().filter(|path| self.changes_content || edited.contains(path))),
             ..Fixups::default()
         };
-        if write.held().is_some() && unlock.name.is_some() && !edited.is_empty() {
+        if write.held().is_some() && !edited.is_empty() {
             // Without `keepEdits` too, since the Unlock may yet be renewed with it.
             digests::remember(write, edited.paths(), &mut fixups);
             fixups.noted.extend(unlock.keeps_edits_in.clone().map(|name| (name, edited)));
@@ -118,14 +123,17 @@ impl Edit {
 fn keep_edits<'p>(write: &Write<'p, '_>, mut fields: Fields<'p>) -> Needs<Fields<'p>> {
     let Write { context, old, .. } = write;
     let Some(held) = write.held() else { return Ok(fields) };
+    let mut fixed = None;
     for entry in old.entries.iter().filter(|entry| entry.manager.starts_with(KEPT_EDITS)) {
-        let mut open = context.ledger.grants().filter(|grant| grant.is_open(context.now));
-        if context.ledger.is_known && !open.any(|grant| grant.keeps_edits_in(&entry.manager)) {
+        if context.ledger.has_ended(&entry.manager, context.now) {
             fields.fixups.removed_entries.push(entry.manager.to_string());
+            continue;
         }
-        let fixed =
-            Sent::all_on(old).into_iter().filter(|sent| write.own_claim().is_some() && !sent.is_sent_again(write));
-        let fixed: FieldSet = fixed.map(|sent| sent.field).collect();
+        context.spend(write.new.json.raw().len() / 4 + fields.conflicts.len());
+        if context.is_spent() {
+            break;
+        }
+        let fixed = fixed.get_or_insert_with(|| with_new_values(write));
         let reverted = changed_in(entry.fields, write.objects()).into_iter().map(|change| change.path.restorable());
         let reverted: Vec<_> = reverted.filter(|path| !fixed.covers(path)).collect();
         let is_refused = fields.conflicts.iter().any(|conflict| conflict.resolution == ConflictPolicy::Error);
@@ -139,4 +147,14 @@ fn keep_edits<'p>(write: &Write<'p, '_>, mut fields: Fields<'p>) -> Needs<Fields
         }
     }
     Ok(fields)
+}
+
+/// The edited fields for which the holder surely sends another value than it did before.
+fn with_new_values(write: &Write<'_, '_>) -> FieldSet {
+    if write.own_claim().is_none() {
+        return FieldSet::default();
+    }
+    let values = Locator::new(write.objects());
+    let changed = Sent::all_on(write.old).into_iter().filter(|sent| sent.is_sent_again(write, &values) == Some(false));
+    changed.map(|sent| sent.field).collect()
 }

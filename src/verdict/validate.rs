@@ -4,11 +4,10 @@ use super::answer::Answer;
 use super::context::Context;
 use super::decision::{Decision, Ruling};
 use super::judge::judge;
-use super::ledger::{Amendment, Note};
 use super::lookup::Needs;
 use super::reason::{Reason, Verdict};
 use super::review::Review;
-use super::{contents, message};
+use super::{contents, message, relabel};
 use crate::ownership::Policy;
 
 pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Needs<Answer<'p>> {
@@ -26,6 +25,7 @@ pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: 
             }
             rulings.push(of_contents);
         }
+        rulings.extend(relabel::judge_all(policies, review, context)?);
     }
     let (mut decisions, mut trail, mut amendments) = (Vec::new(), Vec::new(), Vec::new());
     for Ruling { decision, trail: steps, amendments: notes, .. } in rulings {
@@ -46,7 +46,7 @@ pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: 
         decisions.splice(..0, trail);
     } else {
         decisions.retain(|decision| !is_only_a_record(decision));
-        amendments.retain(|amendment| !matches!(amendment, Amendment::Add(Note::Deleted(_))));
+        amendments.retain(|amendment| !amendment.counts_a_deletion());
     }
     // With `force`, Flux deletes an object whose error has these words, and users' text could hold them.
     let defused = |text: String| {

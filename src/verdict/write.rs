@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use super::actor::Actor;
 use super::context::Context;
 use super::decision::{Decision, MAX_LISTED_FIELDS};
-use super::finding::{ActiveUnlock, Finding};
-use super::grants::{Grants, by_annotations};
+use super::finding::Finding;
+use super::grants::Grants;
 use super::review::Review;
 use crate::fields::json::Pair;
 use crate::ownership::{Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, Manager, Object, Policy, Rule};
@@ -147,12 +147,6 @@ impl<'p, 'a> Write<'p, 'a> {
         self.actor.manager.is_some_and(|manager| manager.has_copied(object))
     }
 
-    /// The unlock by annotations, before the write or after it, if the writer may use one.
-    pub(super) fn unlock_by_annotations(&self) -> Option<ActiveUnlock> {
-        let mut sides = [self.old, self.new].into_iter().filter(|_| self.actor.may_break_glass);
-        sides.find_map(|object| by_annotations(object, self.context.now))
-    }
-
     pub(super) fn last_write_by(&self, manager: &Manager) -> Option<Timestamp> {
         manager.last_write_to(self.old)
     }
@@ -163,9 +157,8 @@ impl<'p, 'a> Write<'p, 'a> {
 
     pub(super) fn decision(&self, finding: Finding<'p>) -> Option<Decision<'p>> {
         let held = self.held().filter(|_| !matches!(finding, Finding::Undecided { .. }));
-        // Protection binds unknown controllers like everyone else.
         let is_protection = matches!(finding, Finding::Protected | Finding::ProtectionRemoved);
-        let mode = if is_protection { self.context.mode(self.policy.mode) } else { self.actor.mode };
+        let mode = if is_protection { self.context.protection_mode(self.policy) } else { self.actor.mode };
         let decision = Decision::new(self.policy, mode, finding)?;
         let taken = decision.finding.conflicts().iter().filter(|one| one.taken && decision.goes_through());
         let mut losers: Vec<_> = taken.take(MAX_LISTED_FIELDS).map(|one| one.holder.manager).collect();

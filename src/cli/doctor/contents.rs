@@ -5,28 +5,32 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 use super::facts::may;
-use crate::cli::kube::{Cluster, target_of};
+use crate::cli::kube::Cluster;
 use crate::cluster::catalog::Served;
 use crate::fields::json::Document;
 use crate::inspect::{Coverage, Policies};
 use crate::ownership::{Object, Policy};
+use crate::policy::Target;
 
-/// Those that have held or protected objects, and that Tenure, installed in `namespace`, may not list.
+/// Those that are protected or have held objects, and that Tenure, installed in `namespace`, may not list.
 pub(super) async fn unlistable(cluster: &Cluster, policies: &Policies, namespace: &str) -> Result<Vec<String>> {
     let can_be_inside = |served: &&Served| {
-        let target = target_of(served);
+        let target = served.target();
         (served.is_namespaced || target.is_custom())
-            && !target.is("", "secrets")
+            && (!target.is("", "secrets") || is_protected(&target, policies))
             && policies.own.iter().any(|policy| policy.scope.has_resource(&target.group, &target.resource))
     };
     let if_hidden = async |served: &Served| {
         let (group, resource) = (Some(served.resource.group.clone()), Some(served.resource.plural.clone()));
         let listing =
             ResourceAttributes { verb: Some("list".to_owned()), group, resource, ..ResourceAttributes::default() };
-        let mut matters = false;
-        if !may(&cluster.client, namespace, listing).await? {
+        if may(&cluster.client, namespace, listing).await? {
+            return Ok(None);
+        }
+        let mut matters = is_protected(&served.target(), policies);
+        if !matters {
             let look = async |object| {
-                matters |= is_guarded(&Object::new(Document::of(&object)?.root()), served, policies);
+                matters |= is_held(&Object::new(Document::of(&object)?.root()), served, policies);
                 Ok(())
             };
             cluster.for_each(served, None, None, look).await?;
@@ -38,12 +42,15 @@ pub(super) async fn unlistable(cluster: &Cluster, policies: &Policies, namespace
     Ok(answers.into_iter().flatten().collect())
 }
 
-fn is_guarded(object: &Object<'_>, served: &Served, policies: &Policies) -> bool {
+fn is_protected(kind: &Target<'_>, policies: &Policies) -> bool {
+    policies
+        .own
+        .iter()
+        .flat_map(Policy::protections)
+        .any(|protection| protection.has_resource(&kind.group, &kind.resource))
+}
+
+fn is_held(object: &Object<'_>, served: &Served, policies: &Policies) -> bool {
     let coverage = Coverage::of(object, &served.resource.plural, policies);
-    let protects = |policy: &Policy| {
-        policy.protected.iter().any(|scope| scope.has_resource(object.group(), &served.resource.plural))
-    };
-    !coverage.policy_names().is_empty()
-        && (coverage.holding().is_some_and(|claim| claim.guards_against_deletion(object))
-            || coverage.views.iter().any(|(policy, _)| protects(policy)))
+    !coverage.policy_names().is_empty() && coverage.holding().is_some_and(|claim| claim.guards_against_deletion(object))
 }

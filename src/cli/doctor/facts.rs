@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 
 use crate::cli::output::explain;
 use crate::cli::replicas;
-use crate::cluster::calls::{list_if_served, untyped, with_warnings};
+use crate::cluster::calls::{untyped, with_warnings};
+use crate::cluster::collection::Collection;
 use crate::inspect::doctor::rights::{self, Right};
 use crate::inspect::doctor::{Facts, Probe, Read};
 use crate::operator::manifests::{NAME, SECRET};
@@ -24,7 +25,7 @@ fn read<T>(result: Result<T, impl Into<anyhow::Error>>) -> Read<T> {
 
 pub(super) async fn gather(client: &Client, namespace: &str) -> Facts {
     let service = Api::<Service>::namespaced(client.clone(), namespace).get_metadata_opt(NAME).await;
-    let policies = list_if_served(untyped::<OwnershipPolicy>(client, None)).await;
+    let policies = Collection::of::<OwnershipPolicy>(client, None).list_if_served().await;
     Facts {
         namespace: namespace.to_owned(),
         rollout: read(replicas::read(client, namespace).await),
@@ -33,7 +34,7 @@ pub(super) async fn gather(client: &Client, namespace: &str) -> Facts {
         has_service: read(service.map(|service| service.is_some())),
         certificate: read(certificate(client, namespace).await),
         missing_rights: read(missing_rights(client, namespace).await),
-        policies: read(policies.map(|served| Some(served?.iter().map(|policy| json!(policy)).collect()))),
+        policies: read(policies),
         probe: read(probe(client).await),
     }
 }

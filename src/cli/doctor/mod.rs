@@ -69,7 +69,9 @@ pub(super) async fn examine(client: &Client, namespace: &str) -> Vec<Check> {
 /// A warning while Tenure is suspended.
 pub(super) async fn suspension(client: &Client, namespace: &str) -> Option<Check> {
     let suspension = Switch::within(client, namespace).get().await.ok()??;
-    suspension.is_active(Timestamp::now()).then(|| Check::of_suspension(&suspension.by, suspension.until))
+    suspension
+        .is_active(Timestamp::now())
+        .then(|| Check::of_suspension(&suspension.by, suspension.until, suspension.lifts_protection()))
 }
 
 fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {

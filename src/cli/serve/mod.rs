@@ -40,9 +40,7 @@ impl Serve {
             .init();
 
         let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        // With one core, there is nobody to share work with.
-        let mut builder = if threads == 1 { Builder::new_current_thread() } else { Builder::new_multi_thread() };
-        let runtime = builder.worker_threads(threads).enable_all().build()?;
+        let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
         let result = runtime.block_on(self.serve());
         runtime.shutdown_background();
         diagnostics.flush(Duration::from_secs(1));

@@ -6,20 +6,24 @@ mod steps;
 
 use std::cell::Cell;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use jiff::{SignedDuration, Timestamp};
 
 use self::steps::{DryRun, Flags, Steps};
 use super::{Finding, duration};
-use crate::cluster::unlocks::own_user;
+use crate::cluster::unlocks::{Unavailable, own_user};
 use crate::inspect::Coverage;
 use crate::inspect::step_in::{self, Change, Extent, NewHolder, Unlocking};
 
 /// So that one slip with a selector cannot fill the ledger.
 const MAX_UNLOCKS: usize = 500;
 const LEDGER_RETRIES: u8 = 3;
+/// `tenure release` ends its Unlock at once. This is for when it is interrupted.
+const UNLOCK_FOR_A_RELEASE: SignedDuration = SignedDuration::from_mins(2);
+
+const NOT_UNLOCKED: &str = "nothing was unlocked (if a fix cannot wait, see `tenure suspend`)";
 
 /// Let the policy's breakGlass subjects, or the users that you name, change an object for a while
 #[derive(Args, Debug)]
@@ -95,25 +99,14 @@ async fn open(
     retries: &Cell<u8>,
 ) -> Result<Change> {
     unlocking.check(coverage, extent, &steps.policies)?;
-    let (namespace, name) = match unlocking.address(&coverage.target, extent) {
-        Ok(address) => address,
-        Err(cause) => return unlocking.by_annotations(coverage, extent, cause),
-    };
-    let unlocks = steps.unlocks(namespace);
-    let stored = match unlocks.get(&name).await? {
-        Ok(stored) => stored,
-        Err(cause) => return unlocking.by_annotations(coverage, extent, cause),
-    };
+    let (name, unlocks) = (unlocking.name(&coverage.target, extent)?, steps.unlocks(&coverage.target));
+    let stored = unlocks.get(&name).await?.context(NOT_UNLOCKED)?;
     let unlock = unlocking.object(&name, &coverage.target, extent, stored.as_ref());
     let written = if steps.dry_run == DryRun::Client { Ok(Vec::new()) } else { unlocks.open(&unlock, retries).await? };
-    match written {
-        Ok(warnings) => {
-            let mut change = unlocking.opened((&unlock, stored.as_ref()), coverage, extent, &steps.policies);
-            change.advice.splice(..0, warnings.iter().map(|warning| format!("warning: {warning}")));
-            Ok(change)
-        }
-        Err(cause) => unlocking.by_annotations(coverage, extent, cause),
-    }
+    let warnings = written.context(NOT_UNLOCKED)?;
+    let mut change = unlocking.opened((&unlock, stored.as_ref()), coverage, extent, &steps.policies);
+    change.advice.splice(..0, warnings.iter().map(|warning| format!("warning: {warning}")));
+    Ok(change)
 }
 
 /// End an unlock before it expires, and say which edits will be reverted and which will stay
@@ -133,18 +126,18 @@ impl Lock {
         let steps = self.flags.connect().await?;
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
-                let unlocks = coverage.target.home().map(|namespace| steps.unlocks(namespace));
-                let listed = match &unlocks {
-                    Some(unlocks) => unlocks.list().await?,
-                    None => Ok(Vec::new()),
+                let unlocks = steps.unlocks(&coverage.target);
+                let listed = match unlocks.list().await? {
+                    Err(Unavailable::NoDefinition) => Vec::new(),
+                    listed => listed.context("an Unlock may still be open")?,
                 };
-                let listed = listed.as_deref().map_err(|cause| *cause);
+                let listed = (step_in::namespace_of_unlocks(&coverage.target, &steps.policies), &*listed);
                 let mut locking = step_in::lock((object, &coverage.target), chosen.extent, listed, Timestamp::now());
                 // An object that was deleted under its Unlock can still be locked.
                 if locking.ended.is_empty() {
                     chosen.must_exist()?;
                 }
-                if let Some(unlocks) = unlocks.filter(|_| steps.dry_run != DryRun::Client) {
+                if steps.dry_run != DryRun::Client {
                     for name in &locking.ended {
                         unlocks.delete(name).await?;
                     }
@@ -152,6 +145,9 @@ impl Lock {
                 if locking.ends_an_unlock && chosen.exists {
                     locking.change.advice.extend(aftermath::of(&steps, chosen, coverage, &locking).await);
                 }
+                // The lock stands whether or not the user may write to the object.
+                let tidying = Change { patch: locking.change.patch.take(), outcome: String::new(), advice: Vec::new() };
+                drop(steps.send(chosen, object, tidying).await);
                 Ok(locking.change)
             })
             .await
@@ -209,12 +205,45 @@ pub(super) struct Release {
 impl Release {
     pub(super) async fn run(self) -> Result<Finding> {
         let steps = self.flags.connect().await?;
+        let (user, retries) = (own_user(&steps.cluster.client).await, Cell::new(LEDGER_RETRIES));
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
                 chosen.must_exist()?;
                 let manager = self.manager.as_deref().or(chosen.hold.as_ref().map(|hold| &*hold.manager));
-                let release = step_in::Release { manager, reason: self.reason.as_deref() };
-                release.of(object, coverage, &steps.policies, Timestamp::now())
+                let change = step_in::Release { manager }.of(object, coverage, &steps.policies)?;
+                let (reason, now) = (
+                    self.reason.clone().unwrap_or_else(|| format!("tenure release: {}", change.outcome)),
+                    Timestamp::now(),
+                );
+                let unlocking = Unlocking {
+                    reason: &reason,
+                    now,
+                    until: step_in::end_of_unlock(now, UNLOCK_FOR_A_RELEASE, &reason)?,
+                    keeps_edits: false,
+                    is_for_deletions: false,
+                    for_users: &[],
+                    user: user.clone(),
+                };
+                if change.patch.is_none()
+                    || steps.dry_run == DryRun::Client
+                    || !unlocking.may_help(coverage, &steps.policies)
+                {
+                    return Ok(change);
+                }
+                // Only an unlock gets this write past a policy. Its name is no other's, so that it ends no other.
+                let name = format!("release-{:08x}", fastrand::u32(..));
+                let (unlock, unlocks) =
+                    (unlocking.object(&name, &coverage.target, Extent::Object, None), steps.unlocks(&coverage.target));
+                if !matches!(unlocks.open(&unlock, &retries).await, Ok(Ok(_))) {
+                    // The holder needs none, and anyone else learns more from the refusal of the write itself.
+                    return Ok(change);
+                }
+                if steps.dry_run == DryRun::Server {
+                    return Ok(Change { patch: None, ..change });
+                }
+                let sent = steps.send(chosen, object, change).await;
+                unlocks.delete(&name).await.with_context(|| format!("cannot end the Unlock {name}"))?;
+                sent
             })
             .await
     }

@@ -6,14 +6,14 @@ use kube::api::{Patch, PatchParams};
 
 use super::report::Report;
 use crate::cli::Finding;
-use crate::cli::kube::{Cluster, KubeFlags, PolicyFlag, target_of};
+use crate::cli::kube::{Cluster, KubeFlags, PolicyFlag};
 use crate::cli::output::{OutputFlag, note};
 use crate::cli::selection::{Choice, Chosen, Selection};
 use crate::cluster::unlocks::Unlocks;
 use crate::cluster::{FIELD_MANAGER, has_code};
 use crate::fields::json::Document;
 use crate::inspect::plan::id_of;
-use crate::inspect::step_in::Change;
+use crate::inspect::step_in::{Change, namespace_of_unlocks};
 use crate::inspect::{Coverage, Policies};
 use crate::ownership::Object;
 use crate::policy::Target;
@@ -64,7 +64,8 @@ impl Steps<'_> {
         self.flags.selection.choose(&self.cluster, &self.policies, self.flags.kube.namespace.as_deref()).await
     }
 
-    pub(super) fn unlocks(&self, namespace: &str) -> Unlocks {
+    pub(super) fn unlocks(&self, target: &Target<'_>) -> Unlocks {
+        let namespace = namespace_of_unlocks(target, &self.policies);
         Unlocks::within(&self.cluster.client, namespace, self.dry_run != DryRun::None)
     }
 
@@ -75,7 +76,7 @@ impl Steps<'_> {
         Ok(())
     }
 
-    /// Sends the patches that `step` gives for each object, and goes on past a failure.
+    /// Sends the patch that `step` gives for each object, and goes on past a failure.
     pub(super) async fn each(
         &self,
         choice: Choice<'_>,
@@ -94,7 +95,7 @@ impl Steps<'_> {
             let target = Target {
                 namespace: id.namespace.as_str().into(),
                 name: id.name.as_str().into(),
-                ..target_of(chosen.served)
+                ..chosen.served.target()
             };
             let name = message::object_arguments(&target);
             let api = chosen.served.api(&self.cluster.client, Some(&id.namespace));
@@ -128,14 +129,14 @@ impl Steps<'_> {
         let object = Object::new(document.root());
         let change =
             step(chosen, &object, &Coverage::of(&object, &chosen.served.resource.plural, &self.policies)).await?;
-        let api = chosen.served.api(&self.cluster.client, Some(&object.namespace));
-        let parameters = PatchParams { dry_run: self.dry_run != DryRun::None, ..PatchParams::apply(FIELD_MANAGER) };
-        let sent = match self.dry_run {
-            DryRun::Client => 0,
-            DryRun::Server => 1,
-            DryRun::None => usize::MAX,
-        };
-        for patch in change.patches.iter().take(sent) {
+        self.send(chosen, &object, change).await
+    }
+
+    /// Gives `change` back without its patch.
+    pub(super) async fn send(&self, chosen: &Chosen<'_>, object: &Object<'_>, mut change: Change) -> Result<Change> {
+        if let Some(patch) = change.patch.take().filter(|_| self.dry_run != DryRun::Client) {
+            let api = chosen.served.api(&self.cluster.client, Some(&object.namespace));
+            let parameters = PatchParams { dry_run: self.dry_run != DryRun::None, ..PatchParams::apply(FIELD_MANAGER) };
             api.patch_metadata(&object.name, &parameters, &Patch::Merge(patch)).await?;
         }
         Ok(change)

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use jiff::Timestamp;
-use kube::Api;
 use kube::api::DynamicObject;
 use tokio::runtime::Handle;
 
@@ -19,7 +18,7 @@ use crate::cli::fleet::Remote;
 use crate::cli::kube::PolicyFlag;
 use crate::cli::output::explain;
 use crate::cli::survey::survey;
-use crate::cluster::calls::{list_if_served, untyped};
+use crate::cluster::collection::Collection;
 use crate::policy::{OwnershipException, Unlock};
 
 const HISTORY_EVERY: Duration = Duration::from_secs(2);
@@ -118,8 +117,8 @@ impl Watcher<'_> {
             client.list_core_api_versions().await?;
             let suspension = doctor::suspension(&client, &namespace).await;
             let only = self.site.namespace.as_deref();
-            let unlocks = list(untyped::<Unlock>(&client, only)).await;
-            let exceptions = list(untyped::<OwnershipException>(&client, only)).await;
+            let unlocks = list(Collection::of::<Unlock>(&client, only)).await;
+            let exceptions = list(Collection::of::<OwnershipException>(&client, only)).await;
             let seen =
                 Some((suspension.as_ref().map(|one| one.result.message.clone()), unlocks.clone(), exceptions.clone()));
             if last_seen != seen {
@@ -167,6 +166,6 @@ impl Watcher<'_> {
     }
 }
 
-async fn list(api: Api<DynamicObject>) -> Result<Vec<DynamicObject>, String> {
-    list_if_served(api).await.map(Option::unwrap_or_default).map_err(|error| explain(&error.into()))
+async fn list(objects: Collection) -> Result<Vec<DynamicObject>, String> {
+    objects.list_if_served().await.map(Option::unwrap_or_default).map_err(|error| explain(&error.into()))
 }

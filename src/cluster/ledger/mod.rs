@@ -3,13 +3,15 @@
 //! One task does all of a replica's writing. It gathers what comes in meanwhile, and tries until it succeeds.
 
 mod pages;
+mod room;
 mod state;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail, ensure};
-use futures::future::try_join_all;
+use futures::future::join_all;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{Patch, PatchParams};
@@ -20,9 +22,12 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 
 pub(crate) use pages::{LEDGER, page_number};
 use pages::{Page, Patches, page_name, version_of};
+pub(crate) use state::Queued;
 use state::{Failure, State};
 
-use super::{FIELD_MANAGER, has_code, watch};
+use super::collection::{Collection, decode};
+use super::watch::Watch;
+use super::{FIELD_MANAGER, HISTORY_LABEL, has_code, tasks};
 use crate::verdict::{Amendment, Ledger, Note};
 
 /// A replica trusts its copy for this long after confirming it, and a refusal waits this long after its dispute
@@ -42,7 +47,9 @@ pub(crate) async fn read(client: &Client, namespace: &str) -> Result<Ledger, kub
     // By name, so that the right to read the ledger is enough.
     for number in 0.. {
         match api.get_opt(&page_name(number)).await {
-            Ok(Some(stored)) => notes.extend(Page::read(&stored).notes.into_values().map(|stored| stored.note)),
+            Ok(Some(stored)) => {
+                notes.extend(Page::read(&stored).notes.into_values().map(|stored| Arc::unwrap_or_clone(stored.note)));
+            }
             Err(error) if number == 0 || !has_code(&error, 403) => return Err(error),
             _ => break,
         }
@@ -59,27 +66,34 @@ pub(crate) struct SharedLedger {
 impl SharedLedger {
     pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
         let ledger = Self { api: Api::namespaced(client.clone(), namespace), state: Sender::default() };
+        ledger.state.send_modify(|state| state.replica = format!("{:08x}", fastrand::u32(..)));
+        let config_maps = Collection::of::<ConfigMap>(client, Some(namespace));
         // The first page has a watch of its own, which works under a Role that names only that page.
         let state = ledger.state.clone();
-        watch::mirror(ledger.api.clone(), Some(LEDGER), (), move |seen| {
+        let first = Watch::new(config_maps.clone().named(LEDGER), decode).telling(move |seen| {
             state.send_modify(|state| {
                 state.is_answered |= seen.map_or_else(|failure| failure.has_code(403), |_| true);
                 state.is_known |= seen.is_ok();
                 if let Ok(store) = seen {
-                    state.set_pages(&store.state(), |number| number == 0);
+                    state.set_pages(&store.all(), |number| number == 0);
                 }
             });
         });
+        first.start();
         let state = ledger.state.clone();
-        watch::mirror_where(ledger.api.clone(), Some(format!("metadata.name!={LEDGER}")), (), move |seen| {
+        // The history is large, and changes often.
+        let others =
+            config_maps.with_fields(format!("metadata.name!={LEDGER}")).with_labels(Some(format!("!{HISTORY_LABEL}")));
+        let others = Watch::new(others, decode).telling(move |seen| {
             state.send_modify(|state| {
                 state.is_overflow_answered |= seen.map_or_else(|failure| failure.has_code(403), |_| true);
                 if let Ok(store) = seen {
-                    state.set_pages(&store.state(), |number| number > 0);
+                    state.set_pages(&store.all(), |number| number > 0);
                 }
             });
         });
-        tokio::spawn(ledger.clone().keep_writing());
+        others.start();
+        tasks::spawn("the ledger's writer", ledger.clone().keep_writing());
         ledger
     }
 
@@ -92,25 +106,37 @@ impl SharedLedger {
         Arc::clone(&self.state.borrow().ledger)
     }
 
-    /// From here on this replica acts on the amendments. Gives what to wait for with [`Self::until_stored`].
-    pub(crate) fn queue(&self, amendments: &[Amendment]) -> Result<u64> {
-        let mut queued = Ok(0);
-        self.state.send_modify(|state| queued = state.amend(amendments));
+    /// From here on this replica acts on the amendments. Nothing if they count a deletion that was judged by the ledger
+    /// `basis`, and another has been counted since: deletions that arrive together must see each other.
+    pub(crate) fn queue(&self, amendments: &[Amendment], basis: &Ledger) -> Option<Queued> {
+        let mut queued = None;
+        self.state.send_if_modified(|state| {
+            if !state.ledger.has_counted_since(basis, amendments) {
+                queued = Some(state.amend(amendments, Timestamp::now()));
+            }
+            queued.is_some()
+        });
         queued
     }
 
     /// Returns once every replica can act on the additions. At the deadline it fails, and the writing goes on.
-    pub(crate) async fn until_stored(&self, amendments: &[Amendment], serial: u64, deadline: Instant) -> Result<()> {
+    pub(crate) async fn until_stored(
+        &self,
+        amendments: &[Amendment],
+        queued: &Queued,
+        deadline: Instant,
+    ) -> Result<()> {
         // Nothing is lost if the end of a move or of an Unlock, or a further refusal, reaches the other replicas a moment late.
         let can_wait = |amendment: &Amendment| match amendment {
             Amendment::Add(Note::Dispute(dispute)) => dispute.is_handed_over,
-            Amendment::Add(Note::HeldBack(_)) | Amendment::Remove(_) => true,
+            Amendment::Add(Note::Tally(tally)) => !tally.has_deletions(),
+            Amendment::Remove(_) => true,
             Amendment::Add(_) => false,
         };
         if amendments.iter().all(can_wait) {
             return Ok(());
         }
-        self.wait_for(deadline, |state| state.stored_serial >= serial).await?;
+        self.wait_for(deadline, |state| state.is_stored(queued)).await?;
         if amendments.iter().any(|amendment| matches!(amendment, Amendment::Add(Note::Dispute(_) | Note::Deferred(_))))
         {
             sleep_until(deadline.min(Instant::now() + CONFIRMED_FOR)).await;
@@ -118,9 +144,9 @@ impl SharedLedger {
         Ok(())
     }
 
-    /// Returns once [`Self::current`] has every replica's notes, and a further one could be stored. It tries a write
+    /// Returns once [`Self::current`] has every replica's notes, and a dispute in `namespace` could be stored. It tries a write
     /// that changes nothing, since a replica that can only read would not learn that the others cannot write either.
-    pub(crate) async fn confirm(&self, deadline: Instant) -> Result<()> {
+    pub(crate) async fn confirm(&self, namespace: &str, deadline: Instant) -> Result<()> {
         if let Err(error) = self.touch(deadline).await {
             // Where Tenure's namespace does not exist, no replica has stored anything.
             let has_no_home = self.state.borrow().failure.as_ref().is_some_and(|failure| failure.code == Some(404));
@@ -132,7 +158,7 @@ impl SharedLedger {
             sleep_until(trusted_from).await;
             self.touch(deadline).await?;
         }
-        self.state.borrow().check_room_for_a_dispute()
+        self.state.borrow().check_room_for_a_dispute(namespace)
     }
 
     async fn touch(&self, deadline: Instant) -> Result<()> {
@@ -163,10 +189,10 @@ impl SharedLedger {
         let (mut changes, mut failures, mut limit) = (self.state.subscribe(), 0_u32, FIRST_ATTEMPT);
         while changes.wait_for(|state| state.wants_confirmation || !state.pending.is_empty()).await.is_ok() {
             let (started, (patches, serial, confirms)) = (Instant::now(), self.next_attempt());
-            let (cause, code) = match timeout(limit, self.store(patches)).await {
+            let (cause, code) = match timeout(limit, self.store(patches, serial)).await {
                 Ok(Ok(())) => {
                     self.state.send_modify(|state| {
-                        state.mark_stored(serial);
+                        state.failure = None;
                         if confirms
                             && state.confirmed_at.replace(started).is_none_or(|at| at + AFTER_AN_OUTAGE < started)
                         {
@@ -202,7 +228,7 @@ impl SharedLedger {
     fn next_attempt(&self) -> (Patches, u64, bool) {
         let mut attempt = (Patches::new(), 0, false);
         self.state.send_modify(|state| {
-            let changes = state.pending.iter().map(|(key, (change, _))| (key, change.as_ref()));
+            let changes = state.pending.iter().map(|(key, change)| (key, change.note.as_ref()));
             let mut patches = pages::patches(&state.pages, changes, &state.ledger, Timestamp::now());
             let confirms = std::mem::take(&mut state.wants_confirmation);
             for number in state.pages.keys().chain(&[0]).filter(|_| confirms) {
@@ -214,15 +240,27 @@ impl SharedLedger {
     }
 
     /// A note counts as stored once it has come back through the watch, as it then has for the other replicas.
-    async fn store(&self, patches: Patches) -> Result<(), kube::Error> {
-        let store_page = |(number, data): (usize, std::collections::BTreeMap<_, _>)| async move {
-            let patch = if data.is_empty() { json!({}) } else { json!({"data": data}) };
-            let version = version_of(&self.write(&page_name(number), &patch).await?);
-            let has_come_back = |state: &State| state.pages.get(&number).is_some_and(|page| page.version >= version);
-            drop(self.state.subscribe().wait_for(has_come_back).await);
-            Ok(())
-        };
-        try_join_all(patches.into_iter().map(store_page)).await.map(drop)
+    /// A page that cannot be written keeps no other page's notes waiting.
+    async fn store(&self, patches: Patches, serial: u64) -> Result<(), kube::Error> {
+        let written = join_all(patches.iter().map(|(number, data)| self.store_page(*number, data))).await;
+        let mut failed = BTreeSet::new();
+        let mut result = Ok(());
+        for (data, written) in patches.into_values().zip(written) {
+            if written.is_err() {
+                failed.extend(data.into_keys());
+                result = written;
+            }
+        }
+        self.state.send_modify(|state| state.mark_stored(serial, &failed));
+        result
+    }
+
+    async fn store_page(&self, number: usize, data: &BTreeMap<String, Option<String>>) -> Result<(), kube::Error> {
+        let patch = if data.is_empty() { json!({}) } else { json!({"data": data}) };
+        let version = version_of(&self.write(&page_name(number), &patch).await?);
+        let has_come_back = |state: &State| state.pages.get(&number).is_some_and(|page| page.version >= version);
+        drop(self.state.subscribe().wait_for(has_come_back).await);
+        Ok(())
     }
 
     async fn write(&self, name: &str, patch: &Value) -> Result<ConfigMap, kube::Error> {

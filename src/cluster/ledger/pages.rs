@@ -1,11 +1,12 @@
 //! How notes are laid out in ConfigMaps: a key for each, on the first page that has room.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 
-use crate::verdict::{Ledger, Note};
+use crate::verdict::{Ledger, Note, Section};
 
 /// The name of the first page. The others are `tenure-ledger-1` and so on.
 pub(crate) const LEDGER: &str = "tenure-ledger";
@@ -24,15 +25,15 @@ pub(super) fn page_name(number: usize) -> String {
 }
 
 /// A note, and the room that it takes.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(super) struct Stored {
-    pub(super) note: Note,
+    pub(super) note: Arc<Note>,
     pub(super) bytes: usize,
 }
 
 impl Stored {
-    pub(super) fn new(key: &str, note: &Note) -> Self {
-        Self { note: note.clone(), bytes: key.len() + text_of(note).len() }
+    pub(super) fn new(key: &str, note: Note) -> Self {
+        Self { bytes: key.len() + text_of(&note).len(), note: note.into() }
     }
 }
 
@@ -58,9 +59,20 @@ impl Page {
         for (key, text) in stored.data.iter().flatten() {
             let bytes = key.len() + text.len();
             page.bytes += bytes;
-            page.notes.extend(serde_json::from_str(text).map(|note| (key.clone(), Stored { note, bytes })));
+            page.notes
+                .extend(serde_json::from_str(text).map(|note| (key.clone(), Stored { note: Arc::new(note), bytes })));
         }
         page
+    }
+
+    /// The sections in which the two pages differ.
+    pub(super) fn sections_unlike(&self, other: &Self) -> BTreeSet<Section> {
+        let mut sections = BTreeSet::new();
+        for (one, another) in [(self, other), (other, self)] {
+            let unlike = one.notes.iter().filter(|(key, stored)| another.notes.get(*key) != Some(stored));
+            sections.extend(unlike.map(|(_, stored)| stored.note.section()));
+        }
+        sections
     }
 }
 
@@ -84,9 +96,22 @@ pub(super) fn patches<'c>(
     for (key, change) in changes {
         let having = pages.iter().filter(|(_, page)| page.notes.contains_key(key));
         let mut numbers: Vec<_> = having.map(|(number, _)| *number).collect();
+        // A tally grows, and one that would overfill its page moves to another.
+        if let Some(Stored { bytes, .. }) = change {
+            numbers.retain(|number| {
+                let before = pages.get(number).and_then(|page| page.notes.get(key)).map_or(0, |stored| stored.bytes);
+                let used = used.entry(*number).or_default();
+                let stays = *bytes <= before || *used + bytes - before <= 2 * PAGE_BYTES;
+                *used = *used - before + if stays { *bytes } else { 0 };
+                if !stays {
+                    patches.entry(*number).or_default().insert(key.clone(), None);
+                }
+                stays
+            });
+        }
         if let Some(Stored { bytes, .. }) = change.filter(|_| numbers.is_empty()) {
             let mut number = 0;
-            while used.get(&number).is_some_and(|used| used + bytes > PAGE_BYTES) {
+            while used.get(&number).is_some_and(|used| *used > 0 && used + bytes > PAGE_BYTES) {
                 number += 1;
             }
             *used.entry(number).or_default() += bytes;
@@ -109,7 +134,7 @@ mod tests {
         let note: Note = serde_json::from_value(json!({"kind": "Grant", "namespace": "shop", "name": "inc", "user": "bob",
             "uid": number.to_string(), "groups": [], "since": until, "spec": {"until": until, "reason": "x".repeat(1000)}}))
         .unwrap();
-        (note.key(), Stored::new(&note.key(), &note))
+        (note.key(), Stored::new(&note.key(), note))
     }
 
     #[test]

@@ -1,19 +1,20 @@
 //! One replica's view of the ledger: the pages that it has watched, and what it has yet to store.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::Instant;
 
-use super::pages::{LEDGER, Page, Stored, page_number, version_of};
-use crate::verdict::{Amendment, Ledger, Note};
+use super::pages::{Page, Stored, page_number, version_of};
+use super::room::Room;
+use crate::verdict::{Amendment, Ledger, Note, Section};
 
-/// For each kind of note, so that a flood of one leaves room for the others.
-const MAX_BYTES: usize = 2 << 20;
 /// No dispute is larger.
 const DISPUTE_BYTES: usize = 4 << 10;
+const MAX_UNSTORED_BYTES: usize = 4 << 20;
 
 /// Why the last attempt to store failed.
 #[derive(Clone, Debug)]
@@ -25,21 +26,41 @@ pub(super) struct Failure {
     pub(super) at: Instant,
 }
 
+/// What has yet to be written under one key.
+pub(super) struct Change {
+    /// Nothing for a removal.
+    pub(super) note: Option<Stored>,
+    /// The serials of the first amendment that is not stored yet, and of the last.
+    since: u64,
+    until: u64,
+}
+
+/// What became of one answer's amendments.
+#[derive(Debug)]
+pub(crate) struct Queued {
+    keys: Vec<String>,
+    serial: u64,
+    /// Why one of them is lost, if one is. The others count all the same.
+    pub(crate) lost: Option<String>,
+}
+
 #[derive(Default)]
 #[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(super) struct State {
+    /// Names this process's tallies.
+    pub(super) replica: String,
     /// Whether the API server has said what the first page holds, or that Tenure may not read it.
     pub(super) is_answered: bool,
     /// The same for the other pages.
     pub(super) is_overflow_answered: bool,
     pub(super) is_known: bool,
     pub(super) pages: BTreeMap<usize, Page>,
-    /// By key: a note to store or, for nothing, to remove, with the `serial` of its amendment.
-    pub(super) pending: BTreeMap<String, (Option<Stored>, u64)>,
+    /// By key.
+    pub(super) pending: BTreeMap<String, Change>,
+    /// The notes that found no room. This replica still acts on them, so that a full ledger ends no guard.
+    unstored: BTreeMap<String, Stored>,
     /// Counts the calls of [`Self::amend`].
     pub(super) serial: u64,
-    /// Every amendment up to this one is stored.
-    pub(super) stored_serial: u64,
     pub(super) wants_confirmation: bool,
     /// The pages hold all that any replica had stored by then.
     pub(super) confirmed_at: Option<Instant>,
@@ -48,7 +69,7 @@ pub(super) struct State {
     pub(super) failure: Option<Failure>,
     /// The pages with what is pending laid over them, so that this replica acts on a note that it cannot store.
     pub(super) ledger: Arc<Ledger>,
-    bytes_by_kind: BTreeMap<&'static str, usize>,
+    rooms: BTreeMap<Section, Room>,
 }
 
 impl State {
@@ -57,96 +78,179 @@ impl State {
         let (mut before, others): (BTreeMap<_, _>, _) =
             std::mem::take(&mut self.pages).into_iter().partition(|(number, _)| is_its(*number));
         self.pages = others;
+        let mut changed = BTreeSet::new();
         for stored in watched {
             let Some(number) = stored.metadata.name.as_deref().and_then(page_number) else { continue };
-            let unchanged = before.remove(&number).filter(|page| page.version == version_of(stored));
-            self.pages.insert(number, unchanged.unwrap_or_else(|| Page::read(stored)));
-        }
-        self.rebuild();
-    }
-
-    /// Queues the amendments, and gives the serial to wait for. Past the limit, none is queued.
-    pub(super) fn amend(&mut self, amendments: &[Amendment]) -> Result<u64> {
-        let mut changes = Vec::new();
-        for amendment in amendments {
-            changes.push(match amendment {
-                Amendment::Add(note) => {
-                    let (key, stored) = (note.key(), Stored::new(&note.key(), note));
-                    if !self.pages.values().any(|page| page.notes.contains_key(&key)) {
-                        self.check_room(note.kind(), stored.bytes)?;
-                    }
-                    (key, Some(stored))
+            let page = match before.remove(&number) {
+                Some(page) if page.version == version_of(stored) => page,
+                earlier => {
+                    let page = Page::read(stored);
+                    changed.extend(page.sections_unlike(&earlier.unwrap_or_default()));
+                    page
                 }
-                Amendment::Remove(note) => (note.key(), None),
-            });
+            };
+            self.pages.insert(number, page);
         }
-        for Stored { note, bytes } in changes.iter().filter_map(|(_, change)| change.as_ref()) {
-            *self.bytes_by_kind.entry(note.kind()).or_default() += bytes;
+        changed.extend(before.values().flat_map(|gone| gone.sections_unlike(&Page::default())));
+        self.rebuild(&changed);
+    }
+
+    fn latest(&self, key: &str) -> Option<&Stored> {
+        if let Some(unstored) = self.unstored.get(key) {
+            return Some(unstored);
         }
+        match self.pending.get(key) {
+            Some(change) => change.note.as_ref(),
+            None => self.pages.values().find_map(|page| page.notes.get(key)),
+        }
+    }
+
+    pub(super) fn amend(&mut self, amendments: &[Amendment], now: Timestamp) -> Queued {
         self.serial += 1;
-        self.pending.extend(changes.into_iter().map(|(key, change)| (key, (change, self.serial))));
-        // An Unlock is accepted only once its grant is stored, so Unlocks that come together share one rebuild then.
-        if !amendments.iter().all(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_)))) {
-            self.rebuild();
+        let mut changed = self.forget_expired(now);
+        let mut lost = None;
+        for amendment in amendments {
+            match amendment {
+                Amendment::Add(note) => {
+                    lost = self.add(note).err().map(|error| error.to_string()).or(lost);
+                    // An Unlock is accepted only once its grant is stored, so those that come together share one rebuild.
+                    changed.extend(Some(note.section()).filter(|section| *section != Section::Grants));
+                }
+                Amendment::Remove(note) => {
+                    self.unstored.remove(&note.key());
+                    self.enqueue(note.key(), None);
+                    changed.insert(note.section());
+                }
+            }
         }
-        Ok(self.serial)
+        self.rebuild(&changed);
+        let own = self.pending.iter().filter(|(_, change)| change.until == self.serial);
+        Queued { keys: own.map(|(key, _)| key.clone()).collect(), serial: self.serial, lost }
     }
 
-    pub(super) fn check_room_for_a_dispute(&self) -> Result<()> {
-        self.check_room("dispute", DISPUTE_BYTES)
+    fn enqueue(&mut self, key: String, note: Option<Stored>) {
+        let since = self.pending.get(&key).map_or(self.serial, |earlier| earlier.since);
+        self.pending.insert(key, Change { note, since, until: self.serial });
     }
 
-    fn check_room(&self, kind: &str, bytes: usize) -> Result<()> {
-        if self.bytes_by_kind.get(kind).is_some_and(|used| used + bytes > MAX_BYTES) {
-            let cure = if kind == "grant" { "end some Unlocks first" } else { "wait for some to end" };
-            bail!("{LEDGER} is full, with {} MiB of {kind} notes; {cure}", MAX_BYTES >> 20);
+    fn add(&mut self, note: &Note) -> Result<()> {
+        let mut note = note.clone();
+        if let Note::Tally(tally) = &mut note {
+            tally.replica.clone_from(&self.replica);
+        }
+        let key = note.key();
+        let earlier = self.latest(&key);
+        let stored = Stored::new(&key, note.after(earlier.map(|earlier| &*earlier.note)));
+        let freed = earlier.filter(|_| !self.unstored.contains_key(&key)).map_or(0, |earlier| earlier.bytes);
+        match self.rooms.entry(note.section()).or_default().take(&note, stored.bytes.saturating_sub(freed)) {
+            Ok(()) => {
+                self.unstored.remove(&key);
+                self.enqueue(key, Some(stored));
+            }
+            // An Unlock that only one replica honoured would seem to work, and then fail.
+            Err(full) if note.section() == Section::Grants || !self.has_memory_for(&key) => return Err(full),
+            Err(_) => drop(self.unstored.insert(key, stored)),
         }
         Ok(())
     }
 
-    /// Every amendment up to `serial` has been written, and has come back through the watch.
-    pub(super) fn mark_stored(&mut self, serial: u64) {
-        self.pending.retain(|_, (_, own)| *own > serial);
-        (self.stored_serial, self.failure) = (serial, None);
-        self.rebuild();
+    fn has_memory_for(&self, key: &str) -> bool {
+        self.unstored.contains_key(key)
+            || self.unstored.values().map(|one| one.bytes).sum::<usize>() < MAX_UNSTORED_BYTES
     }
 
-    fn rebuild(&mut self) {
-        let stored = self.pages.values().flat_map(|page| &page.notes).map(|(key, stored)| (key, Some(stored)));
-        let pending = self.pending.iter().map(|(key, (change, _))| (key, change.as_ref()));
-        let latest: BTreeMap<_, _> = stored.chain(pending).collect();
-        self.bytes_by_kind.clear();
-        let mut notes: Vec<Note> = Vec::new();
-        for Stored { note, bytes } in latest.into_values().flatten() {
-            *self.bytes_by_kind.entry(note.kind()).or_default() += bytes;
-            notes.push(note.clone());
+    fn forget_expired(&mut self, now: Timestamp) -> BTreeSet<Section> {
+        let expired = self.unstored.extract_if(.., |_, stored| self.ledger.has_expired(&stored.note, now));
+        expired.map(|(_, stored)| stored.note.section()).collect()
+    }
+
+    pub(super) fn check_room_for_a_dispute(&self, namespace: &str) -> Result<()> {
+        self.rooms.get(&Section::Disputes).map_or(Ok(()), |room| room.check("dispute", namespace, DISPUTE_BYTES))
+    }
+
+    pub(super) fn is_stored(&self, queued: &Queued) -> bool {
+        queued.keys.iter().all(|key| self.pending.get(key).is_none_or(|change| change.since > queued.serial))
+    }
+
+    /// Every amendment up to `serial` has been written and has come back through the watch, but those to `failed` keys.
+    pub(super) fn mark_stored(&mut self, serial: u64, failed: &BTreeSet<String>) {
+        let mut changed = BTreeSet::new();
+        self.pending.retain(|key, change| {
+            if !failed.contains(key) {
+                change.since = change.since.max(serial + 1);
+                changed.extend(change.note.as_ref().map(|stored| stored.note.section()));
+            }
+            change.since <= change.until
+        });
+        self.rebuild(&changed);
+    }
+
+    fn rebuild(&mut self, sections: &BTreeSet<Section>) {
+        let mut ledger = Ledger::clone(&self.ledger);
+        ledger.is_known = self.is_known;
+        ledger.is_a_replicas = true;
+        for section in sections {
+            let is_its = |stored: &Stored| stored.note.section() == *section;
+            let on_pages = self.pages.values().flat_map(|page| &page.notes).filter(|(_, stored)| is_its(stored));
+            let mut latest: BTreeMap<_, _> = on_pages.collect();
+            for (key, change) in &self.pending {
+                match &change.note {
+                    Some(stored) if is_its(stored) => drop(latest.insert(key, stored)),
+                    _ => drop(latest.remove(key)),
+                }
+            }
+            self.rooms.insert(*section, Room::taken_by(latest.values().copied()));
+            latest.extend(self.unstored.iter().filter(|(_, stored)| is_its(stored)));
+            ledger.replace(*section, latest.into_values().map(|stored| &*stored.note));
         }
-        let mut ledger = Ledger::of(notes);
-        (ledger.is_known, ledger.is_a_replicas) = (self.is_known, true);
         self.ledger = ledger.into();
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
 
+    const TIME: &str = "2026-01-05T11:00:00Z";
+
+    fn add(state: &mut State, notes: &[Value]) -> Option<String> {
+        let notes: Vec<_> =
+            notes.iter().map(|note| Amendment::Add(serde_json::from_value(note.clone()).unwrap())).collect();
+        state.amend(&notes, TIME.parse().unwrap()).lost
+    }
+
+    fn grant(namespace: &str, uid: usize, bytes: usize) -> Value {
+        json!({"kind": "Grant", "namespace": namespace, "name": "inc", "user": "bob", "groups": [],
+            "uid": uid.to_string(), "since": TIME, "spec": {"until": TIME, "reason": "x".repeat(bytes)}})
+    }
+
     #[test]
-    fn past_its_limit_a_kind_of_note_is_refused_and_nothing_is_evicted() {
-        let note = |text| Amendment::Add(serde_json::from_value(text).unwrap());
-        let (time, long) = ("2026-01-05T11:00:00Z", "x".repeat(100_000));
-        let grant = |uid: usize| {
-            note(json!({"kind": "Grant", "namespace": "shop", "name": "inc", "user": "bob", "groups": [],
-                "uid": uid.to_string(), "since": time, "spec": {"until": time, "reason": long}}))
-        };
+    fn one_namespace_that_fills_the_ledger_keeps_no_other_out() {
         let mut state = State::default();
-        let accepted = (0..30).filter(|uid| state.amend(&[grant(*uid)]).is_ok()).count();
-        state.set_pages(&[], |_| true);
-        assert_eq!((accepted, state.ledger.grants().count()), (20, 20));
-        assert!(state.amend(&[grant(30)]).unwrap_err().to_string().contains("end some Unlocks"));
-        let dispute = json!({"kind": "Dispute", "policy": "p", "holder": "a", "namespace": "", "uid": "1", "rival": "b", "at": time});
-        assert!(state.amend(&[note(dispute)]).is_ok());
+        let accepted = (0..50).filter(|uid| add(&mut state, &[grant("shop", *uid, 50_000)]).is_none()).count();
+        assert_eq!(accepted, 41);
+        let lost = add(&mut state, &[grant("shop", 50, 50_000), grant("blog", 51, 100)]);
+        assert!(lost.unwrap().contains("end some Unlocks"));
+        state.rebuild(&Section::ALL.into());
+        assert_eq!(state.ledger.grants().filter(|grant| grant.namespace == "blog").count(), 1);
+        assert_eq!(state.ledger.grants().count(), 42);
+    }
+
+    #[test]
+    fn a_count_that_finds_no_room_still_counts_here() {
+        let second = TIME.parse::<Timestamp>().unwrap().as_second();
+        let tally =
+            |holder: String| json!({"kind": "Tally", "policy": "p", "holder": holder, "deleted": {"a": [second, 1]}});
+        let mut state = State::default();
+        for number in 0..50 {
+            assert_eq!(add(&mut state, &[tally(format!("helm:{number}{}", "x".repeat(50_000)))]), None);
+        }
+        let before = Arc::clone(&state.ledger);
+        let last = tally(format!("helm:{}", "x".repeat(50_000)));
+        assert_eq!(add(&mut state, std::slice::from_ref(&last)), None);
+        assert_eq!((state.pending.len(), state.unstored.len()), (41, 10));
+        assert!(state.ledger.has_counted_since(&before, &[Amendment::Add(serde_json::from_value(last).unwrap())]));
     }
 }

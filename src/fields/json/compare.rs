@@ -32,16 +32,22 @@ impl<'a> Pair<'a> {
     }
 }
 
+/// Each level compares the bytes of all that is beneath it again. Past this many, other bytes are another value.
+const MAX_COMPARED_DEPTH: usize = 256;
+
 /// Equality as Kubernetes sees it: key order, number spelling and null fields do not count.
 pub(crate) fn same(old: Json<'_>, new: Json<'_>) -> bool {
     let mut pending = Vec::new();
-    let mut next = Some(Pair::new(old, new)).filter(|pair| !pair.is_identical());
-    while let Some(pair @ Pair { old, new }) = next {
+    let mut next = Some((Pair::new(old, new), 0)).filter(|(pair, _)| !pair.is_identical());
+    while let Some((pair @ Pair { old, new }, depth)) = next {
+        if depth > MAX_COMPARED_DEPTH {
+            return false;
+        }
         if old.is_object() && new.is_object() {
-            pending.extend(changed_members(pair).into_iter().map(|(_, pair)| pair));
+            pending.extend(changed_members(pair).into_iter().map(|(_, pair)| (pair, depth + 1)));
         } else if old.is_array() && new.is_array() && old.items().count() == new.items().count() {
             let pairs = old.items().zip(new.items()).map(|(old, new)| Pair::new(old, new));
-            pending.extend(pairs.filter(|pair| !pair.is_identical()));
+            pending.extend(pairs.filter(|pair| !pair.is_identical()).map(|pair| (pair, depth + 1)));
         } else if !same_scalar(old, new) {
             return false;
         }

@@ -36,6 +36,10 @@ impl<'a> Document<'a> {
         Self::parse(value.to_string())
     }
 
+    pub(crate) fn into_text(self) -> String {
+        self.text.into_owned()
+    }
+
     pub(crate) fn root(&self) -> Json<'_> {
         Json { text: &self.text, tokens: &self.tokens }
     }

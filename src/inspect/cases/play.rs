@@ -166,12 +166,19 @@ impl<'a> Stage<'a> {
         }
     }
 
-    /// An Unlock in the namespace of `id`. They are named `unlock-1`, `unlock-2` and so on.
+    /// An Unlock in the namespace of `id`, or else in Tenure's. They are named `unlock-1`, `unlock-2` and so on.
     fn unlock(&self, given: &Map<String, Value>, id: &ObjectId) -> Result<Value> {
         let mut spec = json!({"reason": "a test", "until": format!("{:.0}", self.now.checked_add(USUAL_UNLOCK)?)});
         json_patch::merge(&mut spec, &json!(given));
-        let namespace = if id.kind == "Namespace" { &id.name } else { &id.namespace };
-        ensure!(!namespace.is_empty(), "an Unlock cannot cover an object that is in no namespace");
+        let namespace = match (&*id.kind, &*id.namespace) {
+            ("Namespace", _) => &id.name,
+            (_, "") => &self.policies.own_namespace,
+            _ => &id.namespace,
+        };
+        if id.kind != "Namespace" && id.namespace.is_empty() && !given.contains_key("match") {
+            let resource = [self.cluster.plural(id), id.group.clone()].join(".");
+            json_patch::merge(&mut spec, &json!({"match": {"resources": [resource.trim_end_matches('.')]}}));
+        }
         let is_free = |name: &String| self.cluster.objects.keys().all(|id| id.name != *name);
         let name = (1..=usize::MAX).map(|number| format!("unlock-{number}")).find(is_free);
         Ok(

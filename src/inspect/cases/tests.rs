@@ -41,9 +41,8 @@ fn outcome(case: &str) -> Result<Outcome> {
 
 #[test]
 fn each_key_of_a_case_reaches_the_verdict() {
-    let unlocked = "before: [{user: bob, patch: {metadata: {annotations: \
-        {tenure.dev/unlock-reason: x, tenure.dev/unlocked-until: '2030-01-01T12:00:00Z'}}}}], \
-        write: {user: bob, groups: [sre], patch: {data: {a: null}}}";
+    let unlocked = "steps: [{write: {user: bob, groups: [sre], unlock: {}}, expect: Allow}], time: '2030-01-01T11:00:00Z', \
+        write: {user: bob, groups: [sre], patch: {data: {a: null}}";
     let widget = "apiVersion: example.com/v1, kind: Widget, spec: {replicas: 1, parts: [{id: a}]}";
     let real = r#"managedFields: [{manager: argocd-controller, operation: Apply, apiVersion: example.com/v1,
         fieldsV1: {'f:spec': {'f:parts': {'k:{"id":"a"}': {'.': {}, 'f:id': {}}}}}}],
@@ -67,8 +66,8 @@ fn each_key_of_a_case_reaches_the_verdict() {
         "write: {manager: flux, user: alice, create: {}}, expect: {verdict: Deny, reason: ReservedFieldManager}",
         "write: {manager: argocd, user: alice, fieldManager: x, create: {}}, expect: {verdict: Deny, reason: ForgedClaim}",
         "write: {user: alice, delete: true}, expect: {verdict: Deny, reason: Claimed}",
-        &format!("{unlocked}, time: '2030-01-01T11:00:00Z', expect: {{verdict: Allow, reason: Unlocked}}"),
-        &format!("{unlocked}, time: '2030-01-01T13:00:00Z'"),
+        &format!("{unlocked}}}, expect: {{verdict: Allow, reason: Unlocked}}"),
+        &format!("{unlocked}, after: 2h}}"),
         "object: {apiVersion: v1, kind: Secret, metadata: {name: s, namespace: shop}, stringData: {a: '1'}}, \
          write: {user: alice, patch: {stringData: {a: '2'}}}, expect: {verdict: Deny, fields: [data.a]}",
         &format!("{}, write: {{user: alice, scale: 2}}, expect: {{verdict: Deny, fields: [spec.replicas]}}", toy("")),

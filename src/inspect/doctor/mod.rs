@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::rollout::Rollout;
-use crate::cluster::lookups::AGGREGATE_TO_PARENTS;
+use crate::verdict::AGGREGATE_TO_PARENTS;
 
 /// What was read, or why it could not be.
 pub(crate) type Read<T> = Result<T, String>;
@@ -64,24 +64,33 @@ pub(crate) struct Diagnosis {
 }
 
 impl Check {
-    /// `unlistable` are the kinds that have held objects, and that Tenure may not list. It works without them.
+    /// `unlistable` are the kinds that are protected or have held objects, and that Tenure may not list.
     pub(crate) fn of_contents(unlistable: Read<Vec<String>>) -> Self {
         let result = match unlistable.map(|kinds| kinds.join(",")) {
-            Ok(kinds) if kinds.is_empty() => Status::Ok.because("Tenure can see the held objects in a Namespace or CRD"),
+            Ok(kinds) if kinds.is_empty() => {
+                Status::Ok.because("Tenure can see the held objects in a Namespace or CRD")
+            }
             Ok(kinds) => Status::Warning
-                .because(format!("Tenure may not list {kinds}, so only an inventory keeps those from going with their Namespace or CRD"))
+                .because(format!(
+                    "Tenure may not list {kinds}. It refuses to delete a Namespace or CRD that could hold a protected \
+                     one, and sees a held one only in an inventory"
+                ))
                 .help(format!(
                     "kubectl create clusterrole tenure-contents --verb=list --resource={kinds} && \
                      kubectl label clusterrole tenure-contents {AGGREGATE_TO_PARENTS}=true"
                 )),
-            Err(cause) => Status::Warning.because(format!("cannot tell whether Tenure may list every held kind: {cause}")),
+            Err(cause) => {
+                Status::Warning.because(format!("cannot tell whether Tenure may list every held kind: {cause}"))
+            }
         };
         Self { name: "contents".to_owned(), result }
     }
 
     /// It is shown only while Tenure is suspended, which no other check would notice.
-    pub(crate) fn of_suspension(by: &str, until: Timestamp) -> Self {
-        let result = Status::Warning.because(format!("{by} has suspended Tenure, so it refuses nothing until {until}"));
+    pub(crate) fn of_suspension(by: &str, until: Timestamp, lifts_protection: bool) -> Self {
+        let but = if lifts_protection { "" } else { " but the deletion of what is protected" };
+        let result =
+            Status::Warning.because(format!("{by} has suspended Tenure, so it refuses nothing{but} until {until}"));
         Self { name: "suspension".to_owned(), result: result.help("tenure resume") }
     }
 

@@ -207,8 +207,7 @@ impl<'a> Planner<'a> {
         let stored = Stored::of(found.unwrap_or(&Value::Null))?;
         let Played { findings, amendments, .. } =
             admission.play(&stored, change, &applier.writer(&object, &covering))?;
-        row.is_counted =
-            amendments.iter().any(|one| matches!(one, Amendment::Add(Note::Deleted(_) | Note::HeldBack(_))));
+        row.is_counted = amendments.iter().any(|one| matches!(one, Amendment::Add(Note::Tally(_))));
 
         if operation == ManagementConflict {
             // Its labels and annotations do not show that the holder's source is gone, has let go, or shares it.

@@ -17,13 +17,13 @@ use crate::verdict::{
 
 /// Why there is no result yet.
 pub(crate) enum Stop {
-    Needs(Box<Lookup>),
+    Needs(Vec<Lookup>),
     Failed(anyhow::Error),
 }
 
-impl From<Box<Lookup>> for Stop {
-    fn from(lookup: Box<Lookup>) -> Self {
-        Self::Needs(lookup)
+impl From<Vec<Lookup>> for Stop {
+    fn from(lookups: Vec<Lookup>) -> Self {
+        Self::Needs(lookups)
     }
 }
 
@@ -40,7 +40,7 @@ pub(crate) fn settled<T>(result: Simulated<T>) -> Needs<Result<T>> {
     match result {
         Ok(value) => Ok(Ok(value)),
         Err(Stop::Failed(error)) => Ok(Err(error)),
-        Err(Stop::Needs(lookup)) => Err(lookup),
+        Err(Stop::Needs(lookups)) => Err(lookups),
     }
 }
 
@@ -70,7 +70,8 @@ impl<'p> Judgement<'p> {
         let Decision { policy, finding, held, .. } = decision;
         let claim = held.as_ref().or(finding.new_claim()).map(|claim| claim.holder.clone());
         let holder = finding.impersonated().map(Holder::whole).or(claim);
-        let is_undecided = matches!(finding, Finding::Undecided { .. } | Finding::ContentsUnknown(_));
+        let is_undecided =
+            matches!(finding, Finding::Undecided { .. } | Finding::ContentsUnknown(_) | Finding::TooLarge { .. });
         Self {
             policy,
             mode,

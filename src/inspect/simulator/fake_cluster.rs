@@ -76,7 +76,7 @@ impl FakeCluster {
 
     fn look_up(&self, lookup: &Lookup) -> Result<Found> {
         let is_any_or = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
-        if lookup.topic == Topic::Contents {
+        if matches!(lookup.topic, Topic::Contents { .. }) {
             let is_inside = |id: &ObjectId| {
                 is_any_or(&lookup.namespace, &id.namespace)
                     && (lookup.resource.is_empty() || (id.group == lookup.group && self.plural(id) == lookup.resource))
@@ -107,12 +107,14 @@ impl FakeCluster {
     pub(crate) fn settle<T>(&self, mut ask: impl FnMut(&LookedUp) -> Needs<T>) -> Result<T> {
         let mut looked_up = LookedUp::default();
         loop {
-            let lookup = match ask(&looked_up) {
+            let wanted = match ask(&looked_up) {
                 Ok(result) => return Ok(result),
-                Err(lookup) => *lookup,
+                Err(wanted) => wanted,
             };
-            let found = self.look_up(&lookup)?;
-            looked_up.add(lookup, found);
+            for lookup in wanted {
+                let found = self.look_up(&lookup)?;
+                looked_up.add(lookup, found);
+            }
         }
     }
 
@@ -138,7 +140,7 @@ impl FakeCluster {
         })??;
         for amendment in &played.amendments {
             match amendment {
-                Amendment::Add(note) => self.notes.insert(note.key(), note.clone()),
+                Amendment::Add(note) => self.notes.insert(note.key(), note.after(self.notes.get(&note.key()))),
                 Amendment::Remove(note) => self.notes.remove(&note.key()),
             };
         }

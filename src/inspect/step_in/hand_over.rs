@@ -78,6 +78,6 @@ impl<'a> NewHolder<'a> {
             return Ok(Change { advice, ..Change::none(format!("is already offered to {to}")) });
         }
         let patch = json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}});
-        Ok(Change { patches: vec![patch], outcome: format!("may be taken over by {to}"), advice })
+        Ok(Change { patch: Some(patch), outcome: format!("may be taken over by {to}"), advice })
     }
 }

@@ -9,9 +9,10 @@ mod release;
 mod tests;
 mod unlock;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::ownership::{UNLOCK_DELETIONS, UNLOCK_REASON, UNLOCKED_UNTIL};
+use super::Policies;
+use crate::policy::Target;
 
 pub(crate) use aftermath::aftermath;
 pub(crate) use hand_over::NewHolder;
@@ -23,15 +24,15 @@ pub(crate) use unlock::{NotHonoured, Unlocking, end_of_unlock};
 /// What a command wants done to one object.
 #[derive(Debug)]
 pub(crate) struct Change {
-    /// Merge patches, sent in order. A dry run sends only the first, since the others build on it.
-    pub(crate) patches: Vec<Value>,
+    /// A merge patch.
+    pub(crate) patch: Option<Value>,
     pub(crate) outcome: String,
     pub(crate) advice: Vec<String>,
 }
 
 impl Change {
     fn none(outcome: impl Into<String>) -> Self {
-        Self { patches: Vec::new(), outcome: outcome.into(), advice: Vec::new() }
+        Self { patch: None, outcome: outcome.into(), advice: Vec::new() }
     }
 }
 
@@ -43,8 +44,7 @@ pub(crate) enum Extent {
     WholeNamespace,
 }
 
-/// The patch that sets the annotations, or removes those that are `None`.
-fn unlock_patch(reason: Option<&str>, until: Option<&str>, is_for_deletions: bool) -> Value {
-    let deletions = is_for_deletions.then_some("true");
-    json!({"metadata": {"annotations": {&*UNLOCK_REASON.key: reason, &*UNLOCKED_UNTIL.key: until, &*UNLOCK_DELETIONS.key: deletions}}})
+/// The namespace of the Unlocks for `target`. Those of a cluster-scoped object are in Tenure's.
+pub(crate) fn namespace_of_unlocks<'a>(target: &'a Target<'_>, policies: &'a Policies) -> &'a str {
+    target.home().unwrap_or(&policies.own_namespace)
 }

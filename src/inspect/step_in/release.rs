@@ -1,27 +1,19 @@
 //! Taking a manager's tracking labels and annotations (its marks) and managedFields entries off an object.
 
 use anyhow::{Result, bail};
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::{Change, unlock_patch};
+use super::Change;
 use crate::inspect::{Coverage, Policies};
-use crate::ownership::{Holder, Manager, Object, Place, UNLOCK_REASON, UNLOCKED_UNTIL};
+use crate::ownership::{Holder, Manager, Object, Place};
 
 pub(crate) struct Release<'a> {
     /// A manager, one instance of it, or a field manager's name. The default is the claim's holder.
     pub(crate) manager: Option<&'a str>,
-    pub(crate) reason: Option<&'a str>,
 }
 
 impl Release<'_> {
-    pub(crate) fn of(
-        &self,
-        object: &Object<'_>,
-        coverage: &Coverage<'_, '_>,
-        policies: &Policies,
-        now: Timestamp,
-    ) -> Result<Change> {
+    pub(crate) fn of(&self, object: &Object<'_>, coverage: &Coverage<'_, '_>, policies: &Policies) -> Result<Change> {
         let Some(given) = self.manager.or(coverage.holding().map(|claim| &*claim.holder.manager.name)) else {
             if let Some(cause) = policies.unknown {
                 bail!("no preset claims it, and {cause}; pass --policy, or name a holder with --manager");
@@ -39,18 +31,12 @@ impl Release<'_> {
         if manager.is_none() && object.entries.iter().all(|entry| entry.manager != name) {
             return Err(policies.no_manager(name).context(format!("{name:?} is not in its managedFields")));
         }
-        let Some((mut patch, had_marks)) = removal(object, name, manager)? else {
+        let Some((patch, had_marks)) = removal(object, name, manager)? else {
             return Ok(Change::none(format!("has nothing of {name}'s")));
         };
-        // Only an unlock gets this write past a policy. It is taken back by the next one.
-        let reason = self.reason.map_or_else(|| format!("tenure release --manager {name}"), str::to_owned);
-        let until = format!("{:.0}", now.checked_add(SignedDuration::from_mins(5))?);
-        json_patch::merge(&mut patch, &unlock_patch(Some(&reason), Some(&until), false));
-        let as_it_was =
-            unlock_patch(object.mark(&UNLOCK_REASON).as_deref(), object.mark(&UNLOCKED_UNTIL).as_deref(), false);
         let advice = had_marks.then(|| format!("{name} will claim it again if its source still declares it"));
         let advice = advice.into_iter().collect();
-        Ok(Change { patches: vec![patch, as_it_was], outcome: format!("released from {name}"), advice })
+        Ok(Change { patch: Some(patch), outcome: format!("released from {name}"), advice })
     }
 }
 

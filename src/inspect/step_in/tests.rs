@@ -6,7 +6,6 @@ use kube::ResourceExt;
 use serde_json::{Value, json};
 
 use super::{Change, Extent, NamedHolder, NewHolder, Release, Unlocking, end_of_unlock, lock};
-use crate::cluster::unlocks::Unavailable;
 use crate::inspect::{Coverage, Policies};
 use crate::ownership::config_sync::with_object;
 use crate::ownership::{Object, PolicySet};
@@ -44,7 +43,7 @@ fn on<T>(object: &Value, policies: &Policies, work: impl Fn(&Object<'_>, &Covera
 }
 
 fn said(result: Result<Change>) -> String {
-    let worded = |change: Change| format!("{}: {} {}", change.outcome, json!(change.patches), change.advice.join(" "));
+    let worded = |change: Change| format!("{}: {} {}", change.outcome, json!(change.patch), change.advice.join(" "));
     result.map_or_else(|error| error.to_string(), worded)
 }
 
@@ -76,14 +75,14 @@ fn target<'t>(namespace: &'t str, name: &'t str) -> Target<'t> {
 fn a_release_writes_only_what_it_must() {
     let presets = policies(&[]);
     let release = |manager| {
-        let release = Release { manager, reason: None };
-        said(on(&held(&json!({})), &presets, |object, coverage| release.of(object, coverage, &presets, NOW)))
+        let release = Release { manager };
+        said(on(&held(&json!({})), &presets, |object, coverage| release.of(object, coverage, &presets)))
     };
     expect(&[
         (release(None), r#""kustomize.toolkit.fluxcd.io/name":null"#),
         (release(Some(APPS)), r#""managedFields":[{}]"#),
-        (release(Some("flux:kustomization/f/other")), "is not claimed by flux:kustomization/f/other: []"),
-        (release(Some("hpa")), "has nothing of hpa's: []"),
+        (release(Some("flux:kustomization/f/other")), "is not claimed by flux:kustomization/f/other: null"),
+        (release(Some("hpa")), "has nothing of hpa's: null"),
         (release(Some("nobody")), "is not in its managedFields"),
     ]);
 }
@@ -103,8 +102,8 @@ fn an_object_is_offered_to_any_manager_that_can_claim_it() {
         (offer(&object, &one, "ci"), "until ci applies it"),
         (offer(&object, &one, "op:Db/main"), "until op:Db/main becomes its controller"),
         (offer(&child(), &one, "argocd"), "may be taken over by argocd"),
-        (offer(&object, &one, APPS), "is already held by flux:kustomization/f/apps: []"),
-        (offer(&offered, &one, "argocd"), "is already offered to argocd: []"),
+        (offer(&object, &one, APPS), "is already held by flux:kustomization/f/apps: null"),
+        (offer(&offered, &one, "argocd"), "is already offered to argocd: null"),
         (offer(&object, &one, "flux:shop"), "expected kustomization/NS/NAME"),
         (offer(&object, &one, "op:main"), "expected KIND/NAME"),
         (offer(&object, &one, "ci:one"), "has no instances"),
@@ -141,7 +140,7 @@ fn a_holder_chooses_what_it_holds() {
 
 #[test]
 fn the_same_request_renews_the_same_unlock() {
-    let name = |unlocking: &Unlocking<'_>, name| unlocking.address(&target("shop", name), Extent::Object).unwrap().1;
+    let name = |unlocking: &Unlocking<'_>, name| unlocking.name(&target("shop", name), Extent::Object).unwrap();
     let (own, alice, long) = (unlocking("oncall"), ["alice".to_owned()], "a.".repeat(120));
     assert_eq!(
         name(&own, "cfg"),
@@ -150,7 +149,7 @@ fn the_same_request_renews_the_same_unlock() {
     assert_ne!(name(&own, "cfg"), name(&unlocking("platform"), "cfg"));
     assert_ne!(name(&own, "cfg"), name(&Unlocking { for_users: &alice, ..unlocking("oncall") }, "cfg"));
     assert!(["system:Leader", "::", "ü", &long].into_iter().all(|odd| is_dns_subdomain(&name(&own, odd))));
-    assert!([target("", "cfg"), target("shop", "c*")].iter().all(|one| own.address(one, Extent::Object).is_err()));
+    assert!(own.name(&target("shop", "c*"), Extent::Object).is_err());
 
     let cfg = target("shop", "cfg");
     let kept = Unlocking { keeps_edits: true, ..unlocking("oncall") }.object("a", &cfg, Extent::Object, None);
@@ -163,10 +162,7 @@ fn the_same_request_renews_the_same_unlock() {
 fn an_unlock_that_would_open_nothing_is_an_error() {
     let other = json!({"match": {"namespaces": ["other"]}, "breakGlass": [{"kind": "User", "name": "platform"}]});
     let all = policies(&[("all", every_kind()), ("other", with(every_kind(), &other))]);
-    let (object, alice) = (held(&json!({})), ["alice".to_owned()]);
-    let annotate = |unlocking: Unlocking<'_>, extent| {
-        said(on(&object, &all, |_, coverage| unlocking.by_annotations(coverage, extent, Unavailable::NoDefinition)))
-    };
+    let object = held(&json!({}));
     let check = |user| {
         format!(
             "{:?}",
@@ -177,13 +173,6 @@ fn an_unlock_that_would_open_nothing_is_an_error() {
     };
     let end = |hours| end_of_unlock(NOW, SignedDuration::from_hours(hours), "why");
     expect(&[
-        (annotate(unlocking("oncall"), Extent::Object), "since the cluster has no Unlock CRD"),
-        (annotate(unlocking("oncall"), Extent::WholeNamespace), "a whole namespace takes an Unlock"),
-        (annotate(Unlocking { keeps_edits: true, ..unlocking("oncall") }, Extent::Object), "--keep takes an Unlock"),
-        (
-            annotate(Unlocking { for_users: &alice, ..unlocking("oncall") }, Extent::Object),
-            "--for-user takes an Unlock",
-        ),
         (check("oncall"), "Ok"),
         (check("platform"), "not among the breakGlass subjects of policy all"),
         (end(24).unwrap().to_string(), "T23:59:00Z"),
@@ -208,14 +197,14 @@ fn a_lock_ends_what_is_for_the_object_alone() {
         unlock("all", "01", Value::Null),
     ];
     let locked = |extent, unlocks| {
-        let locking = with_object(&bare(), |object| lock((object, &target("shop", "cfg")), extent, unlocks, NOW));
+        let locking =
+            with_object(&bare(), |object| lock((object, &target("shop", "cfg")), extent, ("shop", unlocks), NOW));
         said(Ok(locking.change)) + &locking.ended.join("+")
     };
     expect(&[
-        (locked(Extent::Object, Ok(&unlocks[..3])), "locked (ended Unlock own): []"),
-        (locked(Extent::Object, Ok(&unlocks)), "kubectl delete unlock pattern all -n shopown"),
-        (locked(Extent::WholeNamespace, Ok(&unlocks)), "own+namesake+pattern+all"),
-        (locked(Extent::Object, Err(Unavailable::NoDefinition)), "was not unlocked: []"),
-        (locked(Extent::Object, Err(Unavailable::Forbidden)), "one may still be open"),
+        (locked(Extent::Object, &unlocks[..3]), "locked (ended Unlock own): null"),
+        (locked(Extent::Object, &unlocks), "kubectl delete unlock pattern all -n shopown"),
+        (locked(Extent::WholeNamespace, &unlocks), "own+namesake+pattern+all"),
+        (locked(Extent::Object, &[]), "was not unlocked: null"),
     ]);
 }

@@ -1,6 +1,4 @@
-//! Unlocking: the Unlock to make, or else the annotations to set.
-
-use std::fmt::Display;
+//! Unlocking: the Unlock to make.
 
 use anyhow::{Result, bail};
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
@@ -8,7 +6,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Change, Extent, unlock_patch};
+use super::{Change, Extent};
 use crate::fields::text::digest;
 use crate::inspect::{Coverage, Policies};
 use crate::ownership::Policy;
@@ -61,16 +59,11 @@ impl Unlocking<'_> {
         (!names.is_empty()).then(|| names.into_iter().map(|name| Subject::named(SubjectKind::User, name)).collect())
     }
 
-    /// The Unlock's namespace and name, or why no Unlock can be for `target`. The same request gives the same
-    /// name, and so renews. Another user's does not, since each policy honours its own subjects' Unlocks.
-    pub(crate) fn address<'t>(
-        &self,
-        target: &'t Target<'_>,
-        extent: Extent,
-    ) -> Result<(&'t str, String), &'static str> {
-        let namespace = target.home().ok_or("it is in no namespace")?;
+    /// The Unlock's name. The same request gives the same name, and so renews. Another user's does not, since each
+    /// policy honours its own subjects' Unlocks.
+    pub(crate) fn name(&self, target: &Target<'_>, extent: Extent) -> Result<String> {
         if target.name.contains('*') {
-            return Err("an Unlock would take the * in its name for a wildcard");
+            bail!("an Unlock would take the * in its name for a wildcard; if that is meant, write the Unlock by hand");
         }
         let words = target.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
         let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(40).collect();
@@ -82,13 +75,21 @@ impl Unlocking<'_> {
         ]);
         let suffix: String = digest(&identity.to_string()).chars().take(8).collect();
         let name = format!("{}-{suffix}", stem.trim_end_matches('-').to_lowercase());
-        Ok((namespace, name.trim_start_matches('-').to_owned()))
+        Ok(name.trim_start_matches('-').to_owned())
+    }
+
+    fn is_honoured_by(&self, policy: &Policy) -> bool {
+        self.user.as_ref().is_none_or(|user| policy.honours_an_unlock_by(user, self.is_for_deletions))
+    }
+
+    /// Whether an Unlock of this user's could let anything through to the object.
+    pub(crate) fn may_help(&self, coverage: &Coverage<'_, '_>, policies: &Policies) -> bool {
+        policies.unknown.is_some()
+            || guarding(coverage, Extent::Object, policies).iter().any(|one| self.is_honoured_by(one))
     }
 
     pub(crate) fn check(&self, coverage: &Coverage<'_, '_>, extent: Extent, policies: &Policies) -> Result<()> {
-        let honours = |policy: &Policy| {
-            self.user.as_ref().is_none_or(|user| policy.honours_an_unlock_by(user, self.is_for_deletions))
-        };
+        let honours = |policy: &Policy| self.is_honoured_by(policy);
         let guarding = guarding(coverage, extent, policies);
         // One that no policy honours is left for Tenure to refuse, and so to record.
         if policies.own.iter().any(honours) && !guarding.is_empty() && !guarding.iter().copied().any(honours) {
@@ -166,30 +167,6 @@ impl Unlocking<'_> {
             advice.push("To keep your edits in place instead, run this again with --keep before you edit.".to_owned());
         }
         Change { advice, ..Change::none(outcome) }
-    }
-
-    /// The same by the two annotations, where they can do it. `cause` is why there is no Unlock.
-    pub(crate) fn by_annotations(
-        &self,
-        coverage: &Coverage<'_, '_>,
-        extent: Extent,
-        cause: impl Display,
-    ) -> Result<Change> {
-        let beyond_annotations = [
-            (extent == Extent::WholeNamespace, "a whole namespace", "name the objects, or choose them with --holder"),
-            (self.keeps_edits, "--keep", "leave it out, and pause the holder"),
-            (!self.for_users.is_empty(), "--for-user", "leave it out, and make the edit yourself"),
-        ];
-        if let Some((_, what, instead)) = beyond_annotations.into_iter().find(|(is_asked, ..)| *is_asked) {
-            bail!("nothing was unlocked: {what} takes an Unlock, and {cause}; {instead}");
-        }
-        let until = format!("{:.0}", self.until);
-        let why = coverage.target.home().map(|_| format!("The annotations stand in for an Unlock, since {cause}."));
-        Ok(Change {
-            patches: vec![unlock_patch(Some(self.reason), Some(&until), self.is_for_deletions)],
-            outcome: format!("unlocked until {until} (by annotations)"),
-            advice: will_revert(coverage).filter(|_| !self.is_for_deletions).into_iter().chain(why).collect(),
-        })
     }
 }
 

@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::common::{NAME, Parameters, SECRET, object};
-use crate::cluster::lookups::AGGREGATE_TO_PARENTS;
 use crate::ownership::Tool;
+use crate::verdict::AGGREGATE_TO_PARENTS;
 
 pub(super) const PARENTS: &str = "tenure-parents";
 
@@ -49,12 +49,13 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
         ),
         own(RBAC, &["clusterroles"], NAME, &["get"]),
     ];
-    // The sources and autoscalers that are asked before a refusal.
+    // The sources and autoscalers that are asked before a refusal, and whose inventories are watched.
     let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for kind in Tool::all().iter().flat_map(Tool::kinds_read) {
         sources.entry(&kind.group).or_default().insert(kind.resource.as_str());
     }
-    let sources = sources.into_iter().map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list"]));
+    let sources =
+        sources.into_iter().map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list", "watch"]));
     object(RBAC_V1, "ClusterRole", None, NAME, &json!({"rules": rules.into_iter().chain(sources).collect::<Value>()}))
 }
 

@@ -14,7 +14,7 @@ pub(super) const FALSE: &str = "false";
 const LINE_WIDTH: usize = 100;
 /// Names that take more room than this are not listed, so that no condition reaches the API server's limit of
 /// 100,000 characters.
-const MAX_LISTED: usize = 20_000;
+pub(super) const MAX_LISTED: usize = 20_000;
 
 fn indented(text: &str) -> String {
     text.replace('\n', "\n  ")

@@ -10,11 +10,12 @@ use kube::{Api, Client, Resource, ResourceExt};
 use serde_json::{Value, json};
 
 use super::live::{LiveConfiguration, is_tenures, name_of, webhooks_of};
-use super::webhooks::CLOSED;
+use super::purpose::Purpose;
 use crate::cluster::{FIELD_MANAGER, has_code};
 use crate::kit::declare::{Applied, ApplyError, Declaration, apply};
 use crate::operator::manifests::NAME;
 use crate::policy::ConflictPolicy::{Defer, Override};
+use crate::verdict::Suspended;
 
 /// etcd takes 1.5 MiB by default, and a dry run does not find that out.
 const MAX_BYTES: usize = 1 << 20;
@@ -99,16 +100,15 @@ impl LiveConfiguration {
 
 /// Makes the fail-closed webhooks fail open for a suspension, or closed again after one. The leader does the same,
 /// but there may be none.
-pub(crate) async fn set_suspended(client: &Client, is_suspended: bool) -> Result<(), kube::Error> {
+pub(crate) async fn set_suspended(client: &Client, suspended: Suspended) -> Result<(), kube::Error> {
     let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
-    let wanted = if is_suspended { "Ignore" } else { "Fail" };
     let Some(live) = api.get_opt(NAME).await? else { return Ok(()) };
-    let stale = live.webhooks.iter().flatten().filter(|webhook| {
-        webhook.name.starts_with(CLOSED)
-            && webhook.name.ends_with(".tenure.dev")
-            && webhook.failure_policy.as_deref() != Some(wanted)
+    let changes = live.webhooks.iter().flatten().filter_map(|webhook| {
+        let wanted = Purpose::failing_closed(&webhook.name)?.failure_policy(suspended);
+        (webhook.failure_policy.as_deref() != Some(wanted))
+            .then(|| json!({"name": webhook.name, "failurePolicy": wanted}))
     });
-    let changes: Vec<_> = stale.map(|webhook| json!({"name": webhook.name, "failurePolicy": wanted})).collect();
+    let changes: Vec<_> = changes.collect();
     if changes.is_empty() {
         return Ok(());
     }

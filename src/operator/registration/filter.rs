@@ -35,8 +35,7 @@ pub(super) struct Filter<'a>(pub(super) &'a [&'a Policy]);
 impl<'a> Filter<'a> {
     /// For the webhook that sends a write to be judged and recorded.
     pub(super) fn validating(self, is_namespaced: bool) -> String {
-        let needs_no_trace =
-            if is_namespaced { write::is_to_subresource("eviction") } else { write::deletes_a_container() };
+        let needs_no_trace = only_if(is_namespaced, write::is_to_subresource("eviction"));
         let is_recorded =
             only_if(self.0.iter().any(|policy| policy.records_all_by_people), not(&write::is_by_a_controller()));
         let is_judged = any([not(&write::is_by_the_control_plane()), write::is_a_deletion_worth_a_look()]);

@@ -11,7 +11,8 @@ use tokio::sync::{Mutex, watch};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::paths::{Call, path_of};
-use crate::cluster::watch::mirror;
+use crate::cluster::collection::{Collection, decode};
+use crate::cluster::watch::Watch;
 use crate::operator::manifests::NAME;
 
 /// An uninstall removes the configurations and then Tenure's right to write them. Waiting this long
@@ -72,8 +73,9 @@ impl LiveConfiguration {
         let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind));
         let (api, seen) = (Api::all_with(client.clone(), &resource), watch::Sender::new(Seen::default()));
         let noted = seen.clone();
-        mirror(api.clone(), Some(NAME), resource.clone(), move |copy| {
-            let Ok(object) = copy.map(|copy| copy.state().pop()) else { return };
+        let watch = Watch::new(Collection::new(client, &resource, None).named(NAME), decode::<DynamicObject>);
+        let watch = watch.telling(move |copy| {
+            let Ok(object) = copy.map(|copy| copy.all().pop()) else { return };
             noted.send_modify(|seen| {
                 if object.is_none() && seen.object.is_some() {
                     seen.lost_at = Some(Instant::now());
@@ -87,6 +89,7 @@ impl LiveConfiguration {
                 (seen.is_listed, seen.object) = (true, object);
             });
         });
+        watch.start();
         Self { resource, api, seen, reread: Mutex::default() }
     }
 

@@ -7,6 +7,8 @@ mod filter;
 mod live;
 mod outage;
 mod paths;
+mod protection;
+mod purpose;
 mod registrar;
 mod resources;
 mod screening;

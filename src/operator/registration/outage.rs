@@ -5,18 +5,17 @@
 //! | The control plane, any manager, `exempt` and `breakGlass` subjects | Passes |
 //! | An unknown controller | Passes if the write is harmless, or `unknownControllers` is milder |
 //! | Any other person | Refused |
-//! | Anyone but the control plane and `breakGlass`, deleting what is protected | Refused |
 //!
 //! While Tenure is up these webhooks only repeat the verdict of the one that fails open. So they may overlap, and
 //! lagging behind the namespaces leaves nothing unguarded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::cel::{Limit, TRUE, all, any, exists, explained, list, matches, not, only_if, quoted};
-use super::filter::{Copies, Filter, is_at_an_address_in, is_in_a_group};
+use super::cel::{Limit, TRUE, all, any, exists, explained, matches, not, only_if};
+use super::filter::{Copies, Filter, is_in_a_group};
 use super::write::{self, NAME, NAMESPACE, USER};
-use crate::ownership::{DELETABLE, Policy};
-use crate::policy::{Glob, Mode, Requirement, Scope, Selector, SelectorOperator, Subjects};
+use crate::ownership::Policy;
+use crate::policy::{Glob, Mode, Scope, Selector, Subjects};
 
 /// Each namespace's labels, by its name.
 pub(super) type NamespaceLabels = BTreeMap<String, BTreeMap<String, String>>;
@@ -79,9 +78,7 @@ pub(super) fn groups<'p>(
     namespaces: &'p NamespaceLabels,
 ) -> Vec<Group<'p>> {
     let closed: Vec<_> = policies.filter(|policy| policy.fails_closed()).collect();
-    let scope = |policy: &Policy| {
-        format!("{:?}", (Scope { namespaces: Vec::new(), ..policy.scope.clone() }, &policy.protected))
-    };
+    let scope = |policy: &Policy| format!("{:?}", Scope { namespaces: Vec::new(), ..policy.scope.clone() });
     let alike = partition(&closed, |policy| (scope(policy), who_passes(policy)));
     let exact = |policies: Vec<&'p Policy>| Group {
         shared: policies.first().map(|policy| &policy.scope),
@@ -164,34 +161,6 @@ impl<'p> Group<'p> {
         ]
     }
 
-    /// The same for the last row of the table, which spares fewer users. Nothing if nothing is protected.
-    pub(super) fn conditions_for_protected(&self, is_namespaced: bool) -> Option<Vec<(&'static str, String)>> {
-        let first = self.policies.iter().find(|policy| !policy.protected.is_empty())?;
-        let scopes =
-            self.policies.iter().flat_map(|policy| policy.protected.iter().map(|scope| (scope, &policy.scope)));
-        let selectors = first
-            .protected
-            .iter()
-            .map(|scope| selects(scope.object_selector.as_ref().filter(|_| self.shared.is_some())));
-        let is_protected = all([
-            is_at_an_address_in(scopes),
-            any(selectors),
-            format!("before.?annotations[?'{}'] != optional.of('true')", DELETABLE.key),
-            not("before.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Pod')"),
-        ]);
-        let destroys_it = all([
-            not("has(before.deletionTimestamp)"),
-            self.matches_the_object(is_namespaced),
-            any([only_if(!is_namespaced, write::is_to("", "namespaces")), is_protected]),
-        ]);
-        let subjects = || self.policies.iter().map(|policy| &policy.break_glass);
-        Some(vec![
-            ("may-be-protected", all([not(&write::is_by_the_control_plane()), write::with_metadata(destroys_it)])),
-            ("not-a-listed-user", not(&matches(USER, subjects().flat_map(|one| &one.users), SUBJECTS))),
-            ("not-in-a-listed-group", not(&is_in_a_group(subjects().flat_map(|one| &one.groups), SUBJECTS))),
-        ])
-    }
-
     /// What the webhook's rules and selector cannot say.
     fn matches_the_object(&self, is_namespaced: bool) -> String {
         let Some(scope) = self.shared else { return TRUE.to_owned() };
@@ -214,18 +183,8 @@ impl<'p> Group<'p> {
 
 /// Whether `selector` takes the object's labels, before the write or after it.
 fn selects(selector: Option<&Selector>) -> String {
-    let holds = |Requirement { key, operator, values }: Requirement| {
-        let label = format!("metadata.?labels[?{}]", quoted(&key));
-        let is_there = format!("{label}.hasValue()");
-        let is_listed = all([is_there.clone(), format!("{label}.value() in {}", list(values))]);
-        match operator {
-            SelectorOperator::In => is_listed,
-            SelectorOperator::NotIn => not(&is_listed),
-            SelectorOperator::Exists => is_there,
-            SelectorOperator::DoesNotExist => not(&is_there),
-        }
-    };
-    match all(selector.into_iter().flat_map(Selector::requirements).map(holds)) {
+    let requirements: Vec<_> = selector.into_iter().flat_map(Selector::requirements).collect();
+    match write::meets("metadata", &requirements) {
         always if always == TRUE => always,
         condition => exists("[before, after]", "metadata", &all(["size(metadata) > 0".to_owned(), condition])),
     }

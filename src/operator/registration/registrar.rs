@@ -17,6 +17,7 @@ use super::screening::Screening;
 use super::webhooks::Setting;
 use crate::operator::Namespaces;
 use crate::ownership::PolicySet;
+use crate::verdict::Suspended;
 
 /// Namespaces that come and go change the registration no more often than this.
 const NAMESPACE_INTERVAL: Duration = Duration::from_secs(10);
@@ -27,7 +28,7 @@ pub(crate) struct Inputs<'a> {
     pub(crate) namespaces: Namespaces,
     pub(crate) bundle: &'a str,
     pub(crate) has_tokens: bool,
-    pub(crate) is_suspended: bool,
+    pub(crate) suspended: Suspended,
 }
 
 pub(crate) struct Written {
@@ -93,7 +94,7 @@ impl Registrar {
         }
         self.namespaces.take_if(|(_, taken)| taken.elapsed() >= NAMESPACE_INTERVAL);
         let (namespaces, _) = self.namespaces.get_or_insert_with(|| {
-            let labels = inputs.namespaces.iter().map(|namespace| (namespace.name_any(), namespace.labels().clone()));
+            let labels = inputs.namespaces.iter().map(|namespace| (namespace.name.clone(), namespace.labels.clone()));
             (Arc::new(labels.collect()), Instant::now())
         });
 
@@ -109,7 +110,7 @@ impl Registrar {
             endpoint: self.endpoint.clone(),
             bundle: inputs.bundle.to_owned(),
             token: inputs.has_tokens.then(|| token.clone()),
-            is_suspended: inputs.is_suspended,
+            suspended: inputs.suspended,
         };
         let written = async {
             self.plan_for(setting, inputs.policies).await?;

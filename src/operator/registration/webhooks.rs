@@ -4,26 +4,30 @@
 //! sends the updates that may need a patch. Those that fail closed decide what is refused in an outage.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::slice;
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::cel::TRUE;
+use super::cel::{TRUE, any, not, only_if};
 use super::endpoint::Endpoint;
 use super::filter::Filter;
 use super::live::name_of;
 use super::outage::{self, NamespaceLabels, plain_names};
-use super::paths::{Call, Token};
+use super::paths::Token;
+use super::protection::{self, Protections};
+use super::purpose::Purpose;
 use super::resources::Resource;
+use super::write;
 use crate::fields::text::digest;
-use crate::ownership::Policy;
-use crate::policy::{Mode, Selector, is_dns_label};
-
-/// How the name of each fail-closed webhook starts.
-pub(super) const CLOSED: &str = "closed";
+use crate::ownership::{Policy, Protection};
+use crate::policy::{Mode, Requirement, Selector, is_dns_label};
+use crate::verdict::Suspended;
 
 /// Shorter than any leader election's deadline.
 const TIMEOUT_SECONDS: u8 = 3;
+/// Listing all that a large namespace holds takes longer, and no controller's life depends on such a write.
+const SEARCH_TIMEOUT_SECONDS: u8 = 10;
 const NAME_LABEL: &str = "kubernetes.io/metadata.name";
 const EVERY_WRITE: &[&str] = &["CREATE", "UPDATE", "DELETE"];
 
@@ -36,106 +40,188 @@ pub(super) struct Setting {
     pub(super) endpoint: Endpoint,
     pub(super) bundle: String,
     pub(super) token: Option<Token>,
-    pub(super) is_suspended: bool,
+    pub(super) suspended: Suspended,
 }
 
-/// One webhook for users' objects. Namespaced and cluster-scoped objects have one each, since the API server would
-/// select a Namespace by its new labels only.
+/// Each write to a user's object is of one shape, and each shape has webhooks of its own.
+#[derive(Clone, Copy, PartialEq)]
+enum Shape {
+    Namespaced,
+    /// These are apart, since the API server would select a Namespace by its new labels only.
+    Cluster,
+    /// A write to a Namespace or a CRD that is judged by what is in it.
+    Contents,
+}
+
+/// One webhook for users' objects.
 struct Webhook<'a> {
-    call: Call,
-    is_namespaced: bool,
-    operations: &'static [&'static str],
-    policies: &'a [&'a Policy],
-    selector: Option<&'a Selector>,
+    purpose: Purpose,
+    shape: Shape,
+    /// The resources that it is for, apart from their shape.
+    resources: Box<dyn Fn(&Resource) -> bool + 'a>,
+    /// What it asks of a namespace's labels.
+    requirements: Vec<Requirement>,
     /// The only namespaces that it is for.
     names: Option<BTreeSet<&'a str>>,
     conditions: Vec<(&'static str, String)>,
 }
 
 impl<'a> Webhook<'a> {
-    fn failing_open(call: Call, is_namespaced: bool, policies: &'a [&'a Policy], condition: String) -> Self {
+    fn failing_open(purpose: Purpose, shape: Shape, policies: &'a [&'a Policy], condition: String) -> Self {
         let selector = policies.first().and_then(|first| first.scope.selector.as_ref());
         let selector =
             selector.filter(|first| policies.iter().all(|policy| policy.scope.selector.as_ref() == Some(first)));
-        let names = plain_names(policies).filter(|_| is_namespaced);
-        let operations = if call == Call::Mutate { &["UPDATE"] } else { EVERY_WRITE };
         Self {
-            call,
-            is_namespaced,
-            operations,
-            policies,
-            selector,
-            names,
+            purpose,
+            shape,
+            resources: Box::new(move |resource| is_guarded_by(policies, resource, purpose)),
+            requirements: selector.into_iter().flat_map(Selector::requirements).collect(),
+            names: plain_names(policies).filter(|_| shape == Shape::Namespaced),
             conditions: vec![("could-matter", condition)],
+        }
+    }
+
+    fn for_a_group(group: &'a outage::Group<'a>, shape: Shape) -> Self {
+        Self {
+            purpose: Purpose::Closed,
+            shape,
+            resources: Box::new(|resource| is_guarded_by(&group.policies, resource, Purpose::Closed)),
+            requirements: group.selector().into_iter().flat_map(Selector::requirements).collect(),
+            names: group.names.clone(),
+            conditions: group.conditions(shape == Shape::Namespaced),
+        }
+    }
+
+    fn protecting(protections: &'a Protections<'a>, shape: Shape, served: &BTreeSet<Resource>) -> Self {
+        let is_protected = |resource: &Resource| {
+            let is_in_reach = resource.is_namespaced || resource.target().is_namespace();
+            resource.subresource != "scale"
+                && protections.all.iter().any(|protection| {
+                    protection.has_resource(&resource.group, &resource.plural)
+                        && (is_in_reach || !protection.is_limited_to_namespaces())
+                })
+        };
+        Self {
+            purpose: Purpose::Protects,
+            shape,
+            resources: Box::new(is_protected),
+            requirements: protections.requirements.clone(),
+            names: None,
+            conditions: protections.conditions(shape == Shape::Namespaced, served),
         }
     }
 
     fn takes(&self, resource: &Resource) -> bool {
         let target = resource.target();
-        let is_for_this_call = match &*resource.subresource {
+        let is_for_this_purpose = match &*resource.subresource {
             // Tenure only records these, so neither a drain nor `kubectl debug` ever waits for it.
-            "eviction" | "ephemeralcontainers" => self.call == Call::Validate,
+            "eviction" | "ephemeralcontainers" => self.purpose == Purpose::Open,
             // The API server drops changes to a custom resource's metadata here, so there is nothing to judge. But it
             // does credit the writer with those fields, which would end a claim unless `/mutate` gave them back.
-            "status" if target.is_custom() => self.call == Call::Mutate,
+            "status" if target.is_custom() => self.purpose == Purpose::Repairs,
             _ => true,
         };
-        let matches = |policy: &&Policy| match (&*resource.group, &*resource.plural) {
-            ("", "secrets") if self.call != Call::Mutate => policy.needs_resource("", "secrets"),
-            (group, plural) => {
-                policy.scope.has_resource(group, plural)
-                    && (resource.is_namespaced || target.is_namespace() || !policy.scope.is_limited_to_namespaces())
+        is_for_this_purpose
+            && match self.shape {
+                Shape::Namespaced => resource.is_namespaced && (self.resources)(resource),
+                Shape::Cluster => !resource.is_namespaced && (self.resources)(resource),
+                // Whether or not a policy matches the container itself.
+                Shape::Contents => {
+                    target.is_namespace() || (target.is_a_container() && resource.subresource.is_empty())
+                }
             }
-        };
-        resource.is_namespaced == self.is_namespaced && is_for_this_call && self.policies.iter().any(matches)
     }
+
+    fn operations(&self) -> &'static [&'static str] {
+        match self.purpose {
+            Purpose::Repairs => &["UPDATE"],
+            Purpose::Open | Purpose::Closed if self.shape != Shape::Contents => EVERY_WRITE,
+            _ => &["UPDATE", "DELETE"],
+        }
+    }
+}
+
+fn is_guarded_by(policies: &[&Policy], resource: &Resource, purpose: Purpose) -> bool {
+    let is_in_reach = resource.is_namespaced || resource.target().is_namespace();
+    policies.iter().any(|policy| match (&*resource.group, &*resource.plural) {
+        ("", "secrets") if purpose != Purpose::Repairs => policy.needs_resource("", "secrets"),
+        (group, plural) => {
+            policy.scope.has_resource(group, plural) && (is_in_reach || !policy.scope.is_limited_to_namespaces())
+        }
+    })
 }
 
 impl Setting {
     /// The mutating webhooks and the validating ones.
     pub(super) fn webhooks(&self, policies: &[&Policy]) -> [Vec<Value>; 2] {
         let enforced: Vec<_> = policies.iter().copied().filter(|policy| policy.mode == Mode::Enforce).collect();
-        let groups = outage::groups(policies.iter().copied(), &self.namespaces);
-        let (mut mutating, mut validating) = (Vec::new(), Vec::new());
-        for is_namespaced in [true, false] {
-            for group in &groups {
-                let for_protected =
-                    group.conditions_for_protected(is_namespaced).map(|conditions| (&["DELETE"][..], conditions));
-                for (operations, conditions) in
-                    [(EVERY_WRITE, group.conditions(is_namespaced))].into_iter().chain(for_protected)
-                {
-                    let (policies, selector, names) = (&*group.policies, group.selector(), group.names.clone());
-                    let webhook =
-                        Webhook { call: Call::Check, is_namespaced, operations, policies, selector, names, conditions };
-                    self.add(&mut validating, webhook);
-                }
-            }
-            let condition = Filter(policies).validating(is_namespaced);
-            self.add(&mut validating, Webhook::failing_open(Call::Validate, is_namespaced, policies, condition));
-            let condition = Filter(&enforced).mutating(is_namespaced);
-            self.add(&mut mutating, Webhook::failing_open(Call::Mutate, is_namespaced, &enforced, condition));
+        let mut mutating = Vec::new();
+        for shape in [Shape::Namespaced, Shape::Cluster] {
+            let condition = Filter(&enforced).mutating(shape == Shape::Namespaced);
+            self.add(&mut mutating, Webhook::failing_open(Purpose::Repairs, shape, &enforced, condition));
         }
+        let mut validating = self.validating(policies);
 
         // These fail open: a policy can always be repaired, an Unlock that Tenure did not see is void, and an
         // exception counts only within what is delegated.
         let own = |resource: &str, operations| [rule("tenure.dev", &[resource.to_owned()], operations, "*")];
-        mutating.push(self.bare("unlocks", Call::Mutate, &own("unlocks", &["CREATE", "UPDATE"])));
-        validating.push(self.bare("unlocks", Call::Validate, &own("unlocks", EVERY_WRITE)));
-        validating.push(self.bare("exceptions", Call::Validate, &own("ownershipexceptions", EVERY_WRITE)));
-        let mut of_policies = self.bare("policies", Call::Validate, &own("ownershippolicies", EVERY_WRITE));
+        mutating.push(self.bare("unlocks", Purpose::Repairs, &own("unlocks", &["CREATE", "UPDATE"])));
+        validating.push(self.bare("unlocks", Purpose::Open, &own("unlocks", EVERY_WRITE)));
+        validating.push(self.bare("exceptions", Purpose::Open, &own("ownershipexceptions", EVERY_WRITE)));
+        let mut of_policies = self.bare("policies", Purpose::Open, &own("ownershippolicies", EVERY_WRITE));
         json_patch::merge(&mut of_policies, &json!({"timeoutSeconds": 1}));
         validating.push(of_policies);
+
+        if policies.iter().any(|policy| policy.enforces_protection()) {
+            let name = format!("{}-policies", Purpose::Protects.name());
+            let mut webhook = self.bare(&name, Purpose::Protects, &own("ownershippolicies", &["DELETE"]));
+            let conditions = match_conditions(&protection::conditions_for_a_policy(policies));
+            json_patch::merge(&mut webhook, &json!({"matchConditions": conditions}));
+            validating.push(webhook);
+        }
         [mutating, validating]
+    }
+
+    fn validating(&self, policies: &[&Policy]) -> Vec<Value> {
+        let groups = outage::groups(policies.iter().copied(), &self.namespaces);
+        let protections = Protections::of(policies);
+        let by_selector = protections.by_namespace_selector();
+        let labels_protect =
+            policies.iter().flat_map(|policy| policy.protections()).any(Protection::selects_namespaces);
+        let is_judged_by_its_contents =
+            any([write::deletes_a_container(), only_if(labels_protect, write::relabels_a_namespace())]);
+
+        let mut webhooks = Vec::new();
+        for shape in [Shape::Namespaced, Shape::Cluster, Shape::Contents].into_iter().filter(|_| !policies.is_empty()) {
+            let (protecting, condition, is_its_shape) = match shape {
+                Shape::Namespaced => (&*by_selector, Filter(policies).validating(true), TRUE.to_owned()),
+                Shape::Cluster => {
+                    (slice::from_ref(&protections), Filter(policies).validating(false), not(&is_judged_by_its_contents))
+                }
+                Shape::Contents => (slice::from_ref(&protections), TRUE.to_owned(), is_judged_by_its_contents.clone()),
+            };
+            let protecting = protecting.iter().filter(|protections| !protections.all.is_empty());
+            let of_this_shape = (protecting
+                .map(|protections| Webhook::protecting(protections, shape, &self.resources)))
+            .chain(groups.iter().map(|group| Webhook::for_a_group(group, shape)))
+            .chain([Webhook::failing_open(Purpose::Open, shape, policies, condition)]);
+            for mut webhook in of_this_shape {
+                webhook.conditions.push(("is-of-its-shape", is_its_shape.clone()));
+                self.add(&mut webhooks, webhook);
+            }
+        }
+        webhooks
     }
 
     /// Adds nothing for a webhook that could match nothing.
     fn add(&self, webhooks: &mut Vec<Value>, mut webhook: Webhook<'_>) {
+        let is_namespaced = webhook.shape == Shape::Namespaced;
         let (rules, mut by_name) =
             (self.rules(&webhook), json!({"key": NAME_LABEL, "operator": "NotIn", "values": [self.own_namespace]}));
         if let Some(names) = &mut webhook.names {
             // No namespace has any other name, and the API server would refuse the selector.
             names.retain(|name| is_dns_label(name) && *name != self.own_namespace);
-            match (names.is_empty(), webhook.is_namespaced) {
+            match (names.is_empty(), is_namespaced) {
                 (true, true) => return,
                 (true, false) => by_name = json!({"key": NAME_LABEL, "operator": "DoesNotExist"}),
                 (false, _) => by_name = json!({"key": NAME_LABEL, "operator": "In", "values": names}),
@@ -144,26 +230,25 @@ impl Setting {
         if rules.is_empty() {
             return;
         }
-        let by_labels = webhook.selector.filter(|_| webhook.is_namespaced).into_iter().flat_map(Selector::requirements);
+        let by_labels = webhook.requirements.iter().filter(|_| is_namespaced);
         let selector = json!({"matchExpressions": by_labels.map(|one| json!(one)).chain([by_name]).collect::<Value>()});
 
-        let purpose = match webhook.call {
-            Call::Mutate => "repairs",
-            Call::Validate => "open",
-            Call::Check => CLOSED,
+        let (shape, timeout) = match webhook.shape {
+            Shape::Namespaced => ("", TIMEOUT_SECONDS),
+            Shape::Cluster => ("-cluster", TIMEOUT_SECONDS),
+            Shape::Contents => ("-contents", SEARCH_TIMEOUT_SECONDS),
         };
         // A selector that a cloud provider has added to is left alone. A changed one therefore needs a new name.
         let fingerprint: String = digest(&selector.to_string()).chars().take(8).collect();
-        let name = format!("{purpose}{}-{fingerprint}", if webhook.is_namespaced { "" } else { "-cluster" });
+        let name = format!("{}{shape}-{fingerprint}", webhook.purpose.name());
         let name = match webhooks.iter().filter(|other| name_of(other).starts_with(&name)).count() {
             0 => name,
             earlier => format!("{name}-{earlier}"),
         };
-        let conditions = webhook.conditions.iter().filter(|(_, expression)| expression != TRUE);
-        let conditions: Value =
-            conditions.map(|(name, expression)| json!({"name": name, "expression": expression})).collect();
-        let mut whole = self.bare(&name, webhook.call, &rules);
-        json_patch::merge(&mut whole, &json!({"namespaceSelector": selector, "matchConditions": conditions}));
+        let mut whole = self.bare(&name, webhook.purpose, &rules);
+        let conditions = match_conditions(&webhook.conditions);
+        let rest = json!({"namespaceSelector": selector, "matchConditions": conditions, "timeoutSeconds": timeout});
+        json_patch::merge(&mut whole, &rest);
         webhooks.push(whole);
     }
 
@@ -174,33 +259,31 @@ impl Setting {
         for resource in guarded.filter(|resource| webhook.takes(resource)) {
             groups.entry(&resource.group).or_default().push(resource.name());
         }
-        let scope = if webhook.is_namespaced { "Namespaced" } else { "Cluster" };
-        let mut rules: Vec<_> =
-            groups.iter().map(|(group, names)| rule(group, names, webhook.operations, scope)).collect();
-        if webhook.call != Call::Mutate && !webhook.is_namespaced && !webhook.policies.is_empty() {
-            // Deleting one of these deletes what is in it, whether or not a policy matches the container.
-            let containers = [("", "namespaces"), ("apiextensions.k8s.io", "customresourcedefinitions")];
-            rules.extend(containers.map(|(group, name)| rule(group, &[name.to_owned()], &["DELETE"], scope)));
-        }
-        rules
+        let scope = if webhook.shape == Shape::Namespaced { "Namespaced" } else { "Cluster" };
+        groups.iter().map(|(group, names)| rule(group, names, webhook.operations(), scope)).collect()
     }
 
-    fn bare(&self, name: &str, call: Call, rules: &[Value]) -> Value {
-        let verb = if call == Call::Mutate { "mutate" } else { "validate" };
-        let path = call.path(self.token.as_ref());
+    fn bare(&self, name: &str, purpose: Purpose, rules: &[Value]) -> Value {
+        let is_mutating = purpose == Purpose::Repairs;
+        let path = purpose.call().path(self.token.as_ref());
         let mut webhook = json!({
-            "name": format!("{name}.{verb}.tenure.dev"),
+            "name": format!("{name}.{}.tenure.dev", if is_mutating { "mutate" } else { "validate" }),
             "admissionReviewVersions": ["v1"],
             "sideEffects": "NoneOnDryRun",
             "timeoutSeconds": TIMEOUT_SECONDS,
-            "failurePolicy": if call == Call::Check && !self.is_suspended { "Fail" } else { "Ignore" },
+            "failurePolicy": purpose.failure_policy(self.suspended),
             "matchPolicy": "Equivalent",
             "clientConfig": self.endpoint.client_config(&self.own_namespace, &path, &self.bundle),
             "rules": rules,
         });
-        json_patch::merge(&mut webhook, &json!({"reinvocationPolicy": (call == Call::Mutate).then_some("IfNeeded")}));
+        json_patch::merge(&mut webhook, &json!({"reinvocationPolicy": is_mutating.then_some("IfNeeded")}));
         webhook
     }
+}
+
+fn match_conditions(conditions: &[(&str, String)]) -> Value {
+    let needed = conditions.iter().filter(|(_, expression)| expression != TRUE);
+    needed.map(|(name, expression)| json!({"name": name, "expression": expression})).collect()
 }
 
 fn rule(group: &str, resources: &[String], operations: &[&str], scope: &str) -> Value {
@@ -248,7 +331,7 @@ mod tests {
             endpoint: Endpoint::Service,
             bundle: String::new(),
             token: None,
-            is_suspended: false,
+            suspended: Suspended::Nothing,
         };
         let policies: Vec<_> = (0..500).map(differing_policy).collect();
         let webhooks = setting.webhooks(&Vec::from_iter(&policies)).concat();

@@ -2,7 +2,7 @@
 //! metadata.
 
 use super::cel::{FALSE, Limit, TRUE, all, any, list, matches, not, quoted};
-use crate::policy::PEOPLE_ACCOUNTS;
+use crate::policy::{PEOPLE_ACCOUNTS, Requirement, SelectorOperator};
 use crate::verdict::control_plane;
 
 pub(super) const USER: &str = "request.userInfo.username";
@@ -14,6 +14,8 @@ pub(super) const NAME: &str = "before.?name.orValue(after.?name.orValue(''))";
 pub(super) const IS_UPDATE: &str = "request.operation == 'UPDATE'";
 pub(super) const IS_CREATE: &str = "request.operation == 'CREATE'";
 pub(super) const IS_DELETE: &str = "request.operation == 'DELETE'";
+
+pub(super) const CHANGES_THE_LABELS: &str = "before.?labels != after.?labels";
 
 /// Conditions do not walk more labels, annotations or top-level fields than this.
 pub(super) const MAX_KEYS: usize = 500;
@@ -69,6 +71,25 @@ pub(super) fn deletes_a_container() -> String {
         IS_DELETE.to_owned(),
         any([is_to("", "namespaces"), is_to("apiextensions.k8s.io", "customresourcedefinitions")]),
     ])
+}
+
+pub(super) fn relabels_a_namespace() -> String {
+    all([IS_UPDATE, &is_to("", "namespaces"), "object.metadata.?labels != oldObject.metadata.?labels"])
+}
+
+/// Whether the labels in `metadata` meet all of a selector's requirements.
+pub(super) fn meets(metadata: &str, requirements: &[Requirement]) -> String {
+    all(requirements.iter().map(|Requirement { key, operator, values }| {
+        let label = format!("{metadata}.?labels[?{}]", quoted(key));
+        let is_there = format!("{label}.hasValue()");
+        let is_listed = all([is_there.clone(), format!("{label}.value() in {}", list(values))]);
+        match operator {
+            SelectorOperator::In => is_listed,
+            SelectorOperator::NotIn => not(&is_listed),
+            SelectorOperator::Exists => is_there,
+            SelectorOperator::DoesNotExist => not(&is_there),
+        }
+    }))
 }
 
 pub(super) fn is_a_plain_status_update() -> String {

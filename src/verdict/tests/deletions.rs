@@ -3,20 +3,20 @@
 use super::unlocks::{of_unlock, unlock};
 use super::*;
 
-const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
-const PROTECTED: &str = "Deny Protected";
+pub(super) const COLLECTOR: &str = "system:serviceaccount:kube-system:generic-garbage-collector";
+pub(super) const PROTECTED: &str = "Deny Protected";
 const TOO_MANY: &str = "Deny TooManyDeletions";
-const CONTAINS: &str = "Deny Contains";
+pub(super) const CONTAINS: &str = "Deny Contains";
 
-fn delete(user: &str, object: &Value) -> Write {
+pub(super) fn delete(user: &str, object: &Value) -> Write {
     Write::new(user, object, &Value::Null)
 }
 
-fn metadata(metadata: &Value) -> Value {
+pub(super) fn metadata(metadata: &Value) -> Value {
     json!({"metadata": metadata})
 }
 
-fn numbered(number: usize) -> Value {
+pub(super) fn numbered(number: usize) -> Value {
     with(held(&json!({})), &metadata(&json!({"uid": number.to_string(), "name": format!("cfg-{number}")})))
 }
 
@@ -26,11 +26,11 @@ fn owned_by(kind: &str) -> Value {
     )
 }
 
-fn protecting(more: &Value) -> World {
+pub(super) fn protecting(more: &Value) -> World {
     World::new(&with(json!({"deletions": {"protect": [{"resources": ["configmaps"]}]}}), more))
 }
 
-fn unlocked_for(mut world: World, spec: &Value) -> World {
+pub(super) fn unlocked_for(mut world: World, spec: &Value) -> World {
     world.stored["unlocks"] = unlock(spec);
     world.expect(&of_unlock("bob sre", &Value::Null, &unlock(spec)), "Allow UnlockOpened");
     world
@@ -70,10 +70,8 @@ fn protection_binds_everyone_but_the_control_plane() {
 fn only_the_holder_or_a_break_glass_subject_ends_protection() {
     let selected = json!({"deletions": {"protect": [{"objectSelector": {"matchLabels": {"keep": "yes"}}}]}});
     let volume = json!({"kind": "PersistentVolumeClaim", "metadata": {"labels": {"keep": "yes"}}});
-    let open = json!({"tenure.dev/unlock-reason": "x", "tenure.dev/unlocked-until": "2026-01-05T11:00:00Z", "tenure.dev/unlock-deletions": "true"});
     let ways = [
         annotations(&json!({"tenure.dev/deletable": "true"})),
-        annotations(&open),
         metadata(&json!({"labels": {"keep": null}})),
         owned_by("Pod"),
     ];
@@ -161,15 +159,15 @@ fn an_application_that_shows_too_many_prunes_deletes_none() {
     }
 }
 
-fn namespace() -> Value {
+pub(super) fn namespace() -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
 }
 
-fn delete_namespace(user: &str, namespace: &Value) -> Write {
+pub(super) fn delete_namespace(user: &str, namespace: &Value) -> Write {
     delete(user, namespace).and(&json!({"resource": {"resource": "namespaces"}}))
 }
 
-fn holding(policy: &Value, items: &[Value]) -> World {
+pub(super) fn holding(policy: &Value, items: &[Value]) -> World {
     let list = json!({"apiVersion": "v1", "kind": "ConfigMap", "resource": "configmaps", "list": {"items": items}});
     World::new(policy).having(json!({"contents": {"lists": [list]}}))
 }

@@ -5,6 +5,7 @@ mod holds;
 mod moves;
 mod neighbours;
 mod presets;
+mod protection;
 mod rules;
 mod sharing;
 mod tools;
@@ -16,7 +17,9 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::judge::judge;
-use super::{Amendment, Answer, Context, Decision, Found, Ledger, LookedUp, Lookup, Needs, Note, Review, Route, Topic};
+use super::{
+    Amendment, Answer, Context, Decision, Found, Ledger, LookedUp, Lookup, Needs, Note, Review, Route, Suspended, Topic,
+};
 use crate::fields::json::Document;
 use crate::fields::manifest::listed_fields;
 use crate::fields::{FieldSet, Shape};
@@ -163,6 +166,9 @@ struct World {
     stored: Value,
     lookups: Vec<Lookup>,
     is_a_replica: bool,
+    suspended: Suspended,
+    /// How often a verdict was started.
+    rounds: usize,
 }
 
 /// What became of a write that passed both routes.
@@ -184,6 +190,8 @@ impl World {
             stored: json!({}),
             lookups: Vec::new(),
             is_a_replica: false,
+            suspended: Suspended::Nothing,
+            rounds: 0,
         }
     }
 
@@ -199,23 +207,28 @@ impl World {
         let (mut ledger, mut looked_up) = (Ledger::of(self.notes.clone()), LookedUp::default());
         ledger.is_a_replicas = self.is_a_replica;
         loop {
-            let lookup = match ask(&Context {
+            self.rounds += 1;
+            let wanted = match ask(&Context {
                 ledger: &ledger,
                 exceptions: &self.policies.exceptions,
+                suspended: self.suspended,
                 ..Context::new(self.now, "tenure-system", &looked_up)
             }) {
                 Ok(answer) => break answer,
-                Err(lookup) => *lookup,
+                Err(wanted) => wanted,
             };
-            let resource = if lookup.topic == Topic::Contents { "contents" } else { &lookup.resource };
-            let found = match self.stored.get(resource) {
-                None => Found::Unknown("it is forbidden".to_owned()),
-                Some(Value::Null) => Found::Missing,
-                Some(Value::Array(items)) => Document::of(&json!({"items": items})).unwrap().into(),
-                Some(object) => Document::of(object).unwrap().into(),
-            };
-            self.lookups.push(lookup.clone());
-            looked_up.add(lookup, found);
+            for lookup in wanted {
+                let resource =
+                    if matches!(lookup.topic, Topic::Contents { .. }) { "contents" } else { &lookup.resource };
+                let found = match self.stored.get(resource) {
+                    None => Found::Unknown("it is forbidden".to_owned()),
+                    Some(Value::Null) => Found::Missing,
+                    Some(Value::Array(items)) => Document::of(&json!({"items": items})).unwrap().into(),
+                    Some(object) => Document::of(object).unwrap().into(),
+                };
+                self.lookups.push(lookup.clone());
+                looked_up.add(lookup, found);
+            }
         }
     }
 
@@ -241,8 +254,8 @@ impl World {
             said.extend(answer.denial.into_iter().chain(answer.warnings));
             for amendment in answer.amendments {
                 let (Amendment::Add(note) | Amendment::Remove(note)) = &amendment;
-                self.notes.retain(|known| known.key() != note.key());
-                self.notes.extend(matches!(amendment, Amendment::Add(_)).then(|| note.clone()));
+                let earlier = self.notes.extract_if(.., |known| known.key() == note.key()).last();
+                self.notes.extend(matches!(amendment, Amendment::Add(_)).then(|| note.after(earlier.as_ref())));
             }
         }
         Outcome { verdicts: verdicts.join("; "), said: said.join("\n"), object: request["object"].take() }

@@ -120,26 +120,6 @@ fn each_conflict_is_resolved_by_the_first_rule_that_lists_the_writer() {
 }
 
 #[test]
-fn an_unlock_needs_the_group_a_reason_and_an_end_within_a_day() {
-    let unlock = |reason: &str, until: &str| {
-        annotations(&json!({"tenure.dev/unlock-reason": reason, "tenure.dev/unlocked-until": until}))
-    };
-    let edit = |user, unlock: &Value| Write::edit(user, &with(held(&json!({})), unlock), &json!({"data": {"a": "2"}}));
-    let good = unlock("INC-1", "2026-01-06T11:00:00+01:00");
-    assert_verdicts([
-        (edit("bob sre", &good), "Allow Unlocked data.a"),
-        (hand_edit("bob sre").and(&json!({"object": good})), "Allow Unlocked data.a"),
-        (Write::edit("bob sre", &held(&json!({})), &good), ""),
-        (edit("alice", &good), REFUSED),
-        (edit("root system:masters", &good), REFUSED),
-        (edit("bob sre", &unlock(" ", "2026-01-05T11:00:00Z")), REFUSED),
-        (edit("bob sre", &unlock("INC-1", NOW)), REFUSED),
-        (edit("bob sre", &unlock("INC-1", "2026-01-06T10:00:01Z")), REFUSED),
-        (edit("bob sre", &unlock("INC-1", "tomorrow")), REFUSED),
-    ]);
-}
-
-#[test]
 fn a_policy_guards_only_what_it_matches() {
     let of = |group: &str, resource: &str| json!({"resource": {"group": group, "resource": resource}});
     let placed = |namespace: Value| json!({"oldObject": {"metadata": {"namespace": namespace}}});

@@ -93,13 +93,8 @@ fn a_kept_edit_outlasts_the_holder_until_the_unlock_ends() {
 }
 
 #[test]
-fn stepping_in_by_annotation_leaves_a_trail() {
-    let open =
-        annotations(&json!({"tenure.dev/unlock-reason": "INC-1", "tenure.dev/unlocked-until": "2026-01-05T11:00:00Z"}));
+fn an_offer_leaves_a_trail() {
     let (mut world, old) = (World::new(&json!({})), held(&json!({})));
-    let unlocked = world.expect(&Write::edit("bob sre", &old, &open), "Allow UnlockOpened").object;
-    world.expect(&Write::new("bob sre", &unlocked, &old), "Allow UnlockClosed");
-    world.expect(&hand_edit("bob sre").and(&json!({"object": open})), "Allow UnlockOpened; Allow Unlocked data.a");
     world.expect(
         &Write::edit("bob sre", &old, &annotations(&json!({"tenure.dev/hand-over-to": "argocd"}))),
         "Allow HandOverOffered",

@@ -55,6 +55,6 @@ fn an_unlock_counts_at_once_on_every_replica_and_only_if_one_saw_it() {
     drop((leader, follower));
     let before = unlocks_in(&oncall);
     tenure(&oncall, "unlock namespace/shop --reason=INC-2").ended(2).says(&["nothing was unlocked", "no Tenure"]);
-    tenure(&oncall, "unlock cm/cfg --reason=INC-2").succeeded().says(&["(by annotations)", "no Tenure"]);
+    tenure(&oncall, "unlock cm/cfg --reason=INC-2").ended(2).says(&["nothing was unlocked", "no Tenure"]);
     assert_eq!(unlocks_in(&oncall), before);
 }

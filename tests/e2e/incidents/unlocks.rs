@@ -125,7 +125,7 @@ fn rollout_undo_keeps_the_marks_and_the_unlock() {
 }
 
 #[test]
-fn the_annotations_serve_where_an_unlock_cannot() {
+fn a_cluster_scoped_object_has_its_unlock_in_tenures_namespace() {
     let (oncall, (cluster, _)) = (on_call_in("narrow", &json!({})), shared());
     let of_roles = json!({"match": {"namespaces": null, "resources": ["clusterroles"], "names": ["narrow"]}});
     cluster.adopt(&guarding("narrow-roles", &of_roles));
@@ -136,9 +136,9 @@ fn the_annotations_serve_where_an_unlock_cannot() {
     oncall.flux(&cfg()).passed();
 
     let emptied = || oncall.patch("clusterroles/narrow?dryRun=All", &json!({"rules": []}));
-    tenure(&oncall, "unlock clusterrole/narrow --reason=x --keep").ended(2).says(&["it is in no namespace"]);
     emptied().denied(&[APPS]);
-    tenure(&oncall, "unlock clusterrole/narrow --reason=x").succeeded().says(&["(by annotations)"]);
+    tenure(&oncall, "unlock clusterrole/narrow --reason=x").succeeded().says(&["(Unlock narrow-"]);
+    assert_eq!(unlocks_in(&cluster.within("tenure-system")).len(), 1);
     emptied().warned(&["[Unlocked]"]);
     tenure(&oncall, "lock clusterrole/narrow").succeeded();
     emptied().denied(&[APPS]);
@@ -148,11 +148,8 @@ fn the_annotations_serve_where_an_unlock_cannot() {
     let with_few_rights = |arguments: &str| {
         run(cluster.command(env!("CARGO_BIN_EXE_tenure")).args(arguments.split(' ')).args(["-n=narrow", "--as=oncall"]))
     };
-    eventually("the binding", || with_few_rights("lock cm/cfg").code == Some(0));
-    with_few_rights("unlock cm/cfg --reason=x --for-user=alice").ended(2).says(&["nothing was unlocked", "RBAC"]);
-    with_few_rights("unlock cm/cfg --reason=x").succeeded().says(&["(by annotations)", "RBAC"]);
-    edit(&oncall, "cfg").warned(&["[Unlocked]"]);
-    with_few_rights("lock cm/cfg").succeeded().says(&["locked", "one may still be open"]);
+    eventually("the binding", || with_few_rights("lock cm/cfg").err.contains("an Unlock may still be open"));
+    with_few_rights("unlock cm/cfg --reason=x").ended(2).says(&["nothing was unlocked", "RBAC"]);
     edit(&oncall, "cfg").denied(&[APPS]);
 }
 

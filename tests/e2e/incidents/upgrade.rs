@@ -9,7 +9,7 @@ use crate::lab::{Cluster, eventually};
 const DEFINITION: &str = "customresourcedefinitions/unlocks.tenure.dev";
 
 #[test]
-fn the_annotations_serve_until_the_crd_and_the_role_are_upgraded() {
+fn nothing_is_unlocked_until_the_crd_and_the_role_are_upgraded() {
     let cluster = Cluster::uncached();
     cluster.install();
     let (own, oncall) = (cluster.within("tenure-system"), cluster.namespace("shop").by("oncall"));
@@ -25,19 +25,13 @@ fn the_annotations_serve_until_the_crd_and_the_role_are_upgraded() {
     cluster.adopt(&guarding("shop", &json!({})));
     oncall.flux(&cfg()).passed();
 
-    let falls_back = |cause: &str| {
-        for beyond_annotations in ["namespace/shop", "cm/cfg --keep", "cm/cfg --for-user=alice"] {
-            tenure(&oncall, &format!("unlock {beyond_annotations} --reason=x")).ended(2).says(&["nothing was", cause]);
-        }
-        edit(&oncall, "cfg").denied(&[APPS]);
-        tenure(&oncall, "unlock cm/cfg --reason=x").succeeded().says(&["(by annotations)", cause]);
-        edit(&oncall, "cfg").warned(&["[Unlocked]"]);
-        tenure(&oncall, "lock cm/cfg").succeeded();
+    let fails = |cause: &str| {
+        tenure(&oncall, "unlock cm/cfg --reason=x").ended(2).says(&["nothing was", "tenure suspend", cause]);
         edit(&oncall, "cfg").denied(&[APPS]);
     };
-    falls_back("no Unlock CRD");
+    fails("no Unlock CRD");
     cluster.define(&definition);
-    falls_back("write its ledger");
+    fails("write its ledger");
     own.delete(DEFINITION).allowed();
     eventually("the CRD to go", || own.find(DEFINITION).is_none());
 

@@ -182,7 +182,7 @@ impl Api<'_> {
 
     /// The user's `tenure`.
     pub fn tenure(&self, arguments: &[&str]) -> std::process::Command {
-        let mut tenure = self.cluster.command(env!("CARGO_BIN_EXE_tenure"));
+        let mut tenure = self.cluster.command(super::binary());
         tenure.args(arguments).args(["-n", &self.namespace]).args(self.impersonation());
         tenure
     }

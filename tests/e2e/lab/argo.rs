@@ -179,6 +179,13 @@ impl Application<'_> {
         });
     }
 
+    /// As `argocd app terminate-op` does. A sync that is being retried keeps to its own commit.
+    pub fn stop_syncing(&self) {
+        let terminate = json!([{"op": "test", "path": "/status/operationState/phase", "value": "Running"},
+            {"op": "replace", "path": "/status/operationState/phase", "value": "Terminating"}]);
+        drop(self.argo.api.patch(&self.target(), &terminate));
+    }
+
     /// As `argocd app delete` does: the application stays until Argo CD has deleted its objects.
     pub fn start_deleting(&self) {
         self.patch(&json!({"metadata": {"finalizers": [CASCADE]}}));
@@ -197,7 +204,7 @@ impl Application<'_> {
 
     /// Leaves its objects behind.
     pub fn delete(self) {
-        self.argo.api.delete(&self.target()).allowed();
+        assert!([200, 404].contains(&self.argo.api.delete(&self.target()).status));
     }
 }
 

@@ -195,7 +195,7 @@ impl Cluster {
 
     /// Runs `tenure install`. No pod can start here, so [`Self::replica`] stands in for one.
     pub fn install(&self) {
-        run(self.command(env!("CARGO_BIN_EXE_tenure")).arg("install")).succeeded();
+        run(self.command(super::binary()).arg("install")).succeeded();
     }
 
     /// Adds the role that `docs/install.md` shows. It takes the controllers.

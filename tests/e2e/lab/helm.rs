@@ -15,6 +15,15 @@ pub enum Version {
     Four,
 }
 
+impl Version {
+    pub fn program(self) -> PathBuf {
+        match self {
+            Self::Three => tofu_prefix().join("bin/helm"),
+            Self::Four => tool("helm"),
+        }
+    }
+}
+
 /// One user's Helm, in one namespace.
 #[derive(Clone)]
 pub struct Helm<'c> {
@@ -25,10 +34,7 @@ pub struct Helm<'c> {
 
 impl<'c> Helm<'c> {
     pub fn new(version: Version, api: &Api<'c>, account: &Account<'_>) -> Self {
-        let program = match version {
-            Version::Three => tofu_prefix().join("bin/helm"),
-            Version::Four => tool("helm"),
-        };
+        let program = version.program();
         Self { api: api.clone(), program, identity: vec![format!("--kubeconfig={}", account.kubeconfig.display())] }
     }
 

@@ -65,6 +65,11 @@ pub fn free_port() -> u16 {
     std::iter::repeat_with(next).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
 }
 
+/// The build under test.
+fn binary() -> std::ffi::OsString {
+    std::env::var_os("TENURE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_tenure").into())
+}
+
 /// A file of this repository.
 pub fn shipped(path: &str) -> std::path::PathBuf {
     std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join(path)

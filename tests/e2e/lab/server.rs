@@ -14,7 +14,7 @@ use super::{Process, eventually, found, free_port};
 
 /// The command, with no way to a cluster.
 pub fn tenure(arguments: &[&str]) -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_tenure"));
+    let mut command = Command::new(super::binary());
     command.args(arguments).env_clear().env("KUBECONFIG", "/dev/null").current_dir(env!("CARGO_MANIFEST_DIR"));
     command
 }

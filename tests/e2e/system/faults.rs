@@ -8,9 +8,10 @@ use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::in_flight::edit;
+use super::pair::Pair;
 use crate::lab::objects::{FLUX, config_map, in_kustomization, open_definition, policy, with};
 use crate::lab::proxy::{Fault, Proxies};
-use crate::lab::{Api, Certificate, Cluster, Reply, Server, eventually, free_port};
+use crate::lab::{Api, Cluster, Reply, Server, eventually};
 
 const ARGO: &str = "system:serviceaccount:argocd:argocd-application-controller";
 const NAMESPACES: usize = 6;
@@ -137,27 +138,6 @@ fn step_in(api: &Api<'_>, name: &str, passed: &Passed) -> bool {
     is_open
 }
 
-/// Two replicas that reach the API server, and are reached by it, only through `proxies`.
-fn start_replicas(cluster: &Cluster, proxies: &Proxies) -> [Server; 2] {
-    let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-    let token =
-        cluster.within("tenure-system").send("POST", "serviceaccounts/tenure/token", "json", &request).allowed();
-    let direct = cluster.write_kubeconfig("tenure", token["status"]["token"].as_str().unwrap());
-    let server = format!("http://127.0.0.1:{}", proxies.api_server(&direct));
-    let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "proxy",
-        "clusters": [{"name": "proxy", "cluster": {"server": server}}],
-        "contexts": [{"name": "proxy", "context": {"cluster": "proxy"}}]});
-    fs::write(cluster.file("proxy.kubeconfig"), kubeconfig.to_string()).unwrap();
-
-    let ports = [free_port(), free_port()];
-    let url =
-        format!("--url=https://127.0.0.1:{}", proxies.service(&Certificate::new(&cluster.file(""), "tenure"), ports));
-    let files = [("kubeconfig", "proxy.kubeconfig"), ("tls-cert", "tenure.crt"), ("tls-key", "tenure.key")]
-        .map(|(flag, name)| format!("--{flag}={}", cluster.file(name).display()));
-    let flags: Vec<_> = files.iter().map(String::as_str).chain(["--register", &url]).collect();
-    ports.map(|port| Server::spawn(port, &flags, None)).map(Server::ready)
-}
-
 /// `TENURE_SEED` picks another order of faults, other moves and other failing calls.
 #[test]
 #[ignore = "needs the machine to itself, since a starved replica misses the webhooks' timeout"]
@@ -170,7 +150,7 @@ fn no_object_is_lost_and_no_contested_write_passes_unrecorded() {
     for name in (0..NAMESPACES).map(|team| format!("team-{team}")).chain(["flux-system", "argocd"].map(String::from)) {
         cluster.namespace(&name);
     }
-    let replicas = start_replicas(&cluster, &proxies);
+    let replicas = Pair::behind(&cluster, &proxies).start_both();
     let spec = json!({"mode": "Enforce", "breakGlass": [{"kind": "User", "name": "oncall"}],
         "managers": [{"name": "flux", "preset": "Flux"}, {"name": "argocd", "preset": "ArgoCD"}]});
     cluster.adopt(&policy("gitops", &spec));

@@ -11,7 +11,8 @@ use crate::lab::{Api, Reply, run};
 pub fn policy() -> Value {
     with(
         &flux_policy(),
-        &json!({"spec": {"failurePolicy": "Fail", "breakGlass": [{"kind": "User", "name": "oncall"}]}}),
+        &json!({"spec": {"failurePolicy": "Fail", "breakGlass": [{"kind": "User", "name": "oncall"}],
+            "fields": [{"path": "data.shared", "onConflict": "Share"}]}}),
     )
 }
 
@@ -61,6 +62,18 @@ impl<'c> Shop<'c> {
         for name in ["pruned", "wanted"] {
             assert_eq!(self.take(name).allowed()["metadata"]["uid"], self.uids[name]);
         }
+    }
+
+    /// Alice sets a field that Flux shares with her.
+    pub fn share_a_value(&self) {
+        self.api.flux(&config_map("shared", &json!({"shared": "from Git"}))).passed();
+        self.api.by("alice").patch("configmaps/shared", &json!({"data": {"shared": "by hand"}})).allowed();
+        self.keeps_the_shared_value();
+    }
+
+    pub fn keeps_the_shared_value(&self) {
+        let synced = self.api.flux(&config_map("shared", &json!({"shared": "from Git"}))).allowed();
+        assert_eq!(synced["data"]["shared"], "by hand");
     }
 
     /// Writes all through `change`, and checks every answer.

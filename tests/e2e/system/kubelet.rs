@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::in_flight::{Shop, edit, policy};
 use super::node::{Node, import};
-use crate::lab::objects::APPS;
+use crate::lab::objects::{APPS, with};
 use crate::lab::{eventually, run, tenure};
 
 /// `TENURE_UPGRADE_FROM` names the binary of an earlier release to start from. Without it, this build replaces itself.
@@ -27,7 +27,8 @@ fn it_guards_once_installed_and_all_through_a_rolling_upgrade() {
         let manifests = run(&mut tenure(&["manifests", "-o", "json"])).json();
         let is_crd = |object: &&Value| object["kind"] == "CustomResourceDefinition";
         manifests["items"].as_array().unwrap().iter().filter(is_crd).for_each(|crd| cluster.define(crd));
-        cluster.admin().create(&policy()).allowed();
+        let protecting = json!({"spec": {"deletions": {"protect": [{"resources": ["persistentvolumeclaims"]}]}}});
+        cluster.admin().create(&with(&policy(), &protecting)).allowed();
         let shop = Shop::deploy(cluster.namespace("shop"));
         install(first, "localhost/tenure:first");
         if earlier.is_some() {
@@ -36,12 +37,14 @@ fn it_guards_once_installed_and_all_through_a_rolling_upgrade() {
         edit(&shop.api.by("alice"), "busy").denied(&[APPS]);
 
         shop.begin_an_incident_and_a_move(first);
+        shop.share_a_value();
         let own = cluster.within("tenure-system");
         shop.stays_guarded_during(|| {
             install(this, "localhost/tenure:next");
             eventually("the old pods to go", || !own.get("pods").to_string().contains("tenure:first"));
             run(&mut own.tenure(&["doctor"])).succeeded().says(&["replicas ok", "Tenure works"]);
         });
+        shop.keeps_the_shared_value();
         shop.finish_the_incident_and_the_move();
         let logs = ["logs", "--selector=app.kubernetes.io/name=tenure", "--tail=-1"];
         eventually("a record in a pod's log", || run(&mut own.kubectl(&logs)).out.contains(r#""reason":"HandedOver""#));
@@ -55,8 +58,6 @@ fn it_guards_once_installed_and_all_through_a_rolling_upgrade() {
             ["drain", "only", "--disable-eviction", "--pod-selector=app.kubernetes.io/name=tenure", "--timeout=60s"];
         run(&mut own.kubectl(&drain)).succeeded();
         audit(&[]).says(&["just-before-the-drain", r#""reason":"HandedOver""#, "no replica was serving"]);
-        if earlier.is_none() {
-            audit(&[]).says(&[r#""reason":"UnlockOpened""#]);
-        }
+        audit(&[]).says(&[r#""reason":"UnlockOpened""#]);
     });
 }

@@ -4,4 +4,6 @@ mod faults;
 mod in_flight;
 mod kubelet;
 mod node;
+mod pair;
+mod promise;
 mod upgrade;

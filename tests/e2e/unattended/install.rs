@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use super::protection::{protecting, volumes};
 use super::{MUTATING, VALIDATING, failing_closed};
 use crate::lab::objects::{APPS, cfg, config_map, web, with};
 use crate::lab::{Cluster, Output, Server, eventually, run, shipped, tool};
@@ -90,6 +91,52 @@ fn helm_installs_upgrades_and_uninstalls() {
     helm(&cluster, "uninstall tenure").succeeded();
     assert_unregistered(&cluster, &replica);
     assert!(cluster.admin().find("ownershippolicies/gitops").is_some());
+}
+
+#[test]
+fn each_way_uninstalls_from_a_pipeline_while_every_replica_is_gone() {
+    let cluster = Cluster::start().with_controllers();
+    let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
+    let (pipeline, own) = (cluster.account("ci", "platform").allowed_to(&everything), cluster.within("tenure-system"));
+    let policy = with(&protecting(&volumes()), &failing_closed());
+    let values = cluster.file("values.json");
+    std::fs::write(&values, json!({"policies": {"gitops": policy["spec"]}}).to_string()).unwrap();
+    let as_the_pipeline = |program: &std::path::Path, arguments: &str| {
+        let words =
+            arguments.split(' ').map(|word| if word.starts_with("deploy/") { shipped(word) } else { word.into() });
+        run(cluster.command(program).env("KUBECONFIG", &pipeline.kubeconfig).args(words).arg("-n=tenure-system"))
+            .succeeded();
+    };
+    let helm_3 = crate::lab::helm::Version::Three.program();
+    for (program, installs, uninstall) in [
+        (
+            helm_3,
+            &[
+                "install tenure deploy/helm/tenure --create-namespace",
+                "upgrade tenure deploy/helm/tenure -f values.json",
+            ][..],
+            "uninstall tenure",
+        ),
+        (env!("CARGO_BIN_EXE_tenure").into(), &["install", "suspend --reason=x"], "uninstall --delete-policies"),
+        (tool("kubectl"), &["apply -k deploy/kustomize"], "delete --wait=false -k deploy/kustomize"),
+    ] {
+        eventually("the CRD of the last way to go", || {
+            own.find("customresourcedefinitions/ownershippolicies.tenure.dev")
+                .is_none_or(|crd| crd["metadata"]["deletionTimestamp"].is_null())
+        });
+        for install in installs {
+            as_the_pipeline(&program, install);
+        }
+        let replica = cluster.start_replica();
+        cluster.adopt(&policy);
+        drop(replica);
+        as_the_pipeline(&program, uninstall);
+        assert_eq!(
+            [VALIDATING, MUTATING, "configmaps/tenure-suspension"].map(|target| own.find(target)),
+            [None, None, None]
+        );
+        drop(own.delete("leases/tenure"));
+    }
 }
 
 #[test]

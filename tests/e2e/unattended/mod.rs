@@ -6,6 +6,7 @@ mod deploy;
 mod doctor;
 mod install;
 mod policies;
+mod protection;
 mod registration;
 mod resilience;
 mod schema;

@@ -1,6 +1,5 @@
 //! Who may claim, move, mark and delete an object.
 
-use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
 use super::{ARGO, Scene, play, play_under};
@@ -187,28 +186,6 @@ fn a_real_helm_release_is_held() {
         let theirs = json!({"meta.helm.sh/release-name": "two", "meta.helm.sh/release-namespace": scene.namespace});
         scene.by("deployer").annotate("services/web?fieldManager=helm", &theirs).denied(&["[Takeover]"]);
         helm("deployer", "uninstall one").succeeded();
-    });
-}
-
-#[test]
-fn an_unlock_is_for_the_listed_expires_and_is_recorded() {
-    play(|scene| {
-        let unlock = |user: &str, minutes| {
-            let until = Timestamp::now() + SignedDuration::from_mins(minutes);
-            let annotations = json!({"tenure.dev/unlock-reason": "INC-42", "tenure.dev/unlocked-until": until});
-            scene.by(user).annotate("configmaps/cfg", &annotations)
-        };
-        scene.flux(&cfg()).passed();
-        unlock("alice", 30).denied(&["[MarkEdited]"]);
-        for void in [-1, 25 * 60] {
-            unlock("oncall", void).passed();
-            edit(scene, "oncall").denied(&["data.a"]);
-        }
-        unlock("oncall", 30).passed();
-        edit(scene, "alice").denied(&["data.a"]);
-        edit(scene, "oncall").warned(&["[Unlocked]"]);
-        scene.by("oncall").delete("configmaps/cfg").allowed();
-        scene.record(&json!({"reason": "Unlocked", "unlockReason": "INC-42", "operation": "DELETE"}));
     });
 }
 

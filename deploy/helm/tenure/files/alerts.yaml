@@ -50,7 +50,7 @@ groups:
         expr: max(tenure_suspended) == 1
         labels: {severity: warning}
         annotations:
-          summary: Tenure is suspended, and refuses nothing.
+          summary: Tenure is suspended, and refuses no edit.
           description: "`tenure audit --reason Suspended` says who did that, and why. `tenure resume` ends it."
       - alert: TenureCallsRejected
         expr: sum(rate(tenure_requests_rejected_total{code="403"}[10m])) > 0

@@ -28,7 +28,13 @@ policy or roll it back. `helm template` sees no cluster, not even kube-system, a
 ---
 apiVersion: tenure.dev/v1alpha1
 kind: OwnershipPolicy
-metadata: {name: {{ quote $name }}, labels: {{ include "tenure.labels" $ }}}
+metadata:
+  name: {{ quote $name }}
+  labels: {{ include "tenure.labels" $ }}
+  {{- /* Tenure lets no ServiceAccount delete such a policy, which would fail an uninstall from CI or Flux. */}}
+  {{- if and (eq (dig "mode" "" $spec) "Enforce") (dig "protect" list (default dict $spec.deletions)) }}
+  annotations: {helm.sh/resource-policy: keep}
+  {{- end }}
 spec: {{ toJson $spec }}
 {{- end }}
 {{- end }}

@@ -21,13 +21,13 @@ rules:
     resourceNames: [tenure]
     verbs: [get, list, watch, create, patch]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [tenure], verbs: [get]}
-  - {apiGroups: [argoproj.io], resources: [applications], verbs: [list]}
-  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
-  - {apiGroups: [configsync.gke.io], resources: [reposyncs, rootsyncs], verbs: [list]}
-  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list]}
-  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
-  - {apiGroups: [kpt.dev], resources: [resourcegroups], verbs: [list]}
-  - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list]}
+  - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
+  - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
+  - {apiGroups: [configsync.gke.io], resources: [reposyncs, rootsyncs], verbs: [list, watch]}
+  - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch]}
+  - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list, watch]}
+  - {apiGroups: [kpt.dev], resources: [resourcegroups], verbs: [list, watch]}
+  - {apiGroups: [kustomize.toolkit.fluxcd.io], resources: [kustomizations], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
