@@ -76,7 +76,7 @@ fn bound_beneath(schema: &mut Value, name: &str) {
     let Value::Object(schema) = schema else { return };
     let limit = match schema.get("type").and_then(Value::as_str) {
         Some("string") => Some(("maxLength", longest_text(name))),
-        Some("array") => Some(("maxItems", if name == "acceptedBy" { 4096 } else { 256 })),
+        Some("array") => Some(("maxItems", if name == "acceptedBy" { 4096 } else { 1024 })),
         Some("object") if schema.contains_key("additionalProperties") => Some(("maxProperties", 64)),
         _ => None,
     };

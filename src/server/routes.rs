@@ -22,7 +22,7 @@ use crate::operator::Call;
 const LARGE_REVIEWS_AT_ONCE: usize = 2;
 /// How long the API server waits, unless its call says.
 const USUAL_TIMEOUT_SECONDS: u64 = 3;
-const LONGEST_TIMEOUT_SECONDS: u64 = 10;
+const LONGEST_TIMEOUT_SECONDS: u64 = 30;
 /// The part of that time in which a review comes and its answer goes back.
 const ON_THE_WAY: Duration = Duration::from_millis(500);
 

@@ -133,7 +133,7 @@ fn no_files_import_each_other_in_a_circle() {
         (file.clone(), others.collect::<BTreeSet<_>>())
     };
     let mut left: BTreeMap<_, _> = files.iter().filter(|file| !file.ends_with("mod.rs")).map(imported_by).collect();
-    assert!(left[&shipped("src/server/engine.rs")].contains(&shipped("src/verdict/answer.rs")));
+    assert!(left[&shipped("src/server/judging.rs")].contains(&shipped("src/verdict/answer.rs")));
     // What imports nothing that is left, or is imported by nothing that is left, is in no circle.
     loop {
         let before = left.clone();

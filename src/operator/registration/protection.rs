@@ -106,12 +106,7 @@ impl<'p> Protections<'p> {
             ),
             explained(
                 "The CRD may have such an object.",
-                all([
-                    IS_DELETE.to_owned(),
-                    write::is_to("apiextensions.k8s.io", "customresourcedefinitions"),
-                    "oldObject.spec.group != 'tenure.dev'".to_owned(),
-                    self.any_or_roughly(for_a_crd, || TRUE.to_owned()),
-                ]),
+                all([write::deletes_a_definition(), self.any_or_roughly(for_a_crd, || TRUE.to_owned())]),
             ),
         ])
     }

@@ -66,11 +66,17 @@ pub(super) fn is_a_deletion_worth_a_look() -> String {
     all([IS_DELETE.to_owned(), any([not(&is_to("", "pods")), is_the_collectors])])
 }
 
-pub(super) fn deletes_a_container() -> String {
+/// Tenure's own CRDs hold nothing that it guards, and must go with it.
+pub(super) fn deletes_a_definition() -> String {
     all([
-        IS_DELETE.to_owned(),
-        any([is_to("", "namespaces"), is_to("apiextensions.k8s.io", "customresourcedefinitions")]),
+        IS_DELETE,
+        &is_to("apiextensions.k8s.io", "customresourcedefinitions"),
+        "oldObject.spec.group != 'tenure.dev'",
     ])
+}
+
+pub(super) fn deletes_a_container() -> String {
+    any([all([IS_DELETE, &is_to("", "namespaces")]), deletes_a_definition()])
 }
 
 pub(super) fn relabels_a_namespace() -> String {

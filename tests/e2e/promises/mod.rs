@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use serde_json::{Value, json};
 
-use crate::lab::objects::{edit_review, flux_policy, scale_review};
+use crate::lab::objects::{edit_review, flux_policy, scale_review, with};
 use crate::lab::{Certificate, Cluster, eventually, run, shipped, tenure};
 
 fn fixture(name: &str) -> std::path::PathBuf {
@@ -61,7 +61,7 @@ fn policies_the_secret_routes_and_metrics_still_work() {
     own.apply("tenure", &secret).allowed();
     let replica = cluster.start_replica();
     cluster.adopt(&flux_policy());
-    assert_eq!(own.get("secrets/tenure-tls")["data"], data);
+    assert_eq!(with(&own.get("secrets/tenure-tls")["data"], &json!({"digest.key": null})), data);
 
     let agent = Certificate { pem: authority.pem(), key: String::new() }.agent();
     let post = |webhook, body: &Value| {

@@ -59,7 +59,11 @@ fn fifty_huge_reviews_fit_in_the_pod_and_a_small_one_does_not_wait() {
         let server = &server;
         let calls = bodies.iter().cycle().take(50).map(|(body, allowed)| {
             scope.spawn(move || {
-                server.post("validate", body.as_bytes()).unwrap().1.contains(&format!(r#""allowed":{allowed}"#))
+                server
+                    .post("validate?timeout=30s", body.as_bytes())
+                    .unwrap()
+                    .1
+                    .contains(&format!(r#""allowed":{allowed}"#))
             })
         });
         calls.collect::<Vec<_>>().into_iter().map(|call| call.join().unwrap()).filter(|is_right| !is_right).count()

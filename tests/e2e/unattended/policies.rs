@@ -175,8 +175,8 @@ fn a_policy_that_cannot_be_registered_is_the_only_one_that_is_not_ready() {
     // Each of these subjects fits in the CRD, and all of them are too many for a match condition.
     let long = |number| json!({"kind": "User", "name": format!("{number}{}", "é".repeat(500))});
     let crowded = json!({"match": {"namespaces": ["crowd"]}, "exempt": (0..32).map(long).collect::<Vec<_>>()});
-    let values: Vec<_> = (0..9000).map(|number| format!("{number:060}")).collect();
-    let selector = json!({"matchExpressions": [{"key": "team", "operator": "In", "values": values}]});
+    let values: Vec<_> = (0..1000).map(|number| format!("{number:060}")).collect();
+    let selector = json!({"matchExpressions": vec![json!({"key": "team", "operator": "In", "values": values}); 18]});
     let bad = [
         ("typo", json!({"match": {"namespaces": ["team-"]}}), "no namespace can be named \"team-\""),
         ("selector", json!({"match": {"namespaceSelector": {"matchLabels": {"a b": "c"}}}}), "not a label key"),

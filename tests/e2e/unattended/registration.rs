@@ -73,7 +73,11 @@ fn with_every_replica_dead_fail_follows_the_outage_table() {
     shop.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
     shop.flux(&web("app:2")).passed();
     eventually("the rollout to start", || shop.get("pods").to_string().contains("app:2"));
-    alice.try_send("DELETE", "namespaces/shop", &on_call[..1], &Value::Null).unwrap().passed();
+    let delete_the_namespace = || alice.try_send("DELETE", "namespaces/shop", &on_call[..1], &Value::Null).unwrap();
+    assert!(delete_the_namespace().message().contains("protects-from-deletion"));
+    run(&mut own.tenure(&["suspend", "--reason=teardown", "--deletions", "--yes"])).succeeded();
+    eventually("the namespace's deletion", || delete_the_namespace().is_allowed());
+    run(&mut own.tenure(&["resume"])).succeeded();
     eventually("the namespace to be emptied", || shop.find("configmaps/cfg").is_none());
     alice.delete("ownershippolicies/gitops").passed();
     assert_eq!(alice.find("ownershippolicies/gitops"), None);
@@ -122,6 +126,7 @@ fn it_repairs_its_own_fields_and_leaves_those_of_others() {
     };
     std::thread::sleep(std::time::Duration::from_secs(2));
     let settled = writes();
+    assert!(settled > 0);
     std::thread::sleep(std::time::Duration::from_secs(2));
     assert_eq!(writes(), settled, "it goes on writing");
 }
