@@ -18,7 +18,6 @@ use super::digest_key::SharedDigestKey;
 use super::manifests::NAME;
 use super::registration::{Endpoint, Inputs, LiveRegistration, Registrar, Screening};
 use super::status::{self, Registered};
-use super::upgrade::OlderReplicas;
 use super::{Replica, exceptions, history, suspension, unlocks};
 use crate::cluster::exceptions::WatchedExceptions;
 use crate::cluster::suspension::{Switch, WatchedSwitch};
@@ -61,7 +60,6 @@ struct Leader {
     client: Client,
     namespace: String,
     candidate: Candidate,
-    older_replicas: OlderReplicas,
     live: Arc<LiveRegistration>,
     switch: WatchedSwitch,
     exceptions: WatchedExceptions,
@@ -95,7 +93,6 @@ pub(crate) async fn run_registration(
     };
     let mut leader = Leader {
         candidate: Candidate::new(&client, &namespace, NAME),
-        older_replicas: OlderReplicas::new(&client, &namespace),
         digest_key: SharedDigestKey::follow(&client, &namespace, Arc::clone(&replica)),
         registrar: Registrar::new(&client, namespace.clone(), endpoint, Arc::clone(&live)),
         namespace,
@@ -140,19 +137,7 @@ impl Leader {
         while !self.live.is_known() || !self.switch.is_answered() {
             tokio::time::sleep(TICK / 10).await;
         }
-        if self.live.lacks_tokens() && !self.older_replicas.are_deployed().await && !self.older_replicas.are_gone() {
-            // This replica may hold it from a rollback that was called off.
-            self.candidate.resign().await?;
-            self.older_replicas.observe_the_lease().await?;
-            if !self.older_replicas.are_gone() {
-                return Ok(false);
-            }
-        }
-        let is_leading = self.candidate.stand().await?;
-        if !is_leading {
-            self.older_replicas.forget();
-        }
-        Ok(is_leading)
+        Ok(self.candidate.stand().await?)
     }
 
     /// Shows in the metrics whether keeping `source` current works, and logs each new cause once.
@@ -239,10 +224,8 @@ impl Leader {
             return Ok(None);
         };
         self.replica.set_missing("registration", self.registrar.is_missing());
-        let has_tokens =
-            !self.older_replicas.are_deployed().await && (!self.live.lacks_tokens() || self.older_replicas.are_gone());
         let suspended = self.switch.lifts(Timestamp::now());
-        let inputs = Inputs { policies: &policies, namespaces, bundle: &bundle, has_tokens, suspended };
+        let inputs = Inputs { policies: &policies, namespaces, bundle: &bundle, suspended };
         let written = self.registrar.register(inputs).await.context("cannot write the webhook configurations")?;
         let has_our_bundle = written.as_ref().map(|written| written.has_our_bundle);
         self.replica.set_failing("caBundle", has_our_bundle == Some(false));

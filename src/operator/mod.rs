@@ -15,7 +15,6 @@ mod rotation;
 mod status;
 mod suspension;
 mod unlocks;
-mod upgrade;
 
 use std::sync::Arc;
 

@@ -67,39 +67,27 @@ impl SharedLedger {
     pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
         let ledger = Self { api: Api::namespaced(client.clone(), namespace), state: Sender::default() };
         ledger.state.send_modify(|state| state.replica = format!("{:08x}", fastrand::u32(..)));
-        let config_maps = Collection::of::<ConfigMap>(client, Some(namespace));
-        // The first page has a watch of its own, which works under a Role that names only that page.
-        let state = ledger.state.clone();
-        let first = Watch::new(config_maps.clone().named(LEDGER), decode).telling(move |seen| {
-            state.send_modify(|state| {
-                state.is_answered |= seen.map_or_else(|failure| failure.has_code(403), |_| true);
-                state.is_known |= seen.is_ok();
-                if let Ok(store) = seen {
-                    state.set_pages(&store.all(), |number| number == 0);
-                }
-            });
-        });
-        first.start();
-        let state = ledger.state.clone();
         // The history is large, and changes often.
-        let others =
-            config_maps.with_fields(format!("metadata.name!={LEDGER}")).with_labels(Some(format!("!{HISTORY_LABEL}")));
-        let others = Watch::new(others, decode).telling(move |seen| {
-            state.send_modify(|state| {
-                state.is_overflow_answered |= seen.map_or_else(|failure| failure.has_code(403), |_| true);
-                if let Ok(store) = seen {
-                    state.set_pages(&store.all(), |number| number > 0);
+        let config_maps =
+            Collection::of::<ConfigMap>(client, Some(namespace)).with_labels(Some(format!("!{HISTORY_LABEL}")));
+        let state = ledger.state.clone();
+        let watch = Watch::new(config_maps, decode).telling(move |seen| {
+            state.send_modify(|state| match seen {
+                Ok(store) => {
+                    state.is_answered = true;
+                    state.is_known = true;
+                    state.set_pages(&store.all());
                 }
+                Err(failure) => state.is_answered |= failure.has_code(403),
             });
         });
-        others.start();
+        watch.start();
         tasks::spawn("the ledger's writer", ledger.clone().keep_writing());
         ledger
     }
 
     pub(crate) fn is_answered(&self) -> bool {
-        let state = self.state.borrow();
-        state.is_answered && state.is_overflow_answered
+        self.state.borrow().is_answered
     }
 
     pub(crate) fn current(&self) -> Arc<Ledger> {

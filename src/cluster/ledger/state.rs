@@ -45,14 +45,11 @@ pub(crate) struct Queued {
 }
 
 #[derive(Default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(super) struct State {
     /// Names this process's tallies.
     pub(super) replica: String,
-    /// Whether the API server has said what the first page holds, or that Tenure may not read it.
+    /// Whether the API server has said what the pages hold, or that Tenure may not read them.
     pub(super) is_answered: bool,
-    /// The same for the other pages.
-    pub(super) is_overflow_answered: bool,
     pub(super) is_known: bool,
     pub(super) pages: BTreeMap<usize, Page>,
     /// By key.
@@ -74,10 +71,8 @@ pub(super) struct State {
 
 impl State {
     /// `watched` are all the ConfigMaps that one watch sees, and `is_its` says which pages it is for.
-    pub(super) fn set_pages(&mut self, watched: &[Arc<ConfigMap>], is_its: fn(usize) -> bool) {
-        let (mut before, others): (BTreeMap<_, _>, _) =
-            std::mem::take(&mut self.pages).into_iter().partition(|(number, _)| is_its(*number));
-        self.pages = others;
+    pub(super) fn set_pages(&mut self, watched: &[Arc<ConfigMap>]) {
+        let mut before = std::mem::take(&mut self.pages);
         let mut changed = BTreeSet::new();
         for stored in watched {
             let Some(number) = stored.metadata.name.as_deref().and_then(page_number) else { continue };

@@ -9,9 +9,8 @@ use super::cel::{
     FALSE, Limit, TRUE, all, any, exists, explained, list, matches, matches_regex, not, only_if, pattern,
 };
 use super::write::{self, GROUPS, HAS_A_SUBRESOURCE, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
-use crate::fields::FieldPath;
 use crate::ownership::config_sync::INVENTORY_ID;
-use crate::ownership::{ClaimScheme, LAST_APPLIED, Manager, OWN_ANNOTATIONS, Policy};
+use crate::ownership::{ClaimScheme, Manager, OWN_ANNOTATIONS, Policy};
 use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
 
 /// An object with more managedFields entries or owner references than this is sent without a look at them.
@@ -40,6 +39,7 @@ impl<'a> Filter<'a> {
             only_if(self.0.iter().any(|policy| policy.records_all_by_people), not(&write::is_by_a_controller()));
         let is_judged = any([not(&write::is_by_the_control_plane()), write::is_a_deletion_worth_a_look()]);
         all([
+            write::changes_something(),
             explained("Of the control plane's writes, only deletions matter.", is_judged),
             self.is_in_a_namespace(is_namespaced),
             write::with_metadata(any([
@@ -53,24 +53,22 @@ impl<'a> Filter<'a> {
     /// For the webhook that may patch an update.
     pub(super) fn mutating(self, is_namespaced: bool) -> String {
         all([
+            any([
+                write::changes_something(),
+                explained("`tenure lock` has digests dropped by an empty patch.", write::is_to("", "secrets")),
+            ]),
             self.is_in_a_namespace(is_namespaced),
             any([
                 explained("An autoscaler's write may lack its managedFields entry.", write::is_to_subresource("scale")),
                 all([
                     not(&write::is_by_the_control_plane()),
-                    write::with_an_updates_metadata(all([
-                        self.is_in_scope_and(any([
-                            explained(
-                                "Only what is already held is patched.",
-                                self.bears_a_trace("[before]", Copies::Count),
-                            ),
-                            self.is_needed_by_a_rule(),
-                        ])),
+                    write::with_an_updates_metadata(self.is_in_scope_and(any([
                         explained(
-                            "Controllers update their own annotations all day, and that needs no patch.",
-                            not(&self.only_updates_its_own_annotations()),
+                            "Only what is already held is patched.",
+                            self.bears_a_trace("[before]", Copies::Count),
                         ),
-                    ])),
+                        self.is_needed_by_a_rule(),
+                    ]))),
                 ]),
             ]),
         ])
@@ -108,32 +106,6 @@ impl<'a> Filter<'a> {
 
     fn is_in_scope_and(self, matters: String) -> String {
         all([not(&write::is_a_plain_status_update()), self.is_in_scope_if_a_secret(), matters])
-    }
-
-    /// Whether the write only gives new values to annotations that its managedFields entry already owns. That proves
-    /// nothing where a rule, or a list of fields in an annotation, can give those to someone else.
-    fn only_updates_its_own_annotations(self) -> String {
-        let annotations = FieldPath::of_fields(["metadata", "annotations"]);
-        let has_rules = self.0.iter().any(|policy| {
-            let rules = policy.rules.iter().filter(|rule| rule.owner.is_some() || rule.patches());
-            let delegated = policy.delegated.iter().flat_map(|delegated| &delegated.paths);
-            rules.map(|rule| &rule.path).chain(delegated).any(|path| path.beneath(&annotations).is_some())
-        });
-        let lists = self.managers().filter_map(|manager| manager.tool.declared_fields.as_deref());
-        let lists: BTreeSet<_> = lists.chain([&*LAST_APPLIED.key]).collect();
-        let is_changed = "before.annotations[?key] != after.annotations[?key]".to_owned();
-        // A standing offer makes a hand-over of any write by the new holder.
-        let matters =
-            any([format!("key in {}", list(lists)), is_tenures_key(), all([is_changed, self.is_a_tracking_key()])]);
-        all([
-            (!has_rules).to_string(),
-            format!("!{HAS_A_SUBRESOURCE} && before.?labels == after.?labels"),
-            write::keeps_its_size("annotations", MAX_ITEMS),
-            "before.annotations != after.annotations".to_owned(),
-            write::keeps_every_entry(MAX_ITEMS),
-            not(&exists("before.annotations", "key", &matters)),
-            write::is_metadata_only(),
-        ])
     }
 
     fn bears_a_trace(self, sides: &str, copies: Copies) -> String {

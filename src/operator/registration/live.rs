@@ -43,8 +43,6 @@ struct Seen {
     lost_at: Option<Instant>,
     /// Each path that it names or has named, and when it ceased to.
     paths: HashMap<String, Option<Instant>>,
-    /// Whether Tenure's webhooks had no token when it last had any webhooks.
-    lacks_tokens: bool,
 }
 
 impl Seen {
@@ -80,10 +78,6 @@ impl LiveConfiguration {
                 if object.is_none() && seen.object.is_some() {
                     seen.lost_at = Some(Instant::now());
                     tracing::error!("the {kind} {NAME} is missing, so nothing is guarded until it is put back");
-                }
-                if let Some(webhook) = object.iter().flat_map(|object| webhooks_of(object)).find(|one| is_tenures(one))
-                {
-                    seen.lacks_tokens = Call::ALL.iter().any(|call| path_of(webhook) == Some(call.route()));
                 }
                 seen.note_paths(object.as_deref());
                 (seen.is_listed, seen.object) = (true, object);
@@ -139,10 +133,6 @@ impl LiveRegistration {
 
     pub(crate) fn is_known(&self) -> bool {
         self.both().iter().all(|configuration| configuration.seen.borrow().is_listed)
-    }
-
-    pub(crate) fn lacks_tokens(&self) -> bool {
-        self.both().iter().any(|configuration| configuration.seen.borrow().lacks_tokens)
     }
 
     /// Whether a call to `path` can have come through the registration.

@@ -38,14 +38,9 @@ impl Call {
         format!("{}{VIA}{{token}}", self.route())
     }
 
-    /// Without a token it is a path that every release serves.
-    pub(super) fn path(self, token: Option<&Token>) -> String {
-        match (self, token) {
-            (Self::Check, None) => Self::Validate.route().to_owned(),
-            (Self::Check, Some(Token(token))) => format!("{}{VIA}{}", self.route(), digest(token)),
-            (_, None) => self.route().to_owned(),
-            (_, Some(Token(token))) => format!("{}{VIA}{token}", self.route()),
-        }
+    pub(super) fn path(self, Token(token): &Token) -> String {
+        let token = if self == Self::Check { &digest(token) } else { token };
+        format!("{}{VIA}{token}", self.route())
     }
 }
 

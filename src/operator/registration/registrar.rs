@@ -27,7 +27,6 @@ pub(crate) struct Inputs<'a> {
     pub(crate) policies: &'a PolicySet,
     pub(crate) namespaces: Namespaces,
     pub(crate) bundle: &'a str,
-    pub(crate) has_tokens: bool,
     pub(crate) suspended: Suspended,
 }
 
@@ -109,7 +108,7 @@ impl Registrar {
             own_namespace: self.namespace.clone(),
             endpoint: self.endpoint.clone(),
             bundle: inputs.bundle.to_owned(),
-            token: inputs.has_tokens.then(|| token.clone()),
+            token: token.clone(),
             suspended: inputs.suspended,
         };
         let written = async {

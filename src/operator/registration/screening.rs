@@ -30,8 +30,7 @@ fn webhooks(setting: &Setting, policies: &Policies) -> [Vec<Value>; 2] {
 async fn refusal(live: &LiveRegistration, setting: &Setting, policies: &Policies) -> Result<Option<String>> {
     for (configuration, webhooks) in live.both().into_iter().zip(webhooks(setting, policies)) {
         if let Some(cause) = configuration.refusal(&webhooks).await? {
-            let cause = setting.token.as_ref().map_or_else(|| cause.clone(), |token| token.hidden_in(&cause));
-            return Ok(Some(shortened(&cause)));
+            return Ok(Some(shortened(&setting.token.hidden_in(&cause))));
         }
     }
     Ok(None)

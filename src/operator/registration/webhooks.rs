@@ -13,7 +13,7 @@ use super::cel::{TRUE, any, not, only_if};
 use super::endpoint::Endpoint;
 use super::filter::Filter;
 use super::live::name_of;
-use super::outage::{self, NamespaceLabels, plain_names};
+use super::outage::{Closed, NamespaceLabels, common_selector, plain_names};
 use super::paths::Token;
 use super::protection::{self, Protections};
 use super::purpose::Purpose;
@@ -39,7 +39,7 @@ pub(super) struct Setting {
     pub(super) own_namespace: String,
     pub(super) endpoint: Endpoint,
     pub(super) bundle: String,
-    pub(super) token: Option<Token>,
+    pub(super) token: Token,
     pub(super) suspended: Suspended,
 }
 
@@ -68,27 +68,24 @@ struct Webhook<'a> {
 
 impl<'a> Webhook<'a> {
     fn failing_open(purpose: Purpose, shape: Shape, policies: &'a [&'a Policy], condition: String) -> Self {
-        let selector = policies.first().and_then(|first| first.scope.selector.as_ref());
-        let selector =
-            selector.filter(|first| policies.iter().all(|policy| policy.scope.selector.as_ref() == Some(first)));
         Self {
             purpose,
             shape,
             resources: Box::new(move |resource| is_guarded_by(policies, resource, purpose)),
-            requirements: selector.into_iter().flat_map(Selector::requirements).collect(),
+            requirements: common_selector(policies).into_iter().flat_map(Selector::requirements).collect(),
             names: plain_names(policies).filter(|_| shape == Shape::Namespaced),
             conditions: vec![("could-matter", condition)],
         }
     }
 
-    fn for_a_group(group: &'a outage::Group<'a>, shape: Shape) -> Self {
+    fn failing_closed(closed: &'a Closed<'a>, shape: Shape) -> Self {
         Self {
             purpose: Purpose::Closed,
             shape,
-            resources: Box::new(|resource| is_guarded_by(&group.policies, resource, Purpose::Closed)),
-            requirements: group.selector().into_iter().flat_map(Selector::requirements).collect(),
-            names: group.names.clone(),
-            conditions: group.conditions(shape == Shape::Namespaced),
+            resources: Box::new(|resource| is_guarded_by(&closed.policies, resource, Purpose::Closed)),
+            requirements: common_selector(&closed.policies).into_iter().flat_map(Selector::requirements).collect(),
+            names: closed.names.clone(),
+            conditions: closed.conditions(shape == Shape::Namespaced),
         }
     }
 
@@ -183,7 +180,7 @@ impl Setting {
     }
 
     fn validating(&self, policies: &[&Policy]) -> Vec<Value> {
-        let groups = outage::groups(policies.iter().copied(), &self.namespaces);
+        let closed = Closed::of(policies, &self.namespaces);
         let protections = Protections::of(policies);
         let by_selector = protections.by_namespace_selector();
         let labels_protect =
@@ -203,7 +200,7 @@ impl Setting {
             let protecting = protecting.iter().filter(|protections| !protections.all.is_empty());
             let of_this_shape = (protecting
                 .map(|protections| Webhook::protecting(protections, shape, &self.resources)))
-            .chain(groups.iter().map(|group| Webhook::for_a_group(group, shape)))
+            .chain((!closed.policies.is_empty()).then(|| Webhook::failing_closed(&closed, shape)))
             .chain([Webhook::failing_open(Purpose::Open, shape, policies, condition)]);
             for mut webhook in of_this_shape {
                 webhook.conditions.push(("is-of-its-shape", is_its_shape.clone()));
@@ -265,7 +262,7 @@ impl Setting {
 
     fn bare(&self, name: &str, purpose: Purpose, rules: &[Value]) -> Value {
         let is_mutating = purpose == Purpose::Repairs;
-        let path = purpose.call().path(self.token.as_ref());
+        let path = purpose.call().path(&self.token);
         let mut webhook = json!({
             "name": format!("{name}.{}.tenure.dev", if is_mutating { "mutate" } else { "validate" }),
             "admissionReviewVersions": ["v1"],
@@ -330,7 +327,7 @@ mod tests {
             own_namespace: "tenure-system".to_owned(),
             endpoint: Endpoint::Service,
             bundle: String::new(),
-            token: None,
+            token: Token::random().unwrap(),
             suspended: Suspended::Nothing,
         };
         let policies: Vec<_> = (0..500).map(differing_policy).collect();

@@ -113,22 +113,9 @@ pub(super) fn is_metadata_only() -> String {
     ])
 }
 
-/// Whether the metadata's `field` has as many items as before, and no more than `most`.
-pub(super) fn keeps_its_size(field: &str, most: usize) -> String {
-    all([
-        format!("has(before.{field}) && has(after.{field})"),
-        format!("size(before.{field}) == size(after.{field}) && size(after.{field}) <= {most}"),
-    ])
-}
-
-/// Whether each managedFields entry owns what it did, and none is one in which Tenure keeps notes.
-pub(super) fn keeps_every_entry(most: usize) -> String {
-    let is_kept =
-        "after.managedFields.exists(entry, entry.?manager == was.?manager && entry.?fieldsV1 == was.?fieldsV1)";
-    all([
-        keeps_its_size("managedFields", most),
-        format!("before.managedFields.all(was, !was.?manager.orValue('').startsWith('tenure-') &&\n  {is_kept})"),
-    ])
+/// Nearly all that a GitOps tool writes changes nothing. A Scale does not show all that its write changes.
+pub(super) fn changes_something() -> String {
+    any(["object != oldObject".to_owned(), is_to_subresource("scale")])
 }
 
 pub(super) fn finishes_a_deletion() -> String {

@@ -1,4 +1,4 @@
-//! A replica of this build joins an installation of 4ba2f43, and then leads it. `promises/4ba2f43` holds what that
+//! A replica of this build takes over what 4ba2f43 has stored. `promises/4ba2f43` holds what that
 //! binary stored for [`Shop::begin_an_incident_and_a_move`], and never changes.
 
 use std::fmt::Write;
@@ -6,12 +6,9 @@ use std::fmt::Write;
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
-use super::in_flight::{Shop, edit, policy};
+use super::in_flight::{Shop, policy};
 use crate::lab::objects::with;
 use crate::lab::{Cluster, eventually, shipped};
-
-const REGISTRATION: [(&str, &str); 2] =
-    [("validating", "validatingwebhookconfigurations/tenure"), ("mutating", "mutatingwebhookconfigurations/tenure")];
 
 /// Without what only the API server may set.
 fn stored(name: &str) -> Value {
@@ -63,43 +60,16 @@ fn ledger(shop: &Shop<'_>, unlock: &Value) -> Value {
 
 #[test]
 fn a_new_replica_takes_over_an_open_unlock_and_a_pending_move() {
-    // This first replica only makes the certificates.
-    let (cluster, mut first) = Cluster::start().with_tenure();
-    cluster.adopt(&policy());
-    first.process.kill();
+    let cluster = Cluster::start();
+    cluster.install();
     let own = cluster.within("tenure-system");
-    let bundle = own.get(REGISTRATION[0].1)["webhooks"][0]["clientConfig"]["caBundle"].take();
-    for (_, target) in REGISTRATION {
-        own.delete(target).allowed();
-    }
-    let _ = own.delete("configmaps/tenure-ledger");
-    let team = cluster.namespace("shop");
-    let probe = crate::lab::objects::in_kustomization("apps", &crate::lab::objects::cfg());
-    eventually("the webhooks to go", || team.by("alice").apply("alice&dryRun=All", &probe).is_allowed());
-
-    let shop = Shop::deploy(team);
+    let shop = Shop::deploy(cluster.namespace("shop"));
     let until = format!("{:.0}", Timestamp::now() + SignedDuration::from_hours(1));
     let unlock = shop.api.by("oncall").create(&with(&stored("unlock"), &json!({"spec": {"until": until}}))).passed();
     own.create(&ledger(&shop, &unlock)).allowed();
-    for (name, _) in REGISTRATION {
-        let mut configuration = stored(name);
-        for webhook in configuration["webhooks"].as_array_mut().unwrap() {
-            let path = webhook["clientConfig"]["url"].as_str().unwrap().splitn(4, '/').last().unwrap();
-            webhook["clientConfig"] = json!({"url": first.url(path), "caBundle": bundle});
-        }
-        own.apply("tenure", &configuration).allowed();
-    }
-    let still_leading = json!({"spec": {"holderIdentity": "old", "leaseDurationSeconds": 3600}});
-    own.patch("leases/tenure", &still_leading).allowed();
-
-    let _replica = cluster.replica(first.port, first.port).ready();
-    eventually("the old webhooks to be called", || edit(&shop.api.by("alice"), "busy?dryRun=All").status == 403);
-    let registration = || REGISTRATION.map(|(_, target)| own.get(target)["metadata"]["generation"].take());
-    shop.stays_guarded_during(|| assert_eq!(registration(), [1, 1]));
-    shop.stays_guarded_during(|| {
-        own.delete("leases/tenure").allowed();
-        cluster.adopt(&with(&policy(), &json!({"spec": {"unknownControllers": "Enforce"}})));
-        assert!(!registration().contains(&json!(1)), "the old registration is still there");
-    });
+    let _replica = cluster.start_replica();
+    cluster.adopt(&policy());
+    eventually("the guard", || shop.api.by("alice").delete("configmaps/busy?dryRun=All").status == 403);
+    shop.stays_guarded_during(|| cluster.adopt(&with(&policy(), &json!({"spec": {"unknownControllers": "Enforce"}}))));
     shop.finish_the_incident_and_the_move();
 }

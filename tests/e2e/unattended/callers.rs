@@ -1,6 +1,6 @@
 //! Only calls that came through the registration are believed.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::certificates::{balance, registered_ca};
 use super::{MUTATING, VALIDATING, failing_closed};
@@ -59,41 +59,4 @@ fn a_call_that_the_registration_does_not_name_has_no_effect() {
         assert!(!replica.read("diagnostics.log").contains(path.rsplit('/').next().unwrap()));
     }
     assert!(!admin.get("/api/v1/events").to_string().contains("mallory"));
-}
-
-#[test]
-fn the_paths_have_no_token_while_an_older_release_may_serve() {
-    let (cluster, replica) = Cluster::start().with_tenure();
-    cluster.adopt(&failing_closed());
-    let (own, shop, agent) =
-        (cluster.within("tenure-system"), cluster.namespace("shop"), registered_ca(&cluster).agent());
-    shop.flux(&cfg()).passed();
-    let has_tokens = || {
-        shop.by("alice").delete("configmaps/cfg").denied(&[APPS]);
-        [VALIDATING, MUTATING].iter().any(|target| own.get(target).to_string().contains("/via/"))
-    };
-    let label_pods = |value: Value| {
-        let template = json!({"metadata": {"labels": {"tenure.dev/private-paths": value}}});
-        own.patch("deployments/tenure", &json!({"spec": {"template": template}})).allowed();
-    };
-
-    let private = cluster.registered_path("open");
-    label_pods(Value::Null);
-    eventually("a rollback to be noticed", || !has_tokens());
-    assert_eq!(post(&agent, &replica, &private), 200, "an API server that is behind was turned away");
-
-    // An older replica takes the Lease as soon as it is free, and renews it.
-    label_pods(json!("true"));
-    eventually("the Lease to be given up", || own.get("leases/tenure")["spec"]["holderIdentity"] == "");
-    for _ in 0..3 {
-        let spec = json!({"holderIdentity": "older", "renewTime": format!("{:.6}", jiff::Timestamp::now())});
-        own.patch("leases/tenure", &json!({"spec": spec})).allowed();
-        std::thread::sleep(std::time::Duration::from_secs(1));
-        assert!(!has_tokens());
-    }
-    let resigned = std::time::Instant::now();
-    own.patch("leases/tenure", &json!({"spec": {"holderIdentity": ""}})).allowed();
-    eventually("the upgrade to finish", has_tokens);
-    assert!(resigned.elapsed().as_secs() >= 10, "the older replica had no time to stop");
-    eventually("the old path to lapse", || post(&agent, &replica, &private) == 403);
 }

@@ -32,22 +32,16 @@ fn policies_stay_independent_inside_shared_webhooks_even_while_tenure_is_down() 
         ("closed".to_owned(), named("closed"), [true, true], [true, true]),
         ("open".to_owned(), with(&named("open"), &open), [true, true], [false, false]),
         ("warned".to_owned(), with(&named("warned"), &json!({"mode": "Warn"})), [false, false], [false, false]),
+        // Whoever passes in an outage under one policy passes under all.
         (
             "exempt".to_owned(),
-            with(&named("exempt"), &json!({"exempt": [{"kind": "User", "name": "ali*"}]})),
-            [false, true],
-            [false, true],
-        ),
-        (
-            "lenient".to_owned(),
-            with(&named("lenient"), &json!({"unknownControllers": "Audit"})),
-            [true, false],
-            [true, false],
+            with(&named("exempt"), &json!({"exempt": [{"kind": "User", "name": "bo*"}]})),
+            [true, true],
+            [true, true],
         ),
         ("prod-eu".to_owned(), named("prod-*-none"), [false, false], [false, false]),
         ("stage-eu".to_owned(), named("*age-e*"), [true, true], [true, true]),
     ];
-    // More selectors than have webhooks of their own.
     cases.extend((0..10).map(|team| (format!("team-{team}"), selected(team), [true, true], [true, true])));
     cases.push(("team-10".to_owned(), with(&selected(10), &open), [true, true], [false, false]));
     for (name, spec, ..) in &cases {
@@ -66,7 +60,7 @@ fn policies_stay_independent_inside_shared_webhooks_even_while_tenure_is_down() 
     }
     cluster.within("team-10").by("last").delete("configmaps/cfg").denied(&[]);
     replica.record(&json!({"user": "last"}));
-    for name in ["closed", "open", "warned", "lenient", "team-0", "team-9"] {
+    for name in ["closed", "open", "warned", "team-0", "team-9"] {
         let is_its = |record: &&Value| record["object"]["namespace"] == name && record["user"] == bot;
         assert_eq!(replica.records().iter().filter(is_its).count(), 1, "records in {name}");
     }
@@ -85,7 +79,10 @@ fn policies_stay_independent_inside_shared_webhooks_even_while_tenure_is_down() 
     }
     assert!(generation() - before <= 1 + started.elapsed().as_secs() / 10);
 
+    let by_bob = || cluster.within("closed").by("bob").delete("configmaps/cfg?dryRun=All");
+    by_bob().denied(&[]);
     drop(replica);
+    by_bob().passed();
     for (name, _, _, while_down) in &cases {
         assert_eq!(&refused(name), while_down, "{name}");
         cluster.within(name).by(FLUX).delete("configmaps/cfg").passed();
@@ -108,7 +105,7 @@ fn a_hundred_policies_take_a_few_webhooks_and_writes_to_free_objects_stay_away()
     }
     all_ready(&admin);
     let registered = webhooks(&admin);
-    assert!(registered.len() <= 30, "{} webhooks", registered.len());
+    assert!(registered.len() <= 12, "{} webhooks", registered.len());
     for rule in registered.iter().flat_map(|webhook| webhook["rules"].as_array().unwrap()) {
         let names = format!("{}{}", rule["apiGroups"], rule["resources"]);
         assert!(
@@ -138,10 +135,9 @@ fn a_hundred_policies_take_a_few_webhooks_and_writes_to_free_objects_stay_away()
     team.by("alice").create(&cfg()).passed();
     team.by("alice").patch("configmaps/cfg", &json!({"data": {"a": "2"}})).passed();
     assert_eq!(calls(), before);
+    team.flux(&web("app:1")).passed();
+    assert_eq!(calls(), before, "a write that changes nothing was sent");
     team.by("alice").annotate("deployments/web", &json!({"free": "1"})).passed();
-    let before = calls();
-    team.by("alice").annotate("deployments/web", &json!({"free": "2"})).passed();
-    assert_eq!(calls()[0], before[0], "/mutate was called for a write that it cannot patch");
     assert!(calls()[1] > before[1], "a write to a held object was not judged");
 }
 
