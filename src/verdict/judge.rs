@@ -101,7 +101,7 @@ fn with_exceptions<'p>(
     }
     let (finding, sources) = sources::reconsider(write, finding)?;
     let finding = moves::hold_back(write, finding)?;
-    let finding = recreation::refuse(write, finding);
+    let finding = recreation::refuse(write, finding)?;
     let is_undecided = is_doubtful(&finding) && !matches!(finding, Finding::Undecided { .. });
     let finding = if is_undecided { write.undecided("the labels of its namespace are not known") } else { finding };
     let finding = unlocks::apply(write, finding)?;

@@ -5,14 +5,17 @@
 //! `/validate`, so `/mutate` leaves a note, `/validate` removes it, and while it is there that user may not delete.
 
 use super::changes::Changes;
+use super::digests::is_tenures;
 use super::finding::Finding;
 use super::ledger::KEPT_EDITS;
 use super::ledger::{Amendment, Note, WriteRecord};
+use super::lookup::Needs;
 use super::reason::Verdict;
 use super::review::Verb;
 use super::write::Write;
 use crate::fields::FieldSet;
-use crate::policy::ConflictPolicy;
+use crate::ownership::Rule;
+use crate::policy::{ConflictPolicy, Mode};
 
 fn pending<'l>(write: &Write<'_, 'l>) -> Option<&'l WriteRecord> {
     let mut deferrals = write.context.ledger.deferrals_of(&write.old.uid(), write.context.now);
@@ -45,8 +48,19 @@ pub(super) fn end_of_note(write: &Write<'_, '_>) -> Option<Amendment> {
     pending(write).filter(|_| write.review.verb == Verb::Update).cloned().map(Note::Deferred).map(Amendment::Remove)
 }
 
-pub(super) fn refuse<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Finding<'p> {
-    let is_forced =
-        write.review.verb == Verb::Delete && finding.verdict() == Verdict::Allow && pending(write).is_some();
-    if is_forced { Finding::ForcedRecreate } else { finding }
+pub(super) fn refuse<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Finding<'p>> {
+    let Write { review, context, .. } = write;
+    if review.verb != Verb::Delete || finding.verdict() != Verdict::Allow {
+        return Ok(finding);
+    }
+    // The deletion follows the write at once, and may reach another replica before the watch brings the note there.
+    if may_have_been_deferred(write) && write.actor.mode == Mode::Enforce && context.container.is_none() {
+        context.doubt_about_the_ledger(&review.target.namespace)?;
+    }
+    Ok(if pending(write).is_some() { Finding::ForcedRecreate } else { finding })
+}
+
+fn may_have_been_deferred(write: &Write<'_, '_>) -> bool {
+    let (rules, _) = write.context.rules_of(write.policy, write.review);
+    rules.into_iter().any(Rule::patches) || write.old.entries.iter().any(|entry| is_tenures(&entry.manager))
 }

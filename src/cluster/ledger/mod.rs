@@ -30,9 +30,8 @@ use super::watch::Watch;
 use super::{FIELD_MANAGER, HISTORY_LABEL, has_code, tasks};
 use crate::verdict::{Amendment, Ledger, Note};
 
-/// A replica trusts its copy for this long after confirming it, and a refusal waits this long after its dispute
-/// is stored. So a prune that follows the refusal meets the dispute on every replica.
-const CONFIRMED_FOR: Duration = Duration::from_millis(200);
+/// What a confirmation is taken to need, at least.
+const TO_CONFIRM: Duration = Duration::from_millis(200);
 /// A call that hangs is given up early enough for another try within the same review. The time doubles from there.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(800);
 /// Between two tries. An outage may have ended just before the first prune for some time, so that prune waits this
@@ -107,7 +106,7 @@ impl SharedLedger {
         queued
     }
 
-    /// Returns once every replica can act on the additions. At the deadline it fails, and the writing goes on.
+    /// Returns once the additions are stored, so that any replica that confirms its copy finds them. At the deadline it fails, and the writing goes on.
     pub(crate) async fn until_stored(
         &self,
         amendments: &[Amendment],
@@ -124,12 +123,7 @@ impl SharedLedger {
         if amendments.iter().all(can_wait) {
             return Ok(());
         }
-        self.wait_for(deadline, |state| state.is_stored(queued)).await?;
-        if amendments.iter().any(|amendment| matches!(amendment, Amendment::Add(Note::Dispute(_) | Note::Deferred(_))))
-        {
-            sleep_until(deadline.min(Instant::now() + CONFIRMED_FOR)).await;
-        }
-        Ok(())
+        self.wait_for(deadline, |state| state.is_stored(queued)).await
     }
 
     /// Returns once [`Self::current`] has every replica's notes, and a dispute in `namespace` could be stored. It tries a write
@@ -142,7 +136,7 @@ impl SharedLedger {
         }
         let trusted_from = self.state.borrow().trusted_from.filter(|from| *from > Instant::now());
         if let Some(trusted_from) = trusted_from {
-            ensure!(trusted_from + CONFIRMED_FOR < deadline, "ConfigMap {LEDGER} could not be written a moment ago");
+            ensure!(trusted_from + TO_CONFIRM < deadline, "ConfigMap {LEDGER} could not be written a moment ago");
             sleep_until(trusted_from).await;
             self.touch(deadline).await?;
         }
@@ -151,10 +145,7 @@ impl SharedLedger {
 
     async fn touch(&self, deadline: Instant) -> Result<()> {
         let asked = Instant::now();
-        let is_confirmed = |state: &State| state.confirmed_at.is_some_and(|at| at + CONFIRMED_FOR >= asked);
-        if is_confirmed(&self.state.borrow()) {
-            return Ok(());
-        }
+        let is_confirmed = |state: &State| state.confirmed_at.is_some_and(|at| at >= asked);
         self.state.send_modify(|state| state.wants_confirmation = true);
         self.wait_for(deadline, is_confirmed).await
     }
@@ -177,7 +168,7 @@ impl SharedLedger {
         let (mut changes, mut failures, mut limit) = (self.state.subscribe(), 0_u32, FIRST_ATTEMPT);
         while changes.wait_for(|state| state.wants_confirmation || !state.pending.is_empty()).await.is_ok() {
             let (started, (patches, serial, confirms)) = (Instant::now(), self.next_attempt());
-            let (cause, code) = match timeout(limit, self.store(patches, serial)).await {
+            let (cause, code) = match timeout(limit, self.attempt(patches, serial, confirms)).await {
                 Ok(Ok(())) => {
                     self.state.send_modify(|state| {
                         state.failure = None;
@@ -225,6 +216,28 @@ impl SharedLedger {
             attempt = (patches, state.serial, confirms);
         });
         attempt
+    }
+
+    async fn attempt(&self, patches: Patches, serial: u64, confirms: bool) -> Result<(), kube::Error> {
+        if !confirms {
+            return self.store(patches, serial).await;
+        }
+        let (stored, is_complete) = tokio::join!(self.store(patches, serial), self.wait_for_new_pages());
+        stored.and(is_complete)
+    }
+
+    /// Another replica may have begun a page that the watch has not shown yet.
+    async fn wait_for_new_pages(&self) -> Result<(), kube::Error> {
+        loop {
+            let mut next = 1;
+            while self.state.borrow().pages.contains_key(&next) {
+                next += 1;
+            }
+            if self.api.get_metadata_opt(&page_name(next)).await?.is_none() {
+                return Ok(());
+            }
+            drop(self.state.subscribe().wait_for(|state| state.pages.contains_key(&next)).await);
+        }
     }
 
     /// A note counts as stored once it has come back through the watch, as it then has for the other replicas.

@@ -8,7 +8,7 @@ use std::collections::BTreeSet;
 use super::cel::{
     FALSE, Limit, TRUE, all, any, exists, explained, list, matches, matches_regex, not, only_if, pattern,
 };
-use super::write::{self, GROUPS, HAS_A_SUBRESOURCE, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
+use super::write::{self, GROUPS, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
 use crate::ownership::config_sync::INVENTORY_ID;
 use crate::ownership::{ClaimScheme, Manager, OWN_ANNOTATIONS, Policy};
 use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
