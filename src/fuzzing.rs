@@ -1,7 +1,11 @@
 //! What must hold for any input. The targets in `.fuzz/` call these, and a test replays their seeds
 //! and findings.
 
-#![expect(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a panic is how a finding is reported")]
+#![expect(
+    clippy::unwrap_used,
+    clippy::missing_panics_doc,
+    reason = "a panic is how a finding is reported"
+)]
 
 use std::sync::LazyLock;
 
@@ -17,7 +21,10 @@ use crate::ownership::PolicySet;
 use crate::verdict::{Answer, Context, LookedUp, Review, Route};
 
 fn round_trips<T: std::str::FromStr + ToString + PartialEq + std::fmt::Debug>(input: &[u8]) {
-    if let Some(value) = str::from_utf8(input).ok().and_then(|text| text.parse::<T>().ok()) {
+    if let Some(value) = str::from_utf8(input)
+        .ok()
+        .and_then(|text| text.parse::<T>().ok())
+    {
         assert_eq!(value.to_string().parse().ok(), Some(value));
     }
 }
@@ -36,22 +43,41 @@ pub fn fields_v1(input: &[u8]) {
 pub fn review(input: &[u8]) {
     static POLICIES: LazyLock<PolicySet> = LazyLock::new(|| {
         let mut policies = PolicySet::default();
-        policies.read("policy.yaml", include_str!("../.fuzz/policy.yaml")).unwrap();
+        policies
+            .read("policy.yaml", include_str!("../.fuzz/policy.yaml"))
+            .unwrap();
         policies
     });
-    let Ok(text) = str::from_utf8(input) else { return };
-    assert_eq!(Document::parse_review(text).ok(), Document::parse(text).ok());
-    let Ok(document) = Review::scan(input) else { return };
+    let Ok(text) = str::from_utf8(input) else {
+        return;
+    };
+    assert_eq!(
+        Document::parse_review(text).ok(),
+        Document::parse(text).ok()
+    );
+    let Ok(document) = Review::scan(input) else {
+        return;
+    };
     serde_json::from_slice::<IgnoredAny>(input).unwrap();
-    let Ok(review) = Review::new(document.root()) else { return };
+    let Ok(review) = Review::new(document.root()) else {
+        return;
+    };
     let (now, policies) = (Timestamp::UNIX_EPOCH, POLICIES.iter().collect::<Vec<_>>());
     for route in [Route::Mutate, Route::Validate] {
         let answer = LookedUp::offline(|looked_up| {
-            Answer::new(route, &policies, &review, &Context::new(now, "tenure-system", looked_up))
+            Answer::new(
+                route,
+                &policies,
+                &review,
+                &Context::new(now, "tenure-system", looked_up),
+            )
         });
         for decision in &answer.decisions {
             let record = Record::new(decision, &review, now);
-            assert_eq!(serde_json::from_str::<Record<'_>>(&record.to_line()).unwrap(), record);
+            assert_eq!(
+                serde_json::from_str::<Record<'_>>(&record.to_line()).unwrap(),
+                record
+            );
         }
         // An API server repeats no key, and `Value` would keep another of them than Tenure reads.
         let object = review.new.json.raw();
@@ -66,7 +92,9 @@ pub fn review(input: &[u8]) {
 
 fn repeats_a_key(json: crate::fields::json::Json<'_>) -> bool {
     let mut seen = std::collections::HashSet::new();
-    json.members().any(|(name, value)| !seen.insert(name) || repeats_a_key(value)) || json.items().any(repeats_a_key)
+    json.members()
+        .any(|(name, value)| !seen.insert(name) || repeats_a_key(value))
+        || json.items().any(repeats_a_key)
 }
 
 /// Any records can be summarised.
@@ -81,10 +109,22 @@ pub fn audit_line(input: &[u8]) {
 
 #[test]
 fn the_seeds_and_findings_pass() {
-    for (target, check) in
-        [("path", path as fn(&[u8])), ("fields_v1", fields_v1), ("review", review), ("audit_line", audit_line)]
-    {
-        let seeds = std::fs::read_dir(format!("{}/.fuzz/seeds/{target}", env!("CARGO_MANIFEST_DIR"))).unwrap();
-        assert!(seeds.map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap())).count() > 0);
+    for (target, check) in [
+        ("path", path as fn(&[u8])),
+        ("fields_v1", fields_v1),
+        ("review", review),
+        ("audit_line", audit_line),
+    ] {
+        let seeds = std::fs::read_dir(format!(
+            "{}/.fuzz/seeds/{target}",
+            env!("CARGO_MANIFEST_DIR")
+        ))
+        .unwrap();
+        assert!(
+            seeds
+                .map(|seed| check(&std::fs::read(seed.unwrap().path()).unwrap()))
+                .count()
+                > 0
+        );
     }
 }

@@ -13,7 +13,11 @@
 
 #![cfg_attr(
     not(feature = "webhook"),
-    expect(dead_code, unused_imports, reason = "the webhook uses the rest of `fields`")
+    expect(
+        dead_code,
+        unused_imports,
+        reason = "the webhook uses the rest of `fields`"
+    )
 )]
 
 #[cfg(feature = "webhook")]

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::lab::objects::{config_map, edit_review, flux_policy, open_definition, policy, volume, with};
+use crate::lab::objects::{
+    config_map, edit_review, flux_policy, open_definition, policy, volume, with,
+};
 use crate::lab::{Cluster, Server, at_once, eventually};
 
 /// About what etcd takes in one object.
@@ -36,36 +38,58 @@ fn add_keys(case: &mut Case, path: &[&str], prefix: &str, count: usize) {
     in_both(case, |object, side| {
         for key in (0..count).map(|number| format!("{prefix}{number}")) {
             let fields = &mut object["metadata"]["managedFields"][0]["fieldsV1"];
-            path.iter().fold(fields, |set, step| &mut set[format!("f:{step}")])[format!("f:{key}")] = json!({});
-            path.iter().fold(&mut *object, |value, step| &mut value[step])[key] = json!(side);
+            path.iter()
+                .fold(fields, |set, step| &mut set[format!("f:{step}")])[format!("f:{key}")] =
+                json!({});
+            path.iter()
+                .fold(&mut *object, |value, step| &mut value[step])[key] = json!(side);
         }
     });
 }
 
 fn add_items(case: &mut Case) {
     in_both(case, |object, side| {
-        let key = |number| (format!(r#"k:{{"name":"i{number}"}}"#), json!({".": {}, "f:name": {}, "f:value": {}}));
-        let items = (0..KEYS / 3).map(|number| json!({"name": format!("i{number}"), "value": side}));
-        object["list"] = if side == "object" { items.rev().collect() } else { items.collect() };
-        object["metadata"]["managedFields"][0]["fieldsV1"]["f:list"] = (0..KEYS / 3).map(key).collect();
+        let key = |number| {
+            (
+                format!(r#"k:{{"name":"i{number}"}}"#),
+                json!({".": {}, "f:name": {}, "f:value": {}}),
+            )
+        };
+        let items =
+            (0..KEYS / 3).map(|number| json!({"name": format!("i{number}"), "value": side}));
+        object["list"] = if side == "object" {
+            items.rev().collect()
+        } else {
+            items.collect()
+        };
+        object["metadata"]["managedFields"][0]["fieldsV1"]["f:list"] =
+            (0..KEYS / 3).map(key).collect();
     });
 }
 
 fn add_entries(case: &mut Case) {
     in_both(case, |object, side| {
         let entry = |number| {
-            let owned: Value =
-                (0..50).map(|key| (format!("f:k{}", number * 50 + key + side.len()), json!({}))).collect();
+            let owned: Value = (0..50)
+                .map(|key| (format!("f:k{}", number * 50 + key + side.len()), json!({})))
+                .collect();
             json!({"manager": format!("m{number}"), "operation": "Apply", "apiVersion": "v1", "fieldsV1": {"f:data": owned}})
         };
-        object["metadata"]["managedFields"].as_array_mut().unwrap().extend((0..ENTRIES).map(entry));
+        object["metadata"]["managedFields"]
+            .as_array_mut()
+            .unwrap()
+            .extend((0..ENTRIES).map(entry));
     });
 }
 
 fn add_rules(case: &mut Case) {
     let paths = ["data", "list[*].value", "metadata.annotations"];
     let rule = |number: usize| {
-        let path = if number < paths.len() { paths[number].to_owned() } else { format!("data.k{number}") };
+        let path = if number < paths.len() {
+            paths[number].to_owned()
+        } else {
+            format!("data.k{number}")
+        };
         json!({"path": path, "onConflict": (["Defer", "Share", "Error"][number % 3]), "match": {"names": [format!("*{number}*"), "c*"]}})
     };
     case.policy["spec"]["fields"] = (0..RULES).rev().map(rule).collect();
@@ -73,23 +97,30 @@ fn add_rules(case: &mut Case) {
 
 fn add_managers(case: &mut Case) {
     let manager = |number| {
-        let subjects: Value =
-            (0..32).map(|group| json!({"kind": "Group", "name": format!("*-{number}-{group}-*")})).collect();
+        let subjects: Value = (0..32)
+            .map(|group| json!({"kind": "Group", "name": format!("*-{number}-{group}-*")}))
+            .collect();
         json!({"name": format!("m{number}"), "subjects": subjects, "fieldManagers": [format!("m{number}"), format!("m{number}?*")],
             "claim": {"annotation": format!("example.com/{number}")}})
     };
-    case.policy["spec"]["managers"].as_array_mut().unwrap().extend((0..MANAGERS).map(manager));
+    case.policy["spec"]["managers"]
+        .as_array_mut()
+        .unwrap()
+        .extend((0..MANAGERS).map(manager));
 }
 
 const GROWTHS: [Growth; 8] = [
     ("keys", |case| add_keys(case, &["data"], "k", KEYS)),
-    ("annotations", |case| add_keys(case, &["metadata", "annotations"], "tenure.dev/", KEYS / 3)),
+    ("annotations", |case| {
+        add_keys(case, &["metadata", "annotations"], "tenure.dev/", KEYS / 3)
+    }),
     ("list items", add_items),
     ("entries", add_entries),
     ("rules", add_rules),
     ("managers", add_managers),
     ("groups", |case| {
-        case.review["request"]["userInfo"]["groups"] = (0..1000).map(|n| format!("team-{n}-of-many")).collect()
+        case.review["request"]["userInfo"]["groups"] =
+            (0..1000).map(|n| format!("team-{n}-of-many")).collect()
     }),
     ("policies", |case| case.policies = POLICIES),
 ];
@@ -97,25 +128,57 @@ const GROWTHS: [Growth; 8] = [
 fn print_row(name: &str, server: &Server, review: impl FnOnce() -> String) {
     let before = server.process.cpu_seconds();
     let answer = review();
-    let (seconds, peak) = (server.process.cpu_seconds() - before, server.process.memory("VmHWM"));
-    let outcome =
-        if answer.contains("too large") || answer.contains("too much") { "Refused as too large" } else { "Judged" };
-    let mark = if seconds < 1.0 && peak < 512.0 { "" } else { " **over the limit**" };
-    println!("| {name} | {:.0} | {peak:.0} | {outcome}{mark} |", seconds * 1000.0);
+    let (seconds, peak) = (
+        server.process.cpu_seconds() - before,
+        server.process.memory("VmHWM"),
+    );
+    let outcome = if answer.contains("too large") || answer.contains("too much") {
+        "Refused as too large"
+    } else {
+        "Judged"
+    };
+    let mark = if seconds < 1.0 && peak < 512.0 {
+        ""
+    } else {
+        " **over the limit**"
+    };
+    println!(
+        "| {name} | {:.0} | {peak:.0} | {outcome}{mark} |",
+        seconds * 1000.0
+    );
 }
 
 /// It asks both routes, so the time is that of two reviews.
 fn edit(grown: [&Growth; 2]) {
-    let mut case = Case { review: edit_review("alice", &json!({"a": "1"}), "a"), policy: flux_policy(), policies: 1 };
+    let mut case = Case {
+        review: edit_review("alice", &json!({"a": "1"}), "a"),
+        policy: flux_policy(),
+        policies: 1,
+    };
     for (_, grow) in grown {
         grow(&mut case);
     }
-    let named = |number| with(&case.policy, &json!({"metadata": {"name": format!("p{number}")}}));
-    let (server, body) =
-        (Server::start(&(0..case.policies).map(named).collect::<Vec<_>>(), &[]), case.review.to_string());
-    let answer =
-        |route| Some(server.post(route, body.as_bytes()).unwrap()).filter(|(status, _)| *status == 200).unwrap().1;
-    print_row(&format!("{} × {}", grown[0].0, grown[1].0), &server, || answer("mutate") + &answer("validate"));
+    let named = |number| {
+        with(
+            &case.policy,
+            &json!({"metadata": {"name": format!("p{number}")}}),
+        )
+    };
+    let (server, body) = (
+        Server::start(&(0..case.policies).map(named).collect::<Vec<_>>(), &[]),
+        case.review.to_string(),
+    );
+    let answer = |route| {
+        Some(server.post(route, body.as_bytes()).unwrap())
+            .filter(|(status, _)| *status == 200)
+            .unwrap()
+            .1
+    };
+    print_row(
+        &format!("{} × {}", grown[0].0, grown[1].0),
+        &server,
+        || answer("mutate") + &answer("validate"),
+    );
 }
 
 /// Argo CD deletes a namespace of many objects, each of one of `sources` applications.
@@ -130,23 +193,37 @@ fn namespace(sources: usize) {
     at_once(8, OBJECTS, |number| {
         let id = format!("app-{}:/ConfigMap:large/c{number}", number % sources);
         let tracked = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}});
-        large.apply("argocd-controller", &with(&config_map(&format!("c{number}"), &json!({})), &tracked)).allowed();
+        large
+            .apply(
+                "argocd-controller",
+                &with(&config_map(&format!("c{number}"), &json!({})), &tracked),
+            )
+            .allowed();
     });
     large.create(&volume("data")).allowed();
     let (cluster, server) = (&cluster, {
         cluster.install();
         cluster.start_replica()
     });
-    let item =
-        |number: usize| json!({"resources": ["persistentvolumeclaims"], "names": [format!("*{number}"), "data"]});
+    let item = |number: usize| json!({"resources": ["persistentvolumeclaims"], "names": [format!("*{number}"), "data"]});
     let spec = json!({"mode": "Enforce", "managers": [{"name": "argocd", "preset": "ArgoCD"}],
         "deletions": {"limit": 20, "protect": (0..32).map(item).collect::<Value>()}});
     cluster.adopt(&policy("gitops", &spec));
-    eventually("the guard", || !large.delete("persistentvolumeclaims/data?dryRun=All").is_allowed());
+    eventually("the guard", || {
+        !large
+            .delete("persistentvolumeclaims/data?dryRun=All")
+            .is_allowed()
+    });
     let delete = || large.delete("namespaces/large?dryRun=All").denied(&[]);
-    print_row(&format!("{OBJECTS} objects × {sources} sources × protections"), &server, delete);
+    print_row(
+        &format!("{OBJECTS} objects × {sources} sources × protections"),
+        &server,
+        delete,
+    );
 
-    at_once(4, 2000, |number| large.delete(&format!("configmaps/c{number}")).status);
+    at_once(4, 2000, |number| {
+        large.delete(&format!("configmaps/c{number}")).status
+    });
     std::thread::sleep(Duration::from_secs(1));
     print_row("The same × notes of 2,000 prunes", &server, delete);
 }

@@ -1,12 +1,22 @@
 //! The figures of `docs/performance.md`. `cargo bench` measures them all, and `cargo bench -- peer`
 //! one part. It needs Linux, two cores and `taskset`. All load goes to loopback.
 
-#![allow(unreachable_pub, clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::indexing_slicing)]
+#![allow(
+    unreachable_pub,
+    clippy::unwrap_used,
+    clippy::expect_used,
+    clippy::panic,
+    clippy::indexing_slicing
+)]
 
 mod audit;
 mod deletions;
 mod history;
-#[allow(dead_code, unused_imports, reason = "the benchmark uses a part of the tests' lab")]
+#[allow(
+    dead_code,
+    unused_imports,
+    reason = "the benchmark uses a part of the tests' lab"
+)]
 #[path = "../../tests/e2e/lab/mod.rs"]
 mod lab;
 mod latency;
@@ -19,7 +29,10 @@ mod scaling;
 mod soak;
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    let wanted: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|word| !word.starts_with('-'))
+        .collect();
     let parts: [(&str, fn()); 10] = [
         ("overhead", overhead::measure),
         ("peer", peer::measure),

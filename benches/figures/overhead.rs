@@ -13,33 +13,82 @@ const CONTROLLER: &str = "system:serviceaccount:tools:scanner";
 
 /// Each column: who writes, to what, and the field that changes.
 const WRITES: [(&str, &str, &str, &str); 7] = [
-    ("A Lease", CONTROLLER, "leases/lock", "/metadata/annotations/n"),
-    ("A Pod's status", CONTROLLER, "pods/pod/status", "/status/message"),
-    ("A custom resource's status", CONTROLLER, "widgets/toy/status", "/status/message"),
-    ("An object nobody holds", CONTROLLER, "deployments/free", "/metadata/annotations/n"),
-    ("A held object's free field", "alice", "deployments/web", "/metadata/annotations/n"),
-    ("A free field of `spec`", CONTROLLER, "deployments/web", "/spec/template/spec/containers/0/workingDir"),
-    ("The holder's write", FLUX, "deployments/web?fieldManager=kustomize-controller", "/metadata/annotations/m"),
+    (
+        "A Lease",
+        CONTROLLER,
+        "leases/lock",
+        "/metadata/annotations/n",
+    ),
+    (
+        "A Pod's status",
+        CONTROLLER,
+        "pods/pod/status",
+        "/status/message",
+    ),
+    (
+        "A custom resource's status",
+        CONTROLLER,
+        "widgets/toy/status",
+        "/status/message",
+    ),
+    (
+        "An object nobody holds",
+        CONTROLLER,
+        "deployments/free",
+        "/metadata/annotations/n",
+    ),
+    (
+        "A held object's free field",
+        "alice",
+        "deployments/web",
+        "/metadata/annotations/n",
+    ),
+    (
+        "A free field of `spec`",
+        CONTROLLER,
+        "deployments/web",
+        "/spec/template/spec/containers/0/workingDir",
+    ),
+    (
+        "The holder's write",
+        FLUX,
+        "deployments/web?fieldManager=kustomize-controller",
+        "/metadata/annotations/m",
+    ),
 ];
 
 /// The API server's audit log is off, since it would add to every write and so lower the ratios.
 fn cluster() -> Cluster {
     let cluster = Cluster::with_flags("--audit-policy-file=");
-    let (team, note) = (cluster.namespace("team-0"), json!({"metadata": {"annotations": {"a": "1"}}}));
+    let (team, note) = (
+        cluster.namespace("team-0"),
+        json!({"metadata": {"annotations": {"a": "1"}}}),
+    );
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "lock"}});
     team.flux(&with(&web("app:1"), &note)).allowed();
     team.flux(&widget()).allowed();
-    team.patch("widgets/toy/status", &json!({"status": {"message": "0"}})).allowed();
+    team.patch("widgets/toy/status", &json!({"status": {"message": "0"}}))
+        .allowed();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, "spec": web("app:1")["spec"]["template"]["spec"]});
-    for object in [with(&web("app:1"), &json!({"metadata": {"name": "free"}})), lease, pod] {
+    for object in [
+        with(&web("app:1"), &json!({"metadata": {"name": "free"}})),
+        lease,
+        pod,
+    ] {
         team.apply("alice", &with(&object, &note)).allowed();
     }
     cluster
 }
 
 fn team_policy(number: usize, on_failure: &str) -> Value {
-    let presets = [("flux", "Flux"), ("argocd", "ArgoCD"), ("hpa", "Autoscaler")];
-    let mut managers: Vec<_> = presets.map(|(name, preset)| json!({"name": name, "preset": preset})).into();
+    let presets = [
+        ("flux", "Flux"),
+        ("argocd", "ArgoCD"),
+        ("hpa", "Autoscaler"),
+    ];
+    let mut managers: Vec<_> = presets
+        .map(|(name, preset)| json!({"name": name, "preset": preset}))
+        .into();
     managers.push(json!({"name": "helm", "preset": "Helm", "subjects": [{"kind": "User", "name": "deployer"}]}));
     let spec = json!({"mode": "Enforce", "failurePolicy": on_failure, "match": {"namespaces": [format!("team-{number}")]},
         "managers": managers, "fields": [{"path": "spec.replicas", "writers": ["flux"], "onConflict": "Defer"}],
@@ -55,9 +104,15 @@ fn peer() -> [Value; 2] {
          || !oldObject.metadata.?labels[?'kustomize.toolkit.fluxcd.io/name'].hasValue()"
     );
     let specs = [
-        ("", json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]})),
+        (
+            "",
+            json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}),
+        ),
         // It would refuse the free field of `spec`, and a refused write is cheaper than a stored one.
-        ("Binding", json!({"policyName": "peer", "validationActions": ["Warn"]})),
+        (
+            "Binding",
+            json!({"policyName": "peer", "validationActions": ["Warn"]}),
+        ),
     ];
     specs.map(|(kind, spec)| {
         json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": format!("ValidatingAdmissionPolicy{kind}"),
@@ -65,27 +120,43 @@ fn peer() -> [Value; 2] {
     })
 }
 
-fn burst(cluster: &Cluster, tenure: Option<&Server>, (_, user, target, path): (&str, &str, &str, &str)) -> f64 {
-    let cpu =
-        || cluster.with_api_server(Process::cpu_seconds) + tenure.map_or(0.0, |tenure| tenure.process.cpu_seconds());
+fn burst(
+    cluster: &Cluster,
+    tenure: Option<&Server>,
+    (_, user, target, path): (&str, &str, &str, &str),
+) -> f64 {
+    let cpu = || {
+        cluster.with_api_server(Process::cpu_seconds)
+            + tenure.map_or(0.0, |tenure| tenure.process.cpu_seconds())
+    };
     let (api, before) = (cluster.within("team-0").by(user), cpu());
     for _ in 0..BURST {
-        api.patch(target, &json!([{"op": "add", "path": path, "value": fastrand::u32(..).to_string()}])).allowed();
+        api.patch(
+            target,
+            &json!([{"op": "add", "path": path, "value": fastrand::u32(..).to_string()}]),
+        )
+        .allowed();
     }
     cpu() - before
 }
 
 /// The two clusters take each burst in turn, so that the machine's moods fall on both.
 fn row(name: &str, plain: &Cluster, guarded: &Cluster, tenure: Option<&Server>) {
-    let edit = |team: Api<'_>| team.patch("deployments/web?dryRun=All", &json!({"spec": {"replicas": 9}}));
+    let edit = |team: Api<'_>| {
+        team.patch(
+            "deployments/web?dryRun=All",
+            &json!({"spec": {"replicas": 9}}),
+        )
+    };
     eventually("the guard", || {
         let reply = edit(guarded.within("team-0").by("alice"));
         !reply.is_allowed() || !reply.warnings.is_empty()
     });
     std::thread::sleep(Duration::from_secs(3));
     let medians = WRITES.map(|write| {
-        let mut ratios: Vec<_> =
-            (0..ROUNDS).map(|_| burst(guarded, tenure, write) / burst(plain, None, write)).collect();
+        let mut ratios: Vec<_> = (0..ROUNDS)
+            .map(|_| burst(guarded, tenure, write) / burst(plain, None, write))
+            .collect();
         ratios.sort_by(f64::total_cmp);
         format!("{:.2}", ratios[ROUNDS / 2])
     });
@@ -94,27 +165,51 @@ fn row(name: &str, plain: &Cluster, guarded: &Cluster, tenure: Option<&Server>) 
 
 pub fn measure() {
     let (plain, guarded) = (cluster(), cluster());
-    println!("| | {} |\n|---|{}", WRITES.map(|write| write.0).join(" | "), "--:|".repeat(WRITES.len()));
+    println!(
+        "| | {} |\n|---|{}",
+        WRITES.map(|write| write.0).join(" | "),
+        "--:|".repeat(WRITES.len())
+    );
     for object in peer() {
         guarded.admin().create(&object).allowed();
     }
     row("A ValidatingAdmissionPolicy", &plain, &guarded, None);
-    for resource in ["validatingadmissionpolicybindings", "validatingadmissionpolicies"] {
-        guarded.admin().delete(&format!("{resource}/peer")).allowed();
+    for resource in [
+        "validatingadmissionpolicybindings",
+        "validatingadmissionpolicies",
+    ] {
+        guarded
+            .admin()
+            .delete(&format!("{resource}/peer"))
+            .allowed();
     }
     let (guarded, tenure) = guarded.with_tenure();
     let adopt = |count: usize, on_failure: &str| {
-        (0..count).for_each(|number| drop(guarded.admin().apply("lab", &team_policy(number, on_failure)).allowed()));
+        (0..count).for_each(|number| {
+            drop(
+                guarded
+                    .admin()
+                    .apply("lab", &team_policy(number, on_failure))
+                    .allowed(),
+            )
+        });
         (0..count).for_each(|number| guarded.adopt(&team_policy(number, on_failure)));
     };
     for (count, on_failure) in [(1, "Ignore"), (100, "Fail"), (100, "Ignore")] {
         adopt(count, on_failure);
-        row(&format!("Tenure, {count} under {on_failure}"), &plain, &guarded, Some(&tenure));
+        row(
+            &format!("Tenure, {count} under {on_failure}"),
+            &plain,
+            &guarded,
+            Some(&tenure),
+        );
     }
 
     // The API server speaks HTTP/1.1 to a Service, and HTTP/2 only to loopback. The Service's port takes root.
     if let Err(error) = std::net::TcpListener::bind("127.0.0.1:443") {
-        return println!("Nothing was measured through a Service, because port 443 cannot be used: {error}");
+        return println!(
+            "Nothing was measured through a Service, because port 443 cannot be used: {error}"
+        );
     }
     drop(tenure);
     let own = guarded.within("tenure-system");
@@ -122,5 +217,10 @@ pub fn measure() {
     let to_loopback = json!({"type": "ExternalName", "externalName": "localhost"});
     own.create(&json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "tenure"}, "spec": to_loopback}))
         .allowed();
-    row("The same, through a Service", &plain, &guarded, Some(&guarded.serve(443, &[]).ready()));
+    row(
+        "The same, through a Service",
+        &plain,
+        &guarded,
+        Some(&guarded.serve(443, &[]).ready()),
+    );
 }

@@ -14,5 +14,8 @@ pub fn measure() {
             .sum::<u32>();
         println!("| {total} | {:.1} |", server.process.memory("VmRSS"));
     }
-    println!("\nRecords lost: {}.", server.metric("tenure_audit_records_lost_total"));
+    println!(
+        "\nRecords lost: {}.",
+        server.metric("tenure_audit_records_lost_total")
+    );
 }

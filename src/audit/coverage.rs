@@ -40,23 +40,43 @@ pub(crate) struct Gap {
 }
 
 impl Gap {
-    pub(crate) fn new(kind: GapKind, cluster: Option<&str>, from: Timestamp, until: Option<Timestamp>) -> Self {
-        Self { kind, cluster: cluster.map(str::to_owned), from, until, user: None, count: None, detail: None }
+    pub(crate) fn new(
+        kind: GapKind,
+        cluster: Option<&str>,
+        from: Timestamp,
+        until: Option<Timestamp>,
+    ) -> Self {
+        Self {
+            kind,
+            cluster: cluster.map(str::to_owned),
+            from,
+            until,
+            user: None,
+            count: None,
+            detail: None,
+        }
     }
 
     /// What happened, without its times.
     pub(crate) fn what(&self) -> String {
-        let (detail, count) = (self.detail.as_deref().unwrap_or_default(), self.count.unwrap_or_default());
+        let (detail, count) = (
+            self.detail.as_deref().unwrap_or_default(),
+            self.count.unwrap_or_default(),
+        );
         let what = match (self.kind, &self.user) {
             (GapKind::NotServing, _) => "no replica was serving".to_owned(),
             (GapKind::Suspended, Some(user)) => format!("suspended by {user}: {detail}"),
             (GapKind::Suspended, None) => format!("suspended: {detail}"),
-            (GapKind::Dropped, Some(user)) => format!("no room for {count} of the records of {user}"),
+            (GapKind::Dropped, Some(user)) => {
+                format!("no room for {count} of the records of {user}")
+            }
             (GapKind::Dropped, None) => format!("no room for {count} of the records"),
             (GapKind::Unjudged, Some(user)) => format!("passed unjudged: {detail}, by {user}"),
             (GapKind::Unjudged, None) => format!("passed unjudged: {count} more"),
         };
-        self.cluster.as_ref().map_or_else(|| what.clone(), |cluster| format!("{cluster}: {what}"))
+        self.cluster
+            .as_ref()
+            .map_or_else(|| what.clone(), |cluster| format!("{cluster}: {what}"))
     }
 }
 
@@ -71,7 +91,9 @@ pub(crate) struct Period {
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0} to {:.0}", self.from, self.until)?;
-        self.cluster.iter().try_for_each(|cluster| write!(f, " in {cluster}"))
+        self.cluster
+            .iter()
+            .try_for_each(|cluster| write!(f, " in {cluster}"))
     }
 }
 
@@ -98,7 +120,10 @@ impl Coverage {
     pub(crate) fn include(&mut self, cluster: Option<&str>, from: Timestamp, until: Timestamp) {
         match self.periods.get_mut(cluster.unwrap_or_default()) {
             Some(period) => *period = (period.0.min(from), period.1.max(until)),
-            None => drop(self.periods.insert(cluster.unwrap_or_default().to_owned(), (from, until))),
+            None => drop(
+                self.periods
+                    .insert(cluster.unwrap_or_default().to_owned(), (from, until)),
+            ),
         }
     }
 
@@ -107,7 +132,9 @@ impl Coverage {
             self.include(gap.cluster.as_deref(), gap.from, gap.from);
             self.unjudged += 1;
             if self.unjudged > MAX_UNJUDGED {
-                let more = self.more_unjudged.get_or_insert(Gap::new(gap.kind, None, gap.from, gap.until));
+                let more = self
+                    .more_unjudged
+                    .get_or_insert(Gap::new(gap.kind, None, gap.from, gap.until));
                 (more.from, more.until) = (more.from.min(gap.from), more.until.max(gap.until));
                 more.count = Some((self.unjudged - MAX_UNJUDGED) as u64);
                 return;
@@ -123,19 +150,32 @@ impl Coverage {
             Reason::Suspended => self.gaps.push(Gap {
                 user: Some(record.user.to_string()).filter(|user| !user.is_empty()),
                 detail: record.cause.clone(),
-                ..Gap::new(GapKind::Suspended, cluster, record.time, record.suspended_until)
+                ..Gap::new(
+                    GapKind::Suspended,
+                    cluster,
+                    record.time,
+                    record.suspended_until,
+                )
             }),
-            Reason::Resumed => self.resumptions.push((cluster.map(str::to_owned), record.time)),
+            Reason::Resumed => self
+                .resumptions
+                .push((cluster.map(str::to_owned), record.time)),
             _ => {}
         }
     }
 
     /// The part between `since` and `until`.
     pub(crate) fn within(self, since: Option<Timestamp>, until: Option<Timestamp>) -> Covered {
-        let (since, until) = (since.unwrap_or(Timestamp::MIN), until.unwrap_or(Timestamp::MAX));
+        let (since, until) = (
+            since.unwrap_or(Timestamp::MIN),
+            until.unwrap_or(Timestamp::MAX),
+        );
         let mut gaps: Vec<_> = self.gaps.into_iter().chain(self.more_unjudged).collect();
         for gap in gaps.iter_mut().filter(|gap| gap.kind == GapKind::Suspended) {
-            let ends = self.resumptions.iter().filter(|(cluster, time)| *cluster == gap.cluster && *time >= gap.from);
+            let ends = self
+                .resumptions
+                .iter()
+                .filter(|(cluster, time)| *cluster == gap.cluster && *time >= gap.from);
             gap.until = ends.map(|(_, time)| *time).chain(gap.until).min();
         }
         gaps.retain(|gap| gap.from < until && gap.until.is_none_or(|end| end >= since));
@@ -145,6 +185,11 @@ impl Coverage {
             from: period.0.max(since),
             until: period.1.min(until),
         });
-        Covered { covers: covers.filter(|period| period.from <= period.until).collect(), gaps }
+        Covered {
+            covers: covers
+                .filter(|period| period.from <= period.until)
+                .collect(),
+            gaps,
+        }
     }
 }

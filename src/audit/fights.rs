@@ -23,9 +23,15 @@ struct Pace {
 }
 
 /// One change of mind is no fight. The pause is longer than the interval at which reconcilers usually run.
-const FAST: Pace = Pace { reversals: 2, pause: SignedDuration::from_hours(2) };
+const FAST: Pace = Pace {
+    reversals: 2,
+    pause: SignedDuration::from_hours(2),
+};
 /// Once on each day of a working week. The pause spans a weekend.
-const SLOW: Pace = Pace { reversals: 4, pause: SignedDuration::from_hours(80) };
+const SLOW: Pace = Pace {
+    reversals: 4,
+    pause: SignedDuration::from_hours(80),
+};
 /// How long the API server goes on with one request.
 const MAX_RETRY: SignedDuration = SignedDuration::from_mins(1);
 /// An entry's time has whole seconds, so within this the holder may have written again unseen.
@@ -53,7 +59,11 @@ pub(crate) struct Fight {
 
 impl Fight {
     pub(crate) fn between(&self) -> String {
-        self.parties.iter().map(String::as_str).collect::<Vec<_>>().join(" and ")
+        self.parties
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(" and ")
     }
 
     /// Whether a next round could still come in time to count.
@@ -79,7 +89,9 @@ impl Write {
     fn repeats(&self, earlier: &Self) -> bool {
         self.time.duration_since(earlier.time).abs() <= MAX_RETRY
             && self.holder_wrote == earlier.holder_wrote
-            && self.holder_wrote.is_some_and(|wrote| earlier.time.duration_since(wrote) > JUST_WRITTEN)
+            && self
+                .holder_wrote
+                .is_some_and(|wrote| earlier.time.duration_since(wrote) > JUST_WRITTEN)
     }
 }
 
@@ -108,10 +120,15 @@ struct Reversals {
 
 impl Reversals {
     fn add(&mut self, write: Write, latest: Option<Write>, pace: Pace) {
-        let Some(latest) = latest.filter(|latest| write.time.duration_since(latest.time).abs() <= pace.pause) else {
+        let Some(latest) =
+            latest.filter(|latest| write.time.duration_since(latest.time).abs() <= pace.pause)
+        else {
             self.before = None;
             if self.count < pace.reversals {
-                *self = Self { first: write.time, ..Self::default() };
+                *self = Self {
+                    first: write.time,
+                    ..Self::default()
+                };
             }
             return;
         };
@@ -129,7 +146,9 @@ impl Reversals {
 
 impl Track {
     fn add(&mut self, record: &Record<'_>, side: Side, is_taken: bool) {
-        let Record { time, holder_wrote, .. } = *record;
+        let Record {
+            time, holder_wrote, ..
+        } = *record;
         let side = match self.sides.iter().position(|known| *known == side) {
             Some(known) => known,
             None if self.sides.len() == MAX_SIDES => return,
@@ -139,7 +158,15 @@ impl Track {
             }
         };
         let place = self.uncounted.partition_point(|write| write.time <= time);
-        self.uncounted.insert(place, Write { time, side, is_taken, holder_wrote });
+        self.uncounted.insert(
+            place,
+            Write {
+                time,
+                side,
+                is_taken,
+                holder_wrote,
+            },
+        );
         self.count_all_but(REORDERED - 1);
     }
 
@@ -156,15 +183,39 @@ impl Track {
     fn into_fight(mut self, object: String, over: String) -> Option<Fight> {
         self.count_all_but(0);
         let slow = self.slow.count >= SLOW.reversals && self.slow.count > self.fast.count;
-        let Reversals { fighters, count: reversals, first, last, .. } = if slow { self.slow } else { self.fast };
+        let Reversals {
+            fighters,
+            count: reversals,
+            first,
+            last,
+            ..
+        } = if slow { self.slow } else { self.fast };
         let sides = fighters.iter().filter_map(|side| self.sides.get(*side));
         let all: BTreeSet<_> = sides.flat_map(|(party, holder)| [party, holder]).collect();
         // `flux` says nothing that `flux:kustomization/a/b` does not.
-        let is_implied =
-            |party: &str| all.iter().any(|other| other.strip_prefix(party).is_some_and(|rest| rest.starts_with(':')));
-        let parties = all.iter().filter(|party| !is_implied(party)).map(|party| (*party).clone()).collect();
+        let is_implied = |party: &str| {
+            all.iter().any(|other| {
+                other
+                    .strip_prefix(party)
+                    .is_some_and(|rest| rest.starts_with(':'))
+            })
+        };
+        let parties = all
+            .iter()
+            .filter(|party| !is_implied(party))
+            .map(|party| (*party).clone())
+            .collect();
         let target = self.target;
-        (reversals >= FAST.reversals).then_some(Fight { object, over, parties, reversals, first, last, slow, target })
+        (reversals >= FAST.reversals).then_some(Fight {
+            object,
+            over,
+            parties,
+            reversals,
+            first,
+            last,
+            slow,
+            target,
+        })
     }
 }
 
@@ -177,12 +228,19 @@ impl Fights {
         if record.dry_run || !record.went_through() || record.is_uncontested() {
             return;
         }
-        if let (Reason::Takeover | Reason::HandedOver, Some(holder)) = (record.reason, &record.holder) {
+        if let (Reason::Takeover | Reason::HandedOver, Some(holder)) =
+            (record.reason, &record.holder)
+        {
             self.note(record, "claim", holder, false);
         }
         // Enforce defers a holder that repeats itself on a shared field, so each change to one is meant.
-        let is_shared = |resolution| resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
-        for field in record.fields.iter().filter(|field| !field.holder.is_empty() && !is_shared(field.resolution)) {
+        let is_shared =
+            |resolution| resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
+        for field in record
+            .fields
+            .iter()
+            .filter(|field| !field.holder.is_empty() && !is_shared(field.resolution))
+        {
             self.note(record, &field.path, &field.holder, field.taken);
         }
     }
@@ -191,14 +249,28 @@ impl Fights {
         if self.0.len() >= MAX_TRACKED {
             self.forget_the_quietest();
         }
-        let track = self.0.entry((record.policy.to_string(), record.place(), over.to_owned()));
-        let track = track.or_insert_with(|| Track { target: record.object.to_static(), ..Track::default() });
-        track.add(record, (record.party().to_owned(), holder.to_owned()), is_taken);
+        let track = self
+            .0
+            .entry((record.policy.to_string(), record.place(), over.to_owned()));
+        let track = track.or_insert_with(|| Track {
+            target: record.object.to_static(),
+            ..Track::default()
+        });
+        track.add(
+            record,
+            (record.party().to_owned(), holder.to_owned()),
+            is_taken,
+        );
     }
 
     fn forget_the_quietest(&mut self) {
-        let rank =
-            |track: &Track| (track.slow.count, track.uncounted.len(), track.uncounted.back().map(|write| write.time));
+        let rank = |track: &Track| {
+            (
+                track.slow.count,
+                track.uncounted.len(),
+                track.uncounted.back().map(|write| write.time),
+            )
+        };
         let mut ranks: Vec<_> = self.0.values().map(rank).collect();
         let median = *ranks.select_nth_unstable(MAX_TRACKED / 2).1;
         self.0.retain(|_, track| rank(track) > median);
@@ -206,9 +278,14 @@ impl Fights {
 
     /// The fiercest first.
     pub(crate) fn found(self) -> Vec<Fight> {
-        let mut fights: Vec<_> =
-            self.0.into_iter().filter_map(|((_, object, over), track)| track.into_fight(object, over)).collect();
-        fights.sort_by(|a, b| (b.reversals, &a.object, &a.over).cmp(&(a.reversals, &b.object, &b.over)));
+        let mut fights: Vec<_> = self
+            .0
+            .into_iter()
+            .filter_map(|((_, object, over), track)| track.into_fight(object, over))
+            .collect();
+        fights.sort_by(|a, b| {
+            (b.reversals, &a.object, &a.over).cmp(&(a.reversals, &b.object, &b.over))
+        });
         let mut seen = BTreeSet::new();
         fights.retain(|fight| seen.insert((fight.object.clone(), fight.over.clone())));
         fights
@@ -224,7 +301,9 @@ mod tests {
     /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas log in turn.
     fn fights(writes: &[Value], minutes: i64) -> Vec<String> {
         let mut fights = Fights::default();
-        let mut turns: Vec<_> = (0..).zip(writes.iter().cycle().take(60 * writes.len())).collect();
+        let mut turns: Vec<_> = (0..)
+            .zip(writes.iter().cycle().take(60 * writes.len()))
+            .collect();
         turns.sort_by_key(|(turn, _)| turn % 2);
         for (turn, write) in turns {
             let mut record = json!({"apiVersion": "", "kind": "Decision", "time": Timestamp::from_second(turn * minutes * 60).unwrap(), "policy": "p",
@@ -235,7 +314,13 @@ mod tests {
         fights
             .found()
             .into_iter()
-            .map(|fight| format!("{}: {}", fight.over, Vec::from_iter(fight.parties).join(" ")))
+            .map(|fight| {
+                format!(
+                    "{}: {}",
+                    fight.over,
+                    Vec::from_iter(fight.parties).join(" ")
+                )
+            })
             .collect()
     }
 
@@ -258,15 +343,28 @@ mod tests {
     #[test]
     fn a_fight_is_reversal_and_not_rate() {
         let field = |holder: &str, taken: bool| json!([{"path": "spec.replicas", "holder": holder, "resolution": "Error", "taken": taken}]);
-        let takeover = |holder: &str| json!({"reason": "Takeover", "writer": "flux", "holder": holder});
+        let takeover =
+            |holder: &str| json!({"reason": "Takeover", "writer": "flux", "holder": holder});
         let hand_edit = json!({"fields": field("flux:a", true)});
-        assert_eq!(fights(&[takeover("flux:a"), takeover("flux:b")], 1), ["claim: flux:a flux:b"]);
-        assert_eq!(fights(std::slice::from_ref(&hand_edit), 1), ["spec.replicas: alice flux:a"]);
-        assert_eq!(fights(std::slice::from_ref(&hand_edit), 24 * 60), ["spec.replicas: alice flux:a"]);
-        let rivals =
-            [json!({"writer": "a", "fields": field("b", false)}), json!({"writer": "b", "fields": field("a", false)})];
+        assert_eq!(
+            fights(&[takeover("flux:a"), takeover("flux:b")], 1),
+            ["claim: flux:a flux:b"]
+        );
+        assert_eq!(
+            fights(std::slice::from_ref(&hand_edit), 1),
+            ["spec.replicas: alice flux:a"]
+        );
+        assert_eq!(
+            fights(std::slice::from_ref(&hand_edit), 24 * 60),
+            ["spec.replicas: alice flux:a"]
+        );
+        let rivals = [
+            json!({"writer": "a", "fields": field("b", false)}),
+            json!({"writer": "b", "fields": field("a", false)}),
+        ];
         assert_eq!(fights(&rivals, 1), ["spec.replicas: a b"]);
-        let free = ["alice", "bob"].map(|user| json!({"user": user, "reason": "Unlocked", "fields": field("", false)}));
+        let free = ["alice", "bob"]
+            .map(|user| json!({"user": user, "reason": "Unlocked", "fields": field("", false)}));
         assert_eq!(fights(&free, 1), [""; 0]);
         let shared = json!([{"path": "a", "holder": "flux", "resolution": "Share", "taken": true}]);
         let shared = |mode| json!({"mode": mode, "verdict": "Allow", "reason": "Overridden", "fields": shared});
@@ -274,13 +372,23 @@ mod tests {
         for (writes, minutes) in [
             (shared("Enforce"), 1),
             (hand_edit, 7 * 24 * 60),
-            (json!({"reason": "Ignored", "verdict": "Allow", "fields": field("flux:a", true)}), 1),
+            (
+                json!({"reason": "Ignored", "verdict": "Allow", "fields": field("flux:a", true)}),
+                1,
+            ),
             (takeover("flux:a"), 1),
             (json!({"fields": field("ops", false)}), 1),
-            (json!({"mode": "Enforce", "fields": field("flux:a", true)}), 1),
+            (
+                json!({"mode": "Enforce", "fields": field("flux:a", true)}),
+                1,
+            ),
             (json!({"dryRun": true, "fields": field("flux:a", true)}), 1),
         ] {
-            assert_eq!(fights(std::slice::from_ref(&writes), minutes), [""; 0], "{writes}");
+            assert_eq!(
+                fights(std::slice::from_ref(&writes), minutes),
+                [""; 0],
+                "{writes}"
+            );
         }
     }
 }

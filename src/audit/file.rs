@@ -16,7 +16,11 @@ pub(crate) struct RotatingFile {
 }
 
 fn append_to(path: &Path) -> io::Result<File> {
-    OpenOptions::new().create(true).append(true).mode(0o640).open(path)
+    OpenOptions::new()
+        .create(true)
+        .append(true)
+        .mode(0o640)
+        .open(path)
 }
 
 fn ends_mid_line(path: &Path) -> io::Result<bool> {
@@ -31,14 +35,28 @@ impl RotatingFile {
     pub(crate) fn open(path: &Path, max_bytes: u64, keep: u32) -> io::Result<Self> {
         // Opening a named pipe waits for its reader, so that is left to the writing thread.
         let is_pipe = fs::metadata(path).is_ok_and(|found| found.file_type().is_fifo());
-        let file = if is_pipe { None } else { Some(append_to(path)?) };
+        let file = if is_pipe {
+            None
+        } else {
+            Some(append_to(path)?)
+        };
         // If the file cannot be read, a blank line does less harm than a lost record.
         let is_torn = ends_mid_line(path).unwrap_or(true);
-        Ok(Self { path: path.to_owned(), max_bytes, keep, file, is_torn })
+        Ok(Self {
+            path: path.to_owned(),
+            max_bytes,
+            keep,
+            file,
+            is_torn,
+        })
     }
 
     fn numbered(&self, number: u32) -> PathBuf {
-        if number == 0 { self.path.clone() } else { self.path.with_added_extension(number.to_string()) }
+        if number == 0 {
+            self.path.clone()
+        } else {
+            self.path.with_added_extension(number.to_string())
+        }
     }
 
     fn rotate(&mut self) -> io::Result<()> {
@@ -53,9 +71,16 @@ impl RotatingFile {
 
     /// The file now at the path: logrotate may have moved the one that is open.
     fn current(&mut self) -> io::Result<&mut File> {
-        let inode = |metadata: io::Result<fs::Metadata>| metadata.ok().map(|found| (found.dev(), found.ino()));
-        let open = self.file.take().filter(|file| inode(file.metadata()) == inode(fs::metadata(&self.path)));
-        Ok(self.file.insert(open.map_or_else(|| append_to(&self.path), Ok)?))
+        let inode = |metadata: io::Result<fs::Metadata>| {
+            metadata.ok().map(|found| (found.dev(), found.ino()))
+        };
+        let open = self
+            .file
+            .take()
+            .filter(|file| inode(file.metadata()) == inode(fs::metadata(&self.path)));
+        Ok(self
+            .file
+            .insert(open.map_or_else(|| append_to(&self.path), Ok)?))
     }
 }
 
@@ -71,13 +96,16 @@ impl Write for RotatingFile {
         if !fs::symlink_metadata(&self.path)?.is_file() {
             return self.current()?.write(lines);
         }
-        let room = usize::try_from(self.max_bytes.saturating_sub(metadata.len())).unwrap_or(usize::MAX);
+        let room =
+            usize::try_from(self.max_bytes.saturating_sub(metadata.len())).unwrap_or(usize::MAX);
         let last_fitting = memchr::memrchr(b'\n', lines.get(..room).unwrap_or(lines));
         // Where rotation is impossible, an oversized file is better than lost records.
         if last_fitting.is_none() && metadata.len() > 0 && self.rotate().is_err() {
             return self.current()?.write(lines);
         }
-        let end = last_fitting.or_else(|| memchr::memchr(b'\n', lines)).map_or(lines.len(), |newline| newline + 1);
+        let end = last_fitting
+            .or_else(|| memchr::memchr(b'\n', lines))
+            .map_or(lines.len(), |newline| newline + 1);
         self.current()?.write(lines.get(..end).unwrap_or(lines))
     }
 
@@ -92,10 +120,17 @@ mod tests {
 
     #[test]
     fn a_line_that_the_last_process_left_torn_spoils_no_other() {
-        for (left, expected) in [("", "new\n"), ("old\n", "old\nnew\n"), ("old\nto", "old\nto\nnew\n")] {
+        for (left, expected) in [
+            ("", "new\n"),
+            ("old\n", "old\nnew\n"),
+            ("old\nto", "old\nto\nnew\n"),
+        ] {
             let file = tempfile::NamedTempFile::new().unwrap();
             fs::write(&file, left).unwrap();
-            RotatingFile::open(file.path(), 100, 1).unwrap().write_all(b"new\n").unwrap();
+            RotatingFile::open(file.path(), 100, 1)
+                .unwrap()
+                .write_all(b"new\n")
+                .unwrap();
             assert_eq!(fs::read_to_string(&file).unwrap(), expected);
         }
     }
@@ -105,7 +140,8 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("a.jsonl");
         let mut file = RotatingFile::open(&path, 8, 2).unwrap();
-        file.write_all(b"111\n222\n333\n444\n5555555555\n666\n").unwrap();
+        file.write_all(b"111\n222\n333\n444\n5555555555\n666\n")
+            .unwrap();
         fs::rename(&path, folder.path().join("moved")).unwrap();
         file.write_all(b"777\n").unwrap();
         let read = |name| fs::read_to_string(folder.path().join(name)).unwrap();

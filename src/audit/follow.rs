@@ -51,16 +51,20 @@ impl Follower {
             return self.reader.rewind().map(|()| true);
         }
         let is_open = |found: &fs::Metadata| (found.dev(), found.ino()) == (open.dev(), open.ino());
-        let Some(newest) =
-            File::open(&self.path).ok().filter(|file| file.metadata().is_ok_and(|found| !is_open(&found)))
+        let Some(newest) = File::open(&self.path)
+            .ok()
+            .filter(|file| file.metadata().is_ok_and(|found| !is_open(&found)))
         else {
             return Ok(false);
         };
         // It may have rotated several times since the last look.
-        let numbered =
-            (1..).map_while(|number: u32| File::open(self.path.with_added_extension(number.to_string())).ok());
+        let numbered = (1..).map_while(|number: u32| {
+            File::open(self.path.with_added_extension(number.to_string())).ok()
+        });
         let mut chain: Vec<_> = std::iter::once(newest).chain(numbered).collect();
-        let newer = chain.iter().position(|file| file.metadata().is_ok_and(|found| is_open(&found)));
+        let newer = chain
+            .iter()
+            .position(|file| file.metadata().is_ok_and(|found| is_open(&found)));
         chain.truncate(newer.unwrap_or(1));
         chain.dedup_by_key(|file| file.metadata().map(|found| found.ino()).ok());
         self.successors = chain.into_iter().rev().collect();
@@ -83,10 +87,18 @@ mod tests {
         let mut follower = Follower::open(&path).unwrap();
         let mut after = |written: &str| {
             file.write_all(written.as_bytes()).unwrap();
-            String::from_utf8(std::iter::from_fn(|| follower.next_line().unwrap()).flatten().collect()).unwrap()
+            String::from_utf8(
+                std::iter::from_fn(|| follower.next_line().unwrap())
+                    .flatten()
+                    .collect(),
+            )
+            .unwrap()
         };
         assert_eq!(after("11"), "");
         assert_eq!(after("1\n"), "111\n");
-        assert_eq!(after("222\n333\n444\n555\n666\n777\n"), "222\n333\n444\n555\n666\n777\n");
+        assert_eq!(
+            after("222\n333\n444\n555\n666\n777\n"),
+            "222\n333\n444\n555\n666\n777\n"
+        );
     }
 }

@@ -37,16 +37,23 @@ struct Event<'a> {
 
 impl Event<'_> {
     fn is_real(&self) -> bool {
-        matches!(&*self.stage, "RequestReceived" | "ResponseStarted" | "ResponseComplete" | "Panic")
+        matches!(
+            &*self.stage,
+            "RequestReceived" | "ResponseStarted" | "ResponseComplete" | "Panic"
+        )
     }
 
     /// Only the annotations count: the bodies hold whatever users wrote.
     fn read(&self, found: Found<'_>) -> Line {
         // The API server puts the webhook's name in front of the key, and repeats it at every stage.
-        let lists =
-            self.annotations.iter().filter(|(key, _)| key.ends_with("/decisions") && self.stage != "ResponseStarted");
+        let lists = self
+            .annotations
+            .iter()
+            .filter(|(key, _)| key.ends_with("/decisions") && self.stage != "ResponseStarted");
         let kinds = lists.map(|(_, list)| {
-            let Ok(records) = serde_json::from_str::<Vec<Record<'_>>>(list) else { return Line::Damaged };
+            let Ok(records) = serde_json::from_str::<Vec<Record<'_>>>(list) else {
+                return Line::Damaged;
+            };
             records.iter().for_each(&mut *found);
             Line::Records
         });
@@ -55,7 +62,9 @@ impl Event<'_> {
 }
 
 fn mentions(line: &[u8], words: &[&str]) -> bool {
-    words.iter().any(|word| memchr::memmem::find(line, word.as_bytes()).is_some())
+    words
+        .iter()
+        .any(|word| memchr::memmem::find(line, word.as_bytes()).is_some())
 }
 
 /// These survive any escaping.
@@ -71,18 +80,28 @@ pub(crate) fn parse_line(line: &[u8], mut found: impl FnMut(&Record<'_>)) -> Lin
 fn in_text(line: &[u8], depth: usize, found: Found<'_>) -> Line {
     // `kubectl logs --prefix --timestamps` and container runtimes put text in front.
     let brace = memchr::memchr(b'{', line).filter(|_| !line.starts_with(b"[{"));
-    let json = brace.and_then(|start| line.get(start..)).unwrap_or(line).trim_ascii_end();
+    let json = brace
+        .and_then(|start| line.get(start..))
+        .unwrap_or(line)
+        .trim_ascii_end();
     if let Ok(record) = serde_json::from_slice::<Record<'_>>(json)
         && record.kind == Record::KIND
     {
         found(&record);
         return Line::Records;
     }
-    if let Some(event) = serde_json::from_slice::<Event<'_>>(json).ok().filter(Event::is_real) {
+    if let Some(event) = serde_json::from_slice::<Event<'_>>(json)
+        .ok()
+        .filter(Event::is_real)
+    {
         return event.read(found);
     }
     if mentions_a_record(line) {
-        return if depth < MAX_WRAPPINGS { in_wrappers(json, depth, found) } else { Line::Damaged };
+        return if depth < MAX_WRAPPINGS {
+            in_wrappers(json, depth, found)
+        } else {
+            Line::Damaged
+        };
     }
     let is_known = json.is_empty()
         || mentions(line, &[" INFO ", " WARN ", "ERROR ", "DEBUG "])
@@ -99,24 +118,37 @@ fn in_wrappers(json: &[u8], depth: usize, found: Found<'_>) -> Line {
         }
     };
     let wrappers = serde_json::Deserializer::from_slice(json).into_iter::<Value>();
-    let kinds =
-        wrappers.filter_map(|wrapper| wrapper.map_or(Some(Line::Damaged), |value| in_value(&value, depth, &mut once)));
+    let kinds = wrappers.filter_map(|wrapper| {
+        wrapper.map_or(Some(Line::Damaged), |value| {
+            in_value(&value, depth, &mut once)
+        })
+    });
     kinds.max().unwrap_or(Line::Damaged)
 }
 
 /// Every store has its own name for the key, so all are searched. Nothing, if none is about a record.
 fn in_value(value: &Value, depth: usize, found: Found<'_>) -> Option<Line> {
     match value {
-        Value::String(text) if mentions_a_record(text.as_bytes()) => Some(in_text(text.as_bytes(), depth + 1, found)),
-        Value::Array(items) => items.iter().filter_map(|item| in_value(item, depth, found)).max(),
+        Value::String(text) if mentions_a_record(text.as_bytes()) => {
+            Some(in_text(text.as_bytes(), depth + 1, found))
+        }
+        Value::Array(items) => items
+            .iter()
+            .filter_map(|item| in_value(item, depth, found))
+            .max(),
         Value::Object(members) if members.get("kind").is_some_and(|kind| kind == Record::KIND) => {
-            let Ok(record) = Record::deserialize(value) else { return Some(Line::Damaged) };
+            let Ok(record) = Record::deserialize(value) else {
+                return Some(Line::Damaged);
+            };
             found(&record);
             Some(Line::Records)
         }
         Value::Object(members) => match Event::deserialize(value).ok().filter(Event::is_real) {
             Some(event) => Some(event.read(found)),
-            None => members.values().filter_map(|member| in_value(member, depth, found)).max(),
+            None => members
+                .values()
+                .filter_map(|member| in_value(member, depth, found))
+                .max(),
         },
         _ => None,
     }
@@ -142,34 +174,90 @@ mod tests {
         for (line, kind, count) in [
             (format!("{RECORD}\r\n"), Line::Records, 1),
             (format!("\u{feff}{RECORD}"), Line::Records, 1),
-            (format!("[pod/tenure-1/tenure] 2026-12-25T16:31:07Z {RECORD}"), Line::Records, 1),
+            (
+                format!("[pod/tenure-1/tenure] 2026-12-25T16:31:07Z {RECORD}"),
+                Line::Records,
+                1,
+            ),
             (event(&format!("[{RECORD},{RECORD}]")), Line::Records, 2),
             (event("[{"), Line::Damaged, 0),
-            (r#"{"kind":"Event","stage":"ResponseComplete"}"#.to_owned(), Line::Other, 0),
-            ("2026-12-25T16:31:07Z  INFO serving at={a}".to_owned(), Line::Other, 0),
+            (
+                r#"{"kind":"Event","stage":"ResponseComplete"}"#.to_owned(),
+                Line::Other,
+                0,
+            ),
+            (
+                "2026-12-25T16:31:07Z  INFO serving at={a}".to_owned(),
+                Line::Other,
+                0,
+            ),
             ("\n".to_owned(), Line::Other, 0),
             ("kind: ConfigMap".to_owned(), Line::Unknown, 0),
             (RECORD.replace("Enforce", "Odd"), Line::Damaged, 0),
             (RECORD.split_at(90).0.to_owned(), Line::Damaged, 0),
             (RECORD.split_at(60).1.to_owned(), Line::Damaged, 0),
-            (format!("2026-12-25T16:31:07.1Z stdout F {RECORD}"), Line::Records, 1),
-            (json!({"log": format!("{RECORD}\n"), "stream": "stdout"}).to_string(), Line::Records, 1),
-            (json!({"log": "2026-12-25T16:31:07Z  INFO serving\n"}).to_string(), Line::Other, 0),
-            (json!({"log": RECORD.split_at(90).0}).to_string(), Line::Damaged, 0),
-            (json!({"log": RECORD.split_at(60).1}).to_string(), Line::Damaged, 0),
-            (json!({"log": RECORD, "parsed": parsed}).to_string(), Line::Records, 1),
-            (json!({"_source": {"message": json!({"log": RECORD}).to_string()}}).to_string(), Line::Records, 1),
-            (json!({"message": event(&format!("[{RECORD}]"))}).to_string(), Line::Records, 1),
-            (format!(r#"{{"payload":{}}}"#, event(&format!("[{RECORD}]"))), Line::Records, 1),
+            (
+                format!("2026-12-25T16:31:07.1Z stdout F {RECORD}"),
+                Line::Records,
+                1,
+            ),
+            (
+                json!({"log": format!("{RECORD}\n"), "stream": "stdout"}).to_string(),
+                Line::Records,
+                1,
+            ),
+            (
+                json!({"log": "2026-12-25T16:31:07Z  INFO serving\n"}).to_string(),
+                Line::Other,
+                0,
+            ),
+            (
+                json!({"log": RECORD.split_at(90).0}).to_string(),
+                Line::Damaged,
+                0,
+            ),
+            (
+                json!({"log": RECORD.split_at(60).1}).to_string(),
+                Line::Damaged,
+                0,
+            ),
+            (
+                json!({"log": RECORD, "parsed": parsed}).to_string(),
+                Line::Records,
+                1,
+            ),
+            (
+                json!({"_source": {"message": json!({"log": RECORD}).to_string()}}).to_string(),
+                Line::Records,
+                1,
+            ),
+            (
+                json!({"message": event(&format!("[{RECORD}]"))}).to_string(),
+                Line::Records,
+                1,
+            ),
+            (
+                format!(r#"{{"payload":{}}}"#, event(&format!("[{RECORD}]"))),
+                Line::Records,
+                1,
+            ),
             (format!("[{RECORD}]"), Line::Records, 1),
             (format!(r#"{{"a":{RECORD}}}{{"log":"#), Line::Damaged, 1),
             // What someone stores in a ConfigMap is no record.
             (stored.to_string(), Line::Other, 0),
-            (json!({"message": stored.to_string()}).to_string(), Line::Other, 0),
+            (
+                json!({"message": stored.to_string()}).to_string(),
+                Line::Other,
+                0,
+            ),
             (json!({"payload": stored}).to_string(), Line::Other, 0),
         ] {
             let mut found = Vec::new();
-            assert_eq!(parse_line(line.as_bytes(), |record| found.push(record.to_line())), kind, "{line}");
+            assert_eq!(
+                parse_line(line.as_bytes(), |record| found.push(record.to_line())),
+                kind,
+                "{line}"
+            );
             assert_eq!(found, vec![RECORD; count], "{line}");
         }
     }

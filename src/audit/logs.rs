@@ -15,8 +15,16 @@ use super::{parse_line, read};
 ///
 /// Fights show only in order, and a shell lists rotated files newest first.
 pub(crate) fn oldest_first(paths: &[PathBuf], output: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let mut walk = Walk { files: Vec::new(), seen: HashSet::new() };
-    walk.seen.extend(output.and_then(|path| fs::metadata(path).ok()).as_ref().map(identity));
+    let mut walk = Walk {
+        files: Vec::new(),
+        seen: HashSet::new(),
+    };
+    walk.seen.extend(
+        output
+            .and_then(|path| fs::metadata(path).ok())
+            .as_ref()
+            .map(identity),
+    );
     for path in paths {
         if path == Path::new("-") {
             walk.files.push(path.clone());
@@ -24,9 +32,17 @@ pub(crate) fn oldest_first(paths: &[PathBuf], output: Option<&Path>) -> Result<V
             walk.visit(path)?;
         }
     }
-    let names: Vec<_> = paths.iter().map(|path| path.display().to_string()).collect();
-    ensure!(!walk.files.is_empty(), "there is no log in {}", names.join(" or "));
-    walk.files.sort_by_cached_key(|path| first_time(path).unwrap_or(Timestamp::MAX));
+    let names: Vec<_> = paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    ensure!(
+        !walk.files.is_empty(),
+        "there is no log in {}",
+        names.join(" or ")
+    );
+    walk.files
+        .sort_by_cached_key(|path| first_time(path).unwrap_or(Timestamp::MAX));
     Ok(walk.files)
 }
 
@@ -51,10 +67,14 @@ impl Walk {
             self.files.push(path.to_owned());
             return Ok(());
         }
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
         let mut entries: Vec<PathBuf> = entries.with_context(cannot_read)?;
         entries.sort();
-        entries.iter().filter(|entry| may_be_a_log(entry)).try_for_each(|entry| self.visit(entry))
+        entries
+            .iter()
+            .filter(|entry| may_be_a_log(entry))
+            .try_for_each(|entry| self.visit(entry))
     }
 }
 
@@ -63,7 +83,10 @@ fn may_be_a_log(entry: &Path) -> bool {
     let name = entry.file_name().unwrap_or_default();
     let is_special = fs::metadata(entry).is_ok_and(|found| !found.is_file() && !found.is_dir());
     // A policy is often kept beside the logs that it is tried on.
-    let is_yaml = entry.is_file() && entry.extension().is_some_and(|end| end == "yaml" || end == "yml");
+    let is_yaml = entry.is_file()
+        && entry
+            .extension()
+            .is_some_and(|end| end == "yaml" || end == "yml");
     !is_special && !is_yaml && !name.as_encoded_bytes().starts_with(b".") && name != "lost+found"
 }
 
@@ -79,12 +102,17 @@ pub(crate) fn first_time(path: &Path) -> Option<Timestamp> {
 
 /// Whether a server may still be writing to `file`: it is plain text, and not what another of `all` was rotated to.
 pub(crate) fn may_grow(file: &Path, all: &[PathBuf]) -> bool {
-    let is_numbered = file.extension().and_then(|end| end.as_encoded_bytes().first()).is_some_and(u8::is_ascii_digit);
+    let is_numbered = file
+        .extension()
+        .and_then(|end| end.as_encoded_bytes().first())
+        .is_some_and(u8::is_ascii_digit);
     let is_rotated = is_numbered && all.contains(&file.with_extension(""));
     let mut start = Vec::new();
     !is_rotated
         && file.is_file()
-        && File::open(file).and_then(|file| file.take(4).read_to_end(&mut start)).is_ok()
+        && File::open(file)
+            .and_then(|file| file.take(4).read_to_end(&mut start))
+            .is_ok()
         && std::str::from_utf8(&start).is_ok()
 }
 
@@ -95,7 +123,10 @@ mod tests {
     #[test]
     fn a_policy_beside_the_logs_is_passed_over_unless_it_is_named() {
         let folder = Path::new("examples/audit");
-        assert_eq!(oldest_first(&[folder.to_owned()], None).unwrap(), [folder.join("decisions.jsonl")]);
+        assert_eq!(
+            oldest_first(&[folder.to_owned()], None).unwrap(),
+            [folder.join("decisions.jsonl")]
+        );
         let named = [folder.join("staging.yaml")];
         assert_eq!(oldest_first(&named, None).unwrap(), named);
     }

@@ -27,7 +27,11 @@ impl Pieces {
             start.extend_from_slice(text.strip_suffix(b"\n").unwrap_or(text));
             return None;
         }
-        Some(if start.is_empty() { line.into() } else { [&std::mem::take(start), text].concat().into() })
+        Some(if start.is_empty() {
+            line.into()
+        } else {
+            [&std::mem::take(start), text].concat().into()
+        })
     }
 
     /// How many lines were left unfinished.

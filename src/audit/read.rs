@@ -12,12 +12,22 @@ const MAX_LINE: u64 = 32 << 20;
 
 /// A log file, or standard input for `-`, as UTF-8.
 pub(crate) fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
-    let source: Box<dyn Read> =
-        if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(File::open(path)?) };
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        Box::new(File::open(path)?)
+    };
     let mut reader = BufReader::new(source);
     let is_gzipped = reader.fill_buf()?.starts_with(&[0x1f, 0x8b]);
-    let unpacked: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(reader)) } else { Box::new(reader) };
-    Ok(Box::new(BufReader::with_capacity(1 << 16, DecodeReaderBytes::new(unpacked))))
+    let unpacked: Box<dyn Read> = if is_gzipped {
+        Box::new(MultiGzDecoder::new(reader))
+    } else {
+        Box::new(reader)
+    };
+    Ok(Box::new(BufReader::with_capacity(
+        1 << 16,
+        DecodeReaderBytes::new(unpacked),
+    )))
 }
 
 /// Reads the next line into `line`, and says whether there was one. An endless line is cut short.

@@ -8,7 +8,9 @@ use serde::{Deserialize, Serialize, Serializer};
 use crate::fields::FieldPath;
 use crate::fields::text::clipped;
 use crate::policy::{API_VERSION, ConflictPolicy, Mode, Target, User};
-use crate::verdict::{Decision, Finding, MAX_LISTED_FIELDS, Move, PolicyChange, Reason, Review, Verdict, message};
+use crate::verdict::{
+    Decision, Finding, MAX_LISTED_FIELDS, Move, PolicyChange, Reason, Review, Verdict, message,
+};
 
 /// What one policy decided about one write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -109,7 +111,12 @@ pub(crate) struct RecordedField {
 
 impl RecordedField {
     fn free(path: &FieldPath) -> Self {
-        Self { path: message::shown(path), holder: String::new(), resolution: ConflictPolicy::Override, taken: false }
+        Self {
+            path: message::shown(path),
+            holder: String::new(),
+            resolution: ConflictPolicy::Override,
+            taken: false,
+        }
     }
 }
 
@@ -126,8 +133,19 @@ impl<'a> Record<'a> {
     pub(crate) const KIND: &'static str = "Decision";
 
     /// What every record says of a write.
-    fn of_write(policy: &'a str, mode: Mode, reason: Reason, review: &'a Review<'_>, time: Timestamp) -> Self {
-        let Target { group, resource, namespace, name } = &review.target;
+    fn of_write(
+        policy: &'a str,
+        mode: Mode,
+        reason: Reason,
+        review: &'a Review<'_>,
+        time: Timestamp,
+    ) -> Self {
+        let Target {
+            group,
+            resource,
+            namespace,
+            name,
+        } = &review.target;
         let borrowed = |text: &'a str| Cow::Borrowed(text);
         let object = RecordedObject {
             group: borrowed(group),
@@ -156,7 +174,11 @@ impl<'a> Record<'a> {
         suspended_until: Option<Timestamp>,
     ) -> Self {
         Self {
-            mode: if reason == Reason::Suspended { Mode::Audit } else { Mode::Enforce },
+            mode: if reason == Reason::Suspended {
+                Mode::Audit
+            } else {
+                Mode::Enforce
+            },
             cause: Some(clipped(cause, 1024).into_owned()),
             suspended_until,
             ..Self::bare(reason, time, user, object)
@@ -199,7 +221,11 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn of_policy_change(
-        PolicyChange { before, after, keys }: &PolicyChange,
+        PolicyChange {
+            before,
+            after,
+            keys,
+        }: &PolicyChange,
         review: &'a Review<'_>,
         time: Timestamp,
     ) -> Self {
@@ -207,8 +233,18 @@ impl<'a> Record<'a> {
         Self {
             mode_before: *before,
             mode_after: *after,
-            fields: keys.iter().take(MAX_LISTED_FIELDS).map(RecordedField::free).collect(),
-            ..Self::of_write(&review.target.name, mode, Reason::PolicyChanged, review, time)
+            fields: keys
+                .iter()
+                .take(MAX_LISTED_FIELDS)
+                .map(RecordedField::free)
+                .collect(),
+            ..Self::of_write(
+                &review.target.name,
+                mode,
+                Reason::PolicyChanged,
+                review,
+                time,
+            )
         }
     }
 
@@ -217,8 +253,9 @@ impl<'a> Record<'a> {
         let goes_through = decision.goes_through();
         // The fields that decided come first, so that the limit never cuts them off.
         let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
-        let held =
-            strictest_first.flat_map(|resolution| decision.resolved_by(resolution)).map(|conflict| RecordedField {
+        let held = strictest_first
+            .flat_map(|resolution| decision.resolved_by(resolution))
+            .map(|conflict| RecordedField {
                 path: message::shown(&conflict.path),
                 holder: conflict.holder.to_string(),
                 resolution: conflict.resolution,
@@ -226,30 +263,52 @@ impl<'a> Record<'a> {
             });
         let finding = &decision.finding;
         let unheld = finding.fields().filter(|_| goes_through).into_iter();
-        let unheld: Vec<_> = unheld.flat_map(|fields| fields.ignored.iter().chain(&fields.free)).collect();
+        let unheld: Vec<_> = unheld
+            .flat_map(|fields| fields.ignored.iter().chain(&fields.free))
+            .collect();
         let free = unheld.iter().copied().map(RecordedField::free);
-        let offered_to = if let Finding::HandOverOffered(to) | Finding::MovePending(Move::OfferedTo(to)) = finding {
+        let offered_to = if let Finding::HandOverOffered(to)
+        | Finding::MovePending(Move::OfferedTo(to)) = finding
+        {
             Some(to)
         } else {
             None
         };
-        let is_about_an_exception = matches!(decision.reason, Reason::ExceptionChanged | Reason::ExceptionRefused);
-        let used_exception = finding.conflicts().iter().find_map(|conflict| conflict.exception.clone());
+        let is_about_an_exception = matches!(
+            decision.reason,
+            Reason::ExceptionChanged | Reason::ExceptionRefused
+        );
+        let used_exception = finding
+            .conflicts()
+            .iter()
+            .find_map(|conflict| conflict.exception.clone());
         let unlock = finding.unlock();
         Self {
             verdict: decision.verdict,
             writer: decision.writer.map(|writer| Cow::Borrowed(&*writer.name)),
             holder: decision.holder().map(ToString::to_string),
             fields: held.chain(free).take(MAX_LISTED_FIELDS).collect(),
-            more_fields: (finding.conflicts().len() + unheld.len()).saturating_sub(MAX_LISTED_FIELDS),
+            more_fields: (finding.conflicts().len() + unheld.len())
+                .saturating_sub(MAX_LISTED_FIELDS),
             holder_wrote: decision.holder_wrote,
-            claim: finding.new_claim().map(|claim| claim.holder.to_string()).or(offered_to.map(short)),
-            exception: is_about_an_exception.then(|| review.target.name.to_string()).or(used_exception),
+            claim: finding
+                .new_claim()
+                .map(|claim| claim.holder.to_string())
+                .or(offered_to.map(short)),
+            exception: is_about_an_exception
+                .then(|| review.target.name.to_string())
+                .or(used_exception),
             unlock_reason: unlock.map(|unlock| short(&unlock.reason)),
             unlock: unlock.map(|unlock| unlock.name.clone()),
             unlocked_until: unlock.map(|unlock| unlock.until),
             cause: message::cause(decision).as_ref().map(short),
-            ..Self::of_write(&decision.policy.name, decision.mode, decision.reason, review, time)
+            ..Self::of_write(
+                &decision.policy.name,
+                decision.mode,
+                decision.reason,
+                review,
+                time,
+            )
         }
     }
 
@@ -260,7 +319,10 @@ impl<'a> Record<'a> {
 
     /// The object, and its cluster if that is known.
     pub(crate) fn place(&self) -> String {
-        self.cluster.as_ref().map_or_else(|| self.object.to_string(), |cluster| format!("{} in {cluster}", self.object))
+        self.cluster.as_ref().map_or_else(
+            || self.object.to_string(),
+            |cluster| format!("{} in {cluster}", self.object),
+        )
     }
 
     /// Whether it only says that something was changed or deleted, with no conflict.
@@ -280,8 +342,12 @@ impl<'a> Record<'a> {
 
     /// A manager is no person, whatever kind of account it has. Nor are Kubernetes' own `system:` users.
     pub(crate) fn is_by_a_person(&self) -> bool {
-        let user = User { name: Cow::Borrowed(&self.user), groups: Vec::new() };
-        let is_of_kubernetes = self.user.starts_with("system:kube-") || self.user.starts_with("system:node:");
+        let user = User {
+            name: Cow::Borrowed(&self.user),
+            groups: Vec::new(),
+        };
+        let is_of_kubernetes =
+            self.user.starts_with("system:kube-") || self.user.starts_with("system:node:");
         self.writer.is_none() && user.is_person() && !is_of_kubernetes
     }
 
@@ -336,22 +402,46 @@ pub(super) fn is_uncontested(reason: Reason) -> bool {
 impl RecordedObject<'_> {
     /// `deployments.apps`
     pub(crate) fn resource_name(&self) -> String {
-        if self.group.is_empty() { self.resource.to_string() } else { format!("{}.{}", self.resource, self.group) }
+        if self.group.is_empty() {
+            self.resource.to_string()
+        } else {
+            format!("{}.{}", self.resource, self.group)
+        }
     }
 
     pub(crate) fn to_static(&self) -> RecordedObject<'static> {
-        let [group, resource, subresource, namespace, name] =
-            [&self.group, &self.resource, &self.subresource, &self.namespace, &self.name]
-                .map(|text| text.to_string().into());
-        RecordedObject { group, resource, subresource, namespace, name }
+        let [group, resource, subresource, namespace, name] = [
+            &self.group,
+            &self.resource,
+            &self.subresource,
+            &self.namespace,
+            &self.name,
+        ]
+        .map(|text| text.to_string().into());
+        RecordedObject {
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+        }
     }
 }
 
 /// `deployments.apps/web -n shop`
 impl std::fmt::Display for RecordedObject<'_> {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let Self { group, resource, namespace, name, .. } = self;
-        let (dot, flag) = (if group.is_empty() { "" } else { "." }, if namespace.is_empty() { "" } else { " -n " });
+        let Self {
+            group,
+            resource,
+            namespace,
+            name,
+            ..
+        } = self;
+        let (dot, flag) = (
+            if group.is_empty() { "" } else { "." },
+            if namespace.is_empty() { "" } else { " -n " },
+        );
         write!(f, "{resource}{dot}{group}/{name}{flag}{namespace}")
     }
 }

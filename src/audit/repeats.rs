@@ -35,23 +35,56 @@ impl Record<'_> {
     pub(crate) fn likeness(&self) -> Option<String> {
         let changed_nothing = !self.went_through() || self.dry_run;
         let may_fold = changed_nothing || (self.is_uncontested() && self.operation == "UPDATE");
-        may_fold.then(|| Self { time: Timestamp::UNIX_EPOCH, request_uid: "".into(), ..self.clone() }.to_line())
+        may_fold.then(|| {
+            Self {
+                time: Timestamp::UNIX_EPOCH,
+                request_uid: "".into(),
+                ..self.clone()
+            }
+            .to_line()
+        })
     }
 
     pub(crate) fn repeats(&self) -> Repeats {
-        Repeats { count: self.count, writes: self.writes, last_time: self.last_time }
+        Repeats {
+            count: self.count,
+            writes: self.writes,
+            last_time: self.last_time,
+        }
     }
 
-    pub(crate) fn repeated(self, Repeats { count, writes, last_time }: Repeats) -> Self {
-        Self { count, writes, last_time, ..self }
+    pub(crate) fn repeated(
+        self,
+        Repeats {
+            count,
+            writes,
+            last_time,
+        }: Repeats,
+    ) -> Self {
+        Self {
+            count,
+            writes,
+            last_time,
+            ..self
+        }
     }
 
     /// The repeats that came after those in `earlier`, if any did.
     pub(crate) fn after(self, earlier: Repeats) -> Option<Self> {
-        let count = self.count().checked_sub(earlier.count.unwrap_or(1)).filter(|count| *count > 0)?;
+        let count = self
+            .count()
+            .checked_sub(earlier.count.unwrap_or(1))
+            .filter(|count| *count > 0)?;
         let writes = self.writes().saturating_sub(earlier.writes.unwrap_or(1));
         let (time, request_uid) = (self.last_time(), "".into());
-        Some(Self { time, request_uid, count: Some(count), writes: Some(writes), last_time: None, ..self })
+        Some(Self {
+            time,
+            request_uid,
+            count: Some(count),
+            writes: Some(writes),
+            last_time: None,
+            ..self
+        })
     }
 
     /// How many records it stands for. The limit keeps sums from overflowing, whatever a file says.

@@ -39,7 +39,9 @@ impl Sink {
     pub(crate) fn new(name: &str, writer: impl Write + Send + 'static) -> io::Result<Self> {
         let shared = Arc::<Shared>::default();
         let sink = Self(Arc::clone(&shared));
-        std::thread::Builder::new().name(name.to_owned()).spawn(move || drain(&shared, writer))?;
+        std::thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(move || drain(&shared, writer))?;
         Ok(sink)
     }
 
@@ -60,12 +62,21 @@ impl Sink {
     /// How many lines were lost so far, and the likely cause.
     pub(crate) fn losses(&self) -> (u64, String) {
         let state = self.0.lock();
-        (state.lost, state.last_error.clone().unwrap_or_else(|| "the sink is too slow or blocked".to_owned()))
+        (
+            state.lost,
+            state
+                .last_error
+                .clone()
+                .unwrap_or_else(|| "the sink is too slow or blocked".to_owned()),
+        )
     }
 
     /// Waits for the queue to be written, and gives the number of lines that were not.
     pub(crate) fn flush(&self, timeout: Duration) -> u64 {
-        let waited = self.0.drained.wait_timeout_while(self.0.lock(), timeout, |state| state.pending > 0);
+        let waited = self
+            .0
+            .drained
+            .wait_timeout_while(self.0.lock(), timeout, |state| state.pending > 0);
         waited.unwrap_or_else(PoisonError::into_inner).0.pending
     }
 }
@@ -86,7 +97,9 @@ fn drain(shared: &Shared, mut writer: impl Write) {
     let mut batch = Vec::new();
     let mut is_torn = false;
     loop {
-        let waited = shared.filled.wait_while(shared.lock(), |state| state.pending == 0);
+        let waited = shared
+            .filled
+            .wait_while(shared.lock(), |state| state.pending == 0);
         let mut state = waited.unwrap_or_else(PoisonError::into_inner);
         let lines = state.pending;
         std::mem::swap(&mut batch, &mut state.queue);
@@ -96,7 +109,10 @@ fn drain(shared: &Shared, mut writer: impl Write) {
         is_torn = is_torn && writer.write_all(b"\n").is_err();
         let mut rest = batch.as_slice();
         let result = write_out(&mut writer, &mut rest);
-        is_torn |= batch.get(..batch.len() - rest.len()).and_then(<[u8]>::last).is_some_and(|last| *last != b'\n');
+        is_torn |= batch
+            .get(..batch.len() - rest.len())
+            .and_then(<[u8]>::last)
+            .is_some_and(|last| *last != b'\n');
 
         let mut state = shared.lock();
         state.lost += memchr::memchr_iter(b'\n', rest).count() as u64;
@@ -137,7 +153,11 @@ mod tests {
             let fits = bytes.len().min(*room);
             *room -= fits;
             written.extend(&bytes[..fits]);
-            if fits == 0 { Err(io::ErrorKind::StorageFull.into()) } else { Ok(fits) }
+            if fits == 0 {
+                Err(io::ErrorKind::StorageFull.into())
+            } else {
+                Ok(fits)
+            }
         }
 
         fn flush(&mut self) -> io::Result<()> {

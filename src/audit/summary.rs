@@ -21,7 +21,17 @@ pub(crate) const TOP: usize = 15;
 const MAX_ACTS: usize = 200;
 const MAX_BUCKETS: i64 = 72;
 /// In seconds. Each divides the next, so that buckets can be merged.
-const BUCKET_WIDTHS: [i64; 9] = [1, 10, 60, 600, 3600, 6 * 3600, 86_400, 7 * 86_400, 28 * 86_400];
+const BUCKET_WIDTHS: [i64; 9] = [
+    1,
+    10,
+    60,
+    600,
+    3600,
+    6 * 3600,
+    86_400,
+    7 * 86_400,
+    28 * 86_400,
+];
 
 /// Counts of the most frequent keys. When it is full, the rarer half is forgotten.
 struct Tally<K> {
@@ -31,14 +41,23 @@ struct Tally<K> {
 
 impl<K> Default for Tally<K> {
     fn default() -> Self {
-        Self { counts: HashMap::default(), has_forgotten: false }
+        Self {
+            counts: HashMap::default(),
+            has_forgotten: false,
+        }
     }
 }
 
 impl<K: Clone + Hash + Ord> Tally<K> {
     fn add(&mut self, key: K, count: u64) {
         if self.counts.len() >= MAX_KEYS {
-            let median = *self.counts.values().copied().collect::<Vec<_>>().select_nth_unstable(MAX_KEYS / 2).1;
+            let median = *self
+                .counts
+                .values()
+                .copied()
+                .collect::<Vec<_>>()
+                .select_nth_unstable(MAX_KEYS / 2)
+                .1;
             self.counts.retain(|_, count| *count > median);
             self.has_forgotten = true;
         }
@@ -48,7 +67,9 @@ impl<K: Clone + Hash + Ord> Tally<K> {
     fn top(&self) -> impl Iterator<Item = (K, u64)> {
         let mut all: Vec<_> = self.counts.iter().collect();
         all.sort_unstable_by(|a, b| (b.1, a.0).cmp(&(a.1, b.0)));
-        all.into_iter().take(TOP).map(|(key, count)| (key.clone(), *count))
+        all.into_iter()
+            .take(TOP)
+            .map(|(key, count)| (key.clone(), *count))
     }
 }
 
@@ -170,12 +191,17 @@ pub(crate) struct Summariser {
 impl Summariser {
     /// For records in memory, where someone waits for a page. Fights need nothing of the rest, so they get a thread.
     pub(crate) fn of<'r>(records: impl Iterator<Item = &'r Record<'r>> + Clone + Send) -> Summary {
-        let (mut summariser, mut fights, again) = (Self::default(), Fights::default(), records.clone());
+        let (mut summariser, mut fights, again) =
+            (Self::default(), Fights::default(), records.clone());
         std::thread::scope(|scope| {
             scope.spawn(|| again.for_each(|record| fights.add(record)));
             records.for_each(|record| summariser.add_to_writes(record));
         });
-        Self { fights, ..summariser }.finish(0)
+        Self {
+            fights,
+            ..summariser
+        }
+        .finish(0)
     }
 
     /// How many of these writes `Enforce` would have refused.
@@ -199,36 +225,57 @@ impl Summariser {
     }
 
     fn count(&mut self, write: &Write) {
-        let Some(gravest) = write.gravest() else { return };
+        let Some(gravest) = write.gravest() else {
+            return;
+        };
         let totals = &mut self.totals;
         totals.records += write.count;
         totals.repeats += write.records - write.count;
         if gravest.verdict == Verdict::Deny && !write.dry_run {
-            let count = if write.is_refused() { &mut totals.refused } else { &mut totals.would_refuse };
+            let count = if write.is_refused() {
+                &mut totals.refused
+            } else {
+                &mut totals.would_refuse
+            };
             *count += write.count;
         }
         *totals.verdicts.entry(gravest.verdict).or_default() += write.count;
 
         let mut is_contested = false;
-        for (reason, answer) in write.answers.iter().map(|answer| (answer.reason, answer)).collect::<BTreeMap<_, _>>() {
+        for (reason, answer) in write
+            .answers
+            .iter()
+            .map(|answer| (answer.reason, answer))
+            .collect::<BTreeMap<_, _>>()
+        {
             *totals.reasons.entry(reason).or_default() += write.count;
             match reason {
                 Reason::HandOverOffered | Reason::Released => totals.hand_overs.add(write, answer),
                 Reason::PolicyChanged => totals.policy_changes.add(write, answer),
                 Reason::ExceptionChanged => totals.exception_changes.add(write, answer),
-                Reason::UnlockOpened | Reason::UnlockClosed | Reason::Suspended | Reason::Resumed => {}
+                Reason::UnlockOpened
+                | Reason::UnlockClosed
+                | Reason::Suspended
+                | Reason::Resumed => {}
                 _ if is_uncontested(reason) => {
                     if !write.dry_run && !write.is_refused() {
-                        self.uncontested.add((write.user.clone(), reason, write.object.clone()), write.count);
+                        self.uncontested.add(
+                            (write.user.clone(), reason, write.object.clone()),
+                            write.count,
+                        );
                     }
                 }
                 _ => is_contested = true,
             }
         }
         if is_contested {
-            self.pairings.add((gravest.party.clone(), gravest.holder.clone()), write.count);
+            self.pairings
+                .add((gravest.party.clone(), gravest.holder.clone()), write.count);
             self.objects.add(write.object.clone(), write.count);
-            write.held_fields().into_iter().for_each(|path| self.fields.add(path.clone(), write.count));
+            write
+                .held_fields()
+                .into_iter()
+                .for_each(|path| self.fields.add(path.clone(), write.count));
         }
         self.unlocks.add(write);
         self.add_to_timeline(write, gravest.verdict);
@@ -236,37 +283,70 @@ impl Summariser {
 
     fn add_to_timeline(&mut self, write: &Write, verdict: Verdict) {
         let (totals, time) = (&mut self.totals, write.time);
-        let (first, last) = (totals.first.unwrap_or(time).min(time), totals.last.unwrap_or(time).max(write.last));
+        let (first, last) = (
+            totals.first.unwrap_or(time).min(time),
+            totals.last.unwrap_or(time).max(write.last),
+        );
         (totals.first, totals.last) = (Some(first), Some(last));
         let span = last.as_second() - first.as_second();
-        let mut widths = BUCKET_WIDTHS.into_iter().chain((1..20).map(|doublings| (28 * 86_400) << doublings));
-        let width = widths.find(|width| span / width < MAX_BUCKETS).unwrap_or(i64::MAX);
+        let mut widths = BUCKET_WIDTHS
+            .into_iter()
+            .chain((1..20).map(|doublings| (28 * 86_400) << doublings));
+        let width = widths
+            .find(|width| span / width < MAX_BUCKETS)
+            .unwrap_or(i64::MAX);
         let start = |second: i64| second - second.rem_euclid(width);
         if std::mem::replace(&mut totals.bucket_seconds, width) != width {
             for ((second, verdict), count) in std::mem::take(&mut self.timeline) {
                 *self.timeline.entry((start(second), verdict)).or_default() += count;
             }
         }
-        *self.timeline.entry((start(time.as_second()), verdict)).or_default() += write.count;
+        *self
+            .timeline
+            .entry((start(time.as_second()), verdict))
+            .or_default() += write.count;
     }
 
     pub(crate) fn finish(mut self, damaged_lines: u64) -> Summary {
         while let Some(write) = self.writes.oldest() {
             self.count(&write);
         }
-        let counted = |tally: &Tally<String>| tally.top().map(|(name, count)| Counted { name, count }).collect();
-        let ends = self.timeline.keys().next().zip(self.timeline.keys().next_back());
-        let width = usize::try_from(self.totals.bucket_seconds).unwrap_or(1).max(1);
+        let counted = |tally: &Tally<String>| {
+            tally
+                .top()
+                .map(|(name, count)| Counted { name, count })
+                .collect()
+        };
+        let ends = self
+            .timeline
+            .keys()
+            .next()
+            .zip(self.timeline.keys().next_back());
+        let width = usize::try_from(self.totals.bucket_seconds)
+            .unwrap_or(1)
+            .max(1);
         let bucket = |second: i64| {
-            let counts = self.timeline.range((second, Verdict::Allow)..=(second, Verdict::Deny));
+            let counts = self
+                .timeline
+                .range((second, Verdict::Allow)..=(second, Verdict::Deny));
             Some(Bucket {
                 start: Timestamp::from_second(second).ok()?,
-                verdicts: counts.map(|((_, verdict), count)| (*verdict, *count)).collect(),
+                verdicts: counts
+                    .map(|((_, verdict), count)| (*verdict, *count))
+                    .collect(),
             })
         };
         Summary {
             damaged_lines,
-            pairings: self.pairings.top().map(|((writer, holder), count)| Pairing { writer, holder, count }).collect(),
+            pairings: self
+                .pairings
+                .top()
+                .map(|((writer, holder), count)| Pairing {
+                    writer,
+                    holder,
+                    count,
+                })
+                .collect(),
             objects: counted(&self.objects),
             fields: counted(&self.fields),
             approximate: self.pairings.has_forgotten
@@ -276,7 +356,12 @@ impl Summariser {
             uncontested: self
                 .uncontested
                 .top()
-                .map(|((user, reason, object), count)| Uncontested { user, reason, object, count })
+                .map(|((user, reason, object), count)| Uncontested {
+                    user,
+                    reason,
+                    object,
+                    count,
+                })
                 .collect(),
             fights: self.fights.found(),
             unlock_writes_left_out: self.unlocks.left_out,

@@ -40,7 +40,9 @@ struct Status {
 pub(crate) fn unjudged(line: &[u8]) -> Option<Gap> {
     memchr::memmem::find(line, FAILED_OPEN.as_bytes())?;
     let event: Event = serde_json::from_slice(line.get(memchr::memchr(b'{', line)?..)?).ok()?;
-    let is_ours = |(key, webhook): (&String, &String)| key.starts_with(FAILED_OPEN) && webhook.ends_with(".tenure.dev");
+    let is_ours = |(key, webhook): (&String, &String)| {
+        key.starts_with(FAILED_OPEN) && webhook.ends_with(".tenure.dev")
+    };
     let was_stored = event.stage == "ResponseComplete"
         && event.response_status.is_none_or(|status| status.code < 300)
         && !event.request_uri.contains("dryRun=All");

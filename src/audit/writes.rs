@@ -61,7 +61,11 @@ impl Answer {
             reason: record.reason,
             party: record.party().to_owned(),
             holder: super::against(record).to_owned(),
-            fields: record.fields.iter().map(|field| (field.path.clone(), !field.holder.is_empty())).collect(),
+            fields: record
+                .fields
+                .iter()
+                .map(|field| (field.path.clone(), !field.holder.is_empty()))
+                .collect(),
             more_fields: record.more_fields,
             grant,
             detail: super::detail(record),
@@ -83,12 +87,20 @@ impl Answer {
     fn bytes(&self) -> usize {
         let paths: usize = self.fields.iter().map(|(path, _)| path.len() + 48).sum();
         // A grant's texts are in the detail too.
-        size_of::<Self>() + self.policy.len() + self.party.len() + self.holder.len() + 2 * self.detail.len() + paths
+        size_of::<Self>()
+            + self.policy.len()
+            + self.party.len()
+            + self.holder.len()
+            + 2 * self.detail.len()
+            + paths
     }
 }
 
 fn is_unlock(reason: Reason) -> bool {
-    matches!(reason, Reason::Unlocked | Reason::UnlockOpened | Reason::UnlockClosed)
+    matches!(
+        reason,
+        Reason::Unlocked | Reason::UnlockOpened | Reason::UnlockClosed
+    )
 }
 
 pub(super) struct Write {
@@ -114,20 +126,34 @@ pub(super) struct Write {
 impl Write {
     /// The answer that settled the write, or that would under `Enforce`.
     pub(super) fn gravest(&self) -> Option<&Answer> {
-        self.answers.iter().rev().max_by_key(|answer| (answer.verdict, answer.mode == Mode::Enforce))
+        self.answers
+            .iter()
+            .rev()
+            .max_by_key(|answer| (answer.verdict, answer.mode == Mode::Enforce))
     }
 
     pub(super) fn is_refused(&self) -> bool {
-        self.answers.iter().any(|answer| answer.enforces(Verdict::Deny))
+        self.answers
+            .iter()
+            .any(|answer| answer.enforces(Verdict::Deny))
     }
 
     pub(super) fn held_fields(&self) -> BTreeSet<&String> {
-        self.answers.iter().flat_map(|answer| &answer.fields).filter(|(_, held)| *held).map(|(path, _)| path).collect()
+        self.answers
+            .iter()
+            .flat_map(|answer| &answer.fields)
+            .filter(|(_, held)| *held)
+            .map(|(path, _)| path)
+            .collect()
     }
 
     fn is_continued_by(&self, time: Timestamp, answer: &Answer) -> bool {
         self.answers.contains(answer)
-            || (time >= self.time && self.answers.iter().all(|earlier| answer.can_follow(earlier)))
+            || (time >= self.time
+                && self
+                    .answers
+                    .iter()
+                    .all(|earlier| answer.can_follow(earlier)))
             || (time <= self.time && self.answers.iter().all(|later| later.can_follow(answer)))
     }
 }
@@ -149,13 +175,25 @@ pub(super) struct Writes {
 impl Writes {
     pub(super) fn add(&mut self, record: &Record<'_>) {
         let (object, answer) = (record.place(), Answer::of(record));
-        let act = (&record.user, &record.operation, &object, &record.object.subresource, record.dry_run);
+        let act = (
+            &record.user,
+            &record.operation,
+            &object,
+            &record.object.subresource,
+            record.dry_run,
+        );
         let slot = (self.hasher.hash_one(act), record.time.as_second());
-        let call = (!record.request_uid.is_empty()).then(|| self.hasher.hash_one(&record.request_uid));
-        if let Some(write) = self.find(slot, record.time, call, &answer).and_then(|at| self.waiting.get_mut(at)) {
+        let call =
+            (!record.request_uid.is_empty()).then(|| self.hasher.hash_one(&record.request_uid));
+        if let Some(write) = self
+            .find(slot, record.time, call, &answer)
+            .and_then(|at| self.waiting.get_mut(at))
+        {
             write.records += record.count();
-            (write.count, write.last) =
-                (write.count.max(record.writes()), write.last.max(record.last_time.unwrap_or(write.time)));
+            (write.count, write.last) = (
+                write.count.max(record.writes()),
+                write.last.max(record.last_time.unwrap_or(write.time)),
+            );
             if !write.calls.contains(&call) {
                 write.calls.rotate_right(1);
                 write.calls[0] = call;
@@ -167,9 +205,16 @@ impl Writes {
             }
             return;
         }
-        let bytes = size_of::<Write>() + record.user.len() + record.operation.len() + 2 * object.len() + answer.bytes();
+        let bytes = size_of::<Write>()
+            + record.user.len()
+            + record.operation.len()
+            + 2 * object.len()
+            + answer.bytes();
         self.bytes += bytes;
-        self.slots.entry(slot).or_default().push_back(self.gone + self.waiting.len());
+        self.slots
+            .entry(slot)
+            .or_default()
+            .push_back(self.gone + self.waiting.len());
         self.waiting.push_back(Write {
             time: record.time,
             user: record.user.to_string(),
@@ -188,20 +233,42 @@ impl Writes {
         });
     }
 
-    fn find(&self, (act, second): Slot, time: Timestamp, call: Option<u64>, answer: &Answer) -> Option<usize> {
+    fn find(
+        &self,
+        (act, second): Slot,
+        time: Timestamp,
+        call: Option<u64>,
+        answer: &Answer,
+    ) -> Option<usize> {
         let near = [second, second - 1, second + 1].map(|second| self.slots.get(&(act, second)));
-        let positions = near.into_iter().flatten().flat_map(|slot| slot.iter().rev().take(MAX_CANDIDATES));
+        let positions = near
+            .into_iter()
+            .flatten()
+            .flat_map(|slot| slot.iter().rev().take(MAX_CANDIDATES));
         let mut candidates = positions
-            .filter_map(|position| Some((position - self.gone, self.waiting.get(position - self.gone)?)))
+            .filter_map(|position| {
+                Some((
+                    position - self.gone,
+                    self.waiting.get(position - self.gone)?,
+                ))
+            })
             .filter(|(_, write)| time.duration_since(write.time).abs() <= SAME_WRITE)
             .filter(|(_, write)| write.answers.len() < MAX_ANSWERS);
-        let same_call = candidates.clone().find(|(_, write)| call.is_some() && write.calls.contains(&call));
-        same_call.or_else(|| candidates.find(|(_, write)| write.is_continued_by(time, answer))).map(|(at, _)| at)
+        let same_call = candidates
+            .clone()
+            .find(|(_, write)| call.is_some() && write.calls.contains(&call));
+        same_call
+            .or_else(|| candidates.find(|(_, write)| write.is_continued_by(time, answer)))
+            .map(|(at, _)| at)
     }
 
     /// The oldest write, if too many are waiting.
     pub(super) fn overflow(&mut self) -> Option<Write> {
-        if self.bytes > MAX_WAITING_BYTES { self.oldest() } else { None }
+        if self.bytes > MAX_WAITING_BYTES {
+            self.oldest()
+        } else {
+            None
+        }
     }
 
     pub(super) fn oldest(&mut self) -> Option<Write> {
@@ -232,22 +299,54 @@ mod tests {
             let text = sample(*millisecond, &[&json!({"requestUID": call}), patch]);
             writes.add(&serde_json::from_str(&text).unwrap());
         }
-        std::iter::from_fn(|| writes.oldest()).map(|write| write.records).collect()
+        std::iter::from_fn(|| writes.oldest())
+            .map(|write| write.records)
+            .collect()
     }
 
     #[test]
     fn policies_retries_and_both_routes_are_one_write() {
-        let (same, second) = (&json!({}), &json!({"policy": "q", "verdict": "Allow", "reason": "Overridden"}));
+        let (same, second) = (
+            &json!({}),
+            &json!({"policy": "q", "verdict": "Allow", "reason": "Overridden"}),
+        );
         let deferred = &json!({"verdict": "Defer", "reason": "Deferred"});
         let overridden = &json!({"verdict": "Allow", "reason": "Overridden"});
-        assert_eq!(gathered(&[(0, "a", same), (0, "x", &json!({"user": "bob"})), (0, "a", second)]), [2, 1]);
-        assert_eq!(gathered(&[(990, "a", same), (990, "a", second), (1010, "b", same), (1010, "b", second)]), [4]);
         assert_eq!(
-            gathered(&[(0, "a", deferred), (5, "b", overridden), (9, "c", deferred), (14, "d", overridden)]),
+            gathered(&[
+                (0, "a", same),
+                (0, "x", &json!({"user": "bob"})),
+                (0, "a", second)
+            ]),
+            [2, 1]
+        );
+        assert_eq!(
+            gathered(&[
+                (990, "a", same),
+                (990, "a", second),
+                (1010, "b", same),
+                (1010, "b", second)
+            ]),
+            [4]
+        );
+        assert_eq!(
+            gathered(&[
+                (0, "a", deferred),
+                (5, "b", overridden),
+                (9, "c", deferred),
+                (14, "d", overridden)
+            ]),
             [4]
         );
         // The other replica's log is read first.
-        assert_eq!(gathered(&[(5, "b", overridden), (60_000, "x", same), (0, "a", deferred)]), [2, 1]);
+        assert_eq!(
+            gathered(&[
+                (5, "b", overridden),
+                (60_000, "x", same),
+                (0, "a", deferred)
+            ]),
+            [2, 1]
+        );
     }
 
     #[test]
@@ -262,10 +361,21 @@ mod tests {
             json!({"operation": "DELETE"}),
             json!({"dryRun": true}),
         ] {
-            assert_eq!(gathered(&[(0, "a", same), (5, "b", &other)]), [1, 1], "{other}");
-            assert_eq!(gathered(&[(0, "", &other), (5, "", same)]), [1, 1], "{other}");
+            assert_eq!(
+                gathered(&[(0, "a", same), (5, "b", &other)]),
+                [1, 1],
+                "{other}"
+            );
+            assert_eq!(
+                gathered(&[(0, "", &other), (5, "", same)]),
+                [1, 1],
+                "{other}"
+            );
         }
-        assert_eq!(gathered(&[(0, "a", same), (600, "b", same), (1200, "c", same)]), [2, 1]);
+        assert_eq!(
+            gathered(&[(0, "a", same), (600, "b", same), (1200, "c", same)]),
+            [2, 1]
+        );
     }
 
     #[test]
@@ -276,9 +386,14 @@ mod tests {
         for number in 0..40_000 {
             record.object.name = (number / 2).to_string().into();
             writes.add(&record);
-            gone += std::iter::from_fn(|| writes.overflow()).inspect(|write| assert_eq!(write.records, 2)).count();
+            gone += std::iter::from_fn(|| writes.overflow())
+                .inspect(|write| assert_eq!(write.records, 2))
+                .count();
         }
         assert!(gone > 0 && writes.bytes <= MAX_WAITING_BYTES);
-        assert_eq!([writes.waiting.len(), writes.slots.len()], [20_000 - gone; 2]);
+        assert_eq!(
+            [writes.waiting.len(), writes.slots.len()],
+            [20_000 - gone; 2]
+        );
     }
 }

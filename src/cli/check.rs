@@ -49,10 +49,16 @@ pub(super) struct Check {
 impl Check {
     pub(super) async fn run(self) -> Result<Finding> {
         if self.kube.is_explicit() && (self.policy.is_empty() || !self.reviews.is_empty()) {
-            bail!("--kubeconfig and --context check a policy against a cluster; give --policy, and no review");
+            bail!(
+                "--kubeconfig and --context check a policy against a cluster; give --policy, and no review"
+            );
         }
         let sources = files::read(&self.policy)?;
-        let policies = if sources.is_empty() { PolicySet::built_in()? } else { files::policies(&sources)? };
+        let policies = if sources.is_empty() {
+            PolicySet::built_in()?
+        } else {
+            files::policies(&sources)?
+        };
         let (set, policies) = (&policies, policies.iter().collect::<Vec<_>>());
         let mut terminal = Terminal::new();
         let finding = if self.reviews.is_empty() {
@@ -67,19 +73,43 @@ impl Check {
         Ok(finding)
     }
 
-    fn describe(&self, policies: &[&Policy], diagnostics: &Diagnostics, terminal: &mut Terminal) -> Result<()> {
+    fn describe(
+        &self,
+        policies: &[&Policy],
+        diagnostics: &Diagnostics,
+        terminal: &mut Terminal,
+    ) -> Result<()> {
         if self.output.is_json() {
             let valid = policies.iter().map(|policy| json!({"name": policy.name, "mode": policy.mode, "valid": true, "remarks": diagnostics.get(&policy.name)}));
             terminal.json(&json!({"policies": valid.collect::<Value>()}))?;
             return Ok(());
         }
-        for Policy { name, mode, managers, rules, .. } in policies {
+        for Policy {
+            name,
+            mode,
+            managers,
+            rules,
+            ..
+        } in policies
+        {
             let (managers, rules) = (
                 counted(managers.len(), "manager"),
-                counted(rules.iter().filter(|rule| rule.author == Author::Policy).count(), "field rule"),
+                counted(
+                    rules
+                        .iter()
+                        .filter(|rule| rule.author == Author::Policy)
+                        .count(),
+                    "field rule",
+                ),
             );
-            terminal.line(format!("policy {name} is valid: {mode}, {managers}, {rules}"))?;
-            diagnostics.get(name).into_iter().flatten().try_for_each(|diagnostic| lint::print(diagnostic, terminal))?;
+            terminal.line(format!(
+                "policy {name} is valid: {mode}, {managers}, {rules}"
+            ))?;
+            diagnostics
+                .get(name)
+                .into_iter()
+                .flatten()
+                .try_for_each(|diagnostic| lint::print(diagnostic, terminal))?;
         }
         Ok(())
     }
@@ -88,13 +118,21 @@ impl Check {
     fn describe_exceptions(&self, set: &PolicySet, terminal: &mut Terminal) -> Result<bool> {
         let mut are_accepted = true;
         for exception in set.exceptions.all() {
-            let matching = set.iter().filter(|policy| policy.scope.has_namespace(Some(&exception.namespace)));
+            let matching = set
+                .iter()
+                .filter(|policy| policy.scope.has_namespace(Some(&exception.namespace)));
             let name = format!("exception {}/{}", exception.namespace, exception.name);
             let line = match exception.accepted_by(&matching.collect::<Vec<_>>()) {
-                _ if set.len() == 0 => format!("{name} is valid; give the policies too, to see whether they accept it"),
+                _ if set.len() == 0 => {
+                    format!("{name} is valid; give the policies too, to see whether they accept it")
+                }
                 Ok(policies) => format!(
                     "{name} is accepted by {}",
-                    policies.iter().map(|policy| &*policy.name).collect::<Vec<_>>().join(", ")
+                    policies
+                        .iter()
+                        .map(|policy| &*policy.name)
+                        .collect::<Vec<_>>()
+                        .join(", ")
                 ),
                 Err(cause) => {
                     are_accepted = false;
@@ -114,7 +152,8 @@ impl Check {
         let (mut results, mut worst) = (Vec::new(), Verdict::Allow);
         for (file, text) in files::read(&self.reviews)? {
             for document in reviews_in(&text).with_context(|| file.clone())? {
-                let judged = Judged::new(&file, &document, policies, now).with_context(|| file.clone())?;
+                let judged =
+                    Judged::new(&file, &document, policies, now).with_context(|| file.clone())?;
                 worst = worst.max(judged.verdict);
                 if self.output.is_json() {
                     results.push(json!(judged));
@@ -159,31 +198,61 @@ struct Judged<'a> {
 }
 
 impl<'a> Judged<'a> {
-    fn new(file: &'a str, document: &Document<'_>, policies: &PolicySet, now: Timestamp) -> Result<Self> {
+    fn new(
+        file: &'a str,
+        document: &Document<'_>,
+        policies: &PolicySet,
+        now: Timestamp,
+    ) -> Result<Self> {
         let judge = |looked_up: &LookedUp| {
             let (message, patch, decisions, notes) = Default::default();
-            let mut judged = Self { file, verdict: Verdict::Allow, allowed: true, message, patch, decisions, notes };
-            let context =
-                Context { exceptions: &policies.exceptions, ..Context::new(now, DEFAULT_NAMESPACE, looked_up) };
+            let mut judged = Self {
+                file,
+                verdict: Verdict::Allow,
+                allowed: true,
+                message,
+                patch,
+                decisions,
+                notes,
+            };
+            let context = Context {
+                exceptions: &policies.exceptions,
+                ..Context::new(now, DEFAULT_NAMESPACE, looked_up)
+            };
             let all: Vec<_> = policies.iter().collect();
-            settled(admit(document, &all, &context, |review, answer| judged.add(review, answer, now)).map(|_| judged))
+            settled(
+                admit(document, &all, &context, |review, answer| {
+                    judged.add(review, answer, now)
+                })
+                .map(|_| judged),
+            )
         };
         LookedUp::offline(judge)
     }
 
     fn add(&mut self, review: &Review<'_>, answer: Answer<'_>, now: Timestamp) {
-        self.patch.extend(serde_json::from_str::<Vec<_>>(&answer.patch.to_json()).unwrap_or_default());
+        self.patch
+            .extend(serde_json::from_str::<Vec<_>>(&answer.patch.to_json()).unwrap_or_default());
         self.allowed &= answer.denial.is_none();
         self.message.extend(answer.denial);
         self.notes.extend(answer.warnings);
         for decision in &answer.decisions {
             let record = Record::new(decision, review, now);
-            let Record { policy, verdict, reason, .. } = &record;
+            let Record {
+                policy,
+                verdict,
+                reason,
+                ..
+            } = &record;
             match verdict {
-                Verdict::Allow => self.notes.push(format!("policy {policy} allows it [{reason}]")),
+                Verdict::Allow => self
+                    .notes
+                    .push(format!("policy {policy} allows it [{reason}]")),
                 _ if record.mode == Mode::Audit => {
                     let summary = message::summary(decision, review);
-                    self.notes.push(format!("policy {policy} only records it [{reason}]: {summary}"));
+                    self.notes.push(format!(
+                        "policy {policy} only records it [{reason}]: {summary}"
+                    ));
                 }
                 _ => {}
             }
@@ -195,8 +264,15 @@ impl<'a> Judged<'a> {
     fn print(&self, terminal: &mut Terminal) -> std::io::Result<()> {
         terminal.paint(format!("{}: ", self.file), BOLD)?;
         terminal.paint(self.verdict, style_of(self.verdict))?;
-        terminal.line(if self.decisions.is_empty() { " (no policy contests it)" } else { "" })?;
-        let mut lines = self.message.lines().chain(self.notes.iter().map(String::as_str));
+        terminal.line(if self.decisions.is_empty() {
+            " (no policy contests it)"
+        } else {
+            ""
+        })?;
+        let mut lines = self
+            .message
+            .lines()
+            .chain(self.notes.iter().map(String::as_str));
         lines.try_for_each(|line| terminal.line(format!("  {line}")))
     }
 }

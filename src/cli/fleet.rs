@@ -36,26 +36,47 @@ pub(super) struct FleetFlags {
 impl FleetFlags {
     /// Whether the user asked for a cluster.
     pub(super) fn is_explicit(&self) -> bool {
-        self.kubeconfig.is_some() || !self.context.is_empty() || self.all_contexts || self.tenure_namespace.is_some()
+        self.kubeconfig.is_some()
+            || !self.context.is_empty()
+            || self.all_contexts
+            || self.tenure_namespace.is_some()
     }
 
     pub(super) fn members(&self) -> Result<Vec<Member>> {
-        let config = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
+        let config = self
+            .kubeconfig
+            .as_ref()
+            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
         let member = |name: &str, context: Option<&String>| Member {
             name: name.to_owned(),
-            kube: KubeFlags::of_context(self.kubeconfig.clone(), context.cloned(), self.request_timeout),
+            kube: KubeFlags::of_context(
+                self.kubeconfig.clone(),
+                context.cloned(),
+                self.request_timeout,
+            ),
             tenure_namespace: self.tenure_namespace.clone(),
         };
         let contexts: BTreeSet<_> = if self.all_contexts {
-            config.context("cannot read the kubeconfig")?.contexts.into_iter().map(|context| context.name).collect()
+            config
+                .context("cannot read the kubeconfig")?
+                .contexts
+                .into_iter()
+                .map(|context| context.name)
+                .collect()
         } else if self.context.is_empty() {
             let current = config.ok().and_then(|config| config.current_context);
-            return Ok(vec![member(current.as_deref().unwrap_or("the cluster"), None)]);
+            return Ok(vec![member(
+                current.as_deref().unwrap_or("the cluster"),
+                None,
+            )]);
         } else {
             self.context.iter().cloned().collect()
         };
         ensure!(!contexts.is_empty(), "the kubeconfig has no context");
-        Ok(contexts.iter().map(|context| member(context, Some(context))).collect())
+        Ok(contexts
+            .iter()
+            .map(|context| member(context, Some(context)))
+            .collect())
     }
 }
 
@@ -90,7 +111,11 @@ pub(super) struct Remote {
 
 impl Remote {
     pub(super) fn new(member: Member) -> Self {
-        Self { member, history: History::default(), connection: None }
+        Self {
+            member,
+            history: History::default(),
+            connection: None,
+        }
     }
 
     pub(super) async fn refresh(&mut self) -> Result<()> {
@@ -99,8 +124,11 @@ impl Remote {
             None => self.member.connect().await?,
         };
         let store = Store::within(&client, &namespace);
-        let read =
-            if self.history.pages.is_empty() { store.read().await } else { store.read_again(&self.history).await };
+        let read = if self.history.pages.is_empty() {
+            store.read().await
+        } else {
+            store.read_again(&self.history).await
+        };
         // A refusal is an answer, so that connection is still good.
         if read.as_ref().err().is_none_or(|error| has_code(error, 403)) {
             self.connection = Some((client, namespace.clone()));

@@ -38,16 +38,25 @@ impl Shape {
         if !is_dns_label(namespace) {
             bail!("{namespace:?} is not a namespace name");
         }
-        let issuer =
-            self.cert_manager_issuer.as_deref().map(|issuer| issuer.split_once('/').unwrap_or(("Issuer", issuer)));
+        let issuer = self
+            .cert_manager_issuer
+            .as_deref()
+            .map(|issuer| issuer.split_once('/').unwrap_or(("Issuer", issuer)));
         let issuer = issuer.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
-        Ok(Parameters { namespace: namespace.to_owned(), image: self.image, replicas: self.replicas, issuer })
+        Ok(Parameters {
+            namespace: namespace.to_owned(),
+            image: self.image,
+            replicas: self.replicas,
+            issuer,
+        })
     }
 }
 
 /// Print the objects that make up an installation
 #[derive(Args, Debug)]
-#[command(after_help = "Examples:\n  tenure manifests --image registry.example/tenure:0.1.0 > tenure.yaml")]
+#[command(
+    after_help = "Examples:\n  tenure manifests --image registry.example/tenure:0.1.0 > tenure.yaml"
+)]
 pub(super) struct Manifests {
     /// Tenure's namespace
     #[arg(short, long, value_name = "NS", default_value = DEFAULT_NAMESPACE)]
@@ -68,7 +77,9 @@ impl Manifests {
         } else {
             for object in &objects {
                 terminal.line("---")?;
-                documents::to_yaml(object)?.lines().try_for_each(|line| terminal.line(line))?;
+                documents::to_yaml(object)?
+                    .lines()
+                    .try_for_each(|line| terminal.line(line))?;
             }
         }
         terminal.flush()?;
@@ -102,7 +113,9 @@ pub(super) struct Install {
 
 impl Install {
     pub(super) async fn run(self) -> Result<Finding> {
-        let parameters = self.shape.in_namespace(self.kube.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))?;
+        let parameters = self
+            .shape
+            .in_namespace(self.kube.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))?;
         let (client, namespace) = (self.kube.client().await?, &parameters.namespace);
         install(&client, &parameters, &mut report).await?;
         if self.wait {
@@ -110,13 +123,22 @@ impl Install {
         } else if let Ok(Some(rollout)) = replicas::read(&client, namespace).await
             && !rollout.is_complete
         {
-            let state =
-                if rollout.ready == 0 { "Nothing is running yet" } else { "The new replicas are not all ready yet" };
-            note(format!("{state}. To follow the replicas, pass --wait; to see how they are, run: tenure doctor"));
+            let state = if rollout.ready == 0 {
+                "Nothing is running yet"
+            } else {
+                "The new replicas are not all ready yet"
+            };
+            note(format!(
+                "{state}. To follow the replicas, pass --wait; to see how they are, run: tenure doctor"
+            ));
         }
-        let policies = Api::<OwnershipPolicy>::all(client).list_metadata(&ListParams::default().limit(1)).await;
+        let policies = Api::<OwnershipPolicy>::all(client)
+            .list_metadata(&ListParams::default().limit(1))
+            .await;
         if policies.is_ok_and(|policies| policies.items.is_empty()) {
-            note("There is no policy, so nothing is guarded. To start: tenure scan --suggest | kubectl apply -f -");
+            note(
+                "There is no policy, so nothing is guarded. To start: tenure scan --suggest | kubectl apply -f -",
+            );
         }
         Ok(Finding::Fine)
     }
@@ -127,7 +149,9 @@ impl Install {
 async fn wait_until_working(client: &Client, namespace: &str, timeout: Duration) -> Result<()> {
     let (started, mut reported) = (Instant::now(), String::new());
     loop {
-        let rollout = replicas::read(client, namespace).await?.context("the Deployment was deleted")?;
+        let rollout = replicas::read(client, namespace)
+            .await?
+            .context("the Deployment was deleted")?;
         let mut state = rollout.to_string();
         if rollout.is_complete {
             let checks = doctor::examine(client, namespace).await;
@@ -136,11 +160,16 @@ async fn wait_until_working(client: &Client, namespace: &str, timeout: Duration)
                 return Ok(());
             };
             state = format!("{state}; {}: {}", check.name, check.result.message);
-        } else if rollout.obstacle.is_some_and(|obstacle| obstacle.is_hopeless) {
+        } else if rollout
+            .obstacle
+            .is_some_and(|obstacle| obstacle.is_hopeless)
+        {
             bail!("Tenure is installed, but does not start: {state}");
         }
         if started.elapsed() >= timeout {
-            bail!("Tenure is installed, but is not ready after {timeout:?}: {state}. For more, run: tenure doctor");
+            bail!(
+                "Tenure is installed, but is not ready after {timeout:?}: {state}. For more, run: tenure doctor"
+            );
         }
         if state != reported {
             note(&state);
@@ -176,13 +205,20 @@ impl Uninstall {
             (Some(given), Some(found)) if given != found => {
                 bail!("Tenure is installed in namespace {found}, not {given}")
             }
-            (given, found) => given.or(found).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()),
+            (given, found) => given
+                .or(found)
+                .unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned()),
         };
-        let policies = if self.delete_policies { "and every policy" } else { "but keep the policies" };
+        let policies = if self.delete_policies {
+            "and every policy"
+        } else {
+            "but keep the policies"
+        };
         note(
             "The history goes with Tenure. To keep it, save it before you uninstall: tenure audit -o json > history.jsonl",
         );
-        let question = format!("Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}?");
+        let question =
+            format!("Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}?");
         if !self.yes && io::stdin().is_terminal() && !ask(&question)? {
             bail!("nothing was removed");
         }

@@ -56,9 +56,21 @@ pub(super) struct KubeFlags {
 }
 
 impl KubeFlags {
-    pub(super) fn of_context(kubeconfig: Option<PathBuf>, context: Option<String>, timeout: SignedDuration) -> Self {
+    pub(super) fn of_context(
+        kubeconfig: Option<PathBuf>,
+        context: Option<String>,
+        timeout: SignedDuration,
+    ) -> Self {
         let (namespace, user, groups) = (None, None, Vec::new());
-        Self { kubeconfig, context, namespace, all_namespaces: false, user, groups, request_timeout: timeout }
+        Self {
+            kubeconfig,
+            context,
+            namespace,
+            all_namespaces: false,
+            user,
+            groups,
+            request_timeout: timeout,
+        }
     }
 
     /// Whether the user asked for a particular cluster.
@@ -72,24 +84,37 @@ impl KubeFlags {
         // Impersonation gives a service account its own groups only if no others are named.
         if !self.groups.is_empty() {
             user.groups.retain(|group| {
-                !group.starts_with("system:serviceaccounts") || self.groups.iter().any(|own| own == group)
+                !group.starts_with("system:serviceaccounts")
+                    || self.groups.iter().any(|own| own == group)
             });
         }
         Some(user)
     }
 
     pub(super) fn impersonating(&self, user: String) -> Self {
-        Self { user: Some(user), ..self.without_impersonation() }
+        Self {
+            user: Some(user),
+            ..self.without_impersonation()
+        }
     }
 
     pub(super) fn without_impersonation(&self) -> Self {
-        Self { user: None, groups: Vec::new(), ..self.clone() }
+        Self {
+            user: None,
+            groups: Vec::new(),
+            ..self.clone()
+        }
     }
 
     pub(super) async fn client(&self) -> Result<Client> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
+        let options = KubeConfigOptions {
+            context: self.context.clone(),
+            ..KubeConfigOptions::default()
+        };
         let mut config = match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?,
+            (Some(path), _) => {
+                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &options).await?
+            }
             (None, Some(_)) => Config::from_kubeconfig(&options).await?,
             (None, None) => match Config::from_kubeconfig(&options).await {
                 Ok(config) => config,
@@ -100,8 +125,10 @@ impl KubeFlags {
         };
         config.connect_timeout = Some(Duration::from_secs(10));
         if self.user.is_some() {
-            (config.auth_info.impersonate, config.auth_info.impersonate_groups) =
-                (self.user.clone(), Some(self.groups.clone()));
+            (
+                config.auth_info.impersonate,
+                config.auth_info.impersonate_groups,
+            ) = (self.user.clone(), Some(self.groups.clone()));
         }
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
@@ -109,17 +136,26 @@ impl KubeFlags {
         // This runs the kubeconfig's credential plugin, for which the other clusters of a fleet should not wait.
         let client = tokio::task::spawn_blocking(|| connect(config)).await??;
         let limit = self.request_timeout.unsigned_abs();
-        Ok(if limit.is_zero() { client } else { with_deadline(client, limit) })
+        Ok(if limit.is_zero() {
+            client
+        } else {
+            with_deadline(client, limit)
+        })
     }
 
     pub(super) async fn cluster(&self) -> Result<Cluster> {
-        Ok(Cluster { is_everywhere: self.all_namespaces, ..Cluster::discover(self.client().await?).await? })
+        Ok(Cluster {
+            is_everywhere: self.all_namespaces,
+            ..Cluster::discover(self.client().await?).await?
+        })
     }
 }
 
 /// The namespace that Tenure runs in.
 pub(super) async fn own_namespace(client: &Client) -> String {
-    locate::namespace(client).await.unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned())
+    locate::namespace(client)
+        .await
+        .unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned())
 }
 
 pub(super) struct Cluster {
@@ -134,27 +170,43 @@ pub(super) struct Cluster {
 /// What `TYPE/NAME...` or `TYPE NAME...` name, as in kubectl.
 pub(super) fn types_and_names(words: &[String]) -> Result<Vec<(&str, &str)>> {
     let pairs: Option<Vec<_>> = match words {
-        [kind, names @ ..] if !kind.contains('/') => {
-            Some(kind.split(',').flat_map(|kind| names.iter().map(move |name| (kind, name.as_str()))).collect())
-        }
+        [kind, names @ ..] if !kind.contains('/') => Some(
+            kind.split(',')
+                .flat_map(|kind| names.iter().map(move |name| (kind, name.as_str())))
+                .collect(),
+        ),
         _ => words.iter().map(|word| word.split_once('/')).collect(),
     };
-    pairs.filter(|pairs| !pairs.is_empty()).context("name an object as TYPE/NAME, such as deploy/web")
+    pairs
+        .filter(|pairs| !pairs.is_empty())
+        .context("name an object as TYPE/NAME, such as deploy/web")
 }
 
 impl Cluster {
     pub(super) async fn discover(client: Client) -> Result<Self> {
-        let (lookups, catalog) = (Lookups::for_a_command(client.clone()), Catalog::discover(&client).await?);
-        Ok(Self { client, catalog, lookups, unanswered: RefCell::default(), is_everywhere: false })
+        let (lookups, catalog) = (
+            Lookups::for_a_command(client.clone()),
+            Catalog::discover(&client).await?,
+        );
+        Ok(Self {
+            client,
+            catalog,
+            lookups,
+            unanswered: RefCell::default(),
+            is_everywhere: false,
+        })
     }
 
     /// Runs `ask` until it has all that it looks up, as the server does, and warns once of what cannot be read.
     pub(super) async fn settle<T>(&self, mut ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
         let asking = |looked_up: &LookedUp| {
-            for resource in
-                looked_up.unanswered().filter(|name| self.unanswered.borrow_mut().insert((*name).to_owned()))
+            for resource in looked_up
+                .unanswered()
+                .filter(|name| self.unanswered.borrow_mut().insert((*name).to_owned()))
             {
-                note(format!("warning: {resource} could not be read, so the webhook may know more than this shows"));
+                note(format!(
+                    "warning: {resource} could not be read, so the webhook may know more than this shows"
+                ));
             }
             ask(looked_up)
         };
@@ -171,8 +223,13 @@ impl Cluster {
             !spelling.contains('.') || spelling.to_lowercase().ends_with(&format!(".{group}"))
         };
         let down = listed(self.catalog.unavailable.iter().filter(could_hold_it));
-        ensure!(!down.is_empty(), "the cluster has no resource type {spelling:?}; see `kubectl api-resources`");
-        bail!("the type {spelling:?} may be in an API that does not answer: {down}; see `kubectl get apiservices`")
+        ensure!(
+            !down.is_empty(),
+            "the cluster has no resource type {spelling:?}; see `kubectl api-resources`"
+        );
+        bail!(
+            "the type {spelling:?} may be in an API that does not answer: {down}; see `kubectl get apiservices`"
+        )
     }
 
     /// Calls `visit` with the type and metadata of each object, a page at a time.
@@ -183,7 +240,10 @@ impl Cluster {
         label_selector: Option<String>,
         mut visit: impl AsyncFnMut(Value) -> Result<()>,
     ) -> Result<()> {
-        let objects = served.objects(&self.client, namespace).with_labels(label_selector).only_metadata();
+        let objects = served
+            .objects(&self.client, namespace)
+            .with_labels(label_selector)
+            .only_metadata();
         let mut pages = objects.pages();
         while let Some(page) = pages.next().await? {
             for item in page.root().get("items").items().filter_map(as_value) {
@@ -194,9 +254,19 @@ impl Cluster {
     }
 
     /// The whole object, or nothing if it does not exist.
-    pub(super) async fn get(&self, served: &Served, namespace: &str, name: &str) -> Result<Option<Value>> {
-        let path = kube::core::Request::new(served.api(&self.client, Some(namespace)).resource_url());
-        match self.client.request::<Value>(path.get(name, &GetParams::default())?).await {
+    pub(super) async fn get(
+        &self,
+        served: &Served,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Value>> {
+        let path =
+            kube::core::Request::new(served.api(&self.client, Some(namespace)).resource_url());
+        match self
+            .client
+            .request::<Value>(path.get(name, &GetParams::default())?)
+            .await
+        {
             Err(error) if has_code(&error, 404) => Ok(None),
             found => Ok(Some(served.typed(&found?))),
         }
@@ -211,7 +281,8 @@ impl Cluster {
     pub(super) fn resolve_all(&self, words: &[String]) -> Result<Vec<&Served>> {
         let mut all: Vec<&Served> = Vec::new();
         for spelling in words.iter().flat_map(|word| word.split(',')) {
-            let in_category = |served: &&Served| served.categories.iter().any(|name| name == spelling);
+            let in_category =
+                |served: &&Served| served.categories.iter().any(|name| name == spelling);
             let category: Vec<_> = self.catalog.preferred().filter(in_category).collect();
             match self.resolve(spelling) {
                 Err(_) if !category.is_empty() => all.extend(category),
@@ -224,7 +295,11 @@ impl Cluster {
     }
 
     /// Every resource that can be listed and that a policy could guard.
-    pub(super) fn guardable(&self, only_namespaced: bool, policies: &Policies) -> impl Iterator<Item = &Served> {
+    pub(super) fn guardable(
+        &self,
+        only_namespaced: bool,
+        policies: &Policies,
+    ) -> impl Iterator<Item = &Served> {
         self.catalog.preferred().filter(move |served| {
             served.is_listable
                 && (served.is_namespaced || !only_namespaced)
@@ -238,7 +313,11 @@ impl Cluster {
         for (kind, name) in types_and_names(words)? {
             let served = self.resolve(kind)?;
             let objects: Vec<_> = match self.namespace() {
-                Some(namespace) => self.get(served, namespace, name).await?.into_iter().collect(),
+                Some(namespace) => self
+                    .get(served, namespace, name)
+                    .await?
+                    .into_iter()
+                    .collect(),
                 None => {
                     served
                         .objects(&self.client, None)
@@ -247,14 +326,22 @@ impl Cluster {
                         .await?
                 }
             };
-            let place = self.namespace().map_or(" in any namespace".to_owned(), |one| format!(" in namespace {one}"));
+            let place = self
+                .namespace()
+                .map_or(" in any namespace".to_owned(), |one| {
+                    format!(" in namespace {one}")
+                });
             ensure!(
                 !objects.is_empty(),
                 "{}/{name} was not found{}",
                 served.name(),
                 if served.is_namespaced { &place } else { "" }
             );
-            found.extend(objects.into_iter().map(|object| (served.resource.plural.clone(), object)));
+            found.extend(
+                objects
+                    .into_iter()
+                    .map(|object| (served.resource.plural.clone(), object)),
+            );
         }
         Ok(found)
     }
@@ -263,13 +350,25 @@ impl Cluster {
     async fn namespace_labels(&self) -> BTreeMap<String, Labels> {
         let all = Collection::of::<v1::Namespace>(&self.client, None).only_metadata();
         let error = match all.list(|one| Some(Namespace::read(one))).await {
-            Ok(namespaces) => return namespaces.into_iter().map(|one| (one.name, one.labels)).collect(),
+            Ok(namespaces) => {
+                return namespaces
+                    .into_iter()
+                    .map(|one| (one.name, one.labels))
+                    .collect();
+            }
             Err(error) => error,
         };
-        note(format!("warning: not all namespace selectors can be checked: {}", explain(&error.into())));
-        let current =
-            Api::<v1::Namespace>::all(self.client.clone()).get_metadata(self.client.default_namespace()).await;
-        current.iter().map(|namespace| (namespace.name_any(), namespace.labels().clone())).collect()
+        note(format!(
+            "warning: not all namespace selectors can be checked: {}",
+            explain(&error.into())
+        ));
+        let current = Api::<v1::Namespace>::all(self.client.clone())
+            .get_metadata(self.client.default_namespace())
+            .await;
+        current
+            .iter()
+            .map(|namespace| (namespace.name_any(), namespace.labels().clone()))
+            .collect()
     }
 
     /// What could not be read for a verdict so far.
@@ -289,21 +388,31 @@ impl PolicyFlag {
     pub(super) async fn load(&self, cluster: Option<&Cluster>) -> Result<Policies> {
         let own = match cluster {
             _ if !self.policy.is_empty() => Ok(files::policies(&files::read(&self.policy)?)?),
-            Some(cluster) => cluster_policies(&cluster.client).await?.ok_or("you may not list the cluster's policies"),
+            Some(cluster) => cluster_policies(&cluster.client)
+                .await?
+                .ok_or("you may not list the cluster's policies"),
             None => Err("no cluster was reached"),
         };
         let unknown = own.as_ref().err().copied();
-        let mut policies = Policies { unknown, ..Policies::new(own.unwrap_or_default())? };
+        let mut policies = Policies {
+            unknown,
+            ..Policies::new(own.unwrap_or_default())?
+        };
         if let Some(cluster) = cluster {
             policies.own_namespace = own_namespace(&cluster.client).await;
-            policies.ledger = ledger::read(&cluster.client, &policies.own_namespace).await.unwrap_or_default();
+            policies.ledger = ledger::read(&cluster.client, &policies.own_namespace)
+                .await
+                .unwrap_or_default();
             if policies.own.iter().any(|policy| policy.delegated.is_some())
                 && policies.own.exceptions.all().next().is_none()
             {
                 match exceptions::list(&cluster.client).await {
                     Ok(objects) => policies.own.exceptions.add_valid(objects),
                     Err(error) => {
-                        note(format!("warning: teams' exceptions may allow more: {}", explain(&error.into())));
+                        note(format!(
+                            "warning: teams' exceptions may allow more: {}",
+                            explain(&error.into())
+                        ));
                     }
                 }
             }
@@ -311,7 +420,9 @@ impl PolicyFlag {
                 policies.namespaces = cluster.namespace_labels().await;
             }
             if let Some(cause) = unknown {
-                note(format!("warning: {cause}, so the presets are used; pass --policy to use others"));
+                note(format!(
+                    "warning: {cause}, so the presets are used; pass --policy to use others"
+                ));
             }
         }
         Ok(policies)
@@ -320,18 +431,32 @@ impl PolicyFlag {
 
 /// Nothing if the user may not list them.
 async fn cluster_policies(client: &Client) -> Result<Option<PolicySet>> {
-    let objects = match Collection::of::<OwnershipPolicy>(client, None).list_if_served().await {
+    let objects = match Collection::of::<OwnershipPolicy>(client, None)
+        .list_if_served()
+        .await
+    {
         Err(error) if has_code(&error, 403) => return Ok(None),
-        listed => listed.context("cannot list the cluster's policies")?.unwrap_or_default(),
+        listed => listed
+            .context("cannot list the cluster's policies")?
+            .unwrap_or_default(),
     };
     let valid = |object: &DynamicObject| match Policy::from_document(json!(object)) {
         Ok(policy) => Some(policy),
         Err(problem) => {
             let earlier = Policy::last_valid(json!(object));
-            let so = if earlier.is_some() { ", so its last valid version counts" } else { " and left out" };
-            note(format!("warning: policy {} is invalid{so}: {problem}", object.name_any()));
+            let so = if earlier.is_some() {
+                ", so its last valid version counts"
+            } else {
+                " and left out"
+            };
+            note(format!(
+                "warning: policy {} is invalid{so}: {problem}",
+                object.name_any()
+            ));
             earlier
         }
     };
-    Ok(Some(PolicySet::of(objects.iter().filter_map(valid).map(Arc::new))))
+    Ok(Some(PolicySet::of(
+        objects.iter().filter_map(valid).map(Arc::new),
+    )))
 }

@@ -19,34 +19,61 @@ use crate::policy::from_document;
 pub(super) type Diagnostics = BTreeMap<String, Vec<Diagnostic>>;
 
 /// `policies` are those in `sources`. A cluster is asked only if the flags name one.
-pub(super) async fn diagnostics(policies: &[&Policy], sources: &[Source], kube: &KubeFlags) -> Result<Diagnostics> {
-    let mut diagnostics: Diagnostics =
-        policies.iter().map(|policy| (policy.name.clone(), reserved_kubectl_names(policy))).collect();
+pub(super) async fn diagnostics(
+    policies: &[&Policy],
+    sources: &[Source],
+    kube: &KubeFlags,
+) -> Result<Diagnostics> {
+    let mut diagnostics: Diagnostics = policies
+        .iter()
+        .map(|policy| (policy.name.clone(), reserved_kubectl_names(policy)))
+        .collect();
     if !kube.is_explicit() {
         return Ok(diagnostics);
     }
     // As written, since a diagnostic quotes the user's own words.
-    let written = objects_in(sources)?.into_iter().map(|(_, object)| from_document(object));
+    let written = objects_in(sources)?
+        .into_iter()
+        .map(|(_, object)| from_document(object));
     let written = written.collect::<Result<Vec<_>, _>>()?;
     let cluster = kube.cluster().await?;
-    let lints =
-        || written.iter().map(|policy| (policy.name_any(), Lint { spec: &policy.spec, catalog: &cluster.catalog }));
+    let lints = || {
+        written.iter().map(|policy| {
+            (
+                policy.name_any(),
+                Lint {
+                    spec: &policy.spec,
+                    catalog: &cluster.catalog,
+                },
+            )
+        })
+    };
     let versions: BTreeSet<_> = lints().flat_map(|(_, lint)| lint.api_versions()).collect();
     let reading = futures::stream::iter(versions).map(|version| open_api(&cluster.client, version));
     let schemas = reading.buffered(4).try_collect().await?;
     for (name, lint) in lints() {
-        diagnostics.entry(name).or_default().extend(lint.diagnostics(&schemas));
+        diagnostics
+            .entry(name)
+            .or_default()
+            .extend(lint.diagnostics(&schemas));
     }
     Ok(diagnostics)
 }
 
 /// An aggregated API need not publish a schema.
 async fn open_api(client: &Client, api_version: String) -> Result<(String, Value)> {
-    let root = if api_version.contains('/') { "apis" } else { "api" };
-    let request = http::Request::get(format!("/openapi/v3/{root}/{api_version}")).body(Vec::new())?;
+    let root = if api_version.contains('/') {
+        "apis"
+    } else {
+        "api"
+    };
+    let request =
+        http::Request::get(format!("/openapi/v3/{root}/{api_version}")).body(Vec::new())?;
     let document = match client.request(request).await {
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 503) => {
-            note(format!("warning: the cluster has no schema for {api_version}, so paths are not checked there"));
+            note(format!(
+                "warning: the cluster has no schema for {api_version}, so paths are not checked there"
+            ));
             Value::Null
         }
         answer => answer.with_context(|| format!("cannot read the schema of {api_version}"))?,
@@ -55,11 +82,18 @@ async fn open_api(client: &Client, api_version: String) -> Result<(String, Value
 }
 
 pub(super) fn has_errors(diagnostics: &Diagnostics) -> bool {
-    diagnostics.values().flatten().any(|diagnostic| diagnostic.severity == Severity::Error)
+    diagnostics
+        .values()
+        .flatten()
+        .any(|diagnostic| diagnostic.severity == Severity::Error)
 }
 
 pub(super) fn print(
-    Diagnostic { severity, place, message }: &Diagnostic,
+    Diagnostic {
+        severity,
+        place,
+        message,
+    }: &Diagnostic,
     terminal: &mut Terminal,
 ) -> std::io::Result<()> {
     match severity {

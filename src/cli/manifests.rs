@@ -23,22 +23,44 @@ pub(super) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<(String, Value)>> 
     let mut manifests = Vec::new();
     for source @ (file, text) in &files::read(paths)? {
         // A build that failed earlier in the pipe would look like the removal of everything.
-        ensure!(file != files::STANDARD_INPUT || !text.trim().is_empty(), "{file} is empty");
-        ensure!(!file.ends_with("Chart.yaml"), "{file} is a chart; pipe in `helm template` with -f -");
-        for (number, (file, mut object)) in (1_usize..).zip(objects_in(std::slice::from_ref(source))?) {
+        ensure!(
+            file != files::STANDARD_INPUT || !text.trim().is_empty(),
+            "{file} is empty"
+        );
+        ensure!(
+            !file.ends_with("Chart.yaml"),
+            "{file} is a chart; pipe in `helm template` with -f -"
+        );
+        for (number, (file, mut object)) in
+            (1_usize..).zip(objects_in(std::slice::from_ref(source))?)
+        {
             documents::drop_nulls(&mut object);
-            let text = |pointer| object.pointer(pointer).and_then(Value::as_str).filter(|text| !text.is_empty());
+            let text = |pointer| {
+                object
+                    .pointer(pointer)
+                    .and_then(Value::as_str)
+                    .filter(|text| !text.is_empty())
+            };
             let is_kustomization = match text("/apiVersion") {
                 Some(version) => version.starts_with("kustomize.config.k8s.io/"),
                 None => file.ends_with("kustomization.yaml"),
             };
-            ensure!(!is_kustomization, "{file} is a kustomization; pipe in `kustomize build` with -f -");
-            match ["/apiVersion", "/kind", "/metadata/name"].into_iter().find(|pointer| text(pointer).is_none()) {
+            ensure!(
+                !is_kustomization,
+                "{file} is a kustomization; pipe in `kustomize build` with -f -"
+            );
+            match ["/apiVersion", "/kind", "/metadata/name"]
+                .into_iter()
+                .find(|pointer| text(pointer).is_none())
+            {
                 None => manifests.push((file, object)),
                 // A hook that is named on creation can conflict with nothing.
                 Some("/metadata/name") if text("/metadata/generateName").is_some() => {}
                 Some(missing) => {
-                    bail!("{file}: object {number} has no {}", missing.trim_matches('/').replace('/', "."))
+                    bail!(
+                        "{file}: object {number} has no {}",
+                        missing.trim_matches('/').replace('/', ".")
+                    )
                 }
             }
         }

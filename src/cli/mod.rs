@@ -76,7 +76,10 @@ enum Command {
 }
 
 fn block_on(command: impl Future<Output = Result<Finding>>) -> Result<Finding> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+    tokio::runtime::Builder::new_current_thread()
+        .enable_all()
+        .build()?
+        .block_on(command)
 }
 
 fn run() -> Result<Finding> {
@@ -118,7 +121,11 @@ pub fn main() -> ExitCode {
         Ok(Finding::Fine) => ExitCode::SUCCESS,
         Ok(Finding::Conflict) => ExitCode::from(1),
         Err(error) => {
-            let _ = writeln!(io::stderr(), "error: {}", printable(output::explain(&error)));
+            let _ = writeln!(
+                io::stderr(),
+                "error: {}",
+                printable(output::explain(&error))
+            );
             ExitCode::from(2)
         }
     }

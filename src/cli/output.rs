@@ -76,7 +76,14 @@ pub(super) fn cells(row: Vec<String>) -> Vec<Cell> {
 
 pub(super) fn styled(text: impl Display, style: Style) -> Cell {
     let text = text.to_string();
-    Cell(if text.is_empty() { "-".to_owned() } else { printable(&text).into_owned() }, style)
+    Cell(
+        if text.is_empty() {
+            "-".to_owned()
+        } else {
+            printable(&text).into_owned()
+        },
+        style,
+    )
 }
 
 /// A reader that has gone away is no error, so that the exit status still says what was found.
@@ -87,8 +94,14 @@ struct Pipe {
 
 impl Pipe {
     fn unless_closed<T>(&mut self, result: io::Result<T>, otherwise: T) -> io::Result<T> {
-        self.is_closed |= result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
-        if self.is_closed { Ok(otherwise) } else { result }
+        self.is_closed |= result
+            .as_ref()
+            .is_err_and(|error| error.kind() == io::ErrorKind::BrokenPipe);
+        if self.is_closed {
+            Ok(otherwise)
+        } else {
+            result
+        }
     }
 }
 
@@ -111,7 +124,12 @@ pub(super) struct Terminal {
 
 impl Terminal {
     pub(super) fn new() -> Self {
-        Self { out: BufWriter::new(Pipe { out: anstream::stdout().lock(), is_closed: false }) }
+        Self {
+            out: BufWriter::new(Pipe {
+                out: anstream::stdout().lock(),
+                is_closed: false,
+            }),
+        }
     }
 
     pub(super) fn is_closed(&self) -> bool {
@@ -138,26 +156,47 @@ impl Terminal {
     }
 
     pub(super) fn json(&mut self, value: &impl Serialize) -> io::Result<()> {
-        serde_json::to_string_pretty(value)?.lines().try_for_each(|line| self.line(line))
+        serde_json::to_string_pretty(value)?
+            .lines()
+            .try_for_each(|line| self.line(line))
     }
 
     /// Suggested policies. JSON has no comments, so they go to standard error.
     pub(super) fn proposals(&mut self, proposals: &[Proposal], as_json: bool) -> io::Result<()> {
         if !as_json {
             let documents: Vec<_> = proposals.iter().map(Proposal::to_yaml).collect();
-            return documents.join(&"---".to_owned()).iter().try_for_each(|line| self.line(line));
+            return documents
+                .join(&"---".to_owned())
+                .iter()
+                .try_for_each(|line| self.line(line));
         }
         proposals.iter().flat_map(Proposal::comments).for_each(note);
-        match proposals.iter().map(Proposal::policy).collect::<Vec<_>>().as_slice() {
+        match proposals
+            .iter()
+            .map(Proposal::policy)
+            .collect::<Vec<_>>()
+            .as_slice()
+        {
             [policy] => self.json(policy),
-            items => self.json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items})),
+            items => {
+                self.json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))
+            }
         }
     }
 
-    pub(super) fn table(&mut self, header: &[&str], rows: impl IntoIterator<Item = Vec<Cell>>) -> io::Result<()> {
+    pub(super) fn table(
+        &mut self,
+        header: &[&str],
+        rows: impl IntoIterator<Item = Vec<Cell>>,
+    ) -> io::Result<()> {
         let header = header.iter().map(|title| styled(title, BOLD)).collect();
         let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
-        let width = |column| rows.iter().filter_map(|row| row.get(column)).map(|cell: &Cell| cell.0.width()).max();
+        let width = |column| {
+            rows.iter()
+                .filter_map(|row| row.get(column))
+                .map(|cell: &Cell| cell.0.width())
+                .max()
+        };
         let widths: Vec<_> = (0..).map_while(width).collect();
         rows.iter().try_for_each(|row| self.row(row, &widths))
     }
@@ -182,7 +221,11 @@ impl Terminal {
 pub(super) fn show_progress(text: impl Display) {
     if io::stderr().is_terminal() {
         // The cursor goes back, so that a warning overwrites the line and does not follow it.
-        let _ = write!(io::stderr(), "\x1b[K{}\r", crate::fields::text::clipped(&printable(text.to_string()), 60));
+        let _ = write!(
+            io::stderr(),
+            "\x1b[K{}\r",
+            crate::fields::text::clipped(&printable(text.to_string()), 60)
+        );
     }
 }
 
@@ -197,7 +240,13 @@ pub(super) fn explain(error: &anyhow::Error) -> String {
     for cause in error.chain() {
         match cause.downcast_ref::<kube::Error>() {
             Some(kube::Error::Api(status)) => {
-                parts.push(status.message.split_whitespace().collect::<Vec<_>>().join(" "));
+                parts.push(
+                    status
+                        .message
+                        .split_whitespace()
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                );
                 break;
             }
             Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
@@ -207,7 +256,9 @@ pub(super) fn explain(error: &anyhow::Error) -> String {
                 ));
                 break;
             }
-            _ if parts.last().is_some_and(|last| last.contains(&cause.to_string())) => {}
+            _ if parts
+                .last()
+                .is_some_and(|last| last.contains(&cause.to_string())) => {}
             _ => parts.push(cause.to_string()),
         }
     }

@@ -11,13 +11,25 @@ use crate::operator::manifests::NAME;
 
 /// Nothing if there is no Deployment.
 pub(super) async fn read(client: &Client, namespace: &str) -> Result<Option<Rollout>> {
-    let (deployments, sets, pods) =
-        (ApiResource::erase::<Deployment>(&()), ApiResource::erase::<ReplicaSet>(&()), ApiResource::erase::<Pod>(&()));
-    let Some(deployment) = Api::namespaced_with(client.clone(), namespace, &deployments).get_opt(NAME).await? else {
+    let (deployments, sets, pods) = (
+        ApiResource::erase::<Deployment>(&()),
+        ApiResource::erase::<ReplicaSet>(&()),
+        ApiResource::erase::<Pod>(&()),
+    );
+    let Some(deployment) = Api::namespaced_with(client.clone(), namespace, &deployments)
+        .get_opt(NAME)
+        .await?
+    else {
         return Ok(None);
     };
     let ours = ListParams::default().labels(&format!("app.kubernetes.io/name={NAME}"));
-    let sets = Api::namespaced_with(client.clone(), namespace, &sets).list(&ours).await?.items;
-    let pods = Api::namespaced_with(client.clone(), namespace, &pods).list(&ours).await?.items;
+    let sets = Api::namespaced_with(client.clone(), namespace, &sets)
+        .list(&ours)
+        .await?
+        .items;
+    let pods = Api::namespaced_with(client.clone(), namespace, &pods)
+        .list(&ours)
+        .await?
+        .items;
     Ok(Some(Rollout::of(&deployment, &sets, &pods)))
 }

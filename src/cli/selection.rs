@@ -47,7 +47,11 @@ pub(super) struct Chosen<'c> {
 impl Chosen<'_> {
     pub(super) fn must_exist(&self) -> Result<()> {
         let namespace = id_of(&self.object).namespace;
-        let place = if namespace.is_empty() { String::new() } else { format!(" in namespace {namespace}") };
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in namespace {namespace}")
+        };
         ensure!(self.exists, "it was not found{place}");
         Ok(())
     }
@@ -61,23 +65,46 @@ pub(super) struct Choice<'c> {
 }
 
 impl<'c> Choice<'c> {
-    async fn fetch(&mut self, cluster: &Cluster, served: &'c Served, place: (&str, &str), extent: Extent) {
+    async fn fetch(
+        &mut self,
+        cluster: &Cluster,
+        served: &'c Served,
+        place: (&str, &str),
+        extent: Extent,
+    ) {
         let (namespace, name) = place;
-        match served.api(&cluster.client, Some(namespace)).get_metadata_opt(name).await {
+        match served
+            .api(&cluster.client, Some(namespace))
+            .get_metadata_opt(name)
+            .await
+        {
             Ok(found) => {
-                let missing =
-                    json!({"metadata": {"name": name, "namespace": served.is_namespaced.then_some(namespace)}});
-                let object = found.as_ref().map_or_else(|| served.typed(&missing), |found| served.typed(found));
-                self.objects.push(Chosen { served, object, exists: found.is_some(), extent, hold: None });
+                let missing = json!({"metadata": {"name": name, "namespace": served.is_namespaced.then_some(namespace)}});
+                let object = found
+                    .as_ref()
+                    .map_or_else(|| served.typed(&missing), |found| served.typed(found));
+                self.objects.push(Chosen {
+                    served,
+                    object,
+                    exists: found.is_some(),
+                    extent,
+                    hold: None,
+                });
             }
-            Err(error) => self.unread.push((format!("{}/{name}", served.name()), error.into())),
+            Err(error) => self
+                .unread
+                .push((format!("{}/{name}", served.name()), error.into())),
         }
     }
 }
 
 /// A Namespace that is named, or chosen by its labels, stands for everything in it.
 fn named_extent(served: &Served) -> Extent {
-    if served.target().is_namespace() { Extent::WholeNamespace } else { Extent::Object }
+    if served.target().is_namespace() {
+        Extent::WholeNamespace
+    } else {
+        Extent::Object
+    }
 }
 
 impl Selection {
@@ -92,10 +119,17 @@ impl Selection {
 
     /// What to say when nothing was chosen.
     pub(super) fn nothing_in(&self, cluster: &Cluster) -> String {
-        let place = cluster.namespace().map_or(String::new(), |namespace| format!(" in namespace {namespace}"));
+        let place = cluster.namespace().map_or(String::new(), |namespace| {
+            format!(" in namespace {namespace}")
+        });
         match &self.holder {
-            Some(holder) => format!("{holder} holds no object{place}; `tenure scan` lists the holders"),
-            None => format!("no object matches {}{place}", self.selector.as_deref().unwrap_or_default()),
+            Some(holder) => {
+                format!("{holder} holds no object{place}; `tenure scan` lists the holders")
+            }
+            None => format!(
+                "no object matches {}{place}",
+                self.selector.as_deref().unwrap_or_default()
+            ),
         }
     }
 
@@ -109,27 +143,53 @@ impl Selection {
         if self.selector.is_some() || self.holder.is_some() {
             return self.search(cluster, policies).await;
         }
-        let namespace = cluster.namespace().context("-A goes with -l or --holder; name one namespace with -n")?;
+        let namespace = cluster
+            .namespace()
+            .context("-A goes with -l or --holder; name one namespace with -n")?;
         let mut choice = Choice::default();
         if self.filename.is_empty() {
-            let named =
-                types_and_names(&self.objects)?.into_iter().map(|(kind, name)| Ok((cluster.resolve(kind)?, name)));
+            let named = types_and_names(&self.objects)?
+                .into_iter()
+                .map(|(kind, name)| Ok((cluster.resolve(kind)?, name)));
             for (served, name) in named.collect::<Result<Vec<_>>>()? {
-                choice.fetch(cluster, served, (namespace, name), named_extent(served)).await;
+                choice
+                    .fetch(cluster, served, (namespace, name), named_extent(served))
+                    .await;
             }
             return Ok(choice);
         }
-        let ids: BTreeSet<_> = read_manifests(&self.filename)?.iter().map(|(_, object)| id_of(object)).collect();
+        let ids: BTreeSet<_> = read_manifests(&self.filename)?
+            .iter()
+            .map(|(_, object)| id_of(object))
+            .collect();
         ensure!(!ids.is_empty(), "the manifests hold no object");
         for id in &ids {
-            let (name, own) = (format!("{}/{}", id.kind, id.name), Some(&*id.namespace).filter(|own| !own.is_empty()));
-            match (cluster.catalog.in_any_version(&id.group, &id.kind), own.zip(given_namespace)) {
-                (None, _) => choice.unread.push((name, anyhow!("the cluster does not serve this kind"))),
+            let (name, own) = (
+                format!("{}/{}", id.kind, id.name),
+                Some(&*id.namespace).filter(|own| !own.is_empty()),
+            );
+            match (
+                cluster.catalog.in_any_version(&id.group, &id.kind),
+                own.zip(given_namespace),
+            ) {
+                (None, _) => choice
+                    .unread
+                    .push((name, anyhow!("the cluster does not serve this kind"))),
                 (Some(served), Some((own, given))) if served.is_namespaced && own != given => {
-                    choice.unread.push((name, anyhow!("its manifest names namespace {own}, and -n names {given}")));
+                    choice.unread.push((
+                        name,
+                        anyhow!("its manifest names namespace {own}, and -n names {given}"),
+                    ));
                 }
                 (Some(served), _) => {
-                    choice.fetch(cluster, served, (own.unwrap_or(namespace), &id.name), Extent::Object).await;
+                    choice
+                        .fetch(
+                            cluster,
+                            served,
+                            (own.unwrap_or(namespace), &id.name),
+                            Extent::Object,
+                        )
+                        .await;
                 }
             }
         }
@@ -137,38 +197,64 @@ impl Selection {
     }
 
     async fn search<'c>(&self, cluster: &'c Cluster, policies: &Policies) -> Result<Choice<'c>> {
-        if self.selector.as_ref().is_some_and(|selector| selector.trim().is_empty())
+        if self
+            .selector
+            .as_ref()
+            .is_some_and(|selector| selector.trim().is_empty())
             || self.objects.iter().any(|word| word.contains('/'))
         {
             match self.selector {
                 Some(_) => bail!("-l takes types and a selector, such as: deploy,cm -l app=web"),
-                None => bail!("--holder takes types or nothing, such as: deploy,cm --holder argocd:shop"),
+                None => bail!(
+                    "--holder takes types or nothing, such as: deploy,cm --holder argocd:shop"
+                ),
             }
         }
-        let holder = self.holder.as_deref().map(|holder| NamedHolder::new(holder, policies)).transpose()?;
+        let holder = self
+            .holder
+            .as_deref()
+            .map(|holder| NamedHolder::new(holder, policies))
+            .transpose()?;
         let mut kinds = cluster.resolve_all(&self.objects)?;
         if kinds.is_empty() {
             kinds.extend(cluster.guardable(cluster.namespace().is_some(), policies));
             for version in &cluster.catalog.unavailable {
-                note(format!("warning: skipped {version}: its API does not answer"));
+                note(format!(
+                    "warning: skipped {version}: its API does not answer"
+                ));
             }
         }
         let listing = futures::stream::iter(&kinds)
             .map(async |served| self.list(cluster, served, holder.as_ref(), policies).await);
-        let mut listing = listing.buffered(8).zip(futures::stream::iter(kinds.iter().enumerate()));
+        let mut listing = listing
+            .buffered(8)
+            .zip(futures::stream::iter(kinds.iter().enumerate()));
         let mut choice = Choice::default();
         while let Some((listed, (position, served))) = listing.next().await {
-            show_progress(format!("{} of {}: {}", position + 1, kinds.len(), served.name()));
-            let Target { group, resource, .. } = served.target();
+            show_progress(format!(
+                "{} of {}: {}",
+                position + 1,
+                kinds.len(),
+                served.name()
+            ));
+            let Target {
+                group, resource, ..
+            } = served.target();
             let matters = !self.objects.is_empty()
                 || policies.unknown.is_some()
-                || policies.or_presets().iter().any(|policy| policy.scope.has_resource(&group, &resource));
+                || policies
+                    .or_presets()
+                    .iter()
+                    .any(|policy| policy.scope.has_resource(&group, &resource));
             match listed {
                 Ok(objects) => choice.objects.extend(objects),
                 Err(error) if matters => choice.unread.push((served.name(), error)),
                 Err(_) => {
                     show_progress("");
-                    note(format!("warning: skipped {}, which no policy guards: it cannot be listed", served.name()));
+                    note(format!(
+                        "warning: skipped {}, which no policy guards: it cannot be listed",
+                        served.name()
+                    ));
                 }
             }
         }
@@ -186,17 +272,32 @@ impl Selection {
         let mut chosen = Vec::new();
         let visit = async |object: Value| {
             let Some(holder) = holder else {
-                chosen.push(Chosen { served, object, exists: true, extent: named_extent(served), hold: None });
+                chosen.push(Chosen {
+                    served,
+                    object,
+                    exists: true,
+                    extent: named_extent(served),
+                    hold: None,
+                });
                 return Ok(());
             };
-            let hold =
-                with_object(&object, |one| holder.hold_on(one, &Coverage::of(one, &served.resource.plural, policies)));
+            let hold = with_object(&object, |one| {
+                holder.hold_on(one, &Coverage::of(one, &served.resource.plural, policies))
+            });
             if hold.is_some() {
-                chosen.push(Chosen { served, object, exists: true, extent: Extent::Object, hold });
+                chosen.push(Chosen {
+                    served,
+                    object,
+                    exists: true,
+                    extent: Extent::Object,
+                    hold,
+                });
             }
             Ok(())
         };
-        cluster.for_each(served, cluster.namespace(), self.selector.clone(), visit).await?;
+        cluster
+            .for_each(served, cluster.namespace(), self.selector.clone(), visit)
+            .await?;
         Ok(chosen)
     }
 }

@@ -26,8 +26,14 @@ pub(super) async fn survey(
 ) -> Result<Report> {
     let (mut survey, mut failures) = (Survey::new(policies, lists_drift), Vec::new());
     for (position, served) in kinds.iter().enumerate() {
-        let progress =
-            |count| progress(format!("{} of {}, {count} read: {}", position + 1, kinds.len(), served.name()));
+        let progress = |count| {
+            progress(format!(
+                "{} of {}, {count} read: {}",
+                position + 1,
+                kinds.len(),
+                served.name()
+            ))
+        };
         if let Err(error) = list(cluster, served, namespace, &mut survey, &progress).await {
             survey.skip(served.name(), explain(&error));
             failures.push(explain(&error));
@@ -44,10 +50,16 @@ pub(super) async fn survey(
         survey.skip(version.clone(), "its API does not answer".to_owned());
     }
     for resource in cluster.unanswered() {
-        survey.skip(resource, "it could not be read, so a source that is gone may not show".to_owned());
+        survey.skip(
+            resource,
+            "it could not be read, so a source that is gone may not show".to_owned(),
+        );
     }
     if policies.unknown.is_some() {
-        survey.skip("ownershippolicies.tenure.dev".to_owned(), "only the presets' claims are shown".to_owned());
+        survey.skip(
+            "ownershippolicies.tenure.dev".to_owned(),
+            "only the presets' claims are shown".to_owned(),
+        );
     }
     Ok(survey.finish())
 }
@@ -71,7 +83,12 @@ pub(super) async fn list(
 }
 
 /// Reads the rest of the object if it has to.
-pub(super) async fn add(cluster: &Cluster, served: &Served, metadata: &Value, survey: &mut Survey<'_>) -> Result<()> {
+pub(super) async fn add(
+    cluster: &Cluster,
+    served: &Served,
+    metadata: &Value,
+    survey: &mut Survey<'_>,
+) -> Result<()> {
     let mut document = Document::of(metadata)?;
     if survey.needs_all_of(&Object::new(document.root())) {
         let id = id_of(metadata);
@@ -82,6 +99,8 @@ pub(super) async fn add(cluster: &Cluster, served: &Served, metadata: &Value, su
         }
     }
     let (object, now) = (Object::new(document.root()), Timestamp::now());
-    cluster.settle(|looked_up| survey.add(&served.resource.plural, &object, now, looked_up)).await;
+    cluster
+        .settle(|looked_up| survey.add(&served.resource.plural, &object, now, looked_up))
+        .await;
     Ok(())
 }

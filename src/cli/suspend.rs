@@ -57,21 +57,40 @@ impl Suspend {
             self.duration.is_positive() && self.duration <= MAX_SUSPENSION,
             "--for must be above zero and at most 24h"
         );
-        ensure!(!self.reason.trim().is_empty(), "--reason is empty; say why, for the audit log");
-        ensure!(self.reason.len() <= MAX_REASON, "--reason is longer than {MAX_REASON} bytes");
+        ensure!(
+            !self.reason.trim().is_empty(),
+            "--reason is empty; say why, for the audit log"
+        );
+        ensure!(
+            self.reason.len() <= MAX_REASON,
+            "--reason is longer than {MAX_REASON} bytes"
+        );
         let installation = Installation::find(&self.kube).await?;
         if self.deletions && !self.yes {
             let question = "The garbage collector and GitOps tools go on trying the deletions that Tenure has refused. Those \
                  will now go through, in every namespace, and cannot be undone. Go on?";
-            ensure!(ask(question)?, "nothing was suspended; pass --yes to go on without being asked");
+            ensure!(
+                ask(question)?,
+                "nothing was suspended; pass --yes to go on without being asked"
+            );
         }
         let now = Timestamp::now();
         let until = now.checked_add(self.duration)?.round(Unit::Second)?;
-        let suspension =
-            Suspension::new(installation.user().await, self.reason, now, until).with_deletions(self.deletions);
-        let accounts = Api::<ServiceAccount>::namespaced(installation.client.clone(), &installation.namespace);
-        let owner = accounts.get_opt(NAME).await.ok().flatten().and_then(|account| account.owner_ref(&()));
-        installation.switch.start(&suspension, owner).await.with_context(|| installation.cannot_switch())?;
+        let suspension = Suspension::new(installation.user().await, self.reason, now, until)
+            .with_deletions(self.deletions);
+        let accounts =
+            Api::<ServiceAccount>::namespaced(installation.client.clone(), &installation.namespace);
+        let owner = accounts
+            .get_opt(NAME)
+            .await
+            .ok()
+            .flatten()
+            .and_then(|account| account.owner_ref(&()));
+        installation
+            .switch
+            .start(&suspension, owner)
+            .await
+            .with_context(|| installation.cannot_switch())?;
         installation.set_webhooks(suspension.lifts(now)).await.context(
             "the suspension is stored, and running replicas follow it; but while none runs, what fails closed is still refused",
         )?;
@@ -100,19 +119,30 @@ impl Resume {
         let user = installation.user().await;
         let was_active = retrying(async || {
             let now = Timestamp::now();
-            let Some(mut suspension) = installation.switch.get().await?.filter(|latest| latest.is_active(now)) else {
+            let Some(mut suspension) = installation
+                .switch
+                .get()
+                .await?
+                .filter(|latest| latest.is_active(now))
+            else {
                 return Ok(false);
             };
             (suspension.resumed_by, suspension.resumed_at) = (Some(user.clone()), Some(now));
             installation.switch.update(&suspension).await.map(|()| true)
         });
-        let was_active = was_active.await.with_context(|| installation.cannot_switch())?;
+        let was_active = was_active
+            .await
+            .with_context(|| installation.cannot_switch())?;
         // Also after one that expired while no replica ran.
         installation
             .set_webhooks(Suspended::Nothing)
             .await
             .context("the suspension has ended for running replicas; but until one runs, nothing fails closed")?;
-        say(if was_active { "Tenure has resumed." } else { "Tenure is not suspended." })
+        say(if was_active {
+            "Tenure has resumed."
+        } else {
+            "Tenure is not suspended."
+        })
     }
 }
 
@@ -128,21 +158,36 @@ impl<'a> Installation<'a> {
     async fn find(flags: &'a KubeFlags) -> Result<Self> {
         let client = flags.client().await?;
         let found = locate::namespace(&client).await;
-        let namespace = flags.namespace.clone().or(found).unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
+        let namespace = flags
+            .namespace
+            .clone()
+            .or(found)
+            .unwrap_or_else(|| DEFAULT_NAMESPACE.to_owned());
         let is_there = locate::is_in(&client, &namespace).await;
         ensure!(
             is_there.with_context(|| format!("cannot look for Tenure in namespace {namespace}"))?,
             "Tenure is not installed in namespace {namespace}; name its namespace with -n"
         );
-        Ok(Self { flags, switch: Switch::within(&client, &namespace), client, namespace })
+        Ok(Self {
+            flags,
+            switch: Switch::within(&client, &namespace),
+            client,
+            namespace,
+        })
     }
 
     async fn user(&self) -> String {
-        own_user(&self.client).await.map(|user| user.name.into_owned()).unwrap_or_default()
+        own_user(&self.client)
+            .await
+            .map(|user| user.name.into_owned())
+            .unwrap_or_default()
     }
 
     fn cannot_switch(&self) -> String {
-        format!("cannot write the ConfigMap {SUSPENSION} in namespace {}", self.namespace)
+        format!(
+            "cannot write the ConfigMap {SUSPENSION} in namespace {}",
+            self.namespace
+        )
     }
 
     /// The role `edit` in Tenure's namespace covers no webhook configuration, but it does allow impersonating

@@ -32,7 +32,11 @@ Examples:
   kubectl get cm cfg -o yaml --show-managed-fields | tenure who -f -")]
 pub(super) struct Who {
     /// The objects
-    #[arg(value_name = "TYPE/NAME", required_unless_present = "filename", conflicts_with = "filename")]
+    #[arg(
+        value_name = "TYPE/NAME",
+        required_unless_present = "filename",
+        conflicts_with = "filename"
+    )]
     objects: Vec<String>,
     /// Read objects from a file, a folder or - . One without managedFields is looked up in the cluster
     #[arg(short, long, value_name = "FILE")]
@@ -49,15 +53,36 @@ impl Who {
     pub(super) async fn run(self) -> Result<Finding> {
         let (manifests, user) = (read_manifests(&self.filename)?, self.kube.impersonated());
         // The user who is asked about may not be able to read policies and sources, so one's own rights come first.
-        let is_forbidden = |error: &anyhow::Error| error.downcast_ref().is_some_and(|error| has_code(error, 403));
-        let (cluster, objects) = match self.read(&self.kube.without_impersonation(), &manifests).await {
-            Err(error) if user.is_some() && is_forbidden(&error) => self.read(&self.kube, &manifests).await?,
+        let is_forbidden = |error: &anyhow::Error| {
+            error
+                .downcast_ref()
+                .is_some_and(|error| has_code(error, 403))
+        };
+        let (cluster, objects) = match self
+            .read(&self.kube.without_impersonation(), &manifests)
+            .await
+        {
+            Err(error) if user.is_some() && is_forbidden(&error) => {
+                self.read(&self.kube, &manifests).await?
+            }
             read => read?,
         };
-        let (policies, now, mut reports) = (self.policy.load(cluster.as_ref()).await?, Timestamp::now(), Vec::new());
+        let (policies, now, mut reports) = (
+            self.policy.load(cluster.as_ref()).await?,
+            Timestamp::now(),
+            Vec::new(),
+        );
         for (resource, object) in &objects {
-            let ask =
-                |looked_up: &LookedUp| settled(report(object, resource, &policies, user.as_ref(), now, looked_up));
+            let ask = |looked_up: &LookedUp| {
+                settled(report(
+                    object,
+                    resource,
+                    &policies,
+                    user.as_ref(),
+                    now,
+                    looked_up,
+                ))
+            };
             reports.push(match &cluster {
                 Some(cluster) => cluster.settle(ask).await?,
                 None => LookedUp::offline(ask)?,
@@ -69,7 +94,9 @@ impl Who {
             [only] if self.output.is_json() => terminal.json(only)?,
             all if self.output.is_json() => terminal.json(&all)?,
             all => {
-                all.iter().enumerate().try_for_each(|(position, report)| report.print(position > 0, &mut terminal))?;
+                all.iter()
+                    .enumerate()
+                    .try_for_each(|(position, report)| report.print(position > 0, &mut terminal))?;
             }
         }
         terminal.flush()?;
@@ -85,7 +112,10 @@ impl Who {
         let cluster = match kube.cluster().await {
             Err(error) if self.filename.is_empty() || kube.is_explicit() => return Err(error),
             Err(error) if kube.client().await.is_ok() => {
-                note(format!("warning: the cluster's policies are not known: {}", explain(&error)));
+                note(format!(
+                    "warning: the cluster's policies are not known: {}",
+                    explain(&error)
+                ));
                 None
             }
             cluster => cluster.ok(),
@@ -104,7 +134,10 @@ impl Who {
 /// The plural of the manifest's kind, and the manifest itself or else its live object.
 async fn with_entries(manifest: Value, cluster: Option<&Cluster>) -> Result<(String, Value)> {
     let id = id_of(&manifest);
-    let api_version = manifest.get("apiVersion").and_then(Value::as_str).unwrap_or_default();
+    let api_version = manifest
+        .get("apiVersion")
+        .and_then(Value::as_str)
+        .unwrap_or_default();
     let served = cluster.and_then(|cluster| cluster.catalog.of_kind(api_version, &id.kind));
     let guess = || usual_plural(&id.group, &id.kind);
     let resource = served.map_or_else(guess, |served| served.resource.plural.clone());
@@ -112,7 +145,11 @@ async fn with_entries(manifest: Value, cluster: Option<&Cluster>) -> Result<(Str
         return Ok((resource, manifest));
     }
     if let Some((cluster, served)) = cluster.zip(served) {
-        let namespace = if id.namespace.is_empty() { cluster.client.default_namespace() } else { &id.namespace };
+        let namespace = if id.namespace.is_empty() {
+            cluster.client.default_namespace()
+        } else {
+            &id.namespace
+        };
         if let Some(live) = cluster.get(served, namespace, &id.name).await? {
             return Ok((resource, live));
         }
@@ -129,26 +166,50 @@ impl Report {
         if is_later {
             terminal.line("---")?;
         }
-        let no_claim = if self.policies.is_some() { "none" } else { "none that a preset knows" };
-        let unguarded = self.unguarded_claim.iter().map(|claim| format!("by {claim}, which no policy names"));
-        let asked_for = self
-            .asked_for
+        let no_claim = if self.policies.is_some() {
+            "none"
+        } else {
+            "none that a preset knows"
+        };
+        let unguarded = self
+            .unguarded_claim
             .iter()
-            .map(|one| format!("{}, whose deletion of it is {}", one.user, worded(one.deletion).0));
+            .map(|claim| format!("by {claim}, which no policy names"));
+        let asked_for = self.asked_for.iter().map(|one| {
+            format!(
+                "{}, whose deletion of it is {}",
+                one.user,
+                worded(one.deletion).0
+            )
+        });
         let head = [
             ("object:", self.object.clone()),
-            ("claim:", self.claim.as_deref().unwrap_or(no_claim).to_owned()),
+            (
+                "claim:",
+                self.claim.as_deref().unwrap_or(no_claim).to_owned(),
+            ),
             ("marked:", unguarded.collect()),
             ("rivals:", self.other_claims.join(", ")),
             ("policy:", self.guards()),
             ("as:", asked_for.collect()),
         ];
         let notes = self.notes.iter().map(|note| ("note:", note.clone()));
-        for (label, text) in head.into_iter().chain(notes).filter(|(_, text)| !text.is_empty()) {
+        for (label, text) in head
+            .into_iter()
+            .chain(notes)
+            .filter(|(_, text)| !text.is_empty())
+        {
             terminal.heading(format!("# {label:8} {text}"))?;
         }
-        let commented = self.lines.iter().filter(|(_, field)| field.is_some()).map(|(text, _)| text.width());
-        let column = commented.filter(|width| *width <= MAX_COMMENT_COLUMN).max().unwrap_or_default();
+        let commented = self
+            .lines
+            .iter()
+            .filter(|(_, field)| field.is_some())
+            .map(|(text, _)| text.width());
+        let column = commented
+            .filter(|width| *width <= MAX_COMMENT_COLUMN)
+            .max()
+            .unwrap_or_default();
         for (text, field) in &self.lines {
             terminal.paint(text, PLAIN)?;
             if let Some(field) = field.and_then(|position| self.fields.get(position)) {

@@ -11,7 +11,10 @@ use crate::fields::json::Document;
 
 /// The objects of a kind in one namespace or in all, as plain JSON. So one invalid object cannot hide the others, and
 /// no parser has to be compiled for a large kind of which a field or two are read.
-pub(crate) fn untyped<K: Resource<DynamicType = ()>>(client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
+pub(crate) fn untyped<K: Resource<DynamicType = ()>>(
+    client: &Client,
+    namespace: Option<&str>,
+) -> Api<DynamicObject> {
     let resource = ApiResource::erase::<K>(&());
     match namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
@@ -21,8 +24,13 @@ pub(crate) fn untyped<K: Resource<DynamicType = ()>>(client: &Client, namespace:
 
 /// The API server's refusal, from the body of its answer.
 pub(super) fn failure(code: http::StatusCode, body: &[u8]) -> Error {
-    let in_plain_text = |_| Status::failure(&String::from_utf8_lossy(body), "").with_code(code.as_u16());
-    Error::Api(serde_json::from_slice(body).unwrap_or_else(in_plain_text).into())
+    let in_plain_text =
+        |_| Status::failure(&String::from_utf8_lossy(body), "").with_code(code.as_u16());
+    Error::Api(
+        serde_json::from_slice(body)
+            .unwrap_or_else(in_plain_text)
+            .into(),
+    )
 }
 
 /// The JSON answer to a read. `take` is told of each piece as it arrives, and can end the read.
@@ -41,7 +49,8 @@ pub(super) async fn read(
     if !head.status.is_success() {
         return Err(failure(head.status, &bytes));
     }
-    Document::parse(String::from_utf8(bytes).map_err(Error::FromUtf8)?).map_err(|error| Error::Service(error.into()))
+    Document::parse(String::from_utf8(bytes).map_err(Error::FromUtf8)?)
+        .map_err(|error| Error::Service(error.into()))
 }
 
 /// The answer to a write, with the warnings that an `Api` would drop.
@@ -58,6 +67,14 @@ pub(crate) async fn with_warnings(
     let text = |header: &http::HeaderValue| {
         serde_json::from_slice(header.as_bytes().splitn(3, |byte| *byte == b' ').last()?).ok()
     };
-    let warnings = head.headers.get_all(WARNING).iter().filter_map(text).collect();
-    Ok((serde_json::from_slice(&body).map_err(Error::SerdeError)?, warnings))
+    let warnings = head
+        .headers
+        .get_all(WARNING)
+        .iter()
+        .filter_map(text)
+        .collect();
+    Ok((
+        serde_json::from_slice(&body).map_err(Error::SerdeError)?,
+        warnings,
+    ))
 }

@@ -21,23 +21,43 @@ use tower::{BoxError, ServiceBuilder};
 ///
 /// The configuration's credentials or certificates cannot be used.
 pub fn connect(config: Config) -> Result<Client, kube::Error> {
-    let host = config.cluster_url.host().map(|host| host.trim_matches(['[', ']']));
+    let host = config
+        .cluster_url
+        .host()
+        .map(|host| host.trim_matches(['[', ']']));
     let host = host.and_then(|host| ServerName::try_from(host).ok());
-    let mut roots = config.root_cert.iter().flatten().map(|root| CertificateDer::from(root.clone()));
+    let mut roots = config
+        .root_cert
+        .iter()
+        .flatten()
+        .map(|root| CertificateDer::from(root.clone()));
     let own = roots.find(|root| host.as_ref().is_some_and(|host| names(root, host).is_ok()));
-    let is_direct = config.proxy_url.is_none() && config.tls_server_name.is_none() && !config.accept_invalid_certs;
-    let Some(certificate) = own.filter(|_| is_direct) else { return Client::try_from(config) };
+    let is_direct = config.proxy_url.is_none()
+        && config.tls_server_name.is_none()
+        && !config.accept_invalid_certs;
+    let Some(certificate) = own.filter(|_| is_direct) else {
+        return Client::try_from(config);
+    };
 
     let mut tls = config.rustls_client_config()?;
     let algorithms = tls.crypto_provider().signature_verification_algorithms;
-    tls.dangerous().set_certificate_verifier(Arc::new(Pinned { certificate, algorithms }));
-    let connector = hyper_rustls::HttpsConnectorBuilder::new().with_tls_config(tls).https_only().enable_http1().build();
+    tls.dangerous().set_certificate_verifier(Arc::new(Pinned {
+        certificate,
+        algorithms,
+    }));
+    let connector = hyper_rustls::HttpsConnectorBuilder::new()
+        .with_tls_config(tls)
+        .https_only()
+        .enable_http1()
+        .build();
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
         .layer(config.extra_headers_layer()?)
         .map_err(BoxError::from)
-        .service(hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector));
+        .service(
+            hyper_util::client::legacy::Client::builder(TokioExecutor::new()).build(connector),
+        );
     Ok(Client::new(service, config.default_namespace))
 }
 
@@ -72,7 +92,8 @@ impl ServerCertVerifier for Pinned {
                 now,
                 self.algorithms.all,
             )?;
-        } else if !x509_parser::parse_x509_certificate(presented).is_ok_and(|(_, parsed)| parsed.validity().is_valid())
+        } else if !x509_parser::parse_x509_certificate(presented)
+            .is_ok_and(|(_, parsed)| parsed.validity().is_valid())
         {
             return Err(CertificateError::Expired.into());
         }

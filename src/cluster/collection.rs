@@ -33,10 +33,19 @@ impl Collection {
     /// In one namespace, or in all.
     pub(crate) fn new(client: &Client, resource: &ApiResource, namespace: Option<&str>) -> Self {
         let path = DynamicObject::url_path(resource, namespace);
-        Self { client: client.clone(), path, fields: None, labels: None, only_metadata: false }
+        Self {
+            client: client.clone(),
+            path,
+            fields: None,
+            labels: None,
+            only_metadata: false,
+        }
     }
 
-    pub(crate) fn of<K: Resource<DynamicType = ()>>(client: &Client, namespace: Option<&str>) -> Self {
+    pub(crate) fn of<K: Resource<DynamicType = ()>>(
+        client: &Client,
+        namespace: Option<&str>,
+    ) -> Self {
         Self::new(client, &ApiResource::erase::<K>(&()), namespace)
     }
 
@@ -45,15 +54,24 @@ impl Collection {
     }
 
     pub(crate) fn with_fields(self, selector: String) -> Self {
-        Self { fields: Some(selector), ..self }
+        Self {
+            fields: Some(selector),
+            ..self
+        }
     }
 
     pub(crate) fn with_labels(self, selector: Option<String>) -> Self {
-        Self { labels: selector, ..self }
+        Self {
+            labels: selector,
+            ..self
+        }
     }
 
     pub(crate) fn only_metadata(self) -> Self {
-        Self { only_metadata: true, ..self }
+        Self {
+            only_metadata: true,
+            ..self
+        }
     }
 
     pub(crate) fn pages(&self) -> Pages<'_> {
@@ -62,11 +80,19 @@ impl Collection {
             label_selector: self.labels.clone(),
             ..ListParams::default()
         };
-        Pages { collection: self, parameters, size: OBJECTS_IN_A_PAGE, is_at_the_end: false }
+        Pages {
+            collection: self,
+            parameters,
+            size: OBJECTS_IN_A_PAGE,
+            is_at_the_end: false,
+        }
     }
 
     /// What `read` makes of each object. It leaves out those that it gives nothing for.
-    pub(crate) async fn list<T>(&self, read: impl Fn(Json<'_>) -> Option<T>) -> Result<Vec<T>, Error> {
+    pub(crate) async fn list<T>(
+        &self,
+        read: impl Fn(Json<'_>) -> Option<T>,
+    ) -> Result<Vec<T>, Error> {
         let mut pages = self.pages();
         let mut found = Vec::new();
         while let Some(page) = pages.next().await? {
@@ -76,14 +102,20 @@ impl Collection {
     }
 
     /// Each object without its managedFields. Nothing if the cluster has no CRD for them.
-    pub(crate) async fn list_if_served<K: DeserializeOwned>(&self) -> Result<Option<Vec<K>>, Error> {
+    pub(crate) async fn list_if_served<K: DeserializeOwned>(
+        &self,
+    ) -> Result<Option<Vec<K>>, Error> {
         match self.list(decode).await {
             Err(error) if has_code(&error, 404) => Ok(None),
             listed => listed.map(Some),
         }
     }
 
-    pub(super) fn watch_request(&self, version: &str, seconds: u32) -> Result<http::Request<Vec<u8>>, Error> {
+    pub(super) fn watch_request(
+        &self,
+        version: &str,
+        seconds: u32,
+    ) -> Result<http::Request<Vec<u8>>, Error> {
         let parameters = WatchParams {
             field_selector: self.fields.clone(),
             label_selector: self.labels.clone(),
@@ -113,7 +145,11 @@ impl Pages<'_> {
             let mut bytes = 0;
             let page = self.fetch(self.size, |more| {
                 bytes += more;
-                if may_shrink && bytes > MAX_PAGE_BYTES { Err(NoRoom::TooLarge) } else { Ok(()) }
+                if may_shrink && bytes > MAX_PAGE_BYTES {
+                    Err(NoRoom::TooLarge)
+                } else {
+                    Ok(())
+                }
             });
             let page = page.await;
             if may_shrink && bytes > MAX_PAGE_BYTES {
@@ -128,8 +164,12 @@ impl Pages<'_> {
     }
 
     /// The same for a caller that keeps the pages.
-    pub(super) async fn next_within(&mut self, memory: &Share) -> Result<Option<Document<'static>>, Error> {
-        self.fetch(OBJECTS_IN_A_SEARCHED_PAGE, |bytes| memory.take(bytes)).await
+    pub(super) async fn next_within(
+        &mut self,
+        memory: &Share,
+    ) -> Result<Option<Document<'static>>, Error> {
+        self.fetch(OBJECTS_IN_A_SEARCHED_PAGE, |bytes| memory.take(bytes))
+            .await
     }
 
     async fn fetch(
@@ -140,12 +180,26 @@ impl Pages<'_> {
         if self.is_at_the_end {
             return Ok(None);
         }
-        let Collection { client, path, only_metadata, .. } = self.collection;
+        let Collection {
+            client,
+            path,
+            only_metadata,
+            ..
+        } = self.collection;
         self.parameters.limit = Some(size);
         let path = Request::new(path);
-        let request = if *only_metadata { path.list_metadata(&self.parameters) } else { path.list(&self.parameters) };
+        let request = if *only_metadata {
+            path.list_metadata(&self.parameters)
+        } else {
+            path.list(&self.parameters)
+        };
         let page = read(client, request.map_err(Error::BuildRequest)?, take).await?;
-        let token = page.root().get("metadata").get("continue").text().into_owned();
+        let token = page
+            .root()
+            .get("metadata")
+            .get("continue")
+            .text()
+            .into_owned();
         self.is_at_the_end = token.is_empty();
         self.parameters.continue_token = Some(token);
         Ok(Some(page))
@@ -163,13 +217,22 @@ pub(crate) fn decode<K: DeserializeOwned>(object: Json<'_>) -> Option<K> {
         serde_json::from_str(&[before, "null", rest.strip_prefix(entries)?].concat())
     };
     if decoded.is_err() {
-        let [namespace, name] = object.get("metadata").get_each(["namespace", "name"]).map(Json::text);
-        tracing::warn!(?namespace, ?name, "leaving out an object that cannot be decoded");
+        let [namespace, name] = object
+            .get("metadata")
+            .get_each(["namespace", "name"])
+            .map(Json::text);
+        tracing::warn!(
+            ?namespace,
+            ?name,
+            "leaving out an object that cannot be decoded"
+        );
     }
     decoded.ok()
 }
 
 /// The object whole, or else without its managedFields.
 pub(crate) fn as_value(object: Json<'_>) -> Option<Value> {
-    serde_json::from_str(object.raw()).ok().or_else(|| decode(object))
+    serde_json::from_str(object.raw())
+        .ok()
+        .or_else(|| decode(object))
 }

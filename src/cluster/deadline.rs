@@ -13,7 +13,10 @@ use tower::BoxError;
 /// `client`, with `limit` for each call from connecting to the last byte. Once the API server has been
 /// found silent, later calls fail at once, so that a command of many calls waits only once.
 pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
-    let (namespace, is_silent) = (client.default_namespace().to_owned(), Arc::new(AtomicBool::new(false)));
+    let (namespace, is_silent) = (
+        client.default_namespace().to_owned(),
+        Arc::new(AtomicBool::new(false)),
+    );
     let call = move |request| {
         let (client, is_silent) = (client.clone(), Arc::clone(&is_silent));
         async move {
@@ -22,7 +25,10 @@ pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
                 let mut others_are_answered = false;
                 let try_another = async {
                     sleep(limit / 2).await;
-                    others_are_answered = matches!(client.apiserver_version().await, Ok(_) | Err(kube::Error::Api(_)));
+                    others_are_answered = matches!(
+                        client.apiserver_version().await,
+                        Ok(_) | Err(kube::Error::Api(_))
+                    );
                     std::future::pending::<()>().await;
                 };
                 tokio::select! {
@@ -38,10 +44,23 @@ pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
 }
 
 /// A watch has no last byte, and whoever starts one limits it.
-async fn whole_answer(client: &Client, request: Request<Body>) -> Result<Response<Body>, kube::Error> {
-    let is_watch = request.uri().query().is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
+async fn whole_answer(
+    client: &Client,
+    request: Request<Body>,
+) -> Result<Response<Body>, kube::Error> {
+    let is_watch = request
+        .uri()
+        .query()
+        .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     let (head, body) = client.send(request).await?.into_parts();
-    Ok(Response::from_parts(head, if is_watch { body } else { body.collect_bytes().await?.into() }))
+    Ok(Response::from_parts(
+        head,
+        if is_watch {
+            body
+        } else {
+            body.collect_bytes().await?.into()
+        },
+    ))
 }
 
 #[cfg(test)]
@@ -59,7 +78,13 @@ mod tests {
             });
             let client = with_deadline(Client::new(server, "default"), Duration::from_secs(1));
             let get = |path| client.send(Request::get(path).body(Body::empty()).unwrap());
-            assert!(get("/slow").await.unwrap_err().to_string().contains("no answer within 1s"));
+            assert!(
+                get("/slow")
+                    .await
+                    .unwrap_err()
+                    .to_string()
+                    .contains("no answer within 1s")
+            );
             assert_eq!(get("/other").await.is_ok(), hanging == "/slow");
         }
     }

@@ -13,14 +13,25 @@ use super::has_code;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The API server gives it a name, unless the caller does.
-pub(crate) fn warning(about: ObjectReference, reason: String, message: String, now: Timestamp) -> Event {
+pub(crate) fn warning(
+    about: ObjectReference,
+    reason: String,
+    message: String,
+    now: Timestamp,
+) -> Event {
     Event {
-        metadata: ObjectMeta { generate_name: Some("tenure.".to_owned()), ..ObjectMeta::default() },
+        metadata: ObjectMeta {
+            generate_name: Some("tenure.".to_owned()),
+            ..ObjectMeta::default()
+        },
         involved_object: about,
         type_: Some("Warning".to_owned()),
         reason: Some(reason),
         message: Some(message),
-        source: Some(EventSource { component: Some("tenure".to_owned()), host: None }),
+        source: Some(EventSource {
+            component: Some("tenure".to_owned()),
+            host: None,
+        }),
         reporting_component: Some("tenure".to_owned()),
         count: Some(1),
         first_timestamp: Some(Time(now)),
@@ -32,8 +43,21 @@ pub(crate) fn warning(about: ObjectReference, reason: String, message: String, n
 /// Says whether the Event is there now, or gives nothing if the API server has not answered.
 pub(crate) async fn create(client: &Client, event: &Event) -> Option<bool> {
     // Events about cluster-scoped objects live in `default`.
-    let api = Api::namespaced(client.clone(), event.involved_object.namespace.as_deref().unwrap_or("default"));
-    let created = tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), event)).await.ok()?;
+    let api = Api::namespaced(
+        client.clone(),
+        event
+            .involved_object
+            .namespace
+            .as_deref()
+            .unwrap_or("default"),
+    );
+    let created = tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), event))
+        .await
+        .ok()?;
     let failure = created.err().filter(|error| !has_code(error, 409));
-    Some(failure.inspect(|error| tracing::warn!(%error, "cannot create an Event")).is_none())
+    Some(
+        failure
+            .inspect(|error| tracing::warn!(%error, "cannot create an Event"))
+            .is_none(),
+    )
 }

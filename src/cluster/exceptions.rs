@@ -16,7 +16,11 @@ use crate::policy::OwnershipException;
 
 /// For a command: those of all namespaces, or of the current one if only that may be read.
 pub(crate) async fn list(client: &Client) -> Result<Vec<Value>, kube::Error> {
-    let within = async |namespace| Collection::of::<OwnershipException>(client, namespace).list_if_served().await;
+    let within = async |namespace| {
+        Collection::of::<OwnershipException>(client, namespace)
+            .list_if_served()
+            .await
+    };
     let listed = match within(None).await {
         Err(error) if has_code(&error, 403) => within(Some(client.default_namespace())).await,
         listed => listed,
@@ -36,7 +40,10 @@ pub(crate) struct Seen {
 
 impl Seen {
     fn read(object: Json<'_>) -> Self {
-        let [namespace, name, generation] = object.get("metadata").get_each(["namespace", "name", "generation"]);
+        let [namespace, name, generation] =
+            object
+                .get("metadata")
+                .get_each(["namespace", "name", "generation"]);
         let (namespace, name) = (namespace.text().into_owned(), name.text().into_owned());
         let [spec, status] = object
             .get_each(["spec", "status"])
@@ -46,7 +53,9 @@ impl Seen {
             namespace,
             name,
             generation: generation.raw().parse().ok(),
-            exception: exception.map(Arc::new).map_err(|problem| clipped(&problem.to_string(), 1024).into_owned()),
+            exception: exception
+                .map(Arc::new)
+                .map_err(|problem| clipped(&problem.to_string(), 1024).into_owned()),
             status_digest: digest(&status.to_string()),
         }
     }
@@ -66,20 +75,33 @@ impl WatchedExceptions {
     pub(crate) fn follow(client: &Client) -> Self {
         let checked = Arc::new(ArcSwapOption::empty());
         let published = Arc::clone(&checked);
-        let watch = Watch::new(Collection::of::<OwnershipException>(client, None), |object| Some(Seen::read(object)));
+        let watch = Watch::new(
+            Collection::of::<OwnershipException>(client, None),
+            |object| Some(Seen::read(object)),
+        );
         let watch = watch.telling(move |seen| match seen {
             Ok(store) => {
                 let mut all = Exceptions::default();
-                store.all().iter().flat_map(|seen| &seen.exception).for_each(|one| all.add(Arc::clone(one)));
+                store
+                    .all()
+                    .iter()
+                    .flat_map(|seen| &seen.exception)
+                    .for_each(|one| all.add(Arc::clone(one)));
                 published.store(Some(Arc::new(all)));
             }
             // Without the CRD, or the permission to read it, there are none.
-            Err(failure) if published.load().is_none() && (failure.has_code(403) || failure.has_code(404)) => {
+            Err(failure)
+                if published.load().is_none()
+                    && (failure.has_code(403) || failure.has_code(404)) =>
+            {
                 published.store(Some(Arc::default()));
             }
             Err(_) => {}
         });
-        Self { objects: watch.start(), checked }
+        Self {
+            objects: watch.start(),
+            checked,
+        }
     }
 
     /// Nothing until the API server has answered.

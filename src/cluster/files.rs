@@ -29,7 +29,9 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Source>> {
 }
 
 pub(crate) fn text_of(path: &Path) -> Result<String> {
-    Ok(decoded(&fs::read(path).with_context(|| format!("cannot read {}", path.display()))?))
+    Ok(decoded(&fs::read(path).with_context(|| {
+        format!("cannot read {}", path.display())
+    })?))
 }
 
 /// As in kubectl: a byte order mark chooses UTF-16, and a byte that is no UTF-8 becomes U+FFFD.
@@ -40,20 +42,28 @@ fn decoded(bytes: &[u8]) -> String {
 fn collect(path: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<()> {
     if path == Path::new("-") {
         let mut bytes = Vec::new();
-        io::stdin().read_to_end(&mut bytes).context("cannot read standard input")?;
+        io::stdin()
+            .read_to_end(&mut bytes)
+            .context("cannot read standard input")?;
         sources.push((STANDARD_INPUT.to_owned(), decoded(&bytes)));
     } else if !path.is_dir() {
         sources.push((path.display().to_string(), text_of(path)?));
     } else if depth < MAX_FOLDER_DEPTH {
-        let entries = fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> = entries.with_context(|| format!("cannot read {}", path.display()))?;
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut entries: Vec<PathBuf> =
+            entries.with_context(|| format!("cannot read {}", path.display()))?;
         entries.sort();
         for entry in entries {
             // A mounted ConfigMap keeps a second copy of each file in a hidden folder.
-            let is_hidden = entry.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-            let is_manifest = entry
-                .extension()
-                .is_some_and(|found| ["yaml", "yml", "json"].iter().any(|known| found.eq_ignore_ascii_case(known)));
+            let is_hidden = entry
+                .file_name()
+                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+            let is_manifest = entry.extension().is_some_and(|found| {
+                ["yaml", "yml", "json"]
+                    .iter()
+                    .any(|known| found.eq_ignore_ascii_case(known))
+            });
             if !is_hidden && (is_manifest || entry.is_dir()) {
                 collect(&entry, depth + 1, sources)?;
             }

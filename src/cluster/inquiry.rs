@@ -30,7 +30,11 @@ impl<'l> Inquiry<'l> {
     pub(crate) fn new(lookups: Option<&'l Lookups>, began: Instant, deadline: Instant) -> Self {
         Self {
             lookups,
-            looked_up: if lookups.is_some() { LookedUp::default() } else { LookedUp::without_a_cluster() },
+            looked_up: if lookups.is_some() {
+                LookedUp::default()
+            } else {
+                LookedUp::without_a_cluster()
+            },
             began,
             deadline,
             outdated: Vec::new(),
@@ -53,7 +57,15 @@ impl<'l> Inquiry<'l> {
     pub(crate) async fn fetch(&mut self, wanted: Vec<Lookup>) {
         for batch in wanted.chunks(LOOKUPS_AT_ONCE) {
             let answers = join_all(batch.iter().map(|lookup| self.find(lookup))).await;
-            for (lookup, Answered { found, asked, memory }) in batch.iter().zip(answers) {
+            for (
+                lookup,
+                Answered {
+                    found,
+                    asked,
+                    memory,
+                },
+            ) in batch.iter().zip(answers)
+            {
                 if asked.is_none_or(|asked| asked < self.began) {
                     self.outdated.push(lookup.clone());
                 }
@@ -69,7 +81,12 @@ impl<'l> Inquiry<'l> {
     /// One answer, which the verdict does not ask for itself.
     pub(crate) async fn find_fresh(&self, lookup: &Lookup) -> Found {
         match self.lookups {
-            Some(lookups) => lookups.find(lookup, Some(self.began), self.deadline).await.found,
+            Some(lookups) => {
+                lookups
+                    .find(lookup, Some(self.began), self.deadline)
+                    .await
+                    .found
+            }
             None => Found::Missing,
         }
     }
@@ -90,7 +107,9 @@ impl<'l> Inquiry<'l> {
         if std::mem::replace(&mut self.takes_only_fresh_answers, true) {
             return false;
         }
-        self.outdated.iter().for_each(|lookup| self.looked_up.forget(lookup));
+        self.outdated
+            .iter()
+            .for_each(|lookup| self.looked_up.forget(lookup));
         !self.outdated.is_empty()
     }
 }

@@ -25,7 +25,10 @@ pub(super) struct Listing {
 impl Listing {
     /// The group, kind, namespace and name of each object in `namespace`, or in any.
     pub(super) fn objects(&self, namespace: Option<&str>) -> impl Iterator<Item = [&str; 4]> {
-        let wanted = self.objects.iter().filter(move |(own, _)| namespace.is_none_or(|wanted| wanted == *own));
+        let wanted = self
+            .objects
+            .iter()
+            .filter(move |(own, _)| namespace.is_none_or(|wanted| wanted == *own));
         wanted.flat_map(|(namespace, lines)| {
             lines.lines().filter_map(move |line| {
                 let (group, rest) = line.split_once('/')?;
@@ -47,7 +50,10 @@ impl SourceKind {
     fn all() -> impl Iterator<Item = Self> {
         let mut by_name = BTreeMap::new();
         for tool in Tool::all() {
-            by_name.extend(tool.inventories().map(|(kind, format)| (&kind.kind, Self { tool, kind, format })));
+            by_name.extend(
+                tool.inventories()
+                    .map(|(kind, format)| (&kind.kind, Self { tool, kind, format })),
+            );
         }
         by_name.into_values()
     }
@@ -57,16 +63,26 @@ impl SourceKind {
         if !inventory::applies_here(format, source) {
             return None;
         }
-        let Object { namespace, name, .. } = Object::new(source);
+        let Object {
+            namespace, name, ..
+        } = Object::new(source);
         let home = source.get("status").get("controllerNamespace").text();
-        let is_at_home = matches!(format, Inventory::Application) && (home.is_empty() || home == namespace);
+        let is_at_home =
+            matches!(format, Inventory::Application) && (home.is_empty() || home == namespace);
         let instance = tool.instance_of(kind, (!is_at_home).then_some(&namespace), &name);
         let mut objects: BTreeMap<_, String> = BTreeMap::new();
         for [group, kind, namespace, name] in inventory::listed(format, source) {
-            objects.entry(namespace).or_default().extend([&group, "/", &kind, "/", &name, "\n"]);
+            objects
+                .entry(namespace)
+                .or_default()
+                .extend([&group, "/", &kind, "/", &name, "\n"]);
         }
         objects.values_mut().for_each(String::shrink_to_fit);
-        Some(Listing { tool, instance, objects })
+        Some(Listing {
+            tool,
+            instance,
+            objects,
+        })
     }
 }
 
@@ -78,15 +94,28 @@ pub(super) struct Inventories {
 
 impl Inventories {
     pub(super) fn unwatched(client: &Client) -> Self {
-        Self { client: client.clone(), watched: BTreeMap::new() }
+        Self {
+            client: client.clone(),
+            watched: BTreeMap::new(),
+        }
     }
 
     pub(super) fn watch(client: &Client) -> Self {
         let mut inventories = Self::unwatched(client);
         for source in SourceKind::all() {
-            let Kind { kind, group, version, resource } = source.kind;
-            let resource = ApiResource::from_gvk_with_plural(&GroupVersionKind::gvk(group, version, kind), resource);
-            let watch = Watch::new(Collection::new(client, &resource, None), move |object| source.read(object));
+            let Kind {
+                kind,
+                group,
+                version,
+                resource,
+            } = source.kind;
+            let resource = ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk(group, version, kind),
+                resource,
+            );
+            let watch = Watch::new(Collection::new(client, &resource, None), move |object| {
+                source.read(object)
+            });
             inventories.watched.insert(kind, watch.optional().start());
         }
         inventories
@@ -96,13 +125,22 @@ impl Inventories {
     pub(super) async fn all(&self, catalog: &Catalog) -> Result<Vec<Arc<Listing>>, kube::Error> {
         let mut listings = Vec::new();
         for source in SourceKind::all().collect::<Vec<_>>() {
-            let Some(served) = catalog.in_any_version(&source.kind.group, &source.kind.kind) else { continue };
-            if let Some(watched) = self.watched.get(&*source.kind.kind).filter(|watched| watched.is_current()) {
+            let Some(served) = catalog.in_any_version(&source.kind.group, &source.kind.kind) else {
+                continue;
+            };
+            if let Some(watched) = self
+                .watched
+                .get(&*source.kind.kind)
+                .filter(|watched| watched.is_current())
+            {
                 listings.extend(watched.all());
                 continue;
             }
             let collection = Collection::new(&self.client, &served.resource, None);
-            match collection.list(|object| source.read(object).map(Arc::new)).await {
+            match collection
+                .list(|object| source.read(object).map(Arc::new))
+                .await
+            {
                 Err(error) if super::has_code(&error, 404) => {}
                 listed => listings.extend(listed?),
             }

@@ -54,16 +54,29 @@ impl Recent {
     }
 
     fn make_room(&mut self, now: Instant, fresh_for: Duration) {
-        let kept_for = |lookup: &Lookup| if lookup.topic == Topic::Source { KEPT_FOR } else { fresh_for };
-        self.answers.retain(|lookup, (asked, _)| now - *asked < kept_for(lookup));
+        let kept_for = |lookup: &Lookup| {
+            if lookup.topic == Topic::Source {
+                KEPT_FOR
+            } else {
+                fresh_for
+            }
+        };
+        self.answers
+            .retain(|lookup, (asked, _)| now - *asked < kept_for(lookup));
         let size = |shared: &Shared| match shared.get() {
             Some(Found::Json(document)) => document.root().raw().len(),
             _ => 0,
         };
         let mut bytes: usize = self.answers.values().map(|(_, shared)| size(shared)).sum();
         while self.answers.len() >= MAX_KEPT || bytes > MAX_KEPT_BYTES {
-            let oldest = self.answers.iter().min_by_key(|(_, (asked, _))| *asked).map(|(oldest, _)| oldest.clone());
-            let Some((_, shared)) = oldest.and_then(|oldest| self.answers.remove(&oldest)) else { break };
+            let oldest = self
+                .answers
+                .iter()
+                .min_by_key(|(_, (asked, _))| *asked)
+                .map(|(oldest, _)| oldest.clone());
+            let Some((_, shared)) = oldest.and_then(|oldest| self.answers.remove(&oldest)) else {
+                break;
+            };
             bytes = bytes.saturating_sub(size(&shared));
         }
     }
@@ -78,7 +91,11 @@ pub(super) struct Answered {
 
 impl Answered {
     pub(super) fn now(found: Found) -> Self {
-        Self { found, asked: Some(Instant::now()), memory: None }
+        Self {
+            found,
+            asked: Some(Instant::now()),
+            memory: None,
+        }
     }
 }
 
@@ -136,23 +153,41 @@ impl Lookups {
     /// Runs `ask` until it needs no further lookup, for work that no API server is waiting for.
     pub(crate) async fn settle<T>(&self, ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
         let now = Instant::now();
-        Inquiry::new(Some(self), now, now + COMMAND_TIMEOUT).settle(ask).await
+        Inquiry::new(Some(self), now, now + COMMAND_TIMEOUT)
+            .settle(ask)
+            .await
     }
 
     /// With `since`, the API server is asked unless someone else has asked it after that.
-    pub(super) async fn find(&self, lookup: &Lookup, since: Option<Instant>, deadline: Instant) -> Answered {
+    pub(super) async fn find(
+        &self,
+        lookup: &Lookup,
+        since: Option<Instant>,
+        deadline: Instant,
+    ) -> Answered {
         match (lookup.topic, &self.watched) {
             (Topic::Ledger, Some(Watched { ledger, .. })) => {
                 let confirmed = ledger.confirm(&lookup.namespace, deadline).await;
-                Answered::now(confirmed.map_or_else(|error| Found::Unknown(error.to_string()), |()| Found::Missing))
+                Answered::now(confirmed.map_or_else(
+                    |error| Found::Unknown(error.to_string()),
+                    |()| Found::Missing,
+                ))
             }
             (Topic::Contents { .. }, _) => self.search(lookup, deadline).await,
             // An Unlock counts from the very next write, and ends as promptly, so its answer is never shared.
             (Topic::Unlock, watched) => {
                 let found = self.fetch(lookup, deadline).await;
                 let may_guess = since.is_none() && matches!(found, Found::Unknown(_));
-                match watched.as_ref().filter(|_| may_guess).and_then(|watched| watched.last_seen(lookup)) {
-                    Some(found) => Answered { found, asked: None, memory: None },
+                match watched
+                    .as_ref()
+                    .filter(|_| may_guess)
+                    .and_then(|watched| watched.last_seen(lookup))
+                {
+                    Some(found) => Answered {
+                        found,
+                        asked: None,
+                        memory: None,
+                    },
                     None => Answered::now(found),
                 }
             }
@@ -161,22 +196,35 @@ impl Lookups {
                 // That one review ran out of time is no answer for the next, which has time of its own.
                 let fetch = || async {
                     let found = self.fetch(lookup, deadline).await;
-                    if Instant::now() < deadline { Ok(found) } else { Err(found) }
+                    if Instant::now() < deadline {
+                        Ok(found)
+                    } else {
+                        Err(found)
+                    }
                 };
                 let found = match timeout_at(deadline, shared.get_or_try_init(fetch)).await {
                     Ok(Ok(found)) => found.clone(),
                     Ok(Err(late)) => late,
                     Err(_) => timed_out(),
                 };
-                Answered { found, asked: Some(asked), memory: None }
+                Answered {
+                    found,
+                    asked: Some(asked),
+                    memory: None,
+                }
             }
         }
     }
 
     async fn search(&self, lookup: &Lookup, deadline: Instant) -> Answered {
         let answered = match timeout_at(deadline, self.contents.find(lookup)).await {
-            Ok((found, memory)) => Answered { memory: Some(memory), ..Answered::now(found) },
-            Err(_) => Answered::now(Found::Unknown("that takes longer than a write may wait".to_owned())),
+            Ok((found, memory)) => Answered {
+                memory: Some(memory),
+                ..Answered::now(found)
+            },
+            Err(_) => Answered::now(Found::Unknown(
+                "that takes longer than a write may wait".to_owned(),
+            )),
         };
         (self.observe)(lookup, !matches!(answered.found, Found::Unknown(_)));
         answered
@@ -184,7 +232,10 @@ impl Lookups {
 
     /// Where the answer is or will be, and since when it has been asked for.
     fn share(&self, lookup: &Lookup, since: Option<Instant>) -> (Instant, Shared) {
-        let (mut recent, now) = (self.recent.lock().unwrap_or_else(PoisonError::into_inner), Instant::now());
+        let (mut recent, now) = (
+            self.recent.lock().unwrap_or_else(PoisonError::into_inner),
+            Instant::now(),
+        );
         if let Some((asked, shared)) = recent.answers.get(lookup).cloned() {
             let age = now - asked;
             let is_reused = match (lookup.topic, shared.get()) {
@@ -203,7 +254,12 @@ impl Lookups {
             }
         }
         recent.make_room(now, self.fresh_for);
-        recent.answers.entry(lookup.clone()).insert_entry((now, Shared::default())).get().clone()
+        recent
+            .answers
+            .entry(lookup.clone())
+            .insert_entry((now, Shared::default()))
+            .get()
+            .clone()
     }
 
     async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Found {
@@ -233,12 +289,21 @@ impl Lookups {
 
 impl Watched {
     /// An API server that is struggling must not keep out whoever is on call, so what the watch last saw stands in.
-    fn last_seen(&self, Lookup { namespace, name, .. }: &Lookup) -> Option<Found> {
+    fn last_seen(
+        &self,
+        Lookup {
+            namespace, name, ..
+        }: &Lookup,
+    ) -> Option<Found> {
         let key = self.unlocks.get(&format!("{namespace}/{name}"))?;
         let ledger = self.ledger.current();
-        let mut its_grants = ledger.grants().filter(|grant| grant.namespace == *namespace && grant.name == *name);
+        let mut its_grants = ledger
+            .grants()
+            .filter(|grant| grant.namespace == *namespace && grant.name == *name);
         let grant = its_grants.find(|grant| grant_key(&grant.uid, &grant.spec) == *key)?;
-        Document::of(&serde_json::json!({"metadata": {"uid": grant.uid}, "spec": grant.spec})).ok().map(Found::from)
+        Document::of(&serde_json::json!({"metadata": {"uid": grant.uid}, "spec": grant.spec}))
+            .ok()
+            .map(Found::from)
     }
 }
 
@@ -255,18 +320,45 @@ fn timed_out() -> Found {
 
 /// The names come from a review or a label, so none may lead to another path or selector.
 fn request_for(
-    Lookup { topic, group, version, resource, namespace, name, .. }: &Lookup,
+    Lookup {
+        topic,
+        group,
+        version,
+        resource,
+        namespace,
+        name,
+        ..
+    }: &Lookup,
 ) -> Option<http::Request<Vec<u8>>> {
-    let is_segment = |text: &&String| !text.contains(['/', '?', '%', '#', '&', ',', '=', '\\']) && *text != "..";
-    [group, version, resource, namespace, name].iter().all(is_segment).then_some(())?;
-    let root = if group.is_empty() { "/api".to_owned() } else { format!("/apis/{group}") };
-    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    let is_segment =
+        |text: &&String| !text.contains(['/', '?', '%', '#', '&', ',', '=', '\\']) && *text != "..";
+    [group, version, resource, namespace, name]
+        .iter()
+        .all(is_segment)
+        .then_some(())?;
+    let root = if group.is_empty() {
+        "/api".to_owned()
+    } else {
+        format!("/apis/{group}")
+    };
+    let scope = if namespace.is_empty() {
+        String::new()
+    } else {
+        format!("/namespaces/{namespace}")
+    };
     let path = format!("{root}/{version}{scope}/{resource}");
     if !matches!(topic, Topic::Source | Topic::Namespace) {
-        return http::Request::get(format!("{path}/{name}")).body(Vec::new()).ok();
+        return http::Request::get(format!("{path}/{name}"))
+            .body(Vec::new())
+            .ok();
     }
     let field_selector = (!name.is_empty()).then(|| format!("metadata.name={name}"));
-    kube::core::Request::new(path).list(&ListParams { field_selector, ..ListParams::default() }).ok()
+    kube::core::Request::new(path)
+        .list(&ListParams {
+            field_selector,
+            ..ListParams::default()
+        })
+        .ok()
 }
 
 #[cfg(test)]
@@ -280,8 +372,22 @@ mod tests {
             http::Response::builder().body(kube::client::Body::from(br#"{"items": []}"#.to_vec()))
         });
         let lookups = Lookups::for_a_command(Client::new(api_server, "default"));
-        let source = Lookup::new(Topic::Source, ["argoproj.io", "v1alpha1", "applications"], "", "shop");
-        assert!(matches!(lookups.find(&source, None, Instant::now()).await.found, Found::Unknown(_)));
-        assert!(matches!(lookups.find(&source, None, Instant::now() + COMMAND_TIMEOUT).await.found, Found::Json(_)));
+        let source = Lookup::new(
+            Topic::Source,
+            ["argoproj.io", "v1alpha1", "applications"],
+            "",
+            "shop",
+        );
+        assert!(matches!(
+            lookups.find(&source, None, Instant::now()).await.found,
+            Found::Unknown(_)
+        ));
+        assert!(matches!(
+            lookups
+                .find(&source, None, Instant::now() + COMMAND_TIMEOUT)
+                .await
+                .found,
+            Found::Json(_)
+        ));
     }
 }

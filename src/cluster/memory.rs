@@ -23,7 +23,10 @@ pub(super) struct Budget(Arc<AtomicUsize>);
 
 impl Budget {
     pub(super) fn share(&self) -> Share {
-        Share { pool: Arc::clone(&self.0), taken: AtomicUsize::new(0) }
+        Share {
+            pool: Arc::clone(&self.0),
+            taken: AtomicUsize::new(0),
+        }
     }
 }
 
@@ -36,7 +39,8 @@ pub(crate) struct Share {
 impl Share {
     pub(super) fn take(&self, bytes: usize) -> Result<(), NoRoom> {
         let before = self.taken.fetch_add(bytes, Ordering::Relaxed);
-        let from_the_pool = (before + bytes).saturating_sub(GUARANTEED) - before.saturating_sub(GUARANTEED);
+        let from_the_pool =
+            (before + bytes).saturating_sub(GUARANTEED) - before.saturating_sub(GUARANTEED);
         let used = self.pool.fetch_add(from_the_pool, Ordering::Relaxed) + from_the_pool;
         if before + bytes > MOST_FOR_ONE {
             return Err(NoRoom::TooLarge);
@@ -50,7 +54,10 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.pool.fetch_sub(self.taken.get_mut().saturating_sub(GUARANTEED), Ordering::Relaxed);
+        self.pool.fetch_sub(
+            self.taken.get_mut().saturating_sub(GUARANTEED),
+            Ordering::Relaxed,
+        );
     }
 }
 

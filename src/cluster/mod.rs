@@ -57,5 +57,8 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
 
 /// Waits before the next try of a write that lost a race. The jitter keeps rivals out of step.
 pub(crate) async fn back_off(attempt: u32) {
-    tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(..=5 << attempt.min(6)))).await;
+    tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(
+        ..=5 << attempt.min(6),
+    )))
+    .await;
 }

@@ -47,16 +47,31 @@ pub(crate) enum Recorded {
 
 /// The API server sets the creation time, so no edit makes a suspension last longer than this.
 fn latest_end(stored: &ConfigMap) -> Option<Timestamp> {
-    stored.metadata.creation_timestamp.as_ref()?.0.checked_add(MAX_SUSPENSION).ok()
+    stored
+        .metadata
+        .creation_timestamp
+        .as_ref()?
+        .0
+        .checked_add(MAX_SUSPENSION)
+        .ok()
 }
 
 impl Suspension {
     pub(crate) fn new(by: String, reason: String, since: Timestamp, until: Timestamp) -> Self {
-        Self { by, reason, since: Some(since), until, ..Self::default() }
+        Self {
+            by,
+            reason,
+            since: Some(since),
+            until,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn with_deletions(self, lifts_protection: bool) -> Self {
-        Self { deletions: lifts_protection.then(|| true.to_string()), ..self }
+        Self {
+            deletions: lifts_protection.then(|| true.to_string()),
+            ..self
+        }
     }
 
     pub(crate) fn lifts_protection(&self) -> bool {
@@ -77,7 +92,11 @@ impl Suspension {
     pub(crate) fn read(stored: &ConfigMap) -> Option<Self> {
         let data: Self = serde_json::from_value(json!(stored.data)).ok()?;
         let until = data.until.min(latest_end(stored)?);
-        Some(Self { until, version: stored.metadata.resource_version.clone(), ..data })
+        Some(Self {
+            until,
+            version: stored.metadata.resource_version.clone(),
+            ..data
+        })
     }
 
     pub(crate) fn is_active(&self, now: Timestamp) -> bool {
@@ -95,7 +114,12 @@ impl Switch {
     }
 
     pub(crate) async fn get(&self) -> Result<Option<Suspension>, kube::Error> {
-        Ok(self.0.get_opt(SUSPENSION).await?.as_ref().and_then(Suspension::read))
+        Ok(self
+            .0
+            .get_opt(SUSPENSION)
+            .await?
+            .as_ref()
+            .and_then(Suspension::read))
     }
 
     /// Starts a suspension, in place of any earlier one. It goes with `owner`, so that it outlives no uninstall.
@@ -106,7 +130,12 @@ impl Switch {
     ) -> Result<(), kube::Error> {
         match self.0.get_opt(SUSPENSION).await? {
             Some(stored) if latest_end(&stored).is_some_and(|end| suspension.until <= end) => {
-                return self.update(&Suspension { version: None, ..suspension.clone() }).await;
+                return self
+                    .update(&Suspension {
+                        version: None,
+                        ..suspension.clone()
+                    })
+                    .await;
             }
             Some(_) => drop(self.0.delete(SUSPENSION, &DeleteParams::default()).await?),
             None => {}
@@ -122,15 +151,24 @@ impl Switch {
             data: serde_json::from_value(data).map_err(kube::Error::SerdeError)?,
             ..ConfigMap::default()
         };
-        let parameters = PostParams { field_manager: Some(FIELD_MANAGER.to_owned()), ..PostParams::default() };
+        let parameters = PostParams {
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+            ..PostParams::default()
+        };
         self.0.create(&parameters, &stored).await.map(drop)
     }
 
     /// Fails with a conflict if the ConfigMap has changed since `suspension` was read from it.
     pub(crate) async fn update(&self, suspension: &Suspension) -> Result<(), kube::Error> {
-        let metadata = ObjectMeta { resource_version: suspension.version.clone(), ..ObjectMeta::default() };
+        let metadata = ObjectMeta {
+            resource_version: suspension.version.clone(),
+            ..ObjectMeta::default()
+        };
         let patch = Patch::Merge(json!({"metadata": metadata, "data": suspension}));
-        self.0.patch(SUSPENSION, &PatchParams::apply(FIELD_MANAGER), &patch).await.map(drop)
+        self.0
+            .patch(SUSPENSION, &PatchParams::apply(FIELD_MANAGER), &patch)
+            .await
+            .map(drop)
     }
 }
 
@@ -148,12 +186,18 @@ impl WatchedSwitch {
     pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
         let (sender, receiver) = watch::channel(Seen::default());
         let collection = Collection::of::<ConfigMap>(client, Some(namespace)).named(SUSPENSION);
-        let watch =
-            Watch::new(collection, |stored| Suspension::read(&decode(stored)?)).telling(move |seen| match seen {
-                Ok(store) => drop(sender.send_replace(Seen { is_answered: true, suspension: store.all().pop() })),
+        let watch = Watch::new(collection, |stored| Suspension::read(&decode(stored)?)).telling(
+            move |seen| match seen {
+                Ok(store) => drop(sender.send_replace(Seen {
+                    is_answered: true,
+                    suspension: store.all().pop(),
+                })),
                 // A server that may not read it goes on guarding.
-                Err(failure) => sender.send_modify(|seen| seen.is_answered |= failure.has_code(403)),
-            });
+                Err(failure) => {
+                    sender.send_modify(|seen| seen.is_answered |= failure.has_code(403))
+                }
+            },
+        );
         watch.start();
         Self(receiver)
     }
@@ -167,7 +211,11 @@ impl WatchedSwitch {
     }
 
     pub(crate) fn lifts(&self, now: Timestamp) -> Suspended {
-        self.0.borrow().suspension.as_ref().map_or(Suspended::Nothing, |suspension| suspension.lifts(now))
+        self.0
+            .borrow()
+            .suspension
+            .as_ref()
+            .map_or(Suspended::Nothing, |suspension| suspension.lifts(now))
     }
 }
 
@@ -178,13 +226,23 @@ mod tests {
     #[test]
     fn no_edit_makes_it_last_past_a_day() {
         let is_active = |data: serde_json::Value, now: &str| {
-            let stored = json!({"metadata": {"creationTimestamp": "2027-01-01T00:00:00Z"}, "data": data});
+            let stored =
+                json!({"metadata": {"creationTimestamp": "2027-01-01T00:00:00Z"}, "data": data});
             let suspension = Suspension::read(&serde_json::from_value(stored).unwrap());
             suspension.is_some_and(|suspension| suspension.is_active(now.parse().unwrap()))
         };
-        assert!(is_active(json!({"until": "2030-01-01T00:00:00Z"}), "2027-01-01T23:59:59Z"));
-        assert!(!is_active(json!({"until": "2030-01-01T00:00:00Z"}), "2027-01-02T00:00:00Z"));
-        assert!(!is_active(json!({"until": "for ever"}), "2027-01-01T00:00:01Z"));
+        assert!(is_active(
+            json!({"until": "2030-01-01T00:00:00Z"}),
+            "2027-01-01T23:59:59Z"
+        ));
+        assert!(!is_active(
+            json!({"until": "2030-01-01T00:00:00Z"}),
+            "2027-01-02T00:00:00Z"
+        ));
+        assert!(!is_active(
+            json!({"until": "for ever"}),
+            "2027-01-01T00:00:01Z"
+        ));
         assert!(!is_active(json!({}), "2027-01-01T00:00:01Z"));
     }
 }

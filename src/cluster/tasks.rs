@@ -20,7 +20,10 @@ impl Drop for Vital {
 }
 
 /// Runs `task` until it is aborted. If it panics or ends by itself, [`first_to_die`] returns.
-pub(crate) fn spawn(name: impl Into<String>, task: impl Future<Output = ()> + Send + 'static) -> JoinHandle<()> {
+pub(crate) fn spawn(
+    name: impl Into<String>,
+    task: impl Future<Output = ()> + Send + 'static,
+) -> JoinHandle<()> {
     let name = name.into();
     tokio::spawn(async move {
         let _vital = Vital(name.clone());
@@ -32,7 +35,11 @@ pub(crate) fn spawn(name: impl Into<String>, task: impl Future<Output = ()> + Se
 /// The name of the first that is gone.
 pub(crate) async fn first_to_die() -> String {
     let mut dead = DEAD.subscribe();
-    dead.wait_for(Option::is_some).await.ok().and_then(|name| name.clone()).unwrap_or_default()
+    dead.wait_for(Option::is_some)
+        .await
+        .ok()
+        .and_then(|name| name.clone())
+        .unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -33,16 +33,22 @@ pub(crate) enum Unavailable {
 
 impl Unavailable {
     fn behind(error: &Error) -> Option<Self> {
-        let Error::Api(status) = error else { return None };
+        let Error::Api(status) = error else {
+            return None;
+        };
         match status.code {
             404 => Some(Self::NoDefinition),
-            _ if let Some((_, cause)) = status.message.split_once(CANNOT_GRANT) => Some(match cause {
-                _ if cause.contains("is forbidden") => Self::MayNotGrant,
-                _ if cause.contains("is full") => Self::Full,
-                _ => Self::CannotGrant,
-            }),
+            _ if let Some((_, cause)) = status.message.split_once(CANNOT_GRANT) => {
+                Some(match cause {
+                    _ if cause.contains("is forbidden") => Self::MayNotGrant,
+                    _ if cause.contains("is full") => Self::Full,
+                    _ => Self::CannotGrant,
+                })
+            }
             // An admission webhook's refusal has this status too, and is to be respected.
-            403 if status.message.contains(" cannot ") && status.message.contains("is forbidden: User ") => {
+            403 if status.message.contains(" cannot ")
+                && status.message.contains("is forbidden: User ") =>
+            {
                 Some(Self::Forbidden)
             }
             _ => None,
@@ -54,14 +60,24 @@ impl Unavailable {
 type Attempt<T> = Result<Result<T, Unavailable>, Error>;
 
 fn attempt<T>(result: Result<T, Error>) -> Attempt<T> {
-    result.map(Ok).or_else(|error| Unavailable::behind(&error).map(Err).ok_or(error))
+    result
+        .map(Ok)
+        .or_else(|error| Unavailable::behind(&error).map(Err).ok_or(error))
 }
 
 /// Who the API server takes the client for, if it says.
 pub(crate) async fn own_user(client: &Client) -> Option<User<'static>> {
     let api = Api::<SelfSubjectReview>::all(client.clone());
-    let user = api.create(&PostParams::default(), &SelfSubjectReview::default()).await.ok()?.status?.user_info?;
-    Some(User { name: user.username?.into(), groups: user.groups.into_iter().flatten().map(Into::into).collect() })
+    let user = api
+        .create(&PostParams::default(), &SelfSubjectReview::default())
+        .await
+        .ok()?
+        .status?
+        .user_info?;
+    Some(User {
+        name: user.username?.into(),
+        groups: user.groups.into_iter().flatten().map(Into::into).collect(),
+    })
 }
 
 /// One namespace's Unlocks.
@@ -75,7 +91,12 @@ pub(crate) struct Unlocks {
 impl Unlocks {
     pub(crate) fn within(client: &Client, namespace: &str, is_dry_run: bool) -> Self {
         let all = Collection::of::<Unlock>(client, Some(namespace));
-        Self { api: Api::namespaced(client.clone(), namespace), all, client: client.clone(), is_dry_run }
+        Self {
+            api: Api::namespaced(client.clone(), namespace),
+            all,
+            client: client.clone(),
+            is_dry_run,
+        }
     }
 
     pub(crate) async fn list(&self) -> Attempt<Vec<Unlock>> {
@@ -87,7 +108,17 @@ impl Unlocks {
     }
 
     pub(crate) async fn delete(&self, name: &str) -> Result<(), Error> {
-        match self.api.delete(name, &DeleteParams { dry_run: self.is_dry_run, ..DeleteParams::default() }).await {
+        match self
+            .api
+            .delete(
+                name,
+                &DeleteParams {
+                    dry_run: self.is_dry_run,
+                    ..DeleteParams::default()
+                },
+            )
+            .await
+        {
             Err(error) if !has_code(&error, 404) => Err(error),
             _ => Ok(()),
         }
@@ -119,16 +150,27 @@ impl Unlocks {
     }
 
     async fn write(&self, unlock: &Unlock, dry_run: bool) -> Attempt<Vec<String>> {
-        let parameters = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        let (request, body) = (Request::new(self.api.resource_url()), serde_json::to_vec(unlock));
+        let parameters = PostParams {
+            dry_run,
+            field_manager: Some(FIELD_MANAGER.to_owned()),
+        };
+        let (request, body) = (
+            Request::new(self.api.resource_url()),
+            serde_json::to_vec(unlock),
+        );
         let body = body.map_err(Error::SerdeError)?;
         let request = match unlock.resource_version() {
             Some(_) => request.replace(&unlock.name_any(), &parameters, body),
             None => request.create(&parameters, body),
         };
-        let written = attempt(with_warnings(&self.client, request.map_err(Error::BuildRequest)?).await)?;
+        let written =
+            attempt(with_warnings(&self.client, request.map_err(Error::BuildRequest)?).await)?;
         Ok(written.and_then(|(stored, warnings)| {
-            stored.annotations().contains_key(OPENED_BY).then_some(warnings).ok_or(Unavailable::Unseen)
+            stored
+                .annotations()
+                .contains_key(OPENED_BY)
+                .then_some(warnings)
+                .ok_or(Unavailable::Unseen)
         }))
     }
 }

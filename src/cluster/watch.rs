@@ -87,8 +87,15 @@ impl<T> Store<T> {
 }
 
 fn key_of(object: Json<'_>) -> String {
-    let [namespace, name] = object.get("metadata").get_each(["namespace", "name"]).map(Json::text);
-    if namespace.is_empty() { name.into_owned() } else { format!("{namespace}/{name}") }
+    let [namespace, name] = object
+        .get("metadata")
+        .get_each(["namespace", "name"])
+        .map(Json::text);
+    if namespace.is_empty() {
+        name.into_owned()
+    } else {
+        format!("{namespace}/{name}")
+    }
 }
 
 type Read<T> = Box<dyn Fn(Json<'_>) -> Option<T> + Send + Sync>;
@@ -108,8 +115,15 @@ pub(crate) struct Watch<T> {
 
 impl<T: Send + Sync + 'static> Watch<T> {
     /// It keeps what `read` makes of each object, and leaves out one for which that gives nothing.
-    pub(crate) fn new(collection: Collection, read: impl Fn(Json<'_>) -> Option<T> + Send + Sync + 'static) -> Self {
-        let copy = Copy { objects: BTreeMap::new(), is_listed: false, is_failing: false };
+    pub(crate) fn new(
+        collection: Collection,
+        read: impl Fn(Json<'_>) -> Option<T> + Send + Sync + 'static,
+    ) -> Self {
+        let copy = Copy {
+            objects: BTreeMap::new(),
+            is_listed: false,
+            is_failing: false,
+        };
         Self {
             collection,
             read: Box::new(read),
@@ -123,30 +137,42 @@ impl<T: Send + Sync + 'static> Watch<T> {
     }
 
     /// `tell` is called after each complete list, each change and each failure.
-    pub(crate) fn telling(self, tell: impl FnMut(Result<&Store<T>, &Failure>) + Send + 'static) -> Self {
-        Self { tell: Box::new(tell), ..self }
+    pub(crate) fn telling(
+        self,
+        tell: impl FnMut(Result<&Store<T>, &Failure>) + Send + 'static,
+    ) -> Self {
+        Self {
+            tell: Box::new(tell),
+            ..self
+        }
     }
 
     /// For a kind that the cluster need not have, or let Tenure watch. Neither is then a failure to report.
     pub(crate) fn optional(self) -> Self {
-        Self { is_optional: true, ..self }
+        Self {
+            is_optional: true,
+            ..self
+        }
     }
 
     pub(crate) fn start(mut self) -> Store<T> {
         let store = self.store.clone();
-        tasks::spawn(format!("the watch of {}", self.collection.path), async move {
-            loop {
-                let result = match self.version.clone() {
-                    Some(version) => self.watch(&version).await,
-                    None => self.list().await,
-                };
-                match result {
-                    Ok(()) => {}
-                    Err(failure) if failure.has_code(410) => self.version = None,
-                    Err(failure) => self.fail(failure).await,
+        tasks::spawn(
+            format!("the watch of {}", self.collection.path),
+            async move {
+                loop {
+                    let result = match self.version.clone() {
+                        Some(version) => self.watch(&version).await,
+                        None => self.list().await,
+                    };
+                    match result {
+                        Ok(()) => {}
+                        Err(failure) if failure.has_code(410) => self.version = None,
+                        Err(failure) => self.fail(failure).await,
+                    }
                 }
-            }
-        });
+            },
+        );
         store
     }
 
@@ -157,7 +183,9 @@ impl<T: Send + Sync + 'static> Watch<T> {
             drop(
                 timeout(
                     TIMEOUT,
-                    collection.client.request_stream(collection.clone().named("-").watch_request("0", 1)?),
+                    collection
+                        .client
+                        .request_stream(collection.clone().named("-").watch_request("0", 1)?),
                 )
                 .await??,
             );
@@ -169,14 +197,25 @@ impl<T: Send + Sync + 'static> Watch<T> {
             for object in page.root().get("items").items() {
                 objects.extend((self.read)(object).map(|kept| (key_of(object), Arc::new(kept))));
             }
-            version = page.root().get("metadata").get("resourceVersion").text().into_owned();
+            version = page
+                .root()
+                .get("metadata")
+                .get("resourceVersion")
+                .text()
+                .into_owned();
         }
         self.version = Some(version);
         self.set_stale(false);
         if std::mem::take(&mut self.failures) > 0 && !self.is_optional {
             tracing::info!(what = collection.path, "watching again");
         }
-        self.store.change(|copy| *copy = Copy { objects, is_listed: true, is_failing: false });
+        self.store.change(|copy| {
+            *copy = Copy {
+                objects,
+                is_listed: true,
+                is_failing: false,
+            }
+        });
         (self.tell)(Ok(&self.store));
         Ok(())
     }
@@ -188,7 +227,8 @@ impl<T: Send + Sync + 'static> Watch<T> {
         let follow = async {
             let mut lines = std::pin::pin!(client.request_stream(request).await?.lines());
             while let Some(line) = lines.try_next().await.map_err(kube::Error::ReadEvents)? {
-                let event = Document::parse(line).map_err(|error| kube::Error::Service(error.into()))?;
+                let event =
+                    Document::parse(line).map_err(|error| kube::Error::Service(error.into()))?;
                 self.apply(event.root())?;
             }
             Ok::<_, kube::Error>(())
@@ -206,13 +246,18 @@ impl<T: Send + Sync + 'static> Watch<T> {
         let object = event.get("object");
         let kept = match &*event.get("type").text() {
             "ERROR" => {
-                return Err(serde_json::from_str(object.raw()).map_or_else(kube::Error::SerdeError, kube::Error::Api));
+                return Err(serde_json::from_str(object.raw())
+                    .map_or_else(kube::Error::SerdeError, kube::Error::Api));
             }
             "BOOKMARK" => None,
             "DELETED" => Some(None),
             _ => Some((self.read)(object)),
         };
-        self.version = object.get("metadata").get("resourceVersion").as_str().map(Into::into);
+        self.version = object
+            .get("metadata")
+            .get("resourceVersion")
+            .as_str()
+            .map(Into::into);
         let Some(kept) = kept else { return Ok(()) };
         self.store.change(|copy| match kept {
             Some(kept) => drop(copy.objects.insert(key_of(object), Arc::new(kept))),
@@ -224,7 +269,10 @@ impl<T: Send + Sync + 'static> Watch<T> {
 
     fn set_stale(&mut self, is_stale: bool) {
         let was_stale = std::mem::replace(&mut self.is_stale, is_stale);
-        STALE.fetch_add(i64::from(is_stale) - i64::from(was_stale), Ordering::Relaxed);
+        STALE.fetch_add(
+            i64::from(is_stale) - i64::from(was_stale),
+            Ordering::Relaxed,
+        );
     }
 
     /// Whatever was missed, the next list makes up for it.

@@ -8,7 +8,12 @@ use super::{FieldPath, FieldSet, Literal, Step};
 
 /// The same cases on every run.
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
-    ProptestConfig { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..ProptestConfig::default() }
+    ProptestConfig {
+        cases,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    }
 }
 
 fn name() -> impl Strategy<Value = String> {

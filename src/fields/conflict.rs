@@ -22,11 +22,15 @@ pub enum ConflictPolicy {
 }
 
 impl ConflictPolicy {
-    pub(crate) const MILDEST_FIRST: [Self; 4] = [Self::Override, Self::Share, Self::Defer, Self::Error];
+    pub(crate) const MILDEST_FIRST: [Self; 4] =
+        [Self::Override, Self::Share, Self::Defer, Self::Error];
 
     /// Its place in [`Self::MILDEST_FIRST`].
     pub(crate) fn strictness(self) -> usize {
-        Self::MILDEST_FIRST.iter().take_while(|milder| **milder != self).count()
+        Self::MILDEST_FIRST
+            .iter()
+            .take_while(|milder| **milder != self)
+            .count()
     }
 }
 

@@ -24,8 +24,14 @@ pub(crate) fn changes_under(
     shape: &Shape<'_>,
     strings: Strings,
 ) -> Vec<(FieldPath, How)> {
-    let mut walk =
-        Walk { pattern, shape, strings, path: Vec::with_capacity(USUAL_DEPTH), added_at: None, found: Vec::new() };
+    let mut walk = Walk {
+        pattern,
+        shape,
+        strings,
+        path: Vec::with_capacity(USUAL_DEPTH),
+        added_at: None,
+        found: Vec::new(),
+    };
     walk.value(objects);
     walk.found
 }
@@ -52,7 +58,8 @@ impl Walk<'_> {
             (true, true) => How::Changed,
             (true, false) => How::Removed,
         };
-        self.found.push((FieldPath::from_steps(self.path.as_slice()), how));
+        self.found
+            .push((FieldPath::from_steps(self.path.as_slice()), how));
     }
 
     fn inside(&mut self, step: Step, visit: impl FnOnce(&mut Self)) {
@@ -71,9 +78,12 @@ impl Walk<'_> {
         if self.wanted() == Some(&Step::Embedded) {
             return self.document(values);
         }
-        let retyped =
-            old.exists() && new.exists() && (old.is_object(), old.is_array()) != (new.is_object(), new.is_array());
-        let is_whole = retyped || !(old.has_children() || new.has_children()) || self.path.len() == MAX_PATH_DEPTH;
+        let retyped = old.exists()
+            && new.exists()
+            && (old.is_object(), old.is_array()) != (new.is_object(), new.is_array());
+        let is_whole = retyped
+            || !(old.has_children() || new.has_children())
+            || self.path.len() == MAX_PATH_DEPTH;
         if is_whole && self.wanted().is_none() {
             if values.differs() {
                 self.report(old.exists(), new.exists());
@@ -98,10 +108,15 @@ impl Walk<'_> {
     /// A string that starts or stops being a document is one field. One that never was has no parts.
     fn document(&mut self, strings: Pair<'_>) {
         let parse = |string| embedded::parse(string, self.strings);
-        match strings.differs().then(|| (parse(strings.old), parse(strings.new))) {
+        match strings
+            .differs()
+            .then(|| (parse(strings.old), parse(strings.new)))
+        {
             Some((Some(old), Some(new))) => {
                 let outer = std::mem::replace(&mut self.strings, Strings::Plain);
-                self.inside(Step::Embedded, |walk| walk.value(Pair::new(old.root(), new.root())));
+                self.inside(Step::Embedded, |walk| {
+                    walk.value(Pair::new(old.root(), new.root()))
+                });
                 self.strings = outer;
             }
             None | Some((None, None)) => {}
@@ -110,7 +125,9 @@ impl Walk<'_> {
     }
 
     fn list(&mut self, lists: Pair<'_>) {
-        let known = self.shape.list_kind(&self.path, lists.old.items().chain(lists.new.items()));
+        let known = self
+            .shape
+            .list_kind(&self.path, lists.old.items().chain(lists.new.items()));
         let kind = match (self.wanted().map(ListKind::of), known) {
             (Some(Some(ListKind::Keyed(some))), Some(ListKind::Keyed(all)))
                 if some.iter().all(|name| all.contains(name)) =>
@@ -127,14 +144,25 @@ impl Walk<'_> {
             }
         };
         let (old, new) = changed_items(lists);
-        let step = |(position, item): (usize, Json<'_>)| kind.step(position, item).unwrap_or(Step::Index(position));
-        let [old, new] = [old, new].map(|items| items.into_iter().map(|item| (step(item), item)).collect::<Vec<_>>());
+        let step = |(position, item): (usize, Json<'_>)| {
+            kind.step(position, item).unwrap_or(Step::Index(position))
+        };
+        let [old, new] = [old, new].map(|items| {
+            items
+                .into_iter()
+                .map(|item| (step(item), item))
+                .collect::<Vec<_>>()
+        });
         let keep_their_places = || {
             old.len() == new.len()
-                && old.iter().zip(&new).all(|((a, (at, _)), (b, (now_at, _)))| a == b && at == now_at)
+                && old
+                    .iter()
+                    .zip(&new)
+                    .all(|((a, (at, _)), (b, (now_at, _)))| a == b && at == now_at)
         };
         if self.wanted().is_none() && !keep_their_places() && is_reordered(lists, step) {
-            self.found.push((FieldPath::from_steps(self.path.as_slice()), How::Reordered));
+            self.found
+                .push((FieldPath::from_steps(self.path.as_slice()), How::Reordered));
         }
         let mut runs: BTreeMap<Step, (Vec<_>, Vec<_>)> = BTreeMap::new();
         for (step, item) in old {
@@ -143,12 +171,18 @@ impl Walk<'_> {
         for (step, item) in new {
             runs.entry(step).or_default().1.push(item);
         }
-        for (step, (old, new)) in runs.into_iter().filter(|(_, (old, new))| !same_items(old, new)) {
+        for (step, (old, new)) in runs
+            .into_iter()
+            .filter(|(_, (old, new))| !same_items(old, new))
+        {
             self.inside(step, |walk| match (old.len(), new.len()) {
                 (1, 1) => walk.value(Pair::new(only(&old), only(&new))),
                 _ if walk.wanted().is_none() => walk.report(!old.is_empty(), !new.is_empty()),
                 (before, after) => (0..before.max(after)).for_each(|nth| {
-                    let (old, new) = (old.get(nth..).unwrap_or_default(), new.get(nth..).unwrap_or_default());
+                    let (old, new) = (
+                        old.get(nth..).unwrap_or_default(),
+                        new.get(nth..).unwrap_or_default(),
+                    );
                     walk.value(Pair::new(only(old), only(new)));
                 }),
             });
@@ -158,10 +192,13 @@ impl Walk<'_> {
 
 /// Whether the items that both lists have stand in another order.
 fn is_reordered(lists: Pair<'_>, step: impl Fn((usize, Json<'_>)) -> Step) -> bool {
-    let [old, new] = [lists.old, lists.new].map(|list| list.items().enumerate().map(&step).collect::<Vec<_>>());
+    let [old, new] =
+        [lists.old, lists.new].map(|list| list.items().enumerate().map(&step).collect::<Vec<_>>());
     let (in_old, in_new) = (BTreeSet::from_iter(&old), BTreeSet::from_iter(&new));
-    let mut pairs =
-        old.iter().filter(|item| in_new.contains(item)).zip(new.iter().filter(|item| in_old.contains(item)));
+    let mut pairs = old
+        .iter()
+        .filter(|item| in_new.contains(item))
+        .zip(new.iter().filter(|item| in_old.contains(item)));
     pairs.any(|(old, new)| old != new)
 }
 
@@ -192,10 +229,18 @@ mod tests {
             (r#"c[name="y"]"#, r#"c[name="y"]"#),
         ] {
             let pattern: FieldPath = pattern.parse().unwrap();
-            let found =
-                changes_under(pattern.steps(), Pair::new(old.root(), new.root()), &Shape::new([]), Strings::Plain);
+            let found = changes_under(
+                pattern.steps(),
+                Pair::new(old.root(), new.root()),
+                &Shape::new([]),
+                Strings::Plain,
+            );
             assert_eq!(
-                found.iter().map(|(path, _)| path.to_string()).collect::<Vec<_>>().join(" "),
+                found
+                    .iter()
+                    .map(|(path, _)| path.to_string())
+                    .collect::<Vec<_>>()
+                    .join(" "),
                 expected,
                 "{pattern}"
             );

@@ -10,18 +10,29 @@ const MAX_ALIASED_BYTES: usize = 64 << 20;
 /// The documents in a text, without the empty ones.
 pub(crate) fn parse(text: &str) -> Result<Vec<Value>, String> {
     // Files that were joined into one each bring their byte order mark.
-    let text = text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n");
+    let text = text
+        .trim_start_matches('\u{feff}')
+        .replace("\n\u{feff}", "\n");
     let documents = json_objects(&text).unwrap_or_else(|| yaml_documents(&text))?;
-    Ok(documents.into_iter().filter(|document| !document.is_null()).collect())
+    Ok(documents
+        .into_iter()
+        .filter(|document| !document.is_null())
+        .collect())
 }
 
 /// JSON objects one after another, as jq prints them, are the one form of JSON that is not YAML.
 fn json_objects(text: &str) -> Option<Result<Vec<Value>, String>> {
     let mut values = serde_json::Deserializer::from_str(text).into_iter();
     let first = values.next()?.ok().filter(Value::is_object)?;
-    let has_second = text.get(values.byte_offset()..)?.trim_start().starts_with('{');
+    let has_second = text
+        .get(values.byte_offset()..)?
+        .trim_start()
+        .starts_with('{');
     has_second.then(|| {
-        std::iter::once(Ok(first)).chain(values).map(|value| value.map_err(|error| error.to_string())).collect()
+        std::iter::once(Ok(first))
+            .chain(values)
+            .map(|value| value.map_err(|error| error.to_string()))
+            .collect()
     })
 }
 
@@ -40,16 +51,25 @@ fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
             max_depth: 120,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| error.to_string().replace(", set DuplicateKeyPolicy in Options if acceptable", ""))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        error
+            .to_string()
+            .replace(", set DuplicateKeyPolicy in Options if acceptable", "")
+    })
 }
 
 /// The objects in a text: its documents, with each `List` replaced by its items.
 pub(crate) fn objects(text: &str) -> Result<Vec<Value>, String> {
     fn flatten(mut document: Value, objects: &mut Vec<Value>) {
-        let is_list = document.get("kind").and_then(Value::as_str).is_some_and(|kind| kind.ends_with("List"));
+        let is_list = document
+            .get("kind")
+            .and_then(Value::as_str)
+            .is_some_and(|kind| kind.ends_with("List"));
         if is_list && document.get("items").is_some_and(Value::is_array) {
-            document = document.get_mut("items").map(Value::take).unwrap_or_default();
+            document = document
+                .get_mut("items")
+                .map(Value::take)
+                .unwrap_or_default();
         }
         match document {
             Value::Array(items) => items.into_iter().for_each(|item| flatten(item, objects)),
@@ -62,7 +82,10 @@ pub(crate) fn objects(text: &str) -> Result<Vec<Value>, String> {
 }
 
 pub(crate) fn to_yaml(value: &impl Serialize) -> Result<String, serde_saphyr::SerializeError> {
-    serde_saphyr::to_string_with_options(value, serde_saphyr::ser_options! { compact_list_indent: true })
+    serde_saphyr::to_string_with_options(
+        value,
+        serde_saphyr::ser_options! { compact_list_indent: true },
+    )
 }
 
 /// As in the API server, a key with no value is a key left out.
@@ -97,7 +120,11 @@ mod tests {
             "a: 1\n---\n\u{feff}b: 2\n",
             "a: 1\n\u{feff}---\n\u{feff}# second\nb: 2\n",
         ] {
-            assert_eq!(objects(text).unwrap(), [json!({"a": 1}), json!({"b": 2})], "{text:?}");
+            assert_eq!(
+                objects(text).unwrap(),
+                [json!({"a": 1}), json!({"b": 2})],
+                "{text:?}"
+            );
         }
     }
 
@@ -111,8 +138,12 @@ mod tests {
 
     #[test]
     fn an_anchor_may_be_used_often_but_not_to_fill_the_memory() {
-        let aliased = |value: &str, times| parse(&format!("- &a {value}\n{}", "- *a\n".repeat(times)));
-        assert_eq!(aliased("{b: 1}", 150).unwrap(), [Value::from(vec![json!({"b": 1}); 151])]);
+        let aliased =
+            |value: &str, times| parse(&format!("- &a {value}\n{}", "- *a\n".repeat(times)));
+        assert_eq!(
+            aliased("{b: 1}", 150).unwrap(),
+            [Value::from(vec![json!({"b": 1}); 151])]
+        );
         assert!(aliased(&"x".repeat(100_000), 1000).is_err());
         assert!(aliased(&format!("[{}]", "x,".repeat(1000)), 2000).is_err());
     }
@@ -126,6 +157,9 @@ mod tests {
     #[test]
     fn an_error_gives_the_line_and_no_value() {
         let error = objects("password: hunter2\npassword: hunter3\n").unwrap_err();
-        assert!(error.contains("line 2") && !error.contains("hunter") && !error.contains("Options"), "{error}");
+        assert!(
+            error.contains("line 2") && !error.contains("hunter") && !error.contains("Options"),
+            "{error}"
+        );
     }
 }

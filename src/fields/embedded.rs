@@ -21,10 +21,16 @@ pub(crate) enum Strings {
 
 /// The map or list that `value` holds as text. An absent or empty string holds an absent one.
 pub(crate) fn parse(value: Json<'_>, strings: Strings) -> Option<Document<'static>> {
-    let text = if value.exists() { value.as_str()? } else { "".into() };
+    let text = if value.exists() {
+        value.as_str()?
+    } else {
+        "".into()
+    };
     let text = match strings {
         Strings::Plain => text,
-        Strings::Base64 => String::from_utf8(BASE64_STANDARD.decode(&*text).ok()?).ok()?.into(),
+        Strings::Base64 => String::from_utf8(BASE64_STANDARD.decode(&*text).ok()?)
+            .ok()?
+            .into(),
     };
     let options = serde_saphyr::options! {
         with_snippet: false,
@@ -50,10 +56,15 @@ mod tests {
 
     #[test]
     fn what_is_no_single_small_document_does_not_parse() {
-        let doubling =
-            (1..30).map(|n| format!("a{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1)).collect::<Vec<_>>().concat();
+        let doubling = (1..30)
+            .map(|n| format!("a{n}: &a{n} [*a{}, *a{}]\n", n - 1, n - 1))
+            .collect::<Vec<_>>()
+            .concat();
         for (text, expected) in [
-            ("\u{feff}# note\r\na: {b: 1}\r\n".to_owned(), Some(r#"{"a":{"b":1}}"#)),
+            (
+                "\u{feff}# note\r\na: {b: 1}\r\n".to_owned(),
+                Some(r#"{"a":{"b":1}}"#),
+            ),
             (r#"[{"a": "no"}]"#.to_owned(), Some(r#"[{"a":"no"}]"#)),
             (String::new(), Some("null")),
             ("plain words".to_owned(), None),
@@ -66,7 +77,11 @@ mod tests {
         ] {
             let string = Document::of(&text.as_str().into()).unwrap();
             let parsed = parse(string.root(), Strings::Plain);
-            assert_eq!(parsed.as_ref().map(|document| document.root().raw()), expected, "{text:.40}");
+            assert_eq!(
+                parsed.as_ref().map(|document| document.root().raw()),
+                expected,
+                "{text:.40}"
+            );
         }
     }
 }

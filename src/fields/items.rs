@@ -20,7 +20,9 @@ impl ListKind {
     /// The kind of list that `step` leads into.
     pub(crate) fn of(step: &Step) -> Option<Self> {
         match step {
-            Step::Key(fields) => Some(Self::Keyed(fields.iter().map(|(name, _)| name.clone()).collect())),
+            Step::Key(fields) => Some(Self::Keyed(
+                fields.iter().map(|(name, _)| name.clone()).collect(),
+            )),
             Step::Value(_) => Some(Self::Set),
             Step::Index(_) => Some(Self::Positional),
             Step::Field(_) | Step::Any | Step::Embedded => None,
@@ -52,7 +54,10 @@ impl<'a> ItemIndex<'a> {
     const MAX_KINDS: usize = 8;
 
     pub(super) fn new(items: Vec<Placed<'a>>) -> Self {
-        Self { items, indexes: Vec::new() }
+        Self {
+            items,
+            indexes: Vec::new(),
+        }
     }
 
     pub(super) fn of(list: Json<'a>) -> Self {
@@ -61,8 +66,12 @@ impl<'a> ItemIndex<'a> {
 
     /// The items that `step` names: several only where a list repeats a key, as `env` may.
     pub(super) fn find(&mut self, step: &Step) -> &[Placed<'a>] {
-        let Some(kind) = ListKind::of(step) else { return &[] };
-        if self.indexes.len() < Self::MAX_KINDS && !self.indexes.iter().any(|(known, _)| *known == kind) {
+        let Some(kind) = ListKind::of(step) else {
+            return &[];
+        };
+        if self.indexes.len() < Self::MAX_KINDS
+            && !self.indexes.iter().any(|(known, _)| *known == kind)
+        {
             let mut index: HashMap<_, Vec<_>> = HashMap::default();
             for &(position, item) in &self.items {
                 if let Some(step) = kind.step(position, item) {
@@ -72,13 +81,19 @@ impl<'a> ItemIndex<'a> {
             self.indexes.push((kind.clone(), index));
         }
         let index = self.indexes.iter().find(|(known, _)| *known == kind);
-        index.and_then(|(_, index)| index.get(step)).map_or(&[], Vec::as_slice)
+        index
+            .and_then(|(_, index)| index.get(step))
+            .map_or(&[], Vec::as_slice)
     }
 }
 
 /// Whether two runs of items that share a key are equal, in order.
 pub(super) fn same_items(old: &[Placed<'_>], new: &[Placed<'_>]) -> bool {
-    old.len() == new.len() && old.iter().zip(new).all(|(a, b)| super::json::same(a.1, b.1))
+    old.len() == new.len()
+        && old
+            .iter()
+            .zip(new)
+            .all(|(a, b)| super::json::same(a.1, b.1))
 }
 
 /// The only item, or an absent value.
@@ -91,7 +106,10 @@ impl Pair<'_> {
     pub(crate) fn at(self, path: &FieldPath) -> Self {
         path.steps().iter().fold(self, |values, step| match step {
             Step::Field(name) => values.get(name),
-            _ => Self::new(only(ItemIndex::of(values.old).find(step)), only(ItemIndex::of(values.new).find(step))),
+            _ => Self::new(
+                only(ItemIndex::of(values.old).find(step)),
+                only(ItemIndex::of(values.new).find(step)),
+            ),
         })
     }
 }

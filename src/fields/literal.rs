@@ -33,11 +33,16 @@ impl Literal {
 fn normalised(value: Value) -> Value {
     match value {
         Value::Number(number) if number.is_f64() => {
-            let whole = number.as_f64().and_then(|float| float.to_string().parse::<i64>().ok());
+            let whole = number
+                .as_f64()
+                .and_then(|float| float.to_string().parse::<i64>().ok());
             whole.map_or(Value::Number(number), Value::from)
         }
         Value::Array(items) => items.into_iter().map(normalised).collect(),
-        Value::Object(members) => members.into_iter().map(|(name, value)| (name, normalised(value))).collect(),
+        Value::Object(members) => members
+            .into_iter()
+            .map(|(name, value)| (name, normalised(value)))
+            .collect(),
         other => other,
     }
 }
@@ -59,9 +64,13 @@ impl Ord for Literal {
             (Value::String(a), Value::String(b)) => a.cmp(b),
             (Value::Number(a), Value::Number(b)) => {
                 let float = |number: &serde_json::Number| number.as_f64().unwrap_or_default();
-                float(a).total_cmp(&float(b)).then_with(|| a.as_i128().cmp(&b.as_i128()))
+                float(a)
+                    .total_cmp(&float(b))
+                    .then_with(|| a.as_i128().cmp(&b.as_i128()))
             }
-            (a, b) => rank(a).cmp(&rank(b)).then_with(|| a.to_string().cmp(&b.to_string())),
+            (a, b) => rank(a)
+                .cmp(&rank(b))
+                .then_with(|| a.to_string().cmp(&b.to_string())),
         }
     }
 }
@@ -74,6 +83,8 @@ impl PartialOrd for Literal {
 
 impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(serde_json::to_string(&self.0).map_err(|_| fmt::Error)?))
+        f.write_str(&printable(
+            serde_json::to_string(&self.0).map_err(|_| fmt::Error)?,
+        ))
     }
 }

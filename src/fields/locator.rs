@@ -22,14 +22,18 @@ pub(crate) struct Locator<'a> {
 
 impl<'a> Locator<'a> {
     pub(crate) fn new(objects: Pair<'a>) -> Self {
-        Self { objects, maps: RefCell::default(), lists: RefCell::default() }
+        Self {
+            objects,
+            maps: RefCell::default(),
+            lists: RefCell::default(),
+        }
     }
 
     /// The same as [`Pair::at`].
     pub(crate) fn at(&self, path: &FieldPath) -> Pair<'a> {
-        path.steps()
-            .iter()
-            .fold(self.objects, |values, step| Pair::new(self.child(values.old, step), self.child(values.new, step)))
+        path.steps().iter().fold(self.objects, |values, step| {
+            Pair::new(self.child(values.old, step), self.child(values.new, step))
+        })
     }
 
     fn child(&self, parent: Json<'a>, step: &Step) -> Json<'a> {
@@ -38,10 +42,18 @@ impl<'a> Locator<'a> {
             Step::Field(name) if parent.raw().len() <= SMALL_MAP => parent.get(name),
             Step::Field(name) => {
                 let mut maps = self.maps.borrow_mut();
-                let members = maps.entry(address).or_insert_with(|| parent.members().collect());
+                let members = maps
+                    .entry(address)
+                    .or_insert_with(|| parent.members().collect());
                 members.get(name.as_str()).copied().unwrap_or(Json::ABSENT)
             }
-            _ => only(self.lists.borrow_mut().entry(address).or_insert_with(|| ItemIndex::of(parent)).find(step)),
+            _ => only(
+                self.lists
+                    .borrow_mut()
+                    .entry(address)
+                    .or_insert_with(|| ItemIndex::of(parent))
+                    .find(step),
+            ),
         }
     }
 }
@@ -56,9 +68,12 @@ mod tests {
     #[test]
     fn it_finds_what_a_walk_finds() {
         let object = |value: usize| {
-            let map: Value = (0..500).map(|number| (format!("k{number}"), number + value)).collect();
-            let list: Value =
-                (value..500).map(|number| json!({"name": format!("n{number}"), "value": value})).collect();
+            let map: Value = (0..500)
+                .map(|number| (format!("k{number}"), number + value))
+                .collect();
+            let list: Value = (value..500)
+                .map(|number| json!({"name": format!("n{number}"), "value": value}))
+                .collect();
             Document::of(&json!({"map": map, "list": list})).unwrap()
         };
         let (old, new) = (object(0), object(1));

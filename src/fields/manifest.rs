@@ -10,16 +10,21 @@ use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Shape, Step};
 pub(crate) fn is_never_held(path: &[Step]) -> bool {
     match path {
         [Step::Field(top), ..] if matches!(top.as_str(), "apiVersion" | "kind" | "status") => true,
-        [Step::Field(top), Step::Field(name), ..] if top == "metadata" => {
-            !matches!(name.as_str(), "labels" | "annotations" | "finalizers" | "ownerReferences")
-        }
+        [Step::Field(top), Step::Field(name), ..] if top == "metadata" => !matches!(
+            name.as_str(),
+            "labels" | "annotations" | "finalizers" | "ownerReferences"
+        ),
         _ => false,
     }
 }
 
 /// The fields of `manifest`. `live` supplies key fields that the manifest leaves to their defaults.
 pub(crate) fn listed_fields(manifest: Json<'_>, live: Json<'_>, shape: &Shape<'_>) -> FieldSet {
-    let mut walk = Walk { shape, path: Vec::new(), fields: FieldSet::default() };
+    let mut walk = Walk {
+        shape,
+        path: Vec::new(),
+        fields: FieldSet::default(),
+    };
     walk.members(manifest, live);
     walk.fields
 }
@@ -45,7 +50,10 @@ impl Walk<'_> {
 
     fn value(&mut self, listed: Json<'_>, live: Json<'_>) {
         let has_parts = listed.has_children() && self.path.len() < MAX_PATH_DEPTH - 1;
-        if has_parts && listed.is_object() && !(live.has_children() && self.shape.looks_atomic(&self.path)) {
+        if has_parts
+            && listed.is_object()
+            && !(live.has_children() && self.shape.looks_atomic(&self.path))
+        {
             self.members(listed, live);
         } else if has_parts
             && listed.is_array()
@@ -60,12 +68,20 @@ impl Walk<'_> {
     fn items(&mut self, kind: &ListKind, listed: Json<'_>, live: Json<'_>) {
         let mut live_items = ItemIndex::of(live);
         for (position, item) in listed.items().enumerate() {
-            let Some(step) = kind.step(position, item) else { continue };
+            let Some(step) = kind.step(position, item) else {
+                continue;
+            };
             let candidates = live_items.find(&step);
             // A port that names no protocol is the TCP one.
-            let default = candidates.iter().find(|(_, live)| live.get("protocol").text() == "TCP");
+            let default = candidates
+                .iter()
+                .find(|(_, live)| live.get("protocol").text() == "TCP");
             let live = default.map_or(only(candidates), |(_, live)| *live);
-            self.path.push(kind.step(position, live).filter(|_| live.exists()).unwrap_or(step));
+            self.path.push(
+                kind.step(position, live)
+                    .filter(|_| live.exists())
+                    .unwrap_or(step),
+            );
             self.fields.insert_steps(&self.path);
             if *kind != ListKind::Set {
                 self.members(item, live);
@@ -86,10 +102,13 @@ mod tests {
     fn list_keys_come_from_entries_then_name_then_nowhere() {
         let manifest = json!({"kind": "X", "metadata": {"name": "x", "creationTimestamp": null}, "status": {"a": 1},
             "ports": [{"port": 53}], "named": [{"name": "a"}], "subjects": [{"name": "a"}], "args": ["a"]});
-        let live = json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]});
+        let live =
+            json!({"ports": [{"port": 53, "protocol": "UDP"}, {"port": 53, "protocol": "TCP"}]});
         let entry = json!({"f:ports": {r#"k:{"port":53,"protocol":"UDP"}"#: {}}, "f:subjects": {}});
-        let [manifest, live, entry] = [manifest, live, entry].map(|value| Document::of(&value).unwrap());
-        let paths = listed_fields(manifest.root(), live.root(), &Shape::new([entry.root()])).paths();
+        let [manifest, live, entry] =
+            [manifest, live, entry].map(|value| Document::of(&value).unwrap());
+        let paths =
+            listed_fields(manifest.root(), live.root(), &Shape::new([entry.root()])).paths();
         assert_eq!(
             paths.iter().map(ToString::to_string).collect::<Vec<_>>(),
             [

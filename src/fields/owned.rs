@@ -16,7 +16,10 @@ pub(crate) struct FieldChange<'a> {
 /// The members of `set` whose values differ. A map or list that has members beneath it only
 /// carries them and is not reported; a list item is, when it comes or goes.
 pub(crate) fn changed_in<'a>(set: Json<'_>, objects: Pair<'a>) -> Vec<FieldChange<'a>> {
-    let mut walk = Walk { path: Vec::with_capacity(USUAL_DEPTH), found: Vec::new() };
+    let mut walk = Walk {
+        path: Vec::with_capacity(USUAL_DEPTH),
+        found: Vec::new(),
+    };
     walk.children(set, objects);
     walk.found
 }
@@ -28,7 +31,10 @@ struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     fn report(&mut self, values: Pair<'a>) {
-        self.found.push(FieldChange { path: FieldPath::from_steps(self.path.as_slice()), values });
+        self.found.push(FieldChange {
+            path: FieldPath::from_steps(self.path.as_slice()),
+            values,
+        });
     }
 
     fn visit(&mut self, step: Step, set: Json<'_>, values: Pair<'a>) {
@@ -69,7 +75,9 @@ impl<'a> Walk<'a> {
             return;
         }
         for (key, child) in set.members().take_while(|_| !changed.is_empty()) {
-            let Some(name) = key.strip_prefix("f:") else { continue };
+            let Some(name) = key.strip_prefix("f:") else {
+                continue;
+            };
             let found = changed.binary_search_by(|(changed, _)| changed.as_ref().cmp(name));
             if let Some((_, values)) = found.ok().and_then(|at| changed.get(at)) {
                 self.visit(Step::field(name), child, *values);
@@ -81,7 +89,9 @@ impl<'a> Walk<'a> {
         let (old, new) = changed_items(lists);
         let (mut old, mut new) = (ItemIndex::new(old), ItemIndex::new(new));
         for (key, child) in set.members() {
-            let Ok(Some(step)) = decode_step(&key) else { continue };
+            let Ok(Some(step)) = decode_step(&key) else {
+                continue;
+            };
             let (old, new) = (old.find(&step), new.find(&step));
             let values = Pair::new(only(old), only(new));
             if old.len() <= 1 && new.len() <= 1 {
@@ -101,8 +111,13 @@ impl<'a> Walk<'a> {
 /// The members of the old set that the new one lacks, under the same rule for what only carries.
 pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
     fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
-        for (key, sets) in changed_members(sets).into_iter().filter(|(_, sets)| sets.old.exists()) {
-            let Ok(Some(step)) = decode_step(&key) else { continue };
+        for (key, sets) in changed_members(sets)
+            .into_iter()
+            .filter(|(_, sets)| sets.old.exists())
+        {
+            let Ok(Some(step)) = decode_step(&key) else {
+                continue;
+            };
             let counts = step.is_item() || is_leaf(sets.old);
             path.push(step);
             let is_last = path.len() == MAX_PATH_DEPTH;
@@ -125,9 +140,17 @@ pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
 /// The fields that had members beneath them in the old set, and are a leaf in the new one.
 pub(crate) fn collapsed(sets: Pair<'_>) -> Vec<FieldPath> {
     fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
-        for (key, sets) in changed_members(sets).into_iter().filter(|(_, sets)| sets.new.exists() && !is_leaf(sets.old))
+        for (key, sets) in changed_members(sets)
+            .into_iter()
+            .filter(|(_, sets)| sets.new.exists() && !is_leaf(sets.old))
         {
-            let Some(step) = decode_step(&key).ok().flatten().filter(|_| path.len() < MAX_PATH_DEPTH) else { continue };
+            let Some(step) = decode_step(&key)
+                .ok()
+                .flatten()
+                .filter(|_| path.len() < MAX_PATH_DEPTH)
+            else {
+                continue;
+            };
             path.push(step);
             if is_leaf(sets.new) {
                 found.push(FieldPath::from_steps(path.as_slice()));
@@ -157,7 +180,9 @@ mod tests {
     }
 
     fn object() -> impl Strategy<Value = Value> {
-        let items = prop::collection::btree_map("[a-d]", 0..2u8, 0..4).prop_map(Vec::from_iter).prop_shuffle();
+        let items = prop::collection::btree_map("[a-d]", 0..2u8, 0..4)
+            .prop_map(Vec::from_iter)
+            .prop_shuffle();
         (prop::collection::btree_map("[a-d]", 0..2u8, 0..4), items).prop_map(|(map, items)| {
             let list: Value = items.iter().map(|(name, value)| json!({"name": name, "value": value})).collect();
             json!({"map": map, "list": list, "set": items.iter().map(|(name, _)| name).collect::<Vec<_>>()})
@@ -166,7 +191,8 @@ mod tests {
 
     fn held() -> impl Strategy<Value = FieldSet> {
         let path = r#"map\.[a-d]|set\[="[a-d]"\]|list\[name="[a-d]"\](\.value)?"#;
-        prop::collection::vec(path, 0..10).prop_map(|paths| paths.iter().map(|path| path.parse().unwrap()).collect())
+        prop::collection::vec(path, 0..10)
+            .prop_map(|paths| paths.iter().map(|path| path.parse().unwrap()).collect())
     }
 
     proptest! {

@@ -22,21 +22,34 @@ impl Patch {
 
     /// Sets a member, or inserts a list item.
     pub(crate) fn add(&mut self, pointer: &str, json: &str) {
-        self.0.push(format!(r#"{{"op":"add","path":{},"value":{json}}}"#, Value::from(pointer)));
+        self.0.push(format!(
+            r#"{{"op":"add","path":{},"value":{json}}}"#,
+            Value::from(pointer)
+        ));
     }
 
     fn replace(&mut self, pointer: &str, json: &str) {
-        self.0.push(format!(r#"{{"op":"replace","path":{},"value":{json}}}"#, Value::from(pointer)));
+        self.0.push(format!(
+            r#"{{"op":"replace","path":{},"value":{json}}}"#,
+            Value::from(pointer)
+        ));
     }
 
     pub(crate) fn remove(&mut self, pointer: &str) {
-        self.0.push(format!(r#"{{"op":"remove","path":{}}}"#, Value::from(pointer)));
+        self.0.push(format!(
+            r#"{{"op":"remove","path":{}}}"#,
+            Value::from(pointer)
+        ));
     }
 
     /// Makes `fields` in the new object what they are in the old one. A field cannot come back
     /// without its list item, so a removed item returns whole. Gives what was restored.
     pub(crate) fn restore(&mut self, fields: &FieldSet, objects: Pair<'_>) -> FieldSet {
-        let mut walk = Restore { patch: self, path: Vec::new(), restored: fields.clone() };
+        let mut walk = Restore {
+            patch: self,
+            path: Vec::new(),
+            restored: fields.clone(),
+        };
         walk.members(fields, objects, "");
         walk.restored
     }
@@ -92,7 +105,8 @@ impl Restore<'_> {
         let new: HashMap<_, _> = objects.new.members().collect();
         for (step, child) in fields.children() {
             let Step::Field(name) = step else { continue };
-            let [old, new] = [&old, &new].map(|side| side.get(name.as_str()).copied().unwrap_or(Json::ABSENT));
+            let [old, new] =
+                [&old, &new].map(|side| side.get(name.as_str()).copied().unwrap_or(Json::ABSENT));
             self.path.push(step.clone());
             self.value(child, Pair::new(old, new), &member_pointer(pointer, name));
             self.path.pop();
@@ -108,9 +122,15 @@ impl Restore<'_> {
             self.path.push(step.clone());
             match (old.find(step), new.find(step)) {
                 (old, new) if same_items(old, new) => {}
-                ([(_, old)], [(at, new)]) => self.value(child, Pair::new(*old, *new), &format!("{pointer}/{at}")),
+                ([(_, old)], [(at, new)]) => {
+                    self.value(child, Pair::new(*old, *new), &format!("{pointer}/{at}"))
+                }
                 ([], [(at, new)]) if !covers_all(child, *new) => {
-                    self.value(child, Pair::new(Json::ABSENT, *new), &format!("{pointer}/{at}"));
+                    self.value(
+                        child,
+                        Pair::new(Json::ABSENT, *new),
+                        &format!("{pointer}/{at}"),
+                    );
                 }
                 (old, new) => {
                     removals.extend(new.iter().map(|(at, _)| *at));
@@ -128,7 +148,8 @@ impl Restore<'_> {
             self.patch.remove(&format!("{pointer}/{at}"));
         }
         for (length, (at, item)) in (lists.new.items().count() - removals.len()..).zip(insertions) {
-            self.patch.add(&format!("{pointer}/{}", at.min(length)), item.raw());
+            self.patch
+                .add(&format!("{pointer}/{}", at.min(length)), item.raw());
         }
     }
 
@@ -153,13 +174,24 @@ impl Restore<'_> {
         for (step, _) in fields.children() {
             for (position, item) in items.find(step) {
                 parts.push((*position, item.raw().to_owned()));
-                self.restored.insert_steps(&[self.path.as_slice(), std::slice::from_ref(step)].concat());
+                self.restored
+                    .insert_steps(&[self.path.as_slice(), std::slice::from_ref(step)].concat());
             }
         }
         parts.sort_unstable();
         parts.dedup();
-        let inside = parts.into_iter().map(|(_, part)| part).collect::<Vec<_>>().join(",");
-        (!inside.is_empty()).then(|| if value.is_array() { format!("[{inside}]") } else { format!("{{{inside}}}") })
+        let inside = parts
+            .into_iter()
+            .map(|(_, part)| part)
+            .collect::<Vec<_>>()
+            .join(",");
+        (!inside.is_empty()).then(|| {
+            if value.is_array() {
+                format!("[{inside}]")
+            } else {
+                format!("{{{inside}}}")
+            }
+        })
     }
 }
 
@@ -169,12 +201,18 @@ fn covers_all(fields: &FieldSet, value: Json<'_>) -> bool {
         return fields.is_member();
     }
     if value.is_object() {
-        return value.members().all(|(name, member)| covers_all(fields.child(&Step::field(name)), member));
+        return value
+            .members()
+            .all(|(name, member)| covers_all(fields.child(&Step::field(name)), member));
     }
     let mut items = ItemIndex::of(value);
-    let covered = fields
-        .children()
-        .map(|(step, child)| items.find(step).iter().filter(|(_, item)| covers_all(child, *item)).count());
+    let covered = fields.children().map(|(step, child)| {
+        items
+            .find(step)
+            .iter()
+            .filter(|(_, item)| covers_all(child, *item))
+            .count()
+    });
     covered.sum::<usize>() >= value.items().count()
 }
 
@@ -195,9 +233,24 @@ mod tests {
                 json!({"a": {"b": 2, "c": 3}}),
                 json!({"op": "replace", "path": "/a/b", "value": 1}),
             ),
-            ("a.b", json!({"a": {"b": 1, "c": 2}}), json!({}), json!({"op": "add", "path": "/a", "value": {"b": 1}})),
-            ("a.b", json!({}), json!({"a": {"b": 1}}), json!({"op": "remove", "path": "/a"})),
-            (r#"a["x/~"]"#, json!({}), json!({"a": {"x/~": 1, "c": 1}}), json!({"op": "remove", "path": "/a/x~1~0"})),
+            (
+                "a.b",
+                json!({"a": {"b": 1, "c": 2}}),
+                json!({}),
+                json!({"op": "add", "path": "/a", "value": {"b": 1}}),
+            ),
+            (
+                "a.b",
+                json!({}),
+                json!({"a": {"b": 1}}),
+                json!({"op": "remove", "path": "/a"}),
+            ),
+            (
+                r#"a["x/~"]"#,
+                json!({}),
+                json!({"a": {"x/~": 1, "c": 1}}),
+                json!({"op": "remove", "path": "/a/x~1~0"}),
+            ),
             (
                 r#"l[name="b"].v"#,
                 list.clone(),
@@ -213,8 +266,15 @@ mod tests {
         ] {
             let (old, new) = (Document::of(&old).unwrap(), Document::of(&new).unwrap());
             let mut patch = Patch::default();
-            patch.restore(&FieldSet::from_iter([path.parse().unwrap()]), Pair::new(old.root(), new.root()));
-            assert_eq!(serde_json::from_str::<Value>(&patch.to_json()).unwrap(), json!([expected]), "{path}");
+            patch.restore(
+                &FieldSet::from_iter([path.parse().unwrap()]),
+                Pair::new(old.root(), new.root()),
+            );
+            assert_eq!(
+                serde_json::from_str::<Value>(&patch.to_json()).unwrap(),
+                json!([expected]),
+                "{path}"
+            );
         }
     }
 }

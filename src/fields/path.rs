@@ -56,7 +56,9 @@ impl Step {
     pub(crate) fn selects(&self, position: usize, item: &Value) -> bool {
         match self {
             Self::Field(_) | Self::Embedded => false,
-            Self::Key(fields) => fields.iter().all(|(name, value)| item.get(name) == Some(value.value())),
+            Self::Key(fields) => fields
+                .iter()
+                .all(|(name, value)| item.get(name) == Some(value.value())),
             Self::Value(value) => value.value() == item,
             Self::Index(index) => *index == position,
             Self::Any => true,
@@ -68,12 +70,18 @@ impl Step {
         let by_defaults = || {
             let Self::Key(fields) = self else { return None };
             items.iter().position(|item| {
-                let mut given =
-                    fields.iter().filter_map(|(name, value)| Some(item.get(name)? == value.value())).peekable();
+                let mut given = fields
+                    .iter()
+                    .filter_map(|(name, value)| Some(item.get(name)? == value.value()))
+                    .peekable();
                 given.peek().is_some() && given.all(|is_equal| is_equal)
             })
         };
-        items.iter().enumerate().position(|(position, item)| self.selects(position, item)).or_else(by_defaults)
+        items
+            .iter()
+            .enumerate()
+            .position(|(position, item)| self.selects(position, item))
+            .or_else(by_defaults)
     }
 }
 
@@ -114,12 +122,22 @@ impl FieldPath {
 
     /// What is left of this path beneath `field`, if it leads there. Nothing is left if it covers it.
     pub(crate) fn beneath(&self, field: &Self) -> Option<&[Step]> {
-        self.0.iter().zip(&field.0).all(|(a, b)| a.covers(b)).then(|| self.0.get(field.0.len()..).unwrap_or_default())
+        self.0
+            .iter()
+            .zip(&field.0)
+            .all(|(a, b)| a.covers(b))
+            .then(|| self.0.get(field.0.len()..).unwrap_or_default())
     }
 
     /// The path up to the first step for which `is_end` holds.
     pub(crate) fn until(&self, is_end: impl Fn(&Step) -> bool) -> Self {
-        Self(self.0.iter().take_while(|step| !is_end(step)).cloned().collect())
+        Self(
+            self.0
+                .iter()
+                .take_while(|step| !is_end(step))
+                .cloned()
+                .collect(),
+        )
     }
 
     /// The smallest field around this one that a patch can put back.
@@ -134,7 +152,10 @@ impl FieldPath {
     /// Whether the path begins with these field names.
     pub(crate) fn starts_with(&self, names: &[&str]) -> bool {
         names.len() <= self.0.len()
-            && names.iter().zip(&self.0).all(|(name, step)| matches!(step, Step::Field(field) if field == name))
+            && names
+                .iter()
+                .zip(&self.0)
+                .all(|(name, step)| matches!(step, Step::Field(field) if field == name))
     }
 
     /// The same path with its first field renamed, if that field is `from`.
@@ -162,16 +183,26 @@ fn remove(steps: &[Step], value: &mut Value) -> bool {
         ([Step::Field(name)], Value::Object(members)) => members.remove(name.as_str()).is_some(),
         ([Step::Field(name), rest @ ..], Value::Object(members)) => {
             let name = name.as_str();
-            let removed = members.get_mut(name).is_some_and(|child| remove(rest, child));
-            if removed && members.get(name).and_then(Value::as_object).is_some_and(serde_json::Map::is_empty) {
+            let removed = members
+                .get_mut(name)
+                .is_some_and(|child| remove(rest, child));
+            if removed
+                && members
+                    .get(name)
+                    .and_then(Value::as_object)
+                    .is_some_and(serde_json::Map::is_empty)
+            {
                 members.remove(name);
             }
             removed
         }
-        ([step], Value::Array(items)) => step.position_in(items).map(|at| items.remove(at)).is_some(),
-        ([step, rest @ ..], Value::Array(items)) => {
-            step.position_in(items).and_then(|at| items.get_mut(at)).is_some_and(|item| remove(rest, item))
+        ([step], Value::Array(items)) => {
+            step.position_in(items).map(|at| items.remove(at)).is_some()
         }
+        ([step, rest @ ..], Value::Array(items)) => step
+            .position_in(items)
+            .and_then(|at| items.get_mut(at))
+            .is_some_and(|item| remove(rest, item)),
         _ => false,
     }
 }

@@ -33,11 +33,18 @@ struct Parser<'a> {
 impl Parser<'_> {
     fn expected(&self, expected: &'static str) -> PathError {
         let position = self.path.chars().count() - self.rest.chars().count() + 1;
-        PathError { path: self.path.to_owned(), position, expected }
+        PathError {
+            path: self.path.to_owned(),
+            position,
+            expected,
+        }
     }
 
     fn eat(&mut self, c: char) -> bool {
-        self.rest.strip_prefix(c).map(|rest| self.rest = rest).is_some()
+        self.rest
+            .strip_prefix(c)
+            .map(|rest| self.rest = rest)
+            .is_some()
     }
 
     /// Spaces are allowed between brackets.
@@ -51,7 +58,9 @@ impl Parser<'_> {
     }
 
     fn name(&mut self) -> Result<String, PathError> {
-        let (name, rest) = self.rest.split_at(self.rest.find(|c| !is_plain(c)).unwrap_or(self.rest.len()));
+        let (name, rest) = self
+            .rest
+            .split_at(self.rest.find(|c| !is_plain(c)).unwrap_or(self.rest.len()));
         if name.is_empty() {
             return Err(self.expected(r#"a field name, or ["a quoted one"]"#));
         }
@@ -68,7 +77,11 @@ impl Parser<'_> {
     }
 
     fn key_name(&mut self) -> Result<String, PathError> {
-        if self.rest.starts_with('"') { Ok(self.json()?.as_str().unwrap_or_default().to_owned()) } else { self.name() }
+        if self.rest.starts_with('"') {
+            Ok(self.json()?.as_str().unwrap_or_default().to_owned())
+        } else {
+            self.name()
+        }
     }
 
     fn bracket(&mut self) -> Result<Step, PathError> {
@@ -100,7 +113,10 @@ impl FromStr for FieldPath {
     type Err = PathError;
 
     fn from_str(path: &str) -> Result<Self, PathError> {
-        let mut parser = Parser { path, rest: path.strip_prefix('.').unwrap_or(path) };
+        let mut parser = Parser {
+            path,
+            rest: path.strip_prefix('.').unwrap_or(path),
+        };
         let mut steps = Vec::new();
         let starts_anew = |steps: &[Step]| matches!(steps.last(), None | Some(Step::Embedded));
         while starts_anew(&steps) || !parser.rest.is_empty() {
@@ -150,11 +166,15 @@ impl fmt::Display for Step {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let starts_anew = std::iter::once(true).chain(self.steps().iter().map(|step| *step == Step::Embedded));
-        self.steps().iter().zip(starts_anew).try_for_each(|(step, starts_anew)| match step {
-            Step::Field(name) if starts_anew && is_plain_name(name) => f.write_str(name),
-            _ => step.fmt(f),
-        })
+        let starts_anew =
+            std::iter::once(true).chain(self.steps().iter().map(|step| *step == Step::Embedded));
+        self.steps()
+            .iter()
+            .zip(starts_anew)
+            .try_for_each(|(step, starts_anew)| match step {
+                Step::Field(name) if starts_anew && is_plain_name(name) => f.write_str(name),
+                _ => step.fmt(f),
+            })
     }
 }
 
@@ -169,9 +189,18 @@ mod tests {
     fn paths_print_in_one_form() {
         for (written, printed) in [
             (".spec.replicas", "spec.replicas"),
-            (r#"metadata.annotations["a.io/b"]"#, r#"metadata.annotations["a.io/b"]"#),
-            (r#"spec.ports[protocol="TCP", port=80].name"#, r#"spec.ports[port=80,protocol="TCP"].name"#),
-            (r#"metadata.finalizers[="a.io/b"]"#, r#"metadata.finalizers[="a.io/b"]"#),
+            (
+                r#"metadata.annotations["a.io/b"]"#,
+                r#"metadata.annotations["a.io/b"]"#,
+            ),
+            (
+                r#"spec.ports[protocol="TCP", port=80].name"#,
+                r#"spec.ports[port=80,protocol="TCP"].name"#,
+            ),
+            (
+                r#"metadata.finalizers[="a.io/b"]"#,
+                r#"metadata.finalizers[="a.io/b"]"#,
+            ),
             (r#"data["plain"]"#, "data.plain"),
             ("a[*].b[2]", "a[*].b[2]"),
             (r#"data["a.yaml"]|log.level"#, r#"data["a.yaml"]|log.level"#),
@@ -196,7 +225,11 @@ mod tests {
             ("a|", 3),
             ("a||b", 3),
         ] {
-            assert_eq!(path.parse::<FieldPath>().unwrap_err().position, position, "{path}");
+            assert_eq!(
+                path.parse::<FieldPath>().unwrap_err().position,
+                position,
+                "{path}"
+            );
         }
     }
 

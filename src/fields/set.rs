@@ -36,11 +36,15 @@ pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
     let json = |text| serde_json::from_str::<Value>(text).map_err(|_| malformed());
     Ok(Some(match key.split_once(':').ok_or_else(malformed)? {
         ("f", name) => Step::field(name),
-        ("k", text) if let Some(name) = plain_name(text) => Step::key([("name".to_owned(), Literal::new(name.into()))]),
+        ("k", text) if let Some(name) = plain_name(text) => {
+            Step::key([("name".to_owned(), Literal::new(name.into()))])
+        }
         ("k", text) => match json(text)? {
-            Value::Object(fields) if !fields.is_empty() => {
-                Step::key(fields.into_iter().map(|(name, value)| (name, Literal::new(value))))
-            }
+            Value::Object(fields) if !fields.is_empty() => Step::key(
+                fields
+                    .into_iter()
+                    .map(|(name, value)| (name, Literal::new(value))),
+            ),
             _ => return Err(malformed()),
         },
         ("v", text) => Step::Value(Literal::new(json(text)?)),
@@ -53,7 +57,9 @@ pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
 /// `web` of `{"name":"web"}`. Most keys are like that, and need no parser.
 fn plain_name(key: &str) -> Option<&str> {
     let name = key.strip_prefix(r#"{"name":""#)?.strip_suffix(r#""}"#)?;
-    name.bytes().all(|byte| !matches!(byte, b'"' | b'\\' | ..b' ')).then_some(name)
+    name.bytes()
+        .all(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
+        .then_some(name)
 }
 
 /// Whether unparsed FieldsV1 has nothing beneath this node.
@@ -72,7 +78,10 @@ fn encode_step(step: &Step) -> String {
         Step::Key(fields) => {
             format!(
                 "k:{}",
-                fields.iter().map(|(name, value)| (name.as_str(), value.value().clone())).collect::<Value>()
+                fields
+                    .iter()
+                    .map(|(name, value)| (name.as_str(), value.value().clone()))
+                    .collect::<Value>()
             )
         }
         Step::Value(value) => format!("v:{}", value.value()),
@@ -83,14 +92,21 @@ fn encode_step(step: &Step) -> String {
 }
 
 impl FieldSet {
-    pub(crate) const EMPTY: &'static Self = &Self { member: false, children: BTreeMap::new() };
+    pub(crate) const EMPTY: &'static Self = &Self {
+        member: false,
+        children: BTreeMap::new(),
+    };
 
     /// The set of these paths, in linear time if they come in order.
     pub(crate) fn of<'p>(paths: impl IntoIterator<Item = &'p FieldPath>) -> Self {
         fn build(sorted: &[&[Step]], depth: usize) -> FieldSet {
             let runs = sorted.chunk_by(|a, b| a.get(depth) == b.get(depth));
-            let children = runs.filter_map(|run| Some((run.first()?.get(depth)?.clone(), build(run, depth + 1))));
-            FieldSet { member: sorted.first().is_some_and(|path| path.len() == depth), children: children.collect() }
+            let children = runs
+                .filter_map(|run| Some((run.first()?.get(depth)?.clone(), build(run, depth + 1))));
+            FieldSet {
+                member: sorted.first().is_some_and(|path| path.len() == depth),
+                children: children.collect(),
+            }
         }
         let mut paths: Vec<_> = paths.into_iter().map(FieldPath::steps).collect();
         paths.sort();
@@ -174,11 +190,18 @@ impl FieldSet {
         let mut others = other.children.iter().peekable();
         let children = self.children.iter().map(|(step, child)| {
             while others.next_if(|(other, _)| *other < step).is_some() {}
-            let like = others.next_if(|(other, _)| *other == step).map_or(Self::EMPTY, |(_, like)| like);
+            let like = others
+                .next_if(|(other, _)| *other == step)
+                .map_or(Self::EMPTY, |(_, like)| like);
             (step, combine(child, like))
         });
-        let children = children.filter(|(_, child)| !child.is_empty()).map(|(step, child)| (step.clone(), child));
-        Self { member, children: children.collect() }
+        let children = children
+            .filter(|(_, child)| !child.is_empty())
+            .map(|(step, child)| (step.clone(), child));
+        Self {
+            member,
+            children: children.collect(),
+        }
     }
 
     pub(crate) fn absorb(&mut self, other: Self) {
@@ -206,7 +229,12 @@ impl FieldSet {
     }
 
     pub(crate) fn insert_steps(&mut self, steps: &[Step]) {
-        steps.iter().fold(self, |node, step| node.children.entry(step.clone()).or_default()).member = true;
+        steps
+            .iter()
+            .fold(self, |node, step| {
+                node.children.entry(step.clone()).or_default()
+            })
+            .member = true;
     }
 
     pub(crate) fn is_member(&self) -> bool {
@@ -233,7 +261,10 @@ impl FieldSet {
         if !json.exists() {
             return Ok(Self::default());
         }
-        Ok(Self { member: false, ..Self::decode(json, 0)? })
+        Ok(Self {
+            member: false,
+            ..Self::decode(json, 0)?
+        })
     }
 
     fn decode(json: Json<'_>, depth: usize) -> Result<Self, FieldsV1Error> {
@@ -261,7 +292,10 @@ impl FieldSet {
             }
             is_repeat
         });
-        Ok(Self { member, children: children.into_iter().collect() })
+        Ok(Self {
+            member,
+            children: children.into_iter().collect(),
+        })
     }
 }
 
@@ -269,13 +303,21 @@ impl FromStr for FieldSet {
     type Err = FieldsV1Error;
 
     fn from_str(text: &str) -> Result<Self, FieldsV1Error> {
-        Self::from_json(Document::parse(text).map_err(|error| FieldsV1Error(error.to_string()))?.root())
+        Self::from_json(
+            Document::parse(text)
+                .map_err(|error| FieldsV1Error(error.to_string()))?
+                .root(),
+        )
     }
 }
 
 impl fmt::Display for FieldSet {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut separator = if self.member && self.has_children() { r#"".":{},"# } else { "" };
+        let mut separator = if self.member && self.has_children() {
+            r#"".":{},"#
+        } else {
+            ""
+        };
         f.write_str("{")?;
         for (step, child) in &self.children {
             write!(f, "{separator}{}:{child}", Value::from(encode_step(step)))?;
@@ -302,16 +344,26 @@ mod tests {
 
     #[test]
     fn a_key_reads_the_same_however_it_is_spaced() {
-        for name in ["web", "", "é", r"w\u0065b", r#"a\"}"#, r#"a","port":"b"#, "a\"", "a\\", "a\n"] {
-            let [tight, spaced] = ["", " "].map(|space| decode_step(&format!(r#"k:{{{space}"name":"{name}"}}"#)));
+        for name in [
+            "web",
+            "",
+            "é",
+            r"w\u0065b",
+            r#"a\"}"#,
+            r#"a","port":"b"#,
+            "a\"",
+            "a\\",
+            "a\n",
+        ] {
+            let [tight, spaced] =
+                ["", " "].map(|space| decode_step(&format!(r#"k:{{{space}"name":"{name}"}}"#)));
             assert_eq!(tight, spaced, "{name}");
         }
     }
 
     #[test]
     fn any_order_reads_and_one_order_prints() {
-        let written =
-            r#"{"f:a":{"i:0":{},"v:\"x\"":{},"v:2":{},"k:{\"p\":\"TCP\",\"n\":80.0}":{"f:é":{},".":{}},"z:?":{}}}"#;
+        let written = r#"{"f:a":{"i:0":{},"v:\"x\"":{},"v:2":{},"k:{\"p\":\"TCP\",\"n\":80.0}":{"f:é":{},".":{}},"z:?":{}}}"#;
         let printed = r#"{"f:a":{"k:{\"n\":80,\"p\":\"TCP\"}":{".":{},"f:é":{}},"v:2":{},"v:\"x\"":{},"i:0":{}}}"#;
         assert_eq!(written.parse::<FieldSet>().unwrap().to_string(), printed);
         assert!("null".parse::<FieldSet>().unwrap().is_empty());
@@ -345,7 +397,10 @@ mod tests {
     #[test]
     fn a_very_deep_subtree_is_one_field() {
         let text = format!("{}{{}}{}", r#"{"f:a":"#.repeat(9000), "}".repeat(9000));
-        assert_eq!(text.parse::<FieldSet>().unwrap().paths(), [FieldPath::of_fields(["a"; MAX_PATH_DEPTH])]);
+        assert_eq!(
+            text.parse::<FieldSet>().unwrap().paths(),
+            [FieldPath::of_fields(["a"; MAX_PATH_DEPTH])]
+        );
     }
 
     proptest! {

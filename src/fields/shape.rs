@@ -12,7 +12,10 @@ pub(crate) struct Shape<'a> {
 
 impl<'a> Shape<'a> {
     pub(crate) fn new(sets: impl IntoIterator<Item = Json<'a>>) -> Self {
-        Self { sets: sets.into_iter().collect(), union: Union::default() }
+        Self {
+            sets: sets.into_iter().collect(),
+            union: Union::default(),
+        }
     }
 
     pub(crate) fn fields(&self) -> &FieldSet {
@@ -39,9 +42,9 @@ impl<'a> Shape<'a> {
     pub(crate) fn has_whole(&self, path: &super::FieldPath) -> bool {
         let steps = path.steps();
         let is_inside = |length| {
-            steps
-                .get(..length)
-                .is_some_and(|above| !above.last().is_some_and(Step::is_item) && self.looks_atomic(above))
+            steps.get(..length).is_some_and(|above| {
+                !above.last().is_some_and(Step::is_item) && self.looks_atomic(above)
+            })
         };
         self.at(steps).is_member || (1..steps.len()).any(is_inside)
     }
@@ -52,9 +55,23 @@ impl<'a> Shape<'a> {
     }
 
     /// The list's keys from any entry, else `name` if all `items` have one. `None` is one field.
-    pub(crate) fn list_kind<'j>(&self, path: &[Step], items: impl IntoIterator<Item = Json<'j>>) -> Option<ListKind> {
-        let longest = |kind: &ListKind| if let ListKind::Keyed(names) = kind { names.len() } else { 0 };
-        let known = self.union.list_kinds(&self.sets, path).into_iter().max_by_key(longest);
+    pub(crate) fn list_kind<'j>(
+        &self,
+        path: &[Step],
+        items: impl IntoIterator<Item = Json<'j>>,
+    ) -> Option<ListKind> {
+        let longest = |kind: &ListKind| {
+            if let ListKind::Keyed(names) = kind {
+                names.len()
+            } else {
+                0
+            }
+        };
+        let known = self
+            .union
+            .list_kinds(&self.sets, path)
+            .into_iter()
+            .max_by_key(longest);
         known.or_else(|| {
             let mut items = items.into_iter().peekable();
             let named = items.peek().is_some() && items.all(|item| item.get("name").exists());

@@ -7,16 +7,24 @@ use super::json::{Json, Pair, changed_members};
 pub(crate) fn same_quantity(a: &str, b: &str) -> bool {
     fn amount(text: &str) -> Option<f64> {
         let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let power =
-            |unit: &str, units: &[&str]| (1..).zip(units).find(|(_, known)| **known == unit).map(|found| found.0);
+        let power = |unit: &str, units: &[&str]| {
+            (1..)
+                .zip(units)
+                .find(|(_, known)| **known == unit)
+                .map(|found| found.0)
+        };
         let unit = text.strip_prefix(number)?;
-        let factor =
-            power(unit, &["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"]).map(|power| 1024_f64.powi(power)).or_else(|| {
-                power(unit, &["n", "u", "m", "", "k", "M", "G", "T", "P", "E"]).map(|power| 1000_f64.powi(power - 4))
+        let factor = power(unit, &["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
+            .map(|power| 1024_f64.powi(power))
+            .or_else(|| {
+                power(unit, &["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
+                    .map(|power| 1000_f64.powi(power - 4))
             });
         Some(number.parse::<f64>().ok()? * factor?)
     }
-    amount(a).zip(amount(b)).is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-15)
+    amount(a)
+        .zip(amount(b))
+        .is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-15)
 }
 
 /// A whole number with the largest unit that leaves it whole. Nobody writes a quantity with a leading zero.
@@ -24,13 +32,17 @@ fn is_normal_quantity(old: &str, new: &str) -> bool {
     let number = new.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let step = if new.ends_with('i') { 1024 } else { 1000 };
     let is_normal = |count: i64| count.to_string() == number && (count % step != 0 || new == "0");
-    let is_padded = old.strip_prefix('0').is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    let is_padded = old
+        .strip_prefix('0')
+        .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
     number.parse().is_ok_and(is_normal) && !is_padded && same_quantity(old, new)
 }
 
 /// As Go prints it: `1h0m0s`, `1m30s`, `1.5s` or `500ms`.
 fn is_normal_duration(old: &str, new: &str) -> bool {
-    let Ok(duration) = old.parse::<kube::core::Duration>() else { return false };
+    let Ok(duration) = old.parse::<kube::core::Duration>() else {
+        return false;
+    };
     let length = std::time::Duration::from(duration);
     let (hours, minutes) = (length.as_secs() / 3600, length.as_secs() / 60 % 60);
     // Rust prints what is less than a minute just as Go does.
@@ -46,7 +58,8 @@ fn is_normal_duration(old: &str, new: &str) -> bool {
 }
 
 fn is_normal_time(old: &str, new: &str) -> bool {
-    old.parse::<jiff::Timestamp>().is_ok_and(|time| time.to_string() == new)
+    old.parse::<jiff::Timestamp>()
+        .is_ok_and(|time| time.to_string() == new)
 }
 
 /// Whether the new value is what a typed client makes of the old one: durations, quantities and times
@@ -56,21 +69,30 @@ pub(crate) fn is_normalised(values: Pair<'_>) -> bool {
 }
 
 fn means_the_same(values @ Pair { old, new }: Pair<'_>, depth: usize) -> bool {
-    let is_zero = |value: Json<'_>| !value.exists() || ["false", "0", "\"\"", "[]"].contains(&value.raw());
+    let is_zero =
+        |value: Json<'_>| !value.exists() || ["false", "0", "\"\"", "[]"].contains(&value.raw());
     let is_map = |value: Json<'_>| value.is_object() || !value.exists();
     if depth == MAX_PATH_DEPTH {
         false
     } else if is_map(old) && is_map(new) {
-        changed_members(values).into_iter().all(|(_, values)| means_the_same(values, depth + 1))
+        changed_members(values)
+            .into_iter()
+            .all(|(_, values)| means_the_same(values, depth + 1))
     } else if !old.exists() || !new.exists() {
         is_zero(old) && is_zero(new)
     } else if old.is_array() && new.is_array() {
         old.items().count() == new.items().count()
-            && old.items().zip(new.items()).all(|(old, new)| means_the_same(Pair::new(old, new), depth + 1))
+            && old
+                .items()
+                .zip(new.items())
+                .all(|(old, new)| means_the_same(Pair::new(old, new), depth + 1))
     } else {
         let before = old.as_str().unwrap_or(old.raw().into());
         let forms = [is_normal_quantity, is_normal_duration, is_normal_time];
-        !values.differs() || new.as_str().is_some_and(|after| forms.iter().any(|is_normal| is_normal(&before, &after)))
+        !values.differs()
+            || new
+                .as_str()
+                .is_some_and(|after| forms.iter().any(|is_normal| is_normal(&before, &after)))
     }
 }
 
@@ -89,9 +111,21 @@ mod tests {
             (json!("0.5"), json!("500m"), true),
             (json!(2), json!("2"), true),
             (json!("1.5Gi"), json!("1536Mi"), true),
-            (json!("2026-01-01T01:00:00+01:00"), json!("2026-01-01T00:00:00Z"), true),
-            (json!({"a": false, "b": 0, "c": "", "d": [], "e": {}}), json!(null), true),
-            (json!([{"every": "1h", "on": false}]), json!([{"every": "1h0m0s", "resources": {}}]), true),
+            (
+                json!("2026-01-01T01:00:00+01:00"),
+                json!("2026-01-01T00:00:00Z"),
+                true,
+            ),
+            (
+                json!({"a": false, "b": 0, "c": "", "d": [], "e": {}}),
+                json!(null),
+                true,
+            ),
+            (
+                json!([{"every": "1h", "on": false}]),
+                json!([{"every": "1h0m0s", "resources": {}}]),
+                true,
+            ),
             (json!("0.5s"), json!("500ms"), true),
             (json!("61.5s"), json!("1m1.5s"), true),
             (json!("1000"), json!("1k"), true),
@@ -103,7 +137,11 @@ mod tests {
             (json!("1k"), json!("1000"), false),
             (json!("1h0m0s"), json!("1h"), false),
             (json!("1m"), json!("60s"), false),
-            (json!("2026-01-01T00:00:00Z"), json!("2026-01-01T01:00:00+01:00"), false),
+            (
+                json!("2026-01-01T00:00:00Z"),
+                json!("2026-01-01T01:00:00+01:00"),
+                false,
+            ),
             (json!("1h"), json!("1h"), false),
             (json!("1h"), json!("2h0m0s"), false),
             (json!("1M"), json!("1m"), false),
@@ -113,7 +151,11 @@ mod tests {
             (json!(["a", ""]), json!(["a"]), false),
         ] {
             let (a, b) = (Document::of(&old).unwrap(), Document::of(&new).unwrap());
-            assert_eq!(is_normalised(Pair::new(a.root(), b.root())), expected, "{old} and {new}");
+            assert_eq!(
+                is_normalised(Pair::new(a.root(), b.root())),
+                expected,
+                "{old} and {new}"
+            );
         }
     }
 }

@@ -40,8 +40,9 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// `text` as one word that is safe to paste into a shell.
 pub(crate) fn shell_word(text: &str) -> String {
-    if text.bytes().all(|byte| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'/' | b':' | b'_' | b'-' | b'@'))
-    {
+    if text.bytes().all(|byte| {
+        byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'/' | b':' | b'_' | b'-' | b'@')
+    }) {
         return text.to_owned();
     }
     format!("'{}'", printable(text).replace('\'', r"'\''"))
@@ -54,7 +55,10 @@ pub(crate) fn digest(text: &str) -> String {
 
 /// The first twelve bytes of a hash.
 pub(crate) fn hex(hash: &[u8]) -> String {
-    format!("{:024x}", hash.first_chunk().copied().map_or(0, u128::from_be_bytes) >> 32)
+    format!(
+        "{:024x}",
+        hash.first_chunk().copied().map_or(0, u128::from_be_bytes) >> 32
+    )
 }
 
 #[cfg(test)]
@@ -63,7 +67,10 @@ mod tests {
 
     #[test]
     fn escapes_stay_text() {
-        assert_eq!(printable("a\u{1b}[2J\n\u{202e}é"), r"a\u001b[2J\u000a\u202eé");
+        assert_eq!(
+            printable("a\u{1b}[2J\n\u{202e}é"),
+            r"a\u001b[2J\u000a\u202eé"
+        );
         assert_eq!(quoted("a\"\u{9b}"), r#""a\"\u009b""#);
     }
 

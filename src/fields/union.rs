@@ -37,7 +37,10 @@ pub(crate) struct Union {
 
 impl From<FieldSet> for Union {
     fn from(parsed: FieldSet) -> Self {
-        Self { parsed: parsed.into(), walks: Cell::default() }
+        Self {
+            parsed: parsed.into(),
+            walks: Cell::default(),
+        }
     }
 }
 
@@ -46,7 +49,9 @@ impl Union {
         self.parsed.get_or_init(|| {
             let mut union = FieldSet::default();
             // The API server discards managedFields that it cannot decode.
-            sets.iter().filter_map(|set| FieldSet::from_json(*set).ok()).for_each(|set| union.absorb(set));
+            sets.iter()
+                .filter_map(|set| FieldSet::from_json(*set).ok())
+                .for_each(|set| union.absorb(set));
             union
         })
     }
@@ -54,19 +59,34 @@ impl Union {
     pub(crate) fn at(&self, sets: &[Json<'_>], path: &[Step]) -> Node {
         let Some(found) = self.walk(sets, path) else {
             let node = self.fields(sets).at(path);
-            return Node { is_member: node.is_member(), has_children: node.has_children() };
+            return Node {
+                is_member: node.is_member(),
+                has_children: node.has_children(),
+            };
         };
-        Node { is_member: found.iter().copied().any(has_own_member), has_children: !found.iter().copied().all(is_leaf) }
+        Node {
+            is_member: found.iter().copied().any(has_own_member),
+            has_children: !found.iter().copied().all(is_leaf),
+        }
     }
 
     /// The kinds of list that the items at `path` imply. There are several where an item lacks one of its keys.
     pub(crate) fn list_kinds(&self, sets: &[Json<'_>], path: &[Step]) -> BTreeSet<ListKind> {
         let Some(found) = self.walk(sets, path) else {
-            return self.fields(sets).at(path).children().filter_map(|(step, _)| ListKind::of(step)).collect();
+            return self
+                .fields(sets)
+                .at(path)
+                .children()
+                .filter_map(|(step, _)| ListKind::of(step))
+                .collect();
         };
         let mut keys: Vec<_> = found.into_iter().flat_map(Json::keys).collect();
-        keys.dedup_by(|key, earlier| only_name(*key).is_some_and(|name| Some(name) == only_name(*earlier)));
-        keys.iter().filter_map(|key| ListKind::of(&decode_step(&key.text()).ok()??)).collect()
+        keys.dedup_by(|key, earlier| {
+            only_name(*key).is_some_and(|name| Some(name) == only_name(*earlier))
+        });
+        keys.iter()
+            .filter_map(|key| ListKind::of(&decode_step(&key.text()).ok()??))
+            .collect()
     }
 
     /// What each set has at `path`, unless it is time to parse them.
@@ -83,12 +103,22 @@ impl Union {
                 return Some(nodes);
             }
             // An item's key has several spellings, so each has to be decoded.
-            let is_short = nodes.iter().map(|node| node.raw().len()).sum::<usize>() <= MAX_WALKED_LIST;
+            let is_short =
+                nodes.iter().map(|node| node.raw().len()).sum::<usize>() <= MAX_WALKED_LIST;
             let members = nodes.into_iter().flat_map(Json::members);
             let is_it = |key: &str| decode_step(key).is_ok_and(|own| own.as_ref() == Some(step));
-            is_short.then(|| members.filter(|(key, _)| is_it(key)).map(|(_, child)| child).collect())
+            is_short.then(|| {
+                members
+                    .filter(|(key, _)| is_it(key))
+                    .map(|(_, child)| child)
+                    .collect()
+            })
         };
-        if is_cheap { path.iter().try_fold(sets.to_vec(), follow) } else { None }
+        if is_cheap {
+            path.iter().try_fold(sets.to_vec(), follow)
+        } else {
+            None
+        }
     }
 }
 

@@ -39,24 +39,49 @@ fn reference(page: &Page) -> (String, String) {
 /// What to do to `history`, in order. Stopping after any write or deletion loses nothing and repeats nothing.
 pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<Step>> {
     let is_expired = |time: Timestamp| now.duration_since(time) > KEPT_FOR;
-    let (expired, kept): (Vec<_>, Vec<_>) =
-        history.pages.iter().map(Arc::as_ref).partition(|page| is_expired(page.header.until));
-    let unreadable = history.unreadable.iter().filter(|one| one.created.is_some_and(is_expired));
-    let useless = history.replaced.iter().map(Arc::as_ref).chain(expired.iter().copied()).map(reference);
-    let delete = useless.chain(unreadable.map(|one| (one.name.clone(), one.version.clone()))).collect();
-    let mut steps = vec![Step { write: None, delete }];
+    let (expired, kept): (Vec<_>, Vec<_>) = history
+        .pages
+        .iter()
+        .map(Arc::as_ref)
+        .partition(|page| is_expired(page.header.until));
+    let unreadable = history
+        .unreadable
+        .iter()
+        .filter(|one| one.created.is_some_and(is_expired));
+    let useless = history
+        .replaced
+        .iter()
+        .map(Arc::as_ref)
+        .chain(expired.iter().copied())
+        .map(reference);
+    let delete = useless
+        .chain(unreadable.map(|one| (one.name.clone(), one.version.clone())))
+        .collect();
+    let mut steps = vec![Step {
+        write: None,
+        delete,
+    }];
 
     let weight = history.weight() - expired.iter().map(|page| page.weight()).sum::<usize>();
-    let mut excess = if weight > TRIM_ABOVE { excess(&kept, weight - TRIM_TO) } else { HashMap::new() };
+    let mut excess = if weight > TRIM_ABOVE {
+        excess(&kept, weight - TRIM_TO)
+    } else {
+        HashMap::new()
+    };
     let is_small = |page: &Page| page.header.text_bytes < SMALL_PAGE;
     if excess.is_empty() && kept.iter().filter(|page| is_small(page)).count() <= MAX_SMALL_PAGES {
         return Ok(steps);
     }
     let replicas = history.replicas();
     let is_closed = |page: &&Page| {
-        let mut writers = page.header.serving.iter().filter_map(|serving| replicas.get(&*serving.replica));
+        let mut writers = page
+            .header
+            .serving
+            .iter()
+            .filter_map(|serving| replicas.get(&*serving.replica));
         now.duration_since(page.header.until) > SETTLED_AFTER
-            && (!page.header.open || writers.all(|writer| now.duration_since(writer.until) > ABANDONED_AFTER))
+            && (!page.header.open
+                || writers.all(|writer| now.duration_since(writer.until) > ABANDONED_AFTER))
     };
     let mut run = Run::default();
     for page in kept.into_iter().filter(is_closed) {
@@ -64,7 +89,9 @@ pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<Step>
             continue;
         }
         // A damaged page stays for a person to look at, until it expires.
-        let Ok(trimmed) = Run::trimmed(page, &mut excess) else { continue };
+        let Ok(trimmed) = Run::trimmed(page, &mut excess) else {
+            continue;
+        };
         if trimmed.has_dropped || is_small(page) {
             if !run.has_room_for(&trimmed) {
                 steps.extend(std::mem::take(&mut run).into_step()?);
@@ -94,18 +121,23 @@ fn excess(pages: &[&Page], needed: usize) -> HashMap<Share, usize> {
         }
     }
     let room = weights.values().sum::<usize>().saturating_sub(needed);
-    let (ordinary, guarded): (Vec<_>, Vec<_>) =
-        weights.into_iter().partition(|(share, _)| share.class == Class::Ordinary);
+    let (ordinary, guarded): (Vec<_>, Vec<_>) = weights
+        .into_iter()
+        .partition(|(share, _)| share.class == Class::Ordinary);
     let total = |shares: &[(Share, usize)]| shares.iter().map(|(_, weight)| weight).sum::<usize>();
     let for_guarded = total(&guarded).min(room.saturating_sub(total(&ordinary)).max(room / 2));
-    excess_of(guarded, for_guarded).chain(excess_of(ordinary, room - for_guarded)).collect()
+    excess_of(guarded, for_guarded)
+        .chain(excess_of(ordinary, room - for_guarded))
+        .collect()
 }
 
 /// `room` is divided among the tenants, and each one's part among its accounts.
 fn excess_of(shares: Vec<(Share, usize)>, room: usize) -> impl Iterator<Item = (Share, usize)> {
     let mut tenants: HashMap<_, (Vec<_>, usize)> = HashMap::new();
     for (share, weight) in shares {
-        let (accounts, total) = tenants.entry((share.tenant().to_owned(), share.class)).or_default();
+        let (accounts, total) = tenants
+            .entry((share.tenant().to_owned(), share.class))
+            .or_default();
         accounts.push((share, weight));
         *total += weight;
     }
@@ -115,7 +147,10 @@ fn excess_of(shares: Vec<(Share, usize)>, room: usize) -> impl Iterator<Item = (
 }
 
 /// Each with its weight and what it keeps. The largest are cut down to one level, at which all fit in `room`.
-fn levelled<T>(mut all: Vec<(T, usize)>, mut room: usize) -> impl Iterator<Item = (T, usize, usize)> {
+fn levelled<T>(
+    mut all: Vec<(T, usize)>,
+    mut room: usize,
+) -> impl Iterator<Item = (T, usize, usize)> {
     all.sort_by_key(|(_, weight)| *weight);
     let left = (1..=all.len()).rev();
     all.into_iter().zip(left).map(move |((one, weight), left)| {
@@ -137,15 +172,30 @@ struct Run {
 impl Run {
     /// `page` without the records of shares that have yet to lose some.
     fn trimmed(page: &Page, excess: &mut HashMap<Share, usize>) -> io::Result<Self> {
-        let header = Header { open: false, replaces: vec![page.id()], ..page.header.clone() };
-        let (mut run, weigh) = (Self { header, sources: vec![reference(page)], ..Self::default() }, weigher(page));
+        let header = Header {
+            open: false,
+            replaces: vec![page.id()],
+            ..page.header.clone()
+        };
+        let (mut run, weigh) = (
+            Self {
+                header,
+                sources: vec![reference(page)],
+                ..Self::default()
+            },
+            weigher(page),
+        );
         for line in page.lines()? {
             let outline = Outline::of(&line);
             let share = outline.share();
             if let Some(owed) = excess.remove(&share) {
                 run.header.dropped.add(&share.user, outline.loss());
                 run.has_dropped = true;
-                excess.extend(owed.checked_sub(weigh(line.len())).filter(|owed| *owed > 0).map(|owed| (share, owed)));
+                excess.extend(
+                    owed.checked_sub(weigh(line.len()))
+                        .filter(|owed| *owed > 0)
+                        .map(|owed| (share, owed)),
+                );
             } else {
                 run.text.extend_from_slice(&line);
                 run.text.push(b'\n');
@@ -167,10 +217,19 @@ impl Run {
             return;
         }
         let header = &mut self.header;
-        (header.from, header.until) = (header.from.min(next.header.from), header.until.max(next.header.until));
-        header.serving =
-            page::latest(header.serving.iter().chain(&next.header.serving)).into_values().cloned().collect();
-        next.header.dropped.0.iter().for_each(|(user, loss)| header.dropped.add(user, *loss));
+        (header.from, header.until) = (
+            header.from.min(next.header.from),
+            header.until.max(next.header.until),
+        );
+        header.serving = page::latest(header.serving.iter().chain(&next.header.serving))
+            .into_values()
+            .cloned()
+            .collect();
+        next.header
+            .dropped
+            .0
+            .iter()
+            .for_each(|(user, loss)| header.dropped.add(user, *loss));
         header.replaces.extend(next.header.replaces);
         self.text.extend(next.text);
         self.sources.extend(next.sources);
@@ -182,7 +241,13 @@ impl Run {
             return Ok(None);
         }
         // Two leaders that overlap for a moment then write one page, and not the same records twice.
-        let name = format!("tenure-history-{}", crate::fields::text::digest(&self.header.replaces.join(" ")));
-        Ok(Some(Step { write: Some(Page::new(name, self.header, &self.text)?), delete: self.sources }))
+        let name = format!(
+            "tenure-history-{}",
+            crate::fields::text::digest(&self.header.replaces.join(" "))
+        );
+        Ok(Some(Step {
+            write: Some(Page::new(name, self.header, &self.text)?),
+            delete: self.sources,
+        }))
     }
 }

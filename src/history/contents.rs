@@ -43,7 +43,11 @@ pub(crate) struct History {
 
 impl History {
     pub(super) fn of(stored: Vec<Result<Arc<Page>, Unreadable>>) -> Self {
-        let ids: HashSet<_> = stored.iter().flatten().flat_map(|page| page.header.replaces.clone()).collect();
+        let ids: HashSet<_> = stored
+            .iter()
+            .flatten()
+            .flat_map(|page| page.header.replaces.clone())
+            .collect();
         let mut history = Self::default();
         for page in stored {
             match page {
@@ -52,23 +56,35 @@ impl History {
                 Err(unreadable) => history.unreadable.push(unreadable),
             }
         }
-        history.pages.sort_by(|a, b| (a.header.from, &a.name).cmp(&(b.header.from, &b.name)));
+        history
+            .pages
+            .sort_by(|a, b| (a.header.from, &a.name).cmp(&(b.header.from, &b.name)));
         history
     }
 
     /// What it counts against the budget, in bytes.
     pub(crate) fn weight(&self) -> usize {
-        self.pages.iter().map(|page| page.weight()).chain(self.unreadable.iter().map(|one| one.weight)).sum()
+        self.pages
+            .iter()
+            .map(|page| page.weight())
+            .chain(self.unreadable.iter().map(|one| one.weight))
+            .sum()
     }
 
     /// Pages have random names, so two clusters have none in common.
     pub(crate) fn is_of_the_same_cluster_as(&self, other: &Self) -> bool {
-        self.pages.iter().take(8).any(|page| other.pages.iter().any(|its| its.name == page.name))
+        self.pages
+            .iter()
+            .take(8)
+            .any(|page| other.pages.iter().any(|its| its.name == page.name))
     }
 
     /// The pages that may have a record from `time` on.
     pub(crate) fn since(&self, time: Timestamp) -> impl Iterator<Item = &Page> {
-        self.pages.iter().map(Arc::as_ref).filter(move |page| page.header.until >= time)
+        self.pages
+            .iter()
+            .map(Arc::as_ref)
+            .filter(move |page| page.header.until >= time)
     }
 
     pub(super) fn replicas(&self) -> BTreeMap<&str, &Serving> {
@@ -77,21 +93,34 @@ impl History {
 
     /// How many replicas are serving now.
     pub(crate) fn serving(&self, now: Timestamp) -> usize {
-        self.replicas().values().filter(|one| !one.stopped && now.duration_since(one.until) < SILENT_FOR).count()
+        self.replicas()
+            .values()
+            .filter(|one| !one.stopped && now.duration_since(one.until) < SILENT_FOR)
+            .count()
     }
 
     /// Adds the time that it covers, when no replica was serving, and what was dropped.
     pub(crate) fn cover(&self, coverage: &mut Coverage, cluster: Option<&str>, now: Timestamp) {
         let mut spans: Vec<_> = self.replicas().into_values().collect();
         spans.sort_by_key(|span| span.from);
-        let Some((first, last)) = spans.first().zip(spans.iter().map(|span| span.until).max()) else { return };
+        let Some((first, last)) = spans.first().zip(spans.iter().map(|span| span.until).max())
+        else {
+            return;
+        };
         // A replica can be older than the pages that are left.
-        let start = first.from.max(last.saturating_sub(KEPT_FOR).unwrap_or(last));
+        let start = first
+            .from
+            .max(last.saturating_sub(KEPT_FOR).unwrap_or(last));
         coverage.include(cluster, start, now.max(last));
         let mut served_until = start;
         for span in &spans {
             if span.from > served_until {
-                coverage.add(Gap::new(GapKind::NotServing, cluster, served_until, Some(span.from)));
+                coverage.add(Gap::new(
+                    GapKind::NotServing,
+                    cluster,
+                    served_until,
+                    Some(span.from),
+                ));
             }
             served_until = served_until.max(span.until);
         }
@@ -99,14 +128,25 @@ impl History {
             coverage.add(Gap::new(GapKind::NotServing, cluster, last, None));
         }
         for (user, Loss { from, until, count }) in self.losses() {
-            let (user, count) = (Some(user.clone()).filter(|user| !user.is_empty()), Some(count));
-            coverage.add(Gap { user, count, ..Gap::new(GapKind::Dropped, cluster, from, Some(until)) });
+            let (user, count) = (
+                Some(user.clone()).filter(|user| !user.is_empty()),
+                Some(count),
+            );
+            coverage.add(Gap {
+                user,
+                count,
+                ..Gap::new(GapKind::Dropped, cluster, from, Some(until))
+            });
         }
     }
 
     fn losses(&self) -> Vec<(&String, Loss)> {
-        let mut all: Vec<_> =
-            self.pages.iter().flat_map(|page| &page.header.dropped.0).map(|(user, loss)| (user, *loss)).collect();
+        let mut all: Vec<_> = self
+            .pages
+            .iter()
+            .flat_map(|page| &page.header.dropped.0)
+            .map(|(user, loss)| (user, *loss))
+            .collect();
         all.sort_by_key(|(user, loss)| (*user, loss.from));
         all.dedup_by(|(user, later), (same, earlier)| {
             let goes_on = user == same && later.from.duration_since(earlier.until) < SAME_LOSS;
@@ -127,26 +167,43 @@ pub(crate) fn in_order<'p, T: Copy + Ord>(
 ) -> impl Iterator<Item = (T, Result<Bytes, String>)> {
     let mut pages: Vec<_> = pages.collect();
     pages.sort_by_key(|(_, page)| Reverse(page.header.from));
-    let (mut unpacked, mut position) = (BinaryHeap::<Reverse<(Timestamp, u64, T, Bytes)>>::new(), 0);
+    let (mut unpacked, mut position) =
+        (BinaryHeap::<Reverse<(Timestamp, u64, T, Bytes)>>::new(), 0);
     std::iter::from_fn(move || {
-        while let Some((tag, page)) =
-            pages.pop_if(|(_, page)| unpacked.peek().is_none_or(|Reverse((time, ..))| page.header.from <= *time))
-        {
+        while let Some((tag, page)) = pages.pop_if(|(_, page)| {
+            unpacked
+                .peek()
+                .is_none_or(|Reverse((time, ..))| page.header.from <= *time)
+        }) {
             let lines = match page.lines() {
                 Ok(lines) => lines,
-                Err(error) => return Some((tag, Err(format!("the ConfigMap {} is damaged: {error}", page.name)))),
+                Err(error) => {
+                    return Some((
+                        tag,
+                        Err(format!("the ConfigMap {} is damaged: {error}", page.name)),
+                    ));
+                }
             };
             for line in lines {
                 position += 1;
-                unpacked.push(Reverse((time_of(&line).unwrap_or(page.header.from), position, tag, line)));
+                unpacked.push(Reverse((
+                    time_of(&line).unwrap_or(page.header.from),
+                    position,
+                    tag,
+                    line,
+                )));
             }
         }
-        unpacked.pop().map(|Reverse((_, _, tag, line))| (tag, Ok(line)))
+        unpacked
+            .pop()
+            .map(|Reverse((_, _, tag, line))| (tag, Ok(line)))
     })
 }
 
 /// Tenure writes `time` before any text of a user's, so this need not parse the line.
 fn time_of(line: &[u8]) -> Option<Timestamp> {
-    let mut texts = line.split(|byte| *byte == b'"').skip_while(|text| *text != b"time");
+    let mut texts = line
+        .split(|byte| *byte == b'"')
+        .skip_while(|text| *text != b"time");
     std::str::from_utf8(texts.nth(2)?).ok()?.parse().ok()
 }

@@ -45,10 +45,14 @@ pub(super) struct Serving {
 }
 
 /// The last that each replica said.
-pub(super) fn latest<'a>(all: impl IntoIterator<Item = &'a Serving>) -> BTreeMap<&'a str, &'a Serving> {
+pub(super) fn latest<'a>(
+    all: impl IntoIterator<Item = &'a Serving>,
+) -> BTreeMap<&'a str, &'a Serving> {
     let mut all = Vec::from_iter(all);
     all.sort_by_key(|serving| (serving.until, serving.stopped));
-    all.into_iter().map(|serving| (serving.replica.as_str(), serving)).collect()
+    all.into_iter()
+        .map(|serving| (serving.replica.as_str(), serving))
+        .collect()
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,7 +65,11 @@ pub(super) struct Loss {
 impl Loss {
     pub(super) fn include(&mut self, other: Self) {
         let count = self.count.saturating_add(other.count);
-        *self = Self { from: self.from.min(other.from), until: self.until.max(other.until), count };
+        *self = Self {
+            from: self.from.min(other.from),
+            until: self.until.max(other.until),
+            count,
+        };
     }
 }
 
@@ -72,8 +80,15 @@ pub(super) struct Dropped(pub(super) BTreeMap<String, Loss>);
 impl Dropped {
     pub(super) fn add(&mut self, user: &str, loss: Loss) {
         let has_room = self.0.len() < MAX_DROPPED_USERS && user.len() <= 512;
-        let user = if has_room || self.0.contains_key(user) { user } else { "" };
-        self.0.entry(user.to_owned()).and_modify(|known| known.include(loss)).or_insert(loss);
+        let user = if has_room || self.0.contains_key(user) {
+            user
+        } else {
+            ""
+        };
+        self.0
+            .entry(user.to_owned())
+            .and_modify(|known| known.include(loss))
+            .or_insert(loss);
     }
 }
 
@@ -103,7 +118,10 @@ pub(crate) struct Page {
 
 /// What a stored page counts against the budget.
 pub(super) fn weight_of(metadata: &ObjectMeta) -> usize {
-    let stated = metadata.annotations.as_ref().and_then(|all| all.get(WEIGHT)?.parse().ok());
+    let stated = metadata
+        .annotations
+        .as_ref()
+        .and_then(|all| all.get(WEIGHT)?.parse().ok());
     stated.unwrap_or(OVERHEAD).min(BUDGET)
 }
 
@@ -111,21 +129,45 @@ impl Page {
     pub(super) fn new(name: String, header: Header, text: &[u8]) -> io::Result<Self> {
         let mut packer = GzEncoder::new(Vec::new(), Compression::default());
         packer.write_all(text)?;
-        let header = Header { text_bytes: text.len(), ..header };
-        Ok(Self { name, version: String::new(), header, packed: packer.finish()? })
+        let header = Header {
+            text_bytes: text.len(),
+            ..header
+        };
+        Ok(Self {
+            name,
+            version: String::new(),
+            header,
+            packed: packer.finish()?,
+        })
     }
 
     /// The error says what is wrong with the ConfigMap.
     pub(super) fn read(stored: ConfigMap) -> Result<Self, &'static str> {
-        if stored.labels().get(HISTORY_LABEL).is_none_or(|version| version != VERSION) {
+        if stored
+            .labels()
+            .get(HISTORY_LABEL)
+            .is_none_or(|version| version != VERSION)
+        {
             return Err("is in the format of another release of Tenure");
         }
-        let (name, version) = (stored.name_any(), stored.resource_version().unwrap_or_default());
-        let header = stored.data.and_then(|data| serde_json::from_str::<Header>(data.get(HEADER)?).ok());
+        let (name, version) = (
+            stored.name_any(),
+            stored.resource_version().unwrap_or_default(),
+        );
+        let header = stored
+            .data
+            .and_then(|data| serde_json::from_str::<Header>(data.get(HEADER)?).ok());
         let packed = stored.binary_data.and_then(|mut data| data.remove(RECORDS));
-        let (header, ByteString(packed)) =
-            header.filter(|header| header.text_bytes <= MAX_TEXT).zip(packed).ok_or("is damaged")?;
-        Ok(Self { name, version, header, packed })
+        let (header, ByteString(packed)) = header
+            .filter(|header| header.text_bytes <= MAX_TEXT)
+            .zip(packed)
+            .ok_or("is damaged")?;
+        Ok(Self {
+            name,
+            version,
+            header,
+            packed,
+        })
     }
 
     pub(super) fn to_config_map(&self) -> ConfigMap {
@@ -138,7 +180,10 @@ impl Page {
                 ..ObjectMeta::default()
             },
             data: one(HEADER, self.header_json()),
-            binary_data: Some(BTreeMap::from([(RECORDS.to_owned(), ByteString(self.packed.clone()))])),
+            binary_data: Some(BTreeMap::from([(
+                RECORDS.to_owned(),
+                ByteString(self.packed.clone()),
+            )])),
             ..ConfigMap::default()
         }
     }
@@ -152,7 +197,12 @@ impl Page {
     }
 
     pub(super) fn weight(&self) -> usize {
-        OVERHEAD + self.header_json().len() + self.packed.len().max(self.header.text_bytes / BEST_COMPRESSION)
+        OVERHEAD
+            + self.header_json().len()
+            + self
+                .packed
+                .len()
+                .max(self.header.text_bytes / BEST_COMPRESSION)
     }
 
     /// The latest time that it says anything about.
@@ -168,9 +218,13 @@ impl Page {
     /// A record each, in the order in which they were stored.
     pub(crate) fn lines(&self) -> io::Result<Vec<Bytes>> {
         let mut text = Vec::with_capacity(self.header.text_bytes);
-        GzDecoder::new(self.packed.as_slice()).take(MAX_TEXT as u64 + 1).read_to_end(&mut text)?;
+        GzDecoder::new(self.packed.as_slice())
+            .take(MAX_TEXT as u64 + 1)
+            .read_to_end(&mut text)?;
         if text.len() != self.header.text_bytes || text.last().is_some_and(|last| *last != b'\n') {
-            return Err(io::Error::other("its records are not as long as its header says"));
+            return Err(io::Error::other(
+                "its records are not as long as its header says",
+            ));
         }
         let (text, mut start) = (Bytes::from(text), 0);
         Ok(memchr::memchr_iter(b'\n', &text)

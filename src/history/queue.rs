@@ -66,7 +66,10 @@ impl Batch {
     pub(super) fn text(&self) -> Vec<u8> {
         let mut text = Vec::new();
         for (line, repeats) in &self.lines {
-            match repeats.count.and_then(|_| serde_json::from_str::<Record<'_>>(line).ok()) {
+            match repeats
+                .count
+                .and_then(|_| serde_json::from_str::<Record<'_>>(line).ok())
+            {
                 Some(first) => text.extend(first.repeated(*repeats).to_line().bytes()),
                 None => text.extend_from_slice(line.as_bytes()),
             }
@@ -90,21 +93,42 @@ impl Queue {
         let (share, time) = (outline.share(), record.time);
         let state = &mut *self.lock();
         state.has_news = true;
-        let earlier = likeness.as_ref().and_then(|likeness| state.entries.get_mut(*state.foldable.get(likeness)?));
-        if let Some(earlier) = earlier.filter(|earlier| time.duration_since(earlier.time) <= FOLDED_FOR) {
+        let earlier = likeness
+            .as_ref()
+            .and_then(|likeness| state.entries.get_mut(*state.foldable.get(likeness)?));
+        if let Some(earlier) =
+            earlier.filter(|earlier| time.duration_since(earlier.time) <= FOLDED_FOR)
+        {
             earlier.repeats.add(time, &mut earlier.latest_write);
             return;
         }
         let rank = state.shares.get(&share).copied().unwrap_or_default();
-        let entry = Entry { line: line.into(), time, repeats: Repeats::default(), latest_write: time, share, rank };
-        let of_the_tenant = state.tenants.get(entry.share.tenant()).copied().unwrap_or_default();
-        let room = if rank < SMALL_SHARE && of_the_tenant < MAX_FOR_A_TENANT { 2 * MAX_WAITING } else { MAX_WAITING };
+        let entry = Entry {
+            line: line.into(),
+            time,
+            repeats: Repeats::default(),
+            latest_write: time,
+            share,
+            rank,
+        };
+        let of_the_tenant = state
+            .tenants
+            .get(entry.share.tenant())
+            .copied()
+            .unwrap_or_default();
+        let room = if rank < SMALL_SHARE && of_the_tenant < MAX_FOR_A_TENANT {
+            2 * MAX_WAITING
+        } else {
+            MAX_WAITING
+        };
         if state.bytes + entry.bytes() > room || entry.bytes() > FULL_PAGE {
             state.dropped.add(&record.user, outline.loss());
             state.total_dropped += 1;
             return;
         }
-        state.foldable.extend(likeness.map(|likeness| (likeness, state.entries.len())));
+        state
+            .foldable
+            .extend(likeness.map(|likeness| (likeness, state.entries.len())));
         state.push(entry);
     }
 
@@ -121,8 +145,15 @@ impl Queue {
     pub(super) fn take(&self, now: Timestamp, must_close: bool) -> Option<Batch> {
         let state = &mut *self.lock();
         let losses = state.dropped.0.values().map(|loss| loss.from);
-        let start = state.entries.first().map(|first| first.time).into_iter().chain(losses).min()?;
-        let closes = must_close || state.bytes >= FULL_PAGE || now.duration_since(start) > MAX_PAGE_AGE;
+        let start = state
+            .entries
+            .first()
+            .map(|first| first.time)
+            .into_iter()
+            .chain(losses)
+            .min()?;
+        let closes =
+            must_close || state.bytes >= FULL_PAGE || now.duration_since(start) > MAX_PAGE_AGE;
         if !closes && !state.has_news {
             return None;
         }
@@ -130,7 +161,13 @@ impl Queue {
             (state.placed, state.has_news) = (state.entries.len(), false);
             return Some(batch(&state.entries, state.dropped.clone(), true));
         }
-        let State { mut entries, placed, dropped, total_dropped, .. } = std::mem::take(state);
+        let State {
+            mut entries,
+            placed,
+            dropped,
+            total_dropped,
+            ..
+        } = std::mem::take(state);
         if let Some(unplaced) = entries.get_mut(placed..) {
             unplaced.sort_by_key(|entry| entry.rank);
         }
@@ -140,7 +177,10 @@ impl Queue {
             bytes <= MAX_TEXT
         });
         for entry in entries.split_off(fitting.count()) {
-            state.push(Entry { rank: state.shares.get(&entry.share).copied().unwrap_or_default(), ..entry });
+            state.push(Entry {
+                rank: state.shares.get(&entry.share).copied().unwrap_or_default(),
+                ..entry
+            });
         }
         (state.has_news, state.total_dropped) = (true, total_dropped);
         Some(batch(&entries, dropped, false))
@@ -151,13 +191,30 @@ impl State {
     fn push(&mut self, entry: Entry) {
         self.bytes += entry.bytes();
         *self.shares.entry(entry.share.clone()).or_default() += entry.bytes();
-        *self.tenants.entry(entry.share.tenant().to_owned()).or_default() += entry.bytes();
+        *self
+            .tenants
+            .entry(entry.share.tenant().to_owned())
+            .or_default() += entry.bytes();
         self.entries.push(entry);
     }
 }
 
 fn batch(entries: &[Entry], dropped: Dropped, open: bool) -> Batch {
-    let times = entries.iter().map(|entry| entry.time).chain(dropped.0.values().map(|loss| loss.from));
-    let header = Header { from: times.min().unwrap_or_default(), open, dropped, ..Header::default() };
-    Batch { header, lines: entries.iter().map(|entry| (Arc::clone(&entry.line), entry.repeats)).collect() }
+    let times = entries
+        .iter()
+        .map(|entry| entry.time)
+        .chain(dropped.0.values().map(|loss| loss.from));
+    let header = Header {
+        from: times.min().unwrap_or_default(),
+        open,
+        dropped,
+        ..Header::default()
+    };
+    Batch {
+        header,
+        lines: entries
+            .iter()
+            .map(|entry| (Arc::clone(&entry.line), entry.repeats))
+            .collect(),
+    }
 }

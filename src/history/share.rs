@@ -28,7 +28,10 @@ pub(super) struct Share {
 impl Share {
     /// Whoever may make one ServiceAccount in a namespace can make many, so those count as one tenant.
     pub(super) fn tenant(&self) -> &str {
-        let account = self.user.rsplit_once(':').filter(|_| self.user.starts_with("system:serviceaccount:"));
+        let account = self
+            .user
+            .rsplit_once(':')
+            .filter(|_| self.user.starts_with("system:serviceaccount:"));
         account.map_or(&self.user, |(namespace, _)| namespace)
     }
 }
@@ -62,8 +65,8 @@ impl<'a> Outline<'a> {
     pub(super) fn share(&self) -> Share {
         let class = match &*self.reason {
             _ if self.dry_run => Class::Ordinary,
-            "UnlockOpened" | "UnlockClosed" | "Unlocked" | "PolicyChanged" | "ExceptionChanged" | "Suspended"
-            | "Resumed" | "HandOverOffered" | "Released" => Class::Trail,
+            "UnlockOpened" | "UnlockClosed" | "Unlocked" | "PolicyChanged" | "ExceptionChanged"
+            | "Suspended" | "Resumed" | "HandOverOffered" | "Released" => Class::Trail,
             _ if self.operation == "DELETE" && self.mode == "Enforce" && self.verdict == "Deny" => {
                 Class::RefusedDeletion
             }
@@ -71,11 +74,18 @@ impl<'a> Outline<'a> {
             _ if self.unlock_reason.is_some() => Class::Trail,
             _ => Class::Ordinary,
         };
-        Share { user: self.user.to_string(), class }
+        Share {
+            user: self.user.to_string(),
+            class,
+        }
     }
 
     /// What is lost if the record is dropped.
     pub(super) fn loss(&self) -> Loss {
-        Loss { from: self.time, until: self.last_time.unwrap_or(self.time), count: self.count.unwrap_or(1) }
+        Loss {
+            from: self.time,
+            until: self.last_time.unwrap_or(self.time),
+            count: self.count.unwrap_or(1),
+        }
     }
 }

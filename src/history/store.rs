@@ -31,7 +31,10 @@ impl Store {
     }
 
     async fn metadata(&self) -> Result<Vec<ObjectMeta>, kube::Error> {
-        let list = self.0.list_metadata(&ListParams::default().labels(HISTORY_LABEL)).await?;
+        let list = self
+            .0
+            .list_metadata(&ListParams::default().labels(HISTORY_LABEL))
+            .await?;
         Ok(list.into_iter().map(|stored| stored.metadata).collect())
     }
 
@@ -45,12 +48,15 @@ impl Store {
         let is_short = |quota: Json<'_>| {
             let [hard, used] = quota.get("status").get_each(["hard", "used"]);
             let is_short_of = |key: &str| {
-                let [hard, used] = [hard, used].map(|counts| counts.get(key).text().parse::<usize>().ok());
-                hard.zip(used).is_some_and(|(hard, used)| used + LEFT_OF_A_QUOTA.min(hard / 2) >= hard)
+                let [hard, used] =
+                    [hard, used].map(|counts| counts.get(key).text().parse::<usize>().ok());
+                hard.zip(used)
+                    .is_some_and(|(hard, used)| used + LEFT_OF_A_QUOTA.min(hard / 2) >= hard)
             };
             (is_short_of("configmaps") || is_short_of("count/configmaps")).then_some(())
         };
-        let quotas = Collection::of::<ResourceQuota>(&self.0.clone().into_client(), self.0.namespace());
+        let quotas =
+            Collection::of::<ResourceQuota>(&self.0.clone().into_client(), self.0.namespace());
         match quotas.list(is_short).await {
             Err(error) if has_code(&error, 403) => Ok(false),
             listed => Ok(!listed?.is_empty()),
@@ -58,7 +64,9 @@ impl Store {
     }
 
     pub(crate) async fn read(&self) -> Result<History, kube::Error> {
-        let mut parameters = ListParams::default().labels(HISTORY_LABEL).limit(LISTED_AT_ONCE);
+        let mut parameters = ListParams::default()
+            .labels(HISTORY_LABEL)
+            .limit(LISTED_AT_ONCE);
         let mut pages = Vec::new();
         loop {
             let list = self.0.list(&parameters).await?;
@@ -74,9 +82,17 @@ impl Store {
     pub(crate) async fn read_again(&self, known: &History) -> Result<History, kube::Error> {
         let known: HashMap<_, _> = known.pages.iter().map(|page| (&page.name, page)).collect();
         let (mut pages, mut changed) = (Vec::new(), Vec::new());
-        for ObjectMeta { name, resource_version, .. } in self.metadata().await? {
+        for ObjectMeta {
+            name,
+            resource_version,
+            ..
+        } in self.metadata().await?
+        {
             let name = name.unwrap_or_default();
-            match known.get(&name).filter(|page| Some(&page.version) == resource_version.as_ref()) {
+            match known
+                .get(&name)
+                .filter(|page| Some(&page.version) == resource_version.as_ref())
+            {
                 Some(page) => pages.push(Ok(Arc::clone(page))),
                 None => changed.push(name),
             }
@@ -95,14 +111,27 @@ impl Store {
     }
 
     pub(crate) async fn write(&self, page: &Page) -> Result<(), kube::Error> {
-        let (parameters, stored) = (PatchParams::apply(FIELD_MANAGER).force(), page.to_config_map());
-        self.0.patch_metadata(&page.name, &parameters, &Patch::Apply(stored)).await.map(drop)
+        let (parameters, stored) = (
+            PatchParams::apply(FIELD_MANAGER).force(),
+            page.to_config_map(),
+        );
+        self.0
+            .patch_metadata(&page.name, &parameters, &Patch::Apply(stored))
+            .await
+            .map(drop)
     }
 
     /// Leaves a page that has changed since it was read.
     pub(crate) async fn delete(&self, name: &str, version: &str) -> Result<(), kube::Error> {
-        let unchanged = Preconditions { resource_version: Some(version.to_owned()), uid: None };
-        match self.0.delete(name, &DeleteParams::default().preconditions(unchanged)).await {
+        let unchanged = Preconditions {
+            resource_version: Some(version.to_owned()),
+            uid: None,
+        };
+        match self
+            .0
+            .delete(name, &DeleteParams::default().preconditions(unchanged))
+            .await
+        {
             Err(error) if !has_code(&error, 404) && !has_code(&error, 409) => Err(error),
             _ => Ok(()),
         }
@@ -110,7 +139,21 @@ impl Store {
 }
 
 fn page(stored: ConfigMap) -> Result<Arc<Page>, Unreadable> {
-    let (name, version) = (stored.name_any(), stored.resource_version().unwrap_or_default());
-    let (weight, created) = (weight_of(&stored.metadata), stored.creation_timestamp().map(|time| time.0));
-    Page::read(stored).map(Arc::new).map_err(|problem| Unreadable { name, version, weight, created, problem })
+    let (name, version) = (
+        stored.name_any(),
+        stored.resource_version().unwrap_or_default(),
+    );
+    let (weight, created) = (
+        weight_of(&stored.metadata),
+        stored.creation_timestamp().map(|time| time.0),
+    );
+    Page::read(stored)
+        .map(Arc::new)
+        .map_err(|problem| Unreadable {
+            name,
+            version,
+            weight,
+            created,
+            problem,
+        })
 }

@@ -34,7 +34,10 @@ pub(crate) struct Writer {
 impl Writer {
     /// For a replica that has just begun to serve.
     pub(crate) fn new(store: Store, queue: Queue) -> Self {
-        let (replica, since) = (format!("{:012x}", fastrand::u64(..1 << 48)), Timestamp::now());
+        let (replica, since) = (
+            format!("{:012x}", fastrand::u64(..1 << 48)),
+            Timestamp::now(),
+        );
         Self {
             store,
             queue,
@@ -49,14 +52,24 @@ impl Writer {
     }
 
     /// Writes until `stop`, and then all that is left. `report` hears how each turn but the last went.
-    pub(crate) async fn run(mut self, stop: CancellationToken, mut report: impl FnMut(&Result<()>)) -> Result<()> {
+    pub(crate) async fn run(
+        mut self,
+        stop: CancellationToken,
+        mut report: impl FnMut(&Result<()>),
+    ) -> Result<()> {
         let mut turns = interval(INTERVAL);
         turns.set_missed_tick_behavior(MissedTickBehavior::Delay);
         while stop.run_until_cancelled(turns.tick()).await.is_some() {
             let written = self.write_records(false).await;
             // If only the records are held up, the replica must not seem to be gone.
-            let is_due = self.last_write.is_none_or(|last| last.elapsed() >= HEARTBEAT);
-            let heartbeat = if is_due { self.write_heartbeat(false).await } else { Ok(()) };
+            let is_due = self
+                .last_write
+                .is_none_or(|last| last.elapsed() >= HEARTBEAT);
+            let heartbeat = if is_due {
+                self.write_heartbeat(false).await
+            } else {
+                Ok(())
+            };
             report(&written.and(heartbeat));
         }
         while self.write_records(true).await? {}
@@ -65,20 +78,40 @@ impl Writer {
 
     /// Says whether there was anything to write.
     async fn write_records(&mut self, must_close: bool) -> Result<bool> {
-        if self.unwritten.as_ref().is_none_or(|batch| batch.header.open) {
-            self.unwritten = self.queue.take(Timestamp::now(), must_close).or(self.unwritten.take());
+        if self
+            .unwritten
+            .as_ref()
+            .is_none_or(|batch| batch.header.open)
+        {
+            self.unwritten = self
+                .queue
+                .take(Timestamp::now(), must_close)
+                .or(self.unwritten.take());
         }
-        let Some(batch) = self.unwritten.clone() else { return Ok(false) };
+        let Some(batch) = self.unwritten.clone() else {
+            return Ok(false);
+        };
         if !self.has_room {
             // The leader makes room long before this. It is what holds the budget when there is no leader.
-            let weight = timeout(TIMEOUT, self.store.weight()).await.context("the API server did not answer")??;
-            ensure!(weight < BUDGET, "it is full, and the leader has not made room yet");
+            let weight = timeout(TIMEOUT, self.store.weight())
+                .await
+                .context("the API server did not answer")??;
+            ensure!(
+                weight < BUDGET,
+                "it is full, and the leader has not made room yet"
+            );
             self.check_the_quota().await?;
             self.has_room = true;
         }
-        let (name, header) = (format!("{}-{}", self.name(), self.number), self.signed(batch.header.clone(), false));
+        let (name, header) = (
+            format!("{}-{}", self.name(), self.number),
+            self.signed(batch.header.clone(), false),
+        );
         let is_closed = !header.open;
-        self.write(&tokio::task::spawn_blocking(move || Page::new(name, header, &batch.text())).await??).await?;
+        self.write(
+            &tokio::task::spawn_blocking(move || Page::new(name, header, &batch.text())).await??,
+        )
+        .await?;
         self.unwritten = None;
         if is_closed {
             (self.number, self.has_room) = (self.number + 1, false);
@@ -92,20 +125,31 @@ impl Writer {
             self.check_the_quota().await?;
             self.has_a_heartbeat = true;
         }
-        let header = Header { from: Timestamp::now(), open: !stopped, ..Header::default() };
-        self.write(&Page::new(self.name(), self.signed(header, stopped), b"")?).await
+        let header = Header {
+            from: Timestamp::now(),
+            open: !stopped,
+            ..Header::default()
+        };
+        self.write(&Page::new(self.name(), self.signed(header, stopped), b"")?)
+            .await
     }
 
     async fn check_the_quota(&self) -> Result<()> {
-        let is_short =
-            timeout(TIMEOUT, self.store.is_short_of_quota()).await.context("the API server did not answer")??;
-        ensure!(!is_short, "a ResourceQuota leaves only the ConfigMaps that the ledger may need; raise it");
+        let is_short = timeout(TIMEOUT, self.store.is_short_of_quota())
+            .await
+            .context("the API server did not answer")??;
+        ensure!(
+            !is_short,
+            "a ResourceQuota leaves only the ConfigMaps that the ledger may need; raise it"
+        );
         Ok(())
     }
 
     async fn write(&mut self, page: &Page) -> Result<()> {
         let started = Instant::now();
-        timeout(TIMEOUT, self.store.write(page)).await.context("the API server did not answer")??;
+        timeout(TIMEOUT, self.store.write(page))
+            .await
+            .context("the API server did not answer")??;
         self.last_write = Some(started);
         Ok(())
     }
@@ -116,7 +160,16 @@ impl Writer {
 
     fn signed(&self, header: Header, stopped: bool) -> Header {
         let until = Timestamp::now();
-        let serving = vec![Serving { replica: self.replica.clone(), from: self.since, until, stopped }];
-        Header { until, serving, ..header }
+        let serving = vec![Serving {
+            replica: self.replica.clone(),
+            from: self.since,
+            until,
+            stopped,
+        }];
+        Header {
+            until,
+            serving,
+            ..header
+        }
     }
 }

@@ -30,7 +30,11 @@ impl<'p, 'o> Coverage<'p, 'o> {
             name: object.name.clone(),
         };
         let of_namespace = || policies.namespaces.get(&*target.namespace).cloned();
-        let labels = if target.is_namespace() { Some(object.labels()) } else { of_namespace() };
+        let labels = if target.is_namespace() {
+            Some(object.labels())
+        } else {
+            of_namespace()
+        };
         let matches = |policy: &&Policy| {
             !target.is_never_guarded(&policies.own_namespace)
                 && policy.scope.covers(&target, labels.as_ref().as_slice()) != InScope::No
@@ -43,14 +47,31 @@ impl<'p, 'o> Coverage<'p, 'o> {
             views.extend(policies.presets.iter().map(view));
         }
         views.sort_by_key(|(_, claims)| claims.holding().is_none());
-        let by_presets = policies.presets.iter().filter(|_| views.iter().all(|(_, claims)| claims.holding().is_none()));
-        let unguarded_claim = by_presets.map(view).find_map(|(_, claims)| Some(claims.holding()?.holder.to_string()));
-        Self { policies, target, labels, views, is_guarded, unguarded_claim }
+        let by_presets = policies
+            .presets
+            .iter()
+            .filter(|_| views.iter().all(|(_, claims)| claims.holding().is_none()));
+        let unguarded_claim = by_presets
+            .map(view)
+            .find_map(|(_, claims)| Some(claims.holding()?.holder.to_string()));
+        Self {
+            policies,
+            target,
+            labels,
+            views,
+            is_guarded,
+            unguarded_claim,
+        }
     }
 
     /// What the server would judge a write to the object with.
     pub(crate) fn context<'c>(&'c self, now: Timestamp, looked_up: &'c LookedUp) -> Context<'c> {
-        let Policies { own_namespace, ledger, own, .. } = self.policies;
+        let Policies {
+            own_namespace,
+            ledger,
+            own,
+            ..
+        } = self.policies;
         Context {
             ledger,
             exceptions: &own.exceptions,
@@ -61,20 +82,29 @@ impl<'p, 'o> Coverage<'p, 'o> {
 
     /// The managers whose marks count for nothing. Helm's marks on a HelmRelease's object belong to that claim.
     pub(crate) fn copied_marks(&self) -> impl Iterator<Item = &'p Manager> {
-        self.claims().into_iter().flat_map(|Claims { all, copied }| {
-            copied.iter().copied().filter(|manager| {
-                let mut keys = manager.schemes.iter().flat_map(ClaimScheme::keys);
-                !keys.all(|key| all.iter().any(|claim| claim.has_mark(key.place, &key.key)))
+        self.claims()
+            .into_iter()
+            .flat_map(|Claims { all, copied }| {
+                copied.iter().copied().filter(|manager| {
+                    let mut keys = manager.schemes.iter().flat_map(ClaimScheme::keys);
+                    !keys.all(|key| all.iter().any(|claim| claim.has_mark(key.place, &key.key)))
+                })
             })
-        })
     }
 
     /// On an object that no marks claim: each manager whose marks an unknown name wrote, with that name.
-    pub(crate) fn marks_under_unknown_names(&self, object: &Object<'_>) -> Vec<(&'p Manager, String)> {
+    pub(crate) fn marks_under_unknown_names(
+        &self,
+        object: &Object<'_>,
+    ) -> Vec<(&'p Manager, String)> {
         if self.holding().is_some_and(Claim::is_by_marks) || self.unguarded_claim.is_some() {
             return Vec::new();
         }
-        let policies = self.views.iter().map(|(policy, _)| *policy).chain(self.policies.presets.iter());
+        let policies = self
+            .views
+            .iter()
+            .map(|(policy, _)| *policy)
+            .chain(self.policies.presets.iter());
         policies
             .map(|policy| marks::under_unknown_names(object, policy))
             .find(|all| !all.is_empty())
@@ -91,12 +121,20 @@ impl<'p, 'o> Coverage<'p, 'o> {
 
     /// Whether the policies are known, and the namespace labels that they select by.
     pub(crate) fn is_certain(&self) -> bool {
-        let is_sure =
-            |policy: &Policy| policy.scope.covers(&self.target, self.labels.as_ref().as_slice()) != InScope::Unknown;
+        let is_sure = |policy: &Policy| {
+            policy
+                .scope
+                .covers(&self.target, self.labels.as_ref().as_slice())
+                != InScope::Unknown
+        };
         self.policies.unknown.is_none() && self.views.iter().all(|(policy, _)| is_sure(policy))
     }
 
     pub(crate) fn policy_names(&self) -> Vec<&'p str> {
-        self.views.iter().filter(|_| self.is_guarded).map(|(policy, _)| policy.name.as_str()).collect()
+        self.views
+            .iter()
+            .filter(|_| self.is_guarded)
+            .map(|(policy, _)| policy.name.as_str())
+            .collect()
     }
 }

@@ -6,8 +6,16 @@ use crate::ownership::{Entry, MERGED_ENTRY, Object};
 use crate::policy::Target;
 
 /// The starts of the names under which people write: command lines, browsers and web consoles.
-const BY_HAND: [&str; 8] =
-    ["kubectl", "Mozilla", "k9s", "node-fetch", "dashboard", "headlamp", "argocd-server", "curl"];
+const BY_HAND: [&str; 8] = [
+    "kubectl",
+    "Mozilla",
+    "k9s",
+    "node-fetch",
+    "dashboard",
+    "headlamp",
+    "argocd-server",
+    "curl",
+];
 
 /// What the API server calls a client that keeps its library's or its scaffold's default name.
 const COMMON_NAMES: [&str; 12] = [
@@ -37,19 +45,40 @@ pub(super) fn of(object: &Object<'_>) -> Option<Maker> {
     if let Some(controller) = object.controller() {
         let version = controller.get("apiVersion").text();
         let group = version.split_once('/').map_or("", |(group, _)| group);
-        if !(Target { group: group.into(), ..Target::default() }).is_custom() {
+        if !(Target {
+            group: group.into(),
+            ..Target::default()
+        })
+        .is_custom()
+        {
             return None;
         }
     }
-    let owns_content =
-        |entry: &Entry<'_>| entry.fields.members().any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key));
+    let owns_content = |entry: &Entry<'_>| {
+        entry
+            .fields
+            .members()
+            .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
+    };
     // An entry has only the time of its latest write. If none is from the creation, the largest is the best guess.
     let created = object.metadata.get("creationTimestamp").text();
-    let entries = object.entries.iter().filter(|entry| entry.subresource.is_empty());
-    let entry = entries.max_by_key(|entry| (entry.time() == created, owns_content(entry), entry.fields.raw().len()))?;
+    let entries = object
+        .entries
+        .iter()
+        .filter(|entry| entry.subresource.is_empty());
+    let entry = entries.max_by_key(|entry| {
+        (
+            entry.time() == created,
+            owns_content(entry),
+            entry.fields.raw().len(),
+        )
+    })?;
     let name = &*entry.manager;
     let is_nobodys = is_of_kubernetes(name) || [FIELD_MANAGER, MERGED_ENTRY, ""].contains(&name);
-    (!is_nobodys).then(|| Maker { name: name_pattern(name), owns_content: owns_content(entry) })
+    (!is_nobodys).then(|| Maker {
+        name: name_pattern(name),
+        owns_content: owns_content(entry),
+    })
 }
 
 pub(super) fn is_run_by_hand(name: &str) -> bool {

@@ -33,31 +33,50 @@ impl Policies {
     pub(crate) fn new(own: PolicySet) -> Result<Self, PolicyError> {
         let presets = PolicySet::every_preset()?;
         let own_namespace = DEFAULT_NAMESPACE.to_owned();
-        Ok(Self { own, unknown: None, presets, namespaces: BTreeMap::new(), own_namespace, ledger: Ledger::default() })
+        Ok(Self {
+            own,
+            unknown: None,
+            presets,
+            namespaces: BTreeMap::new(),
+            own_namespace,
+            ledger: Ledger::default(),
+        })
     }
 
     /// The manager that a person means, in the first policy that has it, or else among the presets.
     pub(crate) fn manager_called(&self, name: &str) -> Result<(&Arc<Policy>, &Manager)> {
         let mut all = self.own.shared().iter().chain(self.presets.shared());
-        all.find_map(|policy| Some((policy, policy.manager_called(name)?))).ok_or_else(|| self.no_manager(name))
+        all.find_map(|policy| Some((policy, policy.manager_called(name)?)))
+            .ok_or_else(|| self.no_manager(name))
     }
 
     pub(crate) fn no_manager(&self, name: &str) -> anyhow::Error {
-        let names = self.or_presets().iter().flat_map(|policy| &policy.managers).map(|manager| &*manager.name);
+        let names = self
+            .or_presets()
+            .iter()
+            .flat_map(|policy| &policy.managers)
+            .map(|manager| &*manager.name);
         let names = Vec::from_iter(names.collect::<BTreeSet<_>>()).join(", ");
         match self.unknown {
-            Some(cause) => anyhow!("{name:?} is no preset, and {cause}; pass --policy, or use one of: {names}"),
+            Some(cause) => {
+                anyhow!("{name:?} is no preset, and {cause}; pass --policy, or use one of: {names}")
+            }
             None => anyhow!("no policy has a manager {name:?}; there are: {names}"),
         }
     }
 
     /// What to say beside a verdict that was reached without the ledger.
     pub(crate) fn ledger_warning(&self) -> Option<&'static str> {
-        (!self.ledger.is_known && self.own.len() > 0)
-            .then_some("open Unlocks and pending moves could not be read, and may change these answers")
+        (!self.ledger.is_known && self.own.len() > 0).then_some(
+            "open Unlocks and pending moves could not be read, and may change these answers",
+        )
     }
 
     pub(crate) fn or_presets(&self) -> &PolicySet {
-        if self.own.len() == 0 { &self.presets } else { &self.own }
+        if self.own.len() == 0 {
+            &self.presets
+        } else {
+            &self.own
+        }
     }
 }

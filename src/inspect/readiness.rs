@@ -51,16 +51,58 @@ mod tests {
 
     #[test]
     fn only_a_quiet_week_makes_a_namespace_ready() {
-        let quiet =
-            Trial { mode: Some(Mode::Warn), contested_objects: 0, watched: Some(TRIAL), controller_refusals: 0 };
+        let quiet = Trial {
+            mode: Some(Mode::Warn),
+            contested_objects: 0,
+            watched: Some(TRIAL),
+            controller_refusals: 0,
+        };
         for (trial, expected) in [
             (quiet, Readiness::Ready),
-            (Trial { watched: Some(TRIAL / 2), ..quiet }, Readiness::TooEarly),
-            (Trial { watched: None, ..quiet }, Readiness::Unknown),
-            (Trial { controller_refusals: 1, watched: Some(TRIAL / 2), ..quiet }, Readiness::WouldStopAController),
-            (Trial { contested_objects: 1, ..quiet }, Readiness::Contested),
-            (Trial { mode: None, ..quiet }, Readiness::Unguarded),
-            (Trial { mode: Some(Mode::Enforce), contested_objects: 1, ..quiet }, Readiness::Enforced),
+            (
+                Trial {
+                    watched: Some(TRIAL / 2),
+                    ..quiet
+                },
+                Readiness::TooEarly,
+            ),
+            (
+                Trial {
+                    watched: None,
+                    ..quiet
+                },
+                Readiness::Unknown,
+            ),
+            (
+                Trial {
+                    controller_refusals: 1,
+                    watched: Some(TRIAL / 2),
+                    ..quiet
+                },
+                Readiness::WouldStopAController,
+            ),
+            (
+                Trial {
+                    contested_objects: 1,
+                    ..quiet
+                },
+                Readiness::Contested,
+            ),
+            (
+                Trial {
+                    mode: None,
+                    ..quiet
+                },
+                Readiness::Unguarded,
+            ),
+            (
+                Trial {
+                    mode: Some(Mode::Enforce),
+                    contested_objects: 1,
+                    ..quiet
+                },
+                Readiness::Enforced,
+            ),
         ] {
             assert_eq!(trial.readiness(), expected);
         }

@@ -16,8 +16,13 @@ pub(crate) struct Replicas {
 }
 
 /// Waiting does not fix these.
-const HOPELESS: [&str; 5] =
-    ["CrashLoopBackOff", "CreateContainerConfigError", "ErrImageNeverPull", "ImagePullBackOff", "InvalidImageName"];
+const HOPELESS: [&str; 5] = [
+    "CrashLoopBackOff",
+    "CreateContainerConfigError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+];
 
 #[derive(Debug, Default)]
 pub(crate) struct Rollout {
@@ -37,7 +42,10 @@ pub(crate) struct Obstacle {
 }
 
 fn worded(subject: &str, reason: Option<&str>, message: Option<&str>) -> Obstacle {
-    let parts = [Some(subject), reason, message.map(str::trim)].into_iter().flatten().filter(|part| !part.is_empty());
+    let parts = [Some(subject), reason, message.map(str::trim)]
+        .into_iter()
+        .flatten()
+        .filter(|part| !part.is_empty());
     Obstacle {
         text: parts.collect::<Vec<_>>().join(": "),
         is_hopeless: reason.is_some_and(|reason| HOPELESS.contains(&reason)),
@@ -46,28 +54,51 @@ fn worded(subject: &str, reason: Option<&str>, message: Option<&str>) -> Obstacl
 
 fn of_container(pod: &str, container: &ContainerStatus) -> Option<Obstacle> {
     let waiting = container.state.as_ref()?.waiting.as_ref()?;
-    let ended = container.last_state.as_ref().and_then(|state| state.terminated.as_ref());
+    let ended = container
+        .last_state
+        .as_ref()
+        .and_then(|state| state.terminated.as_ref());
     let ended = ended.map(|ended| {
-        format!("it last ended with {}, status {}", ended.reason.as_deref().unwrap_or("an error"), ended.exit_code)
+        format!(
+            "it last ended with {}, status {}",
+            ended.reason.as_deref().unwrap_or("an error"),
+            ended.exit_code
+        )
     });
-    Some(worded(pod, waiting.reason.as_deref(), ended.as_deref().or(waiting.message.as_deref())))
+    Some(worded(
+        pod,
+        waiting.reason.as_deref(),
+        ended.as_deref().or(waiting.message.as_deref()),
+    ))
 }
 
 fn of_pod(pod: &Pod) -> Option<Obstacle> {
-    let (name, status) = (format!("pod/{}", pod.name_any()), pod.status.clone().unwrap_or_default());
+    let (name, status) = (
+        format!("pod/{}", pod.name_any()),
+        pod.status.clone().unwrap_or_default(),
+    );
     let conditions = status.conditions.unwrap_or_default();
     let condition = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
     if condition("Ready").is_some_and(|ready| ready.status == "True") {
         return None;
     }
-    let mut containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
-    let unmet = ["PodScheduled", "Ready"].into_iter().filter_map(condition).find(|found| found.status != "True");
-    containers.find_map(|container| of_container(&name, container)).or_else(|| {
-        Some(match unmet {
-            Some(unmet) => worded(&name, unmet.reason.as_deref(), unmet.message.as_deref()),
-            None => worded(&name, status.phase.as_deref(), status.message.as_deref()),
+    let mut containers = status
+        .init_container_statuses
+        .iter()
+        .chain(&status.container_statuses)
+        .flatten();
+    let unmet = ["PodScheduled", "Ready"]
+        .into_iter()
+        .filter_map(condition)
+        .find(|found| found.status != "True");
+    containers
+        .find_map(|container| of_container(&name, container))
+        .or_else(|| {
+            Some(match unmet {
+                Some(unmet) => worded(&name, unmet.reason.as_deref(), unmet.message.as_deref()),
+                None => worded(&name, status.phase.as_deref(), status.message.as_deref()),
+            })
         })
-    })
 }
 
 impl Rollout {
@@ -79,22 +110,47 @@ impl Rollout {
         let wanted = deployment.spec.replicas.unwrap_or(1);
         let ready = status.ready_replicas.unwrap_or_default();
         if status.observed_generation < deployment.metadata.generation {
-            return Self { wanted, ready, ..Self::default() };
+            return Self {
+                wanted,
+                ready,
+                ..Self::default()
+            };
         }
-        let latest = sets.iter().find(|set| set.annotations().get(REVISION) == deployment.annotations().get(REVISION));
+        let latest = sets
+            .iter()
+            .find(|set| set.annotations().get(REVISION) == deployment.annotations().get(REVISION));
         let is_latest = |pod: &&Pod| {
             pod.metadata.deletion_timestamp.is_none()
                 && latest.is_some_and(|set| set.labels().get(HASH) == pod.labels().get(HASH))
         };
-        let failure = status.conditions.iter().flatten().find(|found| found.type_ == "ReplicaFailure");
-        let failure =
-            failure.map(|found| worded("no pod can be made", found.reason.as_deref(), found.message.as_deref()));
-        let obstacles = pods.iter().filter(is_latest).filter_map(of_pod).chain(failure);
-        let counts = [status.replicas, status.updated_replicas, status.available_replicas];
+        let failure = status
+            .conditions
+            .iter()
+            .flatten()
+            .find(|found| found.type_ == "ReplicaFailure");
+        let failure = failure.map(|found| {
+            worded(
+                "no pod can be made",
+                found.reason.as_deref(),
+                found.message.as_deref(),
+            )
+        });
+        let obstacles = pods
+            .iter()
+            .filter(is_latest)
+            .filter_map(of_pod)
+            .chain(failure);
+        let counts = [
+            status.replicas,
+            status.updated_replicas,
+            status.available_replicas,
+        ];
         Self {
             wanted,
             ready,
-            is_complete: counts.iter().all(|count| count.unwrap_or_default() == wanted),
+            is_complete: counts
+                .iter()
+                .all(|count| count.unwrap_or_default() == wanted),
             obstacle: obstacles.max_by_key(|obstacle| obstacle.is_hopeless),
         }
     }
@@ -119,30 +175,62 @@ mod tests {
 
     #[test]
     fn the_latest_revisions_pods_give_the_reason() {
-        let waiting =
-            |reason| json!({"containerStatuses": [{"state": {"waiting": {"reason": reason, "message": "m"}}}]});
+        let waiting = |reason| json!({"containerStatuses": [{"state": {"waiting": {"reason": reason, "message": "m"}}}]});
         let mut killed = waiting("CrashLoopBackOff");
-        killed["containerStatuses"][0]["lastState"] = json!({"terminated": {"reason": "OOMKilled", "exitCode": 137}});
+        killed["containerStatuses"][0]["lastState"] =
+            json!({"terminated": {"reason": "OOMKilled", "exitCode": 137}});
         let unplaced = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]});
         for (hash, status, expected, is_hopeless) in [
-            ("new", waiting("ImagePullBackOff"), "pod/p: ImagePullBackOff: m", true),
-            ("new", waiting("ContainerCreating"), "pod/p: ContainerCreating: m", false),
-            ("new", killed, "pod/p: CrashLoopBackOff: it last ended with OOMKilled, status 137", true),
+            (
+                "new",
+                waiting("ImagePullBackOff"),
+                "pod/p: ImagePullBackOff: m",
+                true,
+            ),
+            (
+                "new",
+                waiting("ContainerCreating"),
+                "pod/p: ContainerCreating: m",
+                false,
+            ),
+            (
+                "new",
+                killed,
+                "pod/p: CrashLoopBackOff: it last ended with OOMKilled, status 137",
+                true,
+            ),
             ("new", unplaced, "pod/p: Unschedulable", false),
             ("new", json!({"phase": "Pending"}), "pod/p: Pending", false),
-            ("old", waiting("ImagePullBackOff"), "the rollout is not complete", false),
+            (
+                "old",
+                waiting("ImagePullBackOff"),
+                "the rollout is not complete",
+                false,
+            ),
         ] {
             let metadata = |revision, hash| {
                 json!({"name": "p", "labels": {"pod-template-hash": hash},
                     "annotations": {"deployment.kubernetes.io/revision": revision}})
             };
-            let deployment = from_value(json!({"metadata": metadata("2", ""), "spec": {}})).unwrap();
+            let deployment =
+                from_value(json!({"metadata": metadata("2", ""), "spec": {}})).unwrap();
             let sets = [("1", "old"), ("2", "new")]
                 .map(|(n, hash)| from_value(json!({"metadata": metadata(n, hash)})).unwrap());
-            let pod = from_value(json!({"metadata": metadata("", hash), "spec": {}, "status": status})).unwrap();
+            let pod =
+                from_value(json!({"metadata": metadata("", hash), "spec": {}, "status": status}))
+                    .unwrap();
             let rollout = Rollout::of(&deployment, &sets, &[pod]);
-            assert_eq!(rollout.to_string(), format!("0 of 1 replicas ready; {expected}"));
-            assert_eq!(rollout.obstacle.is_some_and(|obstacle| obstacle.is_hopeless), is_hopeless, "{expected}");
+            assert_eq!(
+                rollout.to_string(),
+                format!("0 of 1 replicas ready; {expected}")
+            );
+            assert_eq!(
+                rollout
+                    .obstacle
+                    .is_some_and(|obstacle| obstacle.is_hopeless),
+                is_hopeless,
+                "{expected}"
+            );
         }
     }
 }

@@ -4,11 +4,27 @@ use crate::policy::User;
 
 /// With the groups that every such user is in, besides `groups`.
 pub(crate) fn authenticated(name: &str, groups: &[String]) -> User<'static> {
-    let (mut user, mut groups) = (User { name: name.to_owned().into(), groups: Vec::new() }, groups.to_vec());
+    let (mut user, mut groups) = (
+        User {
+            name: name.to_owned().into(),
+            groups: Vec::new(),
+        },
+        groups.to_vec(),
+    );
     if let Some((namespace, _)) = user.service_account() {
-        groups.extend(["system:serviceaccounts".to_owned(), format!("system:serviceaccounts:{namespace}")]);
+        groups.extend([
+            "system:serviceaccounts".to_owned(),
+            format!("system:serviceaccounts:{namespace}"),
+        ]);
     }
-    groups.push(if name == "system:anonymous" { "system:unauthenticated" } else { "system:authenticated" }.to_owned());
+    groups.push(
+        if name == "system:anonymous" {
+            "system:unauthenticated"
+        } else {
+            "system:authenticated"
+        }
+        .to_owned(),
+    );
     user.groups = groups.into_iter().map(Into::into).collect();
     user
 }

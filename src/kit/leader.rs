@@ -23,8 +23,13 @@ pub struct Candidate {
 
 fn holder(lease: &Lease) -> Option<&str> {
     let spec = lease.spec.as_ref()?;
-    let is_fresh = Timestamp::now().duration_since(spec.renew_time.as_ref()?.0).abs() < DURATION;
-    spec.holder_identity.as_deref().filter(|holder| is_fresh && !holder.is_empty())
+    let is_fresh = Timestamp::now()
+        .duration_since(spec.renew_time.as_ref()?.0)
+        .abs()
+        < DURATION;
+    spec.holder_identity
+        .as_deref()
+        .filter(|holder| is_fresh && !holder.is_empty())
 }
 
 impl Candidate {
@@ -33,7 +38,11 @@ impl Candidate {
     pub fn new(client: &Client, namespace: &str, name: &str) -> Self {
         let pod = std::env::var("HOSTNAME").unwrap_or_else(|_| name.to_owned());
         let identity = format!("{pod}_{:08x}", fastrand::u32(..));
-        Self { api: Api::namespaced(client.clone(), namespace), name: name.to_owned(), identity }
+        Self {
+            api: Api::namespaced(client.clone(), namespace),
+            name: name.to_owned(),
+            identity,
+        }
     }
 
     /// Takes or renews the Lease, and says whether this replica now holds it.
@@ -42,7 +51,11 @@ impl Candidate {
     ///
     /// The Lease cannot be read or written.
     pub async fn stand(&self) -> Result<bool, ApplyError> {
-        let lease = self.write(&self.identity, |holder| holder.is_none_or(|holder| holder == self.identity)).await?;
+        let lease = self
+            .write(&self.identity, |holder| {
+                holder.is_none_or(|holder| holder == self.identity)
+            })
+            .await?;
         Ok(lease.as_ref().and_then(holder) == Some(&self.identity))
     }
 
@@ -52,7 +65,9 @@ impl Candidate {
     ///
     /// The Lease cannot be read or written.
     pub async fn resign(&self) -> Result<(), ApplyError> {
-        self.write("", |holder| holder == Some(&self.identity)).await.map(drop)
+        self.write("", |holder| holder == Some(&self.identity))
+            .await
+            .map(drop)
     }
 
     async fn write(
@@ -66,8 +81,9 @@ impl Candidate {
                 &self.name,
                 json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "spec": spec}),
             );
-            Ok(may_replace(lease.and_then(holder))
-                .then(|| declaration.policy(FieldPath::of_fields(["spec"]), ConflictPolicy::Override)))
+            Ok(may_replace(lease.and_then(holder)).then(|| {
+                declaration.policy(FieldPath::of_fields(["spec"]), ConflictPolicy::Override)
+            }))
         });
         Ok(applied.await?.object)
     }

@@ -5,7 +5,8 @@ use std::time::SystemTime;
 use anyhow::{Context, Result};
 use jiff::{SignedDuration, Timestamp};
 use rcgen::{
-    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair, KeyUsagePurpose,
+    BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
+    KeyUsagePurpose,
 };
 use x509_parser::extensions::GeneralName;
 use x509_parser::pem::Pem;
@@ -20,7 +21,12 @@ pub(crate) struct KeyedCertificate {
     pub(crate) key: String,
 }
 
-fn parameters(name: &str, hosts: &[String], now: Timestamp, lifetime: SignedDuration) -> Result<CertificateParams> {
+fn parameters(
+    name: &str,
+    hosts: &[String],
+    now: Timestamp,
+    lifetime: SignedDuration,
+) -> Result<CertificateParams> {
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
     parameters.not_before = SystemTime::from(now.checked_sub(BACKDATING)?).into();
@@ -31,29 +37,46 @@ fn parameters(name: &str, hosts: &[String], now: Timestamp, lifetime: SignedDura
 impl KeyedCertificate {
     pub(crate) fn new_authority(now: Timestamp, lifetime: SignedDuration) -> Result<Self> {
         // Each authority has a name of its own, so that two in one bundle are never confused.
-        let mut parameters = parameters(&format!("tenure-ca-{:016x}", fastrand::u64(..)), &[], now, lifetime)?;
+        let mut parameters = parameters(
+            &format!("tenure-ca-{:016x}", fastrand::u64(..)),
+            &[],
+            now,
+            lifetime,
+        )?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: parameters.self_signed(&key)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: parameters.self_signed(&key)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 
     /// Whether both parts can be read, and the key is that of the first certificate.
     pub(crate) fn is_whole(&self) -> bool {
-        let public_key = CertificateInfo::of(self.certificate.as_bytes()).map(|info| info.public_key);
+        let public_key =
+            CertificateInfo::of(self.certificate.as_bytes()).map(|info| info.public_key);
         KeyPair::from_pem(&self.key)
             .is_ok_and(|key| public_key.is_ok_and(|public_key| public_key == key.public_key_raw()))
     }
 
     /// A serving certificate for `hosts`, signed by this authority.
-    pub(crate) fn issue(&self, hosts: &[String], now: Timestamp, lifetime: SignedDuration) -> Result<Self> {
+    pub(crate) fn issue(
+        &self,
+        hosts: &[String],
+        now: Timestamp,
+        lifetime: SignedDuration,
+    ) -> Result<Self> {
         let issuer = Issuer::from_ca_cert_pem(&self.certificate, KeyPair::from_pem(&self.key)?)?;
         let mut parameters = parameters("tenure", hosts, now, lifetime)?;
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         parameters.use_authority_key_identifier_extension = true;
         let key = KeyPair::generate()?;
-        Ok(Self { certificate: parameters.signed_by(&key, &issuer)?.pem(), key: key.serialize_pem() })
+        Ok(Self {
+            certificate: parameters.signed_by(&key, &issuer)?.pem(),
+            key: key.serialize_pem(),
+        })
     }
 }
 
@@ -71,7 +94,9 @@ impl CertificateInfo {
     /// Reads the first certificate in `pem`.
     pub(crate) fn of(pem: &[u8]) -> Result<Self> {
         let mut blocks = Pem::iter_from_buffer(pem).filter_map(Result::ok);
-        let pem = blocks.find(|block| block.label == "CERTIFICATE").context("no PEM certificate")?;
+        let pem = blocks
+            .find(|block| block.label == "CERTIFICATE")
+            .context("no PEM certificate")?;
         let certificate = pem.parse_x509()?;
         let host = |name: &GeneralName<'_>| match name {
             GeneralName::DNSName(name) => Some((*name).to_owned()),
@@ -90,8 +115,13 @@ impl CertificateInfo {
             issued: Timestamp::from_second(certificate.validity().not_before.timestamp())?
                 .saturating_add(BACKDATING)?,
             // RFC 5280's "never expires" is a day past the last timestamp.
-            expires: Timestamp::from_second(certificate.validity().not_after.timestamp()).unwrap_or(Timestamp::MAX),
-            hosts: names.iter().flat_map(|names| &names.value.general_names).filter_map(host).collect(),
+            expires: Timestamp::from_second(certificate.validity().not_after.timestamp())
+                .unwrap_or(Timestamp::MAX),
+            hosts: names
+                .iter()
+                .flat_map(|names| &names.value.general_names)
+                .filter_map(host)
+                .collect(),
         })
     }
 }

@@ -32,11 +32,18 @@ fn text(secret: &Secret, key: &str) -> Option<String> {
 /// Checking the keys is slow and this runs at every tick, so those that are `known` to be good are not checked again.
 fn read(secret: &Secret, known: Option<&Certificates>) -> Option<Certificates> {
     let pair = |name: &str| {
-        let (certificate, key) = (text(secret, &format!("{name}.crt"))?, text(secret, &format!("{name}.key"))?);
+        let (certificate, key) = (
+            text(secret, &format!("{name}.crt"))?,
+            text(secret, &format!("{name}.key"))?,
+        );
         Some(KeyedCertificate { certificate, key })
     };
-    let stored = Certificates { authority: pair("ca")?, serving: pair("tls")? };
-    (known == Some(&stored) || (stored.authority.is_whole() && stored.serving.is_whole())).then_some(stored)
+    let stored = Certificates {
+        authority: pair("ca")?,
+        serving: pair("tls")?,
+    };
+    (known == Some(&stored) || (stored.authority.is_whole() && stored.serving.is_whole()))
+        .then_some(stored)
 }
 
 pub(super) struct SharedSecret {
@@ -49,37 +56,62 @@ pub(super) struct SharedSecret {
 
 impl SharedSecret {
     /// Serves with what the Secret holds from now on.
-    pub(super) fn follow(client: &Client, namespace: &str, hosts: Vec<String>, replica: Arc<dyn Replica>) -> Self {
+    pub(super) fn follow(
+        client: &Client,
+        namespace: &str,
+        hosts: Vec<String>,
+        replica: Arc<dyn Replica>,
+    ) -> Self {
         let api = Api::<Secret>::namespaced(client.clone(), namespace);
-        let watch = Watch::new(Collection::of::<Secret>(client, Some(namespace)).named(SECRET), decode::<Secret>);
+        let watch = Watch::new(
+            Collection::of::<Secret>(client, Some(namespace)).named(SECRET),
+            decode::<Secret>,
+        );
         let watch = watch.telling(move |seen| {
-            let Some(certificates) = seen.ok().and_then(|store| read(store.all().first()?, None)) else { return };
+            let Some(certificates) = seen.ok().and_then(|store| read(store.all().first()?, None))
+            else {
+                return;
+            };
             match replica.serve_with(&certificates.serving) {
                 Ok(()) => {
-                    let expires =
-                        CertificateInfo::of(certificates.serving.certificate.as_bytes()).map(|info| info.expires);
+                    let expires = CertificateInfo::of(certificates.serving.certificate.as_bytes())
+                        .map(|info| info.expires);
                     tracing::info!(
                         expires = expires.ok().map(tracing::field::display),
                         "loaded the serving certificate"
                     );
                 }
                 Err(error) => {
-                    tracing::error!(error = format!("{error:#}"), "cannot serve with the Secret's certificate");
+                    tracing::error!(
+                        error = format!("{error:#}"),
+                        "cannot serve with the Secret's certificate"
+                    );
                 }
             }
         });
-        Self { api, mirror: watch.start(), hosts, last_good: None }
+        Self {
+            api,
+            mirror: watch.start(),
+            hosts,
+            last_good: None,
+        }
     }
 
     /// Notes the Secret's state, as every replica should in case it has to lead.
     pub(super) fn remember(&mut self) {
-        let stored = self.mirror.all().first().and_then(|secret| read(secret, self.last_good.as_ref()));
+        let stored = self
+            .mirror
+            .all()
+            .first()
+            .and_then(|secret| read(secret, self.last_good.as_ref()));
         self.last_good = stored.or(self.last_good.take());
     }
 
     pub(super) fn last_bundle(&mut self) -> Option<String> {
         self.remember();
-        self.last_good.as_ref().map(|certificates| certificates.authority.certificate.clone())
+        self.last_good
+            .as_ref()
+            .map(|certificates| certificates.authority.certificate.clone())
     }
 
     /// Makes the next move of a rotation if one is due, and gives the CA bundle. `trusted` is the
@@ -95,14 +127,27 @@ impl SharedSecret {
             });
             applied.await?.or_refused()?;
         }
-        Ok(self.last_good.insert(certificates).authority.certificate.clone())
+        Ok(self
+            .last_good
+            .insert(certificates)
+            .authority
+            .certificate
+            .clone())
     }
 
     /// What the Secret should hold, and the write that it takes, if any.
-    fn next(&self, secret: Option<&Secret>, trusted: Option<&str>) -> Result<(Certificates, Option<Declaration>)> {
-        let (now, stored) = (Timestamp::now(), secret.and_then(|secret| read(secret, self.last_good.as_ref())));
+    fn next(
+        &self,
+        secret: Option<&Secret>,
+        trusted: Option<&str>,
+    ) -> Result<(Certificates, Option<Declaration>)> {
+        let (now, stored) = (
+            Timestamp::now(),
+            secret.and_then(|secret| read(secret, self.last_good.as_ref())),
+        );
         let request = secret.and_then(|secret| secret.annotations().get(ROTATE));
-        let is_requested = request.is_some() && request.cloned() != secret.and_then(|secret| text(secret, ROTATED_FOR));
+        let is_requested = request.is_some()
+            && request.cloned() != secret.and_then(|secret| text(secret, ROTATED_FOR));
         let next = match stored.clone().or_else(|| self.last_good.clone()) {
             None => Certificates::new(&self.hosts, now)?,
             Some(current) => {
@@ -122,7 +167,13 @@ impl SharedSecret {
         let Certificates { authority, serving } = &next;
         let data = json!({"ca.crt": bytes(&authority.certificate), "ca.key": bytes(&authority.key),
             "tls.crt": bytes(&serving.certificate), "tls.key": bytes(&serving.key), ROTATED_FOR: request.map(bytes)});
-        let declaration = Declaration::new(FIELD_MANAGER, json!({"apiVersion": "v1", "kind": "Secret", "data": data}));
-        Ok((next, Some(declaration.policy(FieldPath::of_fields(["data"]), ConflictPolicy::Override))))
+        let declaration = Declaration::new(
+            FIELD_MANAGER,
+            json!({"apiVersion": "v1", "kind": "Secret", "data": data}),
+        );
+        Ok((
+            next,
+            Some(declaration.policy(FieldPath::of_fields(["data"]), ConflictPolicy::Override)),
+        ))
     }
 }

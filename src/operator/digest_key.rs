@@ -35,13 +35,20 @@ impl SharedDigestKey {
     /// Gives the replica the stored key from now on.
     pub(super) fn follow(client: &Client, namespace: &str, replica: Arc<dyn Replica>) -> Self {
         let follower = Arc::clone(&replica);
-        let watch = Watch::new(Collection::of::<Secret>(client, Some(namespace)).named(SECRET), read);
+        let watch = Watch::new(
+            Collection::of::<Secret>(client, Some(namespace)).named(SECRET),
+            read,
+        );
         let watch = watch.telling(move |seen| {
             if let Some(key) = seen.ok().and_then(|store| store.all().pop()) {
                 follower.set_digest_key(key);
             }
         });
-        Self { api: Api::namespaced(client.clone(), namespace), stored: watch.start(), replica }
+        Self {
+            api: Api::namespaced(client.clone(), namespace),
+            stored: watch.start(),
+            replica,
+        }
     }
 
     /// For the leader. Its key is the one that it last saw, so a deleted Secret voids no digest.
@@ -52,7 +59,12 @@ impl SharedDigestKey {
         let data = json!({KEY: ByteString(self.replica.digest_key().0.to_vec())});
         let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "data": data});
         let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        let written = self.api.patch_metadata(SECRET, &parameters, &Patch::Apply(secret)).await;
-        written.map(drop).with_context(|| format!("cannot write the Secret {SECRET}"))
+        let written = self
+            .api
+            .patch_metadata(SECRET, &parameters, &Patch::Apply(secret))
+            .await;
+        written
+            .map(drop)
+            .with_context(|| format!("cannot write the Secret {SECRET}"))
     }
 }

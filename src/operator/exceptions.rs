@@ -23,7 +23,11 @@ const REFRESH: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_millis(20);
 const CALL_TIMEOUT: Duration = Duration::from_secs(8);
 
-pub(super) async fn keep_status(client: Client, watched: WatchedExceptions, replica: Arc<dyn Replica>) {
+pub(super) async fn keep_status(
+    client: Client,
+    watched: WatchedExceptions,
+    replica: Arc<dyn Replica>,
+) {
     let mut last = None;
     loop {
         tokio::time::sleep(TICK).await;
@@ -38,19 +42,35 @@ pub(super) async fn keep_status(client: Client, watched: WatchedExceptions, repl
         if last.as_ref().is_some_and(is_done) {
             continue;
         }
-        let labels: HashMap<_, _> = namespaces.iter().map(|namespace| (&namespace.name, &namespace.labels)).collect();
+        let labels: HashMap<_, _> = namespaces
+            .iter()
+            .map(|namespace| (&namespace.name, &namespace.labels))
+            .collect();
         for object in watched.objects.all() {
-            let Seen { namespace, name, .. } = &*object;
-            let matches =
-                |policy: &&Policy| policy.scope.may_have_namespace(Some(namespace), labels.get(namespace).copied());
-            let status = status_of(&object, &all, &policies.iter().filter(matches).collect::<Vec<_>>());
+            let Seen {
+                namespace, name, ..
+            } = &*object;
+            let matches = |policy: &&Policy| {
+                policy
+                    .scope
+                    .may_have_namespace(Some(namespace), labels.get(namespace).copied())
+            };
+            let status = status_of(
+                &object,
+                &all,
+                &policies.iter().filter(matches).collect::<Vec<_>>(),
+            );
             if object.has_status(&status) {
                 continue;
             }
             let api = untyped::<OwnershipException>(&client, Some(namespace));
-            let (parameters, patch) = (PatchParams::apply(FIELD_MANAGER), Patch::Merge(json!({"status": status})));
+            let (parameters, patch) = (
+                PatchParams::apply(FIELD_MANAGER),
+                Patch::Merge(json!({"status": status})),
+            );
             if let Ok(Err(error)) =
-                tokio::time::timeout(CALL_TIMEOUT, api.patch_status(name, &parameters, &patch)).await
+                tokio::time::timeout(CALL_TIMEOUT, api.patch_status(name, &parameters, &patch))
+                    .await
             {
                 tracing::debug!(%error, namespace, name, "cannot write an exception's status");
             }
@@ -68,6 +88,10 @@ fn status_of(object: &Seen, all: &Exceptions, policies: &[&Policy]) -> Value {
         all.check_room(&exception.namespace, &exception.name)?;
         exception.accepted_by(policies)
     });
-    let names: Vec<_> = accepting.iter().flatten().map(|policy| &policy.name).collect();
+    let names: Vec<_> = accepting
+        .iter()
+        .flatten()
+        .map(|policy| &policy.name)
+        .collect();
     json!({"acceptedBy": names, "message": accepting.as_ref().err().map_or("", String::as_str), "observedGeneration": object.generation})
 }

@@ -50,15 +50,28 @@ impl Drop for Keeper {
 
 pub(super) async fn keep(client: Client, namespace: String, replica: Arc<dyn Replica>) {
     let (store, next_search) = (Store::within(&client, &namespace), Instant::now());
-    let mut keeper = Keeper { client, store, replica, history: Arc::default(), next_search, reported: HashMap::new() };
+    let mut keeper = Keeper {
+        client,
+        store,
+        replica,
+        history: Arc::default(),
+        next_search,
+        reported: HashMap::new(),
+    };
     let mut was_failing = false;
     loop {
         // After an outage, this lets every replica show that it is alive before its pages look abandoned.
         sleep(INTERVAL).await;
-        let result = timeout(TIMEOUT, keeper.round()).await.context("the API server did not answer").flatten();
+        let result = timeout(TIMEOUT, keeper.round())
+            .await
+            .context("the API server did not answer")
+            .flatten();
         keeper.replica.set_failing("historyBudget", result.is_err());
         if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
-            tracing::error!(error = format!("{error:#}"), "cannot look after the history");
+            tracing::error!(
+                error = format!("{error:#}"),
+                "cannot look after the history"
+            );
         }
         was_failing = result.is_err();
     }
@@ -94,9 +107,13 @@ impl Keeper {
         self.next_search = started + started.elapsed() * SEARCH_PAUSE;
         self.replica.set_fights(fights.len());
 
-        self.reported.retain(|_, sent| sent.elapsed() < REPORT_AGAIN);
+        self.reported
+            .retain(|_, sent| sent.elapsed() < REPORT_AGAIN);
         let key = |fight: &Fight| (fight.object.clone(), fight.over.clone());
-        let news: Vec<_> = fights.iter().filter(|fight| !self.reported.contains_key(&key(fight))).collect();
+        let news: Vec<_> = fights
+            .iter()
+            .filter(|fight| !self.reported.contains_key(&key(fight)))
+            .collect();
         if news.is_empty() {
             return Ok(());
         }
@@ -105,7 +122,11 @@ impl Keeper {
         for fight in news.into_iter().take(MAX_EVENTS_A_ROUND) {
             self.reported.insert(key(fight), Instant::now());
             let event = event(fight, &catalog);
-            let namespace = event.involved_object.namespace.as_deref().unwrap_or("default");
+            let namespace = event
+                .involved_object
+                .namespace
+                .as_deref()
+                .unwrap_or("default");
             let events = Api::<Event>::namespaced(self.client.clone(), namespace);
             // Its namespace may be gone by now.
             if let Err(error) = events.create(&PostParams::default(), &event).await {
@@ -117,23 +138,44 @@ impl Keeper {
 }
 
 fn fights_going_on(history: &History, now: Timestamp) -> Vec<Fight> {
-    let (pages, mut fights) = (history.since(now.saturating_sub(SEARCHED).unwrap_or(now)), Fights::default());
+    let (pages, mut fights) = (
+        history.since(now.saturating_sub(SEARCHED).unwrap_or(now)),
+        Fights::default(),
+    );
     for line in in_order(pages.map(|page| ((), page))).filter_map(|((), line)| line.ok()) {
         if let Ok(record) = serde_json::from_slice(&line) {
             fights.add(&record);
         }
     }
-    fights.found().into_iter().filter(|fight| fight.goes_on(now)).collect()
+    fights
+        .found()
+        .into_iter()
+        .filter(|fight| fight.goes_on(now))
+        .collect()
 }
 
 fn event(fight: &Fight, catalog: &Catalog) -> Event {
-    let Fight { target, over, reversals, first, .. } = fight;
+    let Fight {
+        target,
+        over,
+        reversals,
+        first,
+        ..
+    } = fight;
     let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
-    let served = catalog.resolve(&target.resource_name()).map(|served| &served.resource);
-    let message = format!("{} have reversed each other {reversals} times on {over} since {first:.0}", fight.between());
+    let served = catalog
+        .resolve(&target.resource_name())
+        .map(|served| &served.resource);
+    let message = format!(
+        "{} have reversed each other {reversals} times on {over} since {first:.0}",
+        fight.between()
+    );
     let now = Some(Time(Timestamp::now()));
     Event {
-        metadata: ObjectMeta { generate_name: text("tenure."), ..ObjectMeta::default() },
+        metadata: ObjectMeta {
+            generate_name: text("tenure."),
+            ..ObjectMeta::default()
+        },
         involved_object: ObjectReference {
             api_version: served.map(|served| served.api_version.clone()),
             kind: served.map(|served| served.kind.clone()),
@@ -144,7 +186,10 @@ fn event(fight: &Fight, catalog: &Catalog) -> Event {
         type_: text("Warning"),
         reason: text("Fight"),
         message: text(&clipped(&printable(&message), 1000)),
-        source: Some(EventSource { component: text("tenure"), host: None }),
+        source: Some(EventSource {
+            component: text("tenure"),
+            host: None,
+        }),
         reporting_component: text("tenure"),
         count: Some(1),
         first_timestamp: now.clone(),

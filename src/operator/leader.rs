@@ -81,13 +81,27 @@ struct Leader {
 /// precondition, so the Lease only keeps two releases from undoing each other during an upgrade.
 pub(crate) async fn run_registration(
     client: Client,
-    Settings { namespace, endpoint, trust, live, switch, exceptions, status_metrics }: Settings,
+    Settings {
+        namespace,
+        endpoint,
+        trust,
+        live,
+        switch,
+        exceptions,
+        status_metrics,
+    }: Settings,
     replica: Arc<dyn Replica>,
     stop: CancellationToken,
 ) {
     let bundle = match trust {
         Trust::SelfIssued => Bundle::Secret(
-            SharedSecret::follow(&client, &namespace, endpoint.hosts(&namespace), Arc::clone(&replica)).into(),
+            SharedSecret::follow(
+                &client,
+                &namespace,
+                endpoint.hosts(&namespace),
+                Arc::clone(&replica),
+            )
+            .into(),
         ),
         Trust::File(path) => Bundle::File(path),
     };
@@ -118,7 +132,10 @@ pub(crate) async fn run_registration(
 impl Leader {
     /// Stands for the Lease once, and leads or follows until it is time to stand again.
     async fn term(&mut self) {
-        let stood = timeout(CALL_TIMEOUT, self.stand()).await.context("the API server did not answer").flatten();
+        let stood = timeout(CALL_TIMEOUT, self.stand())
+            .await
+            .context("the API server did not answer")
+            .flatten();
         let result = match stood.context("cannot take part in the election") {
             Ok(true) => self.lead().await,
             lost => {
@@ -126,7 +143,11 @@ impl Leader {
                 lost.map(drop)
             }
         };
-        self.report("registration", &result, "cannot keep the registration current");
+        self.report(
+            "registration",
+            &result,
+            "cannot keep the registration current",
+        );
         if result.is_err() || self.tasks.is_none() {
             tokio::time::sleep(LEASE_RENEWAL).await;
         }
@@ -169,31 +190,56 @@ impl Leader {
     async fn lead(&mut self) -> Result<()> {
         self.tasks.get_or_insert_with(|| {
             tracing::info!("leading");
-            let (client, replica, namespace) = (|| self.client.clone(), || Arc::clone(&self.replica), &self.namespace);
+            let (client, replica, namespace) = (
+                || self.client.clone(),
+                || Arc::clone(&self.replica),
+                &self.namespace,
+            );
             let switch = Switch::within(&self.client, namespace);
             let keep_status = |metrics| {
-                tasks::spawn("the policies' status", status::keep(client(), self.registered.subscribe(), metrics))
+                tasks::spawn(
+                    "the policies' status",
+                    status::keep(client(), self.registered.subscribe(), metrics),
+                )
             };
-            let record_suspensions = suspension::record(switch, self.switch.clone(), namespace.clone(), replica());
+            let record_suspensions =
+                suspension::record(switch, self.switch.clone(), namespace.clone(), replica());
             let tasks = [
                 tasks::spawn(
                     "the exceptions' status",
                     exceptions::keep_status(client(), self.exceptions.clone(), replica()),
                 ),
                 tasks::spawn("the clearing of Unlocks", unlocks::clear_expired(client())),
-                tasks::spawn("the warning of Unlocks' ends", unlocks::warn_of_ends(client(), replica())),
+                tasks::spawn(
+                    "the warning of Unlocks' ends",
+                    unlocks::warn_of_ends(client(), replica()),
+                ),
                 tasks::spawn("the record of suspensions", record_suspensions),
-                tasks::spawn("the upkeep of the history", history::keep(client(), namespace.clone(), replica())),
+                tasks::spawn(
+                    "the upkeep of the history",
+                    history::keep(client(), namespace.clone(), replica()),
+                ),
             ];
-            tasks.into_iter().chain(self.status_metrics.clone().map(keep_status)).map(AbortOnDropHandle::new).collect()
+            tasks
+                .into_iter()
+                .chain(self.status_metrics.clone().map(keep_status))
+                .map(AbortOnDropHandle::new)
+                .collect()
         });
         let started = Instant::now();
         while started.elapsed() < LEASE_RENEWAL {
-            let result = timeout(CALL_TIMEOUT, self.tick()).await.context("the API server did not answer").flatten();
+            let result = timeout(CALL_TIMEOUT, self.tick())
+                .await
+                .context("the API server did not answer")
+                .flatten();
             // The pause also lets the API server take up a registration before it is called ready.
             tokio::time::sleep(TICK).await;
-            let registered = result.as_ref().map(Clone::clone).map_err(|error| format!("{error:#}"));
-            self.registered.send_if_modified(|known| status::replace_if_different(known, registered));
+            let registered = result
+                .as_ref()
+                .map(Clone::clone)
+                .map_err(|error| format!("{error:#}"));
+            self.registered
+                .send_if_modified(|known| status::replace_if_different(known, registered));
             result?;
         }
         Ok(())
@@ -204,14 +250,24 @@ impl Leader {
         let secret = match &mut self.bundle {
             Bundle::Secret(secret) => secret,
             Bundle::File(path) => {
-                return std::fs::read_to_string(&path).with_context(|| format!("cannot read {}", path.display()));
+                return std::fs::read_to_string(&path)
+                    .with_context(|| format!("cannot read {}", path.display()));
             }
         };
-        let trusted = self.published.as_ref().filter(|(_, since)| since.elapsed() >= TRUST_DELAY);
-        let advanced =
-            secret.advance(trusted.map(|(bundle, _)| &**bundle)).await.context("cannot keep the certificates");
+        let trusted = self
+            .published
+            .as_ref()
+            .filter(|(_, since)| since.elapsed() >= TRUST_DELAY);
+        let advanced = secret
+            .advance(trusted.map(|(bundle, _)| &**bundle))
+            .await
+            .context("cannot keep the certificates");
         let last_good = advanced.is_err().then(|| secret.last_bundle()).flatten();
-        self.report("certificate", &advanced, "going on with the last good certificates");
+        self.report(
+            "certificate",
+            &advanced,
+            "going on with the last good certificates",
+        );
         advanced.or_else(|error| last_good.ok_or(error))
     }
 
@@ -219,17 +275,35 @@ impl Leader {
     async fn tick(&mut self) -> Result<Option<Arc<Screening>>> {
         let bundle = self.bundle().await?;
         let is_shared = self.digest_key.store_if_missing().await;
-        self.report("digestKey", &is_shared, "each replica goes on with a digest key of its own");
-        let Some((policies, namespaces)) = self.replica.policies().zip(self.replica.namespaces()) else {
+        self.report(
+            "digestKey",
+            &is_shared,
+            "each replica goes on with a digest key of its own",
+        );
+        let Some((policies, namespaces)) = self.replica.policies().zip(self.replica.namespaces())
+        else {
             return Ok(None);
         };
-        self.replica.set_missing("registration", self.registrar.is_missing());
+        self.replica
+            .set_missing("registration", self.registrar.is_missing());
         let suspended = self.switch.lifts(Timestamp::now());
-        let inputs = Inputs { policies: &policies, namespaces, bundle: &bundle, suspended };
-        let written = self.registrar.register(inputs).await.context("cannot write the webhook configurations")?;
+        let inputs = Inputs {
+            policies: &policies,
+            namespaces,
+            bundle: &bundle,
+            suspended,
+        };
+        let written = self
+            .registrar
+            .register(inputs)
+            .await
+            .context("cannot write the webhook configurations")?;
         let has_our_bundle = written.as_ref().map(|written| written.has_our_bundle);
-        self.replica.set_failing("caBundle", has_our_bundle == Some(false));
-        let has_refusals = written.as_ref().is_some_and(|written| written.policies.refused().next().is_some());
+        self.replica
+            .set_failing("caBundle", has_our_bundle == Some(false));
+        let has_refusals = written
+            .as_ref()
+            .is_some_and(|written| written.policies.refused().next().is_some());
         self.replica.set_failing("registeredPolicies", has_refusals);
         self.published = match self.published.take() {
             _ if has_our_bundle != Some(true) => None,

@@ -10,19 +10,34 @@ use super::manifests::NAME;
 
 /// Nothing if Tenure is not installed, or the user may not see where.
 pub(crate) async fn namespace(client: &Client) -> Option<String> {
-    if let Ok(binding) = Api::<ClusterRoleBinding>::all(client.clone()).get_opt(NAME).await {
-        return binding?.subjects?.into_iter().find_map(|subject| subject.namespace);
+    if let Ok(binding) = Api::<ClusterRoleBinding>::all(client.clone())
+        .get_opt(NAME)
+        .await
+    {
+        return binding?
+            .subjects?
+            .into_iter()
+            .find_map(|subject| subject.namespace);
     }
     // The `view` role shows no bindings, but it does show accounts.
     let ours = ListParams::default()
         .labels(&format!("app.kubernetes.io/name={NAME}"))
         .fields(&format!("metadata.name={NAME}"));
-    let accounts = Api::<ServiceAccount>::all(client.clone()).list_metadata(&ours).await.ok()?;
+    let accounts = Api::<ServiceAccount>::all(client.clone())
+        .list_metadata(&ours)
+        .await
+        .ok()?;
     accounts.iter().find_map(ResourceExt::namespace)
 }
 
 /// Whether Tenure is installed in `namespace`, or runs elsewhere with its state there.
 pub(crate) async fn is_in(client: &Client, namespace: &str) -> Result<bool, kube::Error> {
-    Ok(Api::<ServiceAccount>::namespaced(client.clone(), namespace).get_metadata_opt(NAME).await?.is_some()
-        || Api::<Lease>::namespaced(client.clone(), namespace).get_metadata_opt(NAME).await?.is_some())
+    Ok(Api::<ServiceAccount>::namespaced(client.clone(), namespace)
+        .get_metadata_opt(NAME)
+        .await?
+        .is_some()
+        || Api::<Lease>::namespaced(client.clone(), namespace)
+            .get_metadata_opt(NAME)
+            .await?
+            .is_some())
 }

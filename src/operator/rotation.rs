@@ -35,25 +35,47 @@ fn is_due(info: &CertificateInfo, now: Timestamp) -> bool {
 impl Certificates {
     pub(super) fn new(hosts: &[String], now: Timestamp) -> Result<Self> {
         let authority = KeyedCertificate::new_authority(now, AUTHORITY_LIFETIME)?;
-        Ok(Self { serving: authority.issue(hosts, now, SERVING_LIFETIME)?, authority })
+        Ok(Self {
+            serving: authority.issue(hosts, now, SERVING_LIFETIME)?,
+            authority,
+        })
     }
 
     /// The certificates after the next move, which are the same if none is due.
     pub(super) fn advanced(mut self, situation: &Situation<'_>) -> Result<Self> {
         const END: &str = "-----END CERTIFICATE-----\n";
-        let Situation { now, hosts, bundle_is_trusted, rotation_is_forced } = *situation;
+        let Situation {
+            now,
+            hosts,
+            bundle_is_trusted,
+            rotation_is_forced,
+        } = *situation;
         let authority = CertificateInfo::of(self.authority.certificate.as_bytes())?;
         let serving = CertificateInfo::of(self.serving.certificate.as_bytes())?;
         let is_signed_by_newest = serving.issuer == authority.subject;
-        let is_unusable = serving.expires < now || !hosts.iter().all(|host| serving.hosts.contains(host));
+        let is_unusable =
+            serving.expires < now || !hosts.iter().all(|host| serving.hosts.contains(host));
         if rotation_is_forced || is_due(&authority, now) {
             let newest = KeyedCertificate::new_authority(now, AUTHORITY_LIFETIME)?;
-            self.authority =
-                KeyedCertificate { certificate: newest.certificate + &self.authority.certificate, key: newest.key };
-        } else if is_unusable || if is_signed_by_newest { is_due(&serving, now) } else { bundle_is_trusted } {
+            self.authority = KeyedCertificate {
+                certificate: newest.certificate + &self.authority.certificate,
+                key: newest.key,
+            };
+        } else if is_unusable
+            || if is_signed_by_newest {
+                is_due(&serving, now)
+            } else {
+                bundle_is_trusted
+            }
+        {
             self.serving = self.authority.issue(hosts, now, SERVING_LIFETIME)?;
         } else if is_signed_by_newest && now.duration_since(serving.issued) > RETIREMENT_DELAY {
-            let newest = self.authority.certificate.split_inclusive(END).next().unwrap_or_default();
+            let newest = self
+                .authority
+                .certificate
+                .split_inclusive(END)
+                .next()
+                .unwrap_or_default();
             self.authority.certificate.truncate(newest.len());
         }
         Ok(self)
@@ -68,19 +90,29 @@ mod tests {
     fn stage(certificates: &Certificates) -> (usize, bool) {
         let [authority, serving] = [&certificates.authority, &certificates.serving]
             .map(|pair| CertificateInfo::of(pair.certificate.as_bytes()).unwrap());
-        (certificates.authority.certificate.matches("BEGIN").count(), serving.issuer == authority.subject)
+        (
+            certificates.authority.certificate.matches("BEGIN").count(),
+            serving.issuer == authority.subject,
+        )
     }
 
     #[test]
     fn an_ageing_ca_is_replaced_with_an_overlap() {
-        let (hosts, start) =
-            (["tenure.svc".to_owned(), "127.0.0.1".to_owned()], Timestamp::from_second(1_800_000_000).unwrap());
+        let (hosts, start) = (
+            ["tenure.svc".to_owned(), "127.0.0.1".to_owned()],
+            Timestamp::from_second(1_800_000_000).unwrap(),
+        );
         let mut certificates = Certificates::new(&hosts, start).unwrap();
         let mut advance = |days: i64, minutes: i64, bundle_is_trusted| {
             let now = start + SignedDuration::from_mins(days * 24 * 60 + minutes);
             let next = certificates
                 .clone()
-                .advanced(&Situation { now, hosts: &hosts, bundle_is_trusted, rotation_is_forced: false })
+                .advanced(&Situation {
+                    now,
+                    hosts: &hosts,
+                    bundle_is_trusted,
+                    rotation_is_forced: false,
+                })
                 .unwrap();
             let is_reissued = next.serving != certificates.serving;
             certificates = next;

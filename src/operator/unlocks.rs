@@ -30,7 +30,9 @@ pub(super) async fn clear_expired(client: Client) {
     loop {
         match tokio::time::timeout(INTERVAL, sweep(&client)).await {
             // Without the CRD there is nothing to clear.
-            Ok(Err(error)) if !has_code(&error, 404) => tracing::warn!(%error, "cannot clear expired Unlocks away"),
+            Ok(Err(error)) if !has_code(&error, 404) => {
+                tracing::warn!(%error, "cannot clear expired Unlocks away")
+            }
             _ => {}
         }
         tokio::time::sleep(INTERVAL).await;
@@ -38,18 +40,37 @@ pub(super) async fn clear_expired(client: Client) {
 }
 
 /// Only those that are `wanted` are kept in memory, since any team may be allowed to make many.
-async fn list(client: &Client, wanted: impl Fn(&Unlock) -> bool) -> Result<Vec<Unlock>, kube::Error> {
-    Collection::of::<Unlock>(client, None).list(|unlock| decode(unlock).filter(&wanted)).await
+async fn list(
+    client: &Client,
+    wanted: impl Fn(&Unlock) -> bool,
+) -> Result<Vec<Unlock>, kube::Error> {
+    Collection::of::<Unlock>(client, None)
+        .list(|unlock| decode(unlock).filter(&wanted))
+        .await
 }
 
 async fn sweep(client: &Client) -> Result<(), kube::Error> {
     let mut result = Ok(());
-    for unlock in list(client, |unlock| Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR).await? {
+    for unlock in list(client, |unlock| {
+        Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR
+    })
+    .await?
+    {
         // It may be renewed this very moment.
-        let unchanged = Preconditions { resource_version: unlock.resource_version(), uid: unlock.uid() };
-        let api = Api::<Unlock>::namespaced(client.clone(), &unlock.namespace().unwrap_or_default());
-        result = result
-            .and(api.delete(&unlock.name_any(), &DeleteParams::default().preconditions(unchanged)).await.map(drop));
+        let unchanged = Preconditions {
+            resource_version: unlock.resource_version(),
+            uid: unlock.uid(),
+        };
+        let api =
+            Api::<Unlock>::namespaced(client.clone(), &unlock.namespace().unwrap_or_default());
+        result = result.and(
+            api.delete(
+                &unlock.name_any(),
+                &DeleteParams::default().preconditions(unchanged),
+            )
+            .await
+            .map(drop),
+        );
     }
     result
 }
@@ -64,8 +85,14 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
     let (mut warned, mut last) = (BTreeSet::new(), None::<(Vec<_>, Instant)>);
     loop {
         tokio::time::sleep(WARNING_INTERVAL).await;
-        let (Some(ledger), now) = (replica.ledger(), Timestamp::now()) else { continue };
-        let granted = || ledger.grants().map(|grant| (grant.uid.clone(), grant.spec.clone()));
+        let (Some(ledger), now) = (replica.ledger(), Timestamp::now()) else {
+            continue;
+        };
+        let granted = || {
+            ledger
+                .grants()
+                .map(|grant| (grant.uid.clone(), grant.spec.clone()))
+        };
         let due: Vec<_> = granted().filter(|(_, spec)| is_ending(spec, now)).collect();
         if due.is_empty() {
             replica.set_unlocks_ending(0);
@@ -73,12 +100,18 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
             continue;
         }
         let all: Vec<_> = granted().collect();
-        if last.as_ref().is_some_and(|(known, at)| *known == all && at.elapsed() < CONFIRM_AFTER) {
+        if last
+            .as_ref()
+            .is_some_and(|(known, at)| *known == all && at.elapsed() < CONFIRM_AFTER)
+        {
             continue;
         }
         last = Some((all, Instant::now()));
-        let is_due = |unlock: &Unlock| due.contains(&(unlock.uid().unwrap_or_default(), unlock.spec.clone()));
-        let Ok(Ok(unlocks)) = tokio::time::timeout(CONFIRM_AFTER, list(&client, is_due)).await else {
+        let is_due = |unlock: &Unlock| {
+            due.contains(&(unlock.uid().unwrap_or_default(), unlock.spec.clone()))
+        };
+        let Ok(Ok(unlocks)) = tokio::time::timeout(CONFIRM_AFTER, list(&client, is_due)).await
+        else {
             // An alert too many costs less than a fix that is reverted without one.
             replica.set_unlocks_ending(due.len());
             continue;
@@ -86,11 +119,16 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
         replica.set_unlocks_ending(unlocks.len());
         for unlock in &unlocks {
             // With a name that only a renewal changes, a new leader does not repeat it.
-            let name = format!("tenure.{}", digest(&format!("{:?} {}", unlock.uid(), unlock.spec.until.0)));
+            let name = format!(
+                "tenure.{}",
+                digest(&format!("{:?} {}", unlock.uid(), unlock.spec.until.0))
+            );
             if warned.contains(&name) {
                 continue;
             }
-            let Some(is_there) = events::create(&client, &warning(&name, unlock, now)).await else { break };
+            let Some(is_there) = events::create(&client, &warning(&name, unlock, now)).await else {
+                break;
+            };
             warned.extend(is_there.then_some(name));
         }
     }
@@ -104,7 +142,15 @@ fn warning(name: &str, unlock: &Unlock, now: Timestamp) -> Event {
          (tenure scan -n {namespace} --drift -o patch), or renew it"
     );
     Event {
-        metadata: ObjectMeta { name: Some(name.to_owned()), ..ObjectMeta::default() },
-        ..events::warning(unlock.object_ref(&()), "UnlockEnding".to_owned(), message, now)
+        metadata: ObjectMeta {
+            name: Some(name.to_owned()),
+            ..ObjectMeta::default()
+        },
+        ..events::warning(
+            unlock.object_ref(&()),
+            "UnlockEnding".to_owned(),
+            message,
+            now,
+        )
     }
 }

@@ -29,12 +29,16 @@ pub(crate) struct Holder<'p> {
 
 impl<'p> Holder<'p> {
     pub(crate) fn whole(manager: &'p Manager) -> Self {
-        Self { manager, instance: Arc::default() }
+        Self {
+            manager,
+            instance: Arc::default(),
+        }
     }
 
     /// The parts of `NAME` or `NAME:INSTANCE`.
     pub(crate) fn split(text: &str) -> (&str, Option<&str>) {
-        text.split_once(':').map_or((text, None), |(name, instance)| (name, Some(instance)))
+        text.split_once(':')
+            .map_or((text, None), |(name, instance)| (name, Some(instance)))
     }
 
     /// Whether `NAME` or `NAME:INSTANCE` means this holder.
@@ -45,7 +49,9 @@ impl<'p> Holder<'p> {
 
     /// Whether `object` was handed over to this holder, `held` has a lower precedence, or the tool is upgrading.
     pub(crate) fn may_take_over(&self, held: &Holder<'_>, object: &Object<'_>) -> bool {
-        object.mark(&HAND_OVER_TO).is_some_and(|name| self.is_named_by(&name))
+        object
+            .mark(&HAND_OVER_TO)
+            .is_some_and(|name| self.is_named_by(&name))
             || self.manager.precedence > held.manager.precedence
             || (self.manager == held.manager && self.manager.tool.succeeds_itself)
     }
@@ -53,7 +59,9 @@ impl<'p> Holder<'p> {
     /// Where a change to what it holds belongs.
     pub(crate) fn change_it(&self) -> String {
         let instance = self.shown_instance();
-        self.manager.help(&instance).unwrap_or_else(|| self.manager.tool.change_it(&instance))
+        self.manager
+            .help(&instance)
+            .unwrap_or_else(|| self.manager.tool.change_it(&instance))
     }
 
     /// The instance comes from an annotation, which can hold anything.
@@ -65,7 +73,11 @@ impl<'p> Holder<'p> {
 impl fmt::Display for Holder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.manager.name)?;
-        if self.instance.is_empty() { Ok(()) } else { f.write_str(":").and(f.write_str(&self.shown_instance())) }
+        if self.instance.is_empty() {
+            Ok(())
+        } else {
+            f.write_str(":").and(f.write_str(&self.shown_instance()))
+        }
     }
 }
 
@@ -98,16 +110,30 @@ impl<'p> Claim<'p> {
 
     /// An operator makes a deleted child again, and deleting one is how people ask it to. But what was in it is gone.
     pub(crate) fn guards_against_deletion(&self, object: &Object<'_>) -> bool {
-        !matches!(self.basis, Basis::Controller) || HOLD_DATA.iter().any(|(group, kind)| object.is(group, kind))
+        !matches!(self.basis, Basis::Controller)
+            || HOLD_DATA.iter().any(|(group, kind)| object.is(group, kind))
     }
 
     /// Whether the instance comes from a label that is as long as labels get, and so may hold only the start of a name.
     pub(crate) fn may_be_cut_short(&self, object: &Object<'_>) -> bool {
-        let Basis::Marks(scheme) = self.basis else { return false };
+        let Basis::Marks(scheme) = self.basis else {
+            return false;
+        };
         // Argo CD also drops a dash at the cut.
-        let longest = if self.holder.manager.tool.claim_label.is_some() { 62 } else { 63 };
-        let mut labels = scheme.keys().filter(|mark| mark.place == Place::Labels).take(1);
-        labels.any(|label| object.mark(label).is_some_and(|value| value.len() >= longest))
+        let longest = if self.holder.manager.tool.claim_label.is_some() {
+            62
+        } else {
+            63
+        };
+        let mut labels = scheme
+            .keys()
+            .filter(|mark| mark.place == Place::Labels)
+            .take(1);
+        labels.any(|label| {
+            object
+                .mark(label)
+                .is_some_and(|value| value.len() >= longest)
+        })
     }
 
     /// The Application, Kustomization or the like that it stands for.
@@ -130,8 +156,12 @@ impl<'p> Claim<'p> {
             return help;
         }
         match (self.basis, instance.split_once('/')) {
-            (Basis::Controller, Some((kind, name))) if namespace.is_empty() => format!("change {kind} {name}"),
-            (Basis::Controller, Some((kind, name))) => format!("change {kind} {}/{name}", printable(namespace)),
+            (Basis::Controller, Some((kind, name))) if namespace.is_empty() => {
+                format!("change {kind} {name}")
+            }
+            (Basis::Controller, Some((kind, name))) => {
+                format!("change {kind} {}/{name}", printable(namespace))
+            }
             _ => self.holder.manager.tool.change_it(&instance),
         }
     }
@@ -141,8 +171,12 @@ impl<'p> Claim<'p> {
 fn are_genuine(scheme: &ClaimScheme, manager: &Manager, object: &Object<'_>) -> bool {
     let is_owned = |key: &Mark| manager.entries(object).any(|entry| entry.owns(key));
     // Where the API server has lost track of who wrote them, a copy is told by its controller.
-    let is_untracked =
-        || object.is_too_large_to_track() || scheme.keys().all(|key| is_owned(key) || object.has_merged_away(key));
+    let is_untracked = || {
+        object.is_too_large_to_track()
+            || scheme
+                .keys()
+                .all(|key| is_owned(key) || object.has_merged_away(key))
+    };
     scheme.self_naming_key().is_some()
         || scheme.keys().all(is_owned)
         || (object.controller().is_none() && is_untracked())
@@ -151,22 +185,40 @@ fn are_genuine(scheme: &ClaimScheme, manager: &Manager, object: &Object<'_>) -> 
 fn by_controller<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> {
     let owner = manager.controller_of(object)?;
     let instance = format!("{}/{}", owner.get("kind").text(), owner.get("name").text()).into();
-    Some(Claim { holder: Holder { manager, instance }, basis: Basis::Controller })
+    Some(Claim {
+        holder: Holder { manager, instance },
+        basis: Basis::Controller,
+    })
 }
 
 fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> {
     let owns_content = |entry: &Entry<'_>| {
         entry.subresource.is_empty()
-            && entry.fields.members().any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
+            && entry
+                .fields
+                .members()
+                .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
     };
     // A Namespace has only metadata. Whoever creates one owns its name label, unless that was by an apply.
     let is_a_namespace = manager.claims_by_entries && object.is("", "Namespace");
-    let was_applied = is_a_namespace && !object.entries.iter().any(|entry| entry.owns(&NAMESPACE_NAME));
+    let was_applied = is_a_namespace
+        && !object
+            .entries
+            .iter()
+            .any(|entry| entry.owns(&NAMESPACE_NAME));
     let made_the_namespace = |entry: &Entry<'_>| {
-        is_a_namespace && entry.subresource.is_empty() && (was_applied || entry.owns(&NAMESPACE_NAME))
+        is_a_namespace
+            && entry.subresource.is_empty()
+            && (was_applied || entry.owns(&NAMESPACE_NAME))
     };
-    (manager.claims_by_entries && manager.entries(object).any(|entry| owns_content(entry) || made_the_namespace(entry)))
-        .then(|| Claim { holder: Holder::whole(manager), basis: Basis::Entry })
+    (manager.claims_by_entries
+        && manager
+            .entries(object)
+            .any(|entry| owns_content(entry) || made_the_namespace(entry)))
+    .then(|| Claim {
+        holder: Holder::whole(manager),
+        basis: Basis::Entry,
+    })
 }
 
 /// The claims on an object.
@@ -182,20 +234,35 @@ impl<'p> Claims<'p> {
     pub(crate) fn on(object: &Object<'_>, policy: &'p Policy) -> Self {
         let mut claims = Self::default();
         if let Some((tool, instance)) = &object.listed_by {
-            let managers = policy.managers.iter().filter(|manager| manager.tool.name == *tool);
+            let managers = policy
+                .managers
+                .iter()
+                .filter(|manager| manager.tool.name == *tool);
             claims.all.extend(managers.filter_map(|manager| {
-                let holder = Holder { manager, instance: (**instance).into() };
-                Some(Claim { holder, basis: Basis::Marks(manager.schemes.first()?) })
+                let holder = Holder {
+                    manager,
+                    instance: (**instance).into(),
+                };
+                Some(Claim {
+                    holder,
+                    basis: Basis::Marks(manager.schemes.first()?),
+                })
             }));
             return claims;
         }
-        let is_a_copy = policy.managers.iter().any(|manager| manager.has_copied(object));
+        let is_a_copy = policy
+            .managers
+            .iter()
+            .any(|manager| manager.has_copied(object));
         for manager in &policy.managers {
             for scheme in manager.schemes.iter().filter(|scheme| scheme.is_on(object)) {
                 match scheme.instance_on(object) {
                     Some(instance) if !is_a_copy && are_genuine(scheme, manager, object) => {
                         claims.all.push(Claim {
-                            holder: Holder { manager, instance: instance.into() },
+                            holder: Holder {
+                                manager,
+                                instance: instance.into(),
+                            },
                             basis: Basis::Marks(scheme),
                         });
                     }
@@ -205,14 +272,22 @@ impl<'p> Claims<'p> {
         }
         for weaker in [by_controller, by_entry] {
             if claims.all.is_empty() && !is_a_copy {
-                claims.all.extend(policy.managers.iter().filter_map(|manager| weaker(manager, object)));
+                claims.all.extend(
+                    policy
+                        .managers
+                        .iter()
+                        .filter_map(|manager| weaker(manager, object)),
+                );
             }
         }
         if claims.all.len() > 1 {
             let offered_to = object.mark(&HAND_OVER_TO).unwrap_or_default();
             // The sort is stable, so the first listed wins a tie.
             claims.all.sort_by_key(|claim| {
-                std::cmp::Reverse((claim.holder.is_named_by(&offered_to), claim.holder.manager.precedence))
+                std::cmp::Reverse((
+                    claim.holder.is_named_by(&offered_to),
+                    claim.holder.manager.precedence,
+                ))
             });
         }
         claims
@@ -223,7 +298,9 @@ impl<'p> Claims<'p> {
     }
 
     pub(crate) fn of(&self, manager: &Manager) -> Option<&Claim<'p>> {
-        self.all.iter().find(|claim| claim.holder.manager == manager)
+        self.all
+            .iter()
+            .find(|claim| claim.holder.manager == manager)
     }
 
     pub(crate) fn include(&self, holder: &Holder<'_>) -> bool {

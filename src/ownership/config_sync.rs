@@ -61,15 +61,23 @@ impl SyncId {
     /// `scope` is `:root` for a RootSync, and the namespace for a RepoSync.
     #[must_use]
     pub fn new(scope: &str, name: &str) -> Self {
-        Self { scope: scope.to_owned(), name: name.to_owned() }
+        Self {
+            scope: scope.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     /// The sync that a manager annotation names, if it is a valid one.
     #[must_use]
     pub fn from_manager(manager: &str) -> Option<Self> {
         let mut parts = manager.split('_');
-        let scope = parts.next().filter(|scope| *scope == ROOT_SCOPE || is_dns_subdomain(scope))?;
-        Some(Self::new(scope, parts.next().unwrap_or(default_name(scope))))
+        let scope = parts
+            .next()
+            .filter(|scope| *scope == ROOT_SCOPE || is_dns_subdomain(scope))?;
+        Some(Self::new(
+            scope,
+            parts.next().unwrap_or(default_name(scope)),
+        ))
     }
 
     /// The name of its reconciler, and of that reconciler's service account.
@@ -90,7 +98,11 @@ impl SyncId {
 }
 
 fn default_name(scope: &str) -> &'static str {
-    if scope == ROOT_SCOPE { "root-sync" } else { "repo-sync" }
+    if scope == ROOT_SCOPE {
+        "root-sync"
+    } else {
+        "repo-sync"
+    }
 }
 
 impl fmt::Display for SyncId {
@@ -121,17 +133,35 @@ impl ObjectId {
     /// An identity from its parts.
     #[must_use]
     pub fn new(group: &str, kind: &str, namespace: &str, name: &str) -> Self {
-        Self { group: group.to_owned(), kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
+        Self {
+            group: group.to_owned(),
+            kind: kind.to_owned(),
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        }
     }
 
     pub(crate) fn of(object: &Object<'_>) -> Self {
-        Self::new(object.group(), &object.kind, &object.namespace, &object.name)
+        Self::new(
+            object.group(),
+            &object.kind,
+            &object.namespace,
+            &object.name,
+        )
     }
 
     pub(crate) fn resource_id(&self) -> String {
-        let Self { group, kind, namespace, name } = self;
+        let Self {
+            group,
+            kind,
+            namespace,
+            name,
+        } = self;
         let separator = if namespace.is_empty() { "" } else { "_" };
-        format!("{group}_{}{separator}{namespace}_{name}", kind.to_lowercase())
+        format!(
+            "{group}_{}{separator}{namespace}_{name}",
+            kind.to_lowercase()
+        )
     }
 
     fn as_sync(&self) -> Option<SyncId> {
@@ -146,7 +176,11 @@ impl ObjectId {
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let dot = if self.group.is_empty() { "" } else { "." };
-        write!(f, "{}{dot}{}, {}/{}", self.kind, self.group, self.namespace, self.name)
+        write!(
+            f,
+            "{}{dot}{}, {}/{}",
+            self.kind, self.group, self.namespace, self.name
+        )
     }
 }
 
@@ -173,13 +207,22 @@ pub fn validate_manager(
     id: &ObjectId,
     operation: ReconcilerAction,
 ) -> Result<(), ManagerConflict> {
-    let Some(owner) = SyncId::from_manager(manager) else { return Ok(()) };
-    let is_root = reconciler.strip_prefix(ROOT_RECONCILER).is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+    let Some(owner) = SyncId::from_manager(manager) else {
+        return Ok(());
+    };
+    let is_root = reconciler
+        .strip_prefix(ROOT_RECONCILER)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
     let allowed = match id.as_sync() {
         // reconciler-manager maintains the finalizers of every sync.
-        Some(_) if reconciler == "reconciler-manager" && operation == ReconcilerAction::Update => true,
+        Some(_) if reconciler == "reconciler-manager" && operation == ReconcilerAction::Update => {
+            true
+        }
         Some(sync) if sync.reconciler() == reconciler => operation == ReconcilerAction::Update,
-        _ => (is_root && !owner.is_root() && operation != ReconcilerAction::Delete) || owner.reconciler() == reconciler,
+        _ => {
+            (is_root && !owner.is_root() && operation != ReconcilerAction::Delete)
+                || owner.reconciler() == reconciler
+        }
     };
     if allowed {
         return Ok(());
@@ -206,19 +249,32 @@ pub fn is_manager(sync: &SyncId, object: &Value) -> bool {
 
 pub(crate) fn with_object<T>(value: &Value, read: impl FnOnce(&Object<'_>) -> T) -> T {
     let document = Document::of(value).ok();
-    read(&Object::new(document.as_ref().map_or(Json::ABSENT, Document::root)))
+    read(&Object::new(
+        document.as_ref().map_or(Json::ABSENT, Document::root),
+    ))
 }
 
 /// [`can_manage`], on an object that is already parsed.
 pub(crate) fn may(sync: &SyncId, object: &Object<'_>, operation: ReconcilerAction) -> bool {
     let manager = object.mark(&MANAGER).unwrap_or_default();
-    !is_enabled(object) || validate_manager(&sync.reconciler(), &manager, &ObjectId::of(object), operation).is_ok()
+    !is_enabled(object)
+        || validate_manager(
+            &sync.reconciler(),
+            &manager,
+            &ObjectId::of(object),
+            operation,
+        )
+        .is_ok()
 }
 
 /// [`is_manager`], on an object that is already parsed.
 pub(crate) fn manages(sync: &SyncId, object: &Object<'_>) -> bool {
     is_managed(object)
-        && object.mark(&MANAGER).and_then(|manager| SyncId::from_manager(&manager)).as_ref() == Some(sync)
+        && object
+            .mark(&MANAGER)
+            .and_then(|manager| SyncId::from_manager(&manager))
+            .as_ref()
+            == Some(sync)
 }
 
 fn is_enabled(object: &Object<'_>) -> bool {
@@ -227,18 +283,25 @@ fn is_enabled(object: &Object<'_>) -> bool {
 
 /// The id keeps out objects that only inherited the annotations from a parent.
 pub(crate) fn is_managed(object: &Object<'_>) -> bool {
-    is_enabled(object) && object.mark(&RESOURCE_ID).is_some_and(|id| id == ObjectId::of(object).resource_id())
+    is_enabled(object)
+        && object
+            .mark(&RESOURCE_ID)
+            .is_some_and(|id| id == ObjectId::of(object).resource_id())
 }
 
 pub(crate) fn ignores_mutation(object: &Object<'_>) -> bool {
-    object.mark(&MUTATION).is_some_and(|value| value == "ignore")
+    object
+        .mark(&MUTATION)
+        .is_some_and(|value| value == "ignore")
 }
 
 /// Whether this is the ResourceGroup in which a sync lists what it has applied.
 pub(crate) fn is_inventory(object: &Object<'_>) -> bool {
     object.kind == "ResourceGroup"
         && object.group() == "kpt.dev"
-        && object.mark(&INVENTORY_ID).is_some_and(|id| id == format!("{}_{}", object.namespace, object.name))
+        && object
+            .mark(&INVENTORY_ID)
+            .is_some_and(|id| id == format!("{}_{}", object.namespace, object.name))
 }
 
 #[cfg(test)]
@@ -268,7 +331,11 @@ mod tests {
             ("ns-reconciler-shop", "shop", &sync, Delete, false),
         ] {
             let result = validate_manager(reconciler, manager, id, operation);
-            assert_eq!(result.is_ok(), allowed, "{reconciler} {operation} of {manager}");
+            assert_eq!(
+                result.is_ok(),
+                allowed,
+                "{reconciler} {operation} of {manager}"
+            );
         }
     }
 
@@ -278,7 +345,10 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "annotations": {
                 MODE.key: "enabled", MANAGER.key: "shop_root-sync", RESOURCE_ID.key: id}}})
         };
-        let (own, other) = (SyncId::new("shop", "root-sync"), SyncId::new("shop", "repo-sync"));
+        let (own, other) = (
+            SyncId::new("shop", "root-sync"),
+            SyncId::new("shop", "repo-sync"),
+        );
         assert!(is_manager(&own, &object("_namespace_shop")));
         assert!(!is_manager(&other, &object("_namespace_shop")));
         assert!(!is_manager(&own, &object("copied")));

@@ -5,7 +5,8 @@ use crate::fields::json::{Document, Json};
 use crate::fields::manifest::listed_fields;
 use crate::fields::{FieldPath, FieldSet, Shape, Union};
 
-pub(crate) static LAST_APPLIED: Mark = Mark::annotation("kubectl.kubernetes.io/last-applied-configuration");
+pub(crate) static LAST_APPLIED: Mark =
+    Mark::annotation("kubectl.kubernetes.io/last-applied-configuration");
 
 /// Where it is written that a field is held.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
@@ -37,7 +38,13 @@ impl<'a> Declared<'a> {
     pub(crate) fn by(manager: &Manager, object: &Object<'a>) -> Result<Self, Unreadable> {
         let listed = |source, fields: FieldSet, name| {
             let listed = Some(Document::parse(fields.to_string()).map_err(|_| Unreadable(name))?);
-            Ok(Self { source, entries: Vec::new(), listed, is_secret: object.is_secret(), parsed: fields.into() })
+            Ok(Self {
+                source,
+                entries: Vec::new(),
+                listed,
+                is_secret: object.is_secret(),
+                parsed: fields.into(),
+            })
         };
         if manager.tool.holds_no_field_of(object) {
             return listed(Origin::DeclaredFields, FieldSet::default(), "");
@@ -45,15 +52,23 @@ impl<'a> Declared<'a> {
         if let Some(name) = &manager.tool.declared_fields
             && let Some(text) = object.map(Place::Annotations).get(name).as_str()
         {
-            return listed(Origin::DeclaredFields, text.parse().map_err(|_| Unreadable(name))?, name);
+            return listed(
+                Origin::DeclaredFields,
+                text.parse().map_err(|_| Unreadable(name))?,
+                name,
+            );
         }
         if Self::is_client_side(manager, object) {
             let name = &*LAST_APPLIED.key;
-            let manifest =
-                Document::parse(object.mark(&LAST_APPLIED).unwrap_or_default()).map_err(|_| Unreadable(name))?;
+            let manifest = Document::parse(object.mark(&LAST_APPLIED).unwrap_or_default())
+                .map_err(|_| Unreadable(name))?;
             return listed(
                 Origin::LastApplied,
-                listed_fields(manifest.root(), object.json, &Shape::new(object.field_sets())),
+                listed_fields(
+                    manifest.root(),
+                    object.json,
+                    &Shape::new(object.field_sets()),
+                ),
                 name,
             );
         }
@@ -80,22 +95,34 @@ impl<'a> Declared<'a> {
             return false;
         }
         let latest = |wanted: fn(&Entry<'_>) -> bool| {
-            manager.entries(object).filter(|entry| wanted(entry)).map(Entry::time).max()
+            manager
+                .entries(object)
+                .filter(|entry| wanted(entry))
+                .map(Entry::time)
+                .max()
         };
         // Once its entry has been merged away, its marks in the manifest show whose that is.
         let is_merged_away = || {
             object.has_merged_away(&LAST_APPLIED)
                 && !manager.entries(object).any(|entry| entry.is_apply)
-                && manager.schemes.iter().flat_map(ClaimScheme::keys).any(|mark| manifest.raw().contains(&*mark.key))
+                && manager
+                    .schemes
+                    .iter()
+                    .flat_map(ClaimScheme::keys)
+                    .any(|mark| manifest.raw().contains(&*mark.key))
         };
         object.entries.is_empty()
             || is_merged_away()
-            || latest(|entry| !entry.is_apply && entry.owns(&LAST_APPLIED)) > latest(|entry| entry.is_apply)
+            || latest(|entry| !entry.is_apply && entry.owns(&LAST_APPLIED))
+                > latest(|entry| entry.is_apply)
     }
 
     /// The fields as unparsed FieldsV1.
     pub(crate) fn sets(&self) -> impl Iterator<Item = Json<'_>> {
-        self.entries.iter().copied().chain(self.listed.as_ref().map(Document::root))
+        self.entries
+            .iter()
+            .copied()
+            .chain(self.listed.as_ref().map(Document::root))
     }
 
     pub(crate) fn fields(&self) -> &FieldSet {
@@ -103,7 +130,10 @@ impl<'a> Declared<'a> {
     }
 
     pub(crate) fn contains(&self, path: &FieldPath) -> bool {
-        let as_applied = || path.rerooted("data", "stringData").filter(|_| self.is_secret);
+        let as_applied = || {
+            path.rerooted("data", "stringData")
+                .filter(|_| self.is_secret)
+        };
         let has = |path: &FieldPath| self.parsed.at(&self.entries, path.steps()).is_member;
         has(path) || as_applied().is_some_and(|path| has(&path))
     }

@@ -25,34 +25,57 @@ pub(crate) struct Exception {
 impl Exception {
     pub(crate) fn new(namespace: &str, name: &str, spec: Value) -> Result<Self, Problem> {
         if spec.to_string().len() > MAX_SPEC_BYTES {
-            return Err(Problem::at("spec", format!("is larger than {} KiB", MAX_SPEC_BYTES >> 10)));
+            return Err(Problem::at(
+                "spec",
+                format!("is larger than {} KiB", MAX_SPEC_BYTES >> 10),
+            ));
         }
         let spec: OwnershipExceptionSpec = serde_path_to_error::deserialize(spec)
             .map_err(|error| Problem::at(error.path().to_string(), error.inner()).within("spec"))?;
         if spec.reason.trim().is_empty() {
-            return Err(Problem::at("spec.reason", "is empty; say why, for the audit log"));
+            return Err(Problem::at(
+                "spec.reason",
+                "is empty; say why, for the audit log",
+            ));
         }
         Problem::unless_filled("spec.fields", Some(&spec.fields))?;
         let rules = Problem::each("spec.fields", &spec.fields, |field| {
             let rule = Rule::new(field, Author::Exception(name.to_owned()))?;
             if rule.owner.is_some() {
-                return Err(Problem::at("owner", "only a policy can say who holds a field"));
+                return Err(Problem::at(
+                    "owner",
+                    "only a policy can say who holds a field",
+                ));
             }
             if rule.scope.is_limited_to_namespaces() || !rule.scope.excluded_namespaces.is_empty() {
-                return Err(Problem::at("match", "an exception is for its own namespace, and cannot choose others"));
+                return Err(Problem::at(
+                    "match",
+                    "an exception is for its own namespace, and cannot choose others",
+                ));
             }
             Ok(rule)
         })?;
-        Ok(Self { namespace: namespace.to_owned(), name: name.to_owned(), until: spec.until.map(|time| time.0), rules })
+        Ok(Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+            until: spec.until.map(|time| time.0),
+            rules,
+        })
     }
 
     pub(crate) fn from_document(object: &Value) -> Result<Self, Problem> {
         let text = |key: &str| {
-            let text =
-                object.pointer(&format!("/metadata/{key}")).and_then(Value::as_str).filter(|text| !text.is_empty());
+            let text = object
+                .pointer(&format!("/metadata/{key}"))
+                .and_then(Value::as_str)
+                .filter(|text| !text.is_empty());
             text.ok_or_else(|| Problem::at(format!("metadata.{key}"), "is missing"))
         };
-        Self::new(text("namespace")?, text("name")?, object.get("spec").cloned().unwrap_or_default())
+        Self::new(
+            text("namespace")?,
+            text("name")?,
+            object.get("spec").cloned().unwrap_or_default(),
+        )
     }
 
     pub(crate) fn has_ended(&self, now: Timestamp) -> bool {
@@ -61,22 +84,44 @@ impl Exception {
 
     /// Whether `policy` delegates all of its paths. The caller knows whether the policy matches its namespace.
     pub(crate) fn is_within(&self, policy: &Policy) -> bool {
-        policy.delegated.as_ref().is_some_and(|delegated| self.rules.iter().all(|rule| delegated.covers(&rule.path)))
+        policy
+            .delegated
+            .as_ref()
+            .is_some_and(|delegated| self.rules.iter().all(|rule| delegated.covers(&rule.path)))
     }
 
     /// Those of the policies for its namespace that accept it, or else what they do delegate.
-    pub(crate) fn accepted_by<'p>(&self, policies: &[&'p Policy]) -> Result<Vec<&'p Policy>, String> {
-        let accepting: Vec<_> = policies.iter().copied().filter(|policy| self.is_within(policy)).collect();
+    pub(crate) fn accepted_by<'p>(
+        &self,
+        policies: &[&'p Policy],
+    ) -> Result<Vec<&'p Policy>, String> {
+        let accepting: Vec<_> = policies
+            .iter()
+            .copied()
+            .filter(|policy| self.is_within(policy))
+            .collect();
         if !accepting.is_empty() {
             return Ok(accepting);
         }
         let offer = |policy: &&Policy| {
-            let paths: Vec<_> = policy.delegated_paths().iter().map(ToString::to_string).collect();
-            (!paths.is_empty()).then(|| format!("policy {} delegates only {}", policy.name, paths.join(", ")))
+            let paths: Vec<_> = policy
+                .delegated_paths()
+                .iter()
+                .map(ToString::to_string)
+                .collect();
+            (!paths.is_empty())
+                .then(|| format!("policy {} delegates only {}", policy.name, paths.join(", ")))
         };
         let offers: Vec<_> = policies.iter().filter_map(offer).collect();
-        let offers = if offers.is_empty() { "none has delegate.paths".to_owned() } else { offers.join("; ") };
-        Err(format!("no policy for namespace {} accepts this exception: {offers}", self.namespace))
+        let offers = if offers.is_empty() {
+            "none has delegate.paths".to_owned()
+        } else {
+            offers.join("; ")
+        };
+        Err(format!(
+            "no policy for namespace {} accepts this exception: {offers}",
+            self.namespace
+        ))
     }
 }
 
@@ -89,12 +134,18 @@ impl Exceptions {
 
     /// An object that is invalid counts for nothing, and its status says why.
     pub(crate) fn add_valid(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects.into_iter().flat_map(|object| Exception::from_document(&object)).for_each(|one| self.add(one.into()));
+        objects
+            .into_iter()
+            .flat_map(|object| Exception::from_document(&object))
+            .for_each(|one| self.add(one.into()));
     }
 
     /// It replaces the one of its name.
     pub(crate) fn add(&mut self, exception: Arc<Exception>) {
-        self.0.entry(exception.namespace.clone()).or_default().insert(exception.name.clone(), exception);
+        self.0
+            .entry(exception.namespace.clone())
+            .or_default()
+            .insert(exception.name.clone(), exception);
     }
 
     pub(crate) fn all(&self) -> impl Iterator<Item = &Arc<Exception>> {
@@ -103,12 +154,22 @@ impl Exceptions {
 
     /// Those that count, in the order of their names.
     pub(crate) fn within(&self, namespace: &str) -> impl Iterator<Item = &Exception> {
-        self.0.get(namespace).into_iter().flat_map(BTreeMap::values).map(Arc::as_ref).take(MAX_IN_A_NAMESPACE)
+        self.0
+            .get(namespace)
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .map(Arc::as_ref)
+            .take(MAX_IN_A_NAMESPACE)
     }
 
     /// Fails if the namespace is full without the exception of this name.
     pub(crate) fn check_room(&self, namespace: &str, name: &str) -> Result<(), String> {
-        if self.within(namespace).filter(|other| other.name != name).count() < MAX_IN_A_NAMESPACE {
+        if self
+            .within(namespace)
+            .filter(|other| other.name != name)
+            .count()
+            < MAX_IN_A_NAMESPACE
+        {
             return Ok(());
         }
         Err(format!(

@@ -20,27 +20,46 @@ pub(crate) struct Holders<'p, 'a> {
 /// What is free unless someone has declared it: metadata, and what `kubectl rollout restart` and `kubectl debug` set.
 const FREE: [&[&str]; 3] = [
     &["metadata"],
-    &["spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt"],
+    &[
+        "spec",
+        "template",
+        "metadata",
+        "annotations",
+        "kubectl.kubernetes.io/restartedAt",
+    ],
     &["spec", "ephemeralContainers"],
 ];
 
 impl<'p, 'a> Holders<'p, 'a> {
     /// `rules` are those of the policy that match the object.
-    pub(crate) fn new(policy: &'p Policy, rules: &[&'a Rule], object: &'a Object<'a>, claims: &'a Claims<'p>) -> Self {
+    pub(crate) fn new(
+        policy: &'p Policy,
+        rules: &[&'a Rule],
+        object: &'a Object<'a>,
+        claims: &'a Claims<'p>,
+    ) -> Self {
         let owner = |rule: &&'a Rule| {
             let manager = policy.manager(rule.owner.as_ref()?)?;
-            let holder = if manager.has_marks() { claims.of(manager)?.holder.clone() } else { Holder::whole(manager) };
+            let holder = if manager.has_marks() {
+                claims.of(manager)?.holder.clone()
+            } else {
+                Holder::whole(manager)
+            };
             Some((rule.path_on(object.is_secret()), holder))
         };
         let claimant = claims.holding().map(|claim| claim.holder.manager);
         let unmarked = policy.managers.iter().filter(|manager| {
-            !manager.has_marks() && claimant != Some(manager) && manager.entries(object).next().is_some()
+            !manager.has_marks()
+                && claimant != Some(manager)
+                && manager.entries(object).next().is_some()
         });
         Self {
             object,
             claims,
             owned: rules.iter().filter_map(owner).collect(),
-            unmarked: unmarked.map(|manager| (manager, Declared::by_entries(manager, object))).collect(),
+            unmarked: unmarked
+                .map(|manager| (manager, Declared::by_entries(manager, object)))
+                .collect(),
             declared: OnceCell::new(),
             holds_undeclared_fields: policy.holds_undeclared_fields()
                 && claimant.is_some_and(|manager| !manager.tool.holds_no_field_of(object)),
@@ -49,18 +68,32 @@ impl<'p, 'a> Holders<'p, 'a> {
 
     /// The claim's holder and what it declared, which is read only when it matters.
     pub(crate) fn claimed(&self) -> Result<Option<(&Holder<'p>, &Declared<'a>)>, Unreadable> {
-        let Some(claim) = self.claims.holding() else { return Ok(None) };
-        let declared = self.declared.get_or_init(|| Declared::by(claim.holder.manager, self.object));
-        Ok(Some((&claim.holder, declared.as_ref().map_err(|error| *error)?)))
+        let Some(claim) = self.claims.holding() else {
+            return Ok(None);
+        };
+        let declared = self
+            .declared
+            .get_or_init(|| Declared::by(claim.holder.manager, self.object));
+        Ok(Some((
+            &claim.holder,
+            declared.as_ref().map_err(|error| *error)?,
+        )))
     }
 
     pub(crate) fn by_rule(&self, field: &FieldPath) -> Option<&Holder<'p>> {
-        self.owned.iter().find(|(path, _)| path.covers(field)).map(|(_, holder)| holder)
+        self.owned
+            .iter()
+            .find(|(path, _)| path.covers(field))
+            .map(|(_, holder)| holder)
     }
 
     /// Who holds, outside `metadata`, what nobody has declared.
     pub(crate) fn of_undeclared_fields(&self) -> Option<&Holder<'p>> {
-        if self.holds_undeclared_fields { self.claims.holding().map(|claim| &claim.holder) } else { None }
+        if self.holds_undeclared_fields {
+            self.claims.holding().map(|claim| &claim.holder)
+        } else {
+            None
+        }
     }
 
     /// A rule's owner, else the claim's holder if it declared the field, else the first manager
@@ -72,11 +105,19 @@ impl<'p, 'a> Holders<'p, 'a> {
         if let Some(holder) = self.by_rule(field) {
             return Ok(Some((holder.clone(), Origin::Rule)));
         }
-        if let Some((holder, declared)) = self.claimed()?.filter(|(_, declared)| declared.contains(field)) {
+        if let Some((holder, declared)) = self
+            .claimed()?
+            .filter(|(_, declared)| declared.contains(field))
+        {
             return Ok(Some((holder.clone(), declared.source)));
         }
-        let unmarked = self.unmarked.iter().find(|(_, declared)| declared.contains(field));
-        let rest = self.of_undeclared_fields().filter(|_| !FREE.iter().any(|free| field.starts_with(free)));
+        let unmarked = self
+            .unmarked
+            .iter()
+            .find(|(_, declared)| declared.contains(field));
+        let rest = self
+            .of_undeclared_fields()
+            .filter(|_| !FREE.iter().any(|free| field.starts_with(free)));
         let unmarked = unmarked.map(|(manager, _)| (Holder::whole(manager), Origin::ManagedFields));
         Ok(unmarked.or_else(|| Some((rest?.clone(), Origin::Undeclared))))
     }

@@ -23,21 +23,38 @@ impl Ignored {
     pub(crate) fn by(format: &Inventory, source: Json<'_>, sides: [&Object<'_>; 2]) -> Self {
         let (spec, [object, _]) = (source.get("spec"), sides);
         let shape = Shape::new(sides.iter().flat_map(|side| side.field_sets()));
-        let pointed = |pointer: Json<'_>| pointer.as_str().and_then(|pointer| from_pointer(&pointer, sides, &shape));
+        let pointed = |pointer: Json<'_>| {
+            pointer
+                .as_str()
+                .and_then(|pointer| from_pointer(&pointer, sides, &shape))
+        };
         let mut ignored = Self::default();
         match format {
             Inventory::Application => {
                 let rules = spec.get("ignoreDifferences").items().take(MAX_RULES);
                 let rules: Vec<_> = rules.filter(|rule| is_argo_target(*rule, object)).collect();
-                ignored.paths.extend(listed(&rules, "jsonPointers").filter_map(pointed));
-                ignored.paths.extend(listed(&rules, "jqPathExpressions").filter_map(|path| from_jq(&path.text())));
-                ignored.field_managers.extend(listed(&rules, "managedFieldsManagers").map(|name| name.text().into()));
+                ignored
+                    .paths
+                    .extend(listed(&rules, "jsonPointers").filter_map(pointed));
+                ignored.paths.extend(
+                    listed(&rules, "jqPathExpressions").filter_map(|path| from_jq(&path.text())),
+                );
+                ignored
+                    .field_managers
+                    .extend(listed(&rules, "managedFieldsManagers").map(|name| name.text().into()));
             }
             Inventory::Flux => {
-                let rules = spec.get("ignore").items().chain(spec.get("driftDetection").get("ignore").items());
-                let rules: Vec<_> =
-                    rules.take(MAX_RULES).filter(|rule| is_flux_target(rule.get("target"), object)).collect();
-                ignored.paths.extend(listed(&rules, "paths").filter_map(pointed));
+                let rules = spec
+                    .get("ignore")
+                    .items()
+                    .chain(spec.get("driftDetection").get("ignore").items());
+                let rules: Vec<_> = rules
+                    .take(MAX_RULES)
+                    .filter(|rule| is_flux_target(rule.get("target"), object))
+                    .collect();
+                ignored
+                    .paths
+                    .extend(listed(&rules, "paths").filter_map(pointed));
             }
             Inventory::ResourceGroup(_) => {}
         }
@@ -51,7 +68,10 @@ impl Ignored {
 
 /// What `rules` list under `key`.
 fn listed<'a>(rules: &[Json<'a>], key: &str) -> impl Iterator<Item = Json<'a>> {
-    rules.iter().flat_map(move |rule| rule.get(key).items()).take(MAX_PATHS)
+    rules
+        .iter()
+        .flat_map(move |rule| rule.get(key).items())
+        .take(MAX_PATHS)
 }
 
 /// An empty group is the core group; an empty name or namespace is any.
@@ -72,15 +92,22 @@ fn is_flux_target(target: Json<'_>, object: &Object<'_>) -> bool {
             return true;
         }
         // Names are ASCII, and Unicode's classes are slow to compile.
-        let regex =
-            regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$")).unicode(false).size_limit(1 << 16).build();
+        let regex = regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$"))
+            .unicode(false)
+            .size_limit(1 << 16)
+            .build();
         regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
     };
     let selects = |(key, place)| {
         let selector = Selector::from_text(&target.get(key).text());
         selector.is_some_and(|selector| selector.matches(|key| object.map(place).get(key).as_str()))
     };
-    let Object { kind, name, namespace, .. } = object;
+    let Object {
+        kind,
+        name,
+        namespace,
+        ..
+    } = object;
     let identity = [
         ("group", object.group()),
         ("version", object.version()),
@@ -90,13 +117,22 @@ fn is_flux_target(target: Json<'_>, object: &Object<'_>) -> bool {
     ];
     target.raw().len() <= MAX_PATTERN_BYTES
         && identity.into_iter().all(is_like)
-        && [("labelSelector", Place::Labels), ("annotationSelector", Place::Annotations)].into_iter().all(selects)
+        && [
+            ("labelSelector", Place::Labels),
+            ("annotationSelector", Place::Annotations),
+        ]
+        .into_iter()
+        .all(selects)
 }
 
 /// A JSON pointer as a path. A position becomes the keys of the item there, where the list has keys.
 fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Option<FieldPath> {
     let (mut values, mut steps) = (sides.map(|side| side.json), Vec::new());
-    let tokens = if pointer.is_empty() { None } else { Some(pointer.strip_prefix('/')?.split('/')) };
+    let tokens = if pointer.is_empty() {
+        None
+    } else {
+        Some(pointer.strip_prefix('/')?.split('/'))
+    };
     for token in tokens.into_iter().flatten() {
         if let Some(list) = values.into_iter().find(|value| value.is_array()) {
             let (position, kind) = (token.parse().ok()?, shape.list_kind(&steps, list.items()));
@@ -116,18 +152,31 @@ fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Op
 fn from_jq(expression: &str) -> Option<FieldPath> {
     let mut steps = Vec::new();
     for stage in expression.split('|').map(str::trim) {
-        if let Some(test) = stage.strip_prefix("select(").and_then(|rest| rest.strip_suffix(')')) {
+        if let Some(test) = stage
+            .strip_prefix("select(")
+            .and_then(|rest| rest.strip_suffix(')'))
+        {
             let (key, value) = test.split_once("==")?;
-            let key = key.trim().strip_prefix('.').filter(|key| key.chars().all(char::is_alphanumeric))?;
+            let key = key
+                .trim()
+                .strip_prefix('.')
+                .filter(|key| key.chars().all(char::is_alphanumeric))?;
             steps.pop_if(|last| *last == Step::Any)?;
-            steps.push(Step::key([(key.to_owned(), Literal::new(serde_json::from_str(value).ok()?))]));
+            steps.push(Step::key([(
+                key.to_owned(),
+                Literal::new(serde_json::from_str(value).ok()?),
+            )]));
             continue;
         }
         // Between quotes stand keys; everything else differs from a field path only in spelling.
         let pieces: Vec<_> = stage.split('"').collect();
         let mut path = String::new();
         for pair in pieces.chunks(2) {
-            let syntax = pair.first()?.replace('?', "").replace("[]", "[*]").replace(".[", "[");
+            let syntax = pair
+                .first()?
+                .replace('?', "")
+                .replace("[]", "[*]")
+                .replace(".[", "[");
             match (pair.get(1), syntax.strip_suffix('.')) {
                 (None, _) => path.push_str(&syntax),
                 (Some(key), Some(before)) => path.extend([before, "[\"", key, "\"]"]),
@@ -153,10 +202,18 @@ mod tests {
 
     #[test]
     fn a_sources_ignore_rules_become_paths() {
-        let argo = |rule: Value| (Inventory::Application, json!({"spec": {"ignoreDifferences": [rule]}}));
+        let argo = |rule: Value| {
+            (
+                Inventory::Application,
+                json!({"spec": {"ignoreDifferences": [rule]}}),
+            )
+        };
         let jq = |path: &str| argo(json!({"group": "*", "kind": "*", "jqPathExpressions": [path]}));
         let flux = |target: Value| {
-            (Inventory::Flux, json!({"spec": {"driftDetection": {"ignore": [{"paths": ["/a"], "target": target}]}}}))
+            (
+                Inventory::Flux,
+                json!({"spec": {"driftDetection": {"ignore": [{"paths": ["/a"], "target": target}]}}}),
+            )
         };
         for ((format, source), expected) in [
             (
@@ -165,21 +222,57 @@ mod tests {
                 ),
                 r#"spec.containers[name="app"].image spec.args[0] ["a/b"]"#,
             ),
-            (argo(json!({"kind": "Deployment", "jsonPointers": ["/a"]})), ""),
-            (argo(json!({"group": "apps", "kind": "Deployment", "name": "db", "jsonPointers": ["/a"]})), ""),
-            (jq(".webhooks[]?.clientConfig.caBundle"), "webhooks[*].clientConfig.caBundle"),
-            (jq(r#".metadata.annotations."a.io/b""#), r#"metadata.annotations["a.io/b"]"#),
+            (
+                argo(json!({"kind": "Deployment", "jsonPointers": ["/a"]})),
+                "",
+            ),
+            (
+                argo(
+                    json!({"group": "apps", "kind": "Deployment", "name": "db", "jsonPointers": ["/a"]}),
+                ),
+                "",
+            ),
+            (
+                jq(".webhooks[]?.clientConfig.caBundle"),
+                "webhooks[*].clientConfig.caBundle",
+            ),
+            (
+                jq(r#".metadata.annotations."a.io/b""#),
+                r#"metadata.annotations["a.io/b"]"#,
+            ),
             (jq(r#".data.["a.b"]"#), r#"data["a.b"]"#),
-            (jq(r#".spec.containers[] | select(.name == "app") | .image"#), r#"spec.containers[name="app"].image"#),
-            (jq(r#".spec.containers[] | select(.name | test("a")) | .image"#), ""),
+            (
+                jq(r#".spec.containers[] | select(.name == "app") | .image"#),
+                r#"spec.containers[name="app"].image"#,
+            ),
+            (
+                jq(r#".spec.containers[] | select(.name | test("a")) | .image"#),
+                "",
+            ),
             (flux(Value::Null), "a"),
-            (flux(json!({"kind": "(Deployment|StatefulSet)", "labelSelector": "a in (1, 2), !b"})), "a"),
+            (
+                flux(
+                    json!({"kind": "(Deployment|StatefulSet)", "labelSelector": "a in (1, 2), !b"}),
+                ),
+                "a",
+            ),
             (flux(json!({"kind": "Deploy"})), ""),
             (flux(json!({"labelSelector": "a!=1"})), ""),
         ] {
-            let (document, web) = (Document::of(&source).unwrap(), Document::of(&web()).unwrap());
+            let (document, web) = (
+                Document::of(&source).unwrap(),
+                Document::of(&web()).unwrap(),
+            );
             let paths = Ignored::by(&format, document.root(), [&Object::new(web.root()); 2]).paths;
-            assert_eq!(paths.iter().map(ToString::to_string).collect::<Vec<_>>().join(" "), expected, "{source}");
+            assert_eq!(
+                paths
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" "),
+                expected,
+                "{source}"
+            );
         }
     }
 }

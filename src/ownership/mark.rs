@@ -51,22 +51,39 @@ enum WrittenMark {
 impl From<WrittenMark> for Mark {
     fn from(written: WrittenMark) -> Self {
         match written {
-            WrittenMark::Label(key) => Self { place: Place::Labels, key: key.into() },
-            WrittenMark::Annotation(key) => Self { place: Place::Annotations, key: key.into() },
+            WrittenMark::Label(key) => Self {
+                place: Place::Labels,
+                key: key.into(),
+            },
+            WrittenMark::Annotation(key) => Self {
+                place: Place::Annotations,
+                key: key.into(),
+            },
         }
     }
 }
 
 impl Mark {
     pub(crate) const fn label(key: &'static str) -> Self {
-        Self { place: Place::Labels, key: Cow::Borrowed(key) }
+        Self {
+            place: Place::Labels,
+            key: Cow::Borrowed(key),
+        }
     }
 
     pub(crate) const fn annotation(key: &'static str) -> Self {
-        Self { place: Place::Annotations, key: Cow::Borrowed(key) }
+        Self {
+            place: Place::Annotations,
+            key: Cow::Borrowed(key),
+        }
     }
 
     pub(crate) fn covers(&self, place: Place, key: &str) -> bool {
-        place == self.place && if self.key.ends_with('/') { key.starts_with(&*self.key) } else { key == self.key }
+        place == self.place
+            && if self.key.ends_with('/') {
+                key.starts_with(&*self.key)
+            } else {
+                key == self.key
+            }
     }
 }

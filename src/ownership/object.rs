@@ -47,7 +47,11 @@ impl<'a> Entry<'a> {
     }
 
     pub(crate) fn owns(&self, mark: &Mark) -> bool {
-        self.fields.get_field("metadata").get_field(mark.place.field()).get_field(&mark.key).exists()
+        self.fields
+            .get_field("metadata")
+            .get_field(mark.place.field())
+            .get_field(&mark.key)
+            .exists()
     }
 
     /// Whether it owns the field, a part of it, or an atomic field around it.
@@ -94,7 +98,15 @@ pub(crate) struct Object<'a> {
 impl<'a> Object<'a> {
     pub(crate) fn new(json: Json<'a>) -> Self {
         let [api_version, kind, metadata] = json.get_each(["apiVersion", "kind", "metadata"]);
-        let [namespace, name, labels, annotations, entries, owners, deleted_at] = metadata.get_each([
+        let [
+            namespace,
+            name,
+            labels,
+            annotations,
+            entries,
+            owners,
+            deleted_at,
+        ] = metadata.get_each([
             "namespace",
             "name",
             "labels",
@@ -124,7 +136,11 @@ impl<'a> Object<'a> {
 
     /// For an item of a list of metadata, which does not say what it is.
     pub(crate) fn typed(self, api_version: Cow<'a, str>, kind: Cow<'a, str>) -> Self {
-        Self { kind, api_version, ..self }
+        Self {
+            kind,
+            api_version,
+            ..self
+        }
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -135,17 +151,26 @@ impl<'a> Object<'a> {
     pub(crate) fn is_readable(&self) -> bool {
         let is_map = |json: Json<'_>| json.is_object() || !json.exists();
         self.json.is_object()
-            && [self.metadata, self.labels, self.annotations].into_iter().all(is_map)
+            && [self.metadata, self.labels, self.annotations]
+                .into_iter()
+                .all(is_map)
             && self.entries_are_a_list
-            && self.entries.iter().all(|entry| entry.json.is_object() && is_map(entry.fields))
+            && self
+                .entries
+                .iter()
+                .all(|entry| entry.json.is_object() && is_map(entry.fields))
     }
 
     pub(crate) fn group(&self) -> &str {
-        self.api_version.split_once('/').map_or("", |(group, _)| group)
+        self.api_version
+            .split_once('/')
+            .map_or("", |(group, _)| group)
     }
 
     pub(crate) fn version(&self) -> &str {
-        self.api_version.split_once('/').map_or(&self.api_version, |(_, version)| version)
+        self.api_version
+            .split_once('/')
+            .map_or(&self.api_version, |(_, version)| version)
     }
 
     pub(crate) fn uid(&self) -> Cow<'a, str> {
@@ -162,24 +187,38 @@ impl<'a> Object<'a> {
 
     /// Whether its tool deletes it and makes it again as a matter of course.
     pub(crate) fn is_a_hook(&self) -> bool {
-        ["argocd.argoproj.io/hook", "helm.sh/hook"].iter().any(|key| self.annotations.get(key).exists())
+        ["argocd.argoproj.io/hook", "helm.sh/hook"]
+            .iter()
+            .any(|key| self.annotations.get(key).exists())
     }
 
     /// The owner reference of its controller.
     pub(crate) fn controller(&self) -> Option<Json<'a>> {
-        self.owner_references().find(|owner| owner.get("controller").is_true())
+        self.owner_references()
+            .find(|owner| owner.get("controller").is_true())
     }
 
     /// The field manager names under which the controller reference was written.
     pub(crate) fn controllers_names(&self) -> &BTreeSet<String> {
         self.controllers_names.get_or_init(|| {
-            let Some(owner) = self.controller() else { return BTreeSet::new() };
+            let Some(owner) = self.controller() else {
+                return BTreeSet::new();
+            };
             let key = format!(r#"k:{{"uid":{}}}"#, owner.get("uid").raw());
             let wrote_it = |entry: &&Entry<'_>| {
                 entry.manager != MERGED_ENTRY
-                    && entry.fields.get_field("metadata").get_field("ownerReferences").get(&key).exists()
+                    && entry
+                        .fields
+                        .get_field("metadata")
+                        .get_field("ownerReferences")
+                        .get(&key)
+                        .exists()
             };
-            self.entries.iter().filter(wrote_it).map(|entry| entry.manager.to_string()).collect()
+            self.entries
+                .iter()
+                .filter(wrote_it)
+                .map(|entry| entry.manager.to_string())
+                .collect()
         })
     }
 
@@ -193,11 +232,17 @@ impl<'a> Object<'a> {
 
     /// Whether `mark` is in the entry into which the API server merges old ones.
     pub(crate) fn has_merged_away(&self, mark: &Mark) -> bool {
-        self.entries.iter().any(|entry| entry.manager == MERGED_ENTRY && entry.owns(mark))
+        self.entries
+            .iter()
+            .any(|entry| entry.manager == MERGED_ENTRY && entry.owns(mark))
     }
 
     pub(crate) fn strings(&self) -> Strings {
-        if self.is_secret() { Strings::Base64 } else { Strings::Plain }
+        if self.is_secret() {
+            Strings::Base64
+        } else {
+            Strings::Plain
+        }
     }
 
     pub(crate) fn is(&self, group: &str, kind: &str) -> bool {
@@ -221,12 +266,19 @@ impl<'a> Object<'a> {
     }
 
     pub(crate) fn labels(&self) -> BTreeMap<String, String> {
-        self.labels.members().map(|(key, value)| (key.into(), value.text().into())).collect()
+        self.labels
+            .members()
+            .map(|(key, value)| (key.into(), value.text().into()))
+            .collect()
     }
 
     /// Every label and annotation.
     pub(crate) fn marks(&self) -> impl Iterator<Item = (Place, Cow<'a, str>, Json<'a>)> {
-        Place::BOTH.into_iter().flat_map(|place| self.map(place).members().map(move |(key, value)| (place, key, value)))
+        Place::BOTH.into_iter().flat_map(|place| {
+            self.map(place)
+                .members()
+                .map(move |(key, value)| (place, key, value))
+        })
     }
 
     pub(crate) fn field_sets(&self) -> impl Iterator<Item = Json<'a>> {
@@ -237,11 +289,15 @@ impl<'a> Object<'a> {
     pub(crate) fn merged_entry_for(&self, entry: &Entry<'_>) -> Option<&Entry<'a>> {
         let updates = || self.entries.iter().filter(|own| !own.is_apply);
         let is_full = !entry.is_apply && updates().count() >= MAX_UPDATE_ENTRIES;
-        updates().find(|own| is_full && own.manager == MERGED_ENTRY && own.api_version() == entry.api_version())
+        updates().find(|own| {
+            is_full && own.manager == MERGED_ENTRY && own.api_version() == entry.api_version()
+        })
     }
 
     /// The entry that continues `entry` on this object.
     pub(crate) fn entry_like(&self, entry: &Entry<'_>) -> Option<&Entry<'a>> {
-        self.entries.iter().find(|own| own.manager == entry.manager && own.identity() == entry.identity())
+        self.entries
+            .iter()
+            .find(|own| own.manager == entry.manager && own.identity() == entry.identity())
     }
 }

@@ -5,8 +5,9 @@ use serde_json::Value;
 use super::{Author, Manager, Protection, Rule};
 use crate::fields::FieldPath;
 use crate::policy::{
-    ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode, OwnershipPolicy, Problem,
-    Recorded, ResourcePattern, Scope, Subject, SubjectKind, Subjects, UndeclaredFields, User, is_dns_subdomain,
+    ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
+    OwnershipPolicy, Problem, Recorded, ResourcePattern, Scope, Subject, SubjectKind, Subjects,
+    UndeclaredFields, User, is_dns_subdomain,
 };
 
 /// Leaves room for the suffix of the policy's webhook names.
@@ -43,9 +44,13 @@ pub(crate) struct Delegated {
 
 impl Delegated {
     fn new(Delegate { paths, unlocks }: &Delegate) -> Result<Self, Problem> {
-        let paths =
-            Problem::each("spec.delegate.paths", paths, |path| path.parse().map_err(|error| Problem::at("", error)))?;
-        Ok(Self { paths, unlocks: *unlocks })
+        let paths = Problem::each("spec.delegate.paths", paths, |path| {
+            path.parse().map_err(|error| Problem::at("", error))
+        })?;
+        Ok(Self {
+            paths,
+            unlocks: *unlocks,
+        })
     }
 
     pub(crate) fn covers(&self, field: &FieldPath) -> bool {
@@ -57,30 +62,42 @@ impl Policy {
     pub(crate) fn new(policy: &OwnershipPolicy) -> Result<Self, Problem> {
         let name = policy.metadata.name.clone().unwrap_or_default();
         if !is_dns_subdomain(&name) || name.len() > MAX_NAME_LENGTH {
-            let cause = format!("{name:?} is not a DNS name of at most {MAX_NAME_LENGTH} characters");
+            let cause =
+                format!("{name:?} is not a DNS name of at most {MAX_NAME_LENGTH} characters");
             return Err(Problem::at("metadata.name", cause));
         }
         let spec = &policy.spec;
-        let mut scope = Scope::new(spec.matches.as_ref()).map_err(|problem| problem.within("spec.match"))?;
+        let mut scope =
+            Scope::new(spec.matches.as_ref()).map_err(|problem| problem.within("spec.match"))?;
         if scope.resources.is_empty() {
             scope.resources.push(ResourcePattern::new("*"));
         }
-        let managers = Problem::each("spec.managers", &spec.managers, |manager| Manager::new(manager, &spec.managers))?;
+        let managers = Problem::each("spec.managers", &spec.managers, |manager| {
+            Manager::new(manager, &spec.managers)
+        })?;
         check_distinct(&managers, &spec.managers)?;
-        let mut rules = Problem::each("spec.fields", &spec.fields, |rule| Rule::of_policy(rule, &managers))?;
+        let mut rules = Problem::each("spec.fields", &spec.fields, |rule| {
+            Rule::of_policy(rule, &managers)
+        })?;
         for rule in managers.iter().flat_map(built_in_rules) {
             rules.push(Rule::new(&rule, Author::Preset)?);
         }
         let Deletions { protect, limit } = spec.deletions.clone().unwrap_or_default();
-        let administrators =
-            ["system:masters", "kubeadm:cluster-admins"].map(|group| Subject::named(SubjectKind::Group, group));
+        let administrators = ["system:masters", "kubeadm:cluster-admins"]
+            .map(|group| Subject::named(SubjectKind::Group, group));
         Ok(Self {
             name,
             generation: policy.metadata.generation,
             mode: spec.mode,
-            unknown_controllers: spec.unknown_controllers.map_or(spec.mode, |own| own.min(spec.mode)),
-            undeclared_fields: spec.undeclared_fields.unwrap_or(UndeclaredFields::HeldFromPeople),
-            protected: Problem::each("spec.deletions.protect", &protect, |one| Scope::new(Some(one)))?,
+            unknown_controllers: spec
+                .unknown_controllers
+                .map_or(spec.mode, |own| own.min(spec.mode)),
+            undeclared_fields: spec
+                .undeclared_fields
+                .unwrap_or(UndeclaredFields::HeldFromPeople),
+            protected: Problem::each("spec.deletions.protect", &protect, |one| {
+                Scope::new(Some(one))
+            })?,
             deletion_limit: limit.map(usize::from),
             delegated: spec.delegate.as_ref().map(Delegated::new).transpose()?,
             records_all_by_people: spec.record == Some(Recorded::AllByPeople),
@@ -89,7 +106,10 @@ impl Policy {
             rules,
             managers,
             exempt: Subjects::new("spec.exempt", &spec.exempt)?,
-            break_glass: Subjects::new("spec.breakGlass", spec.break_glass.as_deref().unwrap_or(&administrators))?,
+            break_glass: Subjects::new(
+                "spec.breakGlass",
+                spec.break_glass.as_deref().unwrap_or(&administrators),
+            )?,
         })
     }
 
@@ -101,12 +121,17 @@ impl Policy {
     pub(crate) fn last_valid(mut stored: Value) -> Option<Self> {
         let spec = serde_json::from_str(stored.pointer("/status/lastValidSpec")?.as_str()?).ok()?;
         *stored.get_mut("spec")? = spec;
-        Some(Self { generation: None, ..Self::from_document(stored).ok()? })
+        Some(Self {
+            generation: None,
+            ..Self::from_document(stored).ok()?
+        })
     }
 
     /// The first manager whose subjects match.
     pub(crate) fn writer(&self, user: &User<'_>) -> Option<&Manager> {
-        self.managers.iter().find(|manager| manager.subjects.include(user))
+        self.managers
+            .iter()
+            .find(|manager| manager.subjects.include(user))
     }
 
     pub(crate) fn manager(&self, name: &str) -> Option<&Manager> {
@@ -116,19 +141,30 @@ impl Policy {
     /// The manager that a person means: by its name, or else by its preset's.
     pub(crate) fn manager_called(&self, name: &str) -> Option<&Manager> {
         let is_called = |Manager { tool, .. }: &&Manager| {
-            tool.preset.is_some_and(|preset| name == tool.name || name.eq_ignore_ascii_case(&preset.to_string()))
+            tool.preset.is_some_and(|preset| {
+                name == tool.name || name.eq_ignore_ascii_case(&preset.to_string())
+            })
         };
-        self.manager(name).or_else(|| self.managers.iter().find(is_called))
+        self.manager(name)
+            .or_else(|| self.managers.iter().find(is_called))
     }
 
     pub(crate) fn protections(&self) -> impl Iterator<Item = Protection<'_>> + Clone {
-        self.protected.iter().map(|item| Protection { scopes: [&self.scope, item] })
+        self.protected.iter().map(|item| Protection {
+            scopes: [&self.scope, item],
+        })
     }
 
     /// The most comparisons that it takes to find out who `user` is to this policy.
     pub(crate) fn comparisons_for(&self, user: &User<'_>) -> usize {
-        let subjects = self.managers.iter().map(|manager| &manager.subjects).chain([&self.exempt, &self.break_glass]);
-        subjects.map(|subjects| subjects.comparisons_for(user)).sum()
+        let subjects = self
+            .managers
+            .iter()
+            .map(|manager| &manager.subjects)
+            .chain([&self.exempt, &self.break_glass]);
+        subjects
+            .map(|subjects| subjects.comparisons_for(user))
+            .sum()
     }
 
     /// Whether it keeps something from being deleted.
@@ -137,8 +173,14 @@ impl Policy {
     }
 
     pub(crate) fn selects_namespaces(&self) -> bool {
-        let narrower = self.rules.iter().map(|rule| &rule.scope).chain(&self.protected);
-        narrower.chain([&self.scope]).any(|scope| scope.selector.is_some())
+        let narrower = self
+            .rules
+            .iter()
+            .map(|rule| &rule.scope)
+            .chain(&self.protected);
+        narrower
+            .chain([&self.scope])
+            .any(|scope| scope.selector.is_some())
     }
 
     /// Whether a person who does not hold a claimed object may add to it.
@@ -147,18 +189,26 @@ impl Policy {
     }
 
     pub(crate) fn delegated_paths(&self) -> &[FieldPath] {
-        self.delegated.as_ref().map_or(&[], |delegated| &delegated.paths)
+        self.delegated
+            .as_ref()
+            .map_or(&[], |delegated| &delegated.paths)
     }
 
     /// Whether an Unlock that `author` made counts here.
     pub(crate) fn honours_an_unlock_by(&self, author: &User<'_>, is_for_deletions: bool) -> bool {
         self.break_glass.include(author)
-            || (!is_for_deletions && self.delegated.as_ref().is_some_and(|delegated| delegated.unlocks))
+            || (!is_for_deletions
+                && self
+                    .delegated
+                    .as_ref()
+                    .is_some_and(|delegated| delegated.unlocks))
     }
 
     /// The managers that keep release records in Secrets.
     pub(crate) fn release_keepers(&self) -> impl Iterator<Item = &Manager> + Clone {
-        self.managers.iter().filter(|manager| manager.tool.release_secret_type.is_some())
+        self.managers
+            .iter()
+            .filter(|manager| manager.tool.release_secret_type.is_some())
     }
 
     /// Whether it needs writes to this resource: those that it matches, and Secrets for their release records.
@@ -174,19 +224,31 @@ impl Policy {
 
 /// They come after the policy's own, which can therefore narrow them.
 fn built_in_rules(manager: &Manager) -> impl Iterator<Item = FieldRule> {
-    let own = manager.tool.may_change.iter().map(|allowance| (allowance, Some(vec![manager.name.to_string()])));
-    own.chain(manager.tool.anyone_may_change.iter().map(|allowance| (allowance, None))).flat_map(
-        |(allowance, writers)| {
-            allowance.paths.iter().map(move |path| FieldRule {
-                path: path.clone(),
-                owner: None,
-                writers: writers.clone(),
-                subjects: None,
-                on_conflict: Some(ConflictPolicy::Override),
-                matches: Some(Match { resources: Some(allowance.resources.clone()), ..Match::default() }),
-            })
-        },
+    let own = manager
+        .tool
+        .may_change
+        .iter()
+        .map(|allowance| (allowance, Some(vec![manager.name.to_string()])));
+    own.chain(
+        manager
+            .tool
+            .anyone_may_change
+            .iter()
+            .map(|allowance| (allowance, None)),
     )
+    .flat_map(|(allowance, writers)| {
+        allowance.paths.iter().map(move |path| FieldRule {
+            path: path.clone(),
+            owner: None,
+            writers: writers.clone(),
+            subjects: None,
+            on_conflict: Some(ConflictPolicy::Override),
+            matches: Some(Match {
+                resources: Some(allowance.resources.clone()),
+                ..Match::default()
+            }),
+        })
+    })
 }
 
 fn check_distinct(managers: &[Manager], specs: &[ManagerSpec]) -> Result<(), Problem> {
@@ -200,14 +262,34 @@ fn check_distinct(managers: &[Manager], specs: &[ManagerSpec]) -> Result<(), Pro
             }
             if manager.is_another_installation_of(earlier) {
                 if spec.subjects == earlier_spec.subjects {
-                    let cause = format!("are those of {:?}; each installation needs its own", earlier.name);
-                    return Err(Problem::at(format!("spec.managers[{index}].subjects"), cause));
+                    let cause = format!(
+                        "are those of {:?}; each installation needs its own",
+                        earlier.name
+                    );
+                    return Err(Problem::at(
+                        format!("spec.managers[{index}].subjects"),
+                        cause,
+                    ));
                 }
-            } else if let Some(shared) = manager.shared_name(earlier).or_else(|| earlier.shared_name(manager)) {
-                let is_one_tool = spec.preset == earlier_spec.preset && manager.tool.installation_key.is_some();
-                let advice = if is_one_tool { "; give each a different installation" } else { "" };
-                let cause = format!("{shared:?} is already a field manager name of {:?}{advice}", earlier.name);
-                return Err(Problem::at(format!("spec.managers[{index}].fieldManagers"), cause));
+            } else if let Some(shared) = manager
+                .shared_name(earlier)
+                .or_else(|| earlier.shared_name(manager))
+            {
+                let is_one_tool =
+                    spec.preset == earlier_spec.preset && manager.tool.installation_key.is_some();
+                let advice = if is_one_tool {
+                    "; give each a different installation"
+                } else {
+                    ""
+                };
+                let cause = format!(
+                    "{shared:?} is already a field manager name of {:?}{advice}",
+                    earlier.name
+                );
+                return Err(Problem::at(
+                    format!("spec.managers[{index}].fieldManagers"),
+                    cause,
+                ));
             }
         }
     }
@@ -220,8 +302,9 @@ mod tests {
     use crate::policy::PolicyError;
 
     fn read(spec: &str) -> Result<(), PolicyError> {
-        let text =
-            format!("apiVersion: tenure.dev/v1alpha1\nkind: OwnershipPolicy\nmetadata: {{name: p}}\nspec: {spec}");
+        let text = format!(
+            "apiVersion: tenure.dev/v1alpha1\nkind: OwnershipPolicy\nmetadata: {{name: p}}\nspec: {spec}"
+        );
         PolicySet::default().read("p.yaml", &text)
     }
 
@@ -230,45 +313,98 @@ mod tests {
         for (spec, expected) in [
             ("{mod: Warn}", "spec.mod: unknown field `mod`"),
             ("{mode: enforce}", "spec.mode: unknown variant `enforce`"),
-            ("{managers: [{name: h, preset: Helm}]}", "spec.managers[0].subjects: Helm needs subjects"),
-            ("{managers: [{name: A, preset: Flux}]}", "spec.managers[0].name:"),
-            ("{managers: [{name: a, preset: Flux}, {name: a, preset: ArgoCD}]}", "spec.managers[1].name:"),
-            ("{managers: [{name: a, preset: Flux}, {name: b, preset: Flux}]}", "spec.managers[1].fieldManagers:"),
-            ("{managers: [{name: a, preset: Flux, installation: a}]}", "spec.managers[0].installation:"),
-            ("{managers: [{name: a, preset: Flux, help: ' '}]}", "spec.managers[0].help:"),
+            (
+                "{managers: [{name: h, preset: Helm}]}",
+                "spec.managers[0].subjects: Helm needs subjects",
+            ),
+            (
+                "{managers: [{name: A, preset: Flux}]}",
+                "spec.managers[0].name:",
+            ),
+            (
+                "{managers: [{name: a, preset: Flux}, {name: a, preset: ArgoCD}]}",
+                "spec.managers[1].name:",
+            ),
+            (
+                "{managers: [{name: a, preset: Flux}, {name: b, preset: Flux}]}",
+                "spec.managers[1].fieldManagers:",
+            ),
+            (
+                "{managers: [{name: a, preset: Flux, installation: a}]}",
+                "spec.managers[0].installation:",
+            ),
+            (
+                "{managers: [{name: a, preset: Flux, help: ' '}]}",
+                "spec.managers[0].help:",
+            ),
             (
                 "{managers: [{name: a, preset: ArgoCD}, {name: b, preset: ArgoCD, installation: b}]}",
                 "spec.managers[1].subjects:",
             ),
-            ("{managers: [{name: a, preset: Flux, claim: {label: x}}]}", "spec.managers[0].claim:"),
+            (
+                "{managers: [{name: a, preset: Flux, claim: {label: x}}]}",
+                "spec.managers[0].claim:",
+            ),
             (
                 "{managers: [{name: a, subjects: [{kind: User, name: a}], claim: {label: x}}]}",
                 "spec.managers[0].fieldManagers:",
             ),
-            ("{exempt: [{kind: ServiceAccount, name: a}]}", "spec.exempt[0].namespace:"),
-            ("{fields: [{path: a, owner: ghost}]}", "spec.fields[0].owner: unknown manager \"ghost\""),
-            ("{fields: [{path: a, writers: [ghost], onConflict: Defer}]}", "spec.fields[0].writers:"),
-            ("{fields: [{path: a..b, onConflict: Defer}]}", "spec.fields[0].path: \"a..b\" is not a field path"),
-            ("{fields: [{path: a|b, onConflict: Defer}]}", "spec.fields[0].onConflict: Defer cannot reach inside"),
+            (
+                "{exempt: [{kind: ServiceAccount, name: a}]}",
+                "spec.exempt[0].namespace:",
+            ),
+            (
+                "{fields: [{path: a, owner: ghost}]}",
+                "spec.fields[0].owner: unknown manager \"ghost\"",
+            ),
+            (
+                "{fields: [{path: a, writers: [ghost], onConflict: Defer}]}",
+                "spec.fields[0].writers:",
+            ),
+            (
+                "{fields: [{path: a..b, onConflict: Defer}]}",
+                "spec.fields[0].path: \"a..b\" is not a field path",
+            ),
+            (
+                "{fields: [{path: a|b, onConflict: Defer}]}",
+                "spec.fields[0].onConflict: Defer cannot reach inside",
+            ),
             (
                 "{managers: [{name: a, preset: Flux}, {name: b, preset: ArgoCD, fieldManagers: [helm-*]}]}",
                 "spec.managers[1].fieldManagers:",
             ),
             ("{fields: [{path: a}]}", "spec.fields[0].onConflict:"),
-            ("{match: {resources: [Deployment]}}", "spec.match.resources[0]:"),
-            ("{match: {namespaces: []}}", "spec.match.namespaces: is empty"),
-            ("{match: {namespaceSelector: {matchLabel: {a: b}}}}", "spec.match.namespaceSelector.matchLabel:"),
+            (
+                "{match: {resources: [Deployment]}}",
+                "spec.match.resources[0]:",
+            ),
+            (
+                "{match: {namespaces: []}}",
+                "spec.match.namespaces: is empty",
+            ),
+            (
+                "{match: {namespaceSelector: {matchLabel: {a: b}}}}",
+                "spec.match.namespaceSelector.matchLabel:",
+            ),
             ("{}\nmode: Enforce", "mode: unknown field"),
         ] {
             let error = read(spec).unwrap_err().to_string();
-            assert!(error.starts_with(&format!("p.yaml: policy \"p\": {expected}")), "{error}");
+            assert!(
+                error.starts_with(&format!("p.yaml: policy \"p\": {expected}")),
+                "{error}"
+            );
         }
     }
 
     #[test]
     fn a_manager_keeps_a_name_that_a_preset_has_only_in_some_installs() {
         let own = "{name: k3s, subjects: [{kind: User, name: a}], fieldManagers: [k3s]}";
-        assert_eq!(read(&format!("{{managers: [{{name: hpa, preset: Autoscaler}}, {own}]}}")), Ok(()));
+        assert_eq!(
+            read(&format!(
+                "{{managers: [{{name: hpa, preset: Autoscaler}}, {own}]}}"
+            )),
+            Ok(())
+        );
     }
 
     #[test]

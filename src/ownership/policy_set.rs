@@ -28,9 +28,14 @@ impl PolicySet {
         if objects.is_empty() {
             return Err(PolicyError::new(source, "holds no OwnershipPolicy"));
         }
-        let Self { policies: mut all, mut exceptions } = self.clone();
+        let Self {
+            policies: mut all,
+            mut exceptions,
+        } = self.clone();
         for (index, object) in objects.into_iter().enumerate() {
-            let is_an_exception = object.get("kind").is_some_and(|kind| kind == "OwnershipException");
+            let is_an_exception = object
+                .get("kind")
+                .is_some_and(|kind| kind == "OwnershipException");
             let place = match object.pointer("/metadata/name") {
                 Some(name) if is_an_exception => format!("{source}: exception {name}"),
                 Some(name) => format!("{source}: policy {name}"),
@@ -38,31 +43,48 @@ impl PolicySet {
             };
             if is_an_exception {
                 exceptions.add(
-                    Exception::from_document(&object).map_err(|problem| PolicyError::new(&place, problem))?.into(),
+                    Exception::from_document(&object)
+                        .map_err(|problem| PolicyError::new(&place, problem))?
+                        .into(),
                 );
                 continue;
             }
             let checked = Policy::from_document(object);
             let checked = checked.map_err(|problem| PolicyError::new(&place, problem))?;
             if all.iter().any(|known| known.name == checked.name) {
-                return Err(PolicyError::new(place, "metadata.name: another policy has this name"));
+                return Err(PolicyError::new(
+                    place,
+                    "metadata.name: another policy has this name",
+                ));
             }
             all.push(Arc::new(checked));
         }
-        *self = Self { policies: all, exceptions };
+        *self = Self {
+            policies: all,
+            exceptions,
+        };
         Ok(())
     }
 
     /// What `tenure serve` enforces when it is given nothing else.
     pub(crate) fn built_in() -> Result<Self, PolicyError> {
-        let managers = Tool::all().iter().filter(|tool| tool.built_in).map(usual_manager);
-        Self::of_presets("built-in", &json!({"mode": "Enforce", "managers": managers.collect::<Value>()}))
+        let managers = Tool::all()
+            .iter()
+            .filter(|tool| tool.built_in)
+            .map(usual_manager);
+        Self::of_presets(
+            "built-in",
+            &json!({"mode": "Enforce", "managers": managers.collect::<Value>()}),
+        )
     }
 
     /// Every preset, for reading a cluster that has no policy yet.
     pub(crate) fn every_preset() -> Result<Self, PolicyError> {
         let managers: Value = Tool::all().iter().map(usual_manager).collect();
-        Self::of_presets("presets", &json!({"match": {"resources": ["*", "secrets"]}, "managers": managers}))
+        Self::of_presets(
+            "presets",
+            &json!({"match": {"resources": ["*", "secrets"]}, "managers": managers}),
+        )
     }
 
     fn of_presets(name: &str, spec: &Value) -> Result<Self, PolicyError> {
@@ -82,7 +104,10 @@ impl PolicySet {
 
     /// Equal for two sets that are both alive only if they hold the very same policies.
     pub(crate) fn versions(&self) -> Vec<usize> {
-        self.policies.iter().map(|checked| Arc::as_ptr(checked).addr()).collect()
+        self.policies
+            .iter()
+            .map(|checked| Arc::as_ptr(checked).addr())
+            .collect()
     }
 
     pub(crate) fn len(&self) -> usize {
@@ -90,6 +115,9 @@ impl PolicySet {
     }
 
     pub(crate) fn of(policies: impl IntoIterator<Item = Arc<Policy>>) -> Self {
-        Self { policies: policies.into_iter().collect(), exceptions: Exceptions::default() }
+        Self {
+            policies: policies.into_iter().collect(),
+            exceptions: Exceptions::default(),
+        }
     }
 }

@@ -20,26 +20,43 @@ impl Protection<'_> {
         labels: Option<&BTreeMap<String, String>>,
     ) -> bool {
         self.may_cover(target, labels)
-            && self.scopes.iter().all(|scope| scope.selects([object.map(Place::Labels)]))
+            && self
+                .scopes
+                .iter()
+                .all(|scope| scope.selects([object.map(Place::Labels)]))
             && !object.is_marked_deletable()
             && !is_scratch_space(object)
     }
 
     /// The same for any object at this address.
-    pub(crate) fn may_cover(self, target: &Target<'_>, labels: Option<&BTreeMap<String, String>>) -> bool {
-        self.scopes.iter().all(|scope| scope.covers(target, labels.as_slice()) != InScope::No)
+    pub(crate) fn may_cover(
+        self,
+        target: &Target<'_>,
+        labels: Option<&BTreeMap<String, String>>,
+    ) -> bool {
+        self.scopes
+            .iter()
+            .all(|scope| scope.covers(target, labels.as_slice()) != InScope::No)
     }
 
     pub(crate) fn has_resource(self, group: &str, resource: &str) -> bool {
-        self.scopes.iter().all(|scope| scope.has_resource(group, resource))
+        self.scopes
+            .iter()
+            .all(|scope| scope.has_resource(group, resource))
     }
 
     pub(crate) fn has_group(self, group: &str) -> bool {
         self.scopes.iter().all(|scope| scope.has_group(group))
     }
 
-    pub(crate) fn may_have_namespace(self, name: &str, labels: Option<&BTreeMap<String, String>>) -> bool {
-        self.scopes.iter().all(|scope| scope.may_have_namespace(Some(name), labels))
+    pub(crate) fn may_have_namespace(
+        self,
+        name: &str,
+        labels: Option<&BTreeMap<String, String>>,
+    ) -> bool {
+        self.scopes
+            .iter()
+            .all(|scope| scope.may_have_namespace(Some(name), labels))
     }
 
     pub(crate) fn selects_namespaces(self) -> bool {
@@ -47,14 +64,16 @@ impl Protection<'_> {
     }
 
     pub(crate) fn is_limited_to_namespaces(self) -> bool {
-        self.scopes.iter().any(|scope| scope.is_limited_to_namespaces())
+        self.scopes
+            .iter()
+            .any(|scope| scope.is_limited_to_namespaces())
     }
 }
 
 /// A volume that a Pod owns is meant to go with it.
 fn is_scratch_space(object: &Object<'_>) -> bool {
     object.is("", "PersistentVolumeClaim")
-        && object
-            .owner_references()
-            .any(|owner| owner.get("kind").text() == "Pod" && owner.get("apiVersion").text() == "v1")
+        && object.owner_references().any(|owner| {
+            owner.get("kind").text() == "Pod" && owner.get("apiVersion").text() == "v1"
+        })
 }

@@ -28,16 +28,22 @@ pub(crate) struct Rule {
 
 impl Rule {
     pub(super) fn new(spec: &FieldRule, author: Author) -> Result<Self, Problem> {
-        let path: FieldPath = spec.path.parse().map_err(|error| Problem::at("path", error))?;
+        let path: FieldPath = spec
+            .path
+            .parse()
+            .map_err(|error| Problem::at("path", error))?;
         Problem::unless_filled("writers", spec.writers.as_ref())?;
         Problem::unless_filled("subjects", spec.subjects.as_ref())?;
-        if spec.on_conflict.is_none() && (spec.owner.is_none() || spec.writers.is_some() || spec.subjects.is_some()) {
+        if spec.on_conflict.is_none()
+            && (spec.owner.is_none() || spec.writers.is_some() || spec.subjects.is_some())
+        {
             return Err(Problem::at(
                 "onConflict",
                 "is missing; only a rule with an owner and no writers can do without",
             ));
         }
-        if spec.on_conflict == Some(ConflictPolicy::Defer) && path.steps().contains(&Step::Embedded) {
+        if spec.on_conflict == Some(ConflictPolicy::Defer) && path.steps().contains(&Step::Embedded)
+        {
             return Err(Problem::at(
                 "onConflict",
                 "Defer cannot reach inside a string, since it would rewrite the comments there",
@@ -49,7 +55,11 @@ impl Rule {
             path,
             owner: spec.owner.clone(),
             writers: spec.writers.clone(),
-            subjects: spec.subjects.as_ref().map(|subjects| Subjects::new("subjects", subjects)).transpose()?,
+            subjects: spec
+                .subjects
+                .as_ref()
+                .map(|subjects| Subjects::new("subjects", subjects))
+                .transpose()?,
             on_conflict: spec.on_conflict,
             scope: Scope::new(spec.matches.as_ref()).map_err(|problem| problem.within("match"))?,
         })
@@ -62,31 +72,60 @@ impl Rule {
                 return Ok(());
             }
             let names: Vec<_> = managers.iter().map(|manager| &*manager.name).collect();
-            Err(Problem::at(field, format!("unknown manager {name:?}; this policy has [{}]", names.join(", "))))
+            Err(Problem::at(
+                field,
+                format!(
+                    "unknown manager {name:?}; this policy has [{}]",
+                    names.join(", ")
+                ),
+            ))
         };
-        spec.owner.iter().try_for_each(|name| known("owner", name))?;
-        spec.writers.iter().flatten().try_for_each(|name| known("writers", name))?;
+        spec.owner
+            .iter()
+            .try_for_each(|name| known("owner", name))?;
+        spec.writers
+            .iter()
+            .flatten()
+            .try_for_each(|name| known("writers", name))?;
         Self::new(spec, Author::Policy)
     }
 
     pub(crate) fn path_on(&self, is_secret: bool) -> &FieldPath {
-        self.secret_path.as_ref().filter(|_| is_secret).unwrap_or(&self.path)
+        self.secret_path
+            .as_ref()
+            .filter(|_| is_secret)
+            .unwrap_or(&self.path)
     }
 
     /// Whether its `onConflict` is for `user`, who writes as `manager`.
     pub(crate) fn lists(&self, manager: Option<&Manager>, user: &User<'_>) -> bool {
         (self.writers.is_none() && self.subjects.is_none())
-            || manager.is_some_and(|manager| self.writers.iter().flatten().any(|name| *name == *manager.name))
-            || self.subjects.as_ref().is_some_and(|subjects| subjects.include(user))
+            || manager.is_some_and(|manager| {
+                self.writers
+                    .iter()
+                    .flatten()
+                    .any(|name| *name == *manager.name)
+            })
+            || self
+                .subjects
+                .as_ref()
+                .is_some_and(|subjects| subjects.include(user))
     }
 
     /// The name of the OwnershipException that it is from.
     pub(crate) fn exception(&self) -> Option<String> {
-        if let Author::Exception(name) = &self.author { Some(name.clone()) } else { None }
+        if let Author::Exception(name) = &self.author {
+            Some(name.clone())
+        } else {
+            None
+        }
     }
 
     /// Whether `/mutate` may have to act on it.
     pub(crate) fn patches(&self) -> bool {
-        matches!(self.on_conflict, Some(ConflictPolicy::Defer | ConflictPolicy::Share))
+        matches!(
+            self.on_conflict,
+            Some(ConflictPolicy::Defer | ConflictPolicy::Share)
+        )
     }
 }

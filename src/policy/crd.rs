@@ -12,7 +12,11 @@ const RULE: &str = "/properties/spec/properties/fields/items";
 
 /// Where in the schema, what must hold there, and what to say if it does not.
 const RULES: [(&str, &str, &str); 10] = [
-    ("", "self.metadata.name.size() <= 200", "a policy's name has at most 200 characters"),
+    (
+        "",
+        "self.metadata.name.size() <= 200",
+        "a policy's name has at most 200 characters",
+    ),
     (
         "/properties/spec",
         "!has(self.fields) || self.fields.all(f, !has(f.owner) || has(self.managers) && self.managers.exists(m, m.name == f.owner))",
@@ -28,9 +32,21 @@ const RULES: [(&str, &str, &str); 10] = [
         "!has(self.claim) || [has(self.claim.label), has(self.claim.annotation), has(self.claim.controller), has(self.claim.byFieldManager) && self.claim.byFieldManager].exists_one(given, given)",
         "claim takes one of label, annotation, controller and byFieldManager",
     ),
-    (RULE, "has(self.owner) || has(self.onConflict)", "a rule needs owner or onConflict"),
-    (RULE, "!has(self.writers) || has(self.onConflict)", "writers needs onConflict"),
-    (RULE, "!has(self.subjects) || has(self.onConflict)", "subjects needs onConflict"),
+    (
+        RULE,
+        "has(self.owner) || has(self.onConflict)",
+        "a rule needs owner or onConflict",
+    ),
+    (
+        RULE,
+        "!has(self.writers) || has(self.onConflict)",
+        "writers needs onConflict",
+    ),
+    (
+        RULE,
+        "!has(self.subjects) || has(self.onConflict)",
+        "subjects needs onConflict",
+    ),
     (
         MANAGERS,
         "self.all(m, !has(m.installation) || self.exists_one(n, has(n.installation) && n.installation == m.installation))",
@@ -51,7 +67,9 @@ const RULES: [(&str, &str, &str); 10] = [
 const SUBJECT_LISTS: [&str; 3] = ["managers/items/properties/subjects", "exempt", "breakGlass"];
 
 fn add_rule(schema: &mut Value, pointer: &str, rule: &str, message: &str) {
-    let Some(Value::Object(node)) = schema.pointer_mut(pointer) else { return };
+    let Some(Value::Object(node)) = schema.pointer_mut(pointer) else {
+        return;
+    };
     if let Value::Array(rules) = node.entry("x-kubernetes-validations").or_insert(json!([])) {
         rules.push(json!({"rule": rule, "message": message}));
     }
@@ -73,11 +91,15 @@ pub(super) fn bound(crd: &mut Value) {
 
 /// `name` is the key that `schema` describes, or that of the list around it.
 fn bound_beneath(schema: &mut Value, name: &str) {
-    let Value::Object(schema) = schema else { return };
+    let Value::Object(schema) = schema else {
+        return;
+    };
     let limit = match schema.get("type").and_then(Value::as_str) {
         Some("string") => Some(("maxLength", longest_text(name))),
         Some("array") => Some(("maxItems", if name == "acceptedBy" { 4096 } else { 1024 })),
-        Some("object") if schema.contains_key("additionalProperties") => Some(("maxProperties", 64)),
+        Some("object") if schema.contains_key("additionalProperties") => {
+            Some(("maxProperties", 64))
+        }
         _ => None,
     };
     if let Some((key, limit)) = limit {
@@ -87,7 +109,9 @@ fn bound_beneath(schema: &mut Value, name: &str) {
         match (key.as_str(), child) {
             ("items" | "additionalProperties", child) => bound_beneath(child, name),
             ("properties", Value::Object(properties)) => {
-                properties.iter_mut().for_each(|(name, child)| bound_beneath(child, name));
+                properties
+                    .iter_mut()
+                    .for_each(|(name, child)| bound_beneath(child, name));
             }
             _ => {}
         }
@@ -106,7 +130,12 @@ fn longest_text(name: &str) -> usize {
 fn add_selector_rules(schema: &mut Value, selector: &str) {
     let requirement = format!("{selector}/properties/matchExpressions/items");
     let rule = "(self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)";
-    add_rule(schema, &requirement, rule, "In and NotIn need values; Exists and DoesNotExist take none");
+    add_rule(
+        schema,
+        &requirement,
+        rule,
+        "In and NotIn need values; Exists and DoesNotExist take none",
+    );
     for value in [
         format!("{selector}/properties/matchLabels/additionalProperties"),
         format!("{requirement}/properties/values/items"),
@@ -127,12 +156,21 @@ pub(crate) struct PresetTraits<'a> {
 
 fn add_preset_rules(schema: &mut Value, presets: &[PresetTraits<'_>]) {
     let those_that = |has_trait: fn(&PresetTraits<'_>) -> bool| {
-        let names: Vec<_> = presets.iter().filter(|preset| has_trait(preset)).map(|preset| &*preset.name).collect();
+        let names: Vec<_> = presets
+            .iter()
+            .filter(|preset| has_trait(preset))
+            .map(|preset| &*preset.name)
+            .collect();
         (json!(names), names.join(", "))
     };
     let (list, names) = those_that(|preset| preset.needs_subjects);
     let rule = format!("has(self.subjects) || has(self.preset) && !(self.preset in {list})");
-    add_rule(schema, MANAGER, &rule, &format!("subjects is required for {names} and for a manager without a preset"));
+    add_rule(
+        schema,
+        MANAGER,
+        &rule,
+        &format!("subjects is required for {names} and for a manager without a preset"),
+    );
     let (list, names) = those_that(|preset| preset.takes_a_claim);
     let rule = format!(
         "!has(self.claim) || (has(self.preset) ? self.preset in {list} && (has(self.claim.label) || has(self.claim.annotation)) : has(self.claim.controller) || has(self.fieldManagers))"
@@ -147,7 +185,12 @@ fn add_preset_rules(schema: &mut Value, presets: &[PresetTraits<'_>]) {
     );
     let (list, names) = those_that(|preset| preset.takes_an_installation);
     let rule = format!("!has(self.installation) || has(self.preset) && self.preset in {list}");
-    add_rule(schema, MANAGER, &rule, &format!("installation goes with the {names} preset"));
+    add_rule(
+        schema,
+        MANAGER,
+        &rule,
+        &format!("installation goes with the {names} preset"),
+    );
     let (list, _) = those_that(|preset| preset.field_managers.is_empty());
     let rule = format!(
         "self.all(m, !has(m.preset) || m.preset in {list} || has(m.fieldManagers) || has(m.installation) || \
@@ -155,13 +198,25 @@ fn add_preset_rules(schema: &mut Value, presets: &[PresetTraits<'_>]) {
     );
     let message = "two managers with one preset would share its field manager names; give one of them installation or fieldManagers";
     add_rule(schema, MANAGERS, &rule, message);
-    for PresetTraits { name, field_managers, .. } in presets.iter().filter(|preset| !preset.field_managers.is_empty()) {
+    for PresetTraits {
+        name,
+        field_managers,
+        ..
+    } in presets
+        .iter()
+        .filter(|preset| !preset.field_managers.is_empty())
+    {
         let rule = format!(
             "!self.exists(m, has(m.preset) && m.preset == '{name}' && !has(m.fieldManagers)) || \
              self.all(m, !has(m.fieldManagers) || has(m.installation) || !sets.intersects(m.fieldManagers, {}))",
             json!(field_managers)
         );
-        add_rule(schema, MANAGERS, &rule, &format!("a manager shares a field manager name with the {name} preset"));
+        add_rule(
+            schema,
+            MANAGERS,
+            &rule,
+            &format!("a manager shares a field manager name with the {name} preset"),
+        );
     }
 }
 
@@ -176,7 +231,12 @@ pub(crate) fn definition(presets: &[PresetTraits<'_>]) -> Value {
         {"name": "Message", "type": "string", "jsonPath": ready("message"), "priority": 1},
         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
     ]);
-    set(&mut crd, "/spec/versions/0", "additionalPrinterColumns", columns);
+    set(
+        &mut crd,
+        "/spec/versions/0",
+        "additionalPrinterColumns",
+        columns,
+    );
     if let Some(schema) = crd.pointer_mut("/spec/versions/0/schema/openAPIV3Schema") {
         for (pointer, rule, message) in RULES {
             add_rule(schema, pointer, rule, message);
@@ -184,17 +244,31 @@ pub(crate) fn definition(presets: &[PresetTraits<'_>]) -> Value {
         for list in SUBJECT_LISTS {
             let pointer = format!("/properties/spec/properties/{list}/items");
             let rule = "has(self.__namespace__) == (self.kind == 'ServiceAccount')";
-            add_rule(schema, &pointer, rule, "a ServiceAccount needs a namespace, and other kinds have none");
+            add_rule(
+                schema,
+                &pointer,
+                rule,
+                "a ServiceAccount needs a namespace, and other kinds have none",
+            );
         }
         let protected = "/properties/spec/properties/deletions/properties/protect/items".to_owned();
-        for matches in ["/properties/spec/properties/match".to_owned(), format!("{RULE}/properties/match"), protected] {
+        for matches in [
+            "/properties/spec/properties/match".to_owned(),
+            format!("{RULE}/properties/match"),
+            protected,
+        ] {
             for selector in ["namespaceSelector", "objectSelector"] {
                 add_selector_rules(schema, &format!("{matches}/properties/{selector}"));
             }
         }
         add_preset_rules(schema, presets);
         set(schema, MANAGERS, "x-kubernetes-list-type", json!("map"));
-        set(schema, MANAGERS, "x-kubernetes-list-map-keys", json!(["name"]));
+        set(
+            schema,
+            MANAGERS,
+            "x-kubernetes-list-map-keys",
+            json!(["name"]),
+        );
     }
     bound(&mut crd);
     crd

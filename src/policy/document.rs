@@ -11,13 +11,27 @@ pub(crate) fn from_document(mut object: Value) -> Result<OwnershipPolicy, Proble
     for (key, expected) in [("kind", "OwnershipPolicy"), ("apiVersion", API_VERSION)] {
         match object.get(key) {
             Some(found) if found == expected => {}
-            Some(found) => return Err(Problem::at(key, format!("is {found}; expected {expected}"))),
+            Some(found) => {
+                return Err(Problem::at(key, format!("is {found}; expected {expected}")));
+            }
             None => return Err(Problem::at(key, format!("is missing; expected {expected}"))),
         }
     }
-    let is_known = |key: &&String| matches!(key.as_str(), "apiVersion" | "kind" | "metadata" | "spec" | "status");
-    if let Some(key) = object.as_object().and_then(|members| members.keys().find(|key| !is_known(key))) {
-        return Err(Problem::at(key, "unknown field; a policy's settings go under `spec`"));
+    let is_known = |key: &&String| {
+        matches!(
+            key.as_str(),
+            "apiVersion" | "kind" | "metadata" | "spec" | "status"
+        )
+    };
+    if let Some(key) = object
+        .as_object()
+        .and_then(|members| members.keys().find(|key| !is_known(key)))
+    {
+        return Err(Problem::at(
+            key,
+            "unknown field; a policy's settings go under `spec`",
+        ));
     }
-    serde_path_to_error::deserialize(object).map_err(|error| Problem::at(error.path(), error.inner()))
+    serde_path_to_error::deserialize(object)
+        .map_err(|error| Problem::at(error.path(), error.inner()))
 }

@@ -25,13 +25,20 @@ pub(crate) struct Problem {
 
 impl Problem {
     pub(crate) fn at(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self { place: place.to_string(), cause: cause.to_string() }
+        Self {
+            place: place.to_string(),
+            cause: cause.to_string(),
+        }
     }
 
     /// The same problem, seen from the enclosing field.
     pub(crate) fn within(self, outer: impl fmt::Display) -> Self {
         Self {
-            place: if self.place.is_empty() { outer.to_string() } else { format!("{outer}.{}", self.place) },
+            place: if self.place.is_empty() {
+                outer.to_string()
+            } else {
+                format!("{outer}.{}", self.place)
+            },
             ..self
         }
     }
@@ -42,14 +49,19 @@ impl Problem {
         items: &[T],
         mut convert: impl FnMut(&T) -> Result<U, Self>,
     ) -> Result<Vec<U>, Self> {
-        let placed = |(index, item)| convert(item).map_err(|problem| problem.within(format_args!("{field}[{index}]")));
+        let placed = |(index, item)| {
+            convert(item).map_err(|problem| problem.within(format_args!("{field}[{index}]")))
+        };
         items.iter().enumerate().map(placed).collect()
     }
 
     /// An empty list could mean everything or nothing, so it is neither.
     pub(crate) fn unless_filled<T>(field: &str, list: Option<&Vec<T>>) -> Result<(), Self> {
         match list {
-            Some(list) if list.is_empty() => Err(Self::at(field, "is empty; list something, or leave the key out")),
+            Some(list) if list.is_empty() => Err(Self::at(
+                field,
+                "is empty; list something, or leave the key out",
+            )),
             _ => Ok(()),
         }
     }

@@ -52,7 +52,12 @@ pub(crate) fn exception_definition() -> Value {
         {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
         {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
     ]);
-    crd::set(&mut definition, "/spec/versions/0", "additionalPrinterColumns", columns);
+    crd::set(
+        &mut definition,
+        "/spec/versions/0",
+        "additionalPrinterColumns",
+        columns,
+    );
     crd::bound(&mut definition);
     definition
 }

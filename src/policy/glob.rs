@@ -11,7 +11,10 @@ pub(crate) struct Glob {
 impl Glob {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self { stars: text.find('*').zip(text.rfind('*')), text }
+        Self {
+            stars: text.find('*').zip(text.rfind('*')),
+            text,
+        }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -27,15 +30,22 @@ impl Glob {
     }
 
     pub(crate) fn matches(&self, name: &str) -> bool {
-        let Some((first, last)) = self.stars else { return self.text == name };
+        let Some((first, last)) = self.stars else {
+            return self.text == name;
+        };
         let (before, after) = self.text.split_at(last);
         let (prefix, between) = before.split_at(first);
         let suffix = after.trim_start_matches('*');
-        let Some(middle) = name.strip_prefix(prefix).and_then(|rest| rest.strip_suffix(suffix)) else {
+        let Some(middle) = name
+            .strip_prefix(prefix)
+            .and_then(|rest| rest.strip_suffix(suffix))
+        else {
             return false;
         };
         let mut parts = between.split('*').filter(|part| !part.is_empty());
-        parts.try_fold(middle, |rest, part| Some(rest.split_once(part)?.1)).is_some()
+        parts
+            .try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))
+            .is_some()
     }
 }
 

@@ -15,8 +15,9 @@ mod unlock;
 pub use selector::{Requirement, Selector, SelectorOperator};
 pub use subject::{Subject, SubjectKind};
 pub use types::{
-    ClaimKey, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode, OwnershipPolicy,
-    OwnershipPolicySpec, OwnershipPolicyStatus, Preset, Recorded, UndeclaredFields, WhenOwnerIsGone,
+    ClaimKey, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
+    OwnershipPolicy, OwnershipPolicySpec, OwnershipPolicyStatus, Preset, Recorded,
+    UndeclaredFields, WhenOwnerIsGone,
 };
 
 pub use crate::fields::ConflictPolicy;

@@ -56,21 +56,37 @@ fn check_label<'a>(key: &str, mut values: impl Iterator<Item = &'a String>) -> R
     if !is_qualified_name(key) {
         return Err(format!("{key:?} is not a label key"));
     }
-    values.find(|value| !is_label_value(value)).map_or(Ok(()), |value| Err(format!("{value:?} is not a label value")))
+    values
+        .find(|value| !is_label_value(value))
+        .map_or(Ok(()), |value| {
+            Err(format!("{value:?} is not a label value"))
+        })
 }
 
 impl Selector {
     pub(super) fn check(&self) -> Result<(), Problem> {
         for (key, value) in &self.match_labels {
-            check_label(key, std::iter::once(value)).map_err(|cause| Problem::at("matchLabels", cause))?;
+            check_label(key, std::iter::once(value))
+                .map_err(|cause| Problem::at("matchLabels", cause))?;
         }
-        Problem::each("matchExpressions", &self.match_expressions, |Requirement { key, operator, values }| {
-            check_label(key, values.iter()).map_err(|cause| Problem::at("key", cause))?;
-            if matches!(operator, In | NotIn) == values.is_empty() {
-                return Err(Problem::at("values", "In and NotIn need values; Exists and DoesNotExist take none"));
-            }
-            Ok(())
-        })
+        Problem::each(
+            "matchExpressions",
+            &self.match_expressions,
+            |Requirement {
+                 key,
+                 operator,
+                 values,
+             }| {
+                check_label(key, values.iter()).map_err(|cause| Problem::at("key", cause))?;
+                if matches!(operator, In | NotIn) == values.is_empty() {
+                    return Err(Problem::at(
+                        "values",
+                        "In and NotIn need values; Exists and DoesNotExist take none",
+                    ));
+                }
+                Ok(())
+            },
+        )
         .map(drop)
     }
 
@@ -82,21 +98,46 @@ impl Selector {
             c == ',' && !is_in_list
         });
         let requirement = |term: &str| {
-            let operators = [("!=", NotIn), ("==", In), ("=", In), (" notin ", NotIn), (" in ", In)];
-            let binary = operators.into_iter().find_map(|(word, operator)| Some((term.split_once(word)?, operator)));
+            let operators = [
+                ("!=", NotIn),
+                ("==", In),
+                ("=", In),
+                (" notin ", NotIn),
+                (" in ", In),
+            ];
+            let binary = operators
+                .into_iter()
+                .find_map(|(word, operator)| Some((term.split_once(word)?, operator)));
             let (key, operator, values) = match binary {
-                Some(((key, values), operator)) => {
-                    (key, operator, values.trim_matches([' ', '(', ')']).split(',').collect())
-                }
-                None => {
-                    term.strip_prefix('!').map_or((term, Exists, Vec::new()), |key| (key, DoesNotExist, Vec::new()))
-                }
+                Some(((key, values), operator)) => (
+                    key,
+                    operator,
+                    values.trim_matches([' ', '(', ')']).split(',').collect(),
+                ),
+                None => term
+                    .strip_prefix('!')
+                    .map_or((term, Exists, Vec::new()), |key| {
+                        (key, DoesNotExist, Vec::new())
+                    }),
             };
-            let values = values.into_iter().map(|value| value.trim().to_owned()).collect();
-            is_qualified_name(key.trim()).then(|| Requirement { key: key.trim().to_owned(), operator, values })
+            let values = values
+                .into_iter()
+                .map(|value| value.trim().to_owned())
+                .collect();
+            is_qualified_name(key.trim()).then(|| Requirement {
+                key: key.trim().to_owned(),
+                operator,
+                values,
+            })
         };
-        let requirements = terms.map(str::trim).filter(|term| !term.is_empty()).map(requirement);
-        Some(Self { match_labels: BTreeMap::new(), match_expressions: requirements.collect::<Option<_>>()? })
+        let requirements = terms
+            .map(str::trim)
+            .filter(|term| !term.is_empty())
+            .map(requirement);
+        Some(Self {
+            match_labels: BTreeMap::new(),
+            match_expressions: requirements.collect::<Option<_>>()?,
+        })
     }
 
     /// How many labels it looks at.
@@ -119,12 +160,20 @@ impl Selector {
         let is_among = |key: &str, values: &[String]| {
             label(key).is_some_and(|found| values.iter().any(|value| found.as_ref() == value))
         };
-        self.match_labels.iter().all(|(key, value)| is_among(key, std::slice::from_ref(value)))
-            && self.match_expressions.iter().all(|Requirement { key, operator, values }| match operator {
-                In => is_among(key, values),
-                NotIn => !is_among(key, values),
-                Exists => label(key).is_some(),
-                DoesNotExist => label(key).is_none(),
-            })
+        self.match_labels
+            .iter()
+            .all(|(key, value)| is_among(key, std::slice::from_ref(value)))
+            && self.match_expressions.iter().all(
+                |Requirement {
+                     key,
+                     operator,
+                     values,
+                 }| match operator {
+                    In => is_among(key, values),
+                    NotIn => !is_among(key, values),
+                    Exists => label(key).is_some(),
+                    DoesNotExist => label(key).is_none(),
+                },
+            )
     }
 }

@@ -28,7 +28,9 @@ pub struct Subject {
 }
 
 /// The kinds of RBAC subject.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[non_exhaustive]
 pub enum SubjectKind {
     /// An authenticated user name.
@@ -41,20 +43,35 @@ pub enum SubjectKind {
 
 impl Subject {
     pub(crate) fn service_account(namespace: &str, name: &str) -> Self {
-        Self { namespace: Some(namespace.to_owned()), ..Self::named(SubjectKind::ServiceAccount, name) }
+        Self {
+            namespace: Some(namespace.to_owned()),
+            ..Self::named(SubjectKind::ServiceAccount, name)
+        }
     }
 
     pub(crate) fn named(kind: SubjectKind, name: &str) -> Self {
-        Self { kind, namespace: None, name: name.to_owned(), api_group: None }
+        Self {
+            kind,
+            namespace: None,
+            name: name.to_owned(),
+            api_group: None,
+        }
     }
 }
 
 /// The accounts of web pages that write for whoever clicks. Any namespace will do, because being taken for a
 /// person frees nothing.
 pub(crate) static PEOPLE_ACCOUNTS: LazyLock<Vec<Glob>> = LazyLock::new(|| {
-    ["argocd-server", "*-argocd-server", "headlamp", "*-headlamp", "headlamp-admin", "kubernetes-dashboard*"]
-        .map(|name| Glob::new(format!("system:serviceaccount:*:{name}")))
-        .into()
+    [
+        "argocd-server",
+        "*-argocd-server",
+        "headlamp",
+        "*-headlamp",
+        "headlamp-admin",
+        "kubernetes-dashboard*",
+    ]
+    .map(|name| Glob::new(format!("system:serviceaccount:*:{name}")))
+    .into()
 });
 
 /// Who the API server says is writing.
@@ -67,7 +84,9 @@ pub(crate) struct User<'a> {
 impl User<'_> {
     /// The namespace and name, if this is a service account.
     pub(crate) fn service_account(&self) -> Option<(&str, &str)> {
-        self.name.strip_prefix("system:serviceaccount:")?.split_once(':')
+        self.name
+            .strip_prefix("system:serviceaccount:")?
+            .split_once(':')
     }
 
     /// Whether this is no ServiceAccount, or one of the [`PEOPLE_ACCOUNTS`]. Ask about the control plane first.
@@ -86,21 +105,34 @@ pub(crate) struct Subjects {
 impl Subjects {
     pub(crate) fn new(field: &str, subjects: &[Subject]) -> Result<Self, Problem> {
         let mut all = Self::default();
-        Problem::each(field, subjects, |Subject { kind, namespace, name, .. }| {
-            match (kind, namespace.as_deref()) {
-                _ if name.is_empty() => return Err(Problem::at("name", "is empty")),
-                (SubjectKind::User, None) => all.users.push(Glob::new(name)),
-                (SubjectKind::Group, None) => all.groups.push(Glob::new(name)),
-                (SubjectKind::ServiceAccount, None | Some("")) => {
-                    return Err(Problem::at("namespace", "a ServiceAccount needs one"));
+        Problem::each(
+            field,
+            subjects,
+            |Subject {
+                 kind,
+                 namespace,
+                 name,
+                 ..
+             }| {
+                match (kind, namespace.as_deref()) {
+                    _ if name.is_empty() => return Err(Problem::at("name", "is empty")),
+                    (SubjectKind::User, None) => all.users.push(Glob::new(name)),
+                    (SubjectKind::Group, None) => all.groups.push(Glob::new(name)),
+                    (SubjectKind::ServiceAccount, None | Some("")) => {
+                        return Err(Problem::at("namespace", "a ServiceAccount needs one"));
+                    }
+                    (SubjectKind::ServiceAccount, Some(namespace)) => {
+                        all.users.push(Glob::new(format!(
+                            "system:serviceaccount:{namespace}:{name}"
+                        )));
+                    }
+                    (_, Some(_)) => {
+                        return Err(Problem::at("namespace", "only a ServiceAccount has one"));
+                    }
                 }
-                (SubjectKind::ServiceAccount, Some(namespace)) => {
-                    all.users.push(Glob::new(format!("system:serviceaccount:{namespace}:{name}")));
-                }
-                (_, Some(_)) => return Err(Problem::at("namespace", "only a ServiceAccount has one")),
-            }
-            Ok(())
-        })?;
+                Ok(())
+            },
+        )?;
         Ok(all)
     }
 
@@ -111,6 +143,9 @@ impl Subjects {
 
     pub(crate) fn include(&self, user: &User<'_>) -> bool {
         self.users.iter().any(|glob| glob.matches(&user.name))
-            || self.groups.iter().any(|glob| user.groups.iter().any(|group| glob.matches(group)))
+            || self
+                .groups
+                .iter()
+                .any(|glob| user.groups.iter().any(|group| glob.matches(group)))
     }
 }

@@ -17,7 +17,10 @@ pub(super) fn path_pattern() -> String {
 
 pub(crate) fn is_dns_label(name: &str) -> bool {
     let is_allowed = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-';
-    (1..=63).contains(&name.len()) && name.chars().all(is_allowed) && !name.starts_with('-') && !name.ends_with('-')
+    (1..=63).contains(&name.len())
+        && name.chars().all(is_allowed)
+        && !name.starts_with('-')
+        && !name.ends_with('-')
 }
 
 pub(crate) fn is_dns_subdomain(name: &str) -> bool {
@@ -26,12 +29,17 @@ pub(crate) fn is_dns_subdomain(name: &str) -> bool {
 
 /// Whether `key` can be the key of a label or an annotation.
 pub(crate) fn is_qualified_name(key: &str) -> bool {
-    let (prefix, name) = key.split_once('/').map_or((None, key), |(prefix, name)| (Some(prefix), name));
+    let (prefix, name) = key
+        .split_once('/')
+        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
     prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
 }
 
 pub(super) fn is_label_value(value: &str) -> bool {
     let is_mark = |c: char| matches!(c, '-' | '_' | '.');
     let is_allowed = |c: char| c.is_ascii_alphanumeric() || is_mark(c);
-    value.len() <= 63 && value.chars().all(is_allowed) && !value.starts_with(is_mark) && !value.ends_with(is_mark)
+    value.len() <= 63
+        && value.chars().all(is_allowed)
+        && !value.starts_with(is_mark)
+        && !value.ends_with(is_mark)
 }

@@ -90,7 +90,10 @@ pub struct Deletions {
 pub struct Delegate {
     /// The fields for which an OwnershipException counts. A source's ignore rules then count only inside them too.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    #[schemars(length(max = 64), inner(length(max = 1024), pattern(super::syntax::path_pattern())))]
+    #[schemars(
+        length(max = 64),
+        inner(length(max = 1024), pattern(super::syntax::path_pattern()))
+    )]
     pub paths: Vec<String>,
     /// An Unlock by anyone whom RBAC lets make one counts, unless it is for deletions.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -120,7 +123,20 @@ pub struct OwnershipPolicyStatus {
 }
 
 /// What is done with a verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+)]
 #[non_exhaustive]
 pub enum Mode {
     /// Record it.
@@ -275,7 +291,10 @@ pub struct ClaimKey {
     pub label: Option<String>,
     /// They have a controller reference of this KIND.GROUP, such as *.monitoring.coreos.com.
     #[serde(skip_serializing_if = "Option::is_none")]
-    #[schemars(length(max = 317), pattern(r"^[A-Za-z0-9*]+(\.[a-z0-9*][a-z0-9*.-]*)?$"))]
+    #[schemars(
+        length(max = 317),
+        pattern(r"^[A-Za-z0-9*]+(\.[a-z0-9*][a-z0-9*.-]*)?$")
+    )]
     pub controller: Option<String>,
     /// Its managedFields entry owns something of theirs outside metadata.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -59,9 +59,19 @@ impl UnlockSpec {
     /// Its subjects, if it names any, and its objects.
     pub(crate) fn reach(&self) -> Result<(Option<Subjects>, Scope), Problem> {
         let UnlockMatch { resources, names } = self.matches.clone().unwrap_or_default();
-        let scope = Scope::new(Some(&Match { resources, names, ..Match::default() }));
-        let subjects = self.subjects.as_ref().map(|subjects| Subjects::new("spec.subjects", subjects));
-        Ok((subjects.transpose()?, scope.map_err(|problem| problem.within("spec.match"))?))
+        let scope = Scope::new(Some(&Match {
+            resources,
+            names,
+            ..Match::default()
+        }));
+        let subjects = self
+            .subjects
+            .as_ref()
+            .map(|subjects| Subjects::new("spec.subjects", subjects));
+        Ok((
+            subjects.transpose()?,
+            scope.map_err(|problem| problem.within("spec.match"))?,
+        ))
     }
 }
 
@@ -77,7 +87,12 @@ pub(crate) fn unlock_definition() -> Value {
         {"name": "Deletions", "type": "boolean", "jsonPath": ".spec.deletions", "priority": 1},
         {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
     ]);
-    crd::set(&mut definition, "/spec/versions/0", "additionalPrinterColumns", columns);
+    crd::set(
+        &mut definition,
+        "/spec/versions/0",
+        "additionalPrinterColumns",
+        columns,
+    );
     crd::bound(&mut definition);
     definition
 }

@@ -16,8 +16,10 @@ use crate::history::Queue;
 use crate::verdict::Suspended;
 
 pub(crate) async fn serve_admin(listener: TcpListener, engine: Arc<Engine>) {
-    let router =
-        Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready)).route("/metrics", get(metrics));
+    let router = Router::new()
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(ready))
+        .route("/metrics", get(metrics));
     if let Err(error) = axum::serve(listener, router.with_state(engine)).await {
         tracing::error!(%error, "cannot serve the probes");
     }
@@ -31,9 +33,26 @@ async fn ready(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
-    engine.metrics.suspended.set((engine.suspended(jiff::Timestamp::now()) != Suspended::Nothing).into());
+    engine
+        .metrics
+        .suspended
+        .set((engine.suspended(jiff::Timestamp::now()) != Suspended::Nothing).into());
     let dropped = engine.audit.history.as_ref().map_or(0, Queue::dropped);
-    engine.metrics.history_dropped.inner().store(dropped, Ordering::Relaxed);
-    let text = engine.metrics.encode(engine.audit.log.losses().0, engine.tls.expiry(), engine.ledger().as_deref());
-    ([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
+    engine
+        .metrics
+        .history_dropped
+        .inner()
+        .store(dropped, Ordering::Relaxed);
+    let text = engine.metrics.encode(
+        engine.audit.log.losses().0,
+        engine.tls.expiry(),
+        engine.ledger().as_deref(),
+    );
+    (
+        [(
+            CONTENT_TYPE,
+            "application/openmetrics-text; version=1.0.0; charset=utf-8",
+        )],
+        text,
+    )
 }

@@ -56,9 +56,18 @@ impl Budget {
     }
 
     /// Room for `needed` bytes, or, if more may follow, for the most that their lane takes.
-    async fn reserve(&self, needed: usize, is_exact: bool) -> Result<OwnedSemaphorePermit, BodyError> {
-        let (largest, lane) = self.0.iter().find(|(largest, _)| needed <= *largest).ok_or(BodyError::TooLarge)?;
-        let bytes = u32::try_from(if is_exact { needed } else { *largest }).map_err(|_| BodyError::TooLarge)?;
+    async fn reserve(
+        &self,
+        needed: usize,
+        is_exact: bool,
+    ) -> Result<OwnedSemaphorePermit, BodyError> {
+        let (largest, lane) = self
+            .0
+            .iter()
+            .find(|(largest, _)| needed <= *largest)
+            .ok_or(BodyError::TooLarge)?;
+        let bytes = u32::try_from(if is_exact { needed } else { *largest })
+            .map_err(|_| BodyError::TooLarge)?;
         if let Ok(share) = lane.clone().try_acquire_many_owned(bytes) {
             return Ok(share);
         }
@@ -68,22 +77,38 @@ impl Budget {
 
     pub(super) async fn read(&self, mut body: Body) -> Result<Received, BodyError> {
         let result = self.read_from(&mut body).await;
-        if result.as_ref().is_err_and(|error| *error == BodyError::TooLarge) {
+        if result
+            .as_ref()
+            .is_err_and(|error| *error == BodyError::TooLarge)
+        {
             // A client that is still sending would get a reset in place of the answer.
-            tokio::spawn(timeout(BODY_TIMEOUT, async move { while let Some(Ok(_)) = body.frame().await {} }));
+            tokio::spawn(timeout(BODY_TIMEOUT, async move {
+                while let Some(Ok(_)) = body.frame().await {}
+            }));
         }
         result
     }
 
     async fn read_from(&self, body: &mut Body) -> Result<Received, BodyError> {
-        let length = body.size_hint().exact().map(|length| usize::try_from(length).unwrap_or(usize::MAX));
+        let length = body
+            .size_hint()
+            .exact()
+            .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut share = self.reserve(length.unwrap_or(0), length.is_some()).await?;
         let mut deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
         let mut bytes = Vec::new();
-        while let Some(frame) = tokio::time::timeout_at(deadline, body.frame()).await.map_err(|_| BodyError::TooSlow)? {
-            let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else { continue };
+        while let Some(frame) = tokio::time::timeout_at(deadline, body.frame())
+            .await
+            .map_err(|_| BodyError::TooSlow)?
+        {
+            let Ok(chunk) = frame.map_err(|_| BodyError::Broken)?.into_data() else {
+                continue;
+            };
             if length == Some(chunk.len()) {
-                return Ok(Received { bytes: chunk, _share: share });
+                return Ok(Received {
+                    bytes: chunk,
+                    _share: share,
+                });
             }
             if bytes.len() + chunk.len() > share.num_permits() {
                 let queued = tokio::time::Instant::now();
@@ -93,6 +118,9 @@ impl Budget {
             bytes.reserve_exact(share.num_permits() - bytes.len());
             bytes.extend_from_slice(&chunk);
         }
-        Ok(Received { bytes: bytes.into(), _share: share })
+        Ok(Received {
+            bytes: bytes.into(),
+            _share: share,
+        })
     }
 }

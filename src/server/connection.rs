@@ -30,9 +30,14 @@ impl Connection {
         let namespaces = Collection::of::<v1::Namespace>(client, None).only_metadata();
         let ledger = SharedLedger::follow(client, own_namespace);
         Self {
-            lookups: Lookups::for_the_server(client.clone(), ledger.clone(), metrics.lookup_counter()),
+            lookups: Lookups::for_the_server(
+                client.clone(),
+                ledger.clone(),
+                metrics.lookup_counter(),
+            ),
             ledger,
-            namespaces: Watch::new(namespaces, |namespace| Some(Namespace::read(namespace))).start(),
+            namespaces: Watch::new(namespaces, |namespace| Some(Namespace::read(namespace)))
+                .start(),
             events: Events::start(client.clone()),
             switch: WatchedSwitch::follow(client, own_namespace),
             exceptions: WatchedExceptions::follow(client),
@@ -44,8 +49,14 @@ impl Connection {
         [
             (!self.namespaces.is_listed(), "waiting for the namespaces"),
             (!self.ledger.is_answered(), "waiting for the ledger"),
-            (!self.switch.is_answered(), "waiting to learn of any suspension"),
-            (self.exceptions.current().is_none(), "waiting for the exceptions"),
+            (
+                !self.switch.is_answered(),
+                "waiting to learn of any suspension",
+            ),
+            (
+                self.exceptions.current().is_none(),
+                "waiting for the exceptions",
+            ),
         ]
         .into_iter()
         .find_map(|(applies, reason)| applies.then_some(reason))
@@ -54,14 +65,27 @@ impl Connection {
     /// The Namespace as the API server has it now, if it says.
     pub(super) async fn namespace(inquiry: &Inquiry<'_>, name: &str) -> Option<Namespace> {
         let lookup = Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", name);
-        let Found::Json(list) = inquiry.find_fresh(&lookup).await else { return None };
+        let Found::Json(list) = inquiry.find_fresh(&lookup).await else {
+            return None;
+        };
         list.root().get("items").items().next().map(Namespace::read)
     }
 
     /// The same for what is suspended.
-    pub(super) async fn suspension(inquiry: &Inquiry<'_>, own_namespace: &str, now: Timestamp) -> Option<Suspended> {
-        let lookup = Lookup::new(Topic::Suspension, ["", "v1", "configmaps"], own_namespace, SUSPENSION);
-        let Found::Json(stored) = inquiry.find_fresh(&lookup).await else { return None };
+    pub(super) async fn suspension(
+        inquiry: &Inquiry<'_>,
+        own_namespace: &str,
+        now: Timestamp,
+    ) -> Option<Suspended> {
+        let lookup = Lookup::new(
+            Topic::Suspension,
+            ["", "v1", "configmaps"],
+            own_namespace,
+            SUSPENSION,
+        );
+        let Found::Json(stored) = inquiry.find_fresh(&lookup).await else {
+            return None;
+        };
         Some(Suspension::read(&decode(stored.root())?)?.lifts(now))
     }
 }

@@ -48,7 +48,8 @@ impl Engine {
         client: Option<&Client>,
         registration: Option<Arc<LiveRegistration>>,
     ) -> Result<Self> {
-        let random = generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random numbers"))?;
+        let random = generate(&SystemRandom::new())
+            .map_err(|_| anyhow!("the system gives no random numbers"))?;
         let (tls, metrics) = (Tls::default(), Metrics::new());
         let connection = client.map(|client| Connection::start(client, &own_namespace, &metrics));
         Ok(Self {
@@ -67,27 +68,38 @@ impl Engine {
 
     pub(crate) fn set_policies(&self, policies: PolicySet) {
         self.metrics.count_policies(&policies);
-        self.policies.store(Some(Arc::new(Shortlists::new(policies))));
+        self.policies
+            .store(Some(Arc::new(Shortlists::new(policies))));
     }
 
     pub(crate) fn policies(&self) -> Option<Arc<PolicySet>> {
-        self.policies.load().as_ref().map(|policies| Arc::clone(&policies.all))
+        self.policies
+            .load()
+            .as_ref()
+            .map(|policies| Arc::clone(&policies.all))
     }
 
     pub(super) fn ledger(&self) -> Option<Arc<Ledger>> {
-        self.connection.as_ref().map(|connection| connection.ledger.current())
+        self.connection
+            .as_ref()
+            .map(|connection| connection.ledger.current())
     }
 
     pub(super) fn switch(&self) -> Option<&WatchedSwitch> {
-        self.connection.as_ref().map(|connection| &connection.switch)
+        self.connection
+            .as_ref()
+            .map(|connection| &connection.switch)
     }
 
     pub(super) fn exceptions(&self) -> Option<&WatchedExceptions> {
-        self.connection.as_ref().map(|connection| &connection.exceptions)
+        self.connection
+            .as_ref()
+            .map(|connection| &connection.exceptions)
     }
 
     pub(super) fn suspended(&self, now: Timestamp) -> Suspended {
-        self.switch().map_or(Suspended::Nothing, |switch| switch.lifts(now))
+        self.switch()
+            .map_or(Suspended::Nothing, |switch| switch.lifts(now))
     }
 
     pub(super) fn namespaces(&self) -> Option<Namespaces> {
@@ -107,10 +119,19 @@ impl Engine {
     pub(crate) fn unready(&self) -> Option<&'static str> {
         [
             self.is_draining().then_some("shutting down"),
-            self.policies.load().is_none().then_some("waiting for the policies"),
-            self.tls.current().is_none().then_some("waiting for the certificate"),
+            self.policies
+                .load()
+                .is_none()
+                .then_some("waiting for the policies"),
+            self.tls
+                .current()
+                .is_none()
+                .then_some("waiting for the certificate"),
             self.connection.as_ref().and_then(Connection::unready),
-            self.registration.as_ref().filter(|live| !live.is_known()).map(|_| "waiting for the registration"),
+            self.registration
+                .as_ref()
+                .filter(|live| !live.is_known())
+                .map(|_| "waiting for the registration"),
         ]
         .into_iter()
         .find_map(|reason| reason)
@@ -120,12 +141,25 @@ impl Engine {
     pub(super) async fn keep_sweeping(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let Some(Connection { lookups, ledger, .. }) = &self.connection else { continue };
-            let (Some(policies), notes) = (self.policies(), ledger.current()) else { continue };
+            let Some(Connection {
+                lookups, ledger, ..
+            }) = &self.connection
+            else {
+                continue;
+            };
+            let (Some(policies), notes) = (self.policies(), ledger.current()) else {
+                continue;
+            };
             let policies: Vec<_> = policies.iter().collect();
             let ended = lookups.settle(|looked_up| {
                 let alone = Context::new(Timestamp::now(), &self.own_namespace, looked_up);
-                ended_disputes(&policies, &Context { ledger: &notes, ..alone })
+                ended_disputes(
+                    &policies,
+                    &Context {
+                        ledger: &notes,
+                        ..alone
+                    },
+                )
             });
             // Only an addition can find the ledger full.
             drop(ledger.queue(&ended.await, &notes));

@@ -36,7 +36,10 @@ impl Events {
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        Self { queue, recent: Mutex::default() }
+        Self {
+            queue,
+            recent: Mutex::default(),
+        }
     }
 
     /// Queues an Event on `object`, and says whether the rate limit let it through.
@@ -47,10 +50,19 @@ impl Events {
         object: &Object<'_>,
         now: Timestamp,
     ) -> bool {
-        let Ok(slot) = self.queue.try_reserve() else { return false };
-        let outcome = if decision.verdict == Verdict::Deny { "refused" } else { "kept the holder's value in" };
+        let Ok(slot) = self.queue.try_reserve() else {
+            return false;
+        };
+        let outcome = if decision.verdict == Verdict::Deny {
+            "refused"
+        } else {
+            "kept the holder's value in"
+        };
         let (policy, user) = (&decision.policy.name, printable(&*review.user.name));
-        let note = format!("policy {policy} {outcome} a write by {user}: {}", message::summary(decision, review));
+        let note = format!(
+            "policy {policy} {outcome} a write by {user}: {}",
+            message::summary(decision, review)
+        );
         if !self.is_news(&note) {
             return false;
         }
@@ -63,14 +75,22 @@ impl Events {
             uid: text(&object.uid()),
             ..ObjectReference::default()
         };
-        slot.send(events::warning(about, decision.reason.to_string(), clipped(&note, 1000).into_owned(), now));
+        slot.send(events::warning(
+            about,
+            decision.reason.to_string(),
+            clipped(&note, 1000).into_owned(),
+            now,
+        ));
         true
     }
 
     fn is_news(&self, note: &str) -> bool {
         let mut recent = self.recent.lock().unwrap_or_else(PoisonError::into_inner);
         let key = recent.hasher().hash_one(note);
-        if recent.get(&key).is_some_and(|sent| sent.elapsed() < REPEAT_AFTER) {
+        if recent
+            .get(&key)
+            .is_some_and(|sent| sent.elapsed() < REPEAT_AFTER)
+        {
             return false;
         }
         if recent.len() >= MAX_REMEMBERED {

@@ -17,8 +17,8 @@ use crate::cluster::namespaces::Namespace;
 use crate::operator::Call;
 use crate::ownership::{Exceptions, Object, Policy};
 use crate::verdict::{
-    Answer, Context, Effort, Fetched, Ledger, MAX_STEPS, Needs, Review, ReviewError, Route, Suspended, Verb, Verdict,
-    cannot_be_undone, look_up_parent,
+    Answer, Context, Effort, Fetched, Ledger, MAX_STEPS, Needs, Review, ReviewError, Route,
+    Suspended, Verb, Verdict, cannot_be_undone, look_up_parent,
 };
 
 /// The end of a review's time, which lookups leave for the verdict and for writing to the ledger.
@@ -45,12 +45,21 @@ pub(super) struct Timing {
 
 /// Unless `work` is quick, the thread's other tasks first move to another thread.
 fn beside_the_others<T>(is_quick: bool, work: impl FnOnce() -> T) -> T {
-    if is_quick { work() } else { block_in_place(work) }
+    if is_quick {
+        work()
+    } else {
+        block_in_place(work)
+    }
 }
 
 impl Engine {
     /// The JSON answer to the review in `body`.
-    pub(super) async fn review(&self, call: Call, body: &[u8], timing: Timing) -> Result<Vec<u8>, Failure> {
+    pub(super) async fn review(
+        &self,
+        call: Call,
+        body: &[u8],
+        timing: Timing,
+    ) -> Result<Vec<u8>, Failure> {
         let (started, is_small) = (Instant::now(), body.len() <= QUICK_SIZE);
         let document = beside_the_others(is_small, || Review::scan(body))?;
         let review = Review::new(document.root())?;
@@ -59,9 +68,18 @@ impl Engine {
         let now = judging.now;
         let answer = judging.answer().await;
 
-        let records = answer.decisions.iter().map(|decision| Record::new(decision, &review, now));
-        let of_a_policy = answer.policy_change.as_ref().map(|change| Record::of_policy_change(change, &review, now));
-        let records: Vec<_> = records.chain(of_a_policy).map(|record| self.audit.keep(record)).collect();
+        let records = answer
+            .decisions
+            .iter()
+            .map(|decision| Record::new(decision, &review, now));
+        let of_a_policy = answer
+            .policy_change
+            .as_ref()
+            .map(|change| Record::of_policy_change(change, &review, now));
+        let records: Vec<_> = records
+            .chain(of_a_policy)
+            .map(|record| self.audit.keep(record))
+            .collect();
         let reply = response::encode(&review, &answer, &records);
         self.metrics.count_review(call, &answer, started.elapsed());
         if review.verb == Verb::Delete && !review.dry_run {
@@ -107,10 +125,17 @@ impl<'a, 'p> Judging<'a, 'p> {
             now,
             deadline,
             is_quick,
-            inquiry: Inquiry::new(connection.map(|one| &one.lookups), arrived, deadline - AFTER_THE_LOOKUPS),
-            namespace: connection.and_then(|connection| connection.namespaces.get(&review.target.namespace)),
+            inquiry: Inquiry::new(
+                connection.map(|one| &one.lookups),
+                arrived,
+                deadline - AFTER_THE_LOOKUPS,
+            ),
+            namespace: connection
+                .and_then(|connection| connection.namespaces.get(&review.target.namespace)),
             suspended: engine.suspended(now),
-            exceptions: connection.filter(|_| !has_own_exceptions).and_then(|one| one.exceptions.current()),
+            exceptions: connection
+                .filter(|_| !has_own_exceptions)
+                .and_then(|one| one.exceptions.current()),
         }
     }
 
@@ -133,7 +158,10 @@ impl<'a, 'p> Judging<'a, 'p> {
                 }
             };
             let lets_it_through = self.call != Call::Mutate && answer.denial.is_none();
-            if lets_it_through && !has_confirmed && cannot_be_undone(self.all.all.iter(), self.review) {
+            if lets_it_through
+                && !has_confirmed
+                && cannot_be_undone(self.all.all.iter(), self.review)
+            {
                 has_confirmed = true;
                 if Box::pin(self.replace_old_answers()).await {
                     policies = self.policies();
@@ -142,7 +170,10 @@ impl<'a, 'p> Judging<'a, 'p> {
             }
             if self.call == Call::Check {
                 // The same write also comes to `/validate`, which does all else.
-                return Answer { denial: answer.denial, ..Answer::default() };
+                return Answer {
+                    denial: answer.denial,
+                    ..Answer::default()
+                };
             }
             if let Some(answer) = self.with_its_notes_stored(answer, ledger).await {
                 self.report_events(&answer);
@@ -152,12 +183,14 @@ impl<'a, 'p> Judging<'a, 'p> {
     }
 
     fn policies(&self) -> Vec<&'p Policy> {
-        self.all.for_target(&self.review.target, self.namespace.as_deref())
+        self.all
+            .for_target(&self.review.target, self.namespace.as_deref())
     }
 
     /// Nearly every verdict is quick. One that is not starts again on a thread of its own, when its turn has come.
     async fn verdict(&mut self, policies: &[&'p Policy], ledger: &Ledger) -> Needs<Answer<'p>> {
-        let (answer, is_spent) = beside_the_others(self.is_quick, || self.judge(policies, ledger, QUICK_STEPS));
+        let (answer, is_spent) =
+            beside_the_others(self.is_quick, || self.judge(policies, ledger, QUICK_STEPS));
         if !is_spent {
             return answer;
         }
@@ -170,22 +203,44 @@ impl<'a, 'p> Judging<'a, 'p> {
     }
 
     /// Also says whether it ran out of steps.
-    fn judge(&self, policies: &[&'p Policy], ledger: &Ledger, steps: usize) -> (Needs<Answer<'p>>, bool) {
+    fn judge(
+        &self,
+        policies: &[&'p Policy],
+        ledger: &Ledger,
+        steps: usize,
+    ) -> (Needs<Answer<'p>>, bool) {
         let deadline = self.deadline;
         let effort = Effort::new(steps, move || Instant::now() > deadline);
         let digest_key = self.engine.digest_key.load();
         let context = Context {
             namespace_labels: self.namespace.as_ref().map(|namespace| &namespace.labels),
-            is_namespace_terminating: self.namespace.as_ref().is_some_and(|namespace| namespace.is_terminating),
+            is_namespace_terminating: self
+                .namespace
+                .as_ref()
+                .is_some_and(|namespace| namespace.is_terminating),
             suspended: self.suspended,
             ledger,
-            exceptions: self.exceptions.as_deref().unwrap_or(&self.all.all.exceptions),
+            exceptions: self
+                .exceptions
+                .as_deref()
+                .unwrap_or(&self.all.all.exceptions),
             effort: Some(&effort),
             digest_key: &digest_key,
-            ..Context::new(self.now, &self.engine.own_namespace, &self.inquiry.looked_up)
+            ..Context::new(
+                self.now,
+                &self.engine.own_namespace,
+                &self.inquiry.looked_up,
+            )
         };
-        let route = if self.call == Call::Mutate { Route::Mutate } else { Route::Validate };
-        (Answer::new(route, policies, self.review, &context), effort.is_spent())
+        let route = if self.call == Call::Mutate {
+            Route::Mutate
+        } else {
+            Route::Validate
+        };
+        (
+            Answer::new(route, policies, self.review, &context),
+            effort.is_spent(),
+        )
     }
 
     /// What a watch or an earlier review has seen may refuse a deletion, and never allow one. Says whether the verdict
@@ -193,13 +248,19 @@ impl<'a, 'p> Judging<'a, 'p> {
     async fn replace_old_answers(&mut self) -> bool {
         let mut has_changed = self.inquiry.insist_on_fresh_answers();
         let mut protections = self.all.all.iter().flat_map(Policy::protections);
-        let labels_matter = protections.any(|one| one.selects_namespaces() && one.may_cover(&self.review.target, None));
-        if let Some(seen) = self.namespace.clone().filter(|seen| seen.is_terminating || labels_matter) {
+        let labels_matter = protections
+            .any(|one| one.selects_namespaces() && one.may_cover(&self.review.target, None));
+        if let Some(seen) = self
+            .namespace
+            .clone()
+            .filter(|seen| seen.is_terminating || labels_matter)
+        {
             self.look_up_the_namespace().await;
             has_changed |= self.namespace != Some(seen);
         }
         if self.suspended == Suspended::Everything {
-            let fresh = Connection::suspension(&self.inquiry, &self.engine.own_namespace, self.now).await;
+            let fresh =
+                Connection::suspension(&self.inquiry, &self.engine.own_namespace, self.now).await;
             self.suspended = fresh.unwrap_or(Suspended::AllButProtection);
             has_changed |= self.suspended != Suspended::Everything;
         }
@@ -208,12 +269,18 @@ impl<'a, 'p> Judging<'a, 'p> {
 
     async fn look_up_the_namespace(&mut self) {
         if !self.review.target.namespace.is_empty() {
-            self.namespace = Connection::namespace(&self.inquiry, &self.review.target.namespace).await.map(Arc::new);
+            self.namespace = Connection::namespace(&self.inquiry, &self.review.target.namespace)
+                .await
+                .map(Arc::new);
         }
     }
 
     /// Nothing if another deletion has been counted since `basis`, so that this one has to be judged again.
-    async fn with_its_notes_stored(&self, mut answer: Answer<'p>, basis: &Ledger) -> Option<Answer<'p>> {
+    async fn with_its_notes_stored(
+        &self,
+        mut answer: Answer<'p>,
+        basis: &Ledger,
+    ) -> Option<Answer<'p>> {
         if answer.amendments.is_empty() {
             return Some(answer);
         }
@@ -225,7 +292,9 @@ impl<'a, 'p> Judging<'a, 'p> {
         if let Some(cause) = &queued.lost {
             answer.without_the_ledger(cause);
             answer.without_the_count(cause);
-        } else if let Err(error) = Box::pin(ledger.until_stored(&answer.amendments, &queued, self.deadline)).await {
+        } else if let Err(error) =
+            Box::pin(ledger.until_stored(&answer.amendments, &queued, self.deadline)).await
+        {
             answer.without_the_ledger(&format!("{error:#}"));
         }
         Some(answer)
@@ -233,14 +302,28 @@ impl<'a, 'p> Judging<'a, 'p> {
 
     fn report_events(&self, answer: &Answer<'_>) {
         let review = self.review;
-        let Some(connection) = self.engine.connection.as_ref().filter(|_| !review.dry_run) else { return };
-        let acted_on = if answer.denial.is_some() { Verdict::Deny } else { Verdict::Defer };
-        for decision in answer.decisions.iter().filter(|decision| decision.enforces(acted_on)) {
+        let Some(connection) = self.engine.connection.as_ref().filter(|_| !review.dry_run) else {
+            return;
+        };
+        let acted_on = if answer.denial.is_some() {
+            Verdict::Deny
+        } else {
+            Verdict::Defer
+        };
+        for decision in answer
+            .decisions
+            .iter()
+            .filter(|decision| decision.enforces(acted_on))
+        {
             let parent = match look_up_parent(review, &self.inquiry.looked_up) {
                 Ok(Fetched::Found(parent)) => Some(Object::new(parent)),
                 _ => None,
             };
-            let object = parent.as_ref().unwrap_or(if review.old.exists() { &review.old } else { &review.new });
+            let object = parent.as_ref().unwrap_or(if review.old.exists() {
+                &review.old
+            } else {
+                &review.new
+            });
             if !connection.events.report(decision, review, object, self.now) {
                 self.engine.metrics.events_suppressed.inc();
             }

@@ -56,13 +56,16 @@ pub(crate) async fn serve_reviews(
                 }
             }
         };
-        let (Ok(slot), Some(tls)) = (Arc::clone(&slots).try_acquire_owned(), engine.tls.current()) else {
+        let (Ok(slot), Some(tls)) = (Arc::clone(&slots).try_acquire_owned(), engine.tls.current())
+        else {
             engine.metrics.connections_refused.inc();
             continue;
         };
-        let (engine, router, watcher) = (Arc::clone(&engine), router.clone(), connections.watcher());
+        let (engine, router, watcher) =
+            (Arc::clone(&engine), router.clone(), connections.watcher());
         tokio::spawn(async move {
-            if let Err(error) = serve_connection(stream, tls.into(), router, watcher, &engine).await {
+            if let Err(error) = serve_connection(stream, tls.into(), router, watcher, &engine).await
+            {
                 tracing::debug!(%error, "a connection ended badly");
             }
             drop(slot);
@@ -70,8 +73,15 @@ pub(crate) async fn serve_reviews(
     }
     drop(listener);
     // A connection that was accepted just now looks idle, and a graceful shutdown would close it.
-    let _ = timeout(FIRST_REQUEST_GRACE, slots.acquire_many(max_connections.into())).await;
-    if timeout(DRAIN_TIMEOUT, connections.shutdown()).await.is_err() {
+    let _ = timeout(
+        FIRST_REQUEST_GRACE,
+        slots.acquire_many(max_connections.into()),
+    )
+    .await;
+    if timeout(DRAIN_TIMEOUT, connections.shutdown())
+        .await
+        .is_err()
+    {
         tracing::warn!("closing connections that did not finish in time");
     }
 }
@@ -86,7 +96,9 @@ async fn serve_connection(
     stream.set_nodelay(true)?;
     let stream = BufReader::with_capacity(SOCKET_BUFFER, stream);
     let handshake = async { anyhow::Ok(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??) };
-    let stream = handshake.await.inspect_err(|_| _ = engine.metrics.handshakes_failed.inc())?;
+    let stream = handshake
+        .await
+        .inspect_err(|_| _ = engine.metrics.handshakes_failed.inc())?;
     let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
     let (io, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
     if is_http2 {
@@ -95,11 +107,14 @@ async fn serve_connection(
         http.max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
-        http.timer(TokioTimer::new()).keep_alive_interval(IDLE_TIMEOUT);
+        http.timer(TokioTimer::new())
+            .keep_alive_interval(IDLE_TIMEOUT);
         watcher.watch(http.serve_connection(io, service)).await?;
     } else {
         let mut http = http1::Builder::new();
-        http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(READ_BUFFER);
+        http.timer(TokioTimer::new())
+            .header_read_timeout(IDLE_TIMEOUT)
+            .max_buf_size(READ_BUFFER);
         // A review whose caller has hung up is still judged and recorded, since under `Ignore` its write goes through.
         http.half_close(true);
         // An answer is small, and the API server reads no date.

@@ -29,8 +29,17 @@ struct DecisionLabels(String, Mode, Verdict, Reason);
 impl EncodeLabelSet for DecisionLabels {
     fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
         let Self(policy, mode, verdict, reason) = self;
-        let values = [policy.clone(), mode.to_string(), verdict.to_string(), reason.to_string()];
-        ["policy", "mode", "verdict", "reason"].into_iter().zip(values).collect::<Vec<_>>().encode(encoder)
+        let values = [
+            policy.clone(),
+            mode.to_string(),
+            verdict.to_string(),
+            reason.to_string(),
+        ];
+        ["policy", "mode", "verdict", "reason"]
+            .into_iter()
+            .zip(values)
+            .collect::<Vec<_>>()
+            .encode(encoder)
     }
 }
 
@@ -85,10 +94,17 @@ impl Metrics {
         let durations = Family::<Labels<1>, Histogram, _>::new_with_constructor(|| {
             Histogram::new(exponential_buckets(0.000_025, 4.0, 10))
         });
-        all.register("tenure_review_duration_seconds", "Time from a whole body to its answer", durations.clone());
+        all.register(
+            "tenure_review_duration_seconds",
+            "Time from a whole body to its answer",
+            durations.clone(),
+        );
         let series = |route: &str| {
-            let count =
-                |result: &str| reviews.get_or_create(&[("route", route.into()), ("result", result.into())]).clone();
+            let count = |result: &str| {
+                reviews
+                    .get_or_create(&[("route", route.into()), ("result", result.into())])
+                    .clone()
+            };
             let duration = durations.get_or_create(&[("route", route.into())]).clone();
             RouteSeries {
                 uncontested: count("uncontested"),
@@ -98,12 +114,16 @@ impl Metrics {
                 duration,
             }
         };
-        let missing: Family<Labels<1>, Gauge> =
-            added(all, "missing", "1 while the CRD or the registration is not there");
+        let missing: Family<Labels<1>, Gauge> = added(
+            all,
+            "missing",
+            "1 while the CRD or the registration is not there",
+        );
         for what in ["crd", "registration"] {
             missing.get_or_create(&[("what", what.to_owned())]).set(0);
         }
-        let held_back: Family<Labels<1>, Counter> = added(all, "deletions_held_back", "Deletions that were refused");
+        let held_back: Family<Labels<1>, Counter> =
+            added(all, "deletions_held_back", "Deletions that were refused");
         // An alert sees the first increase only of a series that was there before.
         for reason in [
             Reason::Claimed,
@@ -121,14 +141,38 @@ impl Metrics {
             mutate: series("mutate"),
             validate: series("validate"),
             check: series("check"),
-            suspended: added(all, "suspended", "1 while `tenure suspend` stops all refusing and patching"),
+            suspended: added(
+                all,
+                "suspended",
+                "1 while `tenure suspend` stops all refusing and patching",
+            ),
             decisions: added(all, "decisions", "Audit records, by what Enforce would do"),
-            rejections: added(all, "requests_rejected", "Requests that got an HTTP error in place of an answer"),
-            lookups: added(all, "lookups", "Reads of the API server that a verdict asked for"),
+            rejections: added(
+                all,
+                "requests_rejected",
+                "Requests that got an HTTP error in place of an answer",
+            ),
+            lookups: added(
+                all,
+                "lookups",
+                "Reads of the API server that a verdict asked for",
+            ),
 
-            watches_stale: added(all, "watches_stale", "Watches that are failing or silent, and so may be behind"),
-            unlocks_open: added(all, "unlocks_open", "Unlocks that are granted and have not ended"),
-            unlocks_ending: added(all, "unlocks_ending", "Unlocks that keep edits and end within 15 minutes"),
+            watches_stale: added(
+                all,
+                "watches_stale",
+                "Watches that are failing or silent, and so may be behind",
+            ),
+            unlocks_open: added(
+                all,
+                "unlocks_open",
+                "Unlocks that are granted and have not ended",
+            ),
+            unlocks_ending: added(
+                all,
+                "unlocks_ending",
+                "Unlocks that keep edits and end within 15 minutes",
+            ),
             oldest_unlock: added(
                 all,
                 "unlock_oldest_age_seconds",
@@ -140,23 +184,47 @@ impl Metrics {
                 "reload_failing",
                 "1 while a bad source is ignored in favour of its last good state",
             ),
-            records_lost: added(all, "audit_records_lost", "Audit records that could not be written"),
+            records_lost: added(
+                all,
+                "audit_records_lost",
+                "Audit records that could not be written",
+            ),
             watch_errors: added(all, "watch_errors", "Lists and watches that failed"),
             certificate_expiry: added(
                 all,
                 "certificate_expiry_timestamp_seconds",
                 "When the serving certificate expires",
             ),
-            events_suppressed: added(all, "events_suppressed", "Kubernetes Events held back by the rate limit"),
+            events_suppressed: added(
+                all,
+                "events_suppressed",
+                "Kubernetes Events held back by the rate limit",
+            ),
             connections_refused: added(
                 all,
                 "connections_refused",
                 "Connections closed at the limit, or for want of a certificate",
             ),
-            handshakes_failed: added(all, "tls_handshakes_failed", "TLS handshakes that failed or timed out"),
-            fights: added(all, "fights", "Fights that are going on. Only the leader counts them"),
-            history_bytes: added(all, "history_bytes", "What the history counts against its budget, on the leader"),
-            history_dropped: added(all, "history_records_dropped", "Records that found no room in the history's queue"),
+            handshakes_failed: added(
+                all,
+                "tls_handshakes_failed",
+                "TLS handshakes that failed or timed out",
+            ),
+            fights: added(
+                all,
+                "fights",
+                "Fights that are going on. Only the leader counts them",
+            ),
+            history_bytes: added(
+                all,
+                "history_bytes",
+                "What the history counts against its budget, on the leader",
+            ),
+            history_dropped: added(
+                all,
+                "history_records_dropped",
+                "Records that found no room in the history's queue",
+            ),
             registry: Mutex::new(registry),
         }
     }
@@ -172,7 +240,9 @@ impl Metrics {
             Call::Check => &self.check,
         };
         let result = match answer {
-            Answer { denial: Some(_), .. } => &series.denied,
+            Answer {
+                denial: Some(_), ..
+            } => &series.denied,
             Answer { patch, .. } if !patch.is_empty() => &series.patched,
             Answer { decisions, .. } if !decisions.is_empty() => &series.allowed,
             Answer { .. } => &series.uncontested,
@@ -180,42 +250,62 @@ impl Metrics {
         result.inc();
         series.duration.observe(took.as_secs_f64());
         for decision in &answer.decisions {
-            let labels = DecisionLabels(decision.policy.name.clone(), decision.mode, decision.verdict, decision.reason);
+            let labels = DecisionLabels(
+                decision.policy.name.clone(),
+                decision.mode,
+                decision.verdict,
+                decision.reason,
+            );
             self.decisions.get_or_create(&labels).inc();
         }
     }
 
     pub(super) fn count_held_back(&self, answer: &Answer<'_>) {
-        if let Some(refusal) = answer.decisions.iter().find(|decision| decision.enforces(Verdict::Deny)) {
-            self.held_back.get_or_create(&[("reason", refusal.reason.to_string())]).inc();
+        if let Some(refusal) = answer
+            .decisions
+            .iter()
+            .find(|decision| decision.enforces(Verdict::Deny))
+        {
+            self.held_back
+                .get_or_create(&[("reason", refusal.reason.to_string())])
+                .inc();
         }
     }
 
     pub(super) fn count_rejection(&self, status: StatusCode) {
-        self.rejections.get_or_create(&[("code", status.as_str().to_owned())]).inc();
+        self.rejections
+            .get_or_create(&[("code", status.as_str().to_owned())])
+            .inc();
     }
 
     pub(super) fn lookup_counter(&self) -> impl Fn(&Lookup, bool) + use<> {
         let all = self.lookups.clone();
         move |lookup, succeeded| {
             let result = ("result", if succeeded { "ok" } else { "failed" }.to_owned());
-            all.get_or_create(&[("topic", lookup.topic.label().to_owned()), result]).inc();
+            all.get_or_create(&[("topic", lookup.topic.label().to_owned()), result])
+                .inc();
         }
     }
 
     pub(super) fn set_missing(&self, what: &str, is_missing: bool) {
-        self.missing.get_or_create(&[("what", what.to_owned())]).set(is_missing.into());
+        self.missing
+            .get_or_create(&[("what", what.to_owned())])
+            .set(is_missing.into());
     }
 
     pub(super) fn count_policies(&self, policies: &PolicySet) {
         for mode in [Mode::Audit, Mode::Warn, Mode::Enforce] {
             let count = policies.iter().filter(|policy| policy.mode == mode).count();
-            self.policies.get_or_create(&[("mode", mode.to_string())]).set(count.try_into().unwrap_or(i64::MAX));
+            self.policies
+                .get_or_create(&[("mode", mode.to_string())])
+                .set(count.try_into().unwrap_or(i64::MAX));
         }
     }
 
     pub(crate) fn set_reload_failing(&self, source: &str, is_failing: bool) {
-        self.reload_failing.get_or_create(&[("source", source.to_owned())]).set(is_failing.into());
+        self.reload_failing
+            .get_or_create(&[("source", source.to_owned())])
+            .set(is_failing.into());
     }
 
     pub(super) fn encode(
@@ -225,14 +315,26 @@ impl Metrics {
         ledger: Option<&Ledger>,
     ) -> String {
         let now = Timestamp::now();
-        let open = ledger.into_iter().flat_map(Ledger::grants).filter(|grant| grant.is_open(now));
-        let open: BTreeMap<_, _> = open.map(|grant| (&grant.uid, now.duration_since(grant.since).as_secs())).collect();
-        self.unlocks_open.set(open.len().try_into().unwrap_or(i64::MAX));
-        self.oldest_unlock.set(open.into_values().max().unwrap_or_default());
+        let open = ledger
+            .into_iter()
+            .flat_map(Ledger::grants)
+            .filter(|grant| grant.is_open(now));
+        let open: BTreeMap<_, _> = open
+            .map(|grant| (&grant.uid, now.duration_since(grant.since).as_secs()))
+            .collect();
+        self.unlocks_open
+            .set(open.len().try_into().unwrap_or(i64::MAX));
+        self.oldest_unlock
+            .set(open.into_values().max().unwrap_or_default());
         self.watches_stale.set(watch::STALE.load(Ordering::Relaxed));
-        self.records_lost.inner().store(records_lost, Ordering::Relaxed);
-        self.watch_errors.inner().store(watch::ERRORS.load(Ordering::Relaxed), Ordering::Relaxed);
-        self.certificate_expiry.set(certificate_expiry.map_or(0, Timestamp::as_second));
+        self.records_lost
+            .inner()
+            .store(records_lost, Ordering::Relaxed);
+        self.watch_errors
+            .inner()
+            .store(watch::ERRORS.load(Ordering::Relaxed), Ordering::Relaxed);
+        self.certificate_expiry
+            .set(certificate_expiry.map_or(0, Timestamp::as_second));
         let mut text = String::new();
         // Writing to a string cannot fail.
         let _ = prometheus_client::encoding::text::encode(&mut text, &self.registry());

@@ -15,7 +15,10 @@ pub(crate) struct Recorder {
 impl Recorder {
     /// Queues the record, and gives its line.
     pub(super) fn keep(&self, record: Record<'_>) -> String {
-        let record = Record { cluster: self.cluster_name.as_deref().map(Cow::Borrowed), ..record };
+        let record = Record {
+            cluster: self.cluster_name.as_deref().map(Cow::Borrowed),
+            ..record
+        };
         let line = record.to_line();
         self.log.send(line.as_bytes());
         if let Some(history) = &self.history {

@@ -37,13 +37,29 @@ pub(crate) fn follow_certificate(
     client_ca: Option<PathBuf>,
 ) -> Result<()> {
     let pair = format!("{} and {}", certificate.display(), key.display());
-    let read = |path: &Path| std::fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-    let read_all = move || Ok((read(&certificate)?, read(&key)?, client_ca.as_deref().map(read).transpose()?));
-    follow(engine, "certificate", read_all, move |engine, (certificate, key, client_ca)| {
-        engine.tls.set(certificate, key, client_ca.as_deref()).with_context(|| pair.clone())?;
-        tracing::info!("loaded the serving certificate");
-        Ok(())
-    })
+    let read = |path: &Path| {
+        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
+    };
+    let read_all = move || {
+        Ok((
+            read(&certificate)?,
+            read(&key)?,
+            client_ca.as_deref().map(read).transpose()?,
+        ))
+    };
+    follow(
+        engine,
+        "certificate",
+        read_all,
+        move |engine, (certificate, key, client_ca)| {
+            engine
+                .tls
+                .set(certificate, key, client_ca.as_deref())
+                .with_context(|| pair.clone())?;
+            tracing::info!("loaded the serving certificate");
+            Ok(())
+        },
+    )
 }
 
 /// Loads now, and again after each change. Only the first load can fail: later the last good state stays.
@@ -57,26 +73,30 @@ fn follow<T: PartialEq + Clone + Send + 'static>(
     load(engine, &first)?;
     engine.metrics.set_reload_failing(source, false);
     let engine = Arc::clone(engine);
-    std::thread::Builder::new().name(source.to_owned()).spawn(move || {
-        let _vital = Vital(format!("the reloading of the {source}"));
-        let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
-        loop {
-            std::thread::sleep(POLL_INTERVAL);
-            let current = read().map_err(|error| format!("{error:#}"));
-            // Half of a file can be a valid policy, so a change counts once it has stood still.
-            if current == previous && current != handled {
-                let result = current
-                    .as_ref()
-                    .map_err(String::clone)
-                    .and_then(|state| load(&engine, state).map_err(|error| format!("{error:#}")));
-                if let Err(error) = &result {
-                    tracing::error!(error, "cannot reload the {source}; keeping the last good state");
+    std::thread::Builder::new()
+        .name(source.to_owned())
+        .spawn(move || {
+            let _vital = Vital(format!("the reloading of the {source}"));
+            let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
+            loop {
+                std::thread::sleep(POLL_INTERVAL);
+                let current = read().map_err(|error| format!("{error:#}"));
+                // Half of a file can be a valid policy, so a change counts once it has stood still.
+                if current == previous && current != handled {
+                    let result = current.as_ref().map_err(String::clone).and_then(|state| {
+                        load(&engine, state).map_err(|error| format!("{error:#}"))
+                    });
+                    if let Err(error) = &result {
+                        tracing::error!(
+                            error,
+                            "cannot reload the {source}; keeping the last good state"
+                        );
+                    }
+                    engine.metrics.set_reload_failing(source, result.is_err());
+                    handled.clone_from(&current);
                 }
-                engine.metrics.set_reload_failing(source, result.is_err());
-                handled.clone_from(&current);
+                previous = current;
             }
-            previous = current;
-        }
-    })?;
+        })?;
     Ok(())
 }

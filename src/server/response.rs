@@ -50,18 +50,27 @@ pub(super) fn encode(review: &Review<'_>, answer: &Answer<'_>, records: &[String
         uid: &review.uid,
         allowed: answer.denial.is_none(),
         // kubectl shows 401 as "You must be logged in" and hides the message under 422.
-        status: answer.denial.as_deref().map(|message| Status { code: 403, reason: "Forbidden", message }),
+        status: answer.denial.as_deref().map(|message| Status {
+            code: 403,
+            reason: "Forbidden",
+            message,
+        }),
         patch_type: patch.as_ref().map(|_| "JSONPatch"),
         patch,
         warnings: &answer.warnings,
-        audit_annotations: (!records.is_empty())
-            .then(|| AuditAnnotations { decisions: ["[", &records.join(","), "]"].concat() }),
+        audit_annotations: (!records.is_empty()).then(|| AuditAnnotations {
+            decisions: ["[", &records.join(","), "]"].concat(),
+        }),
     };
     let mut body = Vec::with_capacity(if records.is_empty() { 192 } else { 2048 });
     // Plain data with string keys always serialises.
     let _ = serde_json::to_writer(
         &mut body,
-        &Envelope { api_version: review.api_version, kind: "AdmissionReview", response },
+        &Envelope {
+            api_version: review.api_version,
+            kind: "AdmissionReview",
+            response,
+        },
     );
     body
 }

@@ -33,7 +33,11 @@ struct Shared {
 }
 
 pub(super) fn router(engine: Arc<Engine>) -> Router {
-    let shared = Shared { engine, budget: Budget::new(), large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE) };
+    let shared = Shared {
+        engine,
+        budget: Budget::new(),
+        large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE),
+    };
     let mut router = Router::new();
     for call in Call::ALL {
         let handler = post(move |State(shared), request| handle(shared, call, request));
@@ -50,9 +54,11 @@ pub(super) fn router(engine: Arc<Engine>) -> Router {
 async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
     let is_http1 = request.version() < Version::HTTP_2;
     let mut response = match answer(&shared, call, request).await {
-        Ok(reply) => {
-            ([(CONTENT_TYPE, HeaderValue::from_static("application/json"))], Body::from(reply)).into_response()
-        }
+        Ok(reply) => (
+            [(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
+            Body::from(reply),
+        )
+            .into_response(),
         Err((status, cause)) => {
             shared.engine.metrics.count_rejection(status);
             (status, format!("{cause}\n")).into_response()
@@ -60,18 +66,30 @@ async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
     };
     // Closing an idle connection races with its next request. Saying so in an answer does not.
     if is_http1 && shared.engine.is_draining() {
-        response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+        response
+            .headers_mut()
+            .insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
 }
 
-async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Vec<u8>, (StatusCode, String)> {
+async fn answer(
+    shared: &Arc<Shared>,
+    call: Call,
+    request: Request,
+) -> Result<Vec<u8>, (StatusCode, String)> {
     let ((head, body), arrived) = (request.into_parts(), Instant::now());
-    let timing = Timing { arrived, deadline: arrived + timeout_in(head.uri.query()) - ON_THE_WAY };
+    let timing = Timing {
+        arrived,
+        deadline: arrived + timeout_in(head.uri.query()) - ON_THE_WAY,
+    };
     if let Some(registration) = &shared.engine.registration
         && !registration.names(call, head.uri.path()).await
     {
-        return Err((StatusCode::FORBIDDEN, "Tenure's registration does not name this path".to_owned()));
+        return Err((
+            StatusCode::FORBIDDEN,
+            "Tenure's registration does not name this path".to_owned(),
+        ));
     }
     let body = shared.budget.read(body).await.map_err(|error| {
         let status = match error {
@@ -94,11 +112,30 @@ async fn answer(shared: &Arc<Shared>, call: Call, request: Request) -> Result<Ve
 
 /// The API server adds the likes of `?timeout=3s` to each call.
 fn timeout_in(query: Option<&str>) -> Duration {
-    let seconds = query.and_then(|query| query.strip_prefix("timeout=")?.strip_suffix('s')?.parse().ok());
-    Duration::from_secs(seconds.unwrap_or(USUAL_TIMEOUT_SECONDS).clamp(1, LONGEST_TIMEOUT_SECONDS))
+    let seconds = query.and_then(|query| {
+        query
+            .strip_prefix("timeout=")?
+            .strip_suffix('s')?
+            .parse()
+            .ok()
+    });
+    Duration::from_secs(
+        seconds
+            .unwrap_or(USUAL_TIMEOUT_SECONDS)
+            .clamp(1, LONGEST_TIMEOUT_SECONDS),
+    )
 }
 
-async fn judge(shared: Arc<Shared>, call: Call, body: Received, timing: Timing) -> Result<Vec<u8>, Failure> {
-    let _turn = if body.is_large() { Some(shared.large_reviews.acquire().await) } else { None };
+async fn judge(
+    shared: Arc<Shared>,
+    call: Call,
+    body: Received,
+    timing: Timing,
+) -> Result<Vec<u8>, Failure> {
+    let _turn = if body.is_large() {
+        Some(shared.large_reviews.acquire().await)
+    } else {
+        None
+    };
     shared.engine.review(call, body.bytes(), timing).await
 }

@@ -31,12 +31,17 @@ impl Tls {
     /// Serves new connections with this PEM. A key that is not the certificate's is an error, so
     /// a pair that is replaced one file at a time is never served half done.
     pub(crate) fn set(&self, chain: &[u8], key: &[u8], client_ca: Option<&[u8]>) -> Result<()> {
-        let expires = CertificateInfo::of(chain).context("the certificate cannot be read")?.expires;
+        let expires = CertificateInfo::of(chain)
+            .context("the certificate cannot be read")?
+            .expires;
         let chain = CertificateDer::pem_slice_iter(chain)
             .collect::<Result<_, _>>()
             .context("the certificate cannot be read")?;
         let key = PrivateKeyDer::from_pem_slice(key).context("the private key cannot be read")?;
-        #[expect(deprecated, reason = "ring has no post-quantum key exchange, but is what kube and rcgen use")]
+        #[expect(
+            deprecated,
+            reason = "ring has no post-quantum key exchange, but is what kube and rcgen use"
+        )]
         let provider = Arc::new(rustls::crypto::ring::default_provider());
         let verifier = match client_ca {
             None => WebPkiClientVerifier::no_client_auth(),
@@ -53,7 +58,9 @@ impl Tls {
         let builder = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()?
             .with_client_cert_verifier(verifier);
-        let mut config = builder.with_single_cert(chain, key).context("the key does not go with the certificate")?;
+        let mut config = builder
+            .with_single_cert(chain, key)
+            .context("the key does not go with the certificate")?;
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         self.0.store(Some(Arc::new((config.into(), expires))));
         Ok(())
@@ -79,7 +86,10 @@ pub(crate) fn ensure_self_made(folder: &Path, hosts: &[String]) -> Result<(PathB
             fs::write(&certificate, &serving.certificate)
         };
         write().with_context(|| {
-            format!("cannot make certificates in {}; pass --tls-cert and --tls-key", folder.display())
+            format!(
+                "cannot make certificates in {}; pass --tls-cert and --tls-key",
+                folder.display()
+            )
         })?;
         tracing::info!(folder = %folder.display(), "made a CA and a serving certificate");
     }

@@ -49,7 +49,11 @@ pub(crate) struct Server {
 
 fn bind(address: SocketAddr) -> Result<TcpListener> {
     let listen = |address: SocketAddr| {
-        let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        let socket = if address.is_ipv4() {
+            TcpSocket::new_v4()
+        } else {
+            TcpSocket::new_v6()
+        }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;
         // A burst of writes opens a connection each, far beyond the default backlog.
@@ -58,7 +62,13 @@ fn bind(address: SocketAddr) -> Result<TcpListener> {
     // `[::]` means every address, also on a node without IPv6.
     let any_ipv4 = SocketAddr::from(([0, 0, 0, 0], address.port()));
     listen(address)
-        .or_else(|error| if address.is_ipv6() && address.ip().is_unspecified() { listen(any_ipv4) } else { Err(error) })
+        .or_else(|error| {
+            if address.is_ipv6() && address.ip().is_unspecified() {
+                listen(any_ipv4)
+            } else {
+                Err(error)
+            }
+        })
         .with_context(|| format!("cannot listen on {address}"))
 }
 
@@ -72,29 +82,61 @@ impl Server {
     }
 
     async fn serve(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (mut terminate, mut interrupt) = (
+            signal(SignalKind::terminate())?,
+            signal(SignalKind::interrupt())?,
+        );
         let client = self.client.clone();
-        let live = client.as_ref().filter(|_| self.register.is_some()).map(LiveRegistration::follow).map(Arc::new);
+        let live = client
+            .as_ref()
+            .filter(|_| self.register.is_some())
+            .map(LiveRegistration::follow)
+            .map(Arc::new);
         let history = self.register.is_some().then(Queue::default);
-        let recorder = Recorder { log: self.audit_sink()?, history, cluster_name: self.cluster_name.clone() };
-        let engine = Arc::new(Engine::new(self.namespace.clone(), recorder, client.as_ref(), live)?);
+        let recorder = Recorder {
+            log: self.audit_sink()?,
+            history,
+            cluster_name: self.cluster_name.clone(),
+        };
+        let engine = Arc::new(Engine::new(
+            self.namespace.clone(),
+            recorder,
+            client.as_ref(),
+            live,
+        )?);
         let (reviews, admin) = (bind(self.listen)?, bind(self.admin_listen)?);
-        let replica: Arc<dyn Replica> =
-            Arc::new(ServingReplica { engine: Arc::clone(&engine), client_ca: self.client_ca.clone() });
+        let replica: Arc<dyn Replica> = Arc::new(ServingReplica {
+            engine: Arc::clone(&engine),
+            client_ca: self.client_ca.clone(),
+        });
         match &client {
-            _ if !self.policy_files.is_empty() => reload::follow_policies(&engine, self.policy_files.clone())?,
+            _ if !self.policy_files.is_empty() => {
+                reload::follow_policies(&engine, self.policy_files.clone())?
+            }
             Some(client) => operator::follow_cluster_policies(client, Arc::clone(&replica)),
             None => engine.set_policies(PolicySet::built_in()?),
         }
         let trust = self.follow_certificate(&engine)?;
         let (resign, stopped) = (CancellationToken::new(), CancellationToken::new());
-        let history = client.as_ref().zip(engine.audit.history.clone()).map(|(client, queue)| {
-            let store = Store::within(client, &self.namespace);
-            tokio::spawn(write_history(store, queue, Arc::clone(&engine), stopped.clone()))
-        });
-        let watched = engine.registration.clone().zip(engine.switch().cloned()).zip(engine.exceptions().cloned());
-        let registration =
-            client.zip(self.register.clone()).zip(watched).map(|((client, endpoint), ((live, switch), exceptions))| {
+        let history = client
+            .as_ref()
+            .zip(engine.audit.history.clone())
+            .map(|(client, queue)| {
+                let store = Store::within(client, &self.namespace);
+                tokio::spawn(write_history(
+                    store,
+                    queue,
+                    Arc::clone(&engine),
+                    stopped.clone(),
+                ))
+            });
+        let watched = engine
+            .registration
+            .clone()
+            .zip(engine.switch().cloned())
+            .zip(engine.exceptions().cloned());
+        let registration = client.zip(self.register.clone()).zip(watched).map(
+            |((client, endpoint), ((live, switch), exceptions))| {
                 let settings = Settings {
                     namespace: self.namespace.clone(),
                     endpoint,
@@ -107,17 +149,28 @@ impl Server {
                         .is_empty()
                         .then(|| StepMetrics::register(&mut engine.metrics.registry())),
                 };
-                let registering = operator::run_registration(client, settings, replica, resign.clone());
+                let registering =
+                    operator::run_registration(client, settings, replica, resign.clone());
                 tokio::spawn(async {
                     let _vital = Vital("the registration".to_owned());
                     registering.await;
                 })
-            });
+            },
+        );
 
         tracing::info!(reviews = %reviews.local_addr()?, admin = %admin.local_addr()?, "serving");
-        tasks::spawn("the server of the probes", admin::serve_admin(admin, Arc::clone(&engine)));
-        tasks::spawn("the sweeping of the ledger", Arc::clone(&engine).keep_sweeping());
-        tasks::spawn("the report of lost records", report_losses(engine.audit.log.clone()));
+        tasks::spawn(
+            "the server of the probes",
+            admin::serve_admin(admin, Arc::clone(&engine)),
+        );
+        tasks::spawn(
+            "the sweeping of the ledger",
+            Arc::clone(&engine).keep_sweeping(),
+        );
+        tasks::spawn(
+            "the report of lost records",
+            report_losses(engine.audit.log.clone()),
+        );
         let stop = async {
             let delay = tokio::select! {
                 _ = terminate.recv() => self.shutdown_delay,
@@ -135,9 +188,14 @@ impl Server {
         }
         stopped.cancel();
         if let Some(history) = history {
-            let written = tokio::time::timeout(LAST_WRITE, history).await.context("the API server did not answer");
+            let written = tokio::time::timeout(LAST_WRITE, history)
+                .await
+                .context("the API server did not answer");
             if let Err(error) = written.and_then(|ended| ended?) {
-                tracing::error!(error = format!("{error:#}"), "the latest records may be missing from the history");
+                tracing::error!(
+                    error = format!("{error:#}"),
+                    "the latest records may be missing from the history"
+                );
             }
         }
         let unwritten = engine.audit.log.flush(Duration::from_secs(3));
@@ -152,10 +210,16 @@ impl Server {
         if self.audit_log == Path::new("-") {
             return Ok(Sink::new("audit", io::stdout())?);
         }
-        let file = RotatingFile::open(&self.audit_log, self.audit_log_max_bytes, self.audit_log_keep);
+        let file = RotatingFile::open(
+            &self.audit_log,
+            self.audit_log_max_bytes,
+            self.audit_log_keep,
+        );
         Ok(Sink::new(
             "audit",
-            file.with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?,
+            file.with_context(|| {
+                format!("cannot open the audit log {}", self.audit_log.display())
+            })?,
         )?)
     }
 
@@ -169,7 +233,11 @@ impl Server {
             }
             None => {
                 let mut hosts = BTreeSet::from(["localhost", "127.0.0.1", "::1"].map(String::from));
-                hosts.extend(Some(self.listen.ip()).filter(|ip| !ip.is_unspecified()).map(|ip| ip.to_string()));
+                hosts.extend(
+                    Some(self.listen.ip())
+                        .filter(|ip| !ip.is_unspecified())
+                        .map(|ip| ip.to_string()),
+                );
                 tls::ensure_self_made(Path::new("certs"), &Vec::from_iter(hosts))?
             }
         };
@@ -200,7 +268,11 @@ impl Replica for ServingReplica {
 
     fn serve_with(&self, serving: &KeyedCertificate) -> Result<()> {
         let client_ca = self.client_ca.as_deref().map(read_client_ca).transpose()?;
-        self.engine.tls.set(serving.certificate.as_bytes(), serving.key.as_bytes(), client_ca.as_deref())
+        self.engine.tls.set(
+            serving.certificate.as_bytes(),
+            serving.key.as_bytes(),
+            client_ca.as_deref(),
+        )
     }
 
     fn set_failing(&self, source: &str, is_failing: bool) {
@@ -212,7 +284,10 @@ impl Replica for ServingReplica {
     }
 
     fn set_unlocks_ending(&self, count: usize) {
-        self.engine.metrics.unlocks_ending.set(count.try_into().unwrap_or(i64::MAX));
+        self.engine
+            .metrics
+            .unlocks_ending
+            .set(count.try_into().unwrap_or(i64::MAX));
     }
 
     fn ledger(&self) -> Option<Arc<Ledger>> {
@@ -236,16 +311,27 @@ impl Replica for ServingReplica {
     }
 
     fn set_fights(&self, count: usize) {
-        self.engine.metrics.fights.set(count.try_into().unwrap_or(i64::MAX));
+        self.engine
+            .metrics
+            .fights
+            .set(count.try_into().unwrap_or(i64::MAX));
     }
 
     fn set_history_bytes(&self, bytes: usize) {
-        self.engine.metrics.history_bytes.set(bytes.try_into().unwrap_or(i64::MAX));
+        self.engine
+            .metrics
+            .history_bytes
+            .set(bytes.try_into().unwrap_or(i64::MAX));
     }
 }
 
 /// The history takes a replica to be serving from its first write, so this waits until it is ready.
-async fn write_history(store: Store, queue: Queue, engine: Arc<Engine>, stop: CancellationToken) -> Result<()> {
+async fn write_history(
+    store: Store,
+    queue: Queue,
+    engine: Arc<Engine>,
+    stop: CancellationToken,
+) -> Result<()> {
     let _vital = Vital("the writer of the history".to_owned());
     // A replica that runs outside the cluster is called whether it is ready or not.
     while engine.unready().is_some() && queue.is_empty() {
@@ -256,9 +342,14 @@ async fn write_history(store: Store, queue: Queue, engine: Arc<Engine>, stop: Ca
     }
     let mut was_failing = false;
     let report = |result: &Result<()>| {
-        engine.metrics.set_reload_failing("history", result.is_err());
+        engine
+            .metrics
+            .set_reload_failing("history", result.is_err());
         if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
-            tracing::warn!(error = format!("{error:#}"), "cannot write the history; the records wait in memory");
+            tracing::warn!(
+                error = format!("{error:#}"),
+                "cannot write the history; the records wait in memory"
+            );
         }
         was_failing = result.is_err();
     };
@@ -271,7 +362,12 @@ async fn report_losses(audit: Sink) {
         tokio::time::sleep(Duration::from_secs(1)).await;
         let (total, cause) = audit.losses();
         if total > reported {
-            tracing::error!(count = total - reported, total, cause, "audit records were lost");
+            tracing::error!(
+                count = total - reported,
+                total,
+                cause,
+                "audit records were lost"
+            );
             reported = total;
         }
     }

@@ -44,16 +44,23 @@ pub(crate) struct PolicyChange {
 impl Answer<'_> {
     /// A deletion that cannot be counted must not be a way past the limit.
     pub(crate) fn without_the_count(&mut self, cause: &str) {
-        if self.amendments.iter().any(Amendment::counts_a_deletion) && self.decisions.iter().any(Decision::is_enforced)
+        if self.amendments.iter().any(Amendment::counts_a_deletion)
+            && self.decisions.iter().any(Decision::is_enforced)
         {
-            self.denial = Some(format!("Tenure cannot count this deletion against the limit: {cause}; try again"));
+            self.denial = Some(format!(
+                "Tenure cannot count this deletion against the limit: {cause}; try again"
+            ));
             self.decisions.clear();
         }
     }
 
     /// The amendments could not be stored. Only an Unlock depends on that: it would seem open, and be void.
     pub(crate) fn without_the_ledger(&mut self, cause: &str) {
-        if self.amendments.iter().any(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_)))) {
+        if self
+            .amendments
+            .iter()
+            .any(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_))))
+        {
             self.denial = Some(format!("{CANNOT_GRANT}: {cause}"));
             self.decisions.clear();
         }

@@ -41,36 +41,61 @@ pub(super) fn judge_all<'p>(
         return Ok(Vec::new());
     }
     let own_labels = old.labels();
-    let deletions: Vec<_> =
-        policies.iter().filter_map(|policy| Deletion::new(policy, review, context, &place, &own_labels)).collect();
+    let deletions: Vec<_> = policies
+        .iter()
+        .filter_map(|policy| Deletion::new(policy, review, context, &place, &own_labels))
+        .collect();
     if deletions.is_empty() {
         return Ok(Vec::new());
     }
 
-    let inside = match Inside::look_up(&place, deletions.iter().map(|deletion| deletion.policy), context)? {
+    let inside = match Inside::look_up(
+        &place,
+        deletions.iter().map(|deletion| deletion.policy),
+        context,
+    )? {
         Ok(inside) => inside,
-        Err(cause) => return deletions.iter().map(|deletion| deletion.with_unknown_contents(cause)).collect(),
+        Err(cause) => {
+            return deletions
+                .iter()
+                .map(|deletion| deletion.with_unknown_contents(cause))
+                .collect();
+        }
     };
     let namespaces = if target.is_namespace() {
         HashMap::from([(target.name.to_string(), own_labels)])
-    } else if deletions.iter().any(|deletion| deletion.policy.selects_namespaces()) {
+    } else if deletions
+        .iter()
+        .any(|deletion| deletion.policy.selects_namespaces())
+    {
         all_namespaces(context)?
     } else {
         HashMap::new()
     };
-    deletions.iter().map(|deletion| deletion.judge(inside, &namespaces)).collect()
+    deletions
+        .iter()
+        .map(|deletion| deletion.judge(inside, &namespaces))
+        .collect()
 }
 
 /// A CRD whose names were not accepted has never had an object.
 fn has_never_been_served(container: &Object<'_>) -> bool {
     let mut conditions = container.json.get("status").get("conditions").items();
-    conditions.any(|one| one.get("type").text() == "Established" && one.get("status").text() == "False")
+    conditions
+        .any(|one| one.get("type").text() == "Established" && one.get("status").text() == "False")
 }
 
 fn all_namespaces(context: &Context<'_>) -> Needs<Namespaces> {
     let lookup = Lookup::new(Topic::Namespace, ["", "v1", "namespaces"], "", "");
-    let Fetched::Found(all) = context.looked_up.get(lookup)? else { return Ok(HashMap::new()) };
-    Ok(all.get("items").items().map(Object::new).map(|one| (one.name.to_string(), one.labels())).collect())
+    let Fetched::Found(all) = context.looked_up.get(lookup)? else {
+        return Ok(HashMap::new());
+    };
+    Ok(all
+        .get("items")
+        .items()
+        .map(Object::new)
+        .map(|one| (one.name.to_string(), one.labels()))
+        .collect())
 }
 
 /// The deletion of a Namespace or CRD, as one policy sees it.
@@ -132,13 +157,20 @@ impl<'p, 'a> Deletion<'p, 'a> {
 
     fn ruling(&self, mode: Mode, finding: Finding<'p>) -> Ruling<'p> {
         let decision = Decision::new(self.policy, mode, finding);
-        let decision =
-            decision.map(|decision| Decision { writer: self.actor.manager, held: self.claim.clone(), ..decision });
-        Ruling { decision, ..Ruling::default() }
+        let decision = decision.map(|decision| Decision {
+            writer: self.actor.manager,
+            held: self.claim.clone(),
+            ..decision
+        });
+        Ruling {
+            decision,
+            ..Ruling::default()
+        }
     }
 
     fn unlock_for_deletions(&self) -> Needs<Option<ActiveUnlock>> {
-        Grants::of(self.policy, self.review, self.context).find(self.context, |grant, _| grant.spec.deletions)
+        Grants::of(self.policy, self.review, self.context)
+            .find(self.context, |grant, _| grant.spec.deletions)
     }
 
     /// This is the one write that cannot be undone, so it is refused whatever `failurePolicy` says.
@@ -152,14 +184,26 @@ impl<'p, 'a> Deletion<'p, 'a> {
             Some(unlock) => Finding::Unlocked(unlock, Fields::default()),
             None => Finding::ContentsUnknown(cause.to_owned()),
         };
-        Ok(self.ruling(if may_protect { self.context.protection_mode(self.policy) } else { self.actor.mode }, finding))
+        Ok(self.ruling(
+            if may_protect {
+                self.context.protection_mode(self.policy)
+            } else {
+                self.actor.mode
+            },
+            finding,
+        ))
     }
 
     fn judge(&self, inside: Inside<'_>, namespaces: &Namespaces) -> Needs<Ruling<'p>> {
         let mut progress = Progress::default();
         // As a real deletion, so that a dry run counts against the limit in the same way.
         let absent = Object::new(Json::ABSENT);
-        let mut deletion = Review { dry_run: false, old: absent.clone(), new: absent, ..self.review.clone() };
+        let mut deletion = Review {
+            dry_run: false,
+            old: absent.clone(),
+            new: absent,
+            ..self.review.clone()
+        };
         let steps = STEPS_FOR_AN_OBJECT + self.policy.comparisons_for(&self.review.user);
         for (target, object) in inside.objects() {
             self.context.spend(steps);
@@ -175,7 +219,9 @@ impl<'p, 'a> Deletion<'p, 'a> {
         if !progress.wanted.is_empty() {
             return Err(progress.wanted.into_iter().collect());
         }
-        if !progress.refused.contains_key(&self.context.protection_mode(self.policy))
+        if !progress
+            .refused
+            .contains_key(&self.context.protection_mode(self.policy))
             && let Some(cause) = inside.blind_spot(&self.protections)
         {
             match self.unlock_for_deletions()? {
@@ -197,37 +243,61 @@ impl<'p, 'a> Deletion<'p, 'a> {
     fn conclude(&self, mut progress: Progress<'p>) -> Ruling<'p> {
         let (mode, finding) = match (progress.refused.pop_last(), progress.unlock) {
             (Some((mode, contents)), _) => (mode, Finding::Contains(contents)),
-            (None, Some(unlock)) => (self.actor.mode, Finding::Unlocked(unlock, Fields::default())),
-            (None, None) if progress.held > 0 => (self.actor.mode, Finding::Deleted { inside: progress.held }),
+            (None, Some(unlock)) => (
+                self.actor.mode,
+                Finding::Unlocked(unlock, Fields::default()),
+            ),
+            (None, None) if progress.held > 0 => (
+                self.actor.mode,
+                Finding::Deleted {
+                    inside: progress.held,
+                },
+            ),
             (None, None) => return Ruling::default(),
         };
         let mut ruling = self.ruling(mode, finding);
         if !self.review.dry_run {
             for (holder, objects) in progress.counted {
-                let tally =
-                    Tally::new(&self.policy.name, holder).with_deletion(self.id.clone(), objects, self.context.now);
+                let tally = Tally::new(&self.policy.name, holder).with_deletion(
+                    self.id.clone(),
+                    objects,
+                    self.context.now,
+                );
                 ruling.amendments.push(Amendment::Add(Note::Tally(tally)));
             }
         }
         ruling
     }
 
-    fn judge_object(&self, deletion: &Review<'_>, namespaces: &Namespaces, progress: &mut Progress<'p>) -> Needs<()> {
+    fn judge_object(
+        &self,
+        deletion: &Review<'_>,
+        namespaces: &Namespaces,
+        progress: &mut Progress<'p>,
+    ) -> Needs<()> {
         let claims = Claims::on(&deletion.old, self.policy);
         let claim = claims.holding();
-        let holder = claim.map(|claim| claim.holder.to_string()).unwrap_or_default();
+        let holder = claim
+            .map(|claim| claim.holder.to_string())
+            .unwrap_or_default();
         let source_may_matter = claim.is_some_and(|claim| {
             claim.holder.manager.is_released_with_its_source || self.actor.is(claim.holder.manager)
         });
         let context = Context {
             namespace_labels: namespaces.get(&*deletion.target.namespace),
-            container: Some(Container { target: &self.review.target, id: &self.id }),
+            container: Some(Container {
+                target: &self.review.target,
+                id: &self.id,
+            }),
             deleted_along: progress.counted.get(&holder).copied().unwrap_or_default(),
             spares_sources: !source_may_matter || progress.refused.contains_key(&self.actor.mode),
             ..*self.context
         };
         let ruling = judge(self.policy, deletion, &context)?.unwrap_or_default();
-        let Some(decision) = ruling.decision.filter(|one| !matches!(one.finding, Finding::ByAPerson(_))) else {
+        let Some(decision) = ruling
+            .decision
+            .filter(|one| !matches!(one.finding, Finding::ByAPerson(_)))
+        else {
             return Ok(());
         };
         progress.held += 1;
@@ -238,20 +308,35 @@ impl<'p, 'a> Deletion<'p, 'a> {
             progress.unlock = decision.finding.unlock().cloned();
         }
         if let Some(reason) = self.refusal(&decision, deletion, &context)? {
-            let name = if self.review.target.is_namespace() { message::object_name } else { message::object_arguments };
+            let name = if self.review.target.is_namespace() {
+                message::object_name
+            } else {
+                message::object_arguments
+            };
             let contents = progress.refused.entry(decision.mode).or_default();
-            contents.add(|| name(&deletion.target), claim.map(|claim| &claim.holder), reason);
+            contents.add(
+                || name(&deletion.target),
+                claim.map(|claim| &claim.holder),
+                reason,
+            );
         }
         Ok(())
     }
 
     /// Why one object may not go with the container, if it may not.
-    fn refusal(&self, decision: &Decision<'p>, deletion: &Review<'_>, context: &Context<'_>) -> Needs<Option<Reason>> {
+    fn refusal(
+        &self,
+        decision: &Decision<'p>,
+        deletion: &Review<'_>,
+        context: &Context<'_>,
+    ) -> Needs<Option<Reason>> {
         if decision.verdict != Verdict::Allow || decision.reason == Reason::Undecided {
             return Ok(Some(decision.reason));
         }
         // A deletion does not say which application sent it, but the container's claim does.
-        let (Some(own), Some(held)) = (&self.claim, &decision.held) else { return Ok(None) };
+        let (Some(own), Some(held)) = (&self.claim, &decision.held) else {
+            return Ok(None);
+        };
         let is_another_instances = decision.reason == Reason::Deleted
             && self.actor.is(own.holder.manager)
             && own.holder.manager == held.holder.manager
@@ -263,7 +348,9 @@ impl<'p, 'a> Deletion<'p, 'a> {
         // One sync may prune a Namespace together with the HelmRelease or Application that fills it.
         let is_leaving = sources::is_terminating(held, context)?;
         let is_unlocked = Grants::of(self.policy, deletion, context)
-            .find(context, |grant, is_for_the_user| is_for_the_user || grant.spec.deletions)?
+            .find(context, |grant, is_for_the_user| {
+                is_for_the_user || grant.spec.deletions
+            })?
             .is_some();
         Ok((!is_leaving && !is_unlocked).then_some(Reason::Claimed))
     }

@@ -75,12 +75,20 @@ impl<'a> Context<'a> {
     }
 
     pub(super) fn mode(&self, usual: Mode) -> Mode {
-        if self.suspended == Suspended::Nothing { usual } else { Mode::Audit }
+        if self.suspended == Suspended::Nothing {
+            usual
+        } else {
+            Mode::Audit
+        }
     }
 
     /// Protection binds unknown controllers like everyone else, and outlasts an ordinary suspension.
     pub(super) fn protection_mode(&self, policy: &Policy) -> Mode {
-        if self.suspended == Suspended::Everything { Mode::Audit } else { policy.mode }
+        if self.suspended == Suspended::Everything {
+            Mode::Audit
+        } else {
+            policy.mode
+        }
     }
 
     pub(super) fn spend(&self, steps: usize) {
@@ -98,18 +106,32 @@ impl<'a> Context<'a> {
         if !self.ledger.is_a_replicas {
             return Ok(None);
         }
-        Ok(match self.looked_up.get(Lookup::new(Topic::Ledger, ["", "v1", "configmaps"], namespace, ""))? {
-            Fetched::Unknown(cause) => Some(cause),
-            _ => None,
-        })
+        Ok(
+            match self.looked_up.get(Lookup::new(
+                Topic::Ledger,
+                ["", "v1", "configmaps"],
+                namespace,
+                "",
+            ))? {
+                Fetched::Unknown(cause) => Some(cause),
+                _ => None,
+            },
+        )
     }
 
     /// A Namespace is selected by its own labels, old or new.
-    fn with_labels<T>(&self, policy: &Policy, review: &Review<'_>, read: impl FnOnce(NamespaceLabels<'_>) -> T) -> T {
+    fn with_labels<T>(
+        &self,
+        policy: &Policy,
+        review: &Review<'_>,
+        read: impl FnOnce(NamespaceLabels<'_>) -> T,
+    ) -> T {
         if !review.target.is_namespace() || !policy.selects_namespaces() {
             return read(self.namespace_labels.as_slice());
         }
-        let sides = [&review.old, &review.new].into_iter().filter(|object| object.exists());
+        let sides = [&review.old, &review.new]
+            .into_iter()
+            .filter(|object| object.exists());
         let sides: Vec<_> = sides.map(Object::labels).collect();
         read(&sides.iter().collect::<Vec<_>>())
     }
@@ -120,18 +142,30 @@ impl<'a> Context<'a> {
         }
         // Helm writes its release record before any object, so that is where anyone else's Helm has to stop.
         if review.release_keeper(policy).is_some() {
-            return policy.scope.covers_namespace(review.target.home(), self.namespace_labels.as_slice());
+            return policy
+                .scope
+                .covers_namespace(review.target.home(), self.namespace_labels.as_slice());
         }
-        self.with_labels(policy, review, |labels| policy.scope.covers(&review.target, labels))
+        self.with_labels(policy, review, |labels| {
+            policy.scope.covers(&review.target, labels)
+        })
     }
 
     /// Whether `policy` may match something in the namespace of the write, which is `namespace`.
     pub(super) fn may_match_namespace(&self, policy: &Policy, namespace: &str) -> bool {
-        policy.scope.may_have_namespace(Some(namespace), self.namespace_labels)
+        policy
+            .scope
+            .may_have_namespace(Some(namespace), self.namespace_labels)
     }
 
-    pub(super) fn rules_of(&self, policy: &'a Policy, review: &Review<'_>) -> (Vec<&'a Rule>, bool) {
-        self.with_labels(policy, review, |labels| self.matching_rules(policy, &review.target, labels))
+    pub(super) fn rules_of(
+        &self,
+        policy: &'a Policy,
+        review: &Review<'_>,
+    ) -> (Vec<&'a Rule>, bool) {
+        self.with_labels(policy, review, |labels| {
+            self.matching_rules(policy, &review.target, labels)
+        })
     }
 
     /// The rules that may apply to `target`, and whether all of them surely do. Exceptions come last.
@@ -142,13 +176,18 @@ impl<'a> Context<'a> {
         labels: NamespaceLabels<'_>,
     ) -> (Vec<&'a Rule>, bool) {
         let exceptions = self.exceptions.within(&target.namespace);
-        let exceptions = exceptions.filter(|exception| !exception.has_ended(self.now) && exception.is_within(policy));
+        let exceptions = exceptions
+            .filter(|exception| !exception.has_ended(self.now) && exception.is_within(policy));
         let mut is_certain = true;
-        let rules = policy.rules.iter().chain(exceptions.flat_map(|exception| &exception.rules)).filter(|rule| {
-            let scope = rule.scope.covers(target, labels);
-            is_certain &= scope != InScope::Unknown;
-            scope != InScope::No
-        });
+        let rules = policy
+            .rules
+            .iter()
+            .chain(exceptions.flat_map(|exception| &exception.rules))
+            .filter(|rule| {
+                let scope = rule.scope.covers(target, labels);
+                is_certain &= scope != InScope::Unknown;
+                scope != InScope::No
+            });
         (rules.collect(), is_certain)
     }
 }

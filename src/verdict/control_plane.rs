@@ -24,12 +24,20 @@ pub(crate) const USERS: &[&str] = &[
 ];
 
 /// A controller manager without service account credentials runs it under its own name.
-pub(crate) const GARBAGE_COLLECTORS: [&str; 2] =
-    ["system:serviceaccount:kube-system:generic-garbage-collector", "system:kube-controller-manager"];
+pub(crate) const GARBAGE_COLLECTORS: [&str; 2] = [
+    "system:serviceaccount:kube-system:generic-garbage-collector",
+    "system:kube-controller-manager",
+];
 
 /// The field manager names that it writes under.
-pub(super) const FIELD_MANAGERS: [&str; 6] =
-    ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubelet", "k3s", "cloud-controller-manager"];
+pub(super) const FIELD_MANAGERS: [&str; 6] = [
+    "kube-apiserver",
+    "kube-controller-manager",
+    "kube-scheduler",
+    "kubelet",
+    "k3s",
+    "cloud-controller-manager",
+];
 
 pub(crate) const NODE_PREFIX: &str = "system:node:";
 pub(crate) const NODE_GROUP: &str = "system:nodes";
@@ -88,7 +96,9 @@ pub(crate) const CONTROLLERS: &[&str] = &[
 pub(crate) fn includes(user: &User<'_>) -> bool {
     match user.service_account() {
         Some((namespace, name)) => namespace == "kube-system" && CONTROLLERS.contains(&name),
-        None if user.name.starts_with(NODE_PREFIX) => user.groups.iter().any(|group| group == NODE_GROUP),
+        None if user.name.starts_with(NODE_PREFIX) => {
+            user.groups.iter().any(|group| group == NODE_GROUP)
+        }
         None => USERS.contains(&&*user.name),
     }
 }

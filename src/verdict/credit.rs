@@ -14,10 +14,18 @@ use crate::policy::ConflictPolicy;
 /// update that changes anything has the latest time.
 pub(super) fn writers_entries<'a>(write: &Write<'_, 'a>) -> impl Iterator<Item = &'a Entry<'a>> {
     let (name, entries) = (&write.review.field_manager, &write.new.entries);
-    let latest = entries.iter().filter(|entry| !entry.is_apply).map(Entry::time).max();
+    let latest = entries
+        .iter()
+        .filter(|entry| !entry.is_apply)
+        .map(Entry::time)
+        .max();
     let is_named = !name.is_empty();
     entries.iter().filter(move |entry| {
-        if is_named { entry.manager == *name } else { !entry.is_apply && Some(entry.time()) == latest }
+        if is_named {
+            entry.manager == *name
+        } else {
+            !entry.is_apply && Some(entry.time()) == latest
+        }
     })
 }
 
@@ -33,7 +41,9 @@ pub(super) struct Credit<'p, 'a> {
 
 impl<'p, 'a> Credit<'p, 'a> {
     pub(super) fn of(write: &'a Write<'p, 'a>) -> Self {
-        let Write { old, new, review, .. } = write;
+        let Write {
+            old, new, review, ..
+        } = write;
         // Under an unlock, `/mutate` itself gives the edited fields back to their holder.
         let can_tell = review.subresource.is_empty()
             && old.metadata.get("resourceVersion").exists()
@@ -42,27 +52,54 @@ impl<'p, 'a> Credit<'p, 'a> {
             && !write.grants.name_the_user();
         let written = Shape::new(writers_entries(write).map(|entry| entry.fields));
         let owned_before = Shape::new(old.field_sets());
-        Self { write, can_tell, written, owned_before, values: Locator::new(write.objects()), lost: OnceCell::new() }
+        Self {
+            write,
+            can_tell,
+            written,
+            owned_before,
+            values: Locator::new(write.objects()),
+            lost: OnceCell::new(),
+        }
     }
 
     pub(super) fn is_a_mutators(&self, field: &FieldPath) -> bool {
         let Write { old, new, .. } = self.write;
         let field = field.restorable();
-        let as_applied = field.rerooted("data", "stringData").filter(|_| old.is_secret());
+        let as_applied = field
+            .rerooted("data", "stringData")
+            .filter(|_| old.is_secret());
         let touches = |set: &FieldSet, path: &FieldPath| !set.at(path.steps()).is_empty();
-        let has = |shape: &Shape<'_>| as_applied.iter().chain([&field]).any(|path| shape.touches(path));
-        let lost = || {
-            let after = |entry| new.entry_like(entry).map_or(Json::ABSENT, |after| after.fields);
-            old.entries.iter().flat_map(|entry| dropped(Pair::new(entry.fields, after(entry)))).collect()
+        let has = |shape: &Shape<'_>| {
+            as_applied
+                .iter()
+                .chain([&field])
+                .any(|path| shape.touches(path))
         };
-        let is_lost =
-            |lost: &FieldSet| as_applied.iter().chain([&field]).any(|path| lost.covers(path) || touches(lost, path));
+        let lost = || {
+            let after = |entry| {
+                new.entry_like(entry)
+                    .map_or(Json::ABSENT, |after| after.fields)
+            };
+            old.entries
+                .iter()
+                .flat_map(|entry| dropped(Pair::new(entry.fields, after(entry))))
+                .collect()
+        };
+        let is_lost = |lost: &FieldSet| {
+            as_applied
+                .iter()
+                .chain([&field])
+                .any(|path| lost.covers(path) || touches(lost, path))
+        };
         // It does that after these too.
-        let is_given_back =
-            || self.write.has_a_rule_inside(&field) || self.write.resolution(&field) == Some(ConflictPolicy::Share);
+        let is_given_back = || {
+            self.write.has_a_rule_inside(&field)
+                || self.write.resolution(&field) == Some(ConflictPolicy::Share)
+        };
         // The removal of a field that nobody owned shows in no entry, whoever makes it. That includes a Secret's key
         // that is owned as `stringData`.
-        let would_show = || self.owned_before.touches(&field) || self.values.at(&field).new.exists();
+        let would_show =
+            || self.owned_before.touches(&field) || self.values.at(&field).new.exists();
         self.can_tell
             && !has(&self.written)
             && !is_lost(self.lost.get_or_init(lost))

@@ -61,7 +61,17 @@ impl<'p> Decision<'p> {
     /// Nothing for a finding that is not worth a record.
     pub(super) fn new(policy: &'p Policy, mode: Mode, finding: Finding<'p>) -> Option<Self> {
         let ((verdict, reason), sources) = (finding.outcome()?, Sources::default());
-        Some(Self { policy, mode, verdict, reason, finding, writer: None, held: None, holder_wrote: None, sources })
+        Some(Self {
+            policy,
+            mode,
+            verdict,
+            reason,
+            finding,
+            writer: None,
+            held: None,
+            holder_wrote: None,
+            sources,
+        })
     }
 
     pub(crate) fn is_enforced(&self) -> bool {
@@ -80,19 +90,35 @@ impl<'p> Decision<'p> {
     /// The claim's holder. On an unclaimed object it is that of the first contested field, or of the first object inside.
     pub(crate) fn holder(&self) -> Option<&Holder<'p>> {
         match (&self.finding, &self.held) {
-            (Finding::Contains(contents), _) if !contents.holders.is_empty() => contents.holders.first(),
+            (Finding::Contains(contents), _) if !contents.holders.is_empty() => {
+                contents.holders.first()
+            }
             (_, Some(claim)) => Some(&claim.holder),
             (finding, None) => finding.conflicts().first().map(|conflict| &conflict.holder),
         }
     }
 
-    pub(crate) fn resolved_by(&self, resolution: ConflictPolicy) -> impl Iterator<Item = &Conflict<'p>> {
-        self.finding.conflicts().iter().filter(move |conflict| conflict.resolution == resolution)
+    pub(crate) fn resolved_by(
+        &self,
+        resolution: ConflictPolicy,
+    ) -> impl Iterator<Item = &Conflict<'p>> {
+        self.finding
+            .conflicts()
+            .iter()
+            .filter(move |conflict| conflict.resolution == resolution)
     }
 
     /// The claim that goes and the claim that comes, if this write may move the object.
     pub(super) fn hand_over(&self) -> Option<(&Claim<'p>, &Claim<'p>)> {
-        let new = self.finding.fields()?.new_claim.as_ref().filter(|new| Some(new.holder.manager) == self.writer);
-        self.held.as_ref().zip(new).filter(|_| self.verdict != Verdict::Deny)
+        let new = self
+            .finding
+            .fields()?
+            .new_claim
+            .as_ref()
+            .filter(|new| Some(new.holder.manager) == self.writer);
+        self.held
+            .as_ref()
+            .zip(new)
+            .filter(|_| self.verdict != Verdict::Deny)
     }
 }

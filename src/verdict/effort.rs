@@ -24,12 +24,17 @@ impl Default for Effort {
 
 impl Effort {
     pub(crate) fn new(steps: usize, is_late: impl Fn() -> bool + 'static) -> Self {
-        Self { left: steps.into(), is_late: Box::new(is_late), until_next_look: STEPS_BETWEEN_LOOKS_AT_THE_TIME.into() }
+        Self {
+            left: steps.into(),
+            is_late: Box::new(is_late),
+            until_next_look: STEPS_BETWEEN_LOOKS_AT_THE_TIME.into(),
+        }
     }
 
     pub(super) fn spend(&self, steps: usize) {
         self.left.set(self.left.get().saturating_sub(steps));
-        self.until_next_look.set(self.until_next_look.get().saturating_sub(steps));
+        self.until_next_look
+            .set(self.until_next_look.get().saturating_sub(steps));
         if self.until_next_look.get() == 0 {
             self.until_next_look.set(STEPS_BETWEEN_LOOKS_AT_THE_TIME);
             if (self.is_late)() {

@@ -128,9 +128,16 @@ impl<'p> Contents<'p> {
     /// A refusal names this many objects, and this many holders.
     const MAX_NAMED: usize = 5;
 
-    pub(super) fn add(&mut self, name: impl FnOnce() -> String, holder: Option<&Holder<'p>>, reason: Reason) {
+    pub(super) fn add(
+        &mut self,
+        name: impl FnOnce() -> String,
+        holder: Option<&Holder<'p>>,
+        reason: Reason,
+    ) {
         self.count += 1;
-        let new_holder = holder.filter(|holder| self.holders.len() < Self::MAX_NAMED && !self.holders.contains(holder));
+        let new_holder = holder.filter(|holder| {
+            self.holders.len() < Self::MAX_NAMED && !self.holders.contains(holder)
+        });
         let is_a_new_reason = self.examples.iter().all(|(.., known)| *known != reason);
         if self.examples.len() < Self::MAX_NAMED || new_holder.is_some() || is_a_new_reason {
             self.examples.push((name(), holder.cloned(), reason));
@@ -170,7 +177,9 @@ pub(super) struct Fixups {
 
 impl Fixups {
     pub(super) fn is_empty(&self) -> bool {
-        [&self.values, &self.owners, &self.forgotten].iter().all(|fields| fields.is_empty())
+        [&self.values, &self.owners, &self.forgotten]
+            .iter()
+            .all(|fields| fields.is_empty())
             && self.noted.is_empty()
             && self.touched.is_empty()
             && self.removed_entries.is_empty()
@@ -192,23 +201,43 @@ impl Fixups {
 
 impl<'p> Conflict<'p> {
     pub(super) fn new(path: FieldPath, holder: Holder<'p>, resolution: ConflictPolicy) -> Self {
-        Self { path, holder, resolution, taken: false, exception: None }
+        Self {
+            path,
+            holder,
+            resolution,
+            taken: false,
+            exception: None,
+        }
     }
 }
 
 impl Fields<'_> {
     fn outcome(&self) -> Option<(Verdict, Reason)> {
-        let any = |resolution| self.conflicts.iter().any(|conflict| conflict.resolution == resolution);
+        let any = |resolution| {
+            self.conflicts
+                .iter()
+                .any(|conflict| conflict.resolution == resolution)
+        };
         let by_weight = [
-            (any(ConflictPolicy::Error), Verdict::Deny, Reason::FieldConflict),
+            (
+                any(ConflictPolicy::Error),
+                Verdict::Deny,
+                Reason::FieldConflict,
+            ),
             (any(ConflictPolicy::Defer), Verdict::Defer, Reason::Deferred),
             (self.new_claim.is_some(), Verdict::Allow, Reason::HandedOver),
             (self.adopts, Verdict::Allow, Reason::OwnerAdded),
-            (!self.conflicts.is_empty(), Verdict::Allow, Reason::Overridden),
+            (
+                !self.conflicts.is_empty(),
+                Verdict::Allow,
+                Reason::Overridden,
+            ),
             (!self.ignored.is_empty(), Verdict::Allow, Reason::Ignored),
             (!self.free.is_empty(), Verdict::Allow, Reason::Unheld),
         ];
-        by_weight.into_iter().find_map(|(applies, verdict, reason)| applies.then_some((verdict, reason)))
+        by_weight
+            .into_iter()
+            .find_map(|(applies, verdict, reason)| applies.then_some((verdict, reason)))
     }
 }
 
@@ -223,7 +252,9 @@ impl<'p> Finding<'p> {
         Some(match self {
             Self::ReservedFieldManager { .. } => (Deny, Reason::ReservedFieldManager),
             Self::AnotherReconcilers { .. } | Self::Takeover(_) => (Deny, Reason::Takeover),
-            Self::Inventory(_) | Self::ReleaseRecord(_) | Self::Claimed | Self::Collected => (Deny, Reason::Claimed),
+            Self::Inventory(_) | Self::ReleaseRecord(_) | Self::Claimed | Self::Collected => {
+                (Deny, Reason::Claimed)
+            }
             Self::ForgedClaim(_) => (Deny, Reason::ForgedClaim),
             Self::Shared(_) => (Allow, Reason::Shared),
             Self::MarkEdited(_) => (Deny, Reason::MarkEdited),
@@ -234,14 +265,19 @@ impl<'p> Finding<'p> {
             Self::ForcedRecreate => (Deny, Reason::ForcedRecreate),
             Self::Unlocked(..) => (Allow, Reason::Unlocked),
             Self::Released(..) => (Allow, Reason::Released),
-            Self::Protected | Self::ProtectionRemoved | Self::Unprotects(_) | Self::PolicyPruned => {
-                (Deny, Reason::Protected)
-            }
+            Self::Protected
+            | Self::ProtectionRemoved
+            | Self::Unprotects(_)
+            | Self::PolicyPruned => (Deny, Reason::Protected),
             Self::TooManyDeletions { .. } => (Deny, Reason::TooManyDeletions),
             Self::Contains(_) | Self::ContentsUnknown(_) => (Deny, Reason::Contains),
             Self::ByAPerson(_) => (Allow, Reason::Unheld),
-            Self::Undecided { fails_closed, .. } => (if *fails_closed { Deny } else { Allow }, Reason::Undecided),
-            Self::TooLarge { is_refused, .. } => (if *is_refused { Deny } else { Allow }, Reason::Undecided),
+            Self::Undecided { fails_closed, .. } => {
+                (if *fails_closed { Deny } else { Allow }, Reason::Undecided)
+            }
+            Self::TooLarge { is_refused, .. } => {
+                (if *is_refused { Deny } else { Allow }, Reason::Undecided)
+            }
             Self::UnlockOpened(_) => (Allow, Reason::UnlockOpened),
             Self::UnlockClosed(_) => (Allow, Reason::UnlockClosed),
             Self::UnlockRefused(_) => (Deny, Reason::UnlockRefused),
@@ -252,7 +288,8 @@ impl<'p> Finding<'p> {
     }
 
     pub(super) fn verdict(&self) -> Verdict {
-        self.outcome().map_or(Verdict::Allow, |(verdict, _)| verdict)
+        self.outcome()
+            .map_or(Verdict::Allow, |(verdict, _)| verdict)
     }
 
     pub(crate) fn fields(&self) -> Option<&Fields<'p>> {

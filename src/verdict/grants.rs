@@ -17,7 +17,9 @@ pub(super) fn open_for<'l>(target: &Target<'_>, context: &Context<'l>) -> Vec<&'
     // The Unlock of a cluster-scoped object is in Tenure's namespace. It has to name the resource, so that unlocking
     // that namespace does not open the whole cluster.
     let is_cluster_scoped = target.home().is_none();
-    let candidates = context.ledger.granted_for(target.home().unwrap_or(context.own_namespace), &target.name);
+    let candidates = context
+        .ledger
+        .granted_for(target.home().unwrap_or(context.own_namespace), &target.name);
     let covering = candidates.filter(|Granted { grant, scope, .. }| {
         context.spend(2 + scope.names.len() + scope.resources.len());
         grant.is_open(context.now)
@@ -33,7 +35,10 @@ impl Grant {
             name: self.name.clone(),
             reason: self.spec.reason.clone(),
             until: self.spec.until.0,
-            keeps_edits_in: self.spec.keep_edits.then(|| [KEPT_EDITS, &self.uid].concat()),
+            keeps_edits_in: self
+                .spec
+                .keep_edits
+                .then(|| [KEPT_EDITS, &self.uid].concat()),
             is_for_deletions: self.spec.deletions,
         }
     }
@@ -48,12 +53,21 @@ impl Grant {
 
     /// Whether this very Unlock was stored after Tenure admitted it, and has not been changed or deleted since.
     fn stands(&self, context: &Context<'_>) -> Needs<bool> {
-        let lookup = Lookup::new(Topic::Unlock, ["tenure.dev", "v1alpha1", "unlocks"], &self.namespace, &self.name);
-        let Fetched::Found(live) = context.looked_up.get(lookup)? else { return Ok(false) };
+        let lookup = Lookup::new(
+            Topic::Unlock,
+            ["tenure.dev", "v1alpha1", "unlocks"],
+            &self.namespace,
+            &self.name,
+        );
+        let Fetched::Found(live) = context.looked_up.get(lookup)? else {
+            return Ok(false);
+        };
         context.spend(live.raw().len() / 4);
         let spec = serde_json::from_str::<UnlockSpec>(live.get("spec").raw());
         let live = Object::new(live);
-        Ok(live.uid() == self.uid && !live.is_terminating() && spec.is_ok_and(|spec| spec == self.spec))
+        Ok(live.uid() == self.uid
+            && !live.is_terminating()
+            && spec.is_ok_and(|spec| spec == self.spec))
     }
 }
 
@@ -66,12 +80,19 @@ impl<'l> Grants<'l> {
         let Review { target, user, .. } = review;
         let mut covering = open_for(target, context);
         // A CRD's Unlock is for the objects that go with it too, as a Namespace's is.
-        if let Some(container) = context.container.filter(|container| !container.target.is_namespace()) {
+        if let Some(container) = context
+            .container
+            .filter(|container| !container.target.is_namespace())
+        {
             covering.extend(open_for(container.target, context));
         }
-        context.spend(covering.len() * (10 + user.groups.len() + policy.break_glass.comparisons_for(user)));
+        context.spend(
+            covering.len() * (10 + user.groups.len() + policy.break_glass.comparisons_for(user)),
+        );
         covering.retain(|granted| granted.grant.is_honoured_by(policy));
-        let with_its_users = |Granted { grant, subjects, .. }: &'l Granted| match subjects {
+        let with_its_users = |Granted {
+                                  grant, subjects, ..
+                              }: &'l Granted| match subjects {
             Some(subjects) => (grant, subjects.include(user)),
             // Under `delegate.unlocks`, its author need be no breakGlass subject.
             None => (
@@ -91,7 +112,9 @@ impl<'l> Grants<'l> {
 
     /// Whether the entry belongs to an Unlock that is for others.
     pub(super) fn keep_others_edits_in(&self, entry: &str) -> bool {
-        self.0.iter().any(|(grant, is_for_the_user)| grant.keeps_edits_in(entry) && !is_for_the_user)
+        self.0
+            .iter()
+            .any(|(grant, is_for_the_user)| grant.keeps_edits_in(entry) && !is_for_the_user)
     }
 
     /// The first that is `wanted`, and whose Unlock stands.
@@ -100,7 +123,11 @@ impl<'l> Grants<'l> {
         context: &Context<'_>,
         wanted: impl Fn(&Grant, bool) -> bool,
     ) -> Needs<Option<ActiveUnlock>> {
-        for (grant, _) in self.0.iter().filter(|(grant, is_for_the_user)| wanted(grant, *is_for_the_user)) {
+        for (grant, _) in self
+            .0
+            .iter()
+            .filter(|(grant, is_for_the_user)| wanted(grant, *is_for_the_user))
+        {
             if grant.stands(context)? {
                 return Ok(Some(grant.unlock()));
             }

@@ -25,14 +25,29 @@ fn subjects_hint(Manager { name, tool, .. }: &Manager) -> String {
 impl<'p> Help<'_, 'p> {
     /// How to be rid of the holders whose sources are gone.
     pub(super) fn releases(&self) -> impl Iterator<Item = String> {
-        self.decision.sources.gone.iter().map(|GoneSource { manager, evidence }| {
-            format!("{evidence}; if it is gone for good: tenure release {} --manager {}", self.arguments, manager.name)
-        })
+        self.decision
+            .sources
+            .gone
+            .iter()
+            .map(|GoneSource { manager, evidence }| {
+                format!(
+                    "{evidence}; if it is gone for good: tenure release {} --manager {}",
+                    self.arguments, manager.name
+                )
+            })
     }
 
     /// `holders` are those of the `conflicts` that the refusal is about.
-    pub(super) fn steps(&self, conflicts: &[&Conflict<'p>], holders: &[&Holder<'p>]) -> Vec<String> {
-        let Self { decision, review, arguments } = *self;
+    pub(super) fn steps(
+        &self,
+        conflicts: &[&Conflict<'p>],
+        holders: &[&Holder<'p>],
+    ) -> Vec<String> {
+        let Self {
+            decision,
+            review,
+            arguments,
+        } = *self;
         let own = |text: &str| vec![text.to_owned()];
         let steps = match &decision.finding {
             Finding::Protected | Finding::ProtectionRemoved => return self.when_it_is_meant(arguments),
@@ -90,30 +105,66 @@ impl<'p> Help<'_, 'p> {
             _ => self.change_it_at_the_source(conflicts, holders),
         };
         // Without --keep, the holder would revert the fix within seconds.
-        let keep = if review.verb == Verb::Update && !review.target.is_namespace() { " --keep" } else { "" };
-        let in_an_incident = format!("in an incident: tenure unlock {arguments} --for 1h --reason TEXT{keep}");
-        self.releases().chain(steps).chain((review.verb != Verb::Create).then_some(in_an_incident)).collect()
+        let keep = if review.verb == Verb::Update && !review.target.is_namespace() {
+            " --keep"
+        } else {
+            ""
+        };
+        let in_an_incident =
+            format!("in an incident: tenure unlock {arguments} --for 1h --reason TEXT{keep}");
+        self.releases()
+            .chain(steps)
+            .chain((review.verb != Verb::Create).then_some(in_an_incident))
+            .collect()
     }
 
     fn change_it(&self, holder: &Holder<'_>) -> String {
-        match self.decision.held.as_ref().filter(|held| held.holder == *holder) {
+        match self
+            .decision
+            .held
+            .as_ref()
+            .filter(|held| held.holder == *holder)
+        {
             Some(claim) => claim.change_it(&self.review.target.namespace),
             None => holder.change_it(),
         }
     }
 
-    fn change_it_at_the_source(&self, conflicts: &[&Conflict<'p>], holders: &[&Holder<'p>]) -> Vec<String> {
-        let Self { decision, review, arguments } = *self;
-        let holders = if holders.is_empty() { Vec::from_iter(decision.holder()) } else { holders.to_vec() };
-        let mut steps: Vec<_> = holders.iter().map(|holder| self.change_it(holder)).collect();
-        if conflicts.first().is_some_and(|conflict| conflict.resolution == ConflictPolicy::Defer) {
+    fn change_it_at_the_source(
+        &self,
+        conflicts: &[&Conflict<'p>],
+        holders: &[&Holder<'p>],
+    ) -> Vec<String> {
+        let Self {
+            decision,
+            review,
+            arguments,
+        } = *self;
+        let holders = if holders.is_empty() {
+            Vec::from_iter(decision.holder())
+        } else {
+            holders.to_vec()
+        };
+        let mut steps: Vec<_> = holders
+            .iter()
+            .map(|holder| self.change_it(holder))
+            .collect();
+        if conflicts
+            .first()
+            .is_some_and(|conflict| conflict.resolution == ConflictPolicy::Defer)
+        {
             steps.push(
                 "a Defer rule covers this, but /mutate did not patch the write: check Tenure's mutating webhook"
                     .to_owned(),
             );
         }
-        let is_delegated =
-            |one: &&Conflict<'_>| decision.policy.delegated.as_ref().is_some_and(|paths| paths.covers(&one.path));
+        let is_delegated = |one: &&Conflict<'_>| {
+            decision
+                .policy
+                .delegated
+                .as_ref()
+                .is_some_and(|paths| paths.covers(&one.path))
+        };
         if decision.reason == Reason::FieldConflict
             && !review.target.namespace.is_empty()
             && conflicts.iter().any(is_delegated)
@@ -122,19 +173,25 @@ impl<'p> Help<'_, 'p> {
                 "the policy delegates this field, so your team can allow this with an OwnershipException".to_owned(),
             );
         }
-        let Some(held) = decision.held.as_ref().filter(|held| decision.writer != Some(held.holder.manager)) else {
+        let Some(held) = decision
+            .held
+            .as_ref()
+            .filter(|held| decision.writer != Some(held.holder.manager))
+        else {
             return steps;
         };
         let manager = held.holder.manager;
         if decision.reason == Reason::MarkEdited {
             let is_an_opt_out = |one: &&Conflict<'_>| {
-                manager
-                    .tool
-                    .opt_outs
-                    .iter()
-                    .any(|mark| mark.place == Place::Annotations && one.path == mark.place.path(&mark.key))
+                manager.tool.opt_outs.iter().any(|mark| {
+                    mark.place == Place::Annotations && one.path == mark.place.path(&mark.key)
+                })
             };
-            let name = manager.field_managers.iter().find(|name| name.is_literal()).map(Glob::as_str);
+            let name = manager
+                .field_managers
+                .iter()
+                .find(|name| name.is_literal())
+                .map(Glob::as_str);
             steps.extend(name.filter(|_| review.dry_run).map(|name| format!(
                 "a local copy lacks the holder's labels and annotations; to see the difference: kubectl diff --server-side --force-conflicts --field-manager={} -f FILE",
                 shell_word(name)
@@ -146,25 +203,35 @@ impl<'p> Help<'_, 'p> {
             }
         }
         if held.guards_against_deletion(&review.old) {
-            steps.push(format!("to move it to another manager: tenure hand-over {arguments} --to NAME"));
+            steps.push(format!(
+                "to move it to another manager: tenure hand-over {arguments} --to NAME"
+            ));
         }
         steps
     }
 
     /// `unlocked` is what to unlock.
     fn when_it_is_meant(&self, unlocked: &str) -> Vec<String> {
-        let tool =
-            self.decision.writer.or(self.decision.holder().map(|holder| holder.manager)).map(|manager| manager.tool);
-        let retry =
-            tool.and_then(|tool| tool.to_retry.as_ref()).map(|retry| format!("; then {retry}")).unwrap_or_default();
+        let tool = self
+            .decision
+            .writer
+            .or(self.decision.holder().map(|holder| holder.manager))
+            .map(|manager| manager.tool);
+        let retry = tool
+            .and_then(|tool| tool.to_retry.as_ref())
+            .map(|retry| format!("; then {retry}"))
+            .unwrap_or_default();
         let mut steps = vec![
-            format!("if the deletion is meant: tenure unlock {unlocked} --deletions --reason TEXT{retry}"),
+            format!(
+                "if the deletion is meant: tenure unlock {unlocked} --deletions --reason TEXT{retry}"
+            ),
             format!(
                 "or have its holder, or a breakGlass subject, give the object the annotation {}: \"true\"",
                 DELETABLE.key
             ),
         ];
-        let is_collected = self.decision.writer.is_none() && self.review.old.owner_references().next().is_some();
+        let is_collected =
+            self.decision.writer.is_none() && self.review.old.owner_references().next().is_some();
         if is_collected && self.review.verb == Verb::Delete {
             steps.push(
                 "to keep it, and let an owner that is being deleted go: remove its metadata.ownerReferences".to_owned(),
@@ -178,7 +245,11 @@ impl<'p> Help<'_, 'p> {
     }
 
     fn past_the_limit(&self) -> Vec<String> {
-        let namespace = self.review.target.home().map(|name| format!("namespace/{}", shell_word(name)));
+        let namespace = self
+            .review
+            .target
+            .home()
+            .map(|name| format!("namespace/{}", shell_word(name)));
         let meant = self.when_it_is_meant(namespace.as_deref().unwrap_or(self.arguments));
         ["if it comes from a bad commit, revert that; nothing else is needed".to_owned()]
             .into_iter()
@@ -187,12 +258,16 @@ impl<'p> Help<'_, 'p> {
     }
 
     fn empty_it_first(&self, contents: &Contents<'_>) -> Vec<String> {
-        let Self { review, arguments, .. } = *self;
-        let is_a_guard = |reason: &Reason| matches!(reason, Reason::Protected | Reason::TooManyDeletions);
+        let Self {
+            review, arguments, ..
+        } = *self;
+        let is_a_guard =
+            |reason: &Reason| matches!(reason, Reason::Protected | Reason::TooManyDeletions);
         let reasons = || contents.examples.iter().map(|(.., reason)| reason);
         let mut steps = Vec::new();
         if !reasons().all(is_a_guard) {
-            steps.push("have each holder remove its objects first, and then delete this".to_owned());
+            steps
+                .push("have each holder remove its objects first, and then delete this".to_owned());
             let user = shell_word(&review.user.name);
             steps.push(format!(
                 "to delete it with all of them: tenure unlock {arguments} --for 1h --reason TEXT --for-user {user}"

@@ -14,10 +14,17 @@ const MAX_KINDS_NAMED: usize = 8;
 /// The objects' namespace, or else their resource.
 pub(super) fn place_of<'a>(container: &'a Review<'_>) -> Target<'a> {
     if let Some(namespace) = container.target.home() {
-        return Target { namespace: namespace.into(), ..Target::default() };
+        return Target {
+            namespace: namespace.into(),
+            ..Target::default()
+        };
     }
     let spec = container.old.json.get("spec");
-    Target { group: spec.get("group").text(), resource: spec.get("names").get("plural").text(), ..Target::default() }
+    Target {
+        group: spec.get("group").text(),
+        resource: spec.get("names").get("plural").text(),
+        ..Target::default()
+    }
 }
 
 /// The answer to a lookup of [`Topic::Contents`].
@@ -31,7 +38,9 @@ impl<'a> Inside<'a> {
         policies: impl Iterator<Item = &'p Policy>,
         context: &Context<'a>,
     ) -> Needs<Result<Self, &'a str>> {
-        let with_secrets = policies.flat_map(Policy::protections).any(|one| one.has_resource("", "secrets"));
+        let with_secrets = policies
+            .flat_map(Policy::protections)
+            .any(|one| one.has_resource("", "secrets"));
         let topic = Topic::Contents { with_secrets };
         Ok(
             match context.looked_up.get(Lookup::new(
@@ -49,12 +58,16 @@ impl<'a> Inside<'a> {
 
     pub(super) fn objects(self) -> impl Iterator<Item = (Target<'a>, Object<'a>)> {
         self.0.get("lists").items().flat_map(|list| {
-            let [api_version, kind, resource, page] = list.get_each(["apiVersion", "kind", "resource", "list"]);
+            let [api_version, kind, resource, page] =
+                list.get_each(["apiVersion", "kind", "resource", "list"]);
             page.get("items").items().map(move |item| {
                 let mut object = Object::new(item).typed(api_version.text(), kind.text());
                 let listed_by = item.get("listedBy");
                 if listed_by.exists() {
-                    object.listed_by = Some((listed_by.get("tool").text(), listed_by.get("instance").text()));
+                    object.listed_by = Some((
+                        listed_by.get("tool").text(),
+                        listed_by.get("instance").text(),
+                    ));
                 }
                 let target = Target {
                     group: object.group().to_owned().into(),
@@ -71,7 +84,9 @@ impl<'a> Inside<'a> {
     pub(super) fn blind_spot(self, protections: &[Protection<'_>]) -> Option<String> {
         let mut forbidden = Vec::new();
         for kind in self.0.get("unlisted").items() {
-            let [group, resource, outage] = kind.get_each(["group", "resource", "outage"]).map(Json::text);
+            let [group, resource, outage] = kind
+                .get_each(["group", "resource", "outage"])
+                .map(Json::text);
             let is_named = |protection: &Protection<'_>| {
                 if resource.is_empty() {
                     protection.has_group(&group)
@@ -85,7 +100,15 @@ impl<'a> Inside<'a> {
             if !outage.is_empty() {
                 return Some(format!("{outage}, and it may have protected objects"));
             }
-            forbidden.push(Target { group, resource, namespace: Cow::default(), name: Cow::default() }.resource_name());
+            forbidden.push(
+                Target {
+                    group,
+                    resource,
+                    namespace: Cow::default(),
+                    name: Cow::default(),
+                }
+                .resource_name(),
+            );
         }
         if forbidden.is_empty() {
             return None;

@@ -11,21 +11,30 @@ use super::reason::Verdict;
 use super::review::{Review, Verb};
 use super::subresource::{self, Parent};
 use super::write::Write;
-use super::{deletions, digests, limit, moves, recreation, rules, sharing, sources, too_large, trail, unlocks};
+use super::{
+    deletions, digests, limit, moves, recreation, rules, sharing, sources, too_large, trail,
+    unlocks,
+};
 use crate::fields::json::Json;
 use crate::ownership::{Object, Place, Policy};
 use crate::policy::{InScope, Selector};
 
 /// Nothing for a write that the policy does not judge.
-pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Context<'_>) -> Needs<Option<Ruling<'p>>> {
+pub(super) fn judge<'p>(
+    policy: &'p Policy,
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Needs<Option<Ruling<'p>>> {
     let scope = context.scope_of(policy, review);
     if scope == InScope::No {
         return Ok(None);
     }
     let actor = Actor::of(policy, review, context);
     let passes = always_passes(review, &actor, context);
-    let deletes = (review.verb == Verb::Delete || review.is_eviction()) && !review.old.is_terminating();
-    let is_recorded = policy.records_all_by_people && actor.role == Role::Person && review.verb != Verb::Connect;
+    let deletes =
+        (review.verb == Verb::Delete || review.is_eviction()) && !review.old.is_terminating();
+    let is_recorded =
+        policy.records_all_by_people && actor.role == Role::Person && review.verb != Verb::Connect;
     let may_end_protection = actor.is_exempt && !policy.protected.is_empty();
     if passes && !(deletes || is_recorded || may_end_protection) {
         return Ok(None);
@@ -34,28 +43,51 @@ pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Conte
     // The facts.
     let parent = subresource::parent_of(review, context.looked_up)?;
     let of_parent = parent.sides().map(|sides| sides.map(Object::new));
-    let sides = of_parent.as_ref().map_or([&review.old, &review.new], <[_; 2]>::each_ref);
+    let sides = of_parent
+        .as_ref()
+        .map_or([&review.old, &review.new], <[_; 2]>::each_ref);
     let unreadable = match &parent {
         Parent::Unknown(cause) => Some(cause.as_str()),
         _ => (!review.is_readable()).then_some("the review's objects are missing or malformed"),
     };
-    let labels = sides.into_iter().filter(|side| side.exists()).map(|side| side.map(Place::Labels));
+    let labels = sides
+        .into_iter()
+        .filter(|side| side.exists())
+        .map(|side| side.map(Place::Labels));
     let has_known_labels = unreadable.is_none() && review.old.listed_by.is_none();
-    if has_known_labels && !policy.scope.selects(labels.clone()) && review.release_keeper(policy).is_none() {
+    if has_known_labels
+        && !policy.scope.selects(labels.clone())
+        && review.release_keeper(policy).is_none()
+    {
         return Ok(None);
     }
-    context.spend(sides.iter().map(|side| side.metadata.raw().len() * policy.managers.len() / 64).sum());
+    context.spend(
+        sides
+            .iter()
+            .map(|side| side.metadata.raw().len() * policy.managers.len() / 64)
+            .sum(),
+    );
     // Field rules say nothing about a deletion.
-    let (mut rules, rules_are_certain) =
-        if review.verb == Verb::Delete { (Vec::new(), true) } else { context.rules_of(policy, review) };
+    let (mut rules, rules_are_certain) = if review.verb == Verb::Delete {
+        (Vec::new(), true)
+    } else {
+        context.rules_of(policy, review)
+    };
     let label_bytes: usize = labels.clone().map(|labels| labels.raw().len()).sum();
     rules.retain(|rule| {
-        let keys = rule.scope.object_selector.as_ref().map_or(0, Selector::key_count);
+        let keys = rule
+            .scope
+            .object_selector
+            .as_ref()
+            .map_or(0, Selector::key_count);
         context.spend(1 + keys * label_bytes / 32);
         context.is_spent() || rule.scope.selects(labels.clone())
     });
     let write = Write::new((policy, &rules), review, context, actor, sides);
-    let write = Write { let_go_to: moves::let_go_to(&write), ..write };
+    let write = Write {
+        let_go_to: moves::let_go_to(&write),
+        ..write
+    };
 
     // The rules.
     let finding = match unreadable {
@@ -70,22 +102,43 @@ pub(super) fn judge<'p>(policy: &'p Policy, review: &Review<'_>, context: &Conte
     };
 
     // The exceptions.
-    let (finding, sources) =
-        if passes { (finding, Sources::default()) } else { with_exceptions(&write, finding, is_doubtful)? };
+    let (finding, sources) = if passes {
+        (finding, Sources::default())
+    } else {
+        with_exceptions(&write, finding, is_doubtful)?
+    };
     let finding = deletions::guard(&write, finding)?;
     let finding = trail::by_a_person(&write, finding);
 
     // What is to be noted and recorded. The answer applies the mode.
-    let notes = [moves::note(&write, &finding)?, limit::note(&write, &finding), recreation::end_of_note(&write)];
-    let sources = if finding.unlock().is_some() { Sources::default() } else { sources };
-    let mut fixups = finding.fields().map(|fields| fields.fixups.clone()).unwrap_or_default();
+    let notes = [
+        moves::note(&write, &finding)?,
+        limit::note(&write, &finding),
+        recreation::end_of_note(&write),
+    ];
+    let sources = if finding.unlock().is_some() {
+        Sources::default()
+    } else {
+        sources
+    };
+    let mut fixups = finding
+        .fields()
+        .map(|fields| fields.fixups.clone())
+        .unwrap_or_default();
     digests::tidy_a_secrets(&write, &mut fixups);
     Ok(Some(Ruling {
         amendments: notes.into_iter().flatten().collect(),
         when_deferred: recreation::note(&write, &finding),
         fixups,
-        trail: if passes { None } else { trail::offer(&write).and_then(|offer| write.decision(offer)) },
-        decision: write.decision(finding).map(|decision| Decision { sources, ..decision }),
+        trail: if passes {
+            None
+        } else {
+            trail::offer(&write).and_then(|offer| write.decision(offer))
+        },
+        decision: write.decision(finding).map(|decision| Decision {
+            sources,
+            ..decision
+        }),
     }))
 }
 
@@ -103,7 +156,11 @@ fn with_exceptions<'p>(
     let finding = moves::hold_back(write, finding)?;
     let finding = recreation::refuse(write, finding)?;
     let is_undecided = is_doubtful(&finding) && !matches!(finding, Finding::Undecided { .. });
-    let finding = if is_undecided { write.undecided("the labels of its namespace are not known") } else { finding };
+    let finding = if is_undecided {
+        write.undecided("the labels of its namespace are not known")
+    } else {
+        finding
+    };
     let finding = unlocks::apply(write, finding)?;
     let finding = sharing::apply(write, finding);
     too_large::past(write).map_or(Ok((finding, sources)), unjudged)
@@ -115,7 +172,9 @@ fn always_passes(review: &Review<'_>, actor: &Actor<'_, '_>, context: &Context<'
         Verb::Connect => true,
         _ if review.subresource.is_empty() => false,
         Verb::Update if review.is_scale() => actor.is_an_autoscaler(),
-        Verb::Update => !review.carries_content() && review.is_readable() && !review.changes_metadata(),
+        Verb::Update => {
+            !review.carries_content() && review.is_readable() && !review.changes_metadata()
+        }
         // Evictions, bindings and tokens.
         Verb::Create | Verb::Delete => true,
     };
@@ -135,5 +194,9 @@ fn finishes_deletion(review: &Review<'_>) -> bool {
     }
     let finalizers = review.objects().get("metadata").get("finalizers");
     let left: HashSet<_> = finalizers.new.items().map(Json::raw).collect();
-    review.verb == Verb::Delete || finalizers.old.items().any(|finalizer| !left.contains(finalizer.raw()))
+    review.verb == Verb::Delete
+        || finalizers
+            .old
+            .items()
+            .any(|finalizer| !left.contains(finalizer.raw()))
 }

@@ -95,7 +95,10 @@ pub(crate) struct Grant {
 
 impl Grant {
     pub(super) fn author(&self) -> User<'_> {
-        User { name: self.user.as_str().into(), groups: self.groups.iter().map(Into::into).collect() }
+        User {
+            name: self.user.as_str().into(),
+            groups: self.groups.iter().map(Into::into).collect(),
+        }
     }
 
     pub(crate) fn is_open(&self, now: Timestamp) -> bool {
@@ -114,7 +117,13 @@ pub(crate) enum Section {
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 5] = [Self::Disputes, Self::LetGo, Self::Grants, Self::Deletions, Self::Deferrals];
+    pub(crate) const ALL: [Self; 5] = [
+        Self::Disputes,
+        Self::LetGo,
+        Self::Grants,
+        Self::Deletions,
+        Self::Deferrals,
+    ];
 }
 
 /// The key of the grant for this version of an Unlock. An edit may yet fail, so the grant before it has to stay.
@@ -177,7 +186,9 @@ impl Note {
     /// Its name in the ledger. A note replaces the one of the same name.
     pub(crate) fn key(&self) -> String {
         let identity = match self {
-            Self::Dispute(record) | Self::LetGo(record) => json!([record.policy, record.holder, record.uid]),
+            Self::Dispute(record) | Self::LetGo(record) => {
+                json!([record.policy, record.holder, record.uid])
+            }
             Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => {
                 json!([write.policy, write.by, write.uid])
             }
@@ -222,20 +233,32 @@ impl GrantIndex {
         let mut index = Self::default();
         for note in notes {
             let Note::Grant(grant) = note else { continue };
-            let Ok((subjects, scope)) = grant.spec.reach() else { continue };
+            let Ok((subjects, scope)) = grant.spec.reach() else {
+                continue;
+            };
             let by_name = index.by_object.entry(grant.namespace.clone()).or_default();
             if scope.names.is_empty() || !scope.names.iter().all(Glob::is_literal) {
-                by_name.entry(String::new()).or_default().push(index.all.len());
+                by_name
+                    .entry(String::new())
+                    .or_default()
+                    .push(index.all.len());
             } else {
                 for name in &scope.names {
-                    by_name.entry(name.as_str().to_owned()).or_default().push(index.all.len());
+                    by_name
+                        .entry(name.as_str().to_owned())
+                        .or_default()
+                        .push(index.all.len());
                 }
             }
             if grant.spec.keep_edits {
                 let until = index.keeping_edits.entry(grant.uid.clone()).or_default();
                 *until = grant.spec.until.0.max(*until);
             }
-            index.all.push(Granted { grant: grant.clone(), subjects, scope });
+            index.all.push(Granted {
+                grant: grant.clone(),
+                subjects,
+                scope,
+            });
         }
         index
     }
@@ -253,10 +276,18 @@ impl MoveRecords {
     fn of<'n>(notes: impl Iterator<Item = &'n Note>) -> Self {
         let mut all = Self::default();
         for note in notes {
-            let (Note::Dispute(record) | Note::LetGo(record)) = note else { continue };
-            all.by_uid.entry(record.uid.clone()).or_default().push(record.clone());
+            let (Note::Dispute(record) | Note::LetGo(record)) = note else {
+                continue;
+            };
+            all.by_uid
+                .entry(record.uid.clone())
+                .or_default()
+                .push(record.clone());
             if !record.is_handed_over {
-                all.by_holder.entry(record.holder.clone()).or_default().push(record.clone());
+                all.by_holder
+                    .entry(record.holder.clone())
+                    .or_default()
+                    .push(record.clone());
             }
         }
         for records in all.by_holder.values_mut() {
@@ -287,7 +318,10 @@ fn counts_of<'n>(notes: impl Iterator<Item = &'n Note>) -> Counts {
     let mut counts = Counts::new();
     for alike in tallies.chunk_by(|a, b| a.policy == b.policy && a.holder == b.holder) {
         let Some(first) = alike.first() else { continue };
-        counts.entry(first.policy.clone()).or_default().insert(first.holder.clone(), Count::of(alike));
+        counts
+            .entry(first.policy.clone())
+            .or_default()
+            .insert(first.holder.clone(), Count::of(alike));
     }
     counts
 }
@@ -299,7 +333,10 @@ fn deferrals_of<'n>(notes: impl Iterator<Item = &'n Note>) -> Deferrals {
     let mut deferrals = Deferrals::new();
     for note in notes {
         if let Note::Deferred(write) = note {
-            deferrals.entry(write.uid.clone()).or_default().push(write.clone());
+            deferrals
+                .entry(write.uid.clone())
+                .or_default()
+                .push(write.clone());
         }
     }
     deferrals
@@ -327,9 +364,15 @@ impl Ledger {
 
     pub(crate) fn of(notes: impl IntoIterator<Item = Note>) -> Self {
         let notes: Vec<_> = notes.into_iter().collect();
-        let mut ledger = Self { is_known: true, ..Self::default() };
+        let mut ledger = Self {
+            is_known: true,
+            ..Self::default()
+        };
         for section in Section::ALL {
-            ledger.replace(section, notes.iter().filter(|note| note.section() == section));
+            ledger.replace(
+                section,
+                notes.iter().filter(|note| note.section() == section),
+            );
         }
         ledger
     }
@@ -352,14 +395,19 @@ impl Ledger {
             Note::LetGo(record) => self.is_forgotten(record, now),
             Note::Grant(grant) => !grant.is_open(now),
             Note::Tally(tally) => tally.has_expired(now),
-            Note::Deleted(_) | Note::HeldBack(_) => note.as_a_tally().is_none_or(|tally| tally.has_expired(now)),
+            Note::Deleted(_) | Note::HeldBack(_) => {
+                note.as_a_tally().is_none_or(|tally| tally.has_expired(now))
+            }
             Note::Deferred(write) => now.duration_since(write.at) > DEFERRED_FOR,
         }
     }
 
     pub(super) fn count(&self, policy: &str, holder: &str) -> &Count {
         static NOTHING: LazyLock<Count> = LazyLock::new(Count::default);
-        self.counts.get(policy).and_then(|by_holder| by_holder.get(holder)).unwrap_or(&NOTHING)
+        self.counts
+            .get(policy)
+            .and_then(|by_holder| by_holder.get(holder))
+            .unwrap_or(&NOTHING)
     }
 
     /// Whether a deletion that `amendments` count was judged by a count that has changed since `earlier`.
@@ -378,7 +426,11 @@ impl Ledger {
         uid: &str,
         now: Timestamp,
     ) -> impl Iterator<Item = &'l WriteRecord> + use<'l> {
-        self.deferrals.get(uid).into_iter().flatten().filter(move |write| now.duration_since(write.at) <= DEFERRED_FOR)
+        self.deferrals
+            .get(uid)
+            .into_iter()
+            .flatten()
+            .filter(move |write| now.duration_since(write.at) <= DEFERRED_FOR)
     }
 
     pub(super) fn is_closed(dispute: &MoveRecord, now: Timestamp) -> bool {
@@ -386,7 +438,9 @@ impl Ledger {
     }
 
     pub(super) fn is_forgotten(&self, let_go: &MoveRecord, now: Timestamp) -> bool {
-        let is_awaited = |dispute: &MoveRecord| dispute.is_about_the_same(let_go) && !Self::is_closed(dispute, now);
+        let is_awaited = |dispute: &MoveRecord| {
+            dispute.is_about_the_same(let_go) && !Self::is_closed(dispute, now)
+        };
         let_go.age(now) > KEPT_FOR && !self.disputes.about(&let_go.uid).iter().any(is_awaited)
     }
 
@@ -398,7 +452,11 @@ impl Ledger {
     ) -> impl Iterator<Item = &'l Granted> + use<'l> {
         let by_name = self.grants.by_object.get(namespace);
         let positions = [name, ""].map(|name| by_name.and_then(|by_name| by_name.get(name)));
-        positions.into_iter().flatten().flatten().filter_map(|position| self.grants.all.get(*position))
+        positions
+            .into_iter()
+            .flatten()
+            .flatten()
+            .filter_map(|position| self.grants.all.get(*position))
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
@@ -407,12 +465,21 @@ impl Ledger {
 
     /// Whether a managedFields entry of this name belongs to an Unlock with a grant.
     pub(super) fn keeps_edits_in(&self, entry: &str) -> bool {
-        entry.strip_prefix(KEPT_EDITS).is_some_and(|uid| self.grants.keeping_edits.contains_key(uid))
+        entry
+            .strip_prefix(KEPT_EDITS)
+            .is_some_and(|uid| self.grants.keeping_edits.contains_key(uid))
     }
 
     /// Whether a managedFields entry of this name lists the edits under an Unlock that has surely ended.
     pub(super) fn has_ended(&self, entry: &str, now: Timestamp) -> bool {
-        let Some(uid) = entry.strip_prefix(KEPT_EDITS) else { return false };
-        self.is_known && self.grants.keeping_edits.get(uid).is_none_or(|until| *until <= now)
+        let Some(uid) = entry.strip_prefix(KEPT_EDITS) else {
+            return false;
+        };
+        self.is_known
+            && self
+                .grants
+                .keeping_edits
+                .get(uid)
+                .is_none_or(|until| *until <= now)
     }
 }

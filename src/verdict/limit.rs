@@ -23,12 +23,17 @@ fn counted<'w, 'p>(write: &'w Write<'p, '_>) -> Option<(&'w Claim<'p>, usize)> {
 }
 
 fn count_of<'l>(write: &Write<'_, 'l>, held: &Claim<'_>) -> &'l Count {
-    write.context.ledger.count(&write.policy.name, &held.holder.to_string())
+    write
+        .context
+        .ledger
+        .count(&write.policy.name, &held.holder.to_string())
 }
 
 /// The refusal, if this deletion is past the limit.
 pub(super) fn refusal<'p>(write: &Write<'p, '_>) -> Needs<Option<Finding<'p>>> {
-    let Some((held, limit)) = counted(write) else { return Ok(None) };
+    let Some((held, limit)) = counted(write) else {
+        return Ok(None);
+    };
     let context = write.context;
     let count = count_of(write, held);
     let planned = planned_deletions(write, held, count)?;
@@ -41,8 +46,13 @@ pub(super) fn refusal<'p>(write: &Write<'p, '_>) -> Needs<Option<Finding<'p>>> {
     if count.deleted_with(&id, context.now).is_some() {
         return Ok(None);
     }
-    let own = context.container.and_then(|container| count.deleted_with(container.id, context.now));
-    let mut used = count.deleted(context.now).saturating_sub(own.unwrap_or_default()) + context.deleted_along;
+    let own = context
+        .container
+        .and_then(|container| count.deleted_with(container.id, context.now));
+    let mut used = count
+        .deleted(context.now)
+        .saturating_sub(own.unwrap_or_default())
+        + context.deleted_along;
 
     // Refused tries count, so that a holder stays refused while it goes on trying. But a source that shows a plan
     // within the limit has got over the commit that it was refused for.
@@ -51,11 +61,20 @@ pub(super) fn refusal<'p>(write: &Write<'p, '_>) -> Needs<Option<Finding<'p>>> {
         used += count.refused(context.now);
         is_held_back = count.holds_back(&id, context.now);
     }
-    Ok((is_held_back || used >= limit).then_some(Finding::TooManyDeletions { limit, planned: None }))
+    Ok(
+        (is_held_back || used >= limit).then_some(Finding::TooManyDeletions {
+            limit,
+            planned: None,
+        }),
+    )
 }
 
 /// How many objects the holder's source shows that it is about to delete.
-fn planned_deletions(write: &Write<'_, '_>, held: &Claim<'_>, count: &Count) -> Needs<Option<usize>> {
+fn planned_deletions(
+    write: &Write<'_, '_>,
+    held: &Claim<'_>,
+    count: &Count,
+) -> Needs<Option<usize>> {
     // What a container holds is counted exactly, so there a plan matters only for forgetting earlier refusals.
     let matters = write.context.container.is_none() || count.holds_anything_back(write.context.now);
     if !matters || !held.holder.manager.tool.shows_its_prunes {
@@ -68,14 +87,17 @@ fn planned_deletions(write: &Write<'_, '_>, held: &Claim<'_>, count: &Count) -> 
 /// In every mode, so that `Warn` and `Audit` can say what would have been refused.
 pub(super) fn note(write: &Write<'_, '_>, finding: &Finding<'_>) -> Option<Amendment> {
     let (held, _) = counted(write)?;
-    if write.review.dry_run || write.old.is_terminating() || write.context.is_namespace_terminating {
+    if write.review.dry_run || write.old.is_terminating() || write.context.is_namespace_terminating
+    {
         return None;
     }
     let now = write.context.now;
     let id = id_of(&write.old.uid());
     let tally = Tally::new(&write.policy.name, held.holder.to_string());
     let tally = match finding {
-        Finding::TooManyDeletions { .. } if count_of(write, held).would_note_a_refusal(&id, now) => {
+        Finding::TooManyDeletions { .. }
+            if count_of(write, held).would_note_a_refusal(&id, now) =>
+        {
             tally.with_refusal(id, now)
         }
         Finding::Deleted { .. } => tally.with_deletion(id, 1, now),

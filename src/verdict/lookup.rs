@@ -65,10 +65,23 @@ pub(crate) struct Lookup {
 }
 
 impl Lookup {
-    pub(crate) fn new(topic: Topic, [group, version, resource]: [&str; 3], namespace: &str, name: &str) -> Self {
+    pub(crate) fn new(
+        topic: Topic,
+        [group, version, resource]: [&str; 3],
+        namespace: &str,
+        name: &str,
+    ) -> Self {
         let [group, version, resource, namespace, name] =
             [group, version, resource, namespace, name].map(str::to_owned);
-        Self { topic, group, version, resource, namespace, name, as_of: String::new() }
+        Self {
+            topic,
+            group,
+            version,
+            resource,
+            namespace,
+            name,
+            as_of: String::new(),
+        }
     }
 }
 
@@ -121,7 +134,13 @@ impl LookedUp {
         self.results
             .iter()
             .filter(|(_, found)| matches!(found, Found::Unknown(_)))
-            .map(|(lookup, _)| if lookup.resource.is_empty() { "what is in a namespace" } else { &*lookup.resource })
+            .map(|(lookup, _)| {
+                if lookup.resource.is_empty() {
+                    "what is in a namespace"
+                } else {
+                    &*lookup.resource
+                }
+            })
     }
 
     pub(crate) fn get(&self, lookup: Lookup) -> Needs<Fetched<'_>> {
@@ -135,7 +154,10 @@ impl LookedUp {
     }
 
     pub(crate) fn without_a_cluster() -> Self {
-        Self { is_offline: true, ..Self::default() }
+        Self {
+            is_offline: true,
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_offline(&self) -> bool {

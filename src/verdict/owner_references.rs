@@ -6,8 +6,14 @@ use crate::fields::{FieldPath, ListKind, Step};
 use crate::ownership::{Basis, Claim, Declared, Object};
 
 pub(super) fn path_of(position: usize, reference: Json<'_>) -> FieldPath {
-    let item = ListKind::Keyed(vec!["uid".to_owned()]).step(position, reference).unwrap_or(Step::Index(position));
-    FieldPath::from_steps([Step::field("metadata"), Step::field("ownerReferences"), item])
+    let item = ListKind::Keyed(vec!["uid".to_owned()])
+        .step(position, reference)
+        .unwrap_or(Step::Index(position));
+    FieldPath::from_steps([
+        Step::field("metadata"),
+        Step::field("ownerReferences"),
+        item,
+    ])
 }
 
 /// Tells whether the holder declared an owner reference.
@@ -30,12 +36,29 @@ pub(super) fn has_a_declared_one(held: &Claim<'_>, object: &Object<'_>) -> bool 
 
 /// The positions of those that would keep their owner terminating, while it waits for an object that is not collected.
 pub(super) fn to_unblock(write: &Write<'_, '_>) -> Vec<usize> {
-    let is_guarded = |held: &&Claim<'_>| write.is_to_anothers_object() && held.guards_against_deletion(write.old);
-    let is_changed = write.objects().get("metadata").get("ownerReferences").differs();
-    let Some(held) = write.held().filter(|held| is_changed && is_guarded(held) && write.successor().is_none()) else {
+    let is_guarded = |held: &&Claim<'_>| {
+        write.is_to_anothers_object() && held.guards_against_deletion(write.old)
+    };
+    let is_changed = write
+        .objects()
+        .get("metadata")
+        .get("ownerReferences")
+        .differs();
+    let Some(held) = write
+        .held()
+        .filter(|held| is_changed && is_guarded(held) && write.successor().is_none())
+    else {
         return Vec::new();
     };
     let is_declared = declared_by(held, write.old);
-    let blocks = |reference: Json<'_>| reference.get("blockOwnerDeletion").is_true() && !is_declared(reference);
-    write.new.owner_references().enumerate().filter(|(_, reference)| blocks(*reference)).map(|(at, _)| at).collect()
+    let blocks = |reference: Json<'_>| {
+        reference.get("blockOwnerDeletion").is_true() && !is_declared(reference)
+    };
+    write
+        .new
+        .owner_references()
+        .enumerate()
+        .filter(|(_, reference)| blocks(*reference))
+        .map(|(at, _)| at)
+        .collect()
 }

@@ -16,30 +16,48 @@ use crate::policy::Mode;
 /// `tenure doctor` looks for this in the answer to its dry run.
 pub(crate) const SEEN: &str = "tenure saw this write";
 
-pub(super) fn answer<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Answer<'p> {
+pub(super) fn answer<'p>(
+    policies: &[&'p Policy],
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Answer<'p> {
     if let Some(refusal) = refuse_a_prune(policies, review, context) {
         return refusal;
     }
     if review.dry_run {
-        return Answer { warnings: vec![format!("{SEEN}, which is a dry run")], ..Answer::default() };
+        return Answer {
+            warnings: vec![format!("{SEEN}, which is a dry run")],
+            ..Answer::default()
+        };
     }
     if !review.subresource.is_empty() {
         return Answer::default();
     }
     let mut keys = Vec::new();
     changed_keys(review.objects().get("spec"), &["spec"], &mut keys);
-    if review.verb == Verb::Update && review.old.is_marked_deletable() != review.new.is_marked_deletable() {
+    if review.verb == Verb::Update
+        && review.old.is_marked_deletable() != review.new.is_marked_deletable()
+    {
         keys.push(DELETABLE.place.path(&DELETABLE.key));
     }
     if keys.is_empty() && review.verb == Verb::Update {
         return Answer::default();
     }
-    let change = PolicyChange { before: mode_of(&review.old), after: mode_of(&review.new), keys };
-    Answer { policy_change: Some(change), ..Answer::default() }
+    let change = PolicyChange {
+        before: mode_of(&review.old),
+        after: mode_of(&review.new),
+        keys,
+    };
+    Answer {
+        policy_change: Some(change),
+        ..Answer::default()
+    }
 }
 
 fn mode_of(policy: &Object<'_>) -> Option<Mode> {
-    policy.exists().then(|| serde_json::from_str(policy.json.get("spec").get("mode").raw()).unwrap_or_default())
+    policy.exists().then(|| {
+        serde_json::from_str(policy.json.get("spec").get("mode").raw()).unwrap_or_default()
+    })
 }
 
 /// Down to the likes of `spec.deletions.protect`. A list is one key.
@@ -56,7 +74,11 @@ fn changed_keys(values: Pair<'_>, path: &[&str], keys: &mut Vec<FieldPath>) {
 
 /// After a bad commit, a GitOps tool prunes the policy along with what it protects. A person may delete it, so that a
 /// wrong policy can always be repaired.
-fn refuse_a_prune<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Option<Answer<'p>> {
+fn refuse_a_prune<'p>(
+    policies: &[&'p Policy],
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Option<Answer<'p>> {
     let is_by_a_controller = !review.user.is_person() || control_plane::includes(&review.user);
     let is_guarded = review.verb == Verb::Delete
         && is_by_a_controller
@@ -66,14 +88,20 @@ fn refuse_a_prune<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Co
     if !is_guarded {
         return None;
     }
-    let in_force = policies.iter().copied().find(|policy| policy.name == review.target.name);
+    let in_force = policies
+        .iter()
+        .copied()
+        .find(|policy| policy.name == review.target.name);
     // This replica may not have seen the stored version yet.
-    let stored = serde_json::from_str::<Value>(review.old.json.get("spec").raw()).unwrap_or_default();
-    let says_so = mode_of(&review.old) == Some(Mode::Enforce) && stored.pointer("/deletions/protect/0").is_some();
+    let stored =
+        serde_json::from_str::<Value>(review.old.json.get("spec").raw()).unwrap_or_default();
+    let says_so = mode_of(&review.old) == Some(Mode::Enforce)
+        && stored.pointer("/deletions/protect/0").is_some();
     if !says_so && !in_force.is_some_and(Policy::enforces_protection) {
         return None;
     }
-    let decision = in_force.and_then(|policy| Decision::new(policy, Mode::Enforce, Finding::PolicyPruned));
+    let decision =
+        in_force.and_then(|policy| Decision::new(policy, Mode::Enforce, Finding::PolicyPruned));
     Some(Answer {
         denial: Some(message::of_a_pruned_policy(review)),
         decisions: decision.into_iter().collect(),

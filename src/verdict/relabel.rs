@@ -38,14 +38,28 @@ pub(super) fn judge_all<'p>(
     if !relabels || context.looked_up.is_offline() {
         return Ok(Vec::new());
     }
-    let change = Relabelling { policies, review, context, before: review.old.labels(), after: review.new.labels() };
+    let change = Relabelling {
+        policies,
+        review,
+        context,
+        before: review.old.labels(),
+        after: review.new.labels(),
+    };
     let mut rulings = Vec::new();
     for policy in policies {
         let actor = Actor::of(policy, review, context);
-        let Some(finding) = change.judge(policy, &actor)? else { continue };
+        let Some(finding) = change.judge(policy, &actor)? else {
+            continue;
+        };
         let decision = Decision::new(policy, context.protection_mode(policy), finding);
-        let decision = decision.map(|decision| Decision { writer: actor.manager, ..decision });
-        rulings.push(Ruling { decision, ..Ruling::default() });
+        let decision = decision.map(|decision| Decision {
+            writer: actor.manager,
+            ..decision
+        });
+        rulings.push(Ruling {
+            decision,
+            ..Ruling::default()
+        });
     }
     Ok(rulings)
 }
@@ -58,7 +72,11 @@ impl<'p> Relabelling<'p, '_> {
                 && !protection.may_have_namespace(namespace, Some(&self.after))
         });
         let ended: Vec<_> = ended.collect();
-        if ended.is_empty() || actor.may_break_glass || actor.restores_backups() || actor.role == Role::ControlPlane {
+        if ended.is_empty()
+            || actor.may_break_glass
+            || actor.restores_backups()
+            || actor.role == Role::ControlPlane
+        {
             return Ok(None);
         }
         let place = inside::place_of(self.review);
@@ -69,13 +87,21 @@ impl<'p> Relabelling<'p, '_> {
         let remaining = self.remaining_protections(policy);
         let mut exposed = Contents::default();
         for (target, object) in inside.objects() {
-            self.context.spend(STEPS_FOR_AN_OBJECT * (ended.len() + remaining.len()) + object.json.raw().len() / 8);
+            self.context.spend(
+                STEPS_FOR_AN_OBJECT * (ended.len() + remaining.len()) + object.json.raw().len() / 8,
+            );
             if self.context.is_spent() {
-                return Ok(Some(Finding::ContentsUnknown("there is too much in it to judge in time".to_owned())));
+                return Ok(Some(Finding::ContentsUnknown(
+                    "there is too much in it to judge in time".to_owned(),
+                )));
             }
             let is_exposed = !object.is_terminating()
-                && ended.iter().any(|protection| protection.covers(&target, &object, Some(&self.before)))
-                && !remaining.iter().any(|protection| protection.covers(&target, &object, Some(&self.after)));
+                && ended
+                    .iter()
+                    .any(|protection| protection.covers(&target, &object, Some(&self.before)))
+                && !remaining
+                    .iter()
+                    .any(|protection| protection.covers(&target, &object, Some(&self.after)));
             if !is_exposed {
                 continue;
             }
@@ -93,10 +119,15 @@ impl<'p> Relabelling<'p, '_> {
 
     /// A namespace may move from one policy to another that protects the same, and then nothing is lost.
     fn remaining_protections(&self, policy: &Policy) -> Vec<Protection<'p>> {
-        let as_strict = self.policies.iter().filter(|other| other.mode >= policy.mode);
+        let as_strict = self
+            .policies
+            .iter()
+            .filter(|other| other.mode >= policy.mode);
         as_strict
             .flat_map(|other| other.protections())
-            .filter(|protection| protection.may_have_namespace(&self.review.target.name, Some(&self.after)))
+            .filter(|protection| {
+                protection.may_have_namespace(&self.review.target.name, Some(&self.after))
+            })
             .collect()
     }
 }

@@ -36,7 +36,11 @@ impl<'p> Repair<'p> {
 
     /// The API server keeps ten updaters' entries and merges the oldest, which would end a manager's hold.
     pub(super) fn keep_entries_of(&mut self, policy: &'p Policy, review: &Review<'_>) {
-        if policy.managers.iter().any(|manager| manager.is_merged_away(&review.old, &review.new)) {
+        if policy
+            .managers
+            .iter()
+            .any(|manager| manager.is_merged_away(&review.old, &review.new))
+        {
             self.unmerged.extend(&policy.managers);
             self.has_work = true;
         }
@@ -49,7 +53,12 @@ impl<'p> Repair<'p> {
         if !review.subresource.is_empty() {
             return;
         }
-        for entry in old.entries.iter().chain(&new.entries).filter(|entry| is_tenures(&entry.manager)) {
+        for entry in old
+            .entries
+            .iter()
+            .chain(&new.entries)
+            .filter(|entry| is_tenures(&entry.manager))
+        {
             let [before, after] = [old, new].map(|side| side.entry_like(entry).map(Entry::raw));
             if before != after && !context.ledger.has_ended(&entry.manager, context.now) {
                 self.changed_notes.insert(entry.manager.to_string());
@@ -62,9 +71,16 @@ impl<'p> Repair<'p> {
     pub(super) fn include(&mut self, decision: &Decision<'p>, new: &Object<'_>) -> bool {
         let is_deferred = decision.verdict == Verdict::Defer;
         if is_deferred {
-            self.fixups.values.extend(decision.resolved_by(ConflictPolicy::Defer).map(|conflict| &conflict.path));
+            self.fixups.values.extend(
+                decision
+                    .resolved_by(ConflictPolicy::Defer)
+                    .map(|conflict| &conflict.path),
+            );
         }
-        let asks = decision.hand_over().is_some_and(|(from, to)| self.hand_over(from, to, new)) || is_deferred;
+        let asks = decision
+            .hand_over()
+            .is_some_and(|(from, to)| self.hand_over(from, to, new))
+            || is_deferred;
         self.has_work |= asks;
         asks
     }
@@ -72,34 +88,66 @@ impl<'p> Repair<'p> {
     fn hand_over(&mut self, from: &Claim<'p>, to: &Claim<'p>, new: &Object<'_>) -> bool {
         // Another installation of the same tool goes on with the same managedFields entries.
         let changes_manager = from.holder.manager != to.holder.manager
-            && !from.holder.manager.is_another_installation_of(to.holder.manager);
-        let declared = Declared::by(to.holder.manager, new).ok().filter(|_| changes_manager);
+            && !from
+                .holder
+                .manager
+                .is_another_installation_of(to.holder.manager);
+        let declared = Declared::by(to.holder.manager, new)
+            .ok()
+            .filter(|_| changes_manager);
         let stale = new.marks().filter(|(place, key, _)| {
             // A note that names only a manager would let its instances take turns for ever.
             let is_spent_note = HAND_OVER_TO.covers(*place, key)
-                && !to.holder.manager.entries(new).any(|entry| entry.owns(&HAND_OVER_TO));
+                && !to
+                    .holder
+                    .manager
+                    .entries(new)
+                    .any(|entry| entry.owns(&HAND_OVER_TO));
             let is_old_mark = from.has_mark(*place, key) && !to.has_mark(*place, key);
             (is_spent_note || is_old_mark)
-                && !declared.as_ref().is_some_and(|declared| declared.contains(&place.path(key)))
+                && !declared
+                    .as_ref()
+                    .is_some_and(|declared| declared.contains(&place.path(key)))
         });
-        let stale: Vec<_> = stale.map(|(place, key, _)| (place, key.into_owned())).collect();
+        let stale: Vec<_> = stale
+            .map(|(place, key, _)| (place, key.into_owned()))
+            .collect();
         let has_work = changes_manager || !stale.is_empty();
         self.stale_marks.extend(stale);
-        self.former_holders.extend(changes_manager.then_some(from.holder.manager));
-        self.new_holders.extend(changes_manager.then_some(to.holder.manager));
+        self.former_holders
+            .extend(changes_manager.then_some(from.holder.manager));
+        self.new_holders
+            .extend(changes_manager.then_some(to.holder.manager));
         has_work
     }
 
     pub(super) fn into_patch(self, review: &Review<'_>) -> Patch {
         let (mut patch, mut entries) = (Patch::default(), Entries::of(review));
-        let Fixups { values, owners, noted, forgotten, touched, removed_entries, unblocked } = self.fixups;
+        let Fixups {
+            values,
+            owners,
+            noted,
+            forgotten,
+            touched,
+            removed_entries,
+            unblocked,
+        } = self.fixups;
         for position in unblocked {
-            patch.add(&format!("/metadata/ownerReferences/{position}/blockOwnerDeletion"), "false");
+            patch.add(
+                &format!("/metadata/ownerReferences/{position}/blockOwnerDeletion"),
+                "false",
+            );
         }
         let mut restored = patch.restore(&values, review.objects());
         restored.absorb(owners);
         if review.old.is_secret() {
-            restored.absorb(restored.paths().iter().filter_map(|path| path.rerooted("data", "stringData")).collect());
+            restored.absorb(
+                restored
+                    .paths()
+                    .iter()
+                    .filter_map(|path| path.rerooted("data", "stringData"))
+                    .collect(),
+            );
         }
         entries.restore(&self.changed_notes);
         entries.unmerge(&self.unmerged);
@@ -109,7 +157,10 @@ impl<'p> Repair<'p> {
         for (place, key) in &self.stale_marks {
             let mark = place.path(key);
             if !values.contains(&mark) {
-                patch.remove(&member_pointer(&format!("/metadata/{}", place.field()), key));
+                patch.remove(&member_pointer(
+                    &format!("/metadata/{}", place.field()),
+                    key,
+                ));
                 removed_marks.insert(&mark);
             }
         }

@@ -16,32 +16,55 @@ impl<'a> Write<'_, 'a> {
     pub(super) fn rules_about(&self, field: &FieldPath) -> impl Iterator<Item = &'a Rule> {
         let is_open_to_teams = !field.starts_with(&["metadata", "ownerReferences"]);
         self.context.spend(self.rules.len() * 2);
-        let rules = if self.context.is_spent() { &[] } else { self.rules };
-        let rules = rules.iter().copied().filter(move |rule| self.path_of(rule).beneath(field).is_some());
+        let rules = if self.context.is_spent() {
+            &[]
+        } else {
+            self.rules
+        };
+        let rules = rules
+            .iter()
+            .copied()
+            .filter(move |rule| self.path_of(rule).beneath(field).is_some());
         rules.filter(move |rule| is_open_to_teams || !matches!(rule.author, Author::Exception(_)))
     }
 
     pub(super) fn is_listed_by(&self, rule: &Rule) -> bool {
-        let comparisons = rule.subjects.as_ref().map_or(0, |subjects| subjects.comparisons_for(&self.review.user));
-        self.context.spend(comparisons + rule.writers.as_ref().map_or(0, Vec::len));
-        rule.on_conflict.is_some() && !self.context.is_spent() && rule.lists(self.actor.manager, &self.review.user)
+        let comparisons = rule
+            .subjects
+            .as_ref()
+            .map_or(0, |subjects| subjects.comparisons_for(&self.review.user));
+        self.context
+            .spend(comparisons + rule.writers.as_ref().map_or(0, Vec::len));
+        rule.on_conflict.is_some()
+            && !self.context.is_spent()
+            && rule.lists(self.actor.manager, &self.review.user)
     }
 
     /// The first rule that covers the field, has an `onConflict` and lists the writer.
     pub(super) fn rule_for(&self, field: &FieldPath) -> Option<&'a Rule> {
-        self.rules_about(field).find(|rule| self.path_of(rule).covers(field) && self.is_listed_by(rule))
+        self.rules_about(field)
+            .find(|rule| self.path_of(rule).covers(field) && self.is_listed_by(rule))
     }
 
     pub(super) fn resolution(&self, field: &FieldPath) -> Option<ConflictPolicy> {
-        if self.actor.restores_backups() { Some(ConflictPolicy::Override) } else { self.rule_for(field)?.on_conflict }
+        if self.actor.restores_backups() {
+            Some(ConflictPolicy::Override)
+        } else {
+            self.rule_for(field)?.on_conflict
+        }
     }
 
     pub(super) fn has_a_rule_inside(&self, field: &FieldPath) -> bool {
-        self.rules_about(field).any(|rule| !self.path_of(rule).covers(field))
+        self.rules_about(field)
+            .any(|rule| !self.path_of(rule).covers(field))
     }
 
     /// Counts the work of following each of `patterns` through `values`.
-    pub(super) fn spend_on_a_walk<'s>(&self, values: Pair<'_>, patterns: impl Iterator<Item = &'s [Step]>) {
+    pub(super) fn spend_on_a_walk<'s>(
+        &self,
+        values: Pair<'_>,
+        patterns: impl Iterator<Item = &'s [Step]>,
+    ) {
         let bytes = values.old.raw().len() + values.new.raw().len();
         let mut parses_a_document = false;
         for pattern in patterns {
@@ -58,19 +81,36 @@ impl<'a> Write<'_, 'a> {
         let patterns = self.rules_about(field).filter_map(|rule| {
             let rest = self.path_of(rule).beneath(field)?;
             let is_own_part = !rest.is_empty()
-                && self.actor.manager.is_some_and(|writer| rule.owner.as_deref() == Some(&writer.name));
+                && self
+                    .actor
+                    .manager
+                    .is_some_and(|writer| rule.owner.as_deref() == Some(&writer.name));
             let listed = rule.on_conflict.filter(|_| self.is_listed_by(rule));
-            Some((rest, if is_own_part { ConflictPolicy::Override } else { listed? }.strictness()))
+            Some((
+                rest,
+                if is_own_part {
+                    ConflictPolicy::Override
+                } else {
+                    listed?
+                }
+                .strictness(),
+            ))
         });
         let patterns: Vec<_> = patterns.collect();
         self.spend_on_a_walk(values, patterns.iter().map(|(steps, _)| *steps));
         if self.context.is_spent() {
             return ConflictPolicy::Error;
         }
-        match inside::greatest(values, &patterns, ConflictPolicy::Error.strictness(), self.old.strings()) {
-            Some(strictness) if !self.actor.restores_backups() => {
-                ConflictPolicy::MILDEST_FIRST.get(strictness).copied().unwrap_or(ConflictPolicy::Error)
-            }
+        match inside::greatest(
+            values,
+            &patterns,
+            ConflictPolicy::Error.strictness(),
+            self.old.strings(),
+        ) {
+            Some(strictness) if !self.actor.restores_backups() => ConflictPolicy::MILDEST_FIRST
+                .get(strictness)
+                .copied()
+                .unwrap_or(ConflictPolicy::Error),
             // Only comments or spelling differ.
             _ => ConflictPolicy::Override,
         }

@@ -60,13 +60,22 @@ pub(crate) struct Review<'a> {
 }
 
 fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
-    if text.is_empty() { other.text() } else { text.clone() }
+    if text.is_empty() {
+        other.text()
+    } else {
+        text.clone()
+    }
 }
 
 impl<'a> Review<'a> {
     pub(crate) fn scan(body: &[u8]) -> Result<Document<'_>, ReviewError> {
-        let text = simdutf8::compat::from_utf8(body).map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
-        Ok(if text.len() < SMALL_REVIEW { Document::parse(text) } else { Document::parse_review(text) }?)
+        let text = simdutf8::compat::from_utf8(body)
+            .map_err(|error| JsonError::Syntax(error.valid_up_to()))?;
+        Ok(if text.len() < SMALL_REVIEW {
+            Document::parse(text)
+        } else {
+            Document::parse_review(text)
+        }?)
     }
 
     pub(crate) fn new(root: Json<'a>) -> Result<Self, ReviewError> {
@@ -79,7 +88,17 @@ impl<'a> Review<'a> {
             .into_iter()
             .find(|version| api_version.text() == *version)
             .ok_or_else(|| invalid("its apiVersion is not admission.k8s.io/v1"))?;
-        let [uid, operation, resource, subresource, user, old, new, options, dry_run] = request.get_each([
+        let [
+            uid,
+            operation,
+            resource,
+            subresource,
+            user,
+            old,
+            new,
+            options,
+            dry_run,
+        ] = request.get_each([
             "uid",
             "operation",
             "resource",
@@ -90,7 +109,9 @@ impl<'a> Review<'a> {
             "options",
             "dryRun",
         ]);
-        let uid = uid.as_str().ok_or_else(|| invalid("request.uid is missing"))?;
+        let uid = uid
+            .as_str()
+            .ok_or_else(|| invalid("request.uid is missing"))?;
         let operation = operation.text();
         let verb = [Verb::Update, Verb::Create, Verb::Delete, Verb::Connect]
             .into_iter()
@@ -102,7 +123,10 @@ impl<'a> Review<'a> {
         let named = if old.exists() { &old } else { &new };
         let mut target = Target {
             group: resource.get("group").text(),
-            resource: resource.get("resource").as_str().ok_or_else(|| invalid("request.resource is missing"))?,
+            resource: resource
+                .get("resource")
+                .as_str()
+                .ok_or_else(|| invalid("request.resource is missing"))?,
             namespace: or_else(&named.namespace, request.get("namespace")),
             name: or_else(&named.name, request.get("name")),
         };
@@ -144,14 +168,21 @@ impl<'a> Review<'a> {
     pub(super) fn release_keeper<'p>(&self, policy: &'p Policy) -> Option<&'p Manager> {
         let types = || [&self.old, &self.new].map(|side| side.json.get("type").as_str());
         let keeps_it = |manager: &&Manager| {
-            types().iter().any(|found| found.as_deref() == manager.tool.release_secret_type.as_deref())
+            types()
+                .iter()
+                .any(|found| found.as_deref() == manager.tool.release_secret_type.as_deref())
         };
-        if self.target.is("", "secrets") { policy.release_keepers().find(keeps_it) } else { None }
+        if self.target.is("", "secrets") {
+            policy.release_keepers().find(keeps_it)
+        } else {
+            None
+        }
     }
 
     /// Whether the objects that the operation should carry are there and well formed.
     pub(super) fn is_readable(&self) -> bool {
-        (self.verb == Verb::Create || self.old.is_readable()) && (self.verb == Verb::Delete || self.new.is_readable())
+        (self.verb == Verb::Create || self.old.is_readable())
+            && (self.verb == Verb::Delete || self.new.is_readable())
     }
 
     pub(super) fn has_too_many_entries(&self) -> bool {
@@ -173,6 +204,8 @@ impl<'a> Review<'a> {
     /// Whether any metadata that can be held differs.
     pub(crate) fn changes_metadata(&self) -> bool {
         let metadata = Pair::new(self.old.metadata, self.new.metadata);
-        ["labels", "annotations", "ownerReferences", "finalizers"].iter().any(|field| metadata.get(field).differs())
+        ["labels", "annotations", "ownerReferences", "finalizers"]
+            .iter()
+            .any(|field| metadata.get(field).differs())
     }
 }

@@ -16,8 +16,14 @@ impl<'p> Answer<'p> {
         context: &Context<'_>,
     ) -> Needs<Self> {
         let usual = Effort::default();
-        let context = &Context { effort: context.effort.or(Some(&usual)), ..*context };
-        match (own_resources::answer(route, policies, review, context), route) {
+        let context = &Context {
+            effort: context.effort.or(Some(&usual)),
+            ..*context
+        };
+        match (
+            own_resources::answer(route, policies, review, context),
+            route,
+        ) {
             (Some(answer), _) => Ok(answer),
             (None, Route::Mutate) => mutate::answer(policies, review, context),
             (None, Route::Validate) => validate::answer(policies, review, context),

@@ -41,7 +41,11 @@ pub(crate) struct Tally {
 
 impl Tally {
     pub(super) fn new(policy: &str, holder: String) -> Self {
-        Self { policy: policy.to_owned(), holder, ..Self::default() }
+        Self {
+            policy: policy.to_owned(),
+            holder,
+            ..Self::default()
+        }
     }
 
     pub(super) fn with_deletion(mut self, id: String, objects: usize, at: Timestamp) -> Self {
@@ -59,7 +63,13 @@ impl Tally {
     }
 
     fn latest(&self) -> i64 {
-        self.deleted.values().map(|(at, _)| at).chain(self.held_back.values()).copied().max().unwrap_or_default()
+        self.deleted
+            .values()
+            .map(|(at, _)| at)
+            .chain(self.held_back.values())
+            .copied()
+            .max()
+            .unwrap_or_default()
     }
 
     /// This, with what still counts of the replica's `earlier` note.
@@ -85,8 +95,13 @@ impl Tally {
 
     pub(super) fn has_expired(&self, now: Timestamp) -> bool {
         let now = now.as_second();
-        self.deleted.values().all(|(at, _)| now.saturating_sub(*at) > WINDOW)
-            && self.held_back.values().all(|at| now.saturating_sub(*at) > HELD_BACK_FOR)
+        self.deleted
+            .values()
+            .all(|(at, _)| now.saturating_sub(*at) > WINDOW)
+            && self
+                .held_back
+                .values()
+                .all(|at| now.saturating_sub(*at) > HELD_BACK_FOR)
     }
 }
 
@@ -116,7 +131,11 @@ impl Count {
         }
         let mut refusals: Vec<_> = all.held_back.values().copied().collect();
         refusals.sort_unstable_by(|a, b| b.cmp(a));
-        Self { all, deletions, refusals }
+        Self {
+            all,
+            deletions,
+            refusals,
+        }
     }
 
     pub(super) fn has_the_same_deletions(&self, other: &Self) -> bool {
@@ -130,8 +149,13 @@ impl Count {
     }
 
     pub(super) fn deleted(&self, now: Timestamp) -> usize {
-        let recent = self.deletions.partition_point(|(at, _)| *at >= now.as_second() - WINDOW);
-        recent.checked_sub(1).and_then(|last| self.deletions.get(last)).map_or(0, |(_, total)| *total)
+        let recent = self
+            .deletions
+            .partition_point(|(at, _)| *at >= now.as_second() - WINDOW);
+        recent
+            .checked_sub(1)
+            .and_then(|last| self.deletions.get(last))
+            .map_or(0, |(_, total)| *total)
     }
 
     /// How many objects it has tried to delete within the window, and was refused.
@@ -148,7 +172,10 @@ impl Count {
     }
 
     pub(super) fn holds_back(&self, id: &str, now: Timestamp) -> bool {
-        self.all.held_back.get(id).is_some_and(|at| *at >= now.as_second() - HELD_BACK_FOR)
+        self.all
+            .held_back
+            .get(id)
+            .is_some_and(|at| *at >= now.as_second() - HELD_BACK_FOR)
     }
 
     /// Whether a further refusal of `id` is worth a write to the ledger.

@@ -18,14 +18,21 @@ pub(super) fn past<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> {
     if nobody_holds_anything(write) {
         return Some(Finding::nothing());
     }
-    Some(Finding::TooLarge { cause, is_refused: !is_by_the_holder(write) })
+    Some(Finding::TooLarge {
+        cause,
+        is_refused: !is_by_the_holder(write),
+    })
 }
 
 fn nobody_holds_anything(write: &Write<'_, '_>) -> bool {
     write.old_claims.all.is_empty()
         && write.new_claims.all.is_empty()
         && write.rules.iter().all(|rule| rule.owner.is_none())
-        && write.policy.managers.iter().all(|manager| manager.entries(write.old).next().is_none())
+        && write
+            .policy
+            .managers
+            .iter()
+            .all(|manager| manager.entries(write.old).next().is_none())
 }
 
 /// Another instance of the holder's tool has the same account, and shows by the claim that it adds.
@@ -33,5 +40,10 @@ fn is_by_the_holder(write: &Write<'_, '_>) -> bool {
     if write.held().is_some() {
         return write.own_claim().is_some() && write.added_claims().next().is_none();
     }
-    write.actor.manager.is_some() && write.new_claims.all.iter().all(|claim| write.actor.is(claim.holder.manager))
+    write.actor.manager.is_some()
+        && write
+            .new_claims
+            .all
+            .iter()
+            .all(|claim| write.actor.is(claim.holder.manager))
 }

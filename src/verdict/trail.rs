@@ -15,18 +15,26 @@ pub(super) fn offer<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> {
         return None;
     }
     let to = write.new.mark(&HAND_OVER_TO)?;
-    (write.old.mark(&HAND_OVER_TO).as_ref() != Some(&to)).then(|| Finding::HandOverOffered(to.into()))
+    (write.old.mark(&HAND_OVER_TO).as_ref() != Some(&to))
+        .then(|| Finding::HandOverOffered(to.into()))
 }
 
 pub(super) fn by_a_person<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Finding<'p> {
-    if !write.policy.records_all_by_people || write.actor.role != Role::Person || finding.outcome().is_some() {
+    if !write.policy.records_all_by_people
+        || write.actor.role != Role::Person
+        || finding.outcome().is_some()
+    {
         return finding;
     }
     let mut fields = finding.fields().cloned().unwrap_or_default();
     if write.review.verb == Verb::Update {
         let changes = Changes::of(write);
-        let in_metadata = marks::changed(write).map(|(place, key)| place.path(&key)).chain(changes.in_metadata_lists());
-        let free = in_metadata.chain(changes.outside_metadata().into_iter().map(|(path, _)| path)).collect();
+        let in_metadata = marks::changed(write)
+            .map(|(place, key)| place.path(&key))
+            .chain(changes.in_metadata_lists());
+        let free = in_metadata
+            .chain(changes.outside_metadata().into_iter().map(|(path, _)| path))
+            .collect();
         fields = Fields { free, ..fields };
     }
     Finding::ByAPerson(fields)

@@ -41,25 +41,54 @@ const IMPURE_WORDS: [&str; 12] = [
 /// Each line of code beneath `path` with its file, without comments and tests.
 fn code_in(path: &Path) -> Vec<(String, String)> {
     if path.is_dir() {
-        return fs::read_dir(path).unwrap().flat_map(|entry| code_in(&entry.unwrap().path())).collect();
+        return fs::read_dir(path)
+            .unwrap()
+            .flat_map(|entry| code_in(&entry.unwrap().path()))
+            .collect();
     }
     let is_code = path.extension().is_some_and(|extension| extension == "rs")
-        && !path.strip_prefix(shipped("src")).unwrap().to_str().unwrap().contains("tests");
-    let text = if is_code { fs::read_to_string(path).unwrap() } else { String::new() };
-    let lines = text.split("#[cfg(test)]\nmod tests {").next().unwrap().lines();
-    lines.filter(|line| !line.trim().starts_with("//")).map(|line| (path.display().to_string(), line.into())).collect()
+        && !path
+            .strip_prefix(shipped("src"))
+            .unwrap()
+            .to_str()
+            .unwrap()
+            .contains("tests");
+    let text = if is_code {
+        fs::read_to_string(path).unwrap()
+    } else {
+        String::new()
+    };
+    let lines = text
+        .split("#[cfg(test)]\nmod tests {")
+        .next()
+        .unwrap()
+        .lines();
+    lines
+        .filter(|line| !line.trim().starts_with("//"))
+        .map(|line| (path.display().to_string(), line.into()))
+        .collect()
 }
 
 #[test]
 fn imports_point_down() {
     let row = |folder: &str| LAYERS.iter().position(|row| row.contains(&folder));
-    for entry in fs::read_dir(shipped("src")).unwrap().flatten().filter(|entry| entry.path().is_dir()) {
+    for entry in fs::read_dir(shipped("src"))
+        .unwrap()
+        .flatten()
+        .filter(|entry| entry.path().is_dir())
+    {
         let folder = entry.file_name().into_string().unwrap();
-        let (own, code) = (row(&folder).expect("a folder with no layer"), code_in(&entry.path()));
+        let (own, code) = (
+            row(&folder).expect("a folder with no layer"),
+            code_in(&entry.path()),
+        );
         assert!(!code.is_empty(), "{folder}");
         for (file, line) in &code {
             for rest in line.split("crate::").skip(1) {
-                let used = rest.split(|c: char| !c.is_ascii_lowercase()).next().unwrap();
+                let used = rest
+                    .split(|c: char| !c.is_ascii_lowercase())
+                    .next()
+                    .unwrap();
                 let is_allowed = match folder.as_str() {
                     "kit" => ["kit", "cluster", "fields"].contains(&used),
                     _ => used == folder || row(used) > Some(own),
@@ -73,8 +102,14 @@ fn imports_point_down() {
 
 #[test]
 fn the_pure_folders_do_no_io_and_read_no_clock() {
-    for (file, line) in PURE.iter().flat_map(|folder| code_in(&shipped("src").join(folder))) {
-        assert!(!IMPURE_WORDS.iter().any(|word| line.contains(word)), "{file}: {line}");
+    for (file, line) in PURE
+        .iter()
+        .flat_map(|folder| code_in(&shipped("src").join(folder)))
+    {
+        assert!(
+            !IMPURE_WORDS.iter().any(|word| line.contains(word)),
+            "{file}: {line}"
+        );
     }
 }
 
@@ -88,18 +123,34 @@ fn paths_in(tree: &str) -> Vec<String> {
         depth += i32::from(c == '{') - i32::from(c == '}');
         c == ',' && depth == 0
     });
-    parts.flat_map(paths_in).map(|path| format!("{}{path}", head.trim())).collect()
+    parts
+        .flat_map(paths_in)
+        .map(|path| format!("{}{path}", head.trim()))
+        .collect()
 }
 
 static USE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"(?m)^ *(?:pub[^ ]*(?: [^ ]*\))? )?use ([\w:{},*\s]+);").unwrap());
-static INLINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?-u)\b(crate|super)(::\w+)+").unwrap());
+static INLINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?-u)\b(crate|super)(::\w+)+").unwrap());
 
 /// The paths that a file imports or spells out.
 fn imports_of(file: &Path) -> Vec<String> {
-    let code = code_in(file).into_iter().map(|(_, line)| line).collect::<Vec<_>>().join("\n");
-    let imported = USE.captures_iter(&code).flat_map(|found| paths_in(&found[1]));
-    imported.chain(INLINE.find_iter(&code).map(|found| found.as_str().to_owned())).collect()
+    let code = code_in(file)
+        .into_iter()
+        .map(|(_, line)| line)
+        .collect::<Vec<_>>()
+        .join("\n");
+    let imported = USE
+        .captures_iter(&code)
+        .flat_map(|found| paths_in(&found[1]));
+    imported
+        .chain(
+            INLINE
+                .find_iter(&code)
+                .map(|found| found.as_str().to_owned()),
+        )
+        .collect()
 }
 
 /// The file in which `path` is defined, as seen from `module`. A folder's `mod.rs` only passes names on.
@@ -116,8 +167,9 @@ fn defining(module: &Path, path: &str) -> Option<PathBuf> {
             defining(&module.join(first), rest)
         }
         _ => {
-            let passed_on =
-                imports_of(&module.join("mod.rs")).into_iter().find(|one| one.ends_with(&format!("::{first}")))?;
+            let passed_on = imports_of(&module.join("mod.rs"))
+                .into_iter()
+                .find(|one| one.ends_with(&format!("::{first}")))?;
             defining(module, &passed_on)
         }
     }
@@ -125,20 +177,31 @@ fn defining(module: &Path, path: &str) -> Option<PathBuf> {
 
 #[test]
 fn no_files_import_each_other_in_a_circle() {
-    let files: BTreeSet<_> = code_in(&shipped("src")).into_iter().map(|(file, _)| PathBuf::from(file)).collect();
+    let files: BTreeSet<_> = code_in(&shipped("src"))
+        .into_iter()
+        .map(|(file, _)| PathBuf::from(file))
+        .collect();
     let imported_by = |file: &PathBuf| {
-        let own =
-            imports_of(file).into_iter().filter(|path| path.starts_with("crate::") || path.starts_with("super::"));
-        let others = own.filter_map(|path| defining(&file.with_extension(""), &path)).filter(|other| other != file);
+        let own = imports_of(file)
+            .into_iter()
+            .filter(|path| path.starts_with("crate::") || path.starts_with("super::"));
+        let others = own
+            .filter_map(|path| defining(&file.with_extension(""), &path))
+            .filter(|other| other != file);
         (file.clone(), others.collect::<BTreeSet<_>>())
     };
-    let mut left: BTreeMap<_, _> = files.iter().filter(|file| !file.ends_with("mod.rs")).map(imported_by).collect();
+    let mut left: BTreeMap<_, _> = files
+        .iter()
+        .filter(|file| !file.ends_with("mod.rs"))
+        .map(imported_by)
+        .collect();
     assert!(left[&shipped("src/server/judging.rs")].contains(&shipped("src/verdict/answer.rs")));
     // What imports nothing that is left, or is imported by nothing that is left, is in no circle.
     loop {
         let before = left.clone();
         left.retain(|file, imports| {
-            imports.iter().any(|one| before.contains_key(one)) && before.values().any(|others| others.contains(file))
+            imports.iter().any(|one| before.contains_key(one))
+                && before.values().any(|others| others.contains(file))
         });
         if left.len() == before.len() {
             break;

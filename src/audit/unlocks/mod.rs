@@ -111,7 +111,10 @@ impl Unlock {
     /// Whether a record at `time` is about this unlock, and not about a later one of the same name.
     fn takes(&self, time: Timestamp, event: &Event) -> bool {
         let (reason, until) = event.terms();
-        let is_open = self.closed.is_none() && self.until.map_or(reason == self.reason, |until| time <= until);
+        let is_open = self.closed.is_none()
+            && self
+                .until
+                .map_or(reason == self.reason, |until| time <= until);
         match event {
             Event::Opened(_) => is_open,
             // A replica may learn late of the closing, and an expired Unlock is deleted some day.
@@ -123,9 +126,14 @@ impl Unlock {
         match event {
             Event::Opened(step) => {
                 // Replicas' clocks differ, so a write can seem to come just before its opening.
-                let is_first = self.opened.is_none() && self.renewals.is_empty() && self.until == step.until;
+                let is_first =
+                    self.opened.is_none() && self.renewals.is_empty() && self.until == step.until;
                 self.until = step.until;
-                if is_first { self.opened = Some(step) } else { self.renewals.push(step) }
+                if is_first {
+                    self.opened = Some(step)
+                } else {
+                    self.renewals.push(step)
+                }
             }
             Event::Changed(change, _, until) => {
                 let mut steps = self.opened.iter().chain(&self.renewals);
@@ -135,7 +143,9 @@ impl Unlock {
                 }
                 self.changes.push(change);
             }
-            Event::Closed(step) if self.closed.is_none() && self.until.is_none_or(|until| step.time <= until) => {
+            Event::Closed(step)
+                if self.closed.is_none() && self.until.is_none_or(|until| step.time <= until) =>
+            {
                 self.closed = Some(step);
             }
             Event::Closed(_) => {}
@@ -150,8 +160,11 @@ impl Unlock {
             (None, None) => State::Unknown,
         };
         let end = self.closed.as_ref().map(|step| step.time).or(self.until);
-        self.seconds =
-            self.opened.as_ref().zip(end).map(|(step, end)| (end.as_second() - step.time.as_second()).max(0));
+        self.seconds = self
+            .opened
+            .as_ref()
+            .zip(end)
+            .map(|(step, end)| (end.as_second() - step.time.as_second()).max(0));
     }
 }
 
@@ -209,7 +222,11 @@ impl Unlocks {
         let mut by_unlock: BTreeMap<_, (&Grant, Vec<&Answer>)> = BTreeMap::new();
         for answer in &write.answers {
             if let Some(grant) = &answer.grant {
-                by_unlock.entry((&grant.name, answer.reason)).or_insert((grant, Vec::new())).1.push(answer);
+                by_unlock
+                    .entry((&grant.name, answer.reason))
+                    .or_insert((grant, Vec::new()))
+                    .1
+                    .push(answer);
             }
         }
         for ((name, reason), (grant, answers)) in by_unlock {
@@ -220,40 +237,84 @@ impl Unlocks {
                 object,
                 cluster: write.cluster.clone(),
             };
-            let names = name.as_ref().map_or(0, String::len) + write.user.len() + 3 * write.object.len();
-            let bytes =
-                ENTRY_BYTES + names + grant.reason.len() + if self.pieces.contains_key(&scope) { 0 } else { 4096 };
+            let names =
+                name.as_ref().map_or(0, String::len) + write.user.len() + 3 * write.object.len();
+            let bytes = ENTRY_BYTES
+                + names
+                + grant.reason.len()
+                + if self.pieces.contains_key(&scope) {
+                    0
+                } else {
+                    4096
+                };
             match reason {
                 Reason::UnlockOpened | Reason::UnlockClosed if write.is_refused() => {}
-                Reason::UnlockOpened | Reason::UnlockClosed => self.add_step(scope, write, grant, reason, bytes),
+                Reason::UnlockOpened | Reason::UnlockClosed => {
+                    self.add_step(scope, write, grant, reason, bytes)
+                }
                 _ => self.add_change(scope, write, grant, edit(write, &answers), bytes),
             }
         }
     }
 
-    fn add_step(&mut self, scope: Scope, write: &Write, grant: &Grant, reason: Reason, bytes: usize) {
+    fn add_step(
+        &mut self,
+        scope: Scope,
+        write: &Write,
+        grant: &Grant,
+        reason: Reason,
+        bytes: usize,
+    ) {
         if self.step_bytes >= MAX_BYTES {
             self.left_out += 1;
             return;
         }
         self.step_bytes += bytes;
         let pieces = self.pieces.entry(scope).or_default();
-        let steps = if reason == Reason::UnlockOpened { &mut pieces.openings } else { &mut pieces.closings };
+        let steps = if reason == Reason::UnlockOpened {
+            &mut pieces.openings
+        } else {
+            &mut pieces.closings
+        };
         let time = write.time;
-        steps.insert(time, Step { time, user: write.user.clone(), reason: grant.reason.clone(), until: grant.until });
+        steps.insert(
+            time,
+            Step {
+                time,
+                user: write.user.clone(),
+                reason: grant.reason.clone(),
+                until: grant.until,
+            },
+        );
     }
 
     fn add_change(&mut self, scope: Scope, write: &Write, grant: &Grant, edit: Edit, bytes: usize) {
         let time = write.time;
-        let texts = edit.operation.len() + edit.fields.iter().map(|path| path.len() + 64).sum::<usize>();
+        let texts = edit.operation.len()
+            + edit
+                .fields
+                .iter()
+                .map(|path| path.len() + 64)
+                .sum::<usize>();
         let known = self.pieces.get_mut(&scope);
-        let opening = known.as_ref().and_then(|pieces| pieces.openings.range(..=time).next_back()).map(|(at, _)| *at);
+        let opening = known
+            .as_ref()
+            .and_then(|pieces| pieces.openings.range(..=time).next_back())
+            .map(|(at, _)| *at);
         let key = (edit, grant.reason.clone(), grant.until, opening);
         if let Some((first, last, count)) = known.and_then(|pieces| pieces.changes.get_mut(&key)) {
-            (*first, *last, *count) = (time.min(*first), write.last.max(*last), *count + write.count);
+            (*first, *last, *count) = (
+                time.min(*first),
+                write.last.max(*last),
+                *count + write.count,
+            );
         } else if self.change_bytes < MAX_BYTES {
             self.change_bytes += bytes + texts;
-            self.pieces.entry(scope).or_default().changes.insert(key, (time, write.last, write.count));
+            self.pieces
+                .entry(scope)
+                .or_default()
+                .changes
+                .insert(key, (time, write.last, write.count));
         } else {
             self.left_out += 1;
         }
@@ -262,16 +323,42 @@ impl Unlocks {
     /// The oldest first.
     pub(super) fn found(self, now: Timestamp) -> Vec<Unlock> {
         let mut unlocks: Vec<Unlock> = Vec::new();
-        for (scope, Pieces { openings, closings, changes }) in self.pieces {
-            let changes = changes.into_iter().map(|((edit, reason, until, _), (first, last, count))| {
-                Event::Changed(Change { edit, first, last, count }, reason, until)
-            });
-            let steps = openings.into_values().map(Event::Opened).chain(closings.into_values().map(Event::Closed));
+        for (
+            scope,
+            Pieces {
+                openings,
+                closings,
+                changes,
+            },
+        ) in self.pieces
+        {
+            let changes =
+                changes
+                    .into_iter()
+                    .map(|((edit, reason, until, _), (first, last, count))| {
+                        Event::Changed(
+                            Change {
+                                edit,
+                                first,
+                                last,
+                                count,
+                            },
+                            reason,
+                            until,
+                        )
+                    });
+            let steps = openings
+                .into_values()
+                .map(Event::Opened)
+                .chain(closings.into_values().map(Event::Closed));
             let mut events: Vec<_> = steps.chain(changes).collect();
             events.sort_by_key(Event::order);
             for event in events {
                 let ((time, _), (reason, until)) = (event.order(), event.terms());
-                if !unlocks.last().is_some_and(|last| last.scope == scope && last.takes(time, &event)) {
+                if !unlocks
+                    .last()
+                    .is_some_and(|last| last.scope == scope && last.takes(time, &event))
+                {
                     unlocks.push(Unlock::new(scope.clone(), time, reason, until));
                 }
                 if let Some(unlock) = unlocks.last_mut() {
@@ -298,8 +385,16 @@ fn edit(write: &Write, answers: &[&Answer]) -> Edit {
         operation: write.operation.clone(),
         object: write.object.clone(),
         outcome,
-        fields: answers.iter().flat_map(|answer| &answer.fields).map(|(path, _)| path.clone()).collect(),
-        more_fields: answers.iter().map(|answer| answer.more_fields).max().unwrap_or_default(),
+        fields: answers
+            .iter()
+            .flat_map(|answer| &answer.fields)
+            .map(|(path, _)| path.clone())
+            .collect(),
+        more_fields: answers
+            .iter()
+            .map(|answer| answer.more_fields)
+            .max()
+            .unwrap_or_default(),
     }
 }
 

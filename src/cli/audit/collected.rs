@@ -27,12 +27,24 @@ pub(in crate::cli) struct Collected {
 impl Collected {
     /// Keeps the last `limit` records. It fails if none could be read.
     pub(in crate::cli) fn read(files: &[PathBuf], limit: usize) -> Result<Self> {
-        let (mut collected, everything) = (Self { limit, ..Self::default() }, Filter::default());
+        let (mut collected, everything) = (
+            Self {
+                limit,
+                ..Self::default()
+            },
+            Filter::default(),
+        );
         let mut reading = Reading::new(&everything, Box::new(&mut collected));
-        logs::oldest_first(files, None)?.iter().try_for_each(|file| reading.read(file))?;
+        logs::oldest_first(files, None)?
+            .iter()
+            .try_for_each(|file| reading.read(file))?;
         let (coverage, unread) = (reading.coverage.clone(), reading.unread.clone());
         reading.finish()?;
-        Ok(Self { coverage, unread, ..collected })
+        Ok(Self {
+            coverage,
+            unread,
+            ..collected
+        })
     }
 }
 

@@ -95,7 +95,10 @@ fn object(text: &str) -> (Glob, Glob) {
         ("svc", "services"),
     ];
     let (kind, name) = text.split_once('/').unwrap_or(("*", text));
-    let plural = SHORT_NAMES.iter().find(|(short, _)| *short == kind).map_or(kind, |(_, plural)| plural);
+    let plural = SHORT_NAMES
+        .iter()
+        .find(|(short, _)| *short == kind)
+        .map_or(kind, |(_, plural)| plural);
     (Glob::new(plural.to_lowercase()), Glob::new(name))
 }
 
@@ -105,19 +108,33 @@ fn variant<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
-    let ago = duration(text).ok().and_then(|ago| Timestamp::now().checked_sub(ago).ok());
-    let written = || text.parse().or_else(|_| format!("{text}T00:00:00Z").parse()).ok();
-    ago.or_else(written)
-        .ok_or_else(|| "expected a time such as 2026-12-25T09:00:00Z, a date, or an age such as 7d".to_owned())
+    let ago = duration(text)
+        .ok()
+        .and_then(|ago| Timestamp::now().checked_sub(ago).ok());
+    let written = || {
+        text.parse()
+            .or_else(|_| format!("{text}T00:00:00Z").parse())
+            .ok()
+    };
+    ago.or_else(written).ok_or_else(|| {
+        "expected a time such as 2026-12-25T09:00:00Z, a date, or an age such as 7d".to_owned()
+    })
 }
 
 impl Filter {
     pub(in crate::cli) fn keeps(&self, record: &Record<'_>) -> bool {
-        let matches = |glob: &Option<Glob>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
+        let matches =
+            |glob: &Option<Glob>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
         let is_holder = |glob: &Glob| {
-            let mut holders = record.holder.iter().chain(record.fields.iter().map(|field| &field.holder));
+            let mut holders = record
+                .holder
+                .iter()
+                .chain(record.fields.iter().map(|field| &field.holder));
             holders.any(|holder| {
-                glob.matches(holder) || holder.split_once(':').is_some_and(|(manager, _)| glob.matches(manager))
+                glob.matches(holder)
+                    || holder
+                        .split_once(':')
+                        .is_some_and(|(manager, _)| glob.matches(manager))
             })
         };
         let is_object = |(kind, name): &(Glob, Glob)| {
@@ -141,11 +158,20 @@ impl Filter {
             && (self.verdict.is_empty() || self.verdict.contains(&record.verdict))
             && (self.reason.is_empty() || self.reason.contains(&record.reason))
             && (self.mode.is_empty() || self.mode.contains(&record.mode))
-            && self.by.is_none_or(|by| record.is_by_a_person() == (by == Writers::People))
-            && self.field.as_ref().is_none_or(|glob| record.fields.iter().any(|field| glob.matches(&field.path)))
+            && self
+                .by
+                .is_none_or(|by| record.is_by_a_person() == (by == Writers::People))
+            && self
+                .field
+                .as_ref()
+                .is_none_or(|glob| record.fields.iter().any(|field| glob.matches(&field.path)))
             && (self.exception.is_none()
-                || record.exception.as_ref().is_some_and(|name| matches(&self.exception, name)))
+                || record
+                    .exception
+                    .as_ref()
+                    .is_some_and(|name| matches(&self.exception, name)))
             && (!self.would_refuse || record.would_be_refused())
-            && (!self.refused || (record.verdict == Verdict::Deny && !record.went_through() && !record.dry_run))
+            && (!self.refused
+                || (record.verdict == Verdict::Deny && !record.went_through() && !record.dry_run))
     }
 }

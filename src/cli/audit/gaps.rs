@@ -20,7 +20,17 @@ fn line(gap: &Gap) -> String {
 /// The time covered, and the latest gaps.
 pub(super) fn lines(covered: &Covered) -> impl Iterator<Item = String> {
     let count = covered.gaps.len();
-    let more =
-        (count > TOP).then(|| format!("These are the latest {TOP} of {count} gaps; --summary -o json lists them all."));
-    covers(covered).into_iter().chain(covered.gaps.iter().skip(count.saturating_sub(TOP)).map(line)).chain(more)
+    let more = (count > TOP).then(|| {
+        format!("These are the latest {TOP} of {count} gaps; --summary -o json lists them all.")
+    });
+    covers(covered)
+        .into_iter()
+        .chain(
+            covered
+                .gaps
+                .iter()
+                .skip(count.saturating_sub(TOP))
+                .map(line),
+        )
+        .chain(more)
 }

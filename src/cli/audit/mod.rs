@@ -76,19 +76,33 @@ pub(super) struct Audit {
 
 /// Whether standard input is a pipe or a file. A terminal is not, nor the `/dev/null` that a scheduled job gets.
 fn is_piped() -> bool {
-    let input = io::stdin().as_fd().try_clone_to_owned().and_then(|input| File::from(input).metadata());
+    let input = io::stdin()
+        .as_fd()
+        .try_clone_to_owned()
+        .and_then(|input| File::from(input).metadata());
     input.is_ok_and(|input| !input.file_type().is_char_device())
 }
 
 impl Audit {
     pub(super) async fn run(mut self) -> Result<Finding> {
-        if let Some(log) = self.html.as_deref().filter(|path| logs::first_time(path).is_some()) {
-            bail!("{} is an audit log; --html takes the name of the page to write", log.display());
+        if let Some(log) = self
+            .html
+            .as_deref()
+            .filter(|path| logs::first_time(path).is_some())
+        {
+            bail!(
+                "{} is an audit log; --html takes the name of the page to write",
+                log.display()
+            );
         }
         if self.files.is_empty() && !self.fleet.is_explicit() && is_piped() {
             self.files.push("-".into());
         }
-        let base = self.filter.policy.take_if(|_| self.suggest).map(|file| PathBuf::from(file.as_str()));
+        let base = self
+            .filter
+            .policy
+            .take_if(|_| self.suggest)
+            .map(|file| PathBuf::from(file.as_str()));
         if self.files.is_empty() {
             let members = self.fleet.members()?;
             let mut reading = Reading::new(&self.filter, self.report(base, &members).await?);
@@ -96,8 +110,9 @@ impl Audit {
             return reading.finish();
         }
         let files = logs::oldest_first(&self.files, self.html.as_deref())?;
-        let (live, finished): (Vec<_>, Vec<_>) =
-            files.iter().partition(|file| self.follow && logs::may_grow(file, &files));
+        let (live, finished): (Vec<_>, Vec<_>) = files
+            .iter()
+            .partition(|file| self.follow && logs::may_grow(file, &files));
 
         let mut reading = Reading::new(&self.filter, self.report(base, &[]).await?);
         finished.iter().try_for_each(|file| reading.read(file))?;
@@ -109,14 +124,29 @@ impl Audit {
         reading.finish()
     }
 
-    async fn report(&self, base: Option<PathBuf>, members: &[Member]) -> Result<Box<dyn Report + '_>> {
-        let parts = [(self.summary, Part::All), (self.fights, Part::Fights), (self.unlocks, Part::Unlocks)];
-        let part = parts.into_iter().find_map(|(is_asked_for, part)| is_asked_for.then_some(part));
+    async fn report(
+        &self,
+        base: Option<PathBuf>,
+        members: &[Member],
+    ) -> Result<Box<dyn Report + '_>> {
+        let parts = [
+            (self.summary, Part::All),
+            (self.fights, Part::Fights),
+            (self.unlocks, Part::Unlocks),
+        ];
+        let part = parts
+            .into_iter()
+            .find_map(|(is_asked_for, part)| is_asked_for.then_some(part));
         let is_json = self.output.is_json();
         Ok(if self.suggest {
             Box::new(Suggesting::new(base, &self.files, members, is_json).await?)
         } else if part.is_some() || self.html.is_some() {
-            Box::new(Summarising { part, page: self.html.as_deref(), is_json, summariser: Summariser::default() })
+            Box::new(Summarising {
+                part,
+                page: self.html.as_deref(),
+                is_json,
+                summariser: Summariser::default(),
+            })
         } else {
             Box::new(Listing::new(is_json))
         })

@@ -15,8 +15,7 @@ use crate::cli::Finding;
 use crate::cli::output::{Terminal, counted, note};
 use crate::cluster::files::STANDARD_INPUT;
 
-const NO_LOG: &str =
-    "is no audit log, or most of it is damaged: expected one JSON record on each line, plain or gzipped";
+const NO_LOG: &str = "is no audit log, or most of it is damaged: expected one JSON record on each line, plain or gzipped";
 
 /// How many lines of each kind one log had.
 #[derive(Default)]
@@ -52,7 +51,11 @@ pub(super) struct Reading<'a> {
 }
 
 fn name(path: &Path) -> String {
-    if path == Path::new("-") { STANDARD_INPUT.to_owned() } else { path.display().to_string() }
+    if path == Path::new("-") {
+        STANDARD_INPUT.to_owned()
+    } else {
+        path.display().to_string()
+    }
 }
 
 impl<'a> Reading<'a> {
@@ -77,7 +80,8 @@ impl<'a> Reading<'a> {
                 Ok(false) => break,
                 Err(error) => {
                     self.totals.damaged += 1;
-                    self.unread.push(format!("{} ends early: {error}", name(path)));
+                    self.unread
+                        .push(format!("{} ends early: {error}", name(path)));
                     return Ok(());
                 }
             }
@@ -98,7 +102,8 @@ impl<'a> Reading<'a> {
     pub(super) fn follow(&mut self, paths: &[&PathBuf]) -> Result<()> {
         let mut followers = Vec::new();
         for path in paths {
-            let mut follower = Follower::open(path).with_context(|| format!("cannot read {}", name(path)))?;
+            let mut follower =
+                Follower::open(path).with_context(|| format!("cannot read {}", name(path)))?;
             let mut lines = Lines::default();
             self.catch_up(&mut follower, &mut lines)?;
             self.judge(path, &lines);
@@ -123,7 +128,10 @@ impl<'a> Reading<'a> {
     /// Says now what would otherwise be said at the end.
     pub(super) fn begin_to_follow(&mut self) -> io::Result<()> {
         self.flush()?;
-        gaps::lines(&std::mem::take(&mut self.coverage).within(self.filter.since, self.filter.until)).for_each(note);
+        gaps::lines(
+            &std::mem::take(&mut self.coverage).within(self.filter.since, self.filter.until),
+        )
+        .for_each(note);
         self.unread.iter().for_each(note);
         Ok(())
     }
@@ -141,24 +149,43 @@ impl<'a> Reading<'a> {
     }
 
     /// A record of a history, or nothing if it cannot be read. In a fleet, `context` says whose it is.
-    pub(super) fn take_stored(&mut self, record: Option<Record<'_>>, context: Option<&str>) -> io::Result<()> {
+    pub(super) fn take_stored(
+        &mut self,
+        record: Option<Record<'_>>,
+        context: Option<&str>,
+    ) -> io::Result<()> {
         let Some(record) = record else {
-            const UNKNOWN: &str = "the history has records that this release cannot read; use the cluster's release";
+            const UNKNOWN: &str =
+                "the history has records that this release cannot read; use the cluster's release";
             self.totals.damaged += 1;
-            self.unread.extend(self.unread.iter().all(|known| known != UNKNOWN).then(|| UNKNOWN.to_owned()));
+            self.unread.extend(
+                self.unread
+                    .iter()
+                    .all(|known| known != UNKNOWN)
+                    .then(|| UNKNOWN.to_owned()),
+            );
             return Ok(());
         };
         self.coverage.see(&record, context);
-        self.report(&Record { cluster: record.cluster.or(context.map(Into::into)), ..record })
+        self.report(&Record {
+            cluster: record.cluster.or(context.map(Into::into)),
+            ..record
+        })
     }
 
     fn report(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.totals.records += 1;
-        if self.filter.keeps(record) { self.report.add(record, &mut self.terminal) } else { Ok(()) }
+        if self.filter.keeps(record) {
+            self.report.add(record, &mut self.terminal)
+        } else {
+            Ok(())
+        }
     }
 
     fn take(&mut self, line: &[u8], lines: &mut Lines) -> io::Result<()> {
-        let Some(line) = lines.pieces.join(line) else { return Ok(()) };
+        let Some(line) = lines.pieces.join(line) else {
+            return Ok(());
+        };
         let mut result = Ok(());
         let kind = parse_line(&line, |record| {
             self.coverage.see(record, record.cluster.as_deref());
@@ -189,7 +216,15 @@ impl<'a> Reading<'a> {
 
     /// What was found stands. But that nothing was found means nothing while a log is unread.
     pub(super) fn finish(self) -> Result<Finding> {
-        let Self { filter, report, mut terminal, mut totals, coverage, has_input, mut unread } = self;
+        let Self {
+            filter,
+            report,
+            mut terminal,
+            mut totals,
+            coverage,
+            has_input,
+            mut unread,
+        } = self;
         let damaged = totals.damaged;
         totals.covered = coverage.within(filter.since, filter.until);
         let mut has_finding = false;

@@ -38,7 +38,11 @@ pub(super) struct Listing {
 
 impl Listing {
     pub(super) fn new(is_json: bool) -> Self {
-        Self { is_json, is_empty: true, has_denial: false }
+        Self {
+            is_json,
+            is_empty: true,
+            has_denial: false,
+        }
     }
 }
 
@@ -46,7 +50,11 @@ impl Report for Listing {
     fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()> {
         self.has_denial |= record.verdict == Verdict::Deny;
         let is_first = std::mem::replace(&mut self.is_empty, false);
-        if self.is_json { terminal.line(record.to_line()) } else { text::record(record, is_first, terminal) }
+        if self.is_json {
+            terminal.line(record.to_line())
+        } else {
+            text::record(record, is_first, terminal)
+        }
     }
 
     fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
@@ -84,11 +92,14 @@ impl Report for Summarising<'_> {
     }
 
     fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
-        let summary = Summary { covered: input.covered, ..self.summariser.finish(input.damaged) };
+        let summary = Summary {
+            covered: input.covered,
+            ..self.summariser.finish(input.damaged)
+        };
         let Covered { covers, gaps } = &summary.covered;
         let counts_denials = self.part != Some(Part::Fights);
-        let has_finding =
-            !summary.fights.is_empty() || (counts_denials && summary.verdicts.contains_key(&Verdict::Deny));
+        let has_finding = !summary.fights.is_empty()
+            || (counts_denials && summary.verdicts.contains_key(&Verdict::Deny));
         if let Some(path) = self.page {
             write_page(path, &html::page(&summary), terminal)?;
         }

@@ -42,14 +42,22 @@ impl Suggesting {
             files::policies(&sources)?;
             policies.extend(objects_in(&sources)?.into_iter().map(|(_, policy)| policy));
         } else if let [member] = members {
-            let list =
-                untyped::<OwnershipPolicy>(&member.kube.client().await?, None).list(&ListParams::default()).await;
+            let list = untyped::<OwnershipPolicy>(&member.kube.client().await?, None)
+                .list(&ListParams::default())
+                .await;
             let list = list.context("cannot list the cluster's policies, so pass --policy")?;
             policies.extend(list.iter().map(|one| json!(one)));
         } else {
-            ensure!(members.is_empty(), "each cluster has its own policies; name one --context, or pass --policy");
+            ensure!(
+                members.is_empty(),
+                "each cluster has its own policies; name one --context, or pass --policy"
+            );
         }
-        Ok(Self { policies, refusals: Refusals::default(), is_json })
+        Ok(Self {
+            policies,
+            refusals: Refusals::default(),
+            is_json,
+        })
     }
 }
 
@@ -60,7 +68,10 @@ impl Report for Suggesting {
     }
 
     fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
-        let Suggestion { proposals, warnings } = remedies::suggest(self.refusals, self.policies)?;
+        let Suggestion {
+            proposals,
+            warnings,
+        } = remedies::suggest(self.refusals, self.policies)?;
         if input.records == 0 {
             note("no records were found");
         }

@@ -9,34 +9,63 @@ use crate::audit::unlocks::{Change, Edit, Outcome, Scope, State, Step, Unlock};
 use crate::cli::output::{Terminal, cells, counted};
 
 pub(super) const NO_CHANGES: &str = "No write under it is among these records.";
-pub(super) const ROW_HEADER: [&str; 7] = ["UNLOCK", "OPENED", "BY", "FOR", "STATE", "CHANGES", "WHY"];
+pub(super) const ROW_HEADER: [&str; 7] =
+    ["UNLOCK", "OPENED", "BY", "FOR", "STATE", "CHANGES", "WHY"];
 
 pub(super) fn title(unlock: &Unlock) -> String {
     match &unlock.scope {
-        Scope { name: Some(name), namespace, cluster: Some(cluster), .. } => {
+        Scope {
+            name: Some(name),
+            namespace,
+            cluster: Some(cluster),
+            ..
+        } => {
             format!("{name} -n {namespace} in {cluster}")
         }
-        Scope { name: Some(name), namespace, .. } => format!("{name} -n {namespace}"),
+        Scope {
+            name: Some(name),
+            namespace,
+            ..
+        } => format!("{name} -n {namespace}"),
         Scope { object, .. } => format!("on {}", object.as_deref().unwrap_or_default()),
     }
 }
 
 fn length(unlock: &Unlock) -> Option<String> {
-    unlock.seconds.map(|seconds| format!("{:#}", SignedDuration::from_secs(seconds)))
+    unlock
+        .seconds
+        .map(|seconds| format!("{:#}", SignedDuration::from_secs(seconds)))
 }
 
 /// Why, who and how long, each with its label.
 pub(super) fn facts(unlock: &Unlock) -> Vec<(&'static str, String)> {
     let done = |step: &Step| format!("{:.0} by {}", step.time, step.user);
     let granted = |step: &Step| {
-        let until = step.until.map(|until| format!(", until {until:.0}")).unwrap_or_default();
-        let why = if step.reason == unlock.reason { String::new() } else { format!(": {}", step.reason) };
+        let until = step
+            .until
+            .map(|until| format!(", until {until:.0}"))
+            .unwrap_or_default();
+        let why = if step.reason == unlock.reason {
+            String::new()
+        } else {
+            format!(": {}", step.reason)
+        };
         format!("{}{until}{why}", done(step))
     };
-    let opened = unlock.opened.as_ref().map_or_else(|| "not among these records".to_owned(), granted);
+    let opened = unlock
+        .opened
+        .as_ref()
+        .map_or_else(|| "not among these records".to_owned(), granted);
     let mut facts = vec![("Why", unlock.reason.clone()), ("Opened", opened)];
-    facts.extend(unlock.renewals.iter().map(|step| ("Renewed", granted(step))));
-    let after = length(unlock).map(|length| format!(", after {length}")).unwrap_or_default();
+    facts.extend(
+        unlock
+            .renewals
+            .iter()
+            .map(|step| ("Renewed", granted(step))),
+    );
+    let after = length(unlock)
+        .map(|length| format!(", after {length}"))
+        .unwrap_or_default();
     facts.extend(match (&unlock.closed, unlock.until) {
         (Some(step), _) => Some(("Closed", format!("{}{after}", done(step)))),
         (None, Some(until)) if unlock.state == State::Open => {
@@ -60,17 +89,40 @@ pub(super) fn did(edit: &Edit) -> &'static str {
 
 pub(super) fn fields(edit: &Edit) -> String {
     let more = (edit.more_fields > 0).then(|| format!("+{}", edit.more_fields));
-    edit.fields.iter().cloned().chain(more).collect::<Vec<_>>().join(" ")
+    edit.fields
+        .iter()
+        .cloned()
+        .chain(more)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
-fn change(Change { edit, first, count, .. }: &Change) -> Vec<String> {
+fn change(
+    Change {
+        edit, first, count, ..
+    }: &Change,
+) -> Vec<String> {
     let (user, object) = (edit.user.clone(), edit.object.clone());
-    vec![format!("{first:.0}"), user, did(edit).to_owned(), object, fields(edit), count.to_string()]
+    vec![
+        format!("{first:.0}"),
+        user,
+        did(edit).to_owned(),
+        object,
+        fields(edit),
+        count.to_string(),
+    ]
 }
 
 pub(super) fn in_a_row(unlock: &Unlock) -> Vec<String> {
-    let (opened, by) = unlock.opened.as_ref().map(|step| (format!("{:.0}", step.time), step.user.clone())).unzip();
-    let changes = unlock.changes.iter().filter(|change| change.edit.outcome == Outcome::Changed);
+    let (opened, by) = unlock
+        .opened
+        .as_ref()
+        .map(|step| (format!("{:.0}", step.time), step.user.clone()))
+        .unzip();
+    let changes = unlock
+        .changes
+        .iter()
+        .filter(|change| change.edit.outcome == Outcome::Changed);
     vec![
         title(unlock),
         opened.unwrap_or_default(),
@@ -99,7 +151,9 @@ pub(super) fn print(summary: &Summary, terminal: &mut Terminal) -> io::Result<()
             terminal.line("")?;
         }
         terminal.heading(format_args!("Unlock {}", title(unlock)))?;
-        facts(unlock).into_iter().try_for_each(|(label, text)| terminal.line(format_args!("  {label:<8} {text}")))?;
+        facts(unlock)
+            .into_iter()
+            .try_for_each(|(label, text)| terminal.line(format_args!("  {label:<8} {text}")))?;
         if unlock.changes.is_empty() {
             terminal.line(NO_CHANGES)?;
         } else {

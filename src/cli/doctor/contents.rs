@@ -13,24 +13,42 @@ use crate::ownership::{Object, Policy};
 use crate::policy::Target;
 
 /// Those that are protected or have held objects, and that Tenure, installed in `namespace`, may not list.
-pub(super) async fn unlistable(cluster: &Cluster, policies: &Policies, namespace: &str) -> Result<Vec<String>> {
+pub(super) async fn unlistable(
+    cluster: &Cluster,
+    policies: &Policies,
+    namespace: &str,
+) -> Result<Vec<String>> {
     let can_be_inside = |served: &&Served| {
         let target = served.target();
         (served.is_namespaced || target.is_custom())
             && (!target.is("", "secrets") || is_protected(&target, policies))
-            && policies.own.iter().any(|policy| policy.scope.has_resource(&target.group, &target.resource))
+            && policies
+                .own
+                .iter()
+                .any(|policy| policy.scope.has_resource(&target.group, &target.resource))
     };
     let if_hidden = async |served: &Served| {
-        let (group, resource) = (Some(served.resource.group.clone()), Some(served.resource.plural.clone()));
-        let listing =
-            ResourceAttributes { verb: Some("list".to_owned()), group, resource, ..ResourceAttributes::default() };
+        let (group, resource) = (
+            Some(served.resource.group.clone()),
+            Some(served.resource.plural.clone()),
+        );
+        let listing = ResourceAttributes {
+            verb: Some("list".to_owned()),
+            group,
+            resource,
+            ..ResourceAttributes::default()
+        };
         if may(&cluster.client, namespace, listing).await? {
             return Ok(None);
         }
         let mut matters = is_protected(&served.target(), policies);
         if !matters {
             let look = async |object| {
-                matters |= is_held(&Object::new(Document::of(&object)?.root()), served, policies);
+                matters |= is_held(
+                    &Object::new(Document::of(&object)?.root()),
+                    served,
+                    policies,
+                );
                 Ok(())
             };
             cluster.for_each(served, None, None, look).await?;
@@ -52,5 +70,8 @@ fn is_protected(kind: &Target<'_>, policies: &Policies) -> bool {
 
 fn is_held(object: &Object<'_>, served: &Served, policies: &Policies) -> bool {
     let coverage = Coverage::of(object, &served.resource.plural, policies);
-    !coverage.policy_names().is_empty() && coverage.holding().is_some_and(|claim| claim.guards_against_deletion(object))
+    !coverage.policy_names().is_empty()
+        && coverage
+            .holding()
+            .is_some_and(|claim| claim.guards_against_deletion(object))
 }

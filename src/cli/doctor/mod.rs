@@ -37,11 +37,23 @@ impl Doctor {
         let mut checks = examine(&client, &namespace).await;
         let unlistable = async {
             let cluster = self.kube.cluster().await?;
-            contents::unlistable(&cluster, &PolicyFlag::default().load(Some(&cluster)).await?, &namespace).await
+            contents::unlistable(
+                &cluster,
+                &PolicyFlag::default().load(Some(&cluster)).await?,
+                &namespace,
+            )
+            .await
         };
-        checks.push(Check::of_contents(unlistable.await.map_err(|error| explain(&error))));
+        checks.push(Check::of_contents(
+            unlistable.await.map_err(|error| explain(&error)),
+        ));
         checks.extend(suspension(&client, &namespace).await);
-        let count = |status| checks.iter().filter(|check| check.result.status == status).count();
+        let count = |status| {
+            checks
+                .iter()
+                .filter(|check| check.result.status == status)
+                .count()
+        };
         let (failed, unknown) = (count(Status::Failed), count(Status::Unknown));
         let mut terminal = Terminal::new();
         if self.output.is_json() {
@@ -51,7 +63,10 @@ impl Doctor {
             match (failed, unknown) {
                 (0, 0) => terminal.line(format!("Tenure works, in namespace {namespace}."))?,
                 (0, _) => {}
-                _ => terminal.line(format!("{} failed. Start with the first.", counted(failed, "check")))?,
+                _ => terminal.line(format!(
+                    "{} failed. Start with the first.",
+                    counted(failed, "check")
+                ))?,
             }
         }
         terminal.flush()?;
@@ -63,15 +78,21 @@ impl Doctor {
 }
 
 pub(super) async fn examine(client: &Client, namespace: &str) -> Vec<Check> {
-    facts::gather(client, namespace).await.examine(Timestamp::now())
+    facts::gather(client, namespace)
+        .await
+        .examine(Timestamp::now())
 }
 
 /// A warning while Tenure is suspended.
 pub(super) async fn suspension(client: &Client, namespace: &str) -> Option<Check> {
     let suspension = Switch::within(client, namespace).get().await.ok()??;
-    suspension
-        .is_active(Timestamp::now())
-        .then(|| Check::of_suspension(&suspension.by, suspension.until, suspension.lifts_protection()))
+    suspension.is_active(Timestamp::now()).then(|| {
+        Check::of_suspension(
+            &suspension.by,
+            suspension.until,
+            suspension.lifts_protection(),
+        )
+    })
 }
 
 fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {
@@ -84,7 +105,12 @@ fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {
             Status::Unknown => styled("unknown", YELLOW),
         };
         rows.push(vec![cell(name), status, cell(&result.message)]);
-        rows.extend(result.help.iter().map(|help| vec![cell(" "), cell(" "), cell(format!("help: {help}"))]));
+        rows.extend(
+            result
+                .help
+                .iter()
+                .map(|help| vec![cell(" "), cell(" "), cell(format!("help: {help}"))]),
+        );
     }
     terminal.table(&["CHECK", "RESULT", "DETAILS"], rows)?;
     terminal.line("")

@@ -49,7 +49,12 @@ pub(in crate::cli) struct Serve {
     #[arg(long, env = "TENURE_CLUSTER_NAME", value_name = "NAME")]
     pub(super) cluster_name: Option<String>,
     /// Where audit records go; - is standard output
-    #[arg(long, env = "TENURE_AUDIT_LOG", value_name = "FILE", default_value = "-")]
+    #[arg(
+        long,
+        env = "TENURE_AUDIT_LOG",
+        value_name = "FILE",
+        default_value = "-"
+    )]
     pub(super) audit_log: PathBuf,
     /// The size at which the audit file rotates
     #[arg(long, env = "TENURE_AUDIT_LOG_MAX_BYTES", value_name = "BYTES", default_value_t = 100 << 20, value_parser = clap::value_parser!(u64).range(1..))]
@@ -73,10 +78,20 @@ pub(in crate::cli) struct Serve {
     #[arg(long, env = "TENURE_NAMESPACE", value_name = "NS", default_value = DEFAULT_NAMESPACE)]
     pub(super) namespace: String,
     /// How long to go on serving after SIGTERM, while callers learn that this replica is leaving
-    #[arg(long, env = "TENURE_SHUTDOWN_DELAY", value_name = "DURATION", default_value = "1s")]
+    #[arg(
+        long,
+        env = "TENURE_SHUTDOWN_DELAY",
+        value_name = "DURATION",
+        default_value = "1s"
+    )]
     pub(super) shutdown_delay: SignedDuration,
     /// Which diagnostics go to standard error: error, warn, info or debug
-    #[arg(long, env = "TENURE_LOG", value_name = "FILTER", default_value = "info")]
+    #[arg(
+        long,
+        env = "TENURE_LOG",
+        value_name = "FILTER",
+        default_value = "info"
+    )]
     pub(super) log: String,
     /// A YAML file of these settings, such as `auditLog: FILE`; may be repeated, each laid over the
     /// last. Flags and the environment win
@@ -85,7 +100,9 @@ pub(in crate::cli) struct Serve {
 }
 
 fn address(text: &str) -> io::Result<SocketAddr> {
-    std::net::ToSocketAddrs::to_socket_addrs(text)?.next().ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
+    std::net::ToSocketAddrs::to_socket_addrs(text)?
+        .next()
+        .ok_or_else(|| io::ErrorKind::AddrNotAvailable.into())
 }
 
 impl Serve {
@@ -94,51 +111,102 @@ impl Serve {
         if self.config.is_empty() {
             return Ok(self);
         }
-        let layers = self.config.iter().map(|path| files::text_of(path)).collect::<Result<Vec<_>>>()?;
-        let names: Vec<_> = self.config.iter().map(|path| path.display().to_string()).collect();
+        let layers = self
+            .config
+            .iter()
+            .map(|path| files::text_of(path))
+            .collect::<Result<Vec<_>>>()?;
+        let names: Vec<_> = self
+            .config
+            .iter()
+            .map(|path| path.display().to_string())
+            .collect();
         let merged = match ConfigMerger::new().merge(&layers) {
             Err(ConfigError::Unreadable(layer, cause)) => {
-                bail!("{}: {cause}", names.get(layer - 1).map_or("--config", String::as_str))
+                bail!(
+                    "{}: {cause}",
+                    names.get(layer - 1).map_or("--config", String::as_str)
+                )
             }
             other => other?,
         };
         let files = names.join(", ");
         let mut command = Self::augment_args(Command::new("serve"));
-        for (key, value) in merged.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
-            let settings: Vec<_> = command.get_arguments().filter(|flag| flag.get_id() != "config").collect();
-            let Some(flag) =
-                settings.iter().find(|flag| in_camel_case(flag.get_id().as_str()).eq_ignore_ascii_case(key))
+        for (key, value) in merged
+            .as_object()
+            .into_iter()
+            .flatten()
+            .filter(|(_, value)| !value.is_null())
+        {
+            let settings: Vec<_> = command
+                .get_arguments()
+                .filter(|flag| flag.get_id() != "config")
+                .collect();
+            let Some(flag) = settings
+                .iter()
+                .find(|flag| in_camel_case(flag.get_id().as_str()).eq_ignore_ascii_case(key))
             else {
-                let known: Vec<_> = settings.iter().map(|flag| in_camel_case(flag.get_id().as_str())).collect();
-                bail!("{files}: unknown setting {key:?}; the settings are {}", known.join(", "));
+                let known: Vec<_> = settings
+                    .iter()
+                    .map(|flag| in_camel_case(flag.get_id().as_str()))
+                    .collect();
+                bail!(
+                    "{files}: unknown setting {key:?}; the settings are {}",
+                    known.join(", ")
+                );
             };
-            let values = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-            if values.iter().any(|value| value.is_object() || value.is_array())
+            let values = value
+                .as_array()
+                .map_or(std::slice::from_ref(value), Vec::as_slice);
+            if values
+                .iter()
+                .any(|value| value.is_object() || value.is_array())
                 || (value.is_array() && flag.get_id() != "policy")
             {
                 bail!("{files}: {key} takes a single value");
             }
             let texts: Vec<_> = values
                 .iter()
-                .map(|value| value.as_str().map_or_else(|| Value::to_string(value), str::to_owned))
+                .map(|value| {
+                    value
+                        .as_str()
+                        .map_or_else(|| Value::to_string(value), str::to_owned)
+                })
                 .collect();
             // Tried as a flag first, so that a bad value is reported with its file and key.
-            let (id, long) = (flag.get_id().clone(), flag.get_long().unwrap_or_default().to_owned());
-            let probe = Command::new("serve")
-                .arg(clap::Arg::new("value").long(long.clone()).value_parser(flag.get_value_parser().clone()));
+            let (id, long) = (
+                flag.get_id().clone(),
+                flag.get_long().unwrap_or_default().to_owned(),
+            );
+            let probe = Command::new("serve").arg(
+                clap::Arg::new("value")
+                    .long(long.clone())
+                    .value_parser(flag.get_value_parser().clone()),
+            );
             for text in &texts {
-                if let Err(error) = probe.clone().try_get_matches_from(["serve", &format!("--{long}={text}")]) {
+                if let Err(error) = probe
+                    .clone()
+                    .try_get_matches_from(["serve", &format!("--{long}={text}")])
+                {
                     bail!(
                         "{files}: {key}: {}",
-                        error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ")
+                        error
+                            .to_string()
+                            .lines()
+                            .next()
+                            .unwrap_or_default()
+                            .trim_start_matches("error: ")
                     );
                 }
             }
             command = command.mut_arg(id, |flag| flag.default_values(texts));
         }
         Ok(Self::from_arg_matches(
-            &command
-                .try_get_matches_from(crate::cli::command_first(std::env::args_os().collect()).into_iter().skip(1))?,
+            &command.try_get_matches_from(
+                crate::cli::command_first(std::env::args_os().collect())
+                    .into_iter()
+                    .skip(1),
+            )?,
         )?)
     }
 }
@@ -146,5 +214,13 @@ impl Serve {
 fn in_camel_case(id: &str) -> String {
     let starts_word = std::iter::once(false).chain(id.chars().map(|c| c == '_'));
     let letters = id.chars().zip(starts_word).filter(|(c, _)| *c != '_');
-    letters.map(|(c, starts_word)| if starts_word { c.to_ascii_uppercase() } else { c }).collect()
+    letters
+        .map(|(c, starts_word)| {
+            if starts_word {
+                c.to_ascii_uppercase()
+            } else {
+                c
+            }
+        })
+        .collect()
 }

@@ -30,8 +30,10 @@ impl Serve {
         let diagnostics = Sink::new("diagnostics", io::stderr())?;
         let writer = diagnostics.clone();
         // kube logs what it fails to parse, which could be a Secret, and Tenure reports each failure itself.
-        let filter = EnvFilter::try_new(format!("kube_client=off,kube_runtime=off,{}", self.log)).context("--log")?;
-        let has_colour = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
+        let filter = EnvFilter::try_new(format!("kube_client=off,kube_runtime=off,{}", self.log))
+            .context("--log")?;
+        let has_colour =
+            anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;
         tracing_subscriber::fmt()
             .with_env_filter(filter)
             .with_target(false)
@@ -39,8 +41,13 @@ impl Serve {
             .with_writer(move || writer.clone())
             .init();
 
-        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
-        let runtime = Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        let threads = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(MAX_THREADS);
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(threads)
+            .enable_all()
+            .build()?;
         let result = runtime.block_on(self.serve());
         runtime.shutdown_background();
         diagnostics.flush(Duration::from_secs(1));
@@ -74,13 +81,21 @@ impl Serve {
 
     async fn client(&self) -> Result<Option<Client>> {
         let config = match (&self.kubeconfig, self.in_cluster) {
-            _ if self.url.is_some() && !self.register => bail!("--url is what --register registers; give both"),
-            (None, false) if self.register => bail!("--register needs --kubeconfig or --in-cluster"),
+            _ if self.url.is_some() && !self.register => {
+                bail!("--url is what --register registers; give both")
+            }
+            (None, false) if self.register => {
+                bail!("--register needs --kubeconfig or --in-cluster")
+            }
             (None, false) => return Ok(None),
             (Some(_), true) => bail!("give either --kubeconfig or --in-cluster"),
             (None, true) => Config::incluster().context("--in-cluster works only in a pod")?,
             (Some(path), false) => {
-                Config::from_custom_kubeconfig(Kubeconfig::read_from(path)?, &KubeConfigOptions::default()).await?
+                Config::from_custom_kubeconfig(
+                    Kubeconfig::read_from(path)?,
+                    &KubeConfigOptions::default(),
+                )
+                .await?
             }
         };
         Ok(Some(crate::cluster::connect(config)?))

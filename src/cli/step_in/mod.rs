@@ -99,13 +99,28 @@ async fn open(
     retries: &Cell<u8>,
 ) -> Result<Change> {
     unlocking.check(coverage, extent, &steps.policies)?;
-    let (name, unlocks) = (unlocking.name(&coverage.target, extent)?, steps.unlocks(&coverage.target));
+    let (name, unlocks) = (
+        unlocking.name(&coverage.target, extent)?,
+        steps.unlocks(&coverage.target),
+    );
     let stored = unlocks.get(&name).await?.context(NOT_UNLOCKED)?;
     let unlock = unlocking.object(&name, &coverage.target, extent, stored.as_ref());
-    let written = if steps.dry_run == DryRun::Client { Ok(Vec::new()) } else { unlocks.open(&unlock, retries).await? };
+    let written = if steps.dry_run == DryRun::Client {
+        Ok(Vec::new())
+    } else {
+        unlocks.open(&unlock, retries).await?
+    };
     let warnings = written.context(NOT_UNLOCKED)?;
-    let mut change = unlocking.opened((&unlock, stored.as_ref()), coverage, extent, &steps.policies);
-    change.advice.splice(..0, warnings.iter().map(|warning| format!("warning: {warning}")));
+    let mut change = unlocking.opened(
+        (&unlock, stored.as_ref()),
+        coverage,
+        extent,
+        &steps.policies,
+    );
+    change.advice.splice(
+        ..0,
+        warnings.iter().map(|warning| format!("warning: {warning}")),
+    );
     Ok(change)
 }
 
@@ -131,8 +146,16 @@ impl Lock {
                     Err(Unavailable::NoDefinition) => Vec::new(),
                     listed => listed.context("an Unlock may still be open")?,
                 };
-                let listed = (step_in::namespace_of_unlocks(&coverage.target, &steps.policies), &*listed);
-                let mut locking = step_in::lock((object, &coverage.target), chosen.extent, listed, Timestamp::now());
+                let listed = (
+                    step_in::namespace_of_unlocks(&coverage.target, &steps.policies),
+                    &*listed,
+                );
+                let mut locking = step_in::lock(
+                    (object, &coverage.target),
+                    chosen.extent,
+                    listed,
+                    Timestamp::now(),
+                );
                 // An object that was deleted under its Unlock can still be locked.
                 if locking.ended.is_empty() {
                     chosen.must_exist()?;
@@ -143,10 +166,17 @@ impl Lock {
                     }
                 }
                 if locking.ends_an_unlock && chosen.exists {
-                    locking.change.advice.extend(aftermath::of(&steps, chosen, coverage, &locking).await);
+                    locking
+                        .change
+                        .advice
+                        .extend(aftermath::of(&steps, chosen, coverage, &locking).await);
                 }
                 // The lock stands whether or not the user may write to the object.
-                let tidying = Change { patch: locking.change.patch.take(), outcome: String::new(), advice: Vec::new() };
+                let tidying = Change {
+                    patch: locking.change.patch.take(),
+                    outcome: String::new(),
+                    advice: Vec::new(),
+                };
                 drop(steps.send(chosen, object, tidying).await);
                 Ok(locking.change)
             })
@@ -175,10 +205,17 @@ impl HandOver {
         let new_holder = NewHolder::new(&self.to, &steps.policies)?;
         let mut choice = steps.choose().await?;
         // Whoever holds only some fields of an object cannot give it away.
-        choice.objects.retain(|chosen| chosen.hold.as_ref().is_none_or(|hold| hold.is_of_the_object));
+        choice.objects.retain(|chosen| {
+            chosen
+                .hold
+                .as_ref()
+                .is_none_or(|hold| hold.is_of_the_object)
+        });
         steps
             .each(choice, async |chosen, object, coverage| {
-                chosen.must_exist().and_then(|()| new_holder.offer(object, coverage))
+                chosen
+                    .must_exist()
+                    .and_then(|()| new_holder.offer(object, coverage))
             })
             .await
     }
@@ -205,14 +242,22 @@ pub(super) struct Release {
 impl Release {
     pub(super) async fn run(self) -> Result<Finding> {
         let steps = self.flags.connect().await?;
-        let (user, retries) = (own_user(&steps.cluster.client).await, Cell::new(LEDGER_RETRIES));
+        let (user, retries) = (
+            own_user(&steps.cluster.client).await,
+            Cell::new(LEDGER_RETRIES),
+        );
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
                 chosen.must_exist()?;
-                let manager = self.manager.as_deref().or(chosen.hold.as_ref().map(|hold| &*hold.manager));
+                let manager = self
+                    .manager
+                    .as_deref()
+                    .or(chosen.hold.as_ref().map(|hold| &*hold.manager));
                 let change = step_in::Release { manager }.of(object, coverage, &steps.policies)?;
                 let (reason, now) = (
-                    self.reason.clone().unwrap_or_else(|| format!("tenure release: {}", change.outcome)),
+                    self.reason
+                        .clone()
+                        .unwrap_or_else(|| format!("tenure release: {}", change.outcome)),
                     Timestamp::now(),
                 );
                 let unlocking = Unlocking {
@@ -232,17 +277,25 @@ impl Release {
                 }
                 // Only an unlock gets this write past a policy. Its name is no other's, so that it ends no other.
                 let name = format!("release-{:08x}", fastrand::u32(..));
-                let (unlock, unlocks) =
-                    (unlocking.object(&name, &coverage.target, Extent::Object, None), steps.unlocks(&coverage.target));
+                let (unlock, unlocks) = (
+                    unlocking.object(&name, &coverage.target, Extent::Object, None),
+                    steps.unlocks(&coverage.target),
+                );
                 if !matches!(unlocks.open(&unlock, &retries).await, Ok(Ok(_))) {
                     // The holder needs none, and anyone else learns more from the refusal of the write itself.
                     return Ok(change);
                 }
                 if steps.dry_run == DryRun::Server {
-                    return Ok(Change { patch: None, ..change });
+                    return Ok(Change {
+                        patch: None,
+                        ..change
+                    });
                 }
                 let sent = steps.send(chosen, object, change).await;
-                unlocks.delete(&name).await.with_context(|| format!("cannot end the Unlock {name}"))?;
+                unlocks
+                    .delete(&name)
+                    .await
+                    .with_context(|| format!("cannot end the Unlock {name}"))?;
                 sent
             })
             .await

@@ -29,19 +29,40 @@ pub(super) struct Report {
 
 impl Report {
     pub(super) fn new(is_json: bool, is_dry_run: bool, total: Option<usize>) -> Self {
-        Self { is_json, is_dry_run, total, ..Self::default() }
+        Self {
+            is_json,
+            is_dry_run,
+            total,
+            ..Self::default()
+        }
     }
 
     fn progress(&self) -> String {
-        self.total.map_or(String::new(), |total| format!("[{}/{total}] ", self.results.len() + 1))
+        self.total.map_or(String::new(), |total| {
+            format!("[{}/{total}] ", self.results.len() + 1)
+        })
     }
 
-    pub(super) fn done(&mut self, name: &str, Change { outcome, advice, .. }: &Change) {
+    pub(super) fn done(
+        &mut self,
+        name: &str,
+        Change {
+            outcome, advice, ..
+        }: &Change,
+    ) {
         if !self.is_json {
             let dry_run = if self.is_dry_run { " (dry run)" } else { "" };
             // A closed pipe must not leave half of the objects undone.
-            let _ = writeln!(io::stdout(), "{}{name} {}{dry_run}", self.progress(), printable(outcome));
-            for line in advice.iter().filter(|line| self.advised.insert((*line).clone())) {
+            let _ = writeln!(
+                io::stdout(),
+                "{}{name} {}{dry_run}",
+                self.progress(),
+                printable(outcome)
+            );
+            for line in advice
+                .iter()
+                .filter(|line| self.advised.insert((*line).clone()))
+            {
                 let _ = writeln!(io::stdout(), "  {}", printable(line));
             }
         }
@@ -65,7 +86,11 @@ impl Report {
         };
         note(format!("{}error: {name}: {cause}{hint}", self.progress()));
         self.results.push(json!({"object": name, "error": cause}));
-        let names = if is_refusal || error.is::<NotHonoured>() { &mut self.refused } else { &mut self.failed };
+        let names = if is_refusal || error.is::<NotHonoured>() {
+            &mut self.refused
+        } else {
+            &mut self.failed
+        };
         names.push(name);
     }
 
@@ -77,11 +102,21 @@ impl Report {
         }
         if self.total.is_some_and(|total| total > 0) {
             let done = self.results.len() - self.refused.len() - self.failed.len();
-            note(format!("{done} done, {} refused, {} failed.", self.refused.len(), self.failed.len()));
+            note(format!(
+                "{done} done, {} refused, {} failed.",
+                self.refused.len(),
+                self.failed.len()
+            ));
             for (what, names) in [("refused", &self.refused), ("failed", &self.failed)] {
-                names.iter().take(MAX_FAILURES_NAMED).for_each(|name| note(format!("  {what}: {name}")));
+                names
+                    .iter()
+                    .take(MAX_FAILURES_NAMED)
+                    .for_each(|name| note(format!("  {what}: {name}")));
                 if names.len() > MAX_FAILURES_NAMED {
-                    note(format!("  and {} more; -o json lists them all", names.len() - MAX_FAILURES_NAMED));
+                    note(format!(
+                        "  and {} more; -o json lists them all",
+                        names.len() - MAX_FAILURES_NAMED
+                    ));
                 }
             }
             if done < self.results.len() {
@@ -89,7 +124,10 @@ impl Report {
             }
         }
         if !self.failed.is_empty() {
-            bail!("{} could not be changed", counted(self.failed.len(), "object"));
+            bail!(
+                "{} could not be changed",
+                counted(self.failed.len(), "object")
+            );
         }
         Ok(Finding::conflict_if(!self.refused.is_empty()))
     }

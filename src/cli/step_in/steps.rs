@@ -48,7 +48,12 @@ impl Flags {
     pub(super) async fn connect(&self) -> Result<Steps<'_>> {
         let cluster = self.kube.cluster().await?;
         let policies = self.policy.load(Some(&cluster)).await?;
-        Ok(Steps { flags: self, cluster, policies, dry_run: self.dry_run.unwrap_or(DryRun::None) })
+        Ok(Steps {
+            flags: self,
+            cluster,
+            policies,
+            dry_run: self.dry_run.unwrap_or(DryRun::None),
+        })
     }
 }
 
@@ -61,12 +66,23 @@ pub(super) struct Steps<'f> {
 
 impl Steps<'_> {
     pub(super) async fn choose(&self) -> Result<Choice<'_>> {
-        self.flags.selection.choose(&self.cluster, &self.policies, self.flags.kube.namespace.as_deref()).await
+        self.flags
+            .selection
+            .choose(
+                &self.cluster,
+                &self.policies,
+                self.flags.kube.namespace.as_deref(),
+            )
+            .await
     }
 
     pub(super) fn unlocks(&self, target: &Target<'_>) -> Unlocks {
         let namespace = namespace_of_unlocks(target, &self.policies);
-        Unlocks::within(&self.cluster.client, namespace, self.dry_run != DryRun::None)
+        Unlocks::within(
+            &self.cluster.client,
+            namespace,
+            self.dry_run != DryRun::None,
+        )
     }
 
     pub(super) fn needs_an_object(&self, choice: &Choice<'_>) -> Result<()> {
@@ -88,8 +104,14 @@ impl Steps<'_> {
             Err(nothing) if selection.has_holder() => note(nothing),
             checked => checked?,
         }
-        let total = selection.is_bulk().then_some(choice.objects.len() + choice.unread.len());
-        let mut report = Report::new(self.flags.output.is_json(), self.dry_run != DryRun::None, total);
+        let total = selection
+            .is_bulk()
+            .then_some(choice.objects.len() + choice.unread.len());
+        let mut report = Report::new(
+            self.flags.output.is_json(),
+            self.dry_run != DryRun::None,
+            total,
+        );
         for mut chosen in choice.objects {
             let id = id_of(&chosen.object);
             let target = Target {
@@ -105,7 +127,9 @@ impl Steps<'_> {
                 if !cause.is_some_and(|cause| has_code(cause, 409)) {
                     break;
                 }
-                let Ok(current) = api.get_metadata(&id.name).await else { break };
+                let Ok(current) = api.get_metadata(&id.name).await else {
+                    break;
+                };
                 chosen.object = chosen.served.typed(&current);
                 result = self.take(&chosen, &step).await;
             }
@@ -127,17 +151,36 @@ impl Steps<'_> {
     ) -> Result<Change> {
         let document = Document::of(&chosen.object)?;
         let object = Object::new(document.root());
-        let change =
-            step(chosen, &object, &Coverage::of(&object, &chosen.served.resource.plural, &self.policies)).await?;
+        let change = step(
+            chosen,
+            &object,
+            &Coverage::of(&object, &chosen.served.resource.plural, &self.policies),
+        )
+        .await?;
         self.send(chosen, &object, change).await
     }
 
     /// Gives `change` back without its patch.
-    pub(super) async fn send(&self, chosen: &Chosen<'_>, object: &Object<'_>, mut change: Change) -> Result<Change> {
-        if let Some(patch) = change.patch.take().filter(|_| self.dry_run != DryRun::Client) {
-            let api = chosen.served.api(&self.cluster.client, Some(&object.namespace));
-            let parameters = PatchParams { dry_run: self.dry_run != DryRun::None, ..PatchParams::apply(FIELD_MANAGER) };
-            api.patch_metadata(&object.name, &parameters, &Patch::Merge(patch)).await?;
+    pub(super) async fn send(
+        &self,
+        chosen: &Chosen<'_>,
+        object: &Object<'_>,
+        mut change: Change,
+    ) -> Result<Change> {
+        if let Some(patch) = change
+            .patch
+            .take()
+            .filter(|_| self.dry_run != DryRun::Client)
+        {
+            let api = chosen
+                .served
+                .api(&self.cluster.client, Some(&object.namespace));
+            let parameters = PatchParams {
+                dry_run: self.dry_run != DryRun::None,
+                ..PatchParams::apply(FIELD_MANAGER)
+            };
+            api.patch_metadata(&object.name, &parameters, &Patch::Merge(patch))
+                .await?;
         }
         Ok(change)
     }

@@ -25,7 +25,9 @@ fn steps(reason: Reason) -> &'static str {
         Reason::MarkEdited => {
             "The write changes a label or annotation by which the tool knows its object. Make the change in Git."
         }
-        Reason::ForgedClaim => "The manifest has a tool's tracking labels or annotations. Take them out.",
+        Reason::ForgedClaim => {
+            "The manifest has a tool's tracking labels or annotations. Take them out."
+        }
         Reason::ReservedFieldManager => {
             "The writer used a tool's field manager name. Use that tool's pipeline, or add the account to the \
              manager's subjects."
@@ -34,12 +36,18 @@ fn steps(reason: Reason) -> &'static str {
             "Two applications declare it. Rename or remove the second copy. To move it, remove it from the first \
              application, or use tenure hand-over."
         }
-        Reason::MovePending => "Another application has asked for it, so it is not pruned yet. Wait, or sync that one.",
+        Reason::MovePending => {
+            "Another application has asked for it, so it is not pruned yet. Wait, or sync that one."
+        }
         Reason::ForcedRecreate => {
             "The manifest does not fit a value that Tenure keeps. Make it fit, or remove that value under an unlock."
         }
-        Reason::UnlockRefused => "Only a policy's breakGlass subjects may unlock, with a reason, for at most 24 hours.",
-        Reason::ExceptionRefused => "An exception may only cover the paths that a policy delegates.",
+        Reason::UnlockRefused => {
+            "Only a policy's breakGlass subjects may unlock, with a reason, for at most 24 hours."
+        }
+        Reason::ExceptionRefused => {
+            "An exception may only cover the paths that a policy delegates."
+        }
         Reason::Undecided => {
             "Tenure could not read something that it needed. Try again, and run tenure doctor if it lasts."
         }
@@ -53,8 +61,11 @@ fn steps(reason: Reason) -> &'static str {
 /// `change_it` is where a change to the object belongs, if the cluster could say.
 pub(super) fn advice(record: &Record<'_>, change_it: Option<&str>) -> Markup {
     let (object, reason) = (&record.object, record.reason);
-    let namespace =
-        if object.namespace.is_empty() { String::new() } else { format!(" -n {}", shell_word(&object.namespace)) };
+    let namespace = if object.namespace.is_empty() {
+        String::new()
+    } else {
+        format!(" -n {}", shell_word(&object.namespace))
+    };
     let target = shell_word(&format!("{}/{}", object.resource_name(), object.name)) + &namespace;
     let unlock = match reason {
         Reason::Protected | Reason::TooManyDeletions => Some(("If it is meant", " --deletions")),
@@ -63,8 +74,9 @@ pub(super) fn advice(record: &Record<'_>, change_it: Option<&str>) -> Markup {
         _ => None,
     };
     let is_about_the_claim = record.holder.as_deref() == Some(against(record));
-    let change_it =
-        change_it.filter(|_| is_about_the_claim && matches!(reason, Reason::FieldConflict | Reason::MarkEdited));
+    let change_it = change_it.filter(|_| {
+        is_about_the_claim && matches!(reason, Reason::FieldConflict | Reason::MarkEdited)
+    });
     html! {
         h3 #(reason) { (reason) }
         p { (steps(reason)) }

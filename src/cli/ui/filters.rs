@@ -17,15 +17,26 @@ struct Flags {
 }
 
 pub(super) fn parse(query: &Query) -> Result<Filter, String> {
-    let flags = query.pairs().filter(|(key, _)| *key != "page").map(|pair| match pair {
-        ("namespace", Query::CLUSTER_SCOPED) => "--namespace=".to_owned(),
-        (key, _) if SWITCHES.contains(&key) => format!("--{key}"),
-        (key, value) => format!("--{key}={value}"),
-    });
+    let flags = query
+        .pairs()
+        .filter(|(key, _)| *key != "page")
+        .map(|pair| match pair {
+            ("namespace", Query::CLUSTER_SCOPED) => "--namespace=".to_owned(),
+            (key, _) if SWITCHES.contains(&key) => format!("--{key}"),
+            (key, value) => format!("--{key}={value}"),
+        });
     let first_line = |error: clap::Error| {
-        error.to_string().lines().next().unwrap_or_default().trim_start_matches("error: ").replace("'--", "'")
+        error
+            .to_string()
+            .lines()
+            .next()
+            .unwrap_or_default()
+            .trim_start_matches("error: ")
+            .replace("'--", "'")
     };
-    Flags::try_parse_from(flags).map(|flags| flags.filter).map_err(first_line)
+    Flags::try_parse_from(flags)
+        .map(|flags| flags.filter)
+        .map_err(first_line)
 }
 
 /// One control of a form: its key, its label, and its choices or else an example.
@@ -42,11 +53,25 @@ impl Control<'_> {
 }
 
 /// A filter that a link has set gets a control too, so that it can be seen and removed.
-pub(super) fn form<'a>(page: &str, query: &Query, clusters: &'a [String], mut controls: Vec<Control<'a>>) -> Markup {
+pub(super) fn form<'a>(
+    page: &str,
+    query: &Query,
+    clusters: &'a [String],
+    mut controls: Vec<Control<'a>>,
+) -> Markup {
     if !clusters.is_empty() {
-        controls.insert(0, Control::Choice("cluster", "Cluster", clusters.iter().map(String::as_str).collect()));
+        controls.insert(
+            0,
+            Control::Choice(
+                "cluster",
+                "Cluster",
+                clusters.iter().map(String::as_str).collect(),
+            ),
+        );
     }
-    let others = query.pairs().filter(|(key, _)| *key != "page" && controls.iter().all(|one| one.key() != *key));
+    let others = query
+        .pairs()
+        .filter(|(key, _)| *key != "page" && controls.iter().all(|one| one.key() != *key));
     html! {
         form action={ "./" (page) } role="search" {
             @for control in &controls {
@@ -85,7 +110,11 @@ pub(super) fn form<'a>(page: &str, query: &Query, clusters: &'a [String], mut co
 /// The part of `all` that the address asks for, and links to the parts beside it.
 pub(super) fn paged<'a, T>(all: &'a [T], page: &str, query: &Query) -> (&'a [T], Markup) {
     let last = all.len().div_ceil(ROWS_PER_PAGE).max(1);
-    let current = query.get("page").and_then(|text| text.parse().ok()).unwrap_or(1_usize).clamp(1, last);
+    let current = query
+        .get("page")
+        .and_then(|text| text.parse().ok())
+        .unwrap_or(1_usize)
+        .clamp(1, last);
     let to = |other: usize| query.with(&[("page", &other.to_string())]).at(page);
     let links = html! {
         @if last > 1 {
@@ -96,5 +125,10 @@ pub(super) fn paged<'a, T>(all: &'a [T], page: &str, query: &Query) -> (&'a [T],
             }
         }
     };
-    (all.chunks(ROWS_PER_PAGE).nth(current - 1).unwrap_or_default(), links)
+    (
+        all.chunks(ROWS_PER_PAGE)
+            .nth(current - 1)
+            .unwrap_or_default(),
+        links,
+    )
 }

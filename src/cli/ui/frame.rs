@@ -6,8 +6,12 @@ use super::state::{ClusterView, View};
 use crate::cli::audit::html::document;
 use crate::inspect::wording::listed;
 
-const TABS: [(&str, &str); 4] =
-    [("", "Overview"), ("holders", "Holders"), ("decisions", "Decisions"), ("unlocks", "Unlocks and exceptions")];
+const TABS: [(&str, &str); 4] = [
+    ("", "Overview"),
+    ("holders", "Holders"),
+    ("decisions", "Decisions"),
+    ("unlocks", "Unlocks and exceptions"),
+];
 
 pub(super) struct Page {
     pub(super) title: String,
@@ -32,34 +36,94 @@ pub(super) fn notice(text: impl AsRef<str>) -> Markup {
     html! { p .notice { (with_code(text.as_ref())) } }
 }
 
-fn notices(ClusterView { name, known, site, .. }: &ClusterView<'_>, uses: Uses) -> Vec<String> {
-    let old = |has_value: bool| if has_value { " What is shown of it is out of date." } else { "" };
+fn notices(
+    ClusterView {
+        name, known, site, ..
+    }: &ClusterView<'_>,
+    uses: Uses,
+) -> Vec<String> {
+    let old = |has_value: bool| {
+        if has_value {
+            " What is shown of it is out of date."
+        } else {
+            ""
+        }
+    };
     if let Some(problem) = &known.checks.problem {
-        return vec![format!("Cannot read {name}: {problem}.{}", old(known.checks.value.is_some()))];
+        return vec![format!(
+            "Cannot read {name}: {problem}.{}",
+            old(known.checks.value.is_some())
+        )];
     }
     let (records, inventory, mut all) = (&known.records, &known.inventory, Vec::new());
-    all.extend(known.suspension.iter().map(|check| format!("In {name}, {}.", check.result.message)));
+    all.extend(
+        known
+            .suspension
+            .iter()
+            .map(|check| format!("In {name}, {}.", check.result.message)),
+    );
     if uses.records {
-        all.extend(records.is_awaited().then(|| format!("Reading the history of {name}…")));
+        all.extend(
+            records
+                .is_awaited()
+                .then(|| format!("Reading the history of {name}…")),
+        );
         let stale = old(records.value.is_some());
         all.extend(
-            records.problem.iter().map(|problem| format!("Cannot read the history of {name}: {problem}.{stale}")),
+            records
+                .problem
+                .iter()
+                .map(|problem| format!("Cannot read the history of {name}: {problem}.{stale}")),
         );
-        let missing = records.value.iter().map(|records| listed(&records.problems)).filter(|text| !text.is_empty());
-        all.extend(missing.map(|problems| format!("The history of {name} is incomplete: {problems}.")));
+        let missing = records
+            .value
+            .iter()
+            .map(|records| listed(&records.problems))
+            .filter(|text| !text.is_empty());
+        all.extend(
+            missing.map(|problems| format!("The history of {name} is incomplete: {problems}.")),
+        );
     }
     if uses.scan {
-        all.extend(inventory.is_awaited().then(|| format!("Scanning {name}… {}", known.progress)));
+        all.extend(
+            inventory
+                .is_awaited()
+                .then(|| format!("Scanning {name}… {}", known.progress)),
+        );
         let stale = old(inventory.value.is_some());
-        all.extend(inventory.problem.iter().map(|problem| format!("Cannot scan {name}: {problem}.{stale}")));
-        let skipped = inventory.value.iter().map(|scan| listed(&scan.skipped)).filter(|text| !text.is_empty());
-        all.extend(skipped.map(|skipped| format!("The scan of {name} is incomplete: {skipped} could not be read.")));
-        all.extend(site.namespace.iter().map(|only| format!("Of {name}, only the namespace {only} is scanned.")));
+        all.extend(
+            inventory
+                .problem
+                .iter()
+                .map(|problem| format!("Cannot scan {name}: {problem}.{stale}")),
+        );
+        let skipped = inventory
+            .value
+            .iter()
+            .map(|scan| listed(&scan.skipped))
+            .filter(|text| !text.is_empty());
+        all.extend(skipped.map(|skipped| {
+            format!("The scan of {name} is incomplete: {skipped} could not be read.")
+        }));
+        all.extend(
+            site.namespace
+                .iter()
+                .map(|only| format!("Of {name}, only the namespace {only} is scanned.")),
+        );
     }
     all
 }
 
-pub(super) fn framed(view: &View<'_>, tab: &str, uses: Uses, Page { title, form, content }: &Page) -> String {
+pub(super) fn framed(
+    view: &View<'_>,
+    tab: &str,
+    uses: Uses,
+    Page {
+        title,
+        form,
+        content,
+    }: &Page,
+) -> String {
     let head = html! {
         link rel="stylesheet" href="./page.css";
         link rel="icon" href="./icon.svg";

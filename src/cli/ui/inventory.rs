@@ -37,18 +37,42 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [Self; 5] = [Self::Held, Self::Contested, Self::Drifted, Self::SourceGone, Self::Unguarded];
+    pub(super) const ALL: [Self; 5] = [
+        Self::Held,
+        Self::Contested,
+        Self::Drifted,
+        Self::SourceGone,
+        Self::Unguarded,
+    ];
 
     /// Its word in an address, its title, and what it means.
     pub(super) fn words(self) -> [&'static str; 3] {
         match self {
-            Self::Held => ["held", "Held", "A tool or an operator holds the object, or some of its fields."],
-            Self::Contested => {
-                ["contested", "Contested", "Two tools or applications claim it. The first one holds it."]
-            }
-            Self::Drifted => ["drifted", "Drifted", "Someone other than its holder changed or added a field."],
-            Self::SourceGone => ["gone", "Source gone", "Its Application or Kustomization no longer has it."],
-            Self::Unguarded => ["unguarded", "Unguarded", "Nothing claims it, or no policy names its holder."],
+            Self::Held => [
+                "held",
+                "Held",
+                "A tool or an operator holds the object, or some of its fields.",
+            ],
+            Self::Contested => [
+                "contested",
+                "Contested",
+                "Two tools or applications claim it. The first one holds it.",
+            ],
+            Self::Drifted => [
+                "drifted",
+                "Drifted",
+                "Someone other than its holder changed or added a field.",
+            ],
+            Self::SourceGone => [
+                "gone",
+                "Source gone",
+                "Its Application or Kustomization no longer has it.",
+            ],
+            Self::Unguarded => [
+                "unguarded",
+                "Unguarded",
+                "Nothing claims it, or no policy names its holder.",
+            ],
         }
     }
 
@@ -58,7 +82,9 @@ impl Kind {
             Self::Contested => !item.claims.is_empty(),
             Self::Drifted => !item.drift.is_empty(),
             Self::SourceGone => item.source_is_gone.is_some(),
-            Self::Unguarded => item.maker.is_some() || item.policies.as_ref().is_some_and(BTreeSet::is_empty),
+            Self::Unguarded => {
+                item.maker.is_some() || item.policies.as_ref().is_some_and(BTreeSet::is_empty)
+            }
         }
     }
 }
@@ -82,7 +108,12 @@ impl Items {
     }
 
     fn called(&mut self, object: &str) -> &mut Item {
-        let Place { namespace, resource, name, .. } = Place::parse(object, &[]);
+        let Place {
+            namespace,
+            resource,
+            name,
+            ..
+        } = Place::parse(object, &[]);
         self.at([namespace, resource, name])
     }
 }
@@ -95,7 +126,9 @@ impl Inventory {
                 let item = items.at([&row.namespace, &row.resource, name]);
                 item.holders.push(row.holder.clone());
                 if let Some(policies) = &row.policies {
-                    item.policies.get_or_insert_default().extend(policies.iter().cloned());
+                    item.policies
+                        .get_or_insert_default()
+                        .extend(policies.iter().cloned());
                 }
             }
         }
@@ -103,21 +136,38 @@ impl Inventory {
             items.called(&row.object).claims = row.claims;
         }
         for row in report.drift.into_iter().flatten() {
-            items.called(&row.object).drift.push((row.path, row.field_manager));
+            items
+                .called(&row.object)
+                .drift
+                .push((row.path, row.field_manager));
         }
         for row in report.owner_gone {
             items.called(&row.object).source_is_gone = Some(row.evidence);
         }
         for row in report.unguarded {
-            row.objects.iter().for_each(|object| items.called(object).maker = Some(row.field_manager.clone()));
+            row.objects
+                .iter()
+                .for_each(|object| items.called(object).maker = Some(row.field_manager.clone()));
         }
-        let named =
-            |([namespace, resource, name], item): ([String; 3], Item)| Item { namespace, resource, name, ..item };
+        let named = |([namespace, resource, name], item): ([String; 3], Item)| Item {
+            namespace,
+            resource,
+            name,
+            ..item
+        };
         Self {
             time,
             items: items.0.into_iter().map(named).collect(),
-            modes: policies.own.iter().map(|policy| (policy.name.clone(), policy.mode)).collect(),
-            skipped: report.skipped.into_iter().map(|skipped| skipped.resource).collect(),
+            modes: policies
+                .own
+                .iter()
+                .map(|policy| (policy.name.clone(), policy.mode))
+                .collect(),
+            skipped: report
+                .skipped
+                .into_iter()
+                .map(|skipped| skipped.resource)
+                .collect(),
         }
     }
 }

@@ -53,10 +53,16 @@ impl Ui {
     pub(super) fn run(self) -> Result<Finding> {
         let state = Arc::new(if self.files.is_empty() {
             State::of_clusters(
-                self.fleet.members()?.into_iter().map(|member| Site::new(member, self.namespace.clone())),
+                self.fleet
+                    .members()?
+                    .into_iter()
+                    .map(|member| Site::new(member, self.namespace.clone())),
             )
         } else {
-            State::of_files(Records::of_files(Collected::read(&self.files, MAX_RECORDS)?))
+            State::of_files(Records::of_files(Collected::read(
+                &self.files,
+                MAX_RECORDS,
+            )?))
         });
         tokio::runtime::Runtime::new()?.block_on(async {
             let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, self.port)).await;

@@ -36,8 +36,11 @@ pub(super) struct Door {
 
 impl Door {
     pub(super) fn new() -> Result<Self> {
-        let bytes = generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random numbers"))?;
-        Ok(Self { token: format!("{:032x}", u128::from_be_bytes(bytes.expose())) })
+        let bytes = generate(&SystemRandom::new())
+            .map_err(|_| anyhow!("the system gives no random numbers"))?;
+        Ok(Self {
+            token: format!("{:032x}", u128::from_be_bytes(bytes.expose())),
+        })
     }
 
     pub(super) fn path(&self) -> String {
@@ -53,7 +56,9 @@ impl Door {
 /// A web site can point its own name at 127.0.0.1, but the browser then sends that name. Any port will do, since a
 /// tunnel may change it.
 fn is_for_loopback(headers: &HeaderMap) -> bool {
-    let host = headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    let host = headers
+        .get(header::HOST)
+        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
     host.is_some_and(|host| ["127.0.0.1", "localhost"].contains(&host.host()))
 }
 
@@ -63,17 +68,35 @@ pub(super) fn router(door: Door, state: Arc<State>) -> Router {
     })
 }
 
-async fn answer(door: &Door, state: Arc<State>, method: &Method, uri: &Uri, headers: &HeaderMap) -> Response {
+async fn answer(
+    door: &Door,
+    state: Arc<State>,
+    method: &Method,
+    uri: &Uri,
+    headers: &HeaderMap,
+) -> Response {
     let path = uri.path().trim_start_matches('/');
-    let (token, name) = path.split_once('/').map_or((path, None), |(token, name)| (token, Some(name)));
+    let (token, name) = path
+        .split_once('/')
+        .map_or((path, None), |(token, name)| (token, Some(name)));
     if !is_for_loopback(headers) || !door.opens_for(token) {
-        return (StatusCode::FORBIDDEN, "Open the address that `tenure ui` printed.\n").into_response();
+        return (
+            StatusCode::FORBIDDEN,
+            "Open the address that `tenure ui` printed.\n",
+        )
+            .into_response();
     }
     if ![Method::GET, Method::HEAD].contains(method) {
-        return (StatusCode::METHOD_NOT_ALLOWED, "This page changes nothing.\n").into_response();
+        return (
+            StatusCode::METHOD_NOT_ALLOWED,
+            "This page changes nothing.\n",
+        )
+            .into_response();
     }
     state.note_a_visit();
-    let file = |kind: &'static str, text: &'static str| ([(header::CONTENT_TYPE, kind)], text).into_response();
+    let file = |kind: &'static str, text: &'static str| {
+        ([(header::CONTENT_TYPE, kind)], text).into_response()
+    };
     match name {
         None => Redirect::to(&door.path()).into_response(),
         Some("page.css") => file("text/css", STYLE),
@@ -81,7 +104,10 @@ async fn answer(door: &Door, state: Arc<State>, method: &Method, uri: &Uri, head
         Some("icon.svg") => file("image/svg+xml", include_str!("icon.svg")),
         Some("version") => state.version().to_string().into_response(),
         Some(name) => {
-            let (name, query) = (name.to_owned(), Query::parse(uri.query().unwrap_or_default()));
+            let (name, query) = (
+                name.to_owned(),
+                Query::parse(uri.query().unwrap_or_default()),
+            );
             // Adding up a full history takes long enough to hold up other requests.
             let page = move || Handle::current().block_on(pages::render(&state, &name, &query));
             match tokio::task::spawn_blocking(page).await {

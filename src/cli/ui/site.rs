@@ -19,20 +19,31 @@ pub(super) struct Latest<T> {
 
 impl<T> Default for Latest<T> {
     fn default() -> Self {
-        Self { value: None, problem: None }
+        Self {
+            value: None,
+            problem: None,
+        }
     }
 }
 
 impl<T> Clone for Latest<T> {
     fn clone(&self) -> Self {
-        Self { value: self.value.clone(), problem: self.problem.clone() }
+        Self {
+            value: self.value.clone(),
+            problem: self.problem.clone(),
+        }
     }
 }
 
 impl<T> Latest<T> {
     pub(super) fn set(&mut self, result: Result<T, String>) {
         match result {
-            Ok(value) => *self = Self { value: Some(Arc::new(value)), problem: None },
+            Ok(value) => {
+                *self = Self {
+                    value: Some(Arc::new(value)),
+                    problem: None,
+                }
+            }
             Err(problem) => self.problem = Some(problem),
         }
     }
@@ -66,7 +77,11 @@ pub(super) struct Site {
 
 impl Site {
     pub(super) fn new(member: Member, namespace: Option<String>) -> Self {
-        Self { member, namespace, known: Mutex::default() }
+        Self {
+            member,
+            namespace,
+            known: Mutex::default(),
+        }
     }
 
     pub(super) fn with<T>(&self, act: impl FnOnce(&mut Known) -> T) -> T {

@@ -30,19 +30,38 @@ pub(super) struct State {
 impl State {
     pub(super) fn of_clusters(sites: impl Iterator<Item = Site>) -> Self {
         let sites = sites.collect::<Vec<_>>();
-        let clusters = sites.iter().filter(|_| sites.len() > 1).map(|site| site.member.name.clone()).collect();
-        Self { sites, clusters, ..Self::default() }
+        let clusters = sites
+            .iter()
+            .filter(|_| sites.len() > 1)
+            .map(|site| site.member.name.clone())
+            .collect();
+        Self {
+            sites,
+            clusters,
+            ..Self::default()
+        }
     }
 
     pub(super) fn of_files(records: Records) -> Self {
-        let clusters: BTreeSet<_> = records.iter().filter_map(|record| record.cluster.as_deref()).collect();
+        let clusters: BTreeSet<_> = records
+            .iter()
+            .filter_map(|record| record.cluster.as_deref())
+            .collect();
         let clusters = clusters.into_iter().map(str::to_owned).collect();
-        Self { files: Some(Arc::new(records)), clusters, ..Self::default() }
+        Self {
+            files: Some(Arc::new(records)),
+            clusters,
+            ..Self::default()
+        }
     }
 
     /// What tells a cluster from the others. It is empty if there are none.
     pub(super) fn label<'s>(&self, site: &'s Site) -> &'s str {
-        if self.sites.len() > 1 { &site.member.name } else { "" }
+        if self.sites.len() > 1 {
+            &site.member.name
+        } else {
+            ""
+        }
     }
 
     pub(super) fn change(&self, site: &Site, change: impl FnOnce(&mut Known)) {
@@ -55,7 +74,8 @@ impl State {
     }
 
     pub(super) fn note_a_visit(&self) {
-        self.last_visit.store(Timestamp::now().as_second(), Ordering::Relaxed);
+        self.last_visit
+            .store(Timestamp::now().as_second(), Ordering::Relaxed);
     }
 
     pub(super) fn is_looked_at(&self) -> bool {
@@ -64,15 +84,36 @@ impl State {
 
     /// All clusters, or only the one that the page is filtered by.
     pub(super) fn view(&self, only: Option<&str>) -> View<'_> {
-        let (version, mut clusters, mut twins) = (self.version(), Vec::<ClusterView<'_>>::new(), Vec::new());
-        for site in self.sites.iter().filter(|site| only.is_none_or(|name| name == self.label(site))) {
+        let (version, mut clusters, mut twins) =
+            (self.version(), Vec::<ClusterView<'_>>::new(), Vec::new());
+        for site in self
+            .sites
+            .iter()
+            .filter(|site| only.is_none_or(|name| name == self.label(site)))
+        {
             let (name, known) = (site.member.name.as_str(), site.with(|known| known.clone()));
-            match clusters.iter().find(|other| known.history.is_of_the_same_cluster_as(&other.known.history)) {
+            match clusters.iter().find(|other| {
+                known
+                    .history
+                    .is_of_the_same_cluster_as(&other.known.history)
+            }) {
                 Some(other) => twins.push((name, other.name)),
-                None => clusters.push(ClusterView { name, label: self.label(site), site, known }),
+                None => clusters.push(ClusterView {
+                    name,
+                    label: self.label(site),
+                    site,
+                    known,
+                }),
             }
         }
-        View { version, now: Timestamp::now(), clusters, twins, files: self.files.as_deref(), labels: &self.clusters }
+        View {
+            version,
+            now: Timestamp::now(),
+            clusters,
+            twins,
+            files: self.files.as_deref(),
+            labels: &self.clusters,
+        }
     }
 }
 
@@ -96,11 +137,17 @@ pub(super) struct View<'s> {
 
 impl View<'_> {
     pub(super) fn links(&self, filters: Query) -> Links<'_> {
-        Links { filters: Some(filters), clusters: self.labels }
+        Links {
+            filters: Some(filters),
+            clusters: self.labels,
+        }
     }
 
     fn sources(&self) -> impl Iterator<Item = &Records> {
-        self.clusters.iter().filter_map(|cluster| cluster.known.records.value.as_deref()).chain(self.files)
+        self.clusters
+            .iter()
+            .filter_map(|cluster| cluster.known.records.value.as_deref())
+            .chain(self.files)
     }
 
     /// Whether there is anything to count. If not, a zero would be a false answer.
@@ -110,14 +157,21 @@ impl View<'_> {
 
     /// The oldest first.
     pub(super) fn records(&self, keeps: impl Fn(&Record<'_>) -> bool) -> Vec<&Record<'static>> {
-        let mut records: Vec<_> = self.sources().flat_map(Records::iter).filter(|record| keeps(record)).collect();
+        let mut records: Vec<_> = self
+            .sources()
+            .flat_map(Records::iter)
+            .filter(|record| keeps(record))
+            .collect();
         records.sort_by_cached_key(|record| record.time);
         records
     }
 
     pub(super) fn summary(&self, records: &[&Record<'_>], filter: &Filter) -> Summary {
         let mut summary = Summariser::of(records.iter().copied());
-        for covered in self.sources().map(|source| source.covered(filter.since, filter.until)) {
+        for covered in self
+            .sources()
+            .map(|source| source.covered(filter.since, filter.until))
+        {
             summary.covered.covers.extend(covered.covers);
             summary.covered.gaps.extend(covered.gaps);
         }
@@ -127,10 +181,13 @@ impl View<'_> {
 
     /// Each with its cluster's label.
     pub(super) fn inventories(&self) -> impl Iterator<Item = (&str, &Inventory)> {
-        self.clusters.iter().filter_map(|cluster| Some((cluster.label, cluster.known.inventory.value.as_deref()?)))
+        self.clusters
+            .iter()
+            .filter_map(|cluster| Some((cluster.label, cluster.known.inventory.value.as_deref()?)))
     }
 
     pub(super) fn items(&self) -> impl Iterator<Item = (&str, &Item)> {
-        self.inventories().flat_map(|(label, inventory)| inventory.items.iter().map(move |item| (label, item)))
+        self.inventories()
+            .flat_map(|(label, inventory)| inventory.items.iter().map(move |item| (label, item)))
     }
 }

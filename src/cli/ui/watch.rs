@@ -35,7 +35,13 @@ pub(super) fn start(state: &Arc<State>) -> io::Result<()> {
             let (state, runtime) = (Arc::clone(state), Handle::current());
             std::thread::Builder::new().spawn(move || {
                 if let Some(site) = state.sites.get(position) {
-                    runtime.block_on(Watcher { state: &state, site }.run(task));
+                    runtime.block_on(
+                        Watcher {
+                            state: &state,
+                            site,
+                        }
+                        .run(task),
+                    );
                 }
             })?;
         }
@@ -77,17 +83,43 @@ impl Watcher<'_> {
 
     async fn follow_history(&self) {
         let (mut remote, mut last_seen) = (Remote::new(self.site.member.clone()), None);
-        let (label, limit) = (self.state.label(self.site), MAX_RECORDS / self.state.sites.len().max(1));
+        let (label, limit) = (
+            self.state.label(self.site),
+            MAX_RECORDS / self.state.sites.len().max(1),
+        );
         loop {
-            let (result, now) = (remote.refresh().await.map_err(|error| explain(&error)), Timestamp::now());
-            let (history, length) = (&remote.history, if result.is_ok() { HISTORY_EVERY } else { RETRY_AFTER });
-            let versions = history.pages.iter().map(|page| page.version.clone()).collect::<Vec<_>>();
+            let (result, now) = (
+                remote.refresh().await.map_err(|error| explain(&error)),
+                Timestamp::now(),
+            );
+            let (history, length) = (
+                &remote.history,
+                if result.is_ok() {
+                    HISTORY_EVERY
+                } else {
+                    RETRY_AFTER
+                },
+            );
+            let versions = history
+                .pages
+                .iter()
+                .map(|page| page.version.clone())
+                .collect::<Vec<_>>();
             let seen = Some((result.clone(), versions, history.serving(now)));
             if last_seen != seen {
                 last_seen = seen;
-                let earlier = self.site.with(|known| known.records.value.clone()).unwrap_or_default();
-                let records = result
-                    .map(|()| earlier.updated(history, Some(label).filter(|label| !label.is_empty()), limit, now));
+                let earlier = self
+                    .site
+                    .with(|known| known.records.value.clone())
+                    .unwrap_or_default();
+                let records = result.map(|()| {
+                    earlier.updated(
+                        history,
+                        Some(label).filter(|label| !label.is_empty()),
+                        limit,
+                        now,
+                    )
+                });
                 self.state.change(self.site, |known| {
                     known.history = history.clone();
                     known.records.set(records);
@@ -119,20 +151,28 @@ impl Watcher<'_> {
             let only = self.site.namespace.as_deref();
             let unlocks = list(Collection::of::<Unlock>(&client, only)).await;
             let exceptions = list(Collection::of::<OwnershipException>(&client, only)).await;
-            let seen =
-                Some((suspension.as_ref().map(|one| one.result.message.clone()), unlocks.clone(), exceptions.clone()));
+            let seen = Some((
+                suspension.as_ref().map(|one| one.result.message.clone()),
+                unlocks.clone(),
+                exceptions.clone(),
+            ));
             if last_seen != seen {
                 last_seen = seen;
                 self.state.change(self.site, |known| {
-                    (known.client, known.suspension) = (Some(client.clone()), suspension.map(Arc::new));
+                    (known.client, known.suspension) =
+                        (Some(client.clone()), suspension.map(Arc::new));
                     known.unlocks.set(unlocks);
                     known.exceptions.set(exceptions);
                 });
             }
-            let serving = self.site.with(|known| known.history.serving(Timestamp::now()));
-            if examined.is_none_or(|(at, before)| at.elapsed() >= CHECKS_EVERY || before != serving) {
+            let serving = self
+                .site
+                .with(|known| known.history.serving(Timestamp::now()));
+            if examined.is_none_or(|(at, before)| at.elapsed() >= CHECKS_EVERY || before != serving)
+            {
                 let checks = doctor::examine(&client, &namespace).await;
-                self.state.change(self.site, |known| known.checks.set(Ok(checks)));
+                self.state
+                    .change(self.site, |known| known.checks.set(Ok(checks)));
                 examined = Some((Instant::now(), serving));
             }
             self.pause(STATUS_EVERY, || false).await;
@@ -142,11 +182,23 @@ impl Watcher<'_> {
     async fn scan_now_and_then(&self) {
         loop {
             // A changed policy changes what is guarded, and in which mode.
-            let last_change = || self.site.with(|known| known.records.value.as_ref()?.last_policy_change);
+            let last_change = || {
+                self.site
+                    .with(|known| known.records.value.as_ref()?.last_policy_change)
+            };
             let (started, seen, result) = (Timestamp::now(), last_change(), self.scan().await);
-            let length = if result.is_ok() { SCAN_EVERY } else { 4 * RETRY_AFTER };
-            self.state.change(self.site, |known| known.inventory.set(result.map_err(|error| explain(&error))));
-            self.pause(length, || last_change().is_some_and(|change| Some(change) != seen && change > started)).await;
+            let length = if result.is_ok() {
+                SCAN_EVERY
+            } else {
+                4 * RETRY_AFTER
+            };
+            self.state.change(self.site, |known| {
+                known.inventory.set(result.map_err(|error| explain(&error)))
+            });
+            self.pause(length, || {
+                last_change().is_some_and(|change| Some(change) != seen && change > started)
+            })
+            .await;
         }
     }
 
@@ -156,16 +208,26 @@ impl Watcher<'_> {
         kube.namespace.clone_from(&self.site.namespace);
         let cluster = kube.cluster().await?;
         let policies = PolicyFlag::default().load(Some(&cluster)).await?;
-        let kinds = cluster.guardable(namespace.is_some(), &policies).collect::<Vec<_>>();
+        let kinds = cluster
+            .guardable(namespace.is_some(), &policies)
+            .collect::<Vec<_>>();
         let progress = |step| {
             if self.site.with(|known| known.inventory.value.is_none()) {
                 self.state.change(self.site, |known| known.progress = step);
             }
         };
-        Ok(Inventory::new(survey(&cluster, &policies, &kinds, namespace, true, &progress).await?, &policies, started))
+        Ok(Inventory::new(
+            survey(&cluster, &policies, &kinds, namespace, true, &progress).await?,
+            &policies,
+            started,
+        ))
     }
 }
 
 async fn list(objects: Collection) -> Result<Vec<DynamicObject>, String> {
-    objects.list_if_served().await.map(Option::unwrap_or_default).map_err(|error| explain(&error.into()))
+    objects
+        .list_if_served()
+        .await
+        .map(Option::unwrap_or_default)
+        .map_err(|error| explain(&error.into()))
 }

@@ -42,12 +42,20 @@ const AFTER_AN_OUTAGE: Duration = Duration::from_secs(4);
 
 /// The ledger as it is now, for a command.
 pub(crate) async fn read(client: &Client, namespace: &str) -> Result<Ledger, kube::Error> {
-    let (api, mut notes) = (Api::<ConfigMap>::namespaced(client.clone(), namespace), Vec::new());
+    let (api, mut notes) = (
+        Api::<ConfigMap>::namespaced(client.clone(), namespace),
+        Vec::new(),
+    );
     // By name, so that the right to read the ledger is enough.
     for number in 0.. {
         match api.get_opt(&page_name(number)).await {
             Ok(Some(stored)) => {
-                notes.extend(Page::read(&stored).notes.into_values().map(|stored| Arc::unwrap_or_clone(stored.note)));
+                notes.extend(
+                    Page::read(&stored)
+                        .notes
+                        .into_values()
+                        .map(|stored| Arc::unwrap_or_clone(stored.note)),
+                );
             }
             Err(error) if number == 0 || !has_code(&error, 403) => return Err(error),
             _ => break,
@@ -64,11 +72,16 @@ pub(crate) struct SharedLedger {
 
 impl SharedLedger {
     pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
-        let ledger = Self { api: Api::namespaced(client.clone(), namespace), state: Sender::default() };
-        ledger.state.send_modify(|state| state.replica = format!("{:08x}", fastrand::u32(..)));
+        let ledger = Self {
+            api: Api::namespaced(client.clone(), namespace),
+            state: Sender::default(),
+        };
+        ledger
+            .state
+            .send_modify(|state| state.replica = format!("{:08x}", fastrand::u32(..)));
         // The history is large, and changes often.
-        let config_maps =
-            Collection::of::<ConfigMap>(client, Some(namespace)).with_labels(Some(format!("!{HISTORY_LABEL}")));
+        let config_maps = Collection::of::<ConfigMap>(client, Some(namespace))
+            .with_labels(Some(format!("!{HISTORY_LABEL}")));
         let state = ledger.state.clone();
         let watch = Watch::new(config_maps, decode).telling(move |seen| {
             state.send_modify(|state| match seen {
@@ -123,7 +136,8 @@ impl SharedLedger {
         if amendments.iter().all(can_wait) {
             return Ok(());
         }
-        self.wait_for(deadline, |state| state.is_stored(queued)).await
+        self.wait_for(deadline, |state| state.is_stored(queued))
+            .await
     }
 
     /// Returns once [`Self::current`] has every replica's notes, and a dispute in `namespace` could be stored. It tries a write
@@ -131,12 +145,24 @@ impl SharedLedger {
     pub(crate) async fn confirm(&self, namespace: &str, deadline: Instant) -> Result<()> {
         if let Err(error) = self.touch(deadline).await {
             // Where Tenure's namespace does not exist, no replica has stored anything.
-            let has_no_home = self.state.borrow().failure.as_ref().is_some_and(|failure| failure.code == Some(404));
+            let has_no_home = self
+                .state
+                .borrow()
+                .failure
+                .as_ref()
+                .is_some_and(|failure| failure.code == Some(404));
             return if has_no_home { Ok(()) } else { Err(error) };
         }
-        let trusted_from = self.state.borrow().trusted_from.filter(|from| *from > Instant::now());
+        let trusted_from = self
+            .state
+            .borrow()
+            .trusted_from
+            .filter(|from| *from > Instant::now());
         if let Some(trusted_from) = trusted_from {
-            ensure!(trusted_from + TO_CONFIRM < deadline, "ConfigMap {LEDGER} could not be written a moment ago");
+            ensure!(
+                trusted_from + TO_CONFIRM < deadline,
+                "ConfigMap {LEDGER} could not be written a moment ago"
+            );
             sleep_until(trusted_from).await;
             self.touch(deadline).await?;
         }
@@ -146,36 +172,54 @@ impl SharedLedger {
     async fn touch(&self, deadline: Instant) -> Result<()> {
         let asked = Instant::now();
         let is_confirmed = |state: &State| state.confirmed_at.is_some_and(|at| at >= asked);
-        self.state.send_modify(|state| state.wants_confirmation = true);
+        self.state
+            .send_modify(|state| state.wants_confirmation = true);
         self.wait_for(deadline, is_confirmed).await
     }
 
     /// Gives up early on an answer that another try will not change.
     async fn wait_for(&self, deadline: Instant, is_done: impl Fn(&State) -> bool) -> Result<()> {
         let (asked, mut changes) = (Instant::now(), self.state.subscribe());
-        let is_hopeless = |failure: &Failure| failure.at >= asked && matches!(failure.code, Some(403 | 404));
-        let is_over = |state: &State| is_done(state) || state.failure.as_ref().is_some_and(is_hopeless);
+        let is_hopeless =
+            |failure: &Failure| failure.at >= asked && matches!(failure.code, Some(403 | 404));
+        let is_over =
+            |state: &State| is_done(state) || state.failure.as_ref().is_some_and(is_hopeless);
         drop(timeout_at(deadline, changes.wait_for(is_over)).await);
         if is_done(&self.state.borrow()) {
             return Ok(());
         }
-        self.state.send_modify(|state| state.trusted_from = Some(Instant::now() + AFTER_AN_OUTAGE));
+        self.state
+            .send_modify(|state| state.trusted_from = Some(Instant::now() + AFTER_AN_OUTAGE));
         let failure = self.state.borrow().failure.clone();
-        bail!("cannot write ConfigMap {LEDGER}: {}", failure.as_ref().map_or("it timed out", |failure| &failure.cause))
+        bail!(
+            "cannot write ConfigMap {LEDGER}: {}",
+            failure
+                .as_ref()
+                .map_or("it timed out", |failure| &failure.cause)
+        )
     }
 
     async fn keep_writing(self) {
         let (mut changes, mut failures, mut limit) = (self.state.subscribe(), 0_u32, FIRST_ATTEMPT);
-        while changes.wait_for(|state| state.wants_confirmation || !state.pending.is_empty()).await.is_ok() {
+        while changes
+            .wait_for(|state| state.wants_confirmation || !state.pending.is_empty())
+            .await
+            .is_ok()
+        {
             let (started, (patches, serial, confirms)) = (Instant::now(), self.next_attempt());
-            let (cause, code) = match timeout(limit, self.attempt(patches, serial, confirms)).await {
+            let (cause, code) = match timeout(limit, self.attempt(patches, serial, confirms)).await
+            {
                 Ok(Ok(())) => {
                     self.state.send_modify(|state| {
                         state.failure = None;
                         if confirms
-                            && state.confirmed_at.replace(started).is_none_or(|at| at + AFTER_AN_OUTAGE < started)
+                            && state
+                                .confirmed_at
+                                .replace(started)
+                                .is_none_or(|at| at + AFTER_AN_OUTAGE < started)
                         {
-                            state.trusted_from = state.trusted_from.max(Some(Instant::now() + LONGEST_PAUSE));
+                            state.trusted_from =
+                                state.trusted_from.max(Some(Instant::now() + LONGEST_PAUSE));
                         }
                     });
                     (failures, limit) = (0, FIRST_ATTEMPT.max(started.elapsed() * 2));
@@ -190,15 +234,26 @@ impl SharedLedger {
             };
             failures = failures.saturating_add(1);
             if failures.is_power_of_two() {
-                tracing::warn!(cause, failures, "cannot write ConfigMap {LEDGER}, which moves and Unlocks wait for");
+                tracing::warn!(
+                    cause,
+                    failures,
+                    "cannot write ConfigMap {LEDGER}, which moves and Unlocks wait for"
+                );
             }
             let is_refused = matches!(code, Some(403 | 404));
             self.state.send_modify(|state| {
                 state.wants_confirmation |= confirms && !is_refused;
-                state.failure = Some(Failure { cause, code, at: started });
+                state.failure = Some(Failure {
+                    cause,
+                    code,
+                    at: started,
+                });
             });
-            let pause =
-                if is_refused && failures > 20 { AFTER_AN_OUTAGE / 2 } else { LONGEST_PAUSE / 8 * failures.min(6) };
+            let pause = if is_refused && failures > 20 {
+                AFTER_AN_OUTAGE / 2
+            } else {
+                LONGEST_PAUSE / 8 * failures.min(6)
+            };
             sleep(pause.mul_f32(0.5 + fastrand::f32() / 2.0)).await;
         }
     }
@@ -207,8 +262,12 @@ impl SharedLedger {
     fn next_attempt(&self) -> (Patches, u64, bool) {
         let mut attempt = (Patches::new(), 0, false);
         self.state.send_modify(|state| {
-            let changes = state.pending.iter().map(|(key, change)| (key, change.note.as_ref()));
-            let mut patches = pages::patches(&state.pages, changes, &state.ledger, Timestamp::now());
+            let changes = state
+                .pending
+                .iter()
+                .map(|(key, change)| (key, change.note.as_ref()));
+            let mut patches =
+                pages::patches(&state.pages, changes, &state.ledger, Timestamp::now());
             let confirms = std::mem::take(&mut state.wants_confirmation);
             for number in state.pages.keys().chain(&[0]).filter(|_| confirms) {
                 patches.entry(*number).or_default();
@@ -218,11 +277,17 @@ impl SharedLedger {
         attempt
     }
 
-    async fn attempt(&self, patches: Patches, serial: u64, confirms: bool) -> Result<(), kube::Error> {
+    async fn attempt(
+        &self,
+        patches: Patches,
+        serial: u64,
+        confirms: bool,
+    ) -> Result<(), kube::Error> {
         if !confirms {
             return self.store(patches, serial).await;
         }
-        let (stored, is_complete) = tokio::join!(self.store(patches, serial), self.wait_for_new_pages());
+        let (stored, is_complete) =
+            tokio::join!(self.store(patches, serial), self.wait_for_new_pages());
         stored.and(is_complete)
     }
 
@@ -236,14 +301,24 @@ impl SharedLedger {
             if self.api.get_metadata_opt(&page_name(next)).await?.is_none() {
                 return Ok(());
             }
-            drop(self.state.subscribe().wait_for(|state| state.pages.contains_key(&next)).await);
+            drop(
+                self.state
+                    .subscribe()
+                    .wait_for(|state| state.pages.contains_key(&next))
+                    .await,
+            );
         }
     }
 
     /// A note counts as stored once it has come back through the watch, as it then has for the other replicas.
     /// A page that cannot be written keeps no other page's notes waiting.
     async fn store(&self, patches: Patches, serial: u64) -> Result<(), kube::Error> {
-        let written = join_all(patches.iter().map(|(number, data)| self.store_page(*number, data))).await;
+        let written = join_all(
+            patches
+                .iter()
+                .map(|(number, data)| self.store_page(*number, data)),
+        )
+        .await;
         let mut failed = BTreeSet::new();
         let mut result = Ok(());
         for (data, written) in patches.into_values().zip(written) {
@@ -252,14 +327,28 @@ impl SharedLedger {
                 result = written;
             }
         }
-        self.state.send_modify(|state| state.mark_stored(serial, &failed));
+        self.state
+            .send_modify(|state| state.mark_stored(serial, &failed));
         result
     }
 
-    async fn store_page(&self, number: usize, data: &BTreeMap<String, Option<String>>) -> Result<(), kube::Error> {
-        let patch = if data.is_empty() { json!({}) } else { json!({"data": data}) };
+    async fn store_page(
+        &self,
+        number: usize,
+        data: &BTreeMap<String, Option<String>>,
+    ) -> Result<(), kube::Error> {
+        let patch = if data.is_empty() {
+            json!({})
+        } else {
+            json!({"data": data})
+        };
         let version = version_of(&self.write(&page_name(number), &patch).await?);
-        let has_come_back = |state: &State| state.pages.get(&number).is_some_and(|page| page.version >= version);
+        let has_come_back = |state: &State| {
+            state
+                .pages
+                .get(&number)
+                .is_some_and(|page| page.version >= version)
+        };
         drop(self.state.subscribe().wait_for(has_come_back).await);
         Ok(())
     }
@@ -269,8 +358,11 @@ impl SharedLedger {
         match self.api.patch(name, &parameters, &patch).await {
             Err(error) if has_code(&error, 404) => {
                 // An apply that creates is authorised by name, and does no harm if another replica was first.
-                let empty = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
-                self.api.patch(name, &parameters, &Patch::Apply(empty)).await?;
+                let empty =
+                    json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
+                self.api
+                    .patch(name, &parameters, &Patch::Apply(empty))
+                    .await?;
                 self.api.patch(name, &parameters, &patch).await
             }
             result => result,

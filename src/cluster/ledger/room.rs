@@ -44,8 +44,15 @@ impl Room {
     pub(super) fn check(&self, kind: &str, share: &str, bytes: usize) -> Result<()> {
         let is_small = self.shares.get(share).copied().unwrap_or_default() + bytes <= SMALL_SHARE;
         if bytes > 0 && self.used + bytes > if is_small { 2 * MAX_BYTES } else { MAX_BYTES } {
-            let cure = if kind == "grant" { "end some Unlocks first" } else { "wait for some to end" };
-            bail!("{LEDGER} is full, with {} MiB of {kind} notes; {cure}", MAX_BYTES >> 20);
+            let cure = if kind == "grant" {
+                "end some Unlocks first"
+            } else {
+                "wait for some to end"
+            };
+            bail!(
+                "{LEDGER} is full, with {} MiB of {kind} notes; {cure}",
+                MAX_BYTES >> 20
+            );
         }
         Ok(())
     }

@@ -75,7 +75,9 @@ impl State {
         let mut before = std::mem::take(&mut self.pages);
         let mut changed = BTreeSet::new();
         for stored in watched {
-            let Some(number) = stored.metadata.name.as_deref().and_then(page_number) else { continue };
+            let Some(number) = stored.metadata.name.as_deref().and_then(page_number) else {
+                continue;
+            };
             let page = match before.remove(&number) {
                 Some(page) if page.version == version_of(stored) => page,
                 earlier => {
@@ -86,7 +88,11 @@ impl State {
             };
             self.pages.insert(number, page);
         }
-        changed.extend(before.values().flat_map(|gone| gone.sections_unlike(&Page::default())));
+        changed.extend(
+            before
+                .values()
+                .flat_map(|gone| gone.sections_unlike(&Page::default())),
+        );
         self.rebuild(&changed);
     }
 
@@ -109,7 +115,8 @@ impl State {
                 Amendment::Add(note) => {
                     lost = self.add(note).err().map(|error| error.to_string()).or(lost);
                     // An Unlock is accepted only once its grant is stored, so those that come together share one rebuild.
-                    changed.extend(Some(note.section()).filter(|section| *section != Section::Grants));
+                    changed
+                        .extend(Some(note.section()).filter(|section| *section != Section::Grants));
                 }
                 Amendment::Remove(note) => {
                     self.unstored.remove(&note.key());
@@ -119,13 +126,30 @@ impl State {
             }
         }
         self.rebuild(&changed);
-        let own = self.pending.iter().filter(|(_, change)| change.until == self.serial);
-        Queued { keys: own.map(|(key, _)| key.clone()).collect(), serial: self.serial, lost }
+        let own = self
+            .pending
+            .iter()
+            .filter(|(_, change)| change.until == self.serial);
+        Queued {
+            keys: own.map(|(key, _)| key.clone()).collect(),
+            serial: self.serial,
+            lost,
+        }
     }
 
     fn enqueue(&mut self, key: String, note: Option<Stored>) {
-        let since = self.pending.get(&key).map_or(self.serial, |earlier| earlier.since);
-        self.pending.insert(key, Change { note, since, until: self.serial });
+        let since = self
+            .pending
+            .get(&key)
+            .map_or(self.serial, |earlier| earlier.since);
+        self.pending.insert(
+            key,
+            Change {
+                note,
+                since,
+                until: self.serial,
+            },
+        );
     }
 
     fn add(&mut self, note: &Note) -> Result<()> {
@@ -136,14 +160,23 @@ impl State {
         let key = note.key();
         let earlier = self.latest(&key);
         let stored = Stored::new(&key, note.after(earlier.map(|earlier| &*earlier.note)));
-        let freed = earlier.filter(|_| !self.unstored.contains_key(&key)).map_or(0, |earlier| earlier.bytes);
-        match self.rooms.entry(note.section()).or_default().take(&note, stored.bytes.saturating_sub(freed)) {
+        let freed = earlier
+            .filter(|_| !self.unstored.contains_key(&key))
+            .map_or(0, |earlier| earlier.bytes);
+        match self
+            .rooms
+            .entry(note.section())
+            .or_default()
+            .take(&note, stored.bytes.saturating_sub(freed))
+        {
             Ok(()) => {
                 self.unstored.remove(&key);
                 self.enqueue(key, Some(stored));
             }
             // An Unlock that only one replica honoured would seem to work, and then fail.
-            Err(full) if note.section() == Section::Grants || !self.has_memory_for(&key) => return Err(full),
+            Err(full) if note.section() == Section::Grants || !self.has_memory_for(&key) => {
+                return Err(full);
+            }
             Err(_) => drop(self.unstored.insert(key, stored)),
         }
         Ok(())
@@ -155,16 +188,24 @@ impl State {
     }
 
     fn forget_expired(&mut self, now: Timestamp) -> BTreeSet<Section> {
-        let expired = self.unstored.extract_if(.., |_, stored| self.ledger.has_expired(&stored.note, now));
+        let expired = self
+            .unstored
+            .extract_if(.., |_, stored| self.ledger.has_expired(&stored.note, now));
         expired.map(|(_, stored)| stored.note.section()).collect()
     }
 
     pub(super) fn check_room_for_a_dispute(&self, namespace: &str) -> Result<()> {
-        self.rooms.get(&Section::Disputes).map_or(Ok(()), |room| room.check("dispute", namespace, DISPUTE_BYTES))
+        self.rooms.get(&Section::Disputes).map_or(Ok(()), |room| {
+            room.check("dispute", namespace, DISPUTE_BYTES)
+        })
     }
 
     pub(super) fn is_stored(&self, queued: &Queued) -> bool {
-        queued.keys.iter().all(|key| self.pending.get(key).is_none_or(|change| change.since > queued.serial))
+        queued.keys.iter().all(|key| {
+            self.pending
+                .get(key)
+                .is_none_or(|change| change.since > queued.serial)
+        })
     }
 
     /// Every amendment up to `serial` has been written and has come back through the watch, but those to `failed` keys.
@@ -186,7 +227,11 @@ impl State {
         ledger.is_a_replicas = true;
         for section in sections {
             let is_its = |stored: &Stored| stored.note.section() == *section;
-            let on_pages = self.pages.values().flat_map(|page| &page.notes).filter(|(_, stored)| is_its(stored));
+            let on_pages = self
+                .pages
+                .values()
+                .flat_map(|page| &page.notes)
+                .filter(|(_, stored)| is_its(stored));
             let mut latest: BTreeMap<_, _> = on_pages.collect();
             for (key, change) in &self.pending {
                 match &change.note {
@@ -194,7 +239,8 @@ impl State {
                     _ => drop(latest.remove(key)),
                 }
             }
-            self.rooms.insert(*section, Room::taken_by(latest.values().copied()));
+            self.rooms
+                .insert(*section, Room::taken_by(latest.values().copied()));
             latest.extend(self.unstored.iter().filter(|(_, stored)| is_its(stored)));
             ledger.replace(*section, latest.into_values().map(|stored| &*stored.note));
         }
@@ -211,8 +257,10 @@ mod tests {
     const TIME: &str = "2026-01-05T11:00:00Z";
 
     fn add(state: &mut State, notes: &[Value]) -> Option<String> {
-        let notes: Vec<_> =
-            notes.iter().map(|note| Amendment::Add(serde_json::from_value(note.clone()).unwrap())).collect();
+        let notes: Vec<_> = notes
+            .iter()
+            .map(|note| Amendment::Add(serde_json::from_value(note.clone()).unwrap()))
+            .collect();
         state.amend(&notes, TIME.parse().unwrap()).lost
     }
 
@@ -224,28 +272,48 @@ mod tests {
     #[test]
     fn one_namespace_that_fills_the_ledger_keeps_no_other_out() {
         let mut state = State::default();
-        let accepted = (0..50).filter(|uid| add(&mut state, &[grant("shop", *uid, 50_000)]).is_none()).count();
+        let accepted = (0..50)
+            .filter(|uid| add(&mut state, &[grant("shop", *uid, 50_000)]).is_none())
+            .count();
         assert_eq!(accepted, 41);
-        let lost = add(&mut state, &[grant("shop", 50, 50_000), grant("blog", 51, 100)]);
+        let lost = add(
+            &mut state,
+            &[grant("shop", 50, 50_000), grant("blog", 51, 100)],
+        );
         assert!(lost.unwrap().contains("end some Unlocks"));
         state.rebuild(&Section::ALL.into());
-        assert_eq!(state.ledger.grants().filter(|grant| grant.namespace == "blog").count(), 1);
+        assert_eq!(
+            state
+                .ledger
+                .grants()
+                .filter(|grant| grant.namespace == "blog")
+                .count(),
+            1
+        );
         assert_eq!(state.ledger.grants().count(), 42);
     }
 
     #[test]
     fn a_count_that_finds_no_room_still_counts_here() {
         let second = TIME.parse::<Timestamp>().unwrap().as_second();
-        let tally =
-            |holder: String| json!({"kind": "Tally", "policy": "p", "holder": holder, "deleted": {"a": [second, 1]}});
+        let tally = |holder: String| json!({"kind": "Tally", "policy": "p", "holder": holder, "deleted": {"a": [second, 1]}});
         let mut state = State::default();
         for number in 0..50 {
-            assert_eq!(add(&mut state, &[tally(format!("helm:{number}{}", "x".repeat(50_000)))]), None);
+            assert_eq!(
+                add(
+                    &mut state,
+                    &[tally(format!("helm:{number}{}", "x".repeat(50_000)))]
+                ),
+                None
+            );
         }
         let before = Arc::clone(&state.ledger);
         let last = tally(format!("helm:{}", "x".repeat(50_000)));
         assert_eq!(add(&mut state, std::slice::from_ref(&last)), None);
         assert_eq!((state.pending.len(), state.unstored.len()), (41, 10));
-        assert!(state.ledger.has_counted_since(&before, &[Amendment::Add(serde_json::from_value(last).unwrap())]));
+        assert!(state.ledger.has_counted_since(
+            &before,
+            &[Amendment::Add(serde_json::from_value(last).unwrap())]
+        ));
     }
 }

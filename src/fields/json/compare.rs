@@ -44,10 +44,21 @@ pub(crate) fn same(old: Json<'_>, new: Json<'_>) -> bool {
             return false;
         }
         if old.is_object() && new.is_object() {
-            pending.extend(changed_members(pair).into_iter().map(|(_, pair)| (pair, depth + 1)));
+            pending.extend(
+                changed_members(pair)
+                    .into_iter()
+                    .map(|(_, pair)| (pair, depth + 1)),
+            );
         } else if old.is_array() && new.is_array() && old.items().count() == new.items().count() {
-            let pairs = old.items().zip(new.items()).map(|(old, new)| Pair::new(old, new));
-            pending.extend(pairs.filter(|pair| !pair.is_identical()).map(|pair| (pair, depth + 1)));
+            let pairs = old
+                .items()
+                .zip(new.items())
+                .map(|(old, new)| Pair::new(old, new));
+            pending.extend(
+                pairs
+                    .filter(|pair| !pair.is_identical())
+                    .map(|pair| (pair, depth + 1)),
+            );
         } else if !same_scalar(old, new) {
             return false;
         }
@@ -66,7 +77,9 @@ fn same_scalar(old: Json<'_>, new: Json<'_>) -> bool {
     if let (Ok(old), Ok(new)) = (old.raw().parse::<i128>(), new.raw().parse::<i128>()) {
         return old == new;
     }
-    old.raw().parse::<f64>().is_ok_and(|old| new.raw().parse() == Ok(old))
+    old.raw()
+        .parse::<f64>()
+        .is_ok_and(|old| new.raw().parse() == Ok(old))
 }
 
 /// The members whose text differs between two objects, sorted by name.
@@ -85,7 +98,9 @@ pub(crate) fn changed_members<'a>(objects: Pair<'a>) -> Vec<(Cow<'a, str>, Pair<
                 }
                 (old, new) = next_unlike(&mut olds, &mut news);
             }
-            (Some((name, before)), _) if new.is_none_or(|(other, _)| name.text() < other.text()) => {
+            (Some((name, before)), _)
+                if new.is_none_or(|(other, _)| name.text() < other.text()) =>
+            {
                 changed.push((name.text(), Pair::new(before, Json::ABSENT)));
                 old = olds.next();
             }
@@ -102,7 +117,13 @@ pub(crate) fn changed_members<'a>(objects: Pair<'a>) -> Vec<(Cow<'a, str>, Pair<
     changed.sort_by(|a, b| a.0.cmp(&b.0));
     changed.dedup_by(|(name, later), (same, first)| {
         if name == same {
-            let either = |first: Json<'a>, later| if first.tokens.is_empty() { later } else { first };
+            let either = |first: Json<'a>, later| {
+                if first.tokens.is_empty() {
+                    later
+                } else {
+                    first
+                }
+            };
             *first = Pair::new(either(first.old, later.old), either(first.new, later.new));
         }
         name == same
@@ -134,7 +155,8 @@ pub(crate) type Placed<'a> = (usize, Json<'a>);
 /// The items of each list, without those that stand unchanged at the same position in both.
 pub(crate) fn changed_items(lists: Pair<'_>) -> (Vec<Placed<'_>>, Vec<Placed<'_>>) {
     let (mut olds, mut news) = (Vec::new(), Vec::new());
-    let (mut old_items, mut new_items) = (lists.old.items().enumerate(), lists.new.items().enumerate());
+    let (mut old_items, mut new_items) =
+        (lists.old.items().enumerate(), lists.new.items().enumerate());
     loop {
         match (old_items.next(), new_items.next()) {
             (None, None) => return (olds, news),

@@ -24,12 +24,18 @@ pub(crate) struct Document<'a> {
 impl<'a> Document<'a> {
     pub(crate) fn parse(text: impl Into<Cow<'a, str>>) -> Result<Self, JsonError> {
         let text = text.into();
-        Ok(Self { tokens: scan::scan(&text, |scanner| scanner.value(0, 0))?, text })
+        Ok(Self {
+            tokens: scan::scan(&text, |scanner| scanner.value(0, 0))?,
+            text,
+        })
     }
 
     /// The same, only quicker for an AdmissionReview.
     pub(crate) fn parse_review(text: &'a str) -> Result<Self, JsonError> {
-        Ok(Self { tokens: scan::scan(text, |scanner| scanner.value_like(0, 0, None))?, text: text.into() })
+        Ok(Self {
+            tokens: scan::scan(text, |scanner| scanner.value_like(0, 0, None))?,
+            text: text.into(),
+        })
     }
 
     pub(crate) fn of(value: &serde_json::Value) -> Result<Self, JsonError> {
@@ -41,7 +47,10 @@ impl<'a> Document<'a> {
     }
 
     pub(crate) fn root(&self) -> Json<'_> {
-        Json { text: &self.text, tokens: &self.tokens }
+        Json {
+            text: &self.text,
+            tokens: &self.tokens,
+        }
     }
 }
 
@@ -54,7 +63,10 @@ pub(crate) struct Json<'a> {
 }
 
 impl<'a> Json<'a> {
-    pub(crate) const ABSENT: Self = Self { text: "", tokens: &[] };
+    pub(crate) const ABSENT: Self = Self {
+        text: "",
+        tokens: &[],
+    };
 
     /// The value's JSON text.
     #[inline]
@@ -65,12 +77,17 @@ impl<'a> Json<'a> {
 
     #[inline]
     fn bytes(self) -> &'a [u8] {
-        self.tokens.first().map_or(&[], |token| token.bytes(self.text.as_bytes()))
+        self.tokens
+            .first()
+            .map_or(&[], |token| token.bytes(self.text.as_bytes()))
     }
 
     #[inline]
     fn first_byte(self) -> Option<u8> {
-        self.text.as_bytes().get(self.tokens.first()?.start as usize).copied()
+        self.text
+            .as_bytes()
+            .get(self.tokens.first()?.start as usize)
+            .copied()
     }
 
     /// Kubernetes makes no difference between a null and a missing field.
@@ -101,9 +118,18 @@ impl<'a> Json<'a> {
 
     #[inline]
     pub(crate) fn as_str(self) -> Option<Cow<'a, str>> {
-        let token = self.tokens.first().filter(|_| self.first_byte() == Some(b'"'))?;
-        let inside = self.text.get(token.start as usize + 1..token.end as usize - 1)?;
-        Some(if token.is_escaped() { self.unescaped(inside) } else { Cow::Borrowed(inside) })
+        let token = self
+            .tokens
+            .first()
+            .filter(|_| self.first_byte() == Some(b'"'))?;
+        let inside = self
+            .text
+            .get(token.start as usize + 1..token.end as usize - 1)?;
+        Some(if token.is_escaped() {
+            self.unescaped(inside)
+        } else {
+            Cow::Borrowed(inside)
+        })
     }
 
     /// Half a surrogate pair has no character, so such a string stays as it was written.
@@ -127,14 +153,22 @@ impl<'a> Json<'a> {
         self.get_with_prefix("f:", name)
     }
 
-    #[expect(clippy::inline_always, reason = "so that each of its two callers has the prefix built in")]
+    #[expect(
+        clippy::inline_always,
+        reason = "so that each of its two callers has the prefix built in"
+    )]
     #[inline(always)]
     fn get_with_prefix(self, prefix: &str, key: &str) -> Self {
         let mut rest = self.children(self.is_object()).rest;
         while let [name, value, ..] = rest {
             // Its length nearly always tells.
-            if (name.len() == prefix.len() + key.len() + 2 || name.is_escaped()) && self.is_text(*name, prefix, key) {
-                return Self { tokens: rest.get(1..=value.span()).unwrap_or_default(), ..self };
+            if (name.len() == prefix.len() + key.len() + 2 || name.is_escaped())
+                && self.is_text(*name, prefix, key)
+            {
+                return Self {
+                    tokens: rest.get(1..=value.span()).unwrap_or_default(),
+                    ..self
+                };
             }
             rest = rest.get(1 + value.likely_span()..).unwrap_or_default();
         }
@@ -144,11 +178,24 @@ impl<'a> Json<'a> {
     #[expect(clippy::inline_always, reason = "as above")]
     #[inline(always)]
     fn is_text(self, string: Token, prefix: &str, text: &str) -> bool {
-        let inside = self.text.as_bytes().get(string.start as usize + 1..string.end as usize - 1).unwrap_or_default();
+        let inside = self
+            .text
+            .as_bytes()
+            .get(string.start as usize + 1..string.end as usize - 1)
+            .unwrap_or_default();
         if string.is_escaped() {
             let first = prefix.bytes().chain(text.bytes()).next();
-            let may_be = inside.first().is_some_and(|own| *own == b'\\' || Some(*own) == first);
-            return may_be && Json { text: self.text, tokens: &[string] }.text().strip_prefix(prefix) == Some(text);
+            let may_be = inside
+                .first()
+                .is_some_and(|own| *own == b'\\' || Some(*own) == first);
+            return may_be
+                && Json {
+                    text: self.text,
+                    tokens: &[string],
+                }
+                .text()
+                .strip_prefix(prefix)
+                    == Some(text);
         }
         (text.is_empty() || inside.last() == text.as_bytes().last())
             && inside.strip_prefix(prefix.as_bytes()) == Some(text.as_bytes())
@@ -159,7 +206,9 @@ impl<'a> Json<'a> {
     pub(crate) fn get_each<const N: usize>(self, keys: [&str; N]) -> [Self; N] {
         let mut found = [Self::ABSENT; N];
         for (name, value) in self.raw_members() {
-            let [b'"', inside @ .., b'"'] = name.bytes() else { continue };
+            let [b'"', inside @ .., b'"'] = name.bytes() else {
+                continue;
+            };
             if name.tokens.iter().any(|token| token.is_escaped()) {
                 return keys.map(|key| self.get(key));
             }
@@ -194,7 +243,10 @@ impl<'a> Json<'a> {
 
     #[inline]
     fn children(self, wanted: bool) -> Children<'a> {
-        Children { text: self.text, rest: self.tokens.get(1..).filter(|_| wanted).unwrap_or_default() }
+        Children {
+            text: self.text,
+            rest: self.tokens.get(1..).filter(|_| wanted).unwrap_or_default(),
+        }
     }
 }
 
@@ -212,7 +264,10 @@ impl<'a> Iterator for Children<'a> {
     fn next(&mut self) -> Option<Json<'a>> {
         let (tokens, later) = self.rest.split_at_checked(self.rest.first()?.span())?;
         self.rest = later;
-        Some(Json { text: self.text, tokens })
+        Some(Json {
+            text: self.text,
+            tokens,
+        })
     }
 }
 
@@ -226,6 +281,12 @@ impl<'a> Iterator for Members<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         let (name, later) = self.0.rest.split_at_checked(1)?;
         self.0.rest = later;
-        Some((Json { text: self.0.text, tokens: name }, self.0.next()?))
+        Some((
+            Json {
+                text: self.0.text,
+                tokens: name,
+            },
+            self.0.next()?,
+        ))
     }
 }

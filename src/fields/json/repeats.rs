@@ -22,10 +22,18 @@ enum Next {
 
 impl Scanner<'_> {
     /// Like [`Self::value`], for a value that may repeat the one whose token is at `earlier`.
-    pub(super) fn value_like(&mut self, at: usize, depth: usize, earlier: Option<usize>) -> Result<usize, JsonError> {
+    pub(super) fn value_like(
+        &mut self,
+        at: usize,
+        depth: usize,
+        earlier: Option<usize>,
+    ) -> Result<usize, JsonError> {
         let (has_keys, index) = (self.byte(at) == b'{', self.tokens.len());
-        let mut unused = earlier.and_then(|earlier| self.inside(earlier, self.byte(at))).unwrap_or_default();
-        let is_worth_it = (depth < DEPTH_OF_OBJECTS && has_keys) || (depth < MAX_DEPTH && !unused.is_empty());
+        let mut unused = earlier
+            .and_then(|earlier| self.inside(earlier, self.byte(at)))
+            .unwrap_or_default();
+        let is_worth_it =
+            (depth < DEPTH_OF_OBJECTS && has_keys) || (depth < MAX_DEPTH && !unused.is_empty());
         let closer = if has_keys { b'}' } else { b']' };
         if !is_worth_it || self.next(at + 1).1 == closer {
             return self.value(at, depth);
@@ -37,8 +45,12 @@ impl Scanner<'_> {
                 Next::Copied(end) => end,
                 Next::Differs(earlier) => {
                     let start = if has_keys { self.key(at)? } else { at };
-                    let is_old = depth + 1 == DEPTH_OF_OBJECTS && self.bytes.get(at..start) == Some(br#""oldObject":"#);
-                    let earlier = previous.replace(self.tokens.len()).filter(|_| is_old).or(earlier);
+                    let is_old = depth + 1 == DEPTH_OF_OBJECTS
+                        && self.bytes.get(at..start) == Some(br#""oldObject":"#);
+                    let earlier = previous
+                        .replace(self.tokens.len())
+                        .filter(|_| is_old)
+                        .or(earlier);
                     self.value_like(start, depth + 1, earlier)?
                 }
             };
@@ -55,20 +67,27 @@ impl Scanner<'_> {
 
     /// The tokens inside the value at `index`, if it starts with `opener`.
     fn inside(&self, index: usize, opener: u8) -> Option<Range<usize>> {
-        let token = self.tokens.get(index).filter(|token| self.byte(token.start as usize) == opener)?;
+        let token = self
+            .tokens
+            .get(index)
+            .filter(|token| self.byte(token.start as usize) == opener)?;
         Some(index + 1..index + token.span())
     }
 
     /// Takes the members or items at `at` from the `unused` ones of the earlier value, while their text is the same.
     fn copy(&mut self, at: usize, unused: &mut Range<usize>, has_keys: bool) -> Next {
         while let Some(tokens @ [first, ..]) = self.tokens.get(unused.clone()) {
-            let (earlier, from, distance) = (first.start as usize, unused.start, narrow(at) - first.start);
+            let (earlier, from, distance) =
+                (first.start as usize, unused.start, narrow(at) - first.start);
             let same = self.repeated.length(self.bytes, earlier, at);
             if let (count, Some(end)) = skip_until(earlier + same, tokens, has_keys) {
                 unused.start += count;
                 let copies = self.tokens.len();
                 self.tokens.extend_from_within(from..unused.start);
-                self.tokens.iter_mut().skip(copies).for_each(|token| token.shift(distance));
+                self.tokens
+                    .iter_mut()
+                    .skip(copies)
+                    .for_each(|token| token.shift(distance));
                 return Next::Copied((end + distance) as usize);
             }
             // Most keys are sorted, so the lesser of two is the one that the other side lacks.

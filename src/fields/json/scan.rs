@@ -58,17 +58,30 @@ fn after_white_space(bytes: &[u8], mut at: usize) -> (usize, u8) {
 /// A bit for each quote, backslash or control character in the first block of `bytes`, and one for their end.
 #[inline]
 fn stops_in(bytes: &[u8]) -> u64 {
-    let Some(block) = bytes.first_chunk::<BLOCK>() else { return last_stops(bytes) };
-    block.as_chunks::<16>().0.iter().rev().fold(0, |later, chunk| {
-        let chunk = u8x16::from_array(*chunk);
-        let is = |byte| chunk.simd_eq(u8x16::splat(byte));
-        (later << 16) | u64::from((is(b'"') | is(b'\\') | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk)).to_bitmask())
-    })
+    let Some(block) = bytes.first_chunk::<BLOCK>() else {
+        return last_stops(bytes);
+    };
+    block
+        .as_chunks::<16>()
+        .0
+        .iter()
+        .rev()
+        .fold(0, |later, chunk| {
+            let chunk = u8x16::from_array(*chunk);
+            let is = |byte| chunk.simd_eq(u8x16::splat(byte));
+            (later << 16)
+                | u64::from(
+                    (is(b'"') | is(b'\\') | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk))
+                        .to_bitmask(),
+                )
+        })
 }
 
 #[cold]
 fn last_stops(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(1, |later, byte| (later << 1) | u64::from(matches!(byte, b'"' | b'\\' | ..b' ')))
+    bytes.iter().rev().fold(1, |later, byte| {
+        (later << 1) | u64::from(matches!(byte, b'"' | b'\\' | ..b' '))
+    })
 }
 
 pub(super) struct Scanner<'a> {
@@ -82,7 +95,10 @@ pub(super) struct Scanner<'a> {
     pub(super) repeated: Repeated,
 }
 
-#[expect(clippy::inline_always, reason = "the hottest code there is, and any call keeps its state out of registers")]
+#[expect(
+    clippy::inline_always,
+    reason = "the hottest code there is, and any call keeps its state out of registers"
+)]
 impl Scanner<'_> {
     /// Scans the value at `at`, which is inside `depth` containers, and gives its end.
     pub(super) fn value(&mut self, mut at: usize, depth: usize) -> Result<usize, JsonError> {
@@ -164,7 +180,11 @@ impl Scanner<'_> {
 
     #[inline]
     pub(super) fn push(&mut self, start: usize, end: usize, extent: u32) {
-        self.tokens.push(Token { start: narrow(start), end: narrow(end), extent });
+        self.tokens.push(Token {
+            start: narrow(start),
+            end: narrow(end),
+            extent,
+        });
     }
 
     #[inline]
@@ -199,7 +219,10 @@ impl Scanner<'_> {
     fn plain_text_end(&mut self, mut at: usize) -> usize {
         loop {
             if at >= self.block_end {
-                (self.stops, self.block_end) = (stops_in(self.bytes.get(at..).unwrap_or_default()), at + BLOCK);
+                (self.stops, self.block_end) = (
+                    stops_in(self.bytes.get(at..).unwrap_or_default()),
+                    at + BLOCK,
+                );
             }
             match self.stops >> (at + BLOCK - self.block_end) {
                 0 => at = self.block_end,
@@ -211,8 +234,14 @@ impl Scanner<'_> {
     #[inline(always)]
     fn escape_end(&self, at: usize) -> Result<usize, JsonError> {
         match self.bytes.get(at..).unwrap_or_default() {
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => Ok(at + 2),
-            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => Ok(at + 6),
+            [
+                b'\\',
+                b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't',
+                ..,
+            ] => Ok(at + 2),
+            [b'\\', b'u', a, b, c, d, ..] if [a, b, c, d].iter().all(|x| x.is_ascii_hexdigit()) => {
+                Ok(at + 6)
+            }
             _ => Err(JsonError::Syntax(at)),
         }
     }
@@ -231,7 +260,11 @@ impl Scanner<'_> {
     #[inline(always)]
     fn number_end(&self, start: usize) -> Result<usize, JsonError> {
         let mut at = start + usize::from(self.byte(start) == b'-');
-        at = if self.byte(at) == b'0' { at + 1 } else { self.digits_end(at)? };
+        at = if self.byte(at) == b'0' {
+            at + 1
+        } else {
+            self.digits_end(at)?
+        };
         if self.byte(at) == b'.' {
             at = self.digits_end(at + 1)?;
         }
@@ -247,6 +280,10 @@ impl Scanner<'_> {
         while self.byte(at).is_ascii_digit() {
             at += 1;
         }
-        if at == start { Err(JsonError::Syntax(at)) } else { Ok(at) }
+        if at == start {
+            Err(JsonError::Syntax(at))
+        } else {
+            Ok(at)
+        }
     }
 }

@@ -10,23 +10,34 @@ use crate::fields::arbitrary::{seeded, value};
 
 fn rebuilt(json: Json<'_>) -> Value {
     if json.is_object() {
-        json.members().map(|(name, value)| (name.into_owned(), rebuilt(value))).collect()
+        json.members()
+            .map(|(name, value)| (name.into_owned(), rebuilt(value)))
+            .collect()
     } else if json.is_array() {
         json.items().map(rebuilt).collect()
     } else {
-        json.as_str().map_or_else(|| serde_json::from_str(json.raw()).unwrap(), Value::from)
+        json.as_str()
+            .map_or_else(|| serde_json::from_str(json.raw()).unwrap(), Value::from)
     }
 }
 
 fn assert_read_alike(new: &str, old: &str) {
     let text = format!(r#"{{"request":{{"object":{new},"oldObject":{old},"dryRun":true}}}}"#);
-    let [copied, scanned] = [Document::parse_review(&text), Document::parse(text.as_str())];
-    assert_eq!(copied.map(|document| document.tokens), scanned.map(|document| document.tokens), "{text}");
+    let [copied, scanned] = [
+        Document::parse_review(&text),
+        Document::parse(text.as_str()),
+    ];
+    assert_eq!(
+        copied.map(|document| document.tokens),
+        scanned.map(|document| document.tokens),
+        "{text}"
+    );
 }
 
 #[test]
 fn only_equal_text_is_copied() {
-    let nested = |depth: usize, leaf: &str| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
+    let nested =
+        |depth: usize, leaf: &str| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
     for (new, old) in [
         (r#"{"a":1,"b":2}"#, r#"{"a":12,"b":2}"#),
         (r#"{"a":1,"b":2}"#, r#"{"b":2}"#),
@@ -116,7 +127,10 @@ fn a_common_prefix_ends_at_the_first_difference_in_any_block() {
     for at in 0..text.len() {
         let mut other = text;
         other[at] = b'b';
-        assert_eq!([&other, &text[..at]].map(|other| token::common_prefix(&text, other)), [at, at]);
+        assert_eq!(
+            [&other, &text[..at]].map(|other| token::common_prefix(&text, other)),
+            [at, at]
+        );
     }
 }
 
@@ -140,8 +154,15 @@ fn spelling_is_no_difference() {
 
 #[test]
 fn nesting_is_bounded_above_the_api_servers() {
-    let nested = |depth: usize, leaf: u8| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
-    let (a, b) = (Document::parse(nested(10_050, 1)).unwrap(), Document::parse(nested(10_050, 2)).unwrap());
+    let nested =
+        |depth: usize, leaf: u8| format!("{}{leaf}{}", "[".repeat(depth), "]".repeat(depth));
+    let (a, b) = (
+        Document::parse(nested(10_050, 1)).unwrap(),
+        Document::parse(nested(10_050, 2)).unwrap(),
+    );
     assert!(!same(a.root(), b.root()));
-    assert_eq!(Document::parse(nested(10_101, 1)).unwrap_err(), JsonError::TooDeep);
+    assert_eq!(
+        Document::parse(nested(10_101, 1)).unwrap_err(),
+        JsonError::TooDeep
+    );
 }

@@ -37,7 +37,8 @@ impl Token {
 
     #[inline]
     pub(super) fn bytes(self, text: &[u8]) -> &[u8] {
-        text.get(self.start as usize..self.end as usize).unwrap_or_default()
+        text.get(self.start as usize..self.end as usize)
+            .unwrap_or_default()
     }
 
     #[inline]
@@ -63,8 +64,14 @@ pub(super) fn narrow(offset: usize) -> u32 {
 #[inline]
 pub(super) fn skip_until(offset: usize, tokens: &[Token], has_keys: bool) -> (usize, Option<u32>) {
     let (mut next, mut end) = (usize::from(has_keys), None);
-    while let Some(value) = tokens.get(next).filter(|value| (value.end as usize) < offset) {
-        (next, end) = (next + value.likely_span() + usize::from(has_keys), Some(value.end));
+    while let Some(value) = tokens
+        .get(next)
+        .filter(|value| (value.end as usize) < offset)
+    {
+        (next, end) = (
+            next + value.likely_span() + usize::from(has_keys),
+            Some(value.end),
+        );
     }
     (next - usize::from(has_keys), end)
 }
@@ -74,13 +81,27 @@ pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
     // The C library compares with the widest instructions that the processor has, but does not say where they differ.
     let blocks = a.as_chunks::<512>().0.iter().zip(b.as_chunks::<512>().0);
     let mut same = 512 * blocks.take_while(|(a, b)| a == b).count();
-    for (a, b) in a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0).skip(same / 32) {
-        match u8x32::from_array(*a).simd_eq(u8x32::from_array(*b)).to_bitmask() {
+    for (a, b) in a
+        .as_chunks::<32>()
+        .0
+        .iter()
+        .zip(b.as_chunks::<32>().0)
+        .skip(same / 32)
+    {
+        match u8x32::from_array(*a)
+            .simd_eq(u8x32::from_array(*b))
+            .to_bitmask()
+        {
             u32::MAX => same += 32,
             equal => return same + equal.trailing_ones() as usize,
         }
     }
-    same + a.iter().zip(b).skip(same).take_while(|(a, b)| a == b).count()
+    same + a
+        .iter()
+        .zip(b)
+        .skip(same)
+        .take_while(|(a, b)| a == b)
+        .count()
 }
 
 /// The latest stretch of text that was found to repeat earlier text. Without it, each level of nesting would compare
@@ -96,7 +117,10 @@ impl Repeated {
     pub(super) fn length(&mut self, text: &[u8], earlier: usize, at: usize) -> usize {
         if at - earlier != self.distance || at >= self.end {
             let [a, b] = [earlier, at].map(|start| text.get(start..).unwrap_or_default());
-            *self = Self { distance: at - earlier, end: at + common_prefix(a, b) };
+            *self = Self {
+                distance: at - earlier,
+                end: at + common_prefix(a, b),
+            };
         }
         self.end - at
     }

@@ -121,14 +121,33 @@ impl Suite {
 
     /// `read` gives the object in a file that a case names in place of a manifest.
     pub(crate) fn new(document: Value, read: impl Fn(&str) -> Result<Value>) -> Result<Self> {
-        let Written { api_version, kind, policies, defaults, cases } = strictly(document)?;
-        ensure!(api_version == API_VERSION && kind == KIND, "expected apiVersion {API_VERSION} and kind {KIND}");
+        let Written {
+            api_version,
+            kind,
+            policies,
+            defaults,
+            cases,
+        } = strictly(document)?;
+        ensure!(
+            api_version == API_VERSION && kind == KIND,
+            "expected apiVersion {API_VERSION} and kind {KIND}"
+        );
         ensure!(!cases.is_empty(), "cases is empty");
         let case = |(position, own): (usize, Map<String, Value>)| {
-            let name = own.get("name").map_or_else(|| (position + 1).to_string(), Value::to_string);
-            Case::new(defaults.clone().into_iter().chain(own).collect(), &read).with_context(|| format!("case {name}"))
+            let name = own
+                .get("name")
+                .map_or_else(|| (position + 1).to_string(), Value::to_string);
+            Case::new(defaults.clone().into_iter().chain(own).collect(), &read)
+                .with_context(|| format!("case {name}"))
         };
-        Ok(Self { policies, cases: cases.into_iter().enumerate().map(case).collect::<Result<_>>()? })
+        Ok(Self {
+            policies,
+            cases: cases
+                .into_iter()
+                .enumerate()
+                .map(case)
+                .collect::<Result<_>>()?,
+        })
     }
 }
 
@@ -140,23 +159,46 @@ impl Case {
             }
         };
         in_full(&mut keys);
-        let steps = keys.get_mut("steps").and_then(Value::as_array_mut).into_iter().flatten();
+        let steps = keys
+            .get_mut("steps")
+            .and_then(Value::as_array_mut)
+            .into_iter()
+            .flatten();
         steps.filter_map(Value::as_object_mut).for_each(in_full);
         let mut case: Self = strictly(keys.into())?;
         let steps = case.steps.iter_mut().flatten().map(|step| &mut step.write);
-        let writes = case.before.iter_mut().flatten().chain(steps).chain([&mut case.write]);
-        let manifests = writes.flat_map(|write| [&mut write.apply, &mut write.create, &mut write.replace]).flatten();
-        for manifest in manifests.chain([&mut case.object]).chain(case.cluster.iter_mut().flatten()) {
+        let writes = case
+            .before
+            .iter_mut()
+            .flatten()
+            .chain(steps)
+            .chain([&mut case.write]);
+        let manifests = writes
+            .flat_map(|write| [&mut write.apply, &mut write.create, &mut write.replace])
+            .flatten();
+        for manifest in manifests
+            .chain([&mut case.object])
+            .chain(case.cluster.iter_mut().flatten())
+        {
             if let Value::String(path) = manifest {
                 *manifest = read(path)?;
             }
-            ensure!(manifest.is_object(), "a manifest is a map, or the name of a file");
+            ensure!(
+                manifest.is_object(),
+                "a manifest is a map, or the name of a file"
+            );
         }
-        let others = case.cluster.iter_mut().flatten().map(|object| ("an object in cluster", object));
+        let others = case
+            .cluster
+            .iter_mut()
+            .flatten()
+            .map(|object| ("an object in cluster", object));
         for (what, object) in others.chain([("object", &mut case.object)]) {
             drop_nulls(object);
             for key in ["apiVersion", "kind", "metadata.name"] {
-                let value = key.split('.').try_fold(&*object, |value, name| value.get(name));
+                let value = key
+                    .split('.')
+                    .try_fold(&*object, |value, name| value.get(name));
                 ensure!(value.is_some_and(Value::is_string), "{what} has no {key}");
             }
         }
@@ -183,6 +225,10 @@ impl Write {
 
     /// An apply of the case's object as it stands.
     pub(super) fn first_by(manager: &str) -> Self {
-        Self { manager: Some(manager.to_owned()), apply: Some(json!({})), ..Self::default() }
+        Self {
+            manager: Some(manager.to_owned()),
+            apply: Some(json!({})),
+            ..Self::default()
+        }
     }
 }

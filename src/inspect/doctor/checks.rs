@@ -15,23 +15,32 @@ impl Facts {
     fn live_leader(&self, now: Timestamp) -> Option<&str> {
         let lease = self.lease.as_ref().ok()?.as_ref()?.spec.as_ref()?;
         let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0) < STALE_LEASE;
-        lease.holder_identity.as_deref().filter(|holder| is_fresh && !holder.is_empty())
+        lease
+            .holder_identity
+            .as_deref()
+            .filter(|holder| is_fresh && !holder.is_empty())
     }
 
     pub(super) fn replicas(&self, now: Timestamp) -> Result<Diagnosis, &String> {
         let namespace = &self.namespace;
-        let describe = format!("kubectl describe pods -n {namespace} -l app.kubernetes.io/name=tenure");
+        let describe =
+            format!("kubectl describe pods -n {namespace} -l app.kubernetes.io/name=tenure");
         Ok(match self.rollout.as_ref()? {
-            None if self.live_leader(now).is_some() => Status::Warning
-                .because(format!("namespace {namespace} has no Deployment tenure, but a server runs elsewhere")),
+            None if self.live_leader(now).is_some() => Status::Warning.because(format!(
+                "namespace {namespace} has no Deployment tenure, but a server runs elsewhere"
+            )),
             None => Status::Failed
                 .because(format!("namespace {namespace} has no Deployment tenure"))
                 .help("install Tenure with `tenure install --wait`, or name its namespace with -n"),
             Some(rollout) if rollout.wanted == 0 => Status::Failed
                 .because("the Deployment is scaled to zero")
-                .help(format!("kubectl scale deploy/tenure -n {namespace} --replicas 2")),
+                .help(format!(
+                    "kubectl scale deploy/tenure -n {namespace} --replicas 2"
+                )),
             Some(rollout) if rollout.is_complete => Status::Ok.because(rollout.to_string()),
-            Some(rollout) if rollout.ready == 0 => Status::Failed.because(rollout.to_string()).help(describe),
+            Some(rollout) if rollout.ready == 0 => {
+                Status::Failed.because(rollout.to_string()).help(describe)
+            }
             Some(rollout) => Status::Warning.because(rollout.to_string()).help(describe),
         })
     }
@@ -41,9 +50,18 @@ impl Facts {
         if missing.is_empty() {
             return Ok(Status::Ok.because("the ServiceAccount may do all that it needs to"));
         }
-        let mut shown: Vec<_> = missing.iter().take(MAX_RIGHTS_SHOWN).map(ToString::to_string).collect();
-        shown.extend((missing.len() > shown.len()).then(|| format!("and {} more", missing.len() - shown.len())));
-        Ok(Status::Failed.because(format!("the ServiceAccount may not: {}", shown.join(", "))).help(REINSTALL))
+        let mut shown: Vec<_> = missing
+            .iter()
+            .take(MAX_RIGHTS_SHOWN)
+            .map(ToString::to_string)
+            .collect();
+        shown.extend(
+            (missing.len() > shown.len())
+                .then(|| format!("and {} more", missing.len() - shown.len())),
+        );
+        Ok(Status::Failed
+            .because(format!("the ServiceAccount may not: {}", shown.join(", ")))
+            .help(REINSTALL))
     }
 
     pub(super) fn leader(&self, now: Timestamp) -> Result<Diagnosis, &String> {
@@ -61,23 +79,33 @@ impl Facts {
     pub(super) fn webhook_configurations(&self) -> Result<Diagnosis, &String> {
         let [Some(validating), Some(mutating)] = self.registration.as_ref()? else {
             let help = "a running replica puts it back within seconds; see the checks above";
-            return Ok(Status::Failed.because("a webhook configuration named tenure is missing").help(help));
+            return Ok(Status::Failed
+                .because("a webhook configuration named tenure is missing")
+                .help(help));
         };
-        let uses_the_service = self.webhooks().any(|webhook| webhook.pointer("/clientConfig/service").is_some());
-        Ok(match [validating, mutating].map(|configuration| webhooks_in(configuration).len()) {
-            [0, _] => Status::Failed.because("no webhook is registered, so no write is judged").help(self.logs()),
-            _ if uses_the_service && !*self.has_service.as_ref()? => {
-                Status::Failed.because("the webhooks call the Service tenure, which is missing").help(REINSTALL)
-            }
-            [validating, mutating] => {
-                Status::Ok.because(format!("webhooks: {validating} validating, {mutating} mutating"))
-            }
-        })
+        let uses_the_service = self
+            .webhooks()
+            .any(|webhook| webhook.pointer("/clientConfig/service").is_some());
+        Ok(
+            match [validating, mutating].map(|configuration| webhooks_in(configuration).len()) {
+                [0, _] => Status::Failed
+                    .because("no webhook is registered, so no write is judged")
+                    .help(self.logs()),
+                _ if uses_the_service && !*self.has_service.as_ref()? => Status::Failed
+                    .because("the webhooks call the Service tenure, which is missing")
+                    .help(REINSTALL),
+                [validating, mutating] => Status::Ok.because(format!(
+                    "webhooks: {validating} validating, {mutating} mutating"
+                )),
+            },
+        )
     }
 
     pub(super) fn policy_count(&self) -> Result<Diagnosis, &String> {
         Ok(match self.policies.as_ref()?.as_ref().map(Vec::len) {
-            None => Status::Failed.because("the OwnershipPolicy CRD is missing").help(REINSTALL),
+            None => Status::Failed
+                .because("the OwnershipPolicy CRD is missing")
+                .help(REINSTALL),
             Some(0) => Status::Warning
                 .because("there is no policy, so nothing is guarded")
                 .help("tenure scan --suggest | kubectl apply -f -"),
@@ -87,19 +115,31 @@ impl Facts {
 
     /// A status outlives the server that wrote it, so `Ready` counts only while one leads.
     pub(super) fn policy(&self, policy: &Value, now: Timestamp) -> Diagnosis {
-        let conditions = policy.pointer("/status/conditions").and_then(Value::as_array).into_iter().flatten();
-        let mut current =
-            conditions.filter(|one| one.get("observedGeneration") == policy.pointer("/metadata/generation"));
-        let Some(ready) = current.find(|condition| condition.get("type").is_some_and(|name| name == "Ready")) else {
-            return Status::Failed.because("Tenure has not taken up this version of it").help(self.logs());
+        let conditions = policy
+            .pointer("/status/conditions")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten();
+        let mut current = conditions
+            .filter(|one| one.get("observedGeneration") == policy.pointer("/metadata/generation"));
+        let Some(ready) =
+            current.find(|condition| condition.get("type").is_some_and(|name| name == "Ready"))
+        else {
+            return Status::Failed
+                .because("Tenure has not taken up this version of it")
+                .help(self.logs());
         };
-        let text = |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
+        let text =
+            |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
         if text(ready.get("status")) != "True" {
             Status::Failed.because(format!("not Ready: {}", text(ready.get("message"))))
         } else if self.lease.is_ok() && self.live_leader(now).is_none() {
             Status::Failed.because("its status says Ready, but no replica keeps that current")
         } else {
-            Status::Ok.because(format!("Ready, in mode {}", text(policy.pointer("/spec/mode"))))
+            Status::Ok.because(format!(
+                "Ready, in mode {}",
+                text(policy.pointer("/spec/mode"))
+            ))
         }
     }
 

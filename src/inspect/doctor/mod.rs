@@ -83,15 +83,26 @@ impl Check {
                 Status::Warning.because(format!("cannot tell whether Tenure may list every held kind: {cause}"))
             }
         };
-        Self { name: "contents".to_owned(), result }
+        Self {
+            name: "contents".to_owned(),
+            result,
+        }
     }
 
     /// It is shown only while Tenure is suspended, which no other check would notice.
     pub(crate) fn of_suspension(by: &str, until: Timestamp, lifts_protection: bool) -> Self {
-        let but = if lifts_protection { "" } else { " but the deletion of what is protected" };
-        let result =
-            Status::Warning.because(format!("{by} has suspended Tenure, so it refuses nothing{but} until {until}"));
-        Self { name: "suspension".to_owned(), result: result.help("tenure resume") }
+        let but = if lifts_protection {
+            ""
+        } else {
+            " but the deletion of what is protected"
+        };
+        let result = Status::Warning.because(format!(
+            "{by} has suspended Tenure, so it refuses nothing{but} until {until}"
+        ));
+        Self {
+            name: "suspension".to_owned(),
+            result: result.help("tenure resume"),
+        }
     }
 
     pub(crate) fn passes(&self) -> bool {
@@ -101,13 +112,20 @@ impl Check {
 
 impl Status {
     fn because(self, message: impl Into<String>) -> Diagnosis {
-        Diagnosis { status: self, message: message.into(), help: None }
+        Diagnosis {
+            status: self,
+            message: message.into(),
+            help: None,
+        }
     }
 }
 
 impl Diagnosis {
     fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self {
+            help: Some(help.into()),
+            ..self
+        }
     }
 }
 
@@ -127,22 +145,38 @@ impl Facts {
             check("policies", self.policy_count()),
         ];
         for policy in self.policies.iter().flatten().flatten() {
-            let name = policy.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
-            all.push(check(&format!("policy/{name}"), Ok(self.policy(policy, now))));
+            let name = policy
+                .pointer("/metadata/name")
+                .and_then(Value::as_str)
+                .unwrap_or_default();
+            all.push(check(
+                &format!("policy/{name}"),
+                Ok(self.policy(policy, now)),
+            ));
         }
         all.push(check("write", self.probe_write()));
         all
     }
 
     fn webhooks(&self) -> impl Iterator<Item = &Value> {
-        self.registration.iter().flatten().flatten().flat_map(webhooks_in)
+        self.registration
+            .iter()
+            .flatten()
+            .flatten()
+            .flat_map(webhooks_in)
     }
 
     fn logs(&self) -> String {
-        format!("kubectl logs -n {} -l app.kubernetes.io/name=tenure --tail 50", self.namespace)
+        format!(
+            "kubectl logs -n {} -l app.kubernetes.io/name=tenure --tail 50",
+            self.namespace
+        )
     }
 }
 
 fn webhooks_in(configuration: &Value) -> &[Value] {
-    configuration.get("webhooks").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    configuration
+        .get("webhooks")
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }

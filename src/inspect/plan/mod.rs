@@ -65,10 +65,24 @@ pub fn id_of(object: &Value) -> ObjectId {
 /// Pairs everything that is or was declared with its live state, in the order of their ids. An
 /// object that `live` lacks is absent, and one that only `live` has is none of this manager's business.
 #[must_use]
-pub fn three_way(declared: &[Value], previous: &[Value], live: &BTreeMap<ObjectId, Live>) -> Vec<Diff> {
+pub fn three_way(
+    declared: &[Value],
+    previous: &[Value],
+    live: &BTreeMap<ObjectId, Live>,
+) -> Vec<Diff> {
     let gone = previous.iter().map(|object| (id_of(object), None));
-    let all: BTreeMap<_, _> = gone.chain(declared.iter().map(|object| (id_of(object), Some(object.clone())))).collect();
+    let all: BTreeMap<_, _> = gone
+        .chain(
+            declared
+                .iter()
+                .map(|object| (id_of(object), Some(object.clone()))),
+        )
+        .collect();
     all.into_iter()
-        .map(|(id, declared)| Diff { live: live.get(&id).cloned().unwrap_or(Live::Absent), id, declared })
+        .map(|(id, declared)| Diff {
+            live: live.get(&id).cloned().unwrap_or(Live::Absent),
+            id,
+            declared,
+        })
         .collect()
 }

@@ -6,7 +6,9 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Applier, Live};
-use crate::ownership::config_sync::{self, MANAGER, MODE, MUTATION, SyncId, ignores_mutation, with_object};
+use crate::ownership::config_sync::{
+    self, MANAGER, MODE, MUTATION, SyncId, ignores_mutation, with_object,
+};
 use crate::ownership::{Basis, Claims, Holder, Manager, Object, Place};
 
 /// What a manager would do. It prints as `create`, `update`, `delete`, `abandon`, `no-op`,
@@ -56,13 +58,27 @@ impl Applier {
             Live::Absent => &Value::Null,
             Live::Found(live) => live,
         };
-        let Some(manager) = self.manager() else { return PlannedAction::Error };
+        let Some(manager) = self.manager() else {
+            return PlannedAction::Error;
+        };
         with_object(declared.unwrap_or(&Value::Null), |declared| {
             with_object(live, |live| {
                 let instance = self.instance_on(live).unwrap_or_default();
-                let sync = SyncId::from_manager(&instance).filter(|_| manager.tool.reconciler_rules);
-                let own = Holder { manager, instance: instance.into() };
-                Sides { manager, own, sync, claims: Claims::on(live, &self.policy), declared, live }.operation()
+                let sync =
+                    SyncId::from_manager(&instance).filter(|_| manager.tool.reconciler_rules);
+                let own = Holder {
+                    manager,
+                    instance: instance.into(),
+                };
+                Sides {
+                    manager,
+                    own,
+                    sync,
+                    claims: Claims::on(live, &self.policy),
+                    declared,
+                    live,
+                }
+                .operation()
             })
         })
     }
@@ -80,12 +96,21 @@ struct Sides<'a> {
 
 impl Sides<'_> {
     fn operation(&self) -> PlannedAction {
-        let Self { manager, declared, live, .. } = self;
+        let Self {
+            manager,
+            declared,
+            live,
+            ..
+        } = self;
         if !declared.exists() {
             return self.prune();
         }
         if manager.tool.skips(declared) {
-            return if self.has_something_to_abandon() { PlannedAction::Abandon } else { PlannedAction::NoOp };
+            return if self.has_something_to_abandon() {
+                PlannedAction::Abandon
+            } else {
+                PlannedAction::NoOp
+            };
         }
         if self.sync.is_some() && declared.mark(&MODE).is_none_or(|mode| mode != "enabled") {
             PlannedAction::Error
@@ -94,7 +119,11 @@ impl Sides<'_> {
         } else if !self.may_update() {
             PlannedAction::ManagementConflict
         } else if self.sync.is_some() && ignores_mutation(live) {
-            if own_metadata(declared) == own_metadata(live) { PlannedAction::NoOp } else { PlannedAction::UpdateMarks }
+            if own_metadata(declared) == own_metadata(live) {
+                PlannedAction::NoOp
+            } else {
+                PlannedAction::UpdateMarks
+            }
         } else if self.sync.is_none() && manager.tool.skips(live) {
             PlannedAction::NoOp
         } else {
@@ -103,7 +132,8 @@ impl Sides<'_> {
     }
 
     fn may_update(&self) -> bool {
-        let is_sibling = |holder: &Holder<'_>| self.sync.is_some() && holder.manager == self.manager;
+        let is_sibling =
+            |holder: &Holder<'_>| self.sync.is_some() && holder.manager == self.manager;
         let is_open = self.claims.holding().is_none_or(|held| {
             !self.manager.has_marks()
                 || matches!(held.basis, Basis::Entry)
@@ -112,18 +142,16 @@ impl Sides<'_> {
                 || self.own.may_take_over(&held.holder, self.live)
         });
         is_open
-            && self
-                .sync
-                .as_ref()
-                .is_none_or(|sync| config_sync::may(sync, self.live, config_sync::ReconcilerAction::Update))
+            && self.sync.as_ref().is_none_or(|sync| {
+                config_sync::may(sync, self.live, config_sync::ReconcilerAction::Update)
+            })
     }
 
     fn has_something_to_abandon(&self) -> bool {
         let Some(sync) = &self.sync else { return false };
-        let is_unowned_or_ours = self
-            .live
-            .mark(&MANAGER)
-            .is_none_or(|manager| manager.is_empty() || SyncId::from_manager(&manager).as_ref() == Some(sync));
+        let is_unowned_or_ours = self.live.mark(&MANAGER).is_none_or(|manager| {
+            manager.is_empty() || SyncId::from_manager(&manager).as_ref() == Some(sync)
+        });
         is_unowned_or_ours && !own_metadata(self.live).is_empty()
     }
 
@@ -139,7 +167,9 @@ impl Sides<'_> {
                     && !live.metadata.get("ownerReferences").has_children()
             }
             None if manager.has_marks() => holder == Some(&self.own),
-            None if manager.claims_by_entries || manager.controller.is_some() => self.claims.of(manager).is_some(),
+            None if manager.claims_by_entries || manager.controller.is_some() => {
+                self.claims.of(manager).is_some()
+            }
             None => live.exists() && holder.is_none(),
         };
         match is_ours {
@@ -153,9 +183,8 @@ impl Sides<'_> {
 /// Config Sync's own labels and annotations, with their values.
 fn own_metadata(object: &Object<'_>) -> BTreeMap<(Place, String), String> {
     let is_own = |place, key: &str, value: &str| match (place, key) {
-        (Place::Labels, "app.kubernetes.io/managed-by") | (Place::Annotations, "hnc.x-k8s.io/managed-by") => {
-            value == "configmanagement.gke.io"
-        }
+        (Place::Labels, "app.kubernetes.io/managed-by")
+        | (Place::Annotations, "hnc.x-k8s.io/managed-by") => value == "configmanagement.gke.io",
         (Place::Annotations, "config.k8s.io/owning-inventory") => true,
         _ => {
             MUTATION.covers(place, key)
@@ -163,15 +192,21 @@ fn own_metadata(object: &Object<'_>) -> BTreeMap<(Place, String), String> {
                 || key.starts_with("configsync.gke.io/")
         }
     };
-    let marks = object.marks().map(|(place, key, value)| ((place, key.into_owned()), value.text().into_owned()));
-    marks.filter(|((place, key), value)| is_own(*place, key, value)).collect()
+    let marks = object
+        .marks()
+        .map(|(place, key, value)| ((place, key.into_owned()), value.text().into_owned()));
+    marks
+        .filter(|((place, key), value)| is_own(*place, key, value))
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
     use serde_json::json;
 
-    use super::PlannedAction::{Abandon, Create, Delete, Error, ManagementConflict, NoOp, Update, UpdateMarks};
+    use super::PlannedAction::{
+        Abandon, Create, Delete, Error, ManagementConflict, NoOp, Update, UpdateMarks,
+    };
     use super::*;
     use crate::fields::FieldSet;
     use crate::policy::Preset;
@@ -183,11 +218,14 @@ mod tests {
     /// The object as `applier` leaves it.
     fn applied(applier: &Applier, annotations: &Value) -> Live {
         let mut object = applier.marked(&manifest(annotations), None);
-        let marks: FieldSet =
-            with_object(&object, |object| object.marks().map(|(place, key, _)| place.path(&key)).collect());
+        let marks: FieldSet = with_object(&object, |object| {
+            object
+                .marks()
+                .map(|(place, key, _)| place.path(&key))
+                .collect()
+        });
         let fields: Value = serde_json::from_str(&marks.to_string()).unwrap();
-        object["metadata"]["managedFields"] =
-            json!([{"manager": applier.manager().unwrap().field_managers[0].as_str(), "fieldsV1": fields}]);
+        object["metadata"]["managedFields"] = json!([{"manager": applier.manager().unwrap().field_managers[0].as_str(), "fieldsV1": fields}]);
         Live::Found(object)
     }
 
@@ -196,17 +234,35 @@ mod tests {
         let none = json!({});
         let other_tool = Applier::new(Preset::Helm, "else/where").unwrap();
         for (preset, own, other, keep) in [
-            (Preset::ConfigSync, "shop", ":root", json!({"client.lifecycle.config.k8s.io/deletion": "detach"})),
+            (
+                Preset::ConfigSync,
+                "shop",
+                ":root",
+                json!({"client.lifecycle.config.k8s.io/deletion": "detach"}),
+            ),
             (
                 Preset::Flux,
                 "kustomization/a/b",
                 "helmrelease/a/b",
                 json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}),
             ),
-            (Preset::ArgoCD, "shop", "blog", json!({"argocd.argoproj.io/sync-options": "Replace=true, Prune=false"})),
-            (Preset::Helm, "shop/one", "shop/two", json!({"helm.sh/resource-policy": "keep"})),
+            (
+                Preset::ArgoCD,
+                "shop",
+                "blog",
+                json!({"argocd.argoproj.io/sync-options": "Replace=true, Prune=false"}),
+            ),
+            (
+                Preset::Helm,
+                "shop/one",
+                "shop/two",
+                json!({"helm.sh/resource-policy": "keep"}),
+            ),
         ] {
-            let (applier, rival) = (Applier::new(preset, own).unwrap(), Applier::new(preset, other).unwrap());
+            let (applier, rival) = (
+                Applier::new(preset, own).unwrap(),
+                Applier::new(preset, other).unwrap(),
+            );
             let declared = applier.marked(&manifest(&none), None);
             let handed = json!({"tenure.dev/hand-over-to": format!("{}:{own}", applier.manager)});
             for (live, if_declared, if_dropped) in [
@@ -219,8 +275,15 @@ mod tests {
                 (applied(&other_tool, &none), ManagementConflict, NoOp),
                 (applied(&other_tool, &handed), Update, NoOp),
             ] {
-                let operations = (applier.operation(Some(&declared), &live), applier.operation(None, &live));
-                assert_eq!(operations, (if_declared, if_dropped), "{preset} on {live:?}");
+                let operations = (
+                    applier.operation(Some(&declared), &live),
+                    applier.operation(None, &live),
+                );
+                assert_eq!(
+                    operations,
+                    (if_declared, if_dropped),
+                    "{preset} on {live:?}"
+                );
             }
         }
     }
@@ -230,12 +293,24 @@ mod tests {
         let root = Applier::new(Preset::ConfigSync, ":root").unwrap();
         let (none, ignore) = (json!({}), json!({MUTATION.key: "ignore"}));
         for (declared, live, expected) in [
-            (json!({MODE.key: "disabled"}), applied(&root, &none), Abandon),
-            (json!({MODE.key: "disabled"}), Live::Found(manifest(&none)), NoOp),
+            (
+                json!({MODE.key: "disabled"}),
+                applied(&root, &none),
+                Abandon,
+            ),
+            (
+                json!({MODE.key: "disabled"}),
+                Live::Found(manifest(&none)),
+                NoOp,
+            ),
             (json!({MODE.key: "Enabled"}), Live::Absent, Error),
             (ignore.clone(), applied(&root, &ignore), NoOp),
             (none.clone(), applied(&root, &ignore), UpdateMarks),
-            (none.clone(), applied(&Applier::new(Preset::ConfigSync, "shop").unwrap(), &none), Update),
+            (
+                none.clone(),
+                applied(&Applier::new(Preset::ConfigSync, "shop").unwrap(), &none),
+                Update,
+            ),
         ] {
             assert_eq!(
                 root.operation(Some(&root.marked(&manifest(&declared), None)), &live),

@@ -39,8 +39,23 @@ impl Row {
     /// The operation where the live object could not be read, or a policy could not decide.
     pub(crate) const UNKNOWN: &str = "unknown";
 
-    pub(super) fn new(ObjectId { group, kind, namespace, name }: ObjectId, operation: impl Display) -> Self {
-        Self { group, kind, namespace, name, operation: operation.to_string(), ..Self::default() }
+    pub(super) fn new(
+        ObjectId {
+            group,
+            kind,
+            namespace,
+            name,
+        }: ObjectId,
+        operation: impl Display,
+    ) -> Self {
+        Self {
+            group,
+            kind,
+            namespace,
+            name,
+            operation: operation.to_string(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn ends_as(&mut self, operation: impl Display, note: impl Into<String>) {
@@ -55,26 +70,45 @@ impl Row {
     }
 
     pub(super) fn add(&mut self, finding: &Judgement<'_>) {
-        let Judgement { policy, mode, verdict, reason, .. } = *finding;
+        let Judgement {
+            policy,
+            mode,
+            verdict,
+            reason,
+            ..
+        } = *finding;
         let summary = format!("policy {}: {}", policy.name, finding.summary);
         if finding.is_undecided {
             return self.ends_as(Self::UNKNOWN, summary);
         }
         if reason == Reason::Unlocked {
-            return self.notes.push(format!("passes policy {} only while it is unlocked", policy.name));
+            return self.notes.push(format!(
+                "passes policy {} only while it is unlocked",
+                policy.name
+            ));
         }
         if verdict == Verdict::Allow {
             return;
         }
         if mode < policy.mode {
-            return self.notes.push(format!("passes as an unknown controller, under {mode}; {summary}"));
+            return self.notes.push(format!(
+                "passes as an unknown controller, under {mode}; {summary}"
+            ));
         }
         if finding.conflicts.is_empty() {
-            self.ends_as(super::PlannedAction::ManagementConflict, format!("{summary} [{reason}]"));
+            self.ends_as(
+                super::PlannedAction::ManagementConflict,
+                format!("{summary} [{reason}]"),
+            );
         }
         for conflict in &finding.conflicts {
             let (path, holder) = (conflict.path.to_string(), conflict.holder.to_string());
-            let field = ContestedField { path, holder, policy: policy.name.clone(), mode };
+            let field = ContestedField {
+                path,
+                holder,
+                policy: policy.name.clone(),
+                mode,
+            };
             match conflict.resolution {
                 ConflictPolicy::Error => self.refused.push(field),
                 ConflictPolicy::Defer => self.deferred.push(field),

@@ -27,8 +27,14 @@ pub(crate) struct Suggestion {
 pub(crate) fn suggest(mut refusals: Refusals, policies: Vec<Value>) -> Result<Suggestion, Problem> {
     let mut proposals = Vec::new();
     if policies.is_empty() {
-        if refusals.by_policy.values().any(|refused| !refused.accounts.is_empty()) {
-            refusals.by_policy.retain(|_, refused| !refused.accounts.is_empty());
+        if refusals
+            .by_policy
+            .values()
+            .any(|refused| !refused.accounts.is_empty())
+        {
+            refusals
+                .by_policy
+                .retain(|_, refused| !refused.accounts.is_empty());
         } else if refusals.by_policy.is_empty() {
             proposals.push(Draft::new(additions_to(""), false)?.completed(&Refused::default()));
         }
@@ -43,21 +49,33 @@ pub(crate) fn suggest(mut refusals: Refusals, policies: Vec<Value>) -> Result<Su
         }
     }
     for policy in policies {
-        let name = policy.pointer("/metadata/name").and_then(Value::as_str).unwrap_or_default();
+        let name = policy
+            .pointer("/metadata/name")
+            .and_then(Value::as_str)
+            .unwrap_or_default();
         let refused = refusals.by_policy.remove(name).unwrap_or_default();
         proposals.push(Draft::new(as_written(policy), true)?.completed(&refused));
     }
     let unknown = refusals.by_policy.keys();
-    let unknown = unknown
-        .map(|name| format!("the refusals by policy {} are left out: --policy has none of that name", quoted(name)));
-    let overflow =
-        refusals.is_incomplete.then(|| "some refusals did not fit; narrow them with -n or --user".to_owned());
-    Ok(Suggestion { proposals, warnings: unknown.chain(overflow).collect() })
+    let unknown = unknown.map(|name| {
+        format!(
+            "the refusals by policy {} are left out: --policy has none of that name",
+            quoted(name)
+        )
+    });
+    let overflow = refusals
+        .is_incomplete
+        .then(|| "some refusals did not fit; narrow them with -n or --user".to_owned());
+    Ok(Suggestion {
+        proposals,
+        warnings: unknown.chain(overflow).collect(),
+    })
 }
 
 /// Under the recorded policy's own name, applying this would replace that one.
 fn additions_to(policy: &str) -> Value {
-    let name = Some(format!("{policy}-additions")).filter(|name| is_dns_subdomain(name) && name.len() <= 200);
+    let name = Some(format!("{policy}-additions"))
+        .filter(|name| is_dns_subdomain(name) && name.len() <= 200);
     let name = name.as_deref().unwrap_or("additions");
     json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy", "metadata": {"name": name}, "spec": {"mode": "Audit"}})
 }

@@ -13,15 +13,24 @@ pub(super) fn recorded(text: &str) -> Option<FieldPath> {
 }
 
 fn above(text: &str) -> Option<FieldPath> {
-    text.rmatch_indices(['.', '[', '|']).find_map(|(at, _)| text.get(..at)?.parse().ok())
+    text.rmatch_indices(['.', '[', '|'])
+        .find_map(|(at, _)| text.get(..at)?.parse().ok())
 }
 
 /// Narrow paths that cover all of `paths`.
 pub(super) fn covering(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
     let mut alike: BTreeMap<Vec<Step>, Vec<Step>> = BTreeMap::new();
     for path in paths {
-        let outline = path.steps().iter().map(|step| if step.is_item() { Step::Any } else { step.clone() });
-        let shared = alike.entry(outline.collect()).or_insert_with(|| path.steps().to_vec());
+        let outline = path.steps().iter().map(|step| {
+            if step.is_item() {
+                Step::Any
+            } else {
+                step.clone()
+            }
+        });
+        let shared = alike
+            .entry(outline.collect())
+            .or_insert_with(|| path.steps().to_vec());
         for (shared, step) in shared.iter_mut().zip(path.steps()) {
             if shared != step || is_accidental(step) {
                 *shared = Step::Any;
@@ -30,16 +39,27 @@ pub(super) fn covering(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
     }
     let mut paths: BTreeSet<_> = alike.into_values().map(FieldPath::from_steps).collect();
     while paths.len() > MAX_PATHS {
-        let Some(fewer) = with_the_largest_families_joined(&paths) else { return paths };
+        let Some(fewer) = with_the_largest_families_joined(&paths) else {
+            return paths;
+        };
         paths = fewer;
     }
-    let is_covered = |path: &FieldPath| paths.iter().any(|other| other != path && other.covers(path));
-    paths.iter().filter(|path| !is_covered(path)).cloned().collect()
+    let is_covered = |path: &FieldPath| {
+        paths
+            .iter()
+            .any(|other| other != path && other.covers(path))
+    };
+    paths
+        .iter()
+        .filter(|path| !is_covered(path))
+        .cloned()
+        .collect()
 }
 
 /// The next object will have another position or uid.
 fn is_accidental(step: &Step) -> bool {
-    matches!(step, Step::Index(_)) || matches!(step, Step::Key(fields) if fields.iter().any(|(name, _)| name == "uid"))
+    matches!(step, Step::Index(_))
+        || matches!(step, Step::Key(fields) if fields.iter().any(|(name, _)| name == "uid"))
 }
 
 /// The parents with the most children take their place, the deepest first. Nothing, if no path has a parent.
@@ -51,7 +71,10 @@ fn with_the_largest_families_joined(paths: &BTreeSet<FieldPath>) -> Option<BTree
         }
     }
     let rank = |parent: &FieldPath, children: &[&FieldPath]| (children.len(), parent.steps().len());
-    let largest = families.iter().map(|(parent, children)| rank(parent, children)).max()?;
+    let largest = families
+        .iter()
+        .map(|(parent, children)| rank(parent, children))
+        .max()?;
     families.retain(|parent, children| rank(parent, children) == largest);
     let mut joined = paths.clone();
     for child in families.values().flatten() {
@@ -66,26 +89,44 @@ mod tests {
     use super::*;
 
     fn covered(paths: &[String]) -> Vec<String> {
-        covering(&paths.iter().filter_map(|path| recorded(path)).collect()).iter().map(ToString::to_string).collect()
+        covering(&paths.iter().filter_map(|path| recorded(path)).collect())
+            .iter()
+            .map(ToString::to_string)
+            .collect()
     }
 
     #[test]
     fn a_path_is_widened_only_where_it_has_to_be() {
         for (paths, expected) in [
             (r#"c[name="a"].image data.a"#, r#"c[name="a"].image data.a"#),
-            (r#"c[name="a"].env[name="A"] c[name="a"].env[name="B"]"#, r#"c[name="a"].env[*]"#),
-            (r#"metadata.ownerReferences[uid="1"] a[2].b"#, "a[*].b metadata.ownerReferences[*]"),
+            (
+                r#"c[name="a"].env[name="A"] c[name="a"].env[name="B"]"#,
+                r#"c[name="a"].env[*]"#,
+            ),
+            (
+                r#"metadata.ownerReferences[uid="1"] a[2].b"#,
+                "a[*].b metadata.ownerReferences[*]",
+            ),
             ("a a.b", "a"),
             (r#"data["a.very.lo…"#, "data"),
         ] {
-            assert_eq!(covered(&paths.split(' ').map(str::to_owned).collect::<Vec<_>>()).join(" "), expected);
+            assert_eq!(
+                covered(&paths.split(' ').map(str::to_owned).collect::<Vec<_>>()).join(" "),
+                expected
+            );
         }
     }
 
     #[test]
     fn many_keys_become_their_map_and_leave_other_paths_narrow() {
         let keys = (0..40).map(|key| format!(r#"data["{key}.crt"]"#));
-        assert_eq!(covered(&keys.chain(["spec.a.b.c".to_owned()]).collect::<Vec<_>>()), ["data", "spec.a.b.c"]);
-        assert_eq!(covered(&(0..40).map(|key| format!("top{key}")).collect::<Vec<_>>()).len(), 40);
+        assert_eq!(
+            covered(&keys.chain(["spec.a.b.c".to_owned()]).collect::<Vec<_>>()),
+            ["data", "spec.a.b.c"]
+        );
+        assert_eq!(
+            covered(&(0..40).map(|key| format!("top{key}")).collect::<Vec<_>>()).len(),
+            40
+        );
     }
 }

@@ -21,10 +21,15 @@ pub(super) struct Account {
 impl Account {
     /// Nothing for a person. A real account's name has no `*`, which a policy would take for a wildcard.
     fn of(user: &str) -> Option<Self> {
-        let user = User { name: user.into(), groups: Vec::new() };
+        let user = User {
+            name: user.into(),
+            groups: Vec::new(),
+        };
         let (namespace, name) = user.service_account()?;
-        (is_dns_label(namespace) && is_dns_subdomain(name) && !user.is_person())
-            .then(|| Self { namespace: namespace.to_owned(), name: name.to_owned() })
+        (is_dns_label(namespace) && is_dns_subdomain(name) && !user.is_person()).then(|| Self {
+            namespace: namespace.to_owned(),
+            name: name.to_owned(),
+        })
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -33,7 +38,10 @@ impl Account {
 
     /// A record lists no groups, but those of an account follow from its name.
     pub(super) fn user(&self) -> User<'static> {
-        authenticated(&format!("system:serviceaccount:{}:{}", self.namespace, self.name), &[])
+        authenticated(
+            &format!("system:serviceaccount:{}:{}", self.namespace, self.name),
+            &[],
+        )
     }
 }
 
@@ -85,10 +93,13 @@ impl Refusals {
             self.is_incomplete = true;
             return;
         }
-        let refused = self.by_policy.entry(record.policy.to_string()).or_insert_with(|| {
-            self.bytes += ENTRY_BYTES + record.policy.len();
-            Refused::default()
-        });
+        let refused = self
+            .by_policy
+            .entry(record.policy.to_string())
+            .or_insert_with(|| {
+                self.bytes += ENTRY_BYTES + record.policy.len();
+                Refused::default()
+            });
         let Some(account) = Account::of(&record.user) else {
             refused.people += 1;
             return;
@@ -101,7 +112,8 @@ impl Refusals {
         refused.has_unlisted_fields |= record.more_fields > 0 && found.len() == record.fields.len();
         let known = refused.accounts.entry(account).or_default();
         for refusal in found {
-            let bytes = ENTRY_BYTES + record.user.len() + refusal.resource.len() + refusal.path.len();
+            let bytes =
+                ENTRY_BYTES + record.user.len() + refusal.resource.len() + refusal.path.len();
             self.bytes += if known.insert(refusal) { bytes } else { 0 };
         }
     }
@@ -109,7 +121,11 @@ impl Refusals {
 
 fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
     let (resource, group) = (&record.object.resource, &record.object.group);
-    let resource = if group.is_empty() { resource.to_string() } else { format!("{resource}.{group}") };
+    let resource = if group.is_empty() {
+        resource.to_string()
+    } else {
+        format!("{resource}.{group}")
+    };
     let name = |manager: &str| Some(manager.to_owned()).filter(|name| is_dns_label(name));
     let refusal = |path: &str, holder: &str| Refusal {
         reason: record.reason,
@@ -122,8 +138,13 @@ fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
     match record.reason {
         _ if !is_dns_subdomain(&resource) => Vec::new(),
         Reason::FieldConflict => {
-            let refused = record.fields.iter().filter(|field| field.resolution == ConflictPolicy::Error);
-            refused.map(|field| refusal(&field.path, &field.holder)).collect()
+            let refused = record
+                .fields
+                .iter()
+                .filter(|field| field.resolution == ConflictPolicy::Error);
+            refused
+                .map(|field| refusal(&field.path, &field.holder))
+                .collect()
         }
         Reason::ForgedClaim => vec![refusal("", record.claim.as_deref().unwrap_or_default())],
         Reason::ReservedFieldManager | Reason::Claimed | Reason::Takeover | Reason::MarkEdited => {

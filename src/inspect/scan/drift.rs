@@ -70,15 +70,25 @@ fn topmost(set: &FieldSet, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
 }
 
 /// The entries of the policy's managers, and those of the users whose fields are drift.
-fn entries<'o, 'a>(object: &'o Object<'a>, policy: &Policy) -> (Vec<&'o Entry<'a>>, Vec<&'o Entry<'a>>) {
+fn entries<'o, 'a>(
+    object: &'o Object<'a>,
+    policy: &Policy,
+) -> (Vec<&'o Entry<'a>>, Vec<&'o Entry<'a>>) {
     let is_a_managers = |entry: &&Entry<'_>| {
         policy.managers.iter().any(|manager| {
-            manager.owns_entry(entry, object) || manager.tool.seen_as.iter().any(|name| *name == entry.manager)
+            manager.owns_entry(entry, object)
+                || manager
+                    .tool
+                    .seen_as
+                    .iter()
+                    .any(|name| *name == entry.manager)
         })
     };
     let (managers, mut others): (Vec<_>, Vec<_>) = object.entries.iter().partition(is_a_managers);
     others.retain(|entry| {
-        entry.manager != FIELD_MANAGER && !entry.manager.starts_with(SHARED) && !marks::is_of_kubernetes(&entry.manager)
+        entry.manager != FIELD_MANAGER
+            && !entry.manager.starts_with(SHARED)
+            && !marks::is_of_kubernetes(&entry.manager)
     });
     (managers, others)
 }
@@ -94,11 +104,15 @@ pub(super) fn needs_values(object: &Object<'_>, policy: &Policy) -> bool {
 /// Whether `live` has all that `declared` lists. It may have more, such as defaults.
 fn includes(live: &Value, declared: &Value) -> bool {
     match (live, declared) {
-        (Value::Object(live), Value::Object(declared)) => {
-            declared.iter().all(|(name, value)| includes(live.get(name).unwrap_or(&Value::Null), value))
-        }
+        (Value::Object(live), Value::Object(declared)) => declared
+            .iter()
+            .all(|(name, value)| includes(live.get(name).unwrap_or(&Value::Null), value)),
         (Value::Array(live), Value::Array(declared)) => {
-            live.len() == declared.len() && live.iter().zip(declared).all(|(live, declared)| includes(live, declared))
+            live.len() == declared.len()
+                && live
+                    .iter()
+                    .zip(declared)
+                    .all(|(live, declared)| includes(live, declared))
         }
         _ => live == declared,
     }
@@ -107,27 +121,51 @@ fn includes(live: &Value, declared: &Value) -> bool {
 /// What a holder that applies client-side last applied, and the live object. Such an apply takes no field that
 /// already has its value, so managedFields alone would show a fix as drift after it has reached Git.
 fn last_applied(object: &Object<'_>, claim: &Claim<'_>) -> Option<(Value, Value)> {
-    let manifest = object.mark(&LAST_APPLIED).filter(|_| Declared::is_client_side(claim.holder.manager, object))?;
-    serde_json::from_str(&manifest).ok().zip(serde_json::from_str(object.json.raw()).ok())
+    let manifest = object
+        .mark(&LAST_APPLIED)
+        .filter(|_| Declared::is_client_side(claim.holder.manager, object))?;
+    serde_json::from_str(&manifest)
+        .ok()
+        .zip(serde_json::from_str(object.json.raw()).ok())
 }
 
-pub(super) fn on(object: &Object<'_>, name: &str, claim: &Claim<'_>, policy: &Policy, ignored: &Ignored) -> Vec<Drift> {
+pub(super) fn on(
+    object: &Object<'_>,
+    name: &str,
+    claim: &Claim<'_>,
+    policy: &Policy,
+    ignored: &Ignored,
+) -> Vec<Drift> {
     let (managers, mut others) = entries(object, policy);
-    others.retain(|entry| !ignored.field_managers.iter().any(|name| *name == entry.manager));
+    others.retain(|entry| {
+        !ignored
+            .field_managers
+            .iter()
+            .any(|name| *name == entry.manager)
+    });
     if others.is_empty() {
         return Vec::new();
     }
-    let (declared, last_applied) = (Declared::by(claim.holder.manager, object).ok(), last_applied(object, claim));
+    let (declared, last_applied) = (
+        Declared::by(claim.holder.manager, object).ok(),
+        last_applied(object, claim),
+    );
     let is_in_git = |path: &FieldPath| {
-        let values = last_applied.as_ref().and_then(|(manifest, live)| path.find(live).zip(path.find(manifest)));
+        let values = last_applied
+            .as_ref()
+            .and_then(|(manifest, live)| path.find(live).zip(path.find(manifest)));
         values.is_some_and(|(live, declared)| includes(live, declared))
     };
     let fate = |path: &FieldPath| match (&declared, &last_applied) {
         (_, Some((manifest, _))) if path.find(manifest).is_some() => Fate::Reverted,
-        (Some(declared), _) if declared.contains(path) || declared.fields().at(path.steps()).has_children() => {
+        (Some(declared), _)
+            if declared.contains(path) || declared.fields().at(path.steps()).has_children() =>
+        {
             Fate::Reverted
         }
-        (Some(_), last_applied) if policy.mode == Mode::Enforce || last_applied.is_some() => Fate::Stays,
+        (Some(_), last_applied) if policy.mode == Mode::Enforce || last_applied.is_some() => {
+            Fate::Stays
+        }
         _ => Fate::Unknown,
     };
     let agreed = Shape::new(managers.iter().map(|entry| entry.fields));
@@ -135,7 +173,11 @@ pub(super) fn on(object: &Object<'_>, name: &str, claim: &Claim<'_>, policy: &Po
     for entry in others {
         // Two entries own a field only while they agree on it, but an edit that is kept stays the holder's too.
         let is_kept = entry.manager.starts_with(KEPT_EDITS);
-        let unchanged = if is_kept { FieldSet::EMPTY } else { agreed.fields() };
+        let unchanged = if is_kept {
+            FieldSet::EMPTY
+        } else {
+            agreed.fields()
+        };
         let (own, mut paths) = (Shape::new([entry.fields]), Vec::new());
         topmost(own.fields(), &mut Vec::new(), &mut paths);
         let paths = paths.into_iter().flat_map(|path| {
@@ -143,7 +185,11 @@ pub(super) fn on(object: &Object<'_>, name: &str, claim: &Claim<'_>, policy: &Po
             if !unchanged.contains(&path) {
                 return vec![path];
             }
-            topmost(&own.fields().at(&steps).difference(unchanged.at(&steps)), &mut steps, &mut inside);
+            topmost(
+                &own.fields().at(&steps).difference(unchanged.at(&steps)),
+                &mut steps,
+                &mut inside,
+            );
             inside
         });
         let is_news = |path: &FieldPath| {

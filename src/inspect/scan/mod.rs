@@ -114,7 +114,10 @@ pub(crate) struct Report {
 impl Report {
     /// Whether the holder of a drifted object, a `resource`, has one of the same name in another namespace.
     pub(crate) fn has_namesake(&self, row: &Drift, resource: &str) -> bool {
-        let mut alike = self.holdings.iter().filter(|other| other.holder == row.holder && other.resource == resource);
+        let mut alike = self
+            .holdings
+            .iter()
+            .filter(|other| other.holder == row.holder && other.resource == resource);
         alike.any(|other| other.namespace != row.id.namespace && other.names.contains(&row.id.name))
     }
 }
@@ -130,9 +133,19 @@ pub(crate) struct Survey<'p> {
 
 impl<'p> Survey<'p> {
     pub(crate) fn new(policies: &'p Policies, lists_drift: bool) -> Self {
-        let report = Report { drift: lists_drift.then(Vec::new), ..Report::default() };
+        let report = Report {
+            drift: lists_drift.then(Vec::new),
+            ..Report::default()
+        };
         let (names, unknown, claimable, unguarded) = Default::default();
-        Self { policies, names, unknown, claimable, unguarded, report }
+        Self {
+            policies,
+            names,
+            unknown,
+            claimable,
+            unguarded,
+            report,
+        }
     }
 
     pub(crate) fn skip(&mut self, resource: String, reason: String) {
@@ -145,7 +158,9 @@ impl<'p> Survey<'p> {
         let mut policies = self.policies.own.iter().chain(self.policies.presets.iter());
         if object.entries.is_empty() {
             let managers = policies.flat_map(|policy| &policy.managers);
-            return managers.flat_map(|manager| &manager.schemes).any(|scheme| scheme.is_on(object));
+            return managers
+                .flat_map(|manager| &manager.schemes)
+                .any(|scheme| scheme.is_on(object));
         }
         self.report.drift.is_some() && policies.any(|policy| drift::needs_values(object, policy))
     }
@@ -159,35 +174,63 @@ impl<'p> Survey<'p> {
         looked_up: &LookedUp,
     ) -> Needs<()> {
         let coverage = Coverage::of(object, resource, self.policies);
-        let Some((policy, claims)) = coverage.views.first() else { return Ok(()) };
-        let sources = SourcesAnswers::about(object, claims, policy, &coverage.context(now, looked_up))?;
-        let (report, name) = (&mut self.report, message::object_arguments(&coverage.target));
+        let Some((policy, claims)) = coverage.views.first() else {
+            return Ok(());
+        };
+        let sources =
+            SourcesAnswers::about(object, claims, policy, &coverage.context(now, looked_up))?;
+        let (report, name) = (
+            &mut self.report,
+            message::object_arguments(&coverage.target),
+        );
         report.objects += 1;
-        if !coverage.target.is_never_guarded(&self.policies.own_namespace) {
-            self.policies.presets.iter().for_each(|presets| report.traces.add(object, &coverage.target, presets));
+        if !coverage
+            .target
+            .is_never_guarded(&self.policies.own_namespace)
+        {
+            self.policies
+                .presets
+                .iter()
+                .for_each(|presets| report.traces.add(object, &coverage.target, presets));
             if claims.holding().is_none() && coverage.unguarded_claim.is_none() {
                 self.unguarded.add(object, &coverage.target, &name);
             }
         }
-        let claim = claims.holding().filter(|claim| !sources.releases(claim.holder.manager));
+        let claim = claims
+            .holding()
+            .filter(|claim| !sources.releases(claim.holder.manager));
         let is_marked = claims.holding().is_some() || coverage.unguarded_claim.is_some();
         if !is_marked && let Some(preset) = marks::tracked_by_label(object) {
             report.tracked_by_label += 1;
             report.label_trackers.insert(preset);
         }
         report.claimed += usize::from(claim.is_some() || coverage.unguarded_claim.is_some());
-        report.untracked.extend((claim.is_some() && object.is_too_large_to_track()).then(|| name.clone()));
+        report
+            .untracked
+            .extend((claim.is_some() && object.is_too_large_to_track()).then(|| name.clone()));
         // Two tools without marks may each hold their own part of an object.
         if claims.all.len() > 1 && claims.all.iter().all(Claim::is_by_marks) {
-            let claims = claims.all.iter().map(|claim| claim.holder.to_string()).collect();
-            report.contested.push(Contested { object: name.clone(), claims });
+            let claims = claims
+                .all
+                .iter()
+                .map(|claim| claim.holder.to_string())
+                .collect();
+            report.contested.push(Contested {
+                object: name.clone(),
+                claims,
+            });
         }
-        report.owner_gone.extend(sources.gone.iter().map(|gone| Orphan {
-            object: name.clone(),
-            holder: claims.of(gone.manager).map_or_else(|| gone.manager.name.to_string(), |its| its.holder.to_string()),
-            evidence: gone.evidence.clone(),
-            released: sources.releases(gone.manager),
-        }));
+        report
+            .owner_gone
+            .extend(sources.gone.iter().map(|gone| Orphan {
+                object: name.clone(),
+                holder: claims.of(gone.manager).map_or_else(
+                    || gone.manager.name.to_string(),
+                    |its| its.holder.to_string(),
+                ),
+                evidence: gone.evidence.clone(),
+                released: sources.releases(gone.manager),
+            }));
         if let Some((drift, claim)) = report.drift.as_mut().zip(claim) {
             drift.extend(drift::on(object, &name, claim, policy, &sources.ignored));
         }
@@ -201,38 +244,84 @@ impl<'p> Survey<'p> {
         });
         // A policy that matches the object and knows nothing of its holder does not guard it.
         let names = coverage.views.iter().zip(coverage.policy_names());
-        let by_claim = names.filter(|((_, claims), _)| claims.holding().is_some()).map(|(_, name)| name.to_owned());
+        let by_claim = names
+            .filter(|((_, claims), _)| claims.holding().is_some())
+            .map(|(_, name)| name.to_owned());
         let of_claim = claim.map(|claim| (claim.holder.to_string(), by_claim.collect()));
-        let all: Vec<_> = coverage.policy_names().into_iter().map(str::to_owned).collect();
-        let guarded = of_claim.into_iter().chain(of_fields.map(|manager| (manager.name.to_string(), all.clone())));
-        for (holder, policies) in guarded.chain(coverage.unguarded_claim.clone().map(|holder| (holder, Vec::new()))) {
-            let (namespace, resource) = (object.namespace.to_string(), coverage.target.resource_name());
+        let all: Vec<_> = coverage
+            .policy_names()
+            .into_iter()
+            .map(str::to_owned)
+            .collect();
+        let guarded = of_claim
+            .into_iter()
+            .chain(of_fields.map(|manager| (manager.name.to_string(), all.clone())));
+        for (holder, policies) in guarded.chain(
+            coverage
+                .unguarded_claim
+                .clone()
+                .map(|holder| (holder, Vec::new())),
+        ) {
+            let (namespace, resource) = (
+                object.namespace.to_string(),
+                coverage.target.resource_name(),
+            );
             let policies = coverage.is_certain().then_some(policies);
-            let row = Holding { namespace, resource, holder, policies, objects: 0, names: Vec::new() };
-            self.names.entry(row).or_default().push(object.name.to_string());
+            let row = Holding {
+                namespace,
+                resource,
+                holder,
+                policies,
+                objects: 0,
+                names: Vec::new(),
+            };
+            self.names
+                .entry(row)
+                .or_default()
+                .push(object.name.to_string());
         }
         Ok(())
     }
 
     fn add_void_marks(&mut self, object: &Object<'_>, name: &str, coverage: &Coverage<'_, '_>) {
         let unknown = coverage.marks_under_unknown_names(object);
-        self.report.copied_marks.extend(coverage.copied_marks().map(|manager| Copied {
-            object: name.to_owned(),
-            manager: manager.name.to_string(),
-            is_doubtful: unknown.iter().any(|(other, _)| *other == manager),
-        }));
+        self.report
+            .copied_marks
+            .extend(coverage.copied_marks().map(|manager| Copied {
+                object: name.to_owned(),
+                manager: manager.name.to_string(),
+                is_doubtful: unknown.iter().any(|(other, _)| *other == manager),
+            }));
         let is_unclaimed = coverage.holding().is_none() && coverage.unguarded_claim.is_none();
-        for manager in coverage.copied_marks().filter(|_| is_unclaimed && unknown.is_empty()) {
+        for manager in coverage
+            .copied_marks()
+            .filter(|_| is_unclaimed && unknown.is_empty())
+        {
             if let Some((keys, field_manager)) = marks::under_another_name(object, manager) {
-                let group = [manager.name.to_string(), field_manager, marks::how_to_claim(manager, &keys)];
-                self.claimable.entry(group).or_default().push(name.to_owned());
+                let group = [
+                    manager.name.to_string(),
+                    field_manager,
+                    marks::how_to_claim(manager, &keys),
+                ];
+                self.claimable
+                    .entry(group)
+                    .or_default()
+                    .push(name.to_owned());
             }
         }
         for (manager, field_manager) in unknown {
-            let row = self.unknown.entry((manager.name.to_string(), field_manager.clone())).or_insert_with(|| {
-                let field_managers = marks::field_managers_with(manager, &field_manager);
-                UnknownName { manager: manager.name.to_string(), field_manager, field_managers, objects: Vec::new() }
-            });
+            let row = self
+                .unknown
+                .entry((manager.name.to_string(), field_manager.clone()))
+                .or_insert_with(|| {
+                    let field_managers = marks::field_managers_with(manager, &field_manager);
+                    UnknownName {
+                        manager: manager.name.to_string(),
+                        field_manager,
+                        field_managers,
+                        objects: Vec::new(),
+                    }
+                });
             row.objects.push(name.to_owned());
         }
     }
@@ -242,13 +331,22 @@ impl<'p> Survey<'p> {
             holdings: self
                 .names
                 .into_iter()
-                .map(|(row, names)| Holding { objects: names.len(), names, ..row })
+                .map(|(row, names)| Holding {
+                    objects: names.len(),
+                    names,
+                    ..row
+                })
                 .collect(),
             unknown_field_managers: self.unknown.into_values().collect(),
             claimable: self
                 .claimable
                 .into_iter()
-                .map(|([manager, field_manager, how], objects)| Claimable { manager, field_manager, how, objects })
+                .map(|([manager, field_manager, how], objects)| Claimable {
+                    manager,
+                    field_manager,
+                    how,
+                    objects,
+                })
                 .collect(),
             unguarded: self.unguarded.finish(),
             tools: self.report.traces.presets(),

@@ -23,12 +23,21 @@ pub(super) struct Groups(BTreeMap<String, Unguarded>);
 
 impl Groups {
     pub(super) fn add(&mut self, object: &Object<'_>, target: &Target<'_>, name: &str) {
-        let Some(Maker { name: field_manager, .. }) = makers::of(object) else { return };
-        let group = self.0.entry(field_manager.clone()).or_insert_with(|| Unguarded {
-            is_by_hand: makers::is_run_by_hand(&field_manager),
-            field_manager,
-            ..Unguarded::default()
-        });
+        let Some(Maker {
+            name: field_manager,
+            ..
+        }) = makers::of(object)
+        else {
+            return;
+        };
+        let group = self
+            .0
+            .entry(field_manager.clone())
+            .or_insert_with(|| Unguarded {
+                is_by_hand: makers::is_run_by_hand(&field_manager),
+                field_manager,
+                ..Unguarded::default()
+            });
         group.resources.insert(target.resource_name());
         group.objects.push(name.to_owned());
     }

@@ -12,7 +12,8 @@ use crate::inspect::plan::id_of;
 use crate::ownership::{Holder, Policy};
 use crate::policy::Mode;
 use crate::verdict::{
-    Amendment, Answer, Conflict, Context, Decision, Finding, Lookup, Needs, Reason, Review, Route, Verdict, message,
+    Amendment, Answer, Conflict, Context, Decision, Finding, Lookup, Needs, Reason, Review, Route,
+    Verdict, message,
 };
 
 /// Why there is no result yet.
@@ -64,14 +65,34 @@ pub(crate) struct Judgement<'p> {
 
 impl<'p> Judgement<'p> {
     fn new(decision: Decision<'p>, review: &Review<'_>, now: Timestamp) -> Self {
-        let Record { mode, verdict, reason, cause, .. } = Record::new(&decision, review, now);
+        let Record {
+            mode,
+            verdict,
+            reason,
+            cause,
+            ..
+        } = Record::new(&decision, review, now);
         let is_plain = verdict == Verdict::Allow && reason != Reason::Undecided;
-        let summary = if is_plain { String::new() } else { message::summary(&decision, review) };
-        let Decision { policy, finding, held, .. } = decision;
-        let claim = held.as_ref().or(finding.new_claim()).map(|claim| claim.holder.clone());
+        let summary = if is_plain {
+            String::new()
+        } else {
+            message::summary(&decision, review)
+        };
+        let Decision {
+            policy,
+            finding,
+            held,
+            ..
+        } = decision;
+        let claim = held
+            .as_ref()
+            .or(finding.new_claim())
+            .map(|claim| claim.holder.clone());
         let holder = finding.impersonated().map(Holder::whole).or(claim);
-        let is_undecided =
-            matches!(finding, Finding::Undecided { .. } | Finding::ContentsUnknown(_) | Finding::TooLarge { .. });
+        let is_undecided = matches!(
+            finding,
+            Finding::Undecided { .. } | Finding::ContentsUnknown(_) | Finding::TooLarge { .. }
+        );
         Self {
             policy,
             mode,
@@ -107,41 +128,77 @@ pub(crate) struct Admission<'p, 'a> {
 }
 
 impl<'p> Admission<'p, '_> {
-    pub(crate) fn play(&self, old: &Stored, change: Change<'_>, writer: &Writer) -> Simulated<Played<'p>> {
+    pub(crate) fn play(
+        &self,
+        old: &Stored,
+        change: Change<'_>,
+        writer: &Writer,
+    ) -> Simulated<Played<'p>> {
         let new = old.after(change, writer, self.context.now)?;
-        let review = Document::of(&self.review(old, &new, change, writer)?).context("the object cannot be sent")?;
+        let review = Document::of(&self.review(old, &new, change, writer)?)
+            .context("the object cannot be sent")?;
         let mut played = Played::default();
         let patched = admit(&review, self.policies, &self.context, |review, answer| {
             played.is_refused |= answer.denial.is_some();
             played.amendments.extend(answer.amendments);
-            played
-                .findings
-                .extend(answer.decisions.into_iter().map(|one| Judgement::new(one, review, self.context.now)));
+            played.findings.extend(
+                answer
+                    .decisions
+                    .into_iter()
+                    .map(|one| Judgement::new(one, review, self.context.now)),
+            );
         })?;
         played.object = match (patched, change) {
             _ if played.is_refused => old.clone(),
             (None, _) => new,
-            (Some(scale), Change::Scale { field, .. }) => old.with_scale(field, &Stored::of(&scale)?)?,
+            (Some(scale), Change::Scale { field, .. }) => {
+                old.with_scale(field, &Stored::of(&scale)?)?
+            }
             (Some(object), _) => Stored::of(&object)?,
         };
         Ok(played)
     }
 
-    fn review(&self, old: &Stored, new: &Stored, change: Change<'_>, writer: &Writer) -> Result<Value> {
+    fn review(
+        &self,
+        old: &Stored,
+        new: &Stored,
+        change: Change<'_>,
+        writer: &Writer,
+    ) -> Result<Value> {
         let (operation, subresource, before, after) = match change {
             Change::Delete => ("DELETE", "", old.to_json(), Value::Null),
-            Change::Scale { field, .. } => ("UPDATE", "scale", old.to_scale(field)?, new.to_scale(field)?),
-            _ => (if old.exists() { "UPDATE" } else { "CREATE" }, "", old.to_json(), new.to_json()),
+            Change::Scale { field, .. } => (
+                "UPDATE",
+                "scale",
+                old.to_scale(field)?,
+                new.to_scale(field)?,
+            ),
+            _ => (
+                if old.exists() { "UPDATE" } else { "CREATE" },
+                "",
+                old.to_json(),
+                new.to_json(),
+            ),
         };
-        let typed = if old.exists() { &old.content } else { &new.content };
-        let version = typed.get("apiVersion").and_then(Value::as_str).and_then(|text| text.rsplit('/').next());
+        let typed = if old.exists() {
+            &old.content
+        } else {
+            &new.content
+        };
+        let version = typed
+            .get("apiVersion")
+            .and_then(Value::as_str)
+            .and_then(|text| text.rsplit('/').next());
         let id = id_of(typed);
-        Ok(json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
+        Ok(
+            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
             "uid": "", "operation": operation, "subResource": subresource, "oldObject": before, "object": after,
             "resource": {"group": id.group, "version": version, "resource": self.resource},
             "namespace": id.namespace, "name": id.name,
             "userInfo": {"username": writer.user.name, "groups": writer.user.groups},
-            "options": {"fieldManager": new.exists().then_some(&writer.field_manager)}}}))
+            "options": {"fieldManager": new.exists().then_some(&writer.field_manager)}}}),
+        )
     }
 }
 
@@ -155,20 +212,32 @@ pub(crate) fn admit<'p>(
 ) -> Simulated<Option<Value>> {
     let review = Review::new(sent.root()).map_err(anyhow::Error::from)?;
     let answer = Answer::new(Route::Mutate, policies, &review, context)?;
-    let patched =
-        (!answer.patch.is_empty()).then(|| with_patch(sent, &answer.patch)).transpose().context("Tenure's patch")?;
+    let patched = (!answer.patch.is_empty())
+        .then(|| with_patch(sent, &answer.patch))
+        .transpose()
+        .context("Tenure's patch")?;
     take(&review, answer);
-    let review =
-        patched.as_ref().map_or(Ok(review), |(sent, _)| Review::new(sent.root())).map_err(anyhow::Error::from)?;
-    take(&review, Answer::new(Route::Validate, policies, &review, context)?);
+    let review = patched
+        .as_ref()
+        .map_or(Ok(review), |(sent, _)| Review::new(sent.root()))
+        .map_err(anyhow::Error::from)?;
+    take(
+        &review,
+        Answer::new(Route::Validate, policies, &review, context)?,
+    );
     Ok(patched.map(|(_, object)| object))
 }
 
 /// The review that `/validate` is sent, and the object in it.
 fn with_patch(sent: &Document<'_>, patch: &Patch) -> Result<(Document<'static>, Value)> {
     let mut review: Value = serde_json::from_str(sent.root().raw())?;
-    let object = review.pointer_mut("/request/object").context("there is no object")?;
-    json_patch::patch(object, &serde_json::from_str::<json_patch::Patch>(&patch.to_json())?)?;
+    let object = review
+        .pointer_mut("/request/object")
+        .context("there is no object")?;
+    json_patch::patch(
+        object,
+        &serde_json::from_str::<json_patch::Patch>(&patch.to_json())?,
+    )?;
     let object = object.clone();
     Ok((Document::of(&review)?, object))
 }

@@ -53,24 +53,44 @@ impl FakeCluster {
     }
 
     pub(crate) fn plural(&self, id: &ObjectId) -> String {
-        self.plurals.get(&id.kind).cloned().unwrap_or_else(|| usual_plural(&id.group, &id.kind))
+        self.plurals
+            .get(&id.kind)
+            .cloned()
+            .unwrap_or_else(|| usual_plural(&id.group, &id.kind))
     }
 
     fn cluster_scoped(&self, kind: &str, name: &str) -> Option<&Value> {
-        self.objects.iter().find(|(id, _)| id.kind == kind && id.name == name).map(|(_, stored)| &stored.content)
+        self.objects
+            .iter()
+            .find(|(id, _)| id.kind == kind && id.name == name)
+            .map(|(_, stored)| &stored.content)
     }
 
     /// The field behind an object's `/scale`.
     pub(crate) fn replicas_field(&self, id: &ObjectId) -> String {
-        let definition = self.cluster_scoped("CustomResourceDefinition", &format!("{}.{}", self.plural(id), id.group));
-        let field = definition.and_then(|crd| crd.pointer("/spec/versions/0/subresources/scale/specReplicasPath"));
-        field.and_then(Value::as_str).unwrap_or(".spec.replicas").to_owned()
+        let definition = self.cluster_scoped(
+            "CustomResourceDefinition",
+            &format!("{}.{}", self.plural(id), id.group),
+        );
+        let field = definition
+            .and_then(|crd| crd.pointer("/spec/versions/0/subresources/scale/specReplicasPath"));
+        field
+            .and_then(Value::as_str)
+            .unwrap_or(".spec.replicas")
+            .to_owned()
     }
 
     fn labels_of(&self, namespace: &str) -> Result<Labels> {
-        let own = self.cluster_scoped("Namespace", namespace).and_then(|found| found.pointer("/metadata/labels"));
-        let mut labels = own.cloned().map_or(Ok(self.namespace_labels.clone()), serde_json::from_value)?;
-        labels.insert("kubernetes.io/metadata.name".to_owned(), namespace.to_owned());
+        let own = self
+            .cluster_scoped("Namespace", namespace)
+            .and_then(|found| found.pointer("/metadata/labels"));
+        let mut labels = own
+            .cloned()
+            .map_or(Ok(self.namespace_labels.clone()), serde_json::from_value)?;
+        labels.insert(
+            "kubernetes.io/metadata.name".to_owned(),
+            namespace.to_owned(),
+        );
         Ok(labels)
     }
 
@@ -79,7 +99,8 @@ impl FakeCluster {
         if matches!(lookup.topic, Topic::Contents { .. }) {
             let is_inside = |id: &ObjectId| {
                 is_any_or(&lookup.namespace, &id.namespace)
-                    && (lookup.resource.is_empty() || (id.group == lookup.group && self.plural(id) == lookup.resource))
+                    && (lookup.resource.is_empty()
+                        || (id.group == lookup.group && self.plural(id) == lookup.resource))
             };
             let lists = self.objects.iter().filter(|(id, _)| is_inside(id)).map(|(id, stored)| {
                 let version = stored.content.get("apiVersion");
@@ -96,7 +117,9 @@ impl FakeCluster {
         let items: Vec<_> = matching.map(|(_, stored)| stored.to_json()).collect();
         let is_list = lookup.topic == Topic::Source || lookup.name.is_empty();
         Ok(match items.first() {
-            _ if is_list && !self.is_complete => Found::Unknown("the case has no `cluster`".to_owned()),
+            _ if is_list && !self.is_complete => {
+                Found::Unknown("the case has no `cluster`".to_owned())
+            }
             _ if is_list => Document::of(&json!({"items": items}))?.into(),
             Some(object) => Document::of(object)?.into(),
             None => Found::Missing,
@@ -127,27 +150,49 @@ impl FakeCluster {
         writer: &Writer,
         now: Timestamp,
     ) -> Result<Played<'p>> {
-        let (own, old, resource) = (policies.own.iter().collect::<Vec<_>>(), self.get(id), self.plural(id));
+        let (own, old, resource) = (
+            policies.own.iter().collect::<Vec<_>>(),
+            self.get(id),
+            self.plural(id),
+        );
         let (ledger, labels) = (self.ledger(), self.labels_of(&id.namespace)?);
         let mut exceptions = policies.own.exceptions.clone();
-        let stored = self.objects.iter().filter(|(id, _)| id.group == "tenure.dev" && id.kind == "OwnershipException");
+        let stored = self
+            .objects
+            .iter()
+            .filter(|(id, _)| id.group == "tenure.dev" && id.kind == "OwnershipException");
         exceptions.add_valid(stored.map(|(_, stored)| stored.content.clone()));
         let played = self.settle(|looked_up| {
             let alone = Context::new(now, &policies.own_namespace, looked_up);
-            let context =
-                Context { ledger: &ledger, exceptions: &exceptions, namespace_labels: Some(&labels), ..alone };
-            settled(Admission { policies: &own, context, resource: &resource }.play(&old, change, writer))
+            let context = Context {
+                ledger: &ledger,
+                exceptions: &exceptions,
+                namespace_labels: Some(&labels),
+                ..alone
+            };
+            settled(
+                Admission {
+                    policies: &own,
+                    context,
+                    resource: &resource,
+                }
+                .play(&old, change, writer),
+            )
         })??;
         for amendment in &played.amendments {
             match amendment {
-                Amendment::Add(note) => self.notes.insert(note.key(), note.after(self.notes.get(&note.key()))),
+                Amendment::Add(note) => self
+                    .notes
+                    .insert(note.key(), note.after(self.notes.get(&note.key()))),
                 Amendment::Remove(note) => self.notes.remove(&note.key()),
             };
         }
         self.objects.insert(id.clone(), played.object.clone());
-        let is_emptied =
-            |other: &ObjectId| id.kind == "Namespace" && other.namespace == id.name && !played.object.exists();
-        self.objects.retain(|other, stored| stored.exists() && !is_emptied(other));
+        let is_emptied = |other: &ObjectId| {
+            id.kind == "Namespace" && other.namespace == id.name && !played.object.exists()
+        };
+        self.objects
+            .retain(|other, stored| stored.exists() && !is_emptied(other));
         Ok(played)
     }
 }

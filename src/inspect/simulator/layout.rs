@@ -21,7 +21,10 @@ const KEYED_LISTS: [(&str, &[&str]); 14] = [
     ("matchConditions", &["name"]),
     ("schedulingGates", &["name"]),
     ("secrets", &["name"]),
-    ("topologySpreadConstraints", &["topologyKey", "whenUnsatisfiable"]),
+    (
+        "topologySpreadConstraints",
+        &["topologyKey", "whenUnsatisfiable"],
+    ),
     ("volumeDevices", &["devicePath"]),
     ("volumeMounts", &["mountPath"]),
     ("volumes", &["name"]),
@@ -69,35 +72,65 @@ fn keyed(names: &[&str]) -> ListKind {
 }
 
 fn step_to(kind: &ListKind, item: &Value) -> Option<Step> {
-    let ListKind::Keyed(names) = kind else { return Some(Step::Value(Literal::new(item.clone()))) };
+    let ListKind::Keyed(names) = kind else {
+        return Some(Step::Value(Literal::new(item.clone())));
+    };
     let field = |name: &String| {
-        let value = item.get(name).cloned().or_else(|| (name == "protocol").then(|| "TCP".into()));
+        let value = item
+            .get(name)
+            .cloned()
+            .or_else(|| (name == "protocol").then(|| "TCP".into()));
         Some((name.clone(), Literal::new(value?)))
     };
-    names.iter().map(field).collect::<Option<Vec<_>>>().map(Step::key)
+    names
+        .iter()
+        .map(field)
+        .collect::<Option<Vec<_>>>()
+        .map(Step::key)
 }
 
 impl<'o> Layout<'o> {
     /// `typed` has the kind, which an object that does not exist yet lacks.
     pub(super) fn new(object: &'o Value, owned: FieldSet, typed: &Value) -> Self {
         let id = id_of(typed);
-        let is_built_in = !Target { group: id.group.into(), ..Target::default() }.is_custom();
-        Self { object, owned, is_built_in, is_service: id.kind == "Service" }
+        let is_built_in = !Target {
+            group: id.group.into(),
+            ..Target::default()
+        }
+        .is_custom();
+        Self {
+            object,
+            owned,
+            is_built_in,
+            is_service: id.kind == "Service",
+        }
     }
 
     /// Nothing for a list that is one field.
     fn list_kind(&self, path: &[Step]) -> Option<ListKind> {
-        if let Some(seen) = self.owned.at(path).children().find_map(|(step, _)| ListKind::of(step)) {
+        if let Some(seen) = self
+            .owned
+            .at(path)
+            .children()
+            .find_map(|(step, _)| ListKind::of(step))
+        {
             return Some(seen);
         }
-        let [parents @ .., Step::Field(name)] = path else { return None };
+        let [parents @ .., Step::Field(name)] = path else {
+            return None;
+        };
         match name.as_str() {
             "finalizers" if parents == [Step::field("metadata")] => Some(ListKind::Set),
             "ownerReferences" if parents == [Step::field("metadata")] => Some(keyed(&["uid"])),
             _ if !self.is_built_in => None,
             "ports" if self.is_service => Some(keyed(&["port", "protocol"])),
-            "ports" if parents.last().is_some_and(Step::is_item) => Some(keyed(&["containerPort", "protocol"])),
-            name => KEYED_LISTS.iter().find(|(list, _)| *list == name).map(|(_, keys)| keyed(keys)),
+            "ports" if parents.last().is_some_and(Step::is_item) => {
+                Some(keyed(&["containerPort", "protocol"]))
+            }
+            name => KEYED_LISTS
+                .iter()
+                .find(|(list, _)| *list == name)
+                .map(|(_, keys)| keyed(keys)),
         }
     }
 
@@ -117,10 +150,13 @@ impl<'o> Layout<'o> {
             return self.is_built_in || owned.is_member();
         }
         // Someone who owns an empty struct whole has only declared it empty.
-        let is_filled = |value: &Value| value.as_object().is_some_and(|members| !members.is_empty());
+        let is_filled =
+            |value: &Value| value.as_object().is_some_and(|members| !members.is_empty());
         owned.is_member()
             && !(self.is_built_in && is_called(&DEFAULTED_STRUCTS))
-            && FieldPath::from_steps(path).find(self.object).is_some_and(is_filled)
+            && FieldPath::from_steps(path)
+                .find(self.object)
+                .is_some_and(is_filled)
     }
 
     /// Nothing for what is one field, or absent.
@@ -129,8 +165,14 @@ impl<'o> Layout<'o> {
         match values {
             _ if path.len() >= MAX_PATH_DEPTH - 1 => return None,
             [Value::Object(members)] if !self.is_atomic_map(path) => {
-                parts.extend(members.iter().map(|(name, value)| (Step::field(name), vec![value])));
-                parts.retain(|step, _| path.len() > 1 || !is_never_held(&[path, std::slice::from_ref(step)].concat()));
+                parts.extend(
+                    members
+                        .iter()
+                        .map(|(name, value)| (Step::field(name), vec![value])),
+                );
+                parts.retain(|step, _| {
+                    path.len() > 1 || !is_never_held(&[path, std::slice::from_ref(step)].concat())
+                });
             }
             [Value::Array(items)] => {
                 for (step, item) in self.steps(path, items)?.into_iter().zip(items) {
@@ -144,11 +186,22 @@ impl<'o> Layout<'o> {
 
     pub(super) fn difference(&self, old: &Value, new: &Value) -> Difference {
         let (mut difference, empty) = (Difference::default(), json!({"metadata": {}}));
-        self.compare(&[if old.is_null() { &empty } else { old }], &[new], &mut Vec::new(), &mut difference);
+        self.compare(
+            &[if old.is_null() { &empty } else { old }],
+            &[new],
+            &mut Vec::new(),
+            &mut difference,
+        );
         difference
     }
 
-    fn compare(&self, old: &[&Value], new: &[&Value], path: &mut Vec<Step>, found: &mut Difference) {
+    fn compare(
+        &self,
+        old: &[&Value],
+        new: &[&Value],
+        path: &mut Vec<Step>,
+        found: &mut Difference,
+    ) {
         if old == new {
             return;
         }
@@ -162,8 +215,12 @@ impl<'o> Layout<'o> {
             }
         }
         let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-        for step in before.keys().chain(after.keys().filter(|step| !before.contains_key(step))) {
-            let [old, new] = [&before, &after].map(|parts| parts.get(step).map_or(&[][..], Vec::as_slice));
+        for step in before
+            .keys()
+            .chain(after.keys().filter(|step| !before.contains_key(step)))
+        {
+            let [old, new] =
+                [&before, &after].map(|parts| parts.get(step).map_or(&[][..], Vec::as_slice));
             path.push(step.clone());
             self.compare(old, new, path, found);
             path.pop();
@@ -173,7 +230,10 @@ impl<'o> Layout<'o> {
     /// What an applier of `manifest` owns: a map or list only by its parts, unless it has none.
     pub(super) fn listed(&self, manifest: &Value) -> FieldSet {
         let all = self.difference(&Value::Null, manifest).written;
-        all.paths().into_iter().filter(|path| path.ends_in_item() || !all.at(path.steps()).has_children()).collect()
+        all.paths()
+            .into_iter()
+            .filter(|path| path.ends_in_item() || !all.at(path.steps()).has_children())
+            .collect()
     }
 
     /// Lays `changes` over `object` as `kubectl patch` does: maps merge, keyed lists merge by key, and a null
@@ -197,24 +257,40 @@ impl<'o> Layout<'o> {
                     if change.is_null() {
                         members.remove(name);
                     } else {
-                        self.merge(members.entry(name).or_insert(Value::Null), change, path, is_apply);
+                        self.merge(
+                            members.entry(name).or_insert(Value::Null),
+                            change,
+                            path,
+                            is_apply,
+                        );
                     }
                     path.pop();
                 }
             }
             (Value::Array(items), Value::Array(changes))
-                if let Some((mut known, steps)) = self.steps(path, items).zip(self.steps(path, changes)) =>
+                if let Some((mut known, steps)) =
+                    self.steps(path, items).zip(self.steps(path, changes)) =>
             {
                 for (step, change) in steps.into_iter().zip(changes) {
-                    let position = known.iter().position(|known| *known == step).unwrap_or_else(|| {
-                        known.push(step.clone());
-                        items.push(Value::Null);
-                        items.len() - 1
-                    });
-                    let is_deleted = change.get("$patch").is_some_and(|directive| directive == "delete");
+                    let position = known
+                        .iter()
+                        .position(|known| *known == step)
+                        .unwrap_or_else(|| {
+                            known.push(step.clone());
+                            items.push(Value::Null);
+                            items.len() - 1
+                        });
+                    let is_deleted = change
+                        .get("$patch")
+                        .is_some_and(|directive| directive == "delete");
                     path.push(step);
                     if let Some(item) = items.get_mut(position) {
-                        self.merge(item, if is_deleted { &Value::Null } else { change }, path, is_apply);
+                        self.merge(
+                            item,
+                            if is_deleted { &Value::Null } else { change },
+                            path,
+                            is_apply,
+                        );
                     }
                     path.pop();
                 }

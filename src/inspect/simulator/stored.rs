@@ -45,20 +45,30 @@ struct Entry {
 
 impl Entry {
     fn of(json: Value) -> Result<Self> {
-        let fields = json.get("fieldsV1").map(|fields| fields.to_string().parse()).transpose()?;
-        Ok(Self { json, fields: fields.unwrap_or_default() })
+        let fields = json
+            .get("fieldsV1")
+            .map(|fields| fields.to_string().parse())
+            .transpose()?;
+        Ok(Self {
+            json,
+            fields: fields.unwrap_or_default(),
+        })
     }
 
     fn with_fields(&self, fields: FieldSet) -> Result<Self> {
         let mut json = self.json.clone();
         if let Some(members) = json.as_object_mut().filter(|_| fields != self.fields) {
-            members.insert("fieldsV1".to_owned(), serde_json::from_str(&fields.to_string())?);
+            members.insert(
+                "fieldsV1".to_owned(),
+                serde_json::from_str(&fields.to_string())?,
+            );
         }
         Ok(Self { json, fields })
     }
 
     fn key(&self) -> [Option<&str>; 3] {
-        ["manager", "operation", "subresource"].map(|key| self.json.get(key).and_then(Value::as_str))
+        ["manager", "operation", "subresource"]
+            .map(|key| self.json.get(key).and_then(Value::as_str))
     }
 }
 
@@ -107,10 +117,19 @@ fn count_at(field: &str) -> FieldPath {
 
 impl Stored {
     pub(crate) fn of(object: &Value) -> Result<Self> {
-        let given = object.pointer("/metadata/managedFields").filter(|entries| !entries.is_null());
-        let entries = given.cloned().map_or(Ok(Vec::new()), serde_json::from_value).map_err(anyhow::Error::from);
-        let entries = entries.and_then(|entries| entries.into_iter().map(Entry::of).collect::<Result<_>>());
-        Ok(Self { content: as_stored(object), entries: entries.context("metadata.managedFields")? })
+        let given = object
+            .pointer("/metadata/managedFields")
+            .filter(|entries| !entries.is_null());
+        let entries = given
+            .cloned()
+            .map_or(Ok(Vec::new()), serde_json::from_value)
+            .map_err(anyhow::Error::from);
+        let entries =
+            entries.and_then(|entries| entries.into_iter().map(Entry::of).collect::<Result<_>>());
+        Ok(Self {
+            content: as_stored(object),
+            entries: entries.context("metadata.managedFields")?,
+        })
     }
 
     pub(crate) fn exists(&self) -> bool {
@@ -124,18 +143,35 @@ impl Stored {
     pub(crate) fn to_json(&self) -> Value {
         let mut object = self.content.clone();
         if self.has_entries() {
-            let entries: Value = self.entries.iter().map(|entry| entry.json.clone()).collect();
-            json_patch::merge(&mut object, &json!({"metadata": {"managedFields": entries}}));
+            let entries: Value = self
+                .entries
+                .iter()
+                .map(|entry| entry.json.clone())
+                .collect();
+            json_patch::merge(
+                &mut object,
+                &json!({"metadata": {"managedFields": entries}}),
+            );
         }
         object
     }
 
     fn owned(&self) -> FieldSet {
-        self.entries.iter().fold(FieldSet::default(), |all, entry| all.union(&entry.fields))
+        self.entries
+            .iter()
+            .fold(FieldSet::default(), |all, entry| all.union(&entry.fields))
     }
 
     fn layout(&self, manifest: &Value) -> Layout<'_> {
-        Layout::new(&self.content, self.owned(), if self.exists() { &self.content } else { manifest })
+        Layout::new(
+            &self.content,
+            self.owned(),
+            if self.exists() {
+                &self.content
+            } else {
+                manifest
+            },
+        )
     }
 
     /// `object` after `kubectl patch`. A map is merged in by this object's list keys, and a list is a JSON patch.
@@ -144,16 +180,22 @@ impl Stored {
             self.layout(&object).patch(&mut object, patch);
         } else {
             let operations = serde_json::from_value::<json_patch::Patch>(patch.clone());
-            let operations = operations.map_err(|error| anyhow!("patch is a map, or a JSON patch: {error}"))?;
+            let operations =
+                operations.map_err(|error| anyhow!("patch is a map, or a JSON patch: {error}"))?;
             json_patch::patch(&mut object, &operations).context("patch")?;
         }
-        ensure!(object.pointer("/metadata/managedFields").is_none(), "a patch cannot set managedFields here");
+        ensure!(
+            object.pointer("/metadata/managedFields").is_none(),
+            "a patch cannot set managedFields here"
+        );
         Ok(object)
     }
 
     /// The fields in which `other` differs, leaving out those that lie inside one of them.
     pub(crate) fn differs_from(&self, other: &Value) -> Vec<FieldPath> {
-        let Difference { lost, written } = self.layout(other).difference(&self.content, &as_stored(other));
+        let Difference { lost, written } = self
+            .layout(other)
+            .difference(&self.content, &as_stored(other));
         let mut paths = lost.union(&written).paths();
         paths.sort();
         paths.dedup_by(|later, earlier| earlier.covers(later));
@@ -161,7 +203,12 @@ impl Stored {
     }
 
     /// The object that the API server would send to its webhooks.
-    pub(crate) fn after(&self, change: Change<'_>, writer: &Writer, time: Timestamp) -> Result<Self> {
+    pub(crate) fn after(
+        &self,
+        change: Change<'_>,
+        writer: &Writer,
+        time: Timestamp,
+    ) -> Result<Self> {
         let (content, listed) = match change {
             Change::Delete => return Ok(Self::default()),
             Change::Update(object) => (as_stored(object), None),
@@ -176,11 +223,15 @@ impl Stored {
         if matches!(change, Change::Scale { .. }) {
             json_patch::merge(&mut own, &json!({"subresource": "scale"}));
         }
-        let (own, Difference { lost, written }) =
-            (Entry::of(own)?, self.layout(&content).difference(&self.content, &content));
+        let (own, Difference { lost, written }) = (
+            Entry::of(own)?,
+            self.layout(&content).difference(&self.content, &content),
+        );
         let earlier = self.entries.iter().find(|entry| entry.key() == own.key());
         // An entry's time is that of its last real change.
-        let own = earlier.filter(|_| lost.is_empty() && written.is_empty()).unwrap_or(&own);
+        let own = earlier
+            .filter(|_| lost.is_empty() && written.is_empty())
+            .unwrap_or(&own);
         let fields = match (listed, earlier) {
             (Some(listed), _) => listed,
             (None, Some(earlier)) => earlier.fields.outside(&lost).union(&written),
@@ -189,11 +240,15 @@ impl Stored {
             (None, None) => written,
         };
         let others = self.entries.iter().filter(|entry| entry.key() != own.key());
-        let entries =
-            others.map(|entry| entry.with_fields(entry.fields.outside(&lost))).chain([own.with_fields(fields)]);
+        let entries = others
+            .map(|entry| entry.with_fields(entry.fields.outside(&lost)))
+            .chain([own.with_fields(fields)]);
         let mut entries = entries.collect::<Result<Vec<_>>>()?;
         entries.retain(|entry| !entry.fields.is_empty());
-        Ok(Self { content: self.with_identity(content, time), entries })
+        Ok(Self {
+            content: self.with_identity(content, time),
+            entries,
+        })
     }
 
     /// What the API server sets when it creates an object, and then keeps.
@@ -209,7 +264,12 @@ impl Stored {
     }
 
     /// The content after an apply, and what the applier then owns.
-    fn applied(&self, manifest: &Value, last: Option<&Value>, writer: &Writer) -> (Value, FieldSet) {
+    fn applied(
+        &self,
+        manifest: &Value,
+        last: Option<&Value>,
+        writer: &Writer,
+    ) -> (Value, FieldSet) {
         let (layout, mut content) = (self.layout(manifest), self.content.clone());
         layout.apply(&mut content, manifest);
         let listed = layout.listed(manifest);
@@ -222,10 +282,16 @@ impl Stored {
         }
         // A list item goes with whatever others have put into it. A map stays for as long as they own a part.
         let goes = |path: &FieldPath| {
-            listed.at(path.steps()).is_empty() && (path.ends_in_item() || !others.at(path.steps()).has_children())
+            listed.at(path.steps()).is_empty()
+                && (path.ends_in_item() || !others.at(path.steps()).has_children())
         };
-        let only_its_own = own.paths().into_iter().filter(|path| !others.contains(path));
-        let last_listed = last.into_iter().flat_map(|last| layout.listed(&as_stored(last)).paths());
+        let only_its_own = own
+            .paths()
+            .into_iter()
+            .filter(|path| !others.contains(path));
+        let last_listed = last
+            .into_iter()
+            .flat_map(|last| layout.listed(&as_stored(last)).paths());
         for path in only_its_own.chain(last_listed).filter(goes) {
             path.remove_from(&mut content);
         }
@@ -235,7 +301,10 @@ impl Stored {
     fn with_count(&self, field: &str, count: Value) -> Value {
         let mut content = self.content.clone();
         let names = field.rsplit('.').filter(|name| !name.is_empty());
-        json_patch::merge(&mut content, &names.fold(count, |inner, name| json!({name: inner})));
+        json_patch::merge(
+            &mut content,
+            &names.fold(count, |inner, name| json!({name: inner})),
+        );
         content
     }
 
@@ -245,9 +314,17 @@ impl Stored {
         let content = json!({"apiVersion": "autoscaling/v1", "kind": "Scale",
             "metadata": {"name": at("/metadata/name"), "namespace": at("/metadata/namespace"), "uid": at("/metadata/uid")},
             "spec": {"replicas": count.find(&self.content).unwrap_or(&json!(1))}});
-        let owners = self.entries.iter().filter(|entry| entry.fields.contains(&count));
-        let entries = owners.map(|entry| entry.with_fields(FieldSet::of([&count_at(".spec.replicas")])));
-        Ok(Self { content, entries: entries.collect::<Result<_>>()? }.to_json())
+        let owners = self
+            .entries
+            .iter()
+            .filter(|entry| entry.fields.contains(&count));
+        let entries =
+            owners.map(|entry| entry.with_fields(FieldSet::of([&count_at(".spec.replicas")])));
+        Ok(Self {
+            content,
+            entries: entries.collect::<Result<_>>()?,
+        }
+        .to_json())
     }
 
     /// The object once the count and its owners have been carried over from `scale`.
@@ -261,11 +338,22 @@ impl Stored {
                 entry.fields.outside(&count)
             })?);
         }
-        for owner in scale.entries.iter().filter(|owner| self.entries.iter().all(|entry| entry.key() != owner.key())) {
+        for owner in scale
+            .entries
+            .iter()
+            .filter(|owner| self.entries.iter().all(|entry| entry.key() != owner.key()))
+        {
             entries.push(owner.with_fields(count.clone())?);
         }
         entries.retain(|entry| !entry.fields.is_empty());
-        let replicas = scale.content.pointer("/spec/replicas").cloned().unwrap_or(json!(0));
-        Ok(Self { content: self.with_count(field, replicas), entries })
+        let replicas = scale
+            .content
+            .pointer("/spec/replicas")
+            .cloned()
+            .unwrap_or(json!(0));
+        Ok(Self {
+            content: self.with_count(field, replicas),
+            entries,
+        })
     }
 }

@@ -33,18 +33,32 @@ impl<'a> NamedHolder<'a> {
 
     pub(crate) fn hold_on(&self, object: &Object<'_>, coverage: &Coverage<'_, '_>) -> Option<Hold> {
         // Where no policy applies, the tool goes by its preset's name.
-        let preset = self.manager.tool.preset.filter(|_| coverage.policy_names().is_empty());
-        let is_it = |one: &&Manager| *one == self.manager || (preset.is_some() && one.tool.preset == preset);
+        let preset = self
+            .manager
+            .tool
+            .preset
+            .filter(|_| coverage.policy_names().is_empty());
+        let is_it = |one: &&Manager| {
+            *one == self.manager || (preset.is_some() && one.tool.preset == preset)
+        };
         let holds = coverage.views.iter().filter_map(|(policy, claims)| {
             let manager = policy.managers.iter().find(is_it)?;
             let is_named = |holder: &Holder<'_>| {
-                holder.manager == manager && self.instance.is_none_or(|instance| *holder.instance == *instance)
+                holder.manager == manager
+                    && self
+                        .instance
+                        .is_none_or(|instance| *holder.instance == *instance)
             };
-            let has_fields =
-                || self.instance.is_none() && !manager.has_marks() && manager.entries(object).next().is_some();
+            let has_fields = || {
+                self.instance.is_none()
+                    && !manager.has_marks()
+                    && manager.entries(object).next().is_some()
+            };
             let rank = claims.all.iter().position(|claim| is_named(&claim.holder));
-            (rank.is_some() || has_fields())
-                .then(|| Hold { manager: manager.name.to_string(), is_of_the_object: rank == Some(0) })
+            (rank.is_some() || has_fields()).then(|| Hold {
+                manager: manager.name.to_string(),
+                is_of_the_object: rank == Some(0),
+            })
         });
         holds.max_by_key(|hold| hold.is_of_the_object)
     }

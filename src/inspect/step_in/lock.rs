@@ -23,8 +23,13 @@ pub(crate) struct Locking {
 }
 
 fn is_only_for(unlock: &Unlock, target: &Target<'_>) -> bool {
-    let Some(matches) = &unlock.spec.matches else { return false };
-    matches.names.as_ref().is_some_and(|names| names.iter().all(|name| *name == target.name))
+    let Some(matches) = &unlock.spec.matches else {
+        return false;
+    };
+    matches
+        .names
+        .as_ref()
+        .is_some_and(|names| names.iter().all(|name| *name == target.name))
         && matches!(matches.resources.as_deref(), Some([resource]) if !resource.contains('*'))
 }
 
@@ -38,7 +43,8 @@ pub(crate) fn lock(
     let (mut ended, mut wider) = (Vec::new(), Vec::new());
     for unlock in unlocks.iter().filter(|unlock| unlock.spec.until.0 > now) {
         let covers = unlock.spec.reach().is_ok_and(|(_, scope)| {
-            scope.covers(target, &[]) == InScope::Yes && (target.home().is_some() || !scope.resources.is_empty())
+            scope.covers(target, &[]) == InScope::Yes
+                && (target.home().is_some() || !scope.resources.is_empty())
         });
         if extent == Extent::WholeNamespace || (covers && is_only_for(unlock, target)) {
             ended.push(unlock);
@@ -46,22 +52,37 @@ pub(crate) fn lock(
             wider.push(unlock.name_any());
         }
     }
-    let opened = ended.iter().filter_map(|unlock| Some(unlock.creation_timestamp()?.0)).min();
+    let opened = ended
+        .iter()
+        .filter_map(|unlock| Some(unlock.creation_timestamp()?.0))
+        .min();
     let keeps_edits = ended.iter().all(|unlock| unlock.spec.keep_edits);
     let ended: Vec<_> = ended.into_iter().map(ResourceExt::name_any).collect();
     let mut change = Change::none(if !wider.is_empty() {
-        format!("is still unlocked, by the wider Unlock {}", wider.join(" and "))
+        format!(
+            "is still unlocked, by the wider Unlock {}",
+            wider.join(" and ")
+        )
     } else if !ended.is_empty() {
         format!("locked (ended Unlock {})", ended.join(", "))
     } else {
         "was not unlocked".to_owned()
     });
     // Any write to a Secret has Tenure drop the digests that it kept for the unlock.
-    if object.is_secret() && !ended.is_empty() && object.entries.iter().any(|entry| is_tenures(&entry.manager)) {
+    if object.is_secret()
+        && !ended.is_empty()
+        && object
+            .entries
+            .iter()
+            .any(|entry| is_tenures(&entry.manager))
+    {
         change.patch = Some(json!({}));
     }
     if !wider.is_empty() {
-        change.advice.push(format!("To end that: kubectl delete unlock {} -n {namespace}", wider.join(" ")));
+        change.advice.push(format!(
+            "To end that: kubectl delete unlock {} -n {namespace}",
+            wider.join(" ")
+        ));
     }
     Locking {
         ends_an_unlock: wider.is_empty() && !ended.is_empty(),

@@ -32,7 +32,11 @@ pub(crate) struct Change {
 
 impl Change {
     fn none(outcome: impl Into<String>) -> Self {
-        Self { patch: None, outcome: outcome.into(), advice: Vec::new() }
+        Self {
+            patch: None,
+            outcome: outcome.into(),
+            advice: Vec::new(),
+        }
     }
 }
 

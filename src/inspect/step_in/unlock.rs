@@ -10,10 +10,16 @@ use super::{Change, Extent};
 use crate::fields::text::digest;
 use crate::inspect::{Coverage, Policies};
 use crate::ownership::Policy;
-use crate::policy::{Mode, OPENED_BY, Subject, SubjectKind, Target, Unlock, UnlockMatch, UnlockSpec, User};
+use crate::policy::{
+    Mode, OPENED_BY, Subject, SubjectKind, Target, Unlock, UnlockMatch, UnlockSpec, User,
+};
 use crate::verdict::MAX_UNLOCK;
 
-pub(crate) fn end_of_unlock(now: Timestamp, duration: SignedDuration, reason: &str) -> Result<Timestamp> {
+pub(crate) fn end_of_unlock(
+    now: Timestamp,
+    duration: SignedDuration,
+    reason: &str,
+) -> Result<Timestamp> {
     if !duration.is_positive() || duration > MAX_UNLOCK {
         bail!("--for must be more than nothing and at most 24h");
     }
@@ -22,12 +28,18 @@ pub(crate) fn end_of_unlock(now: Timestamp, duration: SignedDuration, reason: &s
     }
     // An unlock that ends more than 24 hours ahead by the server's clock is void.
     let until = now.checked_add(duration.min(MAX_UNLOCK - SignedDuration::from_mins(1)))?;
-    Ok(until.round(TimestampRound::new().smallest(Unit::Second).mode(RoundMode::Ceil))?)
+    Ok(until.round(
+        TimestampRound::new()
+            .smallest(Unit::Second)
+            .mode(RoundMode::Ceil),
+    )?)
 }
 
 /// Tenure would admit the Unlock, since the user is some policy's `breakGlass` subject, and it would open nothing.
 #[derive(Debug, thiserror::Error)]
-#[error("you are not among the breakGlass subjects of policy {0}, so an Unlock of yours would open nothing here")]
+#[error(
+    "you are not among the breakGlass subjects of policy {0}, so an Unlock of yours would open nothing here"
+)]
 pub(crate) struct NotHonoured(String);
 
 /// What `tenure unlock` was asked for.
@@ -42,12 +54,19 @@ pub(crate) struct Unlocking<'a> {
     pub(crate) user: Option<User<'a>>,
 }
 
-fn guarding<'p>(coverage: &Coverage<'_, '_>, extent: Extent, policies: &'p Policies) -> Vec<&'p Policy> {
+fn guarding<'p>(
+    coverage: &Coverage<'_, '_>,
+    extent: Extent,
+    policies: &'p Policies,
+) -> Vec<&'p Policy> {
     let (names, home) = (coverage.policy_names(), coverage.target.home());
     let guards = |policy: &&Policy| match extent {
         Extent::Object => names.contains(&policy.name.as_str()),
         Extent::WholeNamespace => {
-            home != Some(&policies.own_namespace) && policy.scope.may_have_namespace(home, coverage.labels.as_ref())
+            home != Some(&policies.own_namespace)
+                && policy
+                    .scope
+                    .may_have_namespace(home, coverage.labels.as_ref())
         }
     };
     policies.own.iter().filter(guards).collect()
@@ -56,17 +75,30 @@ fn guarding<'p>(coverage: &Coverage<'_, '_>, extent: Extent, policies: &'p Polic
 impl Unlocking<'_> {
     fn subjects(&self) -> Option<Vec<Subject>> {
         let names: std::collections::BTreeSet<_> = self.for_users.iter().collect();
-        (!names.is_empty()).then(|| names.into_iter().map(|name| Subject::named(SubjectKind::User, name)).collect())
+        (!names.is_empty()).then(|| {
+            names
+                .into_iter()
+                .map(|name| Subject::named(SubjectKind::User, name))
+                .collect()
+        })
     }
 
     /// The Unlock's name. The same request gives the same name, and so renews. Another user's does not, since each
     /// policy honours its own subjects' Unlocks.
     pub(crate) fn name(&self, target: &Target<'_>, extent: Extent) -> Result<String> {
         if target.name.contains('*') {
-            bail!("an Unlock would take the * in its name for a wildcard; if that is meant, write the Unlock by hand");
+            bail!(
+                "an Unlock would take the * in its name for a wildcard; if that is meant, write the Unlock by hand"
+            );
         }
-        let words = target.name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
-        let stem: String = words.flat_map(|word| word.chars().chain(['-'])).take(40).collect();
+        let words = target
+            .name
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty());
+        let stem: String = words
+            .flat_map(|word| word.chars().chain(['-']))
+            .take(40)
+            .collect();
         let identity = json!([
             (extent == Extent::Object).then(|| target.resource_name()),
             target.name,
@@ -79,20 +111,32 @@ impl Unlocking<'_> {
     }
 
     fn is_honoured_by(&self, policy: &Policy) -> bool {
-        self.user.as_ref().is_none_or(|user| policy.honours_an_unlock_by(user, self.is_for_deletions))
+        self.user
+            .as_ref()
+            .is_none_or(|user| policy.honours_an_unlock_by(user, self.is_for_deletions))
     }
 
     /// Whether an Unlock of this user's could let anything through to the object.
     pub(crate) fn may_help(&self, coverage: &Coverage<'_, '_>, policies: &Policies) -> bool {
         policies.unknown.is_some()
-            || guarding(coverage, Extent::Object, policies).iter().any(|one| self.is_honoured_by(one))
+            || guarding(coverage, Extent::Object, policies)
+                .iter()
+                .any(|one| self.is_honoured_by(one))
     }
 
-    pub(crate) fn check(&self, coverage: &Coverage<'_, '_>, extent: Extent, policies: &Policies) -> Result<()> {
+    pub(crate) fn check(
+        &self,
+        coverage: &Coverage<'_, '_>,
+        extent: Extent,
+        policies: &Policies,
+    ) -> Result<()> {
         let honours = |policy: &Policy| self.is_honoured_by(policy);
         let guarding = guarding(coverage, extent, policies);
         // One that no policy honours is left for Tenure to refuse, and so to record.
-        if policies.own.iter().any(honours) && !guarding.is_empty() && !guarding.iter().copied().any(honours) {
+        if policies.own.iter().any(honours)
+            && !guarding.is_empty()
+            && !guarding.iter().copied().any(honours)
+        {
             let names: Vec<_> = guarding.iter().map(|policy| policy.name.as_str()).collect();
             return Err(NotHonoured(names.join(" or ")).into());
         }
@@ -100,16 +144,25 @@ impl Unlocking<'_> {
     }
 
     /// The Unlock to write. `stored` is the one that has its name, if there is one.
-    pub(crate) fn object(&self, name: &str, target: &Target<'_>, extent: Extent, stored: Option<&Unlock>) -> Unlock {
-        let matches =
-            UnlockMatch { resources: Some(vec![target.resource_name()]), names: Some(vec![target.name.to_string()]) };
+    pub(crate) fn object(
+        &self,
+        name: &str,
+        target: &Target<'_>,
+        extent: Extent,
+        stored: Option<&Unlock>,
+    ) -> Unlock {
+        let matches = UnlockMatch {
+            resources: Some(vec![target.resource_name()]),
+            names: Some(vec![target.name.to_string()]),
+        };
         let spec = UnlockSpec {
             until: Time(self.until),
             reason: self.reason.to_owned(),
             subjects: self.subjects(),
             matches: (extent == Extent::Object).then_some(matches),
             // Forgetting --keep when renewing must not hand the fix back to the reconciler.
-            keep_edits: self.keeps_edits || stored.is_some_and(|stored| self.renews(stored) && stored.spec.keep_edits),
+            keep_edits: self.keeps_edits
+                || stored.is_some_and(|stored| self.renews(stored) && stored.spec.keep_edits),
             deletions: self.is_for_deletions,
         };
         let mut unlock = Unlock::new(name, spec);
@@ -132,11 +185,26 @@ impl Unlocking<'_> {
         extent: Extent,
         policies: &Policies,
     ) -> Change {
-        let whole = if extent == Extent::WholeNamespace { "and everything in it " } else { "" };
-        let users =
-            if self.for_users.is_empty() { String::new() } else { format!(" for {}", self.for_users.join(", ")) };
-        let renewed = if stored.is_some_and(|stored| self.renews(stored)) { ", renewed" } else { "" };
-        let outcome = format!("{whole}unlocked until {:.0}{users} (Unlock {}{renewed})", self.until, unlock.name_any());
+        let whole = if extent == Extent::WholeNamespace {
+            "and everything in it "
+        } else {
+            ""
+        };
+        let users = if self.for_users.is_empty() {
+            String::new()
+        } else {
+            format!(" for {}", self.for_users.join(", "))
+        };
+        let renewed = if stored.is_some_and(|stored| self.renews(stored)) {
+            ", renewed"
+        } else {
+            ""
+        };
+        let outcome = format!(
+            "{whole}unlocked until {:.0}{users} (Unlock {}{renewed})",
+            self.until,
+            unlock.name_any()
+        );
 
         let guarding = guarding(coverage, extent, policies);
         let is_known = policies.own.len() > 0;
@@ -150,28 +218,54 @@ impl Unlocking<'_> {
             advice.push(
                 "Until then, deletions.protect and deletions.limit do not apply there, whoever deletes.".to_owned(),
             );
-            return Change { advice, ..Change::none(outcome) };
+            return Change {
+                advice,
+                ..Change::none(outcome)
+            };
         }
         if unlock.spec.keep_edits && can_keep {
-            let source = claim.map(|claim| format!(" Before that, {}", claim.change_it(&coverage.target.namespace)));
-            advice.push(format!("Edits made from now on are kept until it ends.{}", source.unwrap_or_default()));
-            return Change { advice, ..Change::none(outcome) };
+            let source = claim.map(|claim| {
+                format!(
+                    " Before that, {}",
+                    claim.change_it(&coverage.target.namespace)
+                )
+            });
+            advice.push(format!(
+                "Edits made from now on are kept until it ends.{}",
+                source.unwrap_or_default()
+            ));
+            return Change {
+                advice,
+                ..Change::none(outcome)
+            };
         }
         advice.extend(match extent {
             Extent::Object => will_revert(coverage),
-            Extent::WholeNamespace => Some("Each object's holder will still revert your edits.".to_owned()),
+            Extent::WholeNamespace => {
+                Some("Each object's holder will still revert your edits.".to_owned())
+            }
         });
         if unlock.spec.keep_edits {
-            advice.push("--keep does nothing here: only a policy under Enforce keeps edits.".to_owned());
+            advice.push(
+                "--keep does nothing here: only a policy under Enforce keeps edits.".to_owned(),
+            );
         } else if can_keep && (claim.is_some() || extent == Extent::WholeNamespace) {
-            advice.push("To keep your edits in place instead, run this again with --keep before you edit.".to_owned());
+            advice.push(
+                "To keep your edits in place instead, run this again with --keep before you edit."
+                    .to_owned(),
+            );
         }
-        Change { advice, ..Change::none(outcome) }
+        Change {
+            advice,
+            ..Change::none(outcome)
+        }
     }
 }
 
 fn will_revert(coverage: &Coverage<'_, '_>) -> Option<String> {
     let holder = &coverage.holding()?.holder;
     let pause = holder.manager.tool.pause_it(&holder.shown_instance());
-    Some(format!("{holder} will still revert your edit. To pause it: {pause}"))
+    Some(format!(
+        "{holder} will still revert your edit. To pause it: {pause}"
+    ))
 }

@@ -64,13 +64,21 @@ impl Candidate {
     }
 
     fn add(&mut self, accounts: Accounts, because: &str) {
-        let accounts: Vec<_> = accounts.into_iter().filter(|account| !self.subjects.contains(account)).collect();
+        let accounts: Vec<_> = accounts
+            .into_iter()
+            .filter(|account| !self.subjects.contains(account))
+            .collect();
         if !accounts.is_empty() {
-            self.comments.push(format!("{}: {because}.", listed(accounts.iter().map(shown))));
+            self.comments.push(format!(
+                "{}: {because}.",
+                listed(accounts.iter().map(shown))
+            ));
         }
         self.subjects.extend(accounts);
         if self.subjects.len() > MAX_SUBJECTS {
-            self.comments.push(format!("Only {MAX_SUBJECTS} subjects fit. Cover the rest with a wildcard."));
+            self.comments.push(format!(
+                "Only {MAX_SUBJECTS} subjects fit. Cover the rest with a wildcard."
+            ));
             self.subjects.truncate(MAX_SUBJECTS);
         }
     }
@@ -80,8 +88,11 @@ impl Candidate {
         self.add(accounts, &format!("a guess from RBAC, since {because}"));
         if self.subjects.is_empty() {
             let group = format!("{}-users", self.name);
-            self.comments.push(format!("No service account was found for it. Replace the group {group}."));
-            self.subjects.push(Subject::named(SubjectKind::Group, &group));
+            self.comments.push(format!(
+                "No service account was found for it. Replace the group {group}."
+            ));
+            self.subjects
+                .push(Subject::named(SubjectKind::Group, &group));
         }
     }
 
@@ -94,37 +105,63 @@ impl Candidate {
             "subjects": (self.subjects != self.tool.subjects()).then_some(&self.subjects), "claim": self.claim,
             "whenOwnerIsGone": self.when_source_is_gone});
         documents::drop_nulls(&mut value);
-        Item { value, comments: self.comments }
+        Item {
+            value,
+            comments: self.comments,
+        }
     }
 }
 
 fn subjects_of(managers: &[Candidate]) -> Vec<Subject> {
-    managers.iter().flat_map(|manager| manager.subjects.clone()).collect()
+    managers
+        .iter()
+        .flat_map(|manager| manager.subjects.clone())
+        .collect()
 }
 
 impl Evidence<'_> {
     pub(crate) fn suggest(&self) -> Proposal {
         let mut notes = Vec::from(HEADER.map(str::to_owned));
         if !self.unread.is_empty() {
-            notes.push(format!("Tools and accounts may be missing. These could not be read: {}.", listed(self.unread)));
+            notes.push(format!(
+                "Tools and accounts may be missing. These could not be read: {}.",
+                listed(self.unread)
+            ));
         }
         if let Some(cause) = self.policies.unknown {
-            notes.push(format!("Check that no policy has this name, or applying this would replace it: {cause}."));
+            notes.push(format!(
+                "Check that no policy has this name, or applying this would replace it: {cause}."
+            ));
         }
         let mut presets = &self.traces.presets() | &self.traces.label_trackers;
         // A tool that claims nothing, such as Velero, may leave no trace until it is needed.
         let unmarked = Tool::all().iter().filter(|tool| tool.claims.is_empty());
-        presets.extend(unmarked.filter(|tool| self.is_installed(tool)).filter_map(|tool| tool.preset));
-        let (run_by_others, installed): (Vec<_>, Vec<_>) =
-            presets.into_iter().map(|preset| Tool::of(Some(preset))).partition(|tool| tool.subjects().is_empty());
-        let mut managers: Vec<_> = installed.into_iter().map(|tool| self.installed(tool)).collect();
+        presets.extend(
+            unmarked
+                .filter(|tool| self.is_installed(tool))
+                .filter_map(|tool| tool.preset),
+        );
+        let (run_by_others, installed): (Vec<_>, Vec<_>) = presets
+            .into_iter()
+            .map(|preset| Tool::of(Some(preset)))
+            .partition(|tool| tool.subjects().is_empty());
+        let mut managers: Vec<_> = installed
+            .into_iter()
+            .map(|tool| self.installed(tool))
+            .collect();
         // A tool that holds nothing yet is no candidate for another's account either.
-        let of_presets = Tool::all().iter().flat_map(|tool| tool.subjects().into_iter().chain(self.namesakes(tool)));
+        let of_presets = Tool::all()
+            .iter()
+            .flat_map(|tool| tool.subjects().into_iter().chain(self.namesakes(tool)));
         let mut taken: Vec<_> = of_presets.chain(subjects_of(&managers)).collect();
         let operators = self.operators(&managers, &taken, &mut notes);
         taken.extend(subjects_of(&operators));
 
-        managers.extend(run_by_others.into_iter().map(|tool| self.run_by_others(tool, &taken)));
+        managers.extend(
+            run_by_others
+                .into_iter()
+                .map(|tool| self.run_by_others(tool, &taken)),
+        );
         managers.extend(operators);
         self.add_programs(&mut managers, taken, &mut notes);
         notes.extend(self.traces.doubtful_names.iter().map(|(preset, name)| {
@@ -143,13 +180,27 @@ impl Evidence<'_> {
 
     fn candidate(&self, tool: &'static Tool) -> Candidate {
         let mut manager = Candidate::new(&tool.name, tool);
-        manager
-            .comments
-            .extend(self.trace_of(tool).map(|trace| format!("Found on {}.", counted(trace.objects, "object"))));
-        manager.comments.extend(tool.other_users.iter().map(|users| format!("Its subjects must list {users}.")));
+        manager.comments.extend(
+            self.trace_of(tool)
+                .map(|trace| format!("Found on {}.", counted(trace.objects, "object"))),
+        );
+        manager.comments.extend(
+            tool.other_users
+                .iter()
+                .map(|users| format!("Its subjects must list {users}.")),
+        );
         manager.comments.extend(tool.caution.clone());
-        if let Some(Trace { installations, .. }) = self.trace_of(tool).filter(|trace| trace.installations.len() > 1) {
-            let ids = listed(installations.iter().map(|id| if id.is_empty() { "none".to_owned() } else { quoted(id) }));
+        if let Some(Trace { installations, .. }) = self
+            .trace_of(tool)
+            .filter(|trace| trace.installations.len() > 1)
+        {
+            let ids = listed(installations.iter().map(|id| {
+                if id.is_empty() {
+                    "none".to_owned()
+                } else {
+                    quoted(id)
+                }
+            }));
             manager.comments.push(format!(
                 "Its objects have several installation ids: {ids}. To keep those apart, give each a manager with \
                  installation and its own subjects."
@@ -161,17 +212,37 @@ impl Evidence<'_> {
     /// A tool that runs in the cluster, under accounts of its own.
     fn installed(&self, tool: &'static Tool) -> Candidate {
         let mut manager = self.candidate(tool);
-        let impersonated = tool.preset.and_then(|preset| self.impersonated.get(&preset)).cloned().unwrap_or_default();
-        manager.add(impersonated, "its Deployments and resources name these accounts");
-        let (trusted, doubtful): (Accounts, Accounts) =
-            self.namesakes(tool).partition(|account| self.rights.may_write_everywhere(account));
-        manager.add(trusted, "it is named like the usual account, and a ClusterRoleBinding lets it write");
-        let doubtful = listed(doubtful.iter().filter(|account| !manager.subjects.contains(account)).map(shown));
+        let impersonated = tool
+            .preset
+            .and_then(|preset| self.impersonated.get(&preset))
+            .cloned()
+            .unwrap_or_default();
+        manager.add(
+            impersonated,
+            "its Deployments and resources name these accounts",
+        );
+        let (trusted, doubtful): (Accounts, Accounts) = self
+            .namesakes(tool)
+            .partition(|account| self.rights.may_write_everywhere(account));
+        manager.add(
+            trusted,
+            "it is named like the usual account, and a ClusterRoleBinding lets it write",
+        );
+        let doubtful = listed(
+            doubtful
+                .iter()
+                .filter(|account| !manager.subjects.contains(account))
+                .map(shown),
+        );
         if !doubtful.is_empty() {
-            manager.comments.push(format!("Left out, since only the name points to them: {doubtful}."));
+            manager.comments.push(format!(
+                "Left out, since only the name points to them: {doubtful}."
+            ));
         }
         self.add_when_source_is_gone(&mut manager);
-        let tracks_by_label = tool.preset.is_some_and(|preset| self.traces.label_trackers.contains(&preset));
+        let tracks_by_label = tool
+            .preset
+            .is_some_and(|preset| self.traces.label_trackers.contains(&preset));
         match tool.claim_label.as_ref().filter(|_| tracks_by_label) {
             Some(label) if self.trace_of(tool).is_none() => {
                 manager.comments.push("It seems to track its objects by label.".to_owned());
@@ -190,19 +261,30 @@ impl Evidence<'_> {
         if tool.kinds_read().next().is_none() {
             return;
         }
-        let unseen = self.trace_of(tool).map(|trace| self.unseen_sources(tool, &trace.instances)).unwrap_or_default();
+        let unseen = self
+            .trace_of(tool)
+            .map(|trace| self.unseen_sources(tool, &trace.instances))
+            .unwrap_or_default();
         let doubt = if !unseen.is_empty() {
-            format!("the sources of {} were not seen in this cluster", listed(unseen))
+            format!(
+                "the sources of {} were not seen in this cluster",
+                listed(unseen)
+            )
         } else if !self.has_a_source_of(tool) || self.trace_of(tool).is_none() {
             "no source of its objects was seen".to_owned()
         } else if !self.unread.is_empty() {
             "not everything could be read".to_owned()
         } else {
             manager.when_source_is_gone = Some("Release");
-            manager.comments.push("Its sources are in this cluster. If one is ever in another, write Hold.".to_owned());
+            manager.comments.push(
+                "Its sources are in this cluster. If one is ever in another, write Hold."
+                    .to_owned(),
+            );
             return;
         };
-        manager.comments.push(format!("whenOwnerIsGone stays Hold, since {doubt}."));
+        manager
+            .comments
+            .push(format!("whenOwnerIsGone stays Hold, since {doubt}."));
     }
 
     /// A tool that people or pipelines run.
@@ -213,28 +295,52 @@ impl Evidence<'_> {
         let people = self.people(trace);
         if !people.is_empty() {
             let people = listed(people);
-            manager.comments.push(format!("These could run it too, and are left out: {people}."));
+            manager.comments.push(format!(
+                "These could run it too, and are left out: {people}."
+            ));
         }
         if !trace.names.is_empty() {
-            let names = tool.field_managers.iter().chain(&tool.other_field_managers).chain(&trace.names);
-            let (names, more): (Vec<_>, Vec<_>) =
-                names.enumerate().partition(|(at, name)| *at < MAX_FIELD_MANAGERS && name.len() <= 128);
+            let names = tool
+                .field_managers
+                .iter()
+                .chain(&tool.other_field_managers)
+                .chain(&trace.names);
+            let (names, more): (Vec<_>, Vec<_>) = names
+                .enumerate()
+                .partition(|(at, name)| *at < MAX_FIELD_MANAGERS && name.len() <= 128);
             let all = listed(&trace.names);
-            manager.comments.push(format!("Its annotations were also written as {all}, which probably embeds it."));
+            manager.comments.push(format!(
+                "Its annotations were also written as {all}, which probably embeds it."
+            ));
             manager.comments.extend((!more.is_empty()).then(|| {
-                format!("These do not fit in fieldManagers: {}.", listed(more.iter().map(|(_, name)| name.as_str())))
+                format!(
+                    "These do not fit in fieldManagers: {}.",
+                    listed(more.iter().map(|(_, name)| name.as_str()))
+                )
             }));
-            manager.field_managers = Some(names.into_iter().map(|(_, name)| name.clone()).collect());
+            manager.field_managers =
+                Some(names.into_iter().map(|(_, name)| name.clone()).collect());
         }
         manager
     }
 
-    fn operators(&self, tools: &[Candidate], taken: &[Subject], notes: &mut Vec<String>) -> Vec<Candidate> {
+    fn operators(
+        &self,
+        tools: &[Candidate],
+        taken: &[Subject],
+        notes: &mut Vec<String>,
+    ) -> Vec<Candidate> {
         let (all, mut managers) = (operators::find(self, taken), Vec::<Candidate>::new());
         // The tools that people run are added later.
-        let room = MAX_MANAGERS - tools.len() - Tool::all().iter().filter(|tool| tool.subjects().is_empty()).count();
+        let room = MAX_MANAGERS
+            - tools.len()
+            - Tool::all()
+                .iter()
+                .filter(|tool| tool.subjects().is_empty())
+                .count();
         for operator in &all {
-            let left_out = |why: &str| format!("The children of {} are left out: {why}.", operator.kinds());
+            let left_out =
+                |why: &str| format!("The children of {} are left out: {why}.", operator.kinds());
             if let Some(tool) = tools.iter().find(|tool| operator.is_one_of(&tool.subjects)) {
                 notes.push(left_out(&format!("their controller is {}", tool.name)));
             } else if managers.len() >= room {
@@ -246,37 +352,69 @@ impl Evidence<'_> {
         managers
     }
 
-    fn add_programs(&self, managers: &mut Vec<Candidate>, mut taken: Vec<Subject>, notes: &mut Vec<String>) {
+    fn add_programs(
+        &self,
+        managers: &mut Vec<Candidate>,
+        mut taken: Vec<Subject>,
+        notes: &mut Vec<String>,
+    ) {
         taken.extend(subjects_of(managers));
-        let in_use = managers.iter().filter_map(|manager| manager.field_managers.clone()).flatten().collect();
+        let in_use = managers
+            .iter()
+            .filter_map(|manager| manager.field_managers.clone())
+            .flatten()
+            .collect();
         for (name, trace) in programs::find(self, in_use, notes) {
             if managers.len() >= MAX_MANAGERS {
-                notes.push(format!("No claim is drafted for what {name:?} made, since the policy is full."));
+                notes.push(format!(
+                    "No claim is drafted for what {name:?} made, since the policy is full."
+                ));
                 continue;
             }
             let names = std::iter::once(programs::label_for(name));
-            let mut manager = Candidate::new(&free_name(names, "program", managers), Tool::of(None));
-            (manager.field_managers, manager.claim) = (Some(vec![name.clone()]), Some(json!({"byFieldManager": true})));
-            let made = format!("{name:?} made {} that nothing claims.", counted(trace.objects, "object"));
+            let mut manager =
+                Candidate::new(&free_name(names, "program", managers), Tool::of(None));
+            (manager.field_managers, manager.claim) = (
+                Some(vec![name.clone()]),
+                Some(json!({"byFieldManager": true})),
+            );
+            let made = format!(
+                "{name:?} made {} that nothing claims.",
+                counted(trace.objects, "object")
+            );
             let guess = self.program(name, trace, &taken);
             // With the wrong subjects, the claim would shut the program out of its own objects.
             if guess.accounts.is_empty() {
-                notes.push(format!("{made} No account was found for it. To guard them, add this with its subjects:"));
+                notes.push(format!(
+                    "{made} No account was found for it. To guard them, add this with its subjects:"
+                ));
                 notes.push(format!("  - {}", flow(&manager.into_item().value)));
                 continue;
             }
-            manager.comments.push(format!("A draft: {made} Remove it if people are meant to edit those."));
+            manager.comments.push(format!(
+                "A draft: {made} Remove it if people are meant to edit those."
+            ));
             manager.add_guess(guess);
             managers.push(manager);
         }
     }
 
     fn proposal(&self, managers: Vec<Candidate>, notes: Vec<String>) -> Proposal {
-        let writers: Vec<_> = managers.iter().filter(|one| one.claims_objects()).map(|one| &one.name).collect();
-        let defers = !writers.is_empty() && managers.iter().any(|manager| manager.tool.is_an_autoscaler());
+        let writers: Vec<_> = managers
+            .iter()
+            .filter(|one| one.claims_objects())
+            .map(|one| &one.name)
+            .collect();
+        let defers = !writers.is_empty()
+            && managers
+                .iter()
+                .any(|manager| manager.tool.is_an_autoscaler());
         let rule = Item {
             value: json!({"path": "spec.replicas", "writers": writers, "onConflict": "Defer"}),
-            comments: vec!["Where an autoscaler holds the count, these keep its value and are not refused.".to_owned()],
+            comments: vec![
+                "Where an autoscaler holds the count, these keep its value and are not refused."
+                    .to_owned(),
+            ],
         };
         let mut document = json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy",
             "metadata": {"name": self.unused_name()},
@@ -284,7 +422,13 @@ impl Evidence<'_> {
                 "match": self.namespace.map(|namespace| json!({"namespaces": [namespace]}))}});
         documents::drop_nulls(&mut document);
         let managers = managers.into_iter().map(Candidate::into_item).collect();
-        Proposal { document, managers, fields: Vec::from_iter(defers.then_some(rule)), exempt: Vec::new(), notes }
+        Proposal {
+            document,
+            managers,
+            fields: Vec::from_iter(defers.then_some(rule)),
+            exempt: Vec::new(),
+            notes,
+        }
     }
 
     /// Applied under an existing policy's name, a suggestion would turn that one's Enforce into Warn.
@@ -295,30 +439,49 @@ impl Evidence<'_> {
         }
         let existing = &self.policies.own;
         let numbered = (2..=existing.len() + 1).map(|number| format!("{usual}-{number}"));
-        std::iter::once(usual.to_owned()).chain(numbered).find(|name| existing.iter().all(|one| one.name != *name))
+        std::iter::once(usual.to_owned())
+            .chain(numbered)
+            .find(|name| existing.iter().all(|one| one.name != *name))
     }
 }
 
 /// The first of `names` that a manager can have, or else `stem` with a number.
 fn free_name(names: impl Iterator<Item = String>, stem: &str, earlier: &[Candidate]) -> String {
     let is_free = |name: &String| {
-        let mut used = earlier.iter().map(|one| &one.name).chain(Tool::all().iter().map(|tool| &tool.name));
+        let mut used = earlier
+            .iter()
+            .map(|one| &one.name)
+            .chain(Tool::all().iter().map(|tool| &tool.name));
         is_dns_label(name) && used.all(|used| used != name)
     };
-    names.chain((1..=MAX_MANAGERS).map(|number| format!("{stem}-{number}"))).find(is_free).unwrap_or_default()
+    names
+        .chain((1..=MAX_MANAGERS).map(|number| format!("{stem}-{number}")))
+        .find(is_free)
+        .unwrap_or_default()
 }
 
 fn manager_for(operator: &Operator<'_>, all: &[Operator<'_>], earlier: &[Candidate]) -> Candidate {
-    let mut manager = Candidate::new(&free_name(operator.names(), "operator", earlier), Tool::of(None));
+    let mut manager = Candidate::new(
+        &free_name(operator.names(), "operator", earlier),
+        Tool::of(None),
+    );
     manager.comments.push(format!(
         "The operator of {}, which controls {}.",
         operator.kinds(),
         counted(operator.children, "object")
     ));
-    manager.add_guess(Guess { accounts: operator.guess.accounts.clone(), because: operator.guess.because.clone() });
+    manager.add_guess(Guess {
+        accounts: operator.guess.accounts.clone(),
+        because: operator.guess.because.clone(),
+    });
     let pattern = operator.pattern(all).unwrap_or_else(|first| {
-        manager.comments.push(format!("No one pattern covers just its kinds, so only {first} is claimed."));
+        manager.comments.push(format!(
+            "No one pattern covers just its kinds, so only {first} is claimed."
+        ));
         first
     });
-    Candidate { claim: Some(json!({"controller": pattern})), ..manager }
+    Candidate {
+        claim: Some(json!({"controller": pattern})),
+        ..manager
+    }
 }

@@ -17,10 +17,19 @@ pub(super) fn find<'t>(
 ) -> Vec<(&'t String, &'t Trace)> {
     let mut all = Vec::from_iter(&evidence.traces.made);
     all.sort_by_key(|(_, trace)| std::cmp::Reverse(trace.objects));
-    let of_operators = evidence.traces.children.values().flat_map(|trace| &trace.names);
-    in_use.extend(of_operators.cloned().chain(marks::well_known_names().map(str::to_owned)));
+    let of_operators = evidence
+        .traces
+        .children
+        .values()
+        .flat_map(|trace| &trace.names);
+    in_use.extend(
+        of_operators
+            .cloned()
+            .chain(marks::well_known_names().map(str::to_owned)),
+    );
     all.retain(|(name, _)| {
-        let overlaps = |other: &String| Glob::new(other).matches(name) || Glob::new(*name).matches(other);
+        let overlaps =
+            |other: &String| Glob::new(other).matches(name) || Glob::new(*name).matches(other);
         let obstacle = if makers::is_common(name) {
             "many programs write under that name"
         } else if name.len() > MAX_NAME_LENGTH
@@ -32,7 +41,9 @@ pub(super) fn find<'t>(
             in_use.push((*name).clone());
             return true;
         };
-        notes.push(format!("No claim is drafted for what {name:?} made, since {obstacle}."));
+        notes.push(format!(
+            "No claim is drafted for what {name:?} made, since {obstacle}."
+        ));
         false
     });
     all
@@ -40,6 +51,9 @@ pub(super) fn find<'t>(
 
 /// A manager's name that resembles the field manager's.
 pub(super) fn label_for(name: &str) -> String {
-    let words = name.trim_end_matches("v*").split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let words = name
+        .trim_end_matches("v*")
+        .split(|c: char| !c.is_ascii_alphanumeric())
+        .filter(|word| !word.is_empty());
     words.collect::<Vec<_>>().join("-").to_lowercase()
 }

@@ -31,7 +31,11 @@ impl Trace {
         let [namespace, group, resource] =
             [&target.namespace, &target.group, &target.resource].map(ToString::to_string);
         self.objects += 1;
-        self.locations.insert(Location { namespace, group, resource });
+        self.locations.insert(Location {
+            namespace,
+            group,
+            resource,
+        });
         self.names.extend(name);
     }
 }
@@ -55,21 +59,41 @@ impl Traces {
         let is_at_work = |manager: &&Manager| {
             claims.of(manager).is_some()
                 || (manager.is_an_autoscaler() && manager.entries(object).next().is_some())
-                || object.entries.iter().any(|entry| manager.tool.seen_as.iter().any(|name| *name == entry.manager))
+                || object.entries.iter().any(|entry| {
+                    manager
+                        .tool
+                        .seen_as
+                        .iter()
+                        .any(|name| *name == entry.manager)
+                })
         };
         for manager in presets.managers.iter().filter(is_at_work) {
-            let Some(preset) = manager.tool.preset else { continue };
+            let Some(preset) = manager.tool.preset else {
+                continue;
+            };
             let trace = self.tools.entry(preset).or_default();
             trace.add(target, None);
-            let id = manager.tool.installation_key.as_ref().map(|key| object.mark(key).unwrap_or_default().into());
+            let id = manager
+                .tool
+                .installation_key
+                .as_ref()
+                .map(|key| object.mark(key).unwrap_or_default().into());
             trace.installations.extend(id);
-            let own = claims.all.iter().filter(|claim| claim.holder.manager == manager);
-            trace.instances.extend(own.map(|claim| claim.holder.instance.to_string()));
+            let own = claims
+                .all
+                .iter()
+                .filter(|claim| claim.holder.manager == manager);
+            trace
+                .instances
+                .extend(own.map(|claim| claim.holder.instance.to_string()));
         }
         if claims.all.iter().any(crate::ownership::Claim::is_by_marks) {
             return;
         }
-        let (tracker, unknown) = (marks::tracked_by_label(object), marks::under_unknown_names(object, presets));
+        let (tracker, unknown) = (
+            marks::tracked_by_label(object),
+            marks::under_unknown_names(object, presets),
+        );
         if claims.all.is_empty() && tracker.is_none() && unknown.is_empty() {
             self.add_made(object, target);
         }
@@ -77,8 +101,14 @@ impl Traces {
         for (manager, name) in unknown {
             let name = marks::name_pattern(&name);
             match manager.tool.preset {
-                Some(preset) if manager.tool.embedded => self.tools.entry(preset).or_default().add(target, Some(name)),
-                preset => self.doubtful_names.extend(preset.map(|preset| (preset, name))),
+                Some(preset) if manager.tool.embedded => self
+                    .tools
+                    .entry(preset)
+                    .or_default()
+                    .add(target, Some(name)),
+                preset => self
+                    .doubtful_names
+                    .extend(preset.map(|preset| (preset, name))),
             }
         }
         self.add_child(object, target);
@@ -86,7 +116,8 @@ impl Traces {
 
     /// A suggested policy does not guard Secrets, and claims children by their controller.
     fn add_made(&mut self, object: &Object<'_>, target: &Target<'_>) {
-        if let Some(maker) = makers::of(object).filter(|_| object.controller().is_none() && !object.is_secret())
+        if let Some(maker) =
+            makers::of(object).filter(|_| object.controller().is_none() && !object.is_secret())
             && maker.owns_content
             && !makers::is_run_by_hand(&maker.name)
         {
@@ -96,17 +127,33 @@ impl Traces {
 
     /// Kubernetes' own controllers are never judged, so they need no manager.
     fn add_child(&mut self, object: &Object<'_>, target: &Target<'_>) {
-        let Some(owner) = object.controller() else { return };
+        let Some(owner) = object.controller() else {
+            return;
+        };
         let (version, kind) = (owner.get("apiVersion").text(), owner.get("kind").text());
         let group = version.split_once('/').map_or("", |(group, _)| group);
         // Nothing checks a reference, so it can hold any text.
         let is_well_formed = crate::policy::is_dns_subdomain(group)
             && (1..=63).contains(&kind.len())
             && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if is_well_formed && (Target { group: group.into(), ..Target::default() }).is_custom() {
-            let writer =
-                object.entries.iter().find(|entry| entry.fields.get("f:metadata").get("f:ownerReferences").exists());
-            let trace = self.children.entry((group.to_owned(), kind.into())).or_default();
+        if is_well_formed
+            && (Target {
+                group: group.into(),
+                ..Target::default()
+            })
+            .is_custom()
+        {
+            let writer = object.entries.iter().find(|entry| {
+                entry
+                    .fields
+                    .get("f:metadata")
+                    .get("f:ownerReferences")
+                    .exists()
+            });
+            let trace = self
+                .children
+                .entry((group.to_owned(), kind.into()))
+                .or_default();
             trace.add(target, writer.map(|entry| entry.manager.to_string()));
         }
     }

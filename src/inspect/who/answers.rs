@@ -34,8 +34,14 @@ pub(crate) enum Outcome {
 
 impl Outcome {
     fn of(finding: &Judgement<'_>, conflict: Option<&Conflict<'_>>) -> Self {
-        let of_all = finding.conflicts.is_empty().then_some(ConflictPolicy::Error);
-        match (conflict.map(|conflict| conflict.resolution).or(of_all), finding.mode) {
+        let of_all = finding
+            .conflicts
+            .is_empty()
+            .then_some(ConflictPolicy::Error);
+        match (
+            conflict.map(|conflict| conflict.resolution).or(of_all),
+            finding.mode,
+        ) {
             _ if finding.is_undecided => Self::Unknown,
             _ if finding.verdict == Verdict::Allow => Self::Allowed,
             (None | Some(ConflictPolicy::Override | ConflictPolicy::Share), _) => Self::Allowed,
@@ -60,13 +66,28 @@ pub(super) struct Hold<'p> {
 
 impl<'p> Hold<'p> {
     fn of(finding: &Judgement<'p>, conflict: Option<&Conflict<'p>>) -> Option<Self> {
-        let Judgement { policy, verdict, reason, .. } = *finding;
-        let is_refused_whole = verdict == Verdict::Deny && finding.conflicts.is_empty() && reason != Reason::Undecided;
+        let Judgement {
+            policy,
+            verdict,
+            reason,
+            ..
+        } = *finding;
+        let is_refused_whole =
+            verdict == Verdict::Deny && finding.conflicts.is_empty() && reason != Reason::Undecided;
         let (holder, resolution) = match conflict {
             Some(conflict) => (conflict.holder.clone(), conflict.resolution),
-            None => (finding.holder.clone().filter(|_| is_refused_whole)?, ConflictPolicy::Error),
+            None => (
+                finding.holder.clone().filter(|_| is_refused_whole)?,
+                ConflictPolicy::Error,
+            ),
         };
-        Some(Self { policy, holder, reason, resolution, path: conflict.map(|conflict| conflict.path.clone()) })
+        Some(Self {
+            policy,
+            holder,
+            reason,
+            resolution,
+            path: conflict.map(|conflict| conflict.path.clone()),
+        })
     }
 }
 
@@ -93,12 +114,21 @@ impl<'p> Questions<'p, '_> {
     /// One answer for each field.
     pub(super) fn ask(&self, fields: &[Field]) -> Simulated<Vec<Answer<'p>>> {
         let outcome = self.user.map(|_| self.unless_contested());
-        let mut answers = vec![Answer { outcome, ..Answer::default() }; fields.len()];
+        let mut answers = vec![
+            Answer {
+                outcome,
+                ..Answer::default()
+            };
+            fields.len()
+        ];
         // Judging takes time linear in the object, so fields share an update where they can. A change to a tracking
         // label is ruled on before any other, and a changed key would hide its item's other fields.
-        let asked = fields.iter().zip(&mut answers).filter(|(field, _)| !is_never_held(field.path.steps()));
-        let (mut alone, mut together): (Vec<_>, Vec<_>) =
-            asked.partition(|(Field { path, .. }, _)| path.starts_with(&["metadata"]) || is_key(path));
+        let asked = fields
+            .iter()
+            .zip(&mut answers)
+            .filter(|(field, _)| !is_never_held(field.path.steps()));
+        let (mut alone, mut together): (Vec<_>, Vec<_>) = asked
+            .partition(|(Field { path, .. }, _)| path.starts_with(&["metadata"]) || is_key(path));
         for one in alone.chunks_mut(1) {
             self.try_changing(one, true)?;
         }
@@ -108,41 +138,87 @@ impl<'p> Questions<'p, '_> {
 
     /// With what stands in its way that the claim does not show. Without a user, that is for a person who is no manager.
     pub(super) fn ask_about_deletion(&self) -> Simulated<(Outcome, Vec<String>)> {
-        let Some(admission) = self.for_the_user else { return Ok((Outcome::Unknown, Vec::new())) };
-        let writer = Writer { user: self.user.cloned().unwrap_or_default(), field_manager: FIELD_MANAGER.to_owned() };
-        let findings = admission.play(&self.stored, Change::Delete, &writer)?.findings;
+        let Some(admission) = self.for_the_user else {
+            return Ok((Outcome::Unknown, Vec::new()));
+        };
+        let writer = Writer {
+            user: self.user.cloned().unwrap_or_default(),
+            field_manager: FIELD_MANAGER.to_owned(),
+        };
+        let findings = admission
+            .play(&self.stored, Change::Delete, &writer)?
+            .findings;
         let is_hidden = |one: &&Judgement<'_>| {
-            one.verdict == Verdict::Deny && !matches!(one.reason, Reason::Claimed | Reason::Undecided)
+            one.verdict == Verdict::Deny
+                && !matches!(one.reason, Reason::Claimed | Reason::Undecided)
         };
         let obstacle = |one: &Judgement<'_>| match self.user {
             None if one.reason == Reason::Contains && !one.is_undecided => {
-                format!("its deletion would destroy {} [Contains]", one.cause.as_deref().unwrap_or_default())
+                format!(
+                    "its deletion would destroy {} [Contains]",
+                    one.cause.as_deref().unwrap_or_default()
+                )
             }
             _ => format!("{} [{}]", one.summary, one.reason),
         };
-        let outcome = findings.iter().map(|finding| Outcome::of(finding, None)).max().unwrap_or_default();
-        Ok((outcome, findings.iter().filter(is_hidden).map(obstacle).collect()))
+        let outcome = findings
+            .iter()
+            .map(|finding| Outcome::of(finding, None))
+            .max()
+            .unwrap_or_default();
+        Ok((
+            outcome,
+            findings.iter().filter(is_hidden).map(obstacle).collect(),
+        ))
     }
 
     fn unless_contested(&self) -> Outcome {
-        if self.for_the_user.is_some() { Outcome::Allowed } else { Outcome::Unknown }
+        if self.for_the_user.is_some() {
+            Outcome::Allowed
+        } else {
+            Outcome::Unknown
+        }
     }
 
     fn as_the_user(&self, change: Change<'_>) -> Simulated<Vec<Judgement<'p>>> {
-        let Some((admission, user)) = self.for_the_user.zip(self.user.cloned()) else { return Ok(Vec::new()) };
-        Ok(admission.play(&self.stored, change, &Writer { user, field_manager: FIELD_MANAGER.to_owned() })?.findings)
+        let Some((admission, user)) = self.for_the_user.zip(self.user.cloned()) else {
+            return Ok(Vec::new());
+        };
+        Ok(admission
+            .play(
+                &self.stored,
+                change,
+                &Writer {
+                    user,
+                    field_manager: FIELD_MANAGER.to_owned(),
+                },
+            )?
+            .findings)
     }
 
-    fn try_changing(&self, asked: &mut [(&Field, &mut Answer<'p>)], is_alone: bool) -> Simulated<()> {
+    fn try_changing(
+        &self,
+        asked: &mut [(&Field, &mut Answer<'p>)],
+        is_alone: bool,
+    ) -> Simulated<()> {
         let mut edited = self.object.clone();
         for (field, _) in &*asked {
             edit(&mut edited, field);
         }
-        let anyone = Writer { user: User::default(), field_manager: FIELD_MANAGER.to_owned() };
-        for finding in self.for_anyone.play(&self.stored, Change::Update(&edited), &anyone)?.findings {
+        let anyone = Writer {
+            user: User::default(),
+            field_manager: FIELD_MANAGER.to_owned(),
+        };
+        for finding in self
+            .for_anyone
+            .play(&self.stored, Change::Update(&edited), &anyone)?
+            .findings
+        {
             let conflicts = ByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
-                let holds = Hold::of(&finding, conflicts.about(field)).into_iter().chain(answer.hold.take());
+                let holds = Hold::of(&finding, conflicts.about(field))
+                    .into_iter()
+                    .chain(answer.hold.take());
                 answer.hold = holds.max_by_key(|hold| hold.resolution.strictness());
                 if finding.reason == Reason::Undecided {
                     answer.undecided.clone_from(&finding.cause);
@@ -152,7 +228,9 @@ impl<'p> Questions<'p, '_> {
         for finding in self.as_the_user(Change::Update(&edited))? {
             let conflicts = ByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
-                answer.outcome = answer.outcome.max(Some(Outcome::of(&finding, conflicts.about(field))));
+                answer.outcome = answer
+                    .outcome
+                    .max(Some(Outcome::of(&finding, conflicts.about(field))));
                 answer.is_unlocked |= finding.reason == Reason::Unlocked;
             }
         }
@@ -170,11 +248,14 @@ fn is_key(path: &FieldPath) -> bool {
 
 /// Gives the field another value that is no shorter, since the size of an object can matter.
 fn edit(object: &mut Value, field: &Field) {
-    let found = field.place.iter().try_fold(object, |value, step| match step {
-        Step::Field(name) => value.get_mut(name.as_str()),
-        Step::Index(position) => value.get_mut(position),
-        _ => None,
-    });
+    let found = field
+        .place
+        .iter()
+        .try_fold(object, |value, step| match step {
+            Step::Field(name) => value.get_mut(name.as_str()),
+            Step::Index(position) => value.get_mut(position),
+            _ => None,
+        });
     let Some(value) = found else { return };
     let other = Value::from("x".repeat(value.to_string().len() + 1));
     *value = match value {
@@ -195,7 +276,10 @@ impl<'f, 'p> ByPath<'f, 'p> {
     fn of(finding: &'f Judgement<'p>, is_alone: bool) -> Self {
         let mut all = Vec::from_iter(&finding.conflicts);
         all.sort_by_key(|one| one.resolution.strictness());
-        Self { conflicts: all.into_iter().map(|one| (one.path.steps(), one)).collect(), is_alone }
+        Self {
+            conflicts: all.into_iter().map(|one| (one.path.steps(), one)).collect(),
+            is_alone,
+        }
     }
 
     /// The strictest. Of two that are as strict, the one on the field itself says more, and `max` takes the last.
@@ -203,8 +287,16 @@ impl<'f, 'p> ByPath<'f, 'p> {
         let steps = field.path.steps();
         let anywhere = self.conflicts.values().take_while(|_| self.is_alone);
         let around = (1..steps.len()).filter_map(|length| self.conflicts.get(steps.get(..length)?));
-        let within = self.conflicts.range::<[Step], _>((Included(steps), Unbounded));
-        let within = within.take_while(|(path, _)| path.starts_with(steps)).map(|(_, conflict)| conflict);
-        anywhere.chain(around).chain(within).copied().max_by_key(|one| one.resolution.strictness())
+        let within = self
+            .conflicts
+            .range::<[Step], _>((Included(steps), Unbounded));
+        let within = within
+            .take_while(|(path, _)| path.starts_with(steps))
+            .map(|(_, conflict)| conflict);
+        anywhere
+            .chain(around)
+            .chain(within)
+            .copied()
+            .max_by_key(|one| one.resolution.strictness())
     }
 }

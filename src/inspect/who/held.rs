@@ -57,14 +57,26 @@ impl Held {
             Some(ConflictPolicy::Defer) => "; a rule defers changes",
             _ => "",
         };
-        self.rules_inside.iter().fold(by_rule.to_owned(), |text, path| text + "; see the rule for " + path)
+        self.rules_inside
+            .iter()
+            .fold(by_rule.to_owned(), |text, path| {
+                text + "; see the rule for " + path
+            })
     }
 
     pub(crate) fn comment(&self) -> String {
-        let (why, writers) = (self.grounds(), self.field_managers.iter().map(String::as_str).collect::<Vec<_>>());
+        let (why, writers) = (
+            self.grounds(),
+            self.field_managers
+                .iter()
+                .map(String::as_str)
+                .collect::<Vec<_>>(),
+        );
         let comment = match &self.holder {
             Some(holder) => format!("held by {holder} ({why})"),
-            None if !writers.is_empty() && matches!(self.why, Why::NotDeclared | Why::NeverHeld) => {
+            None if !writers.is_empty()
+                && matches!(self.why, Why::NotDeclared | Why::NeverHeld) =>
+            {
                 format!("{} (not binding)", writers.join(", "))
             }
             None => format!("free ({why})"),

@@ -82,26 +82,53 @@ pub(crate) fn report(
 ) -> Simulated<Report> {
     let document = Document::of(stored).context("cannot read the object")?;
     let object = Object::new(document.root());
-    let (coverage, shape) = (Coverage::of(&object, resource, policies), Shape::new(object.field_sets()));
-    let (name, context) = (message::object_arguments(&coverage.target), coverage.context(now, looked_up));
+    let (coverage, shape) = (
+        Coverage::of(&object, resource, policies),
+        Shape::new(object.field_sets()),
+    );
+    let (name, context) = (
+        message::object_arguments(&coverage.target),
+        coverage.context(now, looked_up),
+    );
     let reasons = Reasons::new(&object, &coverage, &context)?;
     let is_public = |key: &str| {
-        let managers = coverage.views.iter().flat_map(|(policy, _)| &policy.managers);
-        let mut marks = managers.flat_map(|manager| &manager.schemes).flat_map(ClaimScheme::keys);
-        OWN_ANNOTATIONS.covers(Place::Annotations, key) || marks.any(|mark| mark.covers(Place::Annotations, key))
+        let managers = coverage
+            .views
+            .iter()
+            .flat_map(|(policy, _)| &policy.managers);
+        let mut marks = managers
+            .flat_map(|manager| &manager.schemes)
+            .flat_map(ClaimScheme::keys);
+        OWN_ANNOTATIONS.covers(Place::Annotations, key)
+            || marks.any(|mark| mark.covers(Place::Annotations, key))
     };
     let (mut lines, fields) = yaml::lines(&object, &shape, &is_public);
-    let (covering, own): (Vec<_>, Vec<_>) =
-        (coverage.views.iter().map(|view| view.0).collect(), policies.own.iter().collect());
+    let (covering, own): (Vec<_>, Vec<_>) = (
+        coverage.views.iter().map(|view| view.0).collect(),
+        policies.own.iter().collect(),
+    );
     let questions = Questions {
         object: stored,
         stored: Stored::of(stored).with_context(|| name.clone())?,
-        for_anyone: Admission { policies: &covering, context: Context { acting_as: Some(""), ..context }, resource },
-        for_the_user: policies.unknown.is_none().then_some(Admission { policies: &own, context, resource }),
+        for_anyone: Admission {
+            policies: &covering,
+            context: Context {
+                acting_as: Some(""),
+                ..context
+            },
+            resource,
+        },
+        for_the_user: policies.unknown.is_none().then_some(Admission {
+            policies: &own,
+            context,
+            resource,
+        }),
         user,
     };
-    let (answers, (deletion, obstacles)) = (questions.ask(&fields)?, questions.ask_about_deletion()?);
-    let mut described = describe(&object, &shape, &reasons, &fields, &answers).with_context(|| name.clone())?;
+    let (answers, (deletion, obstacles)) =
+        (questions.ask(&fields)?, questions.ask_about_deletion()?);
+    let mut described =
+        describe(&object, &shape, &reasons, &fields, &answers).with_context(|| name.clone())?;
     let mut fields = Vec::new();
     for (_, position) in &mut lines {
         let field = position.and_then(|position| described.get_mut(position)?.take());
@@ -111,22 +138,46 @@ pub(crate) fn report(
     let mut notes = notes(&object, &coverage, &reasons, &answers);
     notes.extend(obstacles);
     notes.extend(policies.unknown.map(str::to_owned));
-    notes.extend(policies.ledger_warning().filter(|_| user.is_some()).map(str::to_owned));
-    notes.extend(looked_up.unanswered().map(|name| format!("{name} could not be read, and may free some of this")));
-    let mut claims = coverage.claims().into_iter().flat_map(|claims| &claims.all).map(|claim| claim.holder.to_string());
+    notes.extend(
+        policies
+            .ledger_warning()
+            .filter(|_| user.is_some())
+            .map(str::to_owned),
+    );
+    notes.extend(
+        looked_up
+            .unanswered()
+            .map(|name| format!("{name} could not be read, and may free some of this")),
+    );
+    let mut claims = coverage
+        .claims()
+        .into_iter()
+        .flat_map(|claims| &claims.all)
+        .map(|claim| claim.holder.to_string());
     Ok(Report {
-        policies: policies.unknown.is_none().then(|| coverage.policy_names().into_iter().map(str::to_owned).collect()),
+        policies: policies.unknown.is_none().then(|| {
+            coverage
+                .policy_names()
+                .into_iter()
+                .map(str::to_owned)
+                .collect()
+        }),
         claim: claims.next(),
         other_claims: claims.collect(),
         unguarded_claim: coverage.unguarded_claim.clone(),
-        copied_marks: coverage.copied_marks().map(|manager| manager.name.to_string()).collect(),
+        copied_marks: coverage
+            .copied_marks()
+            .map(|manager| manager.name.to_string())
+            .collect(),
         notes,
         asked_for: user.map(|User { name, groups }| AskedFor {
             user: name.to_string(),
             groups: groups.iter().map(ToString::to_string).collect(),
             deletion,
         }),
-        change_it: coverage.holding().map(|claim| claim.change_it(&object.namespace)),
+        change_it: coverage
+            .holding()
+            .map(|claim| claim.change_it(&object.namespace)),
         object: name,
         fields,
         lines,
@@ -141,26 +192,38 @@ fn describe<'p>(
     fields: &[Field],
     answers: &[Answer<'p>],
 ) -> Result<Vec<Option<Held>>> {
-    let entries =
-        object.entries.iter().map(|entry| (&entry.manager, FieldSet::from_json(entry.fields).unwrap_or_default()));
+    let entries = object.entries.iter().map(|entry| {
+        (
+            &entry.manager,
+            FieldSet::from_json(entry.fields).unwrap_or_default(),
+        )
+    });
     let entries: Vec<_> = entries.collect();
     let describe = |(field, answer): (&Field, &Answer<'p>)| {
         let owned_as = why::owned_as(&field.path, shape);
         let (holder, source, why) = reasons.explain(field, &owned_as, answer)?;
-        let as_applied = owned_as.rerooted("data", "stringData").filter(|_| object.is_secret());
-        let owners =
-            entries.iter().filter(|(_, all)| as_applied.iter().chain([&owned_as]).any(|path| all.contains(path)));
+        let as_applied = owned_as
+            .rerooted("data", "stringData")
+            .filter(|_| object.is_secret());
+        let owners = entries.iter().filter(|(_, all)| {
+            as_applied
+                .iter()
+                .chain([&owned_as])
+                .any(|path| all.contains(path))
+        });
         let field_managers: BTreeSet<_> = owners.map(|(manager, _)| manager.to_string()).collect();
-        Ok((why != Why::NeverHeld || !field_managers.is_empty()).then(|| Held {
-            path: field.path.to_string(),
-            rules_inside: reasons.rules_inside(&field.path),
-            holder: holder.map(|holder| holder.to_string()),
-            source,
-            why,
-            on_conflict: answer.hold.as_ref().map(|hold| hold.resolution),
-            change: answer.outcome.filter(|_| why != Why::NeverHeld),
-            field_managers,
-        }))
+        Ok(
+            (why != Why::NeverHeld || !field_managers.is_empty()).then(|| Held {
+                path: field.path.to_string(),
+                rules_inside: reasons.rules_inside(&field.path),
+                holder: holder.map(|holder| holder.to_string()),
+                source,
+                why,
+                on_conflict: answer.hold.as_ref().map(|hold| hold.resolution),
+                change: answer.outcome.filter(|_| why != Why::NeverHeld),
+                field_managers,
+            }),
+        )
     };
     fields.iter().zip(answers).map(describe).collect()
 }
@@ -178,7 +241,11 @@ fn notes(
             "its tracking labels and annotations are still held, and it is guarded against deletion and takeover"
                 .to_owned(),
         );
-        if !coverage.views.iter().any(|(policy, _)| policy.holds_undeclared_fields()) {
+        if !coverage
+            .views
+            .iter()
+            .any(|(policy, _)| policy.holds_undeclared_fields())
+        {
             notes.push(
                 "fields that are shown as untracked take a rule with an owner, or undeclaredFields: Held".to_owned(),
             );
@@ -186,10 +253,16 @@ fn notes(
     }
     let unknown = coverage.marks_under_unknown_names(object);
     for (manager, name) in &unknown {
-        let (names, tool) = (Value::from(marks::field_managers_with(manager, name)), &manager.name);
+        let (names, tool) = (
+            Value::from(marks::field_managers_with(manager, name)),
+            &manager.name,
+        );
         notes.push(format!("the tracking labels and annotations of {tool} count for nothing, since {name} wrote them; if that is {tool}, set fieldManagers: {names}"));
     }
-    for manager in coverage.copied_marks().filter(|manager| unknown.iter().all(|(other, _)| other != manager)) {
+    for manager in coverage
+        .copied_marks()
+        .filter(|manager| unknown.iter().all(|(other, _)| other != manager))
+    {
         notes.push(if object.entries.is_empty() {
             format!("the tracking labels and annotations of {} count for nothing, since no managedFields say who wrote them", manager.name)
         } else {
@@ -197,15 +270,25 @@ fn notes(
         });
     }
     for gone in reasons.views.iter().flat_map(|view| &view.sources.gone) {
-        let so =
-            if gone.manager.is_released_with_its_source { "holds nothing" } else { "holds on until `tenure release`" };
+        let so = if gone.manager.is_released_with_its_source {
+            "holds nothing"
+        } else {
+            "holds on until `tenure release`"
+        };
         notes.push(format!("{}, so {} {so}", gone.evidence, gone.manager.name));
     }
     if answers.iter().any(|answer| answer.is_unlocked) {
         notes.push("it is unlocked for this user, whose changes are recorded".to_owned());
     }
-    let undecided: BTreeSet<_> = answers.iter().filter_map(|answer| answer.undecided.as_ref()).collect();
-    notes.extend(undecided.into_iter().map(|cause| format!("the answers are not certain: {cause}")));
+    let undecided: BTreeSet<_> = answers
+        .iter()
+        .filter_map(|answer| answer.undecided.as_ref())
+        .collect();
+    notes.extend(
+        undecided
+            .into_iter()
+            .map(|cause| format!("the answers are not certain: {cause}")),
+    );
     notes.dedup();
     notes
 }

@@ -7,7 +7,9 @@ use super::yaml::Field;
 use crate::fields::manifest::is_never_held;
 use crate::fields::{FieldPath, Shape};
 use crate::inspect::Coverage;
-use crate::ownership::{Claims, Declared, Holder, Holders, Object, Origin, Policy, Rule, Unreadable};
+use crate::ownership::{
+    Claims, Declared, Holder, Holders, Object, Origin, Policy, Rule, Unreadable,
+};
 use crate::verdict::{Context, Needs, Reason, SourcesAnswers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -62,7 +64,9 @@ pub(super) type Explained<'p> = (Option<Holder<'p>>, Option<Origin>, Why);
 /// atomic item.
 pub(super) fn owned_as(path: &FieldPath, shape: &Shape<'_>) -> FieldPath {
     let mut around = (1..path.steps().len()).map(|length| path.first(length));
-    around.find(|item| item.ends_in_item() && shape.looks_atomic(item.steps())).unwrap_or_else(|| path.clone())
+    around
+        .find(|item| item.ends_in_item() && shape.looks_atomic(item.steps()))
+        .unwrap_or_else(|| path.clone())
 }
 
 fn held(holder: Holder<'_>, source: Option<Origin>) -> Explained<'_> {
@@ -76,10 +80,23 @@ fn held(holder: Holder<'_>, source: Option<Origin>) -> Explained<'_> {
 }
 
 impl<'p, 'a> Reasons<'p, 'a> {
-    pub(super) fn new(object: &'a Object<'a>, coverage: &'a Coverage<'p, '_>, context: &Context<'a>) -> Needs<Self> {
+    pub(super) fn new(
+        object: &'a Object<'a>,
+        coverage: &'a Coverage<'p, '_>,
+        context: &Context<'a>,
+    ) -> Needs<Self> {
         let view = |(policy, claims): &'a (&'p Policy, Claims<'p>)| {
-            let mut rules = context.matching_rules(policy, &coverage.target, coverage.labels.as_ref().as_slice()).0;
-            rules.retain(|rule| rule.scope.selects([object.map(crate::ownership::Place::Labels)]));
+            let mut rules = context
+                .matching_rules(
+                    policy,
+                    &coverage.target,
+                    coverage.labels.as_ref().as_slice(),
+                )
+                .0;
+            rules.retain(|rule| {
+                rule.scope
+                    .selects([object.map(crate::ownership::Place::Labels)])
+            });
             let holder = claims.holding().map(|claim| claim.holder.manager);
             Ok(View {
                 policy,
@@ -93,7 +110,11 @@ impl<'p, 'a> Reasons<'p, 'a> {
             })
         };
         let views = coverage.views.iter().map(view).collect::<Needs<_>>()?;
-        Ok(Self { object, views, is_never_guarded: coverage.target.is_never_guarded(context.own_namespace) })
+        Ok(Self {
+            object,
+            views,
+            is_never_guarded: coverage.target.is_never_guarded(context.own_namespace),
+        })
     }
 
     /// `owned_as` is the field that managedFields know it by.
@@ -111,12 +132,24 @@ impl<'p, 'a> Reasons<'p, 'a> {
         }
         for view in &self.views {
             let why = match view.holders.of(owned_as)? {
-                Some((holder, source)) if answer.undecided.is_some() => return Ok(held(holder, Some(source))),
+                Some((holder, source)) if answer.undecided.is_some() => {
+                    return Ok(held(holder, Some(source)));
+                }
                 Some((holder, _)) if view.sources.releases(holder.manager) => Why::SourceGone,
-                Some((_, source)) if field.is_open_map && source != Origin::Undeclared => Why::EmptyMap,
+                Some((_, source)) if field.is_open_map && source != Origin::Undeclared => {
+                    Why::EmptyMap
+                }
                 Some(_) if !view.sources.ignored.is_empty() => Why::IgnoredBySource,
-                None if view.let_go.as_ref().is_some_and(|declared| declared.contains(owned_as)) => Why::LetGo,
-                None if self.object.entries.is_empty() && view.claims.holding().is_some() => Why::Untracked,
+                None if view
+                    .let_go
+                    .as_ref()
+                    .is_some_and(|declared| declared.contains(owned_as)) =>
+                {
+                    Why::LetGo
+                }
+                None if self.object.entries.is_empty() && view.claims.holding().is_some() => {
+                    Why::Untracked
+                }
                 _ => continue,
             };
             return Ok((None, None, why));
@@ -126,13 +159,21 @@ impl<'p, 'a> Reasons<'p, 'a> {
 
     fn of_hold(&self, field: &Field, hold: &Hold<'p>) -> Result<Explained<'p>, Unreadable> {
         let mut source = None;
-        for view in self.views.iter().filter(|view| view.policy.name == hold.policy.name) {
+        for view in self
+            .views
+            .iter()
+            .filter(|view| view.policy.name == hold.policy.name)
+        {
             for path in hold.path.iter().chain([&field.path]) {
-                source = source.or(view.holders.of(path)?.filter(|(one, _)| *one == hold.holder).map(|found| found.1));
+                source = source.or(view
+                    .holders
+                    .of(path)?
+                    .filter(|(one, _)| *one == hold.holder)
+                    .map(|found| found.1));
             }
             // What a holder with no source has left is undeclared.
-            let is_left =
-                view.holders.of_undeclared_fields() == Some(&hold.holder) && !field.path.starts_with(&["metadata"]);
+            let is_left = view.holders.of_undeclared_fields() == Some(&hold.holder)
+                && !field.path.starts_with(&["metadata"]);
             source = source.or(is_left.then_some(Origin::Undeclared));
         }
         let holder = hold.holder.clone();
@@ -145,7 +186,14 @@ impl<'p, 'a> Reasons<'p, 'a> {
 
     /// The paths of the rules that treat a part of this field differently from the rest.
     pub(super) fn rules_inside(&self, field: &FieldPath) -> Vec<String> {
-        let paths = self.views.iter().flat_map(|view| &view.rules).map(|rule| rule.path_on(self.object.is_secret()));
-        paths.filter(|path| path.beneath(field).is_some_and(|rest| !rest.is_empty())).map(ToString::to_string).collect()
+        let paths = self
+            .views
+            .iter()
+            .flat_map(|view| &view.rules)
+            .map(|rule| rule.path_on(self.object.is_secret()));
+        paths
+            .filter(|path| path.beneath(field).is_some_and(|rest| !rest.is_empty()))
+            .map(ToString::to_string)
+            .collect()
     }
 }

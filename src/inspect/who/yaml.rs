@@ -31,8 +31,16 @@ pub(super) fn lines(
 ) -> (Vec<Line>, Vec<Field>) {
     let (path, place, lines, fields) = Default::default();
     let is_workload = object.group() == "apps";
-    let mut writer =
-        Writer { shape, is_secret: object.is_secret(), is_workload, is_public, path, place, lines, fields };
+    let mut writer = Writer {
+        shape,
+        is_secret: object.is_secret(),
+        is_workload,
+        is_public,
+        path,
+        place,
+        lines,
+        fields,
+    };
     writer.members(object.json, "", "", true);
     (writer.lines, writer.fields)
 }
@@ -49,7 +57,11 @@ struct Writer<'a> {
 }
 
 fn text_of(text: &str) -> String {
-    if is_yaml_word(text, "-_./:") { text.to_owned() } else { quoted(text) }
+    if is_yaml_word(text, "-_./:") {
+        text.to_owned()
+    } else {
+        quoted(text)
+    }
 }
 
 impl Writer<'_> {
@@ -57,13 +69,16 @@ impl Writer<'_> {
         self.is_secret
             && match self.path.as_slice() {
                 [Step::Field(top), ..] if top == "data" || top == "stringData" => true,
-                [_, Step::Field(map), Step::Field(key), ..] => map == "annotations" && !(self.is_public)(key),
+                [_, Step::Field(map), Step::Field(key), ..] => {
+                    map == "annotations" && !(self.is_public)(key)
+                }
                 _ => false,
             }
     }
 
     fn push(&mut self, text: String, field: Option<Json<'_>>) {
-        let is_atomic = matches!(self.path.last(), Some(Step::Field(name)) if ATOMIC_MAPS.contains(&&**name));
+        let is_atomic =
+            matches!(self.path.last(), Some(Step::Field(name)) if ATOMIC_MAPS.contains(&&**name));
         self.lines.push((text, field.map(|_| self.fields.len())));
         self.fields.extend(field.map(|value| Field {
             path: FieldPath::from_steps(self.path.as_slice()),
@@ -83,15 +98,24 @@ impl Writer<'_> {
     /// `first` starts the first line and `indent` the others. They differ in a list item.
     fn members(&mut self, object: Json<'_>, first: &str, indent: &str, has_fields: bool) {
         let is_metadata = self.path == [Step::field("metadata")];
-        for (position, (name, value)) in
-            object.members().filter(|(name, _)| !(is_metadata && name == "managedFields")).enumerate()
+        for (position, (name, value)) in object
+            .members()
+            .filter(|(name, _)| !(is_metadata && name == "managedFields"))
+            .enumerate()
         {
-            let key = format!("{}{}:", if position == 0 { first } else { indent }, text_of(&name));
+            let key = format!(
+                "{}{}:",
+                if position == 0 { first } else { indent },
+                text_of(&name)
+            );
             let is_struct = self.is_workload && DEFAULTED_STRUCTS.contains(&&*name);
             self.place.push(Step::field(&*name));
             self.path.push(Step::field(name));
             if !value.has_children() || self.path.len() >= MAX_PATH_DEPTH {
-                self.push(format!("{key} {}", self.scalar(value)), has_fields.then_some(value));
+                self.push(
+                    format!("{key} {}", self.scalar(value)),
+                    has_fields.then_some(value),
+                );
             } else if value.is_object() {
                 let is_atomic = !is_struct && self.shape.looks_atomic(&self.path);
                 self.push(key, (has_fields && is_atomic).then_some(value));
@@ -106,7 +130,10 @@ impl Writer<'_> {
     }
 
     fn items(&mut self, key: String, list: Json<'_>, indent: &str, has_fields: bool) {
-        let kind = self.shape.list_kind(&self.path, list.items()).filter(|_| has_fields);
+        let kind = self
+            .shape
+            .list_kind(&self.path, list.items())
+            .filter(|_| has_fields);
         self.push(key, (has_fields && kind.is_none()).then_some(list));
         for (position, item) in list.items().enumerate() {
             let step = kind.as_ref().and_then(|kind| kind.step(position, item));
@@ -114,9 +141,17 @@ impl Writer<'_> {
             self.place.push(Step::Index(position));
             self.path.push(step.unwrap_or(Step::Index(position)));
             if item.is_object() && item.has_children() {
-                self.members(item, &format!("{indent}- "), &format!("{indent}  "), is_field);
+                self.members(
+                    item,
+                    &format!("{indent}- "),
+                    &format!("{indent}  "),
+                    is_field,
+                );
             } else {
-                self.push(format!("{indent}- {}", self.scalar(item)), is_field.then_some(item));
+                self.push(
+                    format!("{indent}- {}", self.scalar(item)),
+                    is_field.then_some(item),
+                );
             }
             self.path.pop();
             self.place.pop();

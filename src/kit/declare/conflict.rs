@@ -17,13 +17,16 @@ impl FieldConflict {
 
     /// Each refused field with its object, which reads `Kind namespace/name`.
     pub fn fields(&self) -> impl Iterator<Item = (&str, &FieldPath)> {
-        self.0.iter().flat_map(|(object, fields)| fields.iter().map(move |field| (object.as_str(), field)))
+        self.0
+            .iter()
+            .flat_map(|(object, fields)| fields.iter().map(move |field| (object.as_str(), field)))
     }
 
     /// The field conflict that `error` is or was caused by. The API server's own conflict is none.
     #[must_use]
     pub fn find<'e>(error: &'e (dyn Error + 'static)) -> Option<&'e Self> {
-        std::iter::successors(Some(error), |error| (*error).source()).find_map(<dyn Error>::downcast_ref)
+        std::iter::successors(Some(error), |error| (*error).source())
+            .find_map(<dyn Error>::downcast_ref)
     }
 
     /// One conflict that names each field once, or nothing if there are no conflicts.
@@ -44,7 +47,11 @@ impl fmt::Display for FieldConflict {
         let line = |(object, fields): &(String, BTreeSet<FieldPath>)| {
             format!(
                 "{object}: another writer changed {}",
-                fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+                fields
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
             )
         };
         f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
@@ -58,21 +65,34 @@ mod tests {
     use super::*;
 
     fn conflict(object: &str, fields: &[&str]) -> FieldConflict {
-        FieldConflict::new(object.to_owned(), fields.iter().map(|field| field.parse().unwrap()).collect()).unwrap()
+        FieldConflict::new(
+            object.to_owned(),
+            fields.iter().map(|field| field.parse().unwrap()).collect(),
+        )
+        .unwrap()
     }
 
     #[test]
     fn joining_names_each_field_once() {
-        let joined =
-            FieldConflict::join([conflict("B b", &["y", "x"]), conflict("A a", &["x"]), conflict("B b", &["y", "z"])]);
-        assert_eq!(joined.unwrap().to_string(), "B b: another writer changed x, y, z\nA a: another writer changed x");
+        let joined = FieldConflict::join([
+            conflict("B b", &["y", "x"]),
+            conflict("A a", &["x"]),
+            conflict("B b", &["y", "z"]),
+        ]);
+        assert_eq!(
+            joined.unwrap().to_string(),
+            "B b: another writer changed x, y, z\nA a: another writer changed x"
+        );
         assert_eq!(FieldConflict::join([]), None);
     }
 
     #[test]
     fn a_wrapped_conflict_is_found() {
         let wrapped = anyhow::Error::new(conflict("A a", &["x"])).context("reconciling");
-        assert_eq!(FieldConflict::find(wrapped.as_ref()), Some(&conflict("A a", &["x"])));
+        assert_eq!(
+            FieldConflict::find(wrapped.as_ref()),
+            Some(&conflict("A a", &["x"]))
+        );
         assert_eq!(FieldConflict::find(&fmt::Error), None);
     }
 }

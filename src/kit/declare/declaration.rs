@@ -24,7 +24,12 @@ impl Declaration {
     /// `owned` is a partial object with its `apiVersion` and `kind`. A field that is left out or
     /// null is given up.
     pub fn new(field_manager: impl Into<String>, owned: Value) -> Self {
-        Self { field_manager: field_manager.into(), policies: Vec::new(), predecessors: Vec::new(), owned }
+        Self {
+            field_manager: field_manager.into(),
+            policies: Vec::new(),
+            predecessors: Vec::new(),
+            owned,
+        }
     }
 
     /// Declares what is set in a typed object, with a [`policy`](Self::policy) for each path.
@@ -40,7 +45,10 @@ impl Declaration {
         owned: &K,
         policies: &[(&str, ConflictPolicy)],
     ) -> Result<Self, BoxError> {
-        let mut declaration = Self::new(field_manager, without_placeholders::<K>(&serde_json::to_value(owned)?));
+        let mut declaration = Self::new(
+            field_manager,
+            without_placeholders::<K>(&serde_json::to_value(owned)?),
+        );
         for (path, policy) in policies {
             declaration = declaration.policy(path.parse()?, *policy);
         }
@@ -62,8 +70,15 @@ impl Declaration {
 
     pub(super) fn governing(&self, field: &FieldPath) -> Option<ConflictPolicy> {
         let covering = self.policies.iter().filter(|(path, _)| path.covers(field));
-        let named_steps = |path: &FieldPath| path.steps().iter().filter(|step| **step != Step::Any).count();
-        covering.max_by_key(|(path, _)| (path.steps().len(), named_steps(path))).map(|(_, policy)| *policy)
+        let named_steps = |path: &FieldPath| {
+            path.steps()
+                .iter()
+                .filter(|step| **step != Step::Any)
+                .count()
+        };
+        covering
+            .max_by_key(|(path, _)| (path.steps().len(), named_steps(path)))
+            .map(|(_, policy)| *policy)
     }
 
     /// The owned fields alone, without what identifies the object.
@@ -82,17 +97,30 @@ impl Declaration {
             members.retain(|name, value| name != "metadata" || *value != json!({}));
         }
         let paths: Vec<_> = self.policies.iter().map(|(path, _)| path.steps()).collect();
-        let ungoverned = (fields != json!({})).then(|| first_ungoverned(&fields, &paths, &[])).flatten();
-        ungoverned.map_or(Ok(fields), |steps| Err(ApplyError::NoPolicy(FieldPath::from_steps(steps))))
+        let ungoverned = (fields != json!({}))
+            .then(|| first_ungoverned(&fields, &paths, &[]))
+            .flatten();
+        ungoverned.map_or(Ok(fields), |steps| {
+            Err(ApplyError::NoPolicy(FieldPath::from_steps(steps)))
+        })
     }
 
     pub(super) fn kind(&self) -> &str {
-        self.owned.get("kind").and_then(Value::as_str).unwrap_or_default()
+        self.owned
+            .get("kind")
+            .and_then(Value::as_str)
+            .unwrap_or_default()
     }
 
     /// The body of an apply that holds only while the object is at `resource_version`. Without
     /// `uid`, it would also bring back an object that has been deleted.
-    pub(super) fn payload(&self, fields: &Value, name: &str, resource_version: &str, uid: Option<&str>) -> Value {
+    pub(super) fn payload(
+        &self,
+        fields: &Value,
+        name: &str,
+        resource_version: &str,
+        uid: Option<&str>,
+    ) -> Value {
         let mut payload = fields.clone();
         let metadata = json!({"name": name, "resourceVersion": resource_version, "uid": uid});
         json_patch::merge(
@@ -109,7 +137,10 @@ fn without_placeholders<K: Serialize + DeserializeOwned>(whole: &Value) -> Value
     for path in empty_maps(whole, &[]) {
         let mut without = kept.clone();
         path.remove_from(&mut without);
-        if K::deserialize(&without).and_then(serde_json::to_value).is_ok_and(|refilled| refilled == *whole) {
+        if K::deserialize(&without)
+            .and_then(serde_json::to_value)
+            .is_ok_and(|refilled| refilled == *whole)
+        {
             kept = without;
         }
     }
@@ -118,10 +149,13 @@ fn without_placeholders<K: Serialize + DeserializeOwned>(whole: &Value) -> Value
 
 fn empty_maps(value: &Value, at: &[&str]) -> Vec<FieldPath> {
     match value {
-        Value::Object(members) if members.is_empty() => vec![FieldPath::of_fields(at.iter().copied())],
-        Value::Object(members) => {
-            members.iter().flat_map(|(name, member)| empty_maps(member, &[at, &[name.as_str()]].concat())).collect()
+        Value::Object(members) if members.is_empty() => {
+            vec![FieldPath::of_fields(at.iter().copied())]
         }
+        Value::Object(members) => members
+            .iter()
+            .flat_map(|(name, member)| empty_maps(member, &[at, &[name.as_str()]].concat()))
+            .collect(),
         _ => Vec::new(),
     }
 }
@@ -129,25 +163,38 @@ fn empty_maps(value: &Value, at: &[&str]) -> Vec<FieldPath> {
 /// The path from `value` to a field that none of `paths` covers. `keys` only name a list item.
 fn first_ungoverned(value: &Value, paths: &[&[Step]], keys: &[&str]) -> Option<Vec<Step>> {
     let beneath = |step: Step, child, leads_there: &dyn Fn(&Step) -> bool| {
-        let onward = paths.iter().filter_map(|path| path.split_first()).filter(|(first, _)| leads_there(first));
+        let onward = paths
+            .iter()
+            .filter_map(|path| path.split_first())
+            .filter(|(first, _)| leads_there(first));
         let (firsts, rests): (Vec<_>, Vec<_>) = onward.unzip();
-        let keys = firsts.iter().filter(|_| step.is_item()).flat_map(|first| match first {
-            Step::Key(fields) => fields.iter().map(|(name, _)| name.as_str()).collect(),
-            _ => vec!["name"],
-        });
-        first_ungoverned(child, &rests, &keys.collect::<Vec<_>>()).map(|rest| [vec![step], rest].concat())
+        let keys = firsts
+            .iter()
+            .filter(|_| step.is_item())
+            .flat_map(|first| match first {
+                Step::Key(fields) => fields.iter().map(|(name, _)| name.as_str()).collect(),
+                _ => vec!["name"],
+            });
+        first_ungoverned(child, &rests, &keys.collect::<Vec<_>>())
+            .map(|rest| [vec![step], rest].concat())
     };
     match value {
         _ if paths.iter().any(|path| path.is_empty()) => None,
         Value::Object(members) if !members.is_empty() => {
-            let mut fields = members.iter().filter(|(name, _)| !keys.contains(&name.as_str()));
-            fields
-                .find_map(|(name, child)| beneath(Step::field(name), child, &|first| first.covers(&Step::field(name))))
+            let mut fields = members
+                .iter()
+                .filter(|(name, _)| !keys.contains(&name.as_str()));
+            fields.find_map(|(name, child)| {
+                beneath(Step::field(name), child, &|first| {
+                    first.covers(&Step::field(name))
+                })
+            })
         }
-        Value::Array(items) if !paths.is_empty() => items
-            .iter()
-            .enumerate()
-            .find_map(|(at, item)| beneath(Step::Index(at), item, &|first| first.selects(at, item))),
+        Value::Array(items) if !paths.is_empty() => {
+            items.iter().enumerate().find_map(|(at, item)| {
+                beneath(Step::Index(at), item, &|first| first.selects(at, item))
+            })
+        }
         Value::Object(_) if !paths.is_empty() => None,
         _ => Some(Vec::new()),
     }
@@ -164,14 +211,24 @@ mod tests {
         for (paths, missing) in [
             (vec!["spec"], Some(r#"metadata.labels["a.io/b"]"#)),
             (vec!["metadata.labels"], Some("spec.list")),
-            (vec!["metadata", r#"spec.list[name="b"]"#], Some("spec.list[0].image")),
+            (
+                vec!["metadata", r#"spec.list[name="b"]"#],
+                Some("spec.list[0].image"),
+            ),
             (vec!["metadata", r#"spec.list[name="a"].image"#], None),
-            (vec![r#"metadata.labels["a.io/b"]"#, "spec.list[*].image"], None),
+            (
+                vec![r#"metadata.labels["a.io/b"]"#, "spec.list[*].image"],
+                None,
+            ),
         ] {
             let declare = |declaration: Declaration, path: &&str| {
                 declaration.policy(path.parse().unwrap(), ConflictPolicy::Error)
             };
-            let error = paths.iter().fold(Declaration::new("m", owned.clone()), declare).fields().err();
+            let error = paths
+                .iter()
+                .fold(Declaration::new("m", owned.clone()), declare)
+                .fields()
+                .err();
             assert_eq!(
                 error.map(|error| error.to_string()),
                 missing.map(|path| format!("the declared field {path} has no conflict policy"))

@@ -34,7 +34,9 @@ impl<P> Builder<P> {
         build: impl Fn(&P) -> Result<Option<K>, BoxError> + Send + Sync + 'static,
     ) -> Self {
         self.0.push(Box::new(move |parameters| {
-            let Some(object) = build(parameters)? else { return Ok(None) };
+            let Some(object) = build(parameters)? else {
+                return Ok(None);
+            };
             Ok(Some(erased(&object)?))
         }));
         self
@@ -46,7 +48,10 @@ impl<P> Builder<P> {
     ///
     /// The first function's that fails. Later ones do not run.
     pub fn build(&self, parameters: &P) -> Result<Vec<DynamicObject>, BoxError> {
-        self.0.iter().filter_map(|build| build(parameters).transpose()).collect()
+        self.0
+            .iter()
+            .filter_map(|build| build(parameters).transpose())
+            .collect()
     }
 }
 
@@ -65,14 +70,19 @@ mod tests {
 
     #[test]
     fn skips_what_is_not_wanted_and_stops_at_an_error() {
-        let builder = Builder::new().with(|_| ConfigMap::default()).try_with(|secrets: &u8| match secrets {
-            0 | 1 => Ok((*secrets == 1).then(Secret::default)),
-            _ => Err("too many".into()),
-        });
+        let builder = Builder::new()
+            .with(|_| ConfigMap::default())
+            .try_with(|secrets: &u8| match secrets {
+                0 | 1 => Ok((*secrets == 1).then(Secret::default)),
+                _ => Err("too many".into()),
+            });
         let kinds = |secrets| {
-            builder
-                .build(&secrets)
-                .map(|objects| objects.into_iter().map(|object| object.types.unwrap().kind).collect::<Vec<_>>())
+            builder.build(&secrets).map(|objects| {
+                objects
+                    .into_iter()
+                    .map(|object| object.types.unwrap().kind)
+                    .collect::<Vec<_>>()
+            })
         };
         assert_eq!(kinds(0).unwrap(), ["ConfigMap"]);
         assert_eq!(kinds(1).unwrap(), ["ConfigMap", "Secret"]);

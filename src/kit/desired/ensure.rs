@@ -61,13 +61,24 @@ pub enum EnsureError {
 
 impl From<MergeError> for EnsureError {
     fn from(error: MergeError) -> Self {
-        if let MergeError::Immutable(change) = error { Self::Immutable(change) } else { Self::Merge(error) }
+        if let MergeError::Immutable(change) = error {
+            Self::Immutable(change)
+        } else {
+            Self::Merge(error)
+        }
     }
 }
 
-pub(crate) fn api_for(client: &Client, object: &DynamicObject) -> Result<Api<DynamicObject>, EnsureError> {
-    let kind = object.types.as_ref().and_then(|types| GroupVersionKind::try_from(types).ok());
-    let resource = ApiResource::from_gvk(&kind.ok_or_else(|| MergeError::UnsupportedKind(String::new()))?);
+pub(crate) fn api_for(
+    client: &Client,
+    object: &DynamicObject,
+) -> Result<Api<DynamicObject>, EnsureError> {
+    let kind = object
+        .types
+        .as_ref()
+        .and_then(|types| GroupVersionKind::try_from(types).ok());
+    let resource =
+        ApiResource::from_gvk(&kind.ok_or_else(|| MergeError::UnsupportedKind(String::new()))?);
     Ok(match &object.metadata.namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
@@ -79,14 +90,23 @@ pub(crate) fn api_for(client: &Client, object: &DynamicObject) -> Result<Api<Dyn
 /// # Errors
 ///
 /// See [`EnsureError`]. Lost races with other writers are retried.
-pub async fn ensure(client: &Client, field_manager: &str, desired: &DynamicObject) -> Result<Ensured, EnsureError> {
+pub async fn ensure(
+    client: &Client,
+    field_manager: &str,
+    desired: &DynamicObject,
+) -> Result<Ensured, EnsureError> {
     let (api, desired) = (api_for(client, desired)?, with_digest(desired));
-    let parameters = PostParams { field_manager: Some(field_manager.to_owned()), ..PostParams::default() };
+    let parameters = PostParams {
+        field_manager: Some(field_manager.to_owned()),
+        ..PostParams::default()
+    };
     let mut attempt = 0;
     loop {
         attempt += 1;
         match ensure_once(&api, &parameters, &desired).await {
-            Err(EnsureError::Api(error)) if has_code(&error, 409) && attempt < MAX_ATTEMPTS => back_off(attempt).await,
+            Err(EnsureError::Api(error)) if has_code(&error, 409) && attempt < MAX_ATTEMPTS => {
+                back_off(attempt).await
+            }
             result => return result,
         }
     }
@@ -98,15 +118,23 @@ async fn ensure_once(
     desired: &DynamicObject,
 ) -> Result<Ensured, EnsureError> {
     let Some(live) = api.get_opt(&desired.name_any()).await? else {
-        return Ok(Ensured::Created(api.create(parameters, &fresh(desired)?).await?));
+        return Ok(Ensured::Created(
+            api.create(parameters, &fresh(desired)?).await?,
+        ));
     };
     let mut merged = live.clone();
     if !merge_desired(&mut merged, desired)?
-        || only_defaults_differ(&live, &merged, parameters.field_manager.as_deref().unwrap_or_default())
+        || only_defaults_differ(
+            &live,
+            &merged,
+            parameters.field_manager.as_deref().unwrap_or_default(),
+        )
     {
         return Ok(Ensured::Unchanged(live));
     }
-    let stored = api.replace(&desired.name_any(), parameters, &merged).await?;
+    let stored = api
+        .replace(&desired.name_any(), parameters, &merged)
+        .await?;
     Ok(if stored.resource_version() == live.resource_version() {
         Ensured::Unchanged(stored)
     } else {
@@ -131,10 +159,17 @@ fn fresh(desired: &DynamicObject) -> Result<DynamicObject, MergeError> {
 /// # Errors
 ///
 /// See [`EnsureError`].
-pub async fn recreate(client: &Client, field_manager: &str, desired: &DynamicObject) -> Result<Ensured, EnsureError> {
+pub async fn recreate(
+    client: &Client,
+    field_manager: &str,
+    desired: &DynamicObject,
+) -> Result<Ensured, EnsureError> {
     let (api, name) = (api_for(client, desired)?, desired.name_any());
     // The name is checked last, but a Service's addresses are still taken by the old object.
-    let rehearsal = PostParams { dry_run: true, field_manager: Some(field_manager.to_owned()) };
+    let rehearsal = PostParams {
+        dry_run: true,
+        field_manager: Some(field_manager.to_owned()),
+    };
     if let Err(error) = api.create(&rehearsal, &fresh(desired)?).await
         && has_code(&error, 422)
         && !error.to_string().contains("already allocated")
@@ -147,21 +182,32 @@ pub async fn recreate(client: &Client, field_manager: &str, desired: &DynamicObj
         return Err(error.into());
     }
     let gone = async {
-        while api.get_metadata_opt(&name).await?.is_some_and(|left| left.metadata.deletion_timestamp.is_some()) {
+        while api
+            .get_metadata_opt(&name)
+            .await?
+            .is_some_and(|left| left.metadata.deletion_timestamp.is_some())
+        {
             tokio::time::sleep(Duration::from_millis(200)).await;
         }
         Ok::<_, kube::Error>(())
     };
-    tokio::time::timeout(DELETION_TIMEOUT, gone).await.map_err(|_| EnsureError::StillDeleting)??;
+    tokio::time::timeout(DELETION_TIMEOUT, gone)
+        .await
+        .map_err(|_| EnsureError::StillDeleting)??;
     ensure(client, field_manager, desired).await
 }
 
 /// Only of what gets defaults, which also keeps a digest of a Secret's data out of its metadata.
 fn with_digest(desired: &DynamicObject) -> DynamicObject {
     let mut desired = desired.clone();
-    if let Some(spec) = DEFAULTED.into_iter().find_map(|field| desired.data.get(field)) {
+    if let Some(spec) = DEFAULTED
+        .into_iter()
+        .find_map(|field| desired.data.get(field))
+    {
         let digest = ring::digest::digest(&ring::digest::SHA256, spec.to_string().as_bytes());
-        desired.annotations_mut().insert(DIGEST.to_owned(), BASE64_URL_SAFE_NO_PAD.encode(digest));
+        desired
+            .annotations_mut()
+            .insert(DIGEST.to_owned(), BASE64_URL_SAFE_NO_PAD.encode(digest));
     }
     desired
 }

@@ -21,14 +21,26 @@ pub(super) struct Kind {
     pub(super) immutable: &'static [(&'static str, Option<&'static str>)],
 }
 
-const SPEC: Kind = Kind { storage: Storage::BuiltIn, replaced: &["spec"], kept: &[], immutable: &[] };
+const SPEC: Kind = Kind {
+    storage: Storage::BuiltIn,
+    replaced: &["spec"],
+    kept: &[],
+    immutable: &[],
+};
 const SELECTOR: (&str, Option<&str>) = ("/spec/selector", None);
 
 pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     Some(match (group, kind) {
-        ("", "Namespace") => Kind { replaced: &[], ..SPEC },
-        ("", "ConfigMap") => Kind { replaced: &["data", "binaryData", "immutable"], kept: &["/immutable"], ..SPEC },
+        ("", "Namespace") => Kind {
+            replaced: &[],
+            ..SPEC
+        },
+        ("", "ConfigMap") => Kind {
+            replaced: &["data", "binaryData", "immutable"],
+            kept: &["/immutable"],
+            ..SPEC
+        },
         ("", "Secret") => Kind {
             replaced: &["data", "immutable"],
             kept: &["/immutable"],
@@ -51,12 +63,23 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
             ],
             ..SPEC
         },
-        ("apps", "Deployment") => {
-            Kind { kept: &["/spec/replicas", "/spec/paused", "/spec/selector"], immutable: &[SELECTOR], ..SPEC }
-        }
-        ("apps", "DaemonSet") => Kind { kept: &["/spec/selector"], immutable: &[SELECTOR], ..SPEC },
+        ("apps", "Deployment") => Kind {
+            kept: &["/spec/replicas", "/spec/paused", "/spec/selector"],
+            immutable: &[SELECTOR],
+            ..SPEC
+        },
+        ("apps", "DaemonSet") => Kind {
+            kept: &["/spec/selector"],
+            immutable: &[SELECTOR],
+            ..SPEC
+        },
         ("apps", "StatefulSet") => Kind {
-            kept: &["/spec/replicas", "/spec/selector", "/spec/serviceName", "/spec/podManagementPolicy"],
+            kept: &[
+                "/spec/replicas",
+                "/spec/selector",
+                "/spec/serviceName",
+                "/spec/podManagementPolicy",
+            ],
             immutable: &[
                 SELECTOR,
                 ("/spec/serviceName", Some("")),
@@ -64,20 +87,41 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
             ],
             ..SPEC
         },
-        (RBAC, "Role") => Kind { replaced: &["rules"], ..SPEC },
-        (RBAC, "ClusterRole") => Kind { replaced: &["rules", "aggregationRule"], ..SPEC },
-        (RBAC, "RoleBinding" | "ClusterRoleBinding") => {
-            Kind { replaced: &["subjects"], immutable: &[("/roleRef/kind", None), ("/roleRef/name", None)], ..SPEC }
-        }
-        ("networking.k8s.io", "Ingress") => Kind { kept: &["/spec/ingressClassName"], ..SPEC },
-        ("route.openshift.io", "Route") => Kind { kept: &["/spec/host"], ..SPEC },
-        ("admissionregistration.k8s.io", "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration") => {
-            Kind { replaced: &["webhooks"], kept: &["/webhooks"], ..SPEC }
-        }
+        (RBAC, "Role") => Kind {
+            replaced: &["rules"],
+            ..SPEC
+        },
+        (RBAC, "ClusterRole") => Kind {
+            replaced: &["rules", "aggregationRule"],
+            ..SPEC
+        },
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => Kind {
+            replaced: &["subjects"],
+            immutable: &[("/roleRef/kind", None), ("/roleRef/name", None)],
+            ..SPEC
+        },
+        ("networking.k8s.io", "Ingress") => Kind {
+            kept: &["/spec/ingressClassName"],
+            ..SPEC
+        },
+        ("route.openshift.io", "Route") => Kind {
+            kept: &["/spec/host"],
+            ..SPEC
+        },
+        (
+            "admissionregistration.k8s.io",
+            "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration",
+        ) => Kind {
+            replaced: &["webhooks"],
+            kept: &["/webhooks"],
+            ..SPEC
+        },
         ("autoscaling", "HorizontalPodAutoscaler") | ("policy", "PodDisruptionBudget") => SPEC,
-        ("monitoring.coreos.com", "ServiceMonitor" | "PodMonitor") | ("cert-manager.io", "Certificate") => {
-            Kind { storage: Storage::Custom, ..SPEC }
-        }
+        ("monitoring.coreos.com", "ServiceMonitor" | "PodMonitor")
+        | ("cert-manager.io", "Certificate") => Kind {
+            storage: Storage::Custom,
+            ..SPEC
+        },
         _ => return None,
     })
 }
@@ -85,9 +129,22 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
 /// Immutable fields of kinds that have no rule for merging, for `tenure plan` to report.
 pub(super) fn immutable_and_unmerged(group: &str, kind: &str) -> &'static [&'static str] {
     match (group, kind) {
-        ("batch", "Job") => &["/spec/selector", "/spec/completionMode", "/spec/template/spec/containers"],
-        ("", "PersistentVolumeClaim") => &["/spec/accessModes", "/spec/storageClassName", "/spec/volumeMode"],
-        ("storage.k8s.io", "StorageClass") => &["/provisioner", "/parameters", "/reclaimPolicy", "/volumeBindingMode"],
+        ("batch", "Job") => &[
+            "/spec/selector",
+            "/spec/completionMode",
+            "/spec/template/spec/containers",
+        ],
+        ("", "PersistentVolumeClaim") => &[
+            "/spec/accessModes",
+            "/spec/storageClassName",
+            "/spec/volumeMode",
+        ],
+        ("storage.k8s.io", "StorageClass") => &[
+            "/provisioner",
+            "/parameters",
+            "/reclaimPolicy",
+            "/volumeBindingMode",
+        ],
         _ => &[],
     }
 }

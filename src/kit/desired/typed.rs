@@ -35,7 +35,9 @@ pub async fn ensure_typed<K>(
 where
     K: Resource + Serialize + DeserializeOwned + 'static,
 {
-    if TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>() && desired.meta().namespace.is_none() {
+    if TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
+        && desired.meta().namespace.is_none()
+    {
         return Err(EnsureError::NoNamespace);
     }
     let desired = erased(desired).map_err(MergeError::Malformed)?;
@@ -45,7 +47,9 @@ where
         }
         other => other?,
     };
-    Ok(serde_json::to_value(ensured.into_object()).and_then(serde_json::from_value).map_err(MergeError::Malformed)?)
+    Ok(serde_json::to_value(ensured.into_object())
+        .and_then(serde_json::from_value)
+        .map_err(MergeError::Malformed)?)
 }
 
 /// Metadata with `owner`'s name and namespace, and `owner` as the controller, so that the garbage
@@ -54,7 +58,9 @@ pub fn child_of<K: Resource<DynamicType = ()>>(owner: &K) -> ObjectMeta {
     ObjectMeta {
         name: owner.meta().name.clone(),
         namespace: owner.meta().namespace.clone(),
-        owner_references: owner.controller_owner_ref(&()).map(|reference| vec![reference]),
+        owner_references: owner
+            .controller_owner_ref(&())
+            .map(|reference| vec![reference]),
         ..ObjectMeta::default()
     }
 }

@@ -35,8 +35,12 @@ const PLAIN_SCALARS: &[&str] = &[
 const POINTER_STRINGS: &[&str] = &["apiGroup", "storageClassName", "volumeAttributesClassName"];
 
 /// Names that are pointers only under this parent.
-const POINTERS_UNDER: &[(&str, &str)] =
-    &[("csi", "fsType"), ("csi", "readOnly"), ("dataSourceRef", "namespace"), ("service", "path")];
+const POINTERS_UNDER: &[(&str, &str)] = &[
+    ("csi", "fsType"),
+    ("csi", "readOnly"),
+    ("dataSourceRef", "namespace"),
+    ("service", "path"),
+];
 
 /// An empty map is dropped, but an empty value in it is not, and neither is an empty struct.
 const MAPS: &[&str] = &[
@@ -54,8 +58,12 @@ const MAPS: &[&str] = &[
 
 impl Storage {
     pub(super) fn of(object: &DynamicObject) -> Self {
-        let kind = object.types.as_ref().and_then(|types| GroupVersionKind::try_from(types).ok());
-        kind.and_then(|kind| kinds::kind(&kind.group, &kind.kind)).map_or(Self::BuiltIn, |kind| kind.storage)
+        let kind = object
+            .types
+            .as_ref()
+            .and_then(|types| GroupVersionKind::try_from(types).ok());
+        kind.and_then(|kind| kinds::kind(&kind.group, &kind.kind))
+            .map_or(Self::BuiltIn, |kind| kind.storage)
     }
 
     /// Whether the field `name` of `parent` is absent once `value` has been written to it.
@@ -63,8 +71,15 @@ impl Storage {
         let is_map = |name| MAPS.contains(&name) || (self == Self::Service && name == "selector");
         match value {
             Value::Null => true,
-            _ if self == Self::Custom || is_map(parent) || POINTERS_UNDER.contains(&(parent, name)) => false,
-            Value::Bool(_) | Value::Number(_) => (value == false || value == 0) && PLAIN_SCALARS.contains(&name),
+            _ if self == Self::Custom
+                || is_map(parent)
+                || POINTERS_UNDER.contains(&(parent, name)) =>
+            {
+                false
+            }
+            Value::Bool(_) | Value::Number(_) => {
+                (value == false || value == 0) && PLAIN_SCALARS.contains(&name)
+            }
             Value::String(text) => text.is_empty() && !POINTER_STRINGS.contains(&name),
             Value::Array(items) => items.is_empty(),
             Value::Object(members) => members.values().all(Value::is_null) && is_map(name),
@@ -81,12 +96,27 @@ mod tests {
     #[test]
     fn a_custom_resource_keeps_every_zero() {
         let of = |version, kind| {
-            Storage::of(&serde_json::from_value(json!({"apiVersion": version, "kind": kind, "metadata": {}})).unwrap())
+            Storage::of(
+                &serde_json::from_value(
+                    json!({"apiVersion": version, "kind": kind, "metadata": {}}),
+                )
+                .unwrap(),
+            )
         };
-        for (name, zero) in [("path", json!("")), ("paused", json!(false)), ("labels", json!({})), ("args", json!([]))]
-        {
-            assert!(of("apps/v1", "Deployment").drops("spec", name, &zero), "{name}");
-            assert!(!of("monitoring.coreos.com/v1", "ServiceMonitor").drops("spec", name, &zero), "{name}");
+        for (name, zero) in [
+            ("path", json!("")),
+            ("paused", json!(false)),
+            ("labels", json!({})),
+            ("args", json!([])),
+        ] {
+            assert!(
+                of("apps/v1", "Deployment").drops("spec", name, &zero),
+                "{name}"
+            );
+            assert!(
+                !of("monitoring.coreos.com/v1", "ServiceMonitor").drops("spec", name, &zero),
+                "{name}"
+            );
         }
     }
 }

@@ -26,7 +26,11 @@ pub(super) struct State {
 
 impl State {
     pub(super) fn new(holds: Option<bool>, reason: &'static str, message: &str) -> Self {
-        Self { holds, reason, message: clipped(message, 4096).into_owned() }
+        Self {
+            holds,
+            reason,
+            message: clipped(message, 4096).into_owned(),
+        }
     }
 
     pub(super) fn of(result: Result<&Outcome, &(dyn Error + 'static)>) -> Self {
@@ -37,7 +41,9 @@ impl State {
             }
             Ok(Outcome::Pending(_, message)) => Self::new(None, "Pending", message),
             Ok(Outcome::Skip(message)) => Self::new(Some(true), "Skipped", message),
-            Ok(Outcome::Stop(message) | Outcome::StopFor(_, message)) => Self::new(Some(false), "Stopped", message),
+            Ok(Outcome::Stop(message) | Outcome::StopFor(_, message)) => {
+                Self::new(Some(false), "Stopped", message)
+            }
             Err(error) => Self::new(Some(false), "Error", &with_causes(error)),
         }
     }
@@ -45,18 +51,37 @@ impl State {
 
 pub(super) fn with_causes(error: &(dyn Error + 'static)) -> String {
     let chain = std::iter::successors(Some(error), |error| (*error).source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }
 
 pub(super) fn condition_type(step: &str, action: Action) -> String {
-    if action.is_finalize() { format!("{step}Finalize") } else { step.to_owned() }
+    if action.is_finalize() {
+        format!("{step}Finalize")
+    } else {
+        step.to_owned()
+    }
 }
 
 /// The transition time moves only when the status does.
-pub(super) fn set(conditions: &mut Vec<Condition>, type_: &str, state: State, generation: Option<i64>) {
-    let status = state.holds.map_or("Unknown", |holds| if holds { "True" } else { "False" });
-    let known = conditions.iter_mut().find(|condition| condition.type_ == type_);
-    let since = known.as_ref().filter(|known| known.status == status).map(|known| known.last_transition_time.clone());
+pub(super) fn set(
+    conditions: &mut Vec<Condition>,
+    type_: &str,
+    state: State,
+    generation: Option<i64>,
+) {
+    let status = state
+        .holds
+        .map_or("Unknown", |holds| if holds { "True" } else { "False" });
+    let known = conditions
+        .iter_mut()
+        .find(|condition| condition.type_ == type_);
+    let since = known
+        .as_ref()
+        .filter(|known| known.status == status)
+        .map(|known| known.last_transition_time.clone());
     let condition = Condition {
         type_: type_.to_owned(),
         status: status.to_owned(),

@@ -43,7 +43,12 @@ impl<K: 'static> Step<K> for FunctionStep<K> {
         self.finalizers
     }
 
-    fn run<'a>(&'a self, action: Action, object: &'a mut K, context: &'a Context) -> StepResult<'a> {
+    fn run<'a>(
+        &'a self,
+        action: Action,
+        object: &'a mut K,
+        context: &'a Context,
+    ) -> StepResult<'a> {
         match &self.cleanup {
             Some(cleanup) if action.is_finalize() => cleanup.start(object, context),
             _ => self.process.start(object, context),

@@ -24,12 +24,24 @@ impl StepMetrics {
     /// `lifecycle_subroutine_requeue_seconds` to `registry`.
     pub fn register(registry: &mut Registry) -> Self {
         let metrics = Self {
-            durations: Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.001, 4.0, 9))),
+            durations: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(0.001, 4.0, 9))
+            }),
             errors: Family::default(),
-            requeues: Family::new_with_constructor(|| Histogram::new(exponential_buckets(1.0, 4.0, 8))),
+            requeues: Family::new_with_constructor(|| {
+                Histogram::new(exponential_buckets(1.0, 4.0, 8))
+            }),
         };
-        registry.register("lifecycle_subroutine_duration_seconds", "Time spent in a step", metrics.durations.clone());
-        registry.register("lifecycle_subroutine_errors", "Steps that failed", metrics.errors.clone());
+        registry.register(
+            "lifecycle_subroutine_duration_seconds",
+            "Time spent in a step",
+            metrics.durations.clone(),
+        );
+        registry.register(
+            "lifecycle_subroutine_errors",
+            "Steps that failed",
+            metrics.errors.clone(),
+        );
         registry.register(
             "lifecycle_subroutine_requeue_seconds",
             "Waits that steps asked for",
@@ -61,12 +73,16 @@ impl StepMetrics {
                 .collect()
         };
         let (action, ending) = (("action", action.as_str()), ("outcome", ending));
-        self.durations.get_or_create(&labels(&[action, ending])).observe(took.as_secs_f64());
+        self.durations
+            .get_or_create(&labels(&[action, ending]))
+            .observe(took.as_secs_f64());
         if outcome.is_none() {
             self.errors.get_or_create(&labels(&[action])).inc();
         }
         if let Some(wait) = outcome.and_then(Outcome::requeue) {
-            self.requeues.get_or_create(&labels(&[ending])).observe(wait.as_secs_f64());
+            self.requeues
+                .get_or_create(&labels(&[ending]))
+                .observe(wait.as_secs_f64());
         }
     }
 }

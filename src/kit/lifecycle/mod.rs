@@ -43,8 +43,16 @@ pub trait Reconciled:
 {
 }
 
-impl<K: Resource<DynamicType = ()> + Clone + Debug + Serialize + DeserializeOwned + Send + Sync + 'static> Reconciled
-    for K
+impl<
+    K: Resource<DynamicType = ()>
+        + Clone
+        + Debug
+        + Serialize
+        + DeserializeOwned
+        + Send
+        + Sync
+        + 'static,
+> Reconciled for K
 {
 }
 
@@ -66,7 +74,9 @@ pub enum LifecycleError {
     StepAndSave(#[source] Box<LifecycleError>, kube::Error),
 }
 
-type Prepare<K> = Box<dyn for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync>;
+type Prepare<K> = Box<
+    dyn for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync,
+>;
 type Reporter<K> = Box<dyn Fn(&Failure<'_, K>) + Send + Sync>;
 type Accessor<K, T> = fn(&mut K) -> &mut T;
 
@@ -117,7 +127,12 @@ impl<K: Reconciled> Lifecycle<K> {
     /// Adds a step that is an `async fn(&mut K, &Context) -> Result<Outcome, E>`. `name` is the
     /// type of its condition.
     pub fn step_fn(self, name: &'static str, process: impl for<'a> StepFn<'a, K>) -> Self {
-        self.step(FunctionStep { name, process: Box::new(process), finalizers: &[], cleanup: None })
+        self.step(FunctionStep {
+            name,
+            process: Box::new(process),
+            finalizers: &[],
+            cleanup: None,
+        })
     }
 
     /// Like [`step_fn`](Self::step_fn), and `finalizers` hold a deleted object until `cleanup` is done.
@@ -128,7 +143,12 @@ impl<K: Reconciled> Lifecycle<K> {
         finalizers: &'static [&'static str],
         cleanup: impl for<'a> StepFn<'a, K>,
     ) -> Self {
-        self.step(FunctionStep { name, process: Box::new(process), finalizers, cleanup: Some(Box::new(cleanup)) })
+        self.step(FunctionStep {
+            name,
+            process: Box::new(process),
+            finalizers,
+            cleanup: Some(Box::new(cleanup)),
+        })
     }
 
     /// Puts a clone of `value` into the [`Context`] of every pass. There is one value for each type.
@@ -142,7 +162,10 @@ impl<K: Reconciled> Lifecycle<K> {
     where
         K: HasConditions,
     {
-        Self { conditions: Some(K::conditions_mut), ..self }
+        Self {
+            conditions: Some(K::conditions_mut),
+            ..self
+        }
     }
 
     /// Leaves a ready object alone until it changes, its time comes, or it gets [`REFRESH_LABEL`].
@@ -150,46 +173,73 @@ impl<K: Reconciled> Lifecycle<K> {
     where
         K: HasSchedule,
     {
-        Self { spread: Some((spread, K::schedule_mut)), ..self }
+        Self {
+            spread: Some((spread, K::schedule_mut)),
+            ..self
+        }
     }
 
     /// While `name` is in `status.initializers`, steps initialize. It is removed once all are done.
     pub fn with_initializer(self, name: impl Into<String>) -> Self {
-        Self { initializer: Some(name.into()), ..self }
+        Self {
+            initializer: Some(name.into()),
+            ..self
+        }
     }
 
     /// While `name` is in `status.terminators` of a deleted object, steps terminate. It is removed once all are done.
     pub fn with_terminator(self, name: impl Into<String>) -> Self {
-        Self { terminator: Some(name.into()), ..self }
+        Self {
+            terminator: Some(name.into()),
+            ..self
+        }
     }
 
     /// Runs before the steps, to put what they share into the [`Context`].
     pub fn with_prepare(
         self,
-        prepare: impl for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>> + Send + Sync + 'static,
+        prepare: impl for<'a> Fn(&'a K, &'a mut Context) -> BoxFuture<'a, Result<(), BoxError>>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
-        Self { prepare: Some(Box::new(prepare)), ..self }
+        Self {
+            prepare: Some(Box::new(prepare)),
+            ..self
+        }
     }
 
     /// Adds a function that is told of every step's error.
-    pub fn with_error_reporter(mut self, report: impl Fn(&Failure<'_, K>) + Send + Sync + 'static) -> Self {
+    pub fn with_error_reporter(
+        mut self,
+        report: impl Fn(&Failure<'_, K>) + Send + Sync + 'static,
+    ) -> Self {
         self.reporters.push(Box::new(report));
         self
     }
 
     /// Measures each step.
     pub fn with_metrics(self, metrics: StepMetrics) -> Self {
-        Self { metrics: Some(metrics), ..self }
+        Self {
+            metrics: Some(metrics),
+            ..self
+        }
     }
 
     /// Runs the steps, but saves nothing and adds no finalizer.
     pub fn read_only(self) -> Self {
-        Self { is_read_only: true, ..self }
+        Self {
+            is_read_only: true,
+            ..self
+        }
     }
 
     /// Also saves what steps change outside `metadata` and `status`.
     pub fn with_spec_patch(self) -> Self {
-        Self { patches_spec: true, ..self }
+        Self {
+            patches_spec: true,
+            ..self
+        }
     }
 
     /// Reconciles what `controller` watches until it stops. A failing object is tried again after
@@ -198,8 +248,15 @@ impl<K: Reconciled> Lifecycle<K> {
     pub async fn run<W: Reconciled>(self, controller: Controller<W>) {
         type Failures = Mutex<HashMap<Option<String>, u32>>;
         let reconcile = |object: Arc<W>, shared: Arc<(Self, Failures)>| async move {
-            let requeue = shared.0.reconcile(object.namespace().as_deref(), &object.name_any()).await?;
-            shared.1.lock().unwrap_or_else(PoisonError::into_inner).remove(&object.uid());
+            let requeue = shared
+                .0
+                .reconcile(object.namespace().as_deref(), &object.name_any())
+                .await?;
+            shared
+                .1
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .remove(&object.uid());
             Ok(requeue.map_or_else(Next::await_change, Next::requeue))
         };
         let retry = |object: Arc<W>, error: &LifecycleError, shared: Arc<(Self, Failures)>| {
@@ -214,9 +271,15 @@ impl<K: Reconciled> Lifecycle<K> {
             if failures.len() > 10_000 {
                 failures.clear();
             }
-            let count = failures.entry(object.uid()).and_modify(|count| *count = (*count + 1).min(9)).or_default();
+            let count = failures
+                .entry(object.uid())
+                .and_modify(|count| *count = (*count + 1).min(9))
+                .or_default();
             Next::requeue(Duration::from_secs(300.min(1 << *count)))
         };
-        controller.run(reconcile, retry, Arc::new((self, Failures::default()))).for_each(|_| async {}).await;
+        controller
+            .run(reconcile, retry, Arc::new((self, Failures::default())))
+            .for_each(|_| async {})
+            .await;
     }
 }

@@ -18,10 +18,20 @@ impl<K: Reconciled> Lifecycle<K> {
     /// # Errors
     ///
     /// The prepare hook or a step failed, or the object could not be read or saved.
-    pub async fn reconcile(&self, namespace: Option<&str>, name: &str) -> Result<Option<Duration>, LifecycleError> {
-        let Some(mut stored) = self.fetch_with_finalizers(namespace, name).await? else { return Ok(None) };
+    pub async fn reconcile(
+        &self,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Result<Option<Duration>, LifecycleError> {
+        let Some(mut stored) = self.fetch_with_finalizers(namespace, name).await? else {
+            return Ok(None);
+        };
         let mut object = stored.object()?;
-        let phase = Phase::of(&json_of(&object)?, self.initializer.as_deref(), self.terminator.as_deref());
+        let phase = Phase::of(
+            &json_of(&object)?,
+            self.initializer.as_deref(),
+            self.terminator.as_deref(),
+        );
         if let Some(rest) = self.rest_left(&object, phase) {
             return Ok(Some(rest));
         }
@@ -29,7 +39,11 @@ impl<K: Reconciled> Lifecycle<K> {
         let context = self.prepared_context(&object).await?;
         let mut progress = self.run_steps(&mut object, &context, phase).await;
         let changed = self.conclude(object, phase, &mut progress)?;
-        let saved = if self.is_read_only { Ok(()) } else { stored.save(&changed, self.patches_spec).await };
+        let saved = if self.is_read_only {
+            Ok(())
+        } else {
+            stored.save(&changed, self.patches_spec).await
+        };
         match (progress.error, saved) {
             (None, Ok(())) => Ok(progress.requeue),
             (None, Err(error)) if has_code(&error, 409) => Ok(Some(SOON)),
@@ -45,11 +59,16 @@ impl<K: Reconciled> Lifecycle<K> {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Stored<K>>, kube::Error> {
-        let Some(mut stored) = Stored::<K>::fetch(&self.client, &self.name, namespace, name).await? else {
+        let Some(mut stored) =
+            Stored::<K>::fetch(&self.client, &self.name, namespace, name).await?
+        else {
             return Ok(None);
         };
         let mut object = stored.object()?;
-        if object.meta().deletion_timestamp.is_none() && !self.is_read_only && self.add_finalizers(&mut object) {
+        if object.meta().deletion_timestamp.is_none()
+            && !self.is_read_only
+            && self.add_finalizers(&mut object)
+        {
             stored.save(&json_of(&object)?, false).await?;
         }
         Ok((!stored.is_gone()).then_some(stored))
@@ -58,7 +77,11 @@ impl<K: Reconciled> Lifecycle<K> {
     fn add_finalizers(&self, object: &mut K) -> bool {
         let before = object.finalizers().len();
         for finalizer in self.steps.iter().flat_map(|step| step.finalizers()) {
-            if !object.finalizers().iter().any(|present| present == finalizer) {
+            if !object
+                .finalizers()
+                .iter()
+                .any(|present| present == finalizer)
+            {
                 object.finalizers_mut().push((*finalizer).to_owned());
             }
         }
@@ -74,13 +97,20 @@ impl<K: Reconciled> Lifecycle<K> {
     async fn prepared_context(&self, object: &K) -> Result<Context, LifecycleError> {
         let mut context = Context::new(self.client.clone(), self.values.clone());
         if let Some(prepare) = &self.prepare {
-            prepare(object, &mut context).await.map_err(LifecycleError::Prepare)?;
+            prepare(object, &mut context)
+                .await
+                .map_err(LifecycleError::Prepare)?;
         }
         Ok(context)
     }
 
     /// The object to save. Once the steps have settled, it leaves its marker behind or begins to rest.
-    fn conclude(&self, mut object: K, phase: Phase<'_>, progress: &mut Progress) -> Result<Value, kube::Error> {
+    fn conclude(
+        &self,
+        mut object: K,
+        phase: Phase<'_>,
+        progress: &mut Progress,
+    ) -> Result<Value, kube::Error> {
         let is_marker_done = match phase {
             Phase::Initializing(_) => progress.is_settled() && !progress.skipped_rest,
             Phase::Terminating(_) => progress.is_settled(),
@@ -98,7 +128,9 @@ impl<K: Reconciled> Lifecycle<K> {
     }
 
     fn begin_rest(&self, object: &mut K, progress: &mut Progress) {
-        let Some((spread, schedule)) = self.spread else { return };
+        let Some((spread, schedule)) = self.spread else {
+            return;
+        };
         if let Some(labels) = &mut object.meta_mut().labels {
             labels.remove(REFRESH_LABEL);
         }

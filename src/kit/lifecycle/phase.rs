@@ -17,8 +17,14 @@ pub(super) enum Phase<'a> {
 }
 
 impl<'a> Phase<'a> {
-    pub(super) fn of(object: &Value, initializer: Option<&'a str>, terminator: Option<&'a str>) -> Self {
-        let listed = |marker: Option<&'a str>, field| marker.filter(|marker| markers(object, field).contains(marker));
+    pub(super) fn of(
+        object: &Value,
+        initializer: Option<&'a str>,
+        terminator: Option<&'a str>,
+    ) -> Self {
+        let listed = |marker: Option<&'a str>, field| {
+            marker.filter(|marker| markers(object, field).contains(marker))
+        };
         if object.pointer("/metadata/deletionTimestamp").is_some() {
             listed(terminator, TERMINATORS).map_or(Self::Finalizing, Self::Terminating)
         } else {
@@ -33,10 +39,14 @@ impl<'a> Phase<'a> {
     /// What `step` has to do, if anything, for an object with these finalizers.
     pub(super) fn action_of<K>(self, step: &dyn Step<K>, finalizers: &[String]) -> Option<Action> {
         let takes = |action| step.actions().contains(&action);
-        let holds_object = finalizers.iter().any(|present| step.finalizers().contains(&present.as_str()));
+        let holds_object = finalizers
+            .iter()
+            .any(|present| step.finalizers().contains(&present.as_str()));
         match self {
             Self::Initializing(_) if takes(Action::Initialize) => Some(Action::Initialize),
-            Self::Initializing(_) | Self::Processing => takes(Action::Process).then_some(Action::Process),
+            Self::Initializing(_) | Self::Processing => {
+                takes(Action::Process).then_some(Action::Process)
+            }
             Self::Terminating(_) if takes(Action::Terminate) => Some(Action::Terminate),
             Self::Terminating(_) | Self::Finalizing => holds_object.then_some(Action::Finalize),
         }
@@ -49,7 +59,10 @@ impl<'a> Phase<'a> {
             Self::Terminating(marker) => (TERMINATORS, marker),
             Self::Processing | Self::Finalizing => return object,
         };
-        let others: Vec<_> = markers(&object, field).into_iter().filter(|name| *name != marker).collect();
+        let others: Vec<_> = markers(&object, field)
+            .into_iter()
+            .filter(|name| *name != marker)
+            .collect();
         let patch = json!({"status": {field: (!others.is_empty()).then_some(others)}});
         json_patch::merge(&mut object, &patch);
         object

@@ -55,14 +55,21 @@ impl Progress {
     }
 
     fn ends_here(&self, phase: Phase<'_>) -> bool {
-        let has_failed = self.obstacle.as_ref().is_some_and(|obstacle| obstacle.holds == Some(false));
+        let has_failed = self
+            .obstacle
+            .as_ref()
+            .is_some_and(|obstacle| obstacle.holds == Some(false));
         // Cleaning up out of order could remove what an unfinished step still needs.
         has_failed || self.skipped_rest || (phase.is_deleting() && !self.is_settled())
     }
 
     /// A deletion that ended early must be taken up again, even if no step asked for that.
     fn resume_deletion(&mut self) {
-        self.requeue.get_or_insert(if self.skipped_rest { SOON } else { BLOCKED_DELETION_RETRY });
+        self.requeue.get_or_insert(if self.skipped_rest {
+            SOON
+        } else {
+            BLOCKED_DELETION_RETRY
+        });
     }
 }
 
@@ -82,15 +89,25 @@ impl<K: Reconciled> Task<'_, K> {
         let still_to_run = match outcome {
             Outcome::Done | Outcome::Skip(_) | Outcome::SkipRestNotReady(_) => later,
             Outcome::SkipRestReady(_) => &[],
-            Outcome::DoneUntil(_) | Outcome::Pending(..) | Outcome::Stop(_) | Outcome::StopFor(..) => return,
+            Outcome::DoneUntil(_)
+            | Outcome::Pending(..)
+            | Outcome::Stop(_)
+            | Outcome::StopFor(..) => return,
         };
         let uses = |task: &Self, name: &str| task.step.finalizers().contains(&name);
-        object.finalizers_mut().retain(|name| !uses(self, name) || still_to_run.iter().any(|task| uses(task, name)));
+        object
+            .finalizers_mut()
+            .retain(|name| !uses(self, name) || still_to_run.iter().any(|task| uses(task, name)));
     }
 }
 
 impl<K: Reconciled> Lifecycle<K> {
-    pub(super) async fn run_steps(&self, object: &mut K, context: &Context, phase: Phase<'_>) -> Progress {
+    pub(super) async fn run_steps(
+        &self,
+        object: &mut K,
+        context: &Context,
+        phase: Phase<'_>,
+    ) -> Progress {
         let agenda = self.agenda(object, phase);
         self.add_missing_conditions(object, &agenda);
         let mut progress = Progress::default();
@@ -111,14 +128,31 @@ impl<K: Reconciled> Lifecycle<K> {
                 break;
             }
         }
-        self.set_condition(object, READY, progress.obstacle.clone().unwrap_or_else(|| State::of(Ok(&Outcome::Done))));
+        self.set_condition(
+            object,
+            READY,
+            progress
+                .obstacle
+                .clone()
+                .unwrap_or_else(|| State::of(Ok(&Outcome::Done))),
+        );
         progress
     }
 
     /// The steps that have something to do, in the order in which they run.
     fn agenda(&self, object: &K, phase: Phase<'_>) -> Vec<Task<'_, K>> {
-        let task = |step| Some(Task { step, action: phase.action_of(step, object.finalizers())? });
-        let mut agenda: Vec<_> = self.steps.iter().map(Box::as_ref).filter_map(task).collect();
+        let task = |step| {
+            Some(Task {
+                step,
+                action: phase.action_of(step, object.finalizers())?,
+            })
+        };
+        let mut agenda: Vec<_> = self
+            .steps
+            .iter()
+            .map(Box::as_ref)
+            .filter_map(task)
+            .collect();
         if phase.is_deleting() {
             agenda.reverse();
         }
@@ -126,23 +160,41 @@ impl<K: Reconciled> Lifecycle<K> {
     }
 
     /// Runs one step, and tells the metrics, its condition and the error reporters how it ended.
-    async fn run_task(&self, task: &Task<'_, K>, object: &mut K, context: &Context) -> Result<Outcome, BoxError> {
+    async fn run_task(
+        &self,
+        task: &Task<'_, K>,
+        object: &mut K,
+        context: &Context,
+    ) -> Result<Outcome, BoxError> {
         let Task { step, action } = *task;
         let started = Instant::now();
         let result = step.run(action, object, context).await;
         if let Some(metrics) = &self.metrics {
-            metrics.observe(&self.name, step.name(), action, result.as_ref().ok(), started.elapsed());
+            metrics.observe(
+                &self.name,
+                step.name(),
+                action,
+                result.as_ref().ok(),
+                started.elapsed(),
+            );
         }
         self.set_condition(object, &task.condition_type(), state_of(&result));
         if let Err(error) = &result {
-            let failure = Failure { step: step.name(), action, object: &*object, error: &**error };
+            let failure = Failure {
+                step: step.name(),
+                action,
+                object: &*object,
+                error: &**error,
+            };
             self.reporters.iter().for_each(|report| report(&failure));
         }
         result
     }
 
     fn add_missing_conditions(&self, object: &mut K, agenda: &[Task<'_, K>]) {
-        let Some(conditions) = self.conditions else { return };
+        let Some(conditions) = self.conditions else {
+            return;
+        };
         for type_ in agenda.iter().map(Task::condition_type) {
             if !conditions(object).iter().any(|known| known.type_ == type_) {
                 self.set_condition(object, &type_, State::new(None, "Unknown", ""));
@@ -157,7 +209,11 @@ impl<K: Reconciled> Lifecycle<K> {
             _ => return,
         };
         for task in later {
-            self.set_condition(object, &task.condition_type(), State::new(Some(is_ready), "Skipped", message));
+            self.set_condition(
+                object,
+                &task.condition_type(),
+                State::new(Some(is_ready), "Skipped", message),
+            );
         }
     }
 

@@ -12,29 +12,53 @@ const SHARED_LISTS: [(&str, Option<&str>); 5] = [
 ];
 
 /// The merge patch that does to `live` what the pass did to `before`, if it did anything.
-pub(super) fn merge_patch(pointer: &str, before: &Value, after: &Value, live: &Value) -> Option<Value> {
+pub(super) fn merge_patch(
+    pointer: &str,
+    before: &Value,
+    after: &Value,
+    live: &Value,
+) -> Option<Value> {
     let is_list = |value: &Value| value.is_array() || value.is_null();
     if before == after {
         return None;
     }
-    if let Some((_, key)) =
-        SHARED_LISTS.iter().find(|(name, _)| *name == pointer && [before, after, live].into_iter().all(is_list))
+    if let Some((_, key)) = SHARED_LISTS
+        .iter()
+        .find(|(name, _)| *name == pointer && [before, after, live].into_iter().all(is_list))
     {
         let items = rebased(*key, items(before), items(after), items(live));
-        return (items != self::items(live)).then(|| if items.is_empty() { Value::Null } else { items.into() });
+        return (items != self::items(live)).then(|| {
+            if items.is_empty() {
+                Value::Null
+            } else {
+                items.into()
+            }
+        });
     }
     // Dropping a whole map means dropping the keys that the pass saw in it.
-    let drops_map =
-        after.is_null() && before.is_object() && matches!(pointer, "/metadata/labels" | "/metadata/annotations");
+    let drops_map = after.is_null()
+        && before.is_object()
+        && matches!(pointer, "/metadata/labels" | "/metadata/annotations");
     if !after.is_object() && !drops_map {
         return (after != live).then(|| after.clone());
     }
-    let names = [before, after].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    let names = [before, after]
+        .into_iter()
+        .filter_map(Value::as_object)
+        .flat_map(Map::keys);
     let member = |name: &String| {
-        let [before, after, live] = [before, after, live].map(|value| value.get(name).unwrap_or(&Value::Null));
-        Some((name.clone(), merge_patch(&format!("{pointer}/{name}"), before, after, live)?))
+        let [before, after, live] =
+            [before, after, live].map(|value| value.get(name).unwrap_or(&Value::Null));
+        Some((
+            name.clone(),
+            merge_patch(&format!("{pointer}/{name}"), before, after, live)?,
+        ))
     };
-    let patch: Map<_, _> = names.collect::<std::collections::BTreeSet<_>>().into_iter().filter_map(member).collect();
+    let patch: Map<_, _> = names
+        .collect::<std::collections::BTreeSet<_>>()
+        .into_iter()
+        .filter_map(member)
+        .collect();
     (!patch.is_empty()).then(|| patch.into())
 }
 
@@ -45,7 +69,11 @@ fn items(list: &Value) -> &[Value] {
 fn rebased(key: Option<&str>, before: &[Value], after: &[Value], live: &[Value]) -> Vec<Value> {
     let same = |a: &Value, b: &Value| key.map_or(a == b, |key| a.get(key) == b.get(key));
     let is_in = |list: &[Value], item: &Value| list.iter().any(|other| same(item, other));
-    let mut items: Vec<_> = live.iter().filter(|item| !is_in(before, item) || is_in(after, item)).cloned().collect();
+    let mut items: Vec<_> = live
+        .iter()
+        .filter(|item| !is_in(before, item) || is_in(after, item))
+        .cloned()
+        .collect();
     for changed in after.iter().filter(|item| !before.contains(item)) {
         match items.iter_mut().find(|item| same(item, changed)) {
             Some(item) => item.clone_from(changed),

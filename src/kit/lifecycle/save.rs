@@ -57,8 +57,10 @@ impl<K: Reconciled> Stored<K> {
     pub(super) async fn save(&mut self, after: &Value, with_spec: bool) -> Result<(), kube::Error> {
         // Through the type, so that fields which it does not know are no difference.
         let before = serde_json::to_value(self.object()?).map_err(kube::Error::SerdeError)?;
-        let (is_status, is_rest) =
-            (|field: &str| field == "status", |field: &str| field == "metadata" || (with_spec && field != "status"));
+        let (is_status, is_rest) = (
+            |field: &str| field == "status",
+            |field: &str| field == "metadata" || (with_spec && field != "status"),
+        );
         if self.live.metadata.deletion_timestamp.is_some() {
             let status = self.patch(&before, after, true, is_status).await;
             return self.patch(&before, after, false, is_rest).await.and(status);
@@ -78,7 +80,8 @@ impl<K: Reconciled> Stored<K> {
         let mut attempt = 0;
         loop {
             attempt += 1;
-            let Some(Value::Object(mut fields)) = merge_patch("", before, after, &json!(self.live)) else {
+            let Some(Value::Object(mut fields)) = merge_patch("", before, after, &json!(self.live))
+            else {
                 return Ok(());
             };
             fields.retain(|field, _| is_saved(field));
@@ -86,7 +89,10 @@ impl<K: Reconciled> Stored<K> {
                 return Ok(());
             }
             let mut patch = Value::Object(fields);
-            json_patch::merge(&mut patch, &json!({"metadata": {"resourceVersion": self.live.resource_version()}}));
+            json_patch::merge(
+                &mut patch,
+                &json!({"metadata": {"resourceVersion": self.live.resource_version()}}),
+            );
             let patch = Patch::Merge(patch);
             let sent = if is_status {
                 self.api.patch_status(&name, &self.parameters, &patch).await
@@ -102,7 +108,12 @@ impl<K: Reconciled> Stored<K> {
                 Err(error) => return Err(error),
             };
             back_off(attempt).await;
-            match self.api.get_opt(&name).await?.filter(|live| live.uid() == self.live.uid()) {
+            match self
+                .api
+                .get_opt(&name)
+                .await?
+                .filter(|live| live.uid() == self.live.uid())
+            {
                 None => {
                     self.is_gone = true;
                     return Ok(());

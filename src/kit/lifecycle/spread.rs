@@ -26,7 +26,10 @@ pub struct Schedule {
 impl Schedule {
     /// The time until a pass is due, or nothing if one is.
     pub(super) fn time_left(&self, metadata: &ObjectMeta, now: Timestamp) -> Option<Duration> {
-        let is_asked_for = metadata.labels.as_ref().is_some_and(|labels| labels.contains_key(REFRESH_LABEL));
+        let is_asked_for = metadata
+            .labels
+            .as_ref()
+            .is_some_and(|labels| labels.contains_key(REFRESH_LABEL));
         let left = self.next_reconcile_time.as_ref()?.0.duration_since(now);
         (left.is_positive() && !is_asked_for && self.observed_generation == metadata.generation)
             .then(|| left.unsigned_abs())

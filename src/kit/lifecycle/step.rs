@@ -117,7 +117,8 @@ pub trait Step<K>: Send + Sync {
     }
 
     /// Does the work. Changes to `object`'s metadata and status are saved after the last step.
-    fn run<'a>(&'a self, action: Action, object: &'a mut K, context: &'a Context) -> StepResult<'a>;
+    fn run<'a>(&'a self, action: Action, object: &'a mut K, context: &'a Context)
+    -> StepResult<'a>;
 }
 
 /// What the steps of one pass share.

@@ -36,7 +36,8 @@ pub enum ConfigError {
     Empty(FieldPath),
 }
 
-type SpecialCase = Box<dyn Fn(Option<Value>, Value, &FieldPath) -> Result<Option<Value>, BoxError> + Send + Sync>;
+type SpecialCase =
+    Box<dyn Fn(Option<Value>, Value, &FieldPath) -> Result<Option<Value>, BoxError> + Send + Sync>;
 
 /// Lays YAML or JSON documents over each other. Maps merge key by key, and every other value,
 /// lists and null included, replaces what was there.
@@ -65,7 +66,10 @@ impl ConfigMerger {
     pub fn special_case(
         mut self,
         path: FieldPath,
-        merge: impl Fn(Option<Value>, Value, &FieldPath) -> Result<Option<Value>, BoxError> + Send + Sync + 'static,
+        merge: impl Fn(Option<Value>, Value, &FieldPath) -> Result<Option<Value>, BoxError>
+        + Send
+        + Sync
+        + 'static,
     ) -> Self {
         self.special_cases.push((path, Box::new(merge)));
         self
@@ -84,16 +88,22 @@ impl ConfigMerger {
     pub fn merge(&self, layers: &[impl AsRef<str>]) -> Result<Value, ConfigError> {
         let mut merged = Map::new();
         for (number, text) in (1..).zip(layers) {
-            for document in documents::parse(text.as_ref()).map_err(|cause| ConfigError::Unreadable(number, cause))? {
+            for document in documents::parse(text.as_ref())
+                .map_err(|cause| ConfigError::Unreadable(number, cause))?
+            {
                 let Value::Object(layer) = document else {
                     return Err(ConfigError::Unreadable(number, "not a mapping".to_owned()));
                 };
                 let kind = |map: &Map<_, _>| {
-                    Some(["apiVersion", "kind"].map(|key| map.get(key).cloned())).filter(|kind| *kind != [None, None])
+                    Some(["apiVersion", "kind"].map(|key| map.get(key).cloned()))
+                        .filter(|kind| *kind != [None, None])
                 };
                 if number == 1 && merged.is_empty() {
                     merged = layer;
-                } else if !merged.is_empty() && kind(&layer).is_some() && kind(&layer) != kind(&merged) {
+                } else if !merged.is_empty()
+                    && kind(&layer).is_some()
+                    && kind(&layer) != kind(&merged)
+                {
                     return Err(ConfigError::OtherKind(number));
                 } else {
                     self.overlay(&mut merged, layer, &[])?;
@@ -116,11 +126,14 @@ impl ConfigMerger {
                 .iter()
                 .find(|(case, _)| case.covers(&path) && case.steps().len() == path.steps().len());
             let merged = match (special, base.remove(&key), value) {
-                (Some((_, merge)), old, value) => {
-                    merge(old, value, &path).map_err(|error| ConfigError::SpecialCase(path, error))?
-                }
+                (Some((_, merge)), old, value) => merge(old, value, &path)
+                    .map_err(|error| ConfigError::SpecialCase(path, error))?,
                 (None, old, Value::Object(inner)) => {
-                    let mut map = if let Some(Value::Object(map)) = old { map } else { Map::new() };
+                    let mut map = if let Some(Value::Object(map)) = old {
+                        map
+                    } else {
+                        Map::new()
+                    };
                     self.overlay(&mut map, inner, path.steps())?;
                     Some(map.into())
                 }
@@ -147,16 +160,22 @@ impl ConfigMerger {
 pub fn prune<T: Serialize + DeserializeOwned>(config: &Value) -> Result<Value, ConfigError> {
     fn common(written: &Value, known: &Value) -> Value {
         match (written, known) {
-            (Value::Object(written), Value::Object(known)) => {
-                written.iter().filter_map(|(key, value)| Some((key.clone(), common(value, known.get(key)?)))).collect()
-            }
-            (Value::Array(written), Value::Array(known)) => {
-                written.iter().zip(known).map(|(item, known)| common(item, known)).collect()
-            }
+            (Value::Object(written), Value::Object(known)) => written
+                .iter()
+                .filter_map(|(key, value)| Some((key.clone(), common(value, known.get(key)?))))
+                .collect(),
+            (Value::Array(written), Value::Array(known)) => written
+                .iter()
+                .zip(known)
+                .map(|(item, known)| common(item, known))
+                .collect(),
             _ => written.clone(),
         }
     }
-    Ok(common(config, &serde_json::to_value(T::deserialize(config)?)?))
+    Ok(common(
+        config,
+        &serde_json::to_value(T::deserialize(config)?)?,
+    ))
 }
 
 /// Checks that each of `paths` has a value. `{}`, `0` and `false` are values.
@@ -179,7 +198,14 @@ pub fn require(config: &Value, paths: &[FieldPath]) -> Result<(), ConfigError> {
 pub fn set_config_map_key(config_map: &mut ConfigMap, key: &str, config: &Value) -> bool {
     let mut config = config.clone();
     config.sort_all_objects();
-    super::set(config_map.data.get_or_insert_default().entry(key.to_owned()).or_default(), format!("{config}\n"))
+    super::set(
+        config_map
+            .data
+            .get_or_insert_default()
+            .entry(key.to_owned())
+            .or_default(),
+        format!("{config}\n"),
+    )
 }
 
 #[cfg(test)]
@@ -196,7 +222,10 @@ mod tests {
     #[test]
     fn layers_merge_from_left_to_right() {
         let sum = |old: Option<Value>, new: Value, _: &FieldPath| {
-            Ok(Some(json!(old.and_then(|old| old.as_i64()).unwrap_or(100) + new.as_i64().ok_or("no number")?)))
+            Ok(Some(json!(
+                old.and_then(|old| old.as_i64()).unwrap_or(100)
+                    + new.as_i64().ok_or("no number")?
+            )))
         };
         let merger = ConfigMerger::new()
             .pin(path(".fixed"))
@@ -204,13 +233,22 @@ mod tests {
             .special_case(path("gone"), |_, _, _| Ok(None));
         for (layers, expected) in [
             (vec![], Ok(json!({}))),
-            (vec!["", "a: 9007199254740993", ""], Ok(json!({"a": 9_007_199_254_740_993_u64}))),
+            (
+                vec!["", "a: 9007199254740993", ""],
+                Ok(json!({"a": 9_007_199_254_740_993_u64})),
+            ),
             (
                 vec!["{a: 1, l: [1, 2], s: x}", "{a: {b: 1}, l: [3], s: null}"],
                 Ok(json!({"a": {"b": 1}, "l": [3], "s": null})),
             ),
-            (vec!["{fixed: 1, gone: 1}", "{fixed: 2, gone: 2}"], Ok(json!({"fixed": 1}))),
-            (vec!["{}", "{fixed: 2, a: {sum: 1}}", "a: {sum: 2}"], Ok(json!({"a": {"sum": 103}}))),
+            (
+                vec!["{fixed: 1, gone: 1}", "{fixed: 2, gone: 2}"],
+                Ok(json!({"fixed": 1})),
+            ),
+            (
+                vec!["{}", "{fixed: 2, a: {sum: 1}}", "a: {sum: 2}"],
+                Ok(json!({"a": {"sum": 103}})),
+            ),
             (vec!["{}", "a: {sum: x}"], Err("cannot merge a.sum")),
             (
                 vec!["{apiVersion: v1, kind: A}", "kind: A"],
@@ -237,14 +275,23 @@ mod tests {
         }
         let pruned = prune::<Node>(&json!({"odd": 1, "children": [{"size": 2, "odd": 1}]}));
         assert_eq!(pruned.unwrap(), json!({"children": [{"size": 2}]}));
-        assert!(matches!(prune::<Node>(&json!({"size": "big"})), Err(ConfigError::Mistyped(_))));
+        assert!(matches!(
+            prune::<Node>(&json!({"size": "big"})),
+            Err(ConfigError::Mistyped(_))
+        ));
     }
 
     #[test]
     fn required_paths_need_a_value() {
-        let config = json!({"map": {}, "zero": 0, "no": false, "null": null, "list": [], "text": ""});
+        let config =
+            json!({"map": {}, "zero": 0, "no": false, "null": null, "list": [], "text": ""});
         assert!(require(&config, &["map", "zero", "no"].map(path)).is_ok());
-        for (required, state) in [("zero.a", "missing"), ("null", "null"), ("list", "empty"), ("text", "empty")] {
+        for (required, state) in [
+            ("zero.a", "missing"),
+            ("null", "null"),
+            ("list", "empty"),
+            ("text", "empty"),
+        ] {
             assert_eq!(
                 require(&config, &[path(required)]).unwrap_err().to_string(),
                 format!("{required} is required, and is {state}")
@@ -255,8 +302,16 @@ mod tests {
     #[test]
     fn a_config_map_changes_once() {
         let mut config_map = ConfigMap::default();
-        assert!(set_config_map_key(&mut config_map, "c", &json!({"b": 1, "a": 2})));
-        assert!(!set_config_map_key(&mut config_map, "c", &json!({"a": 2, "b": 1})));
+        assert!(set_config_map_key(
+            &mut config_map,
+            "c",
+            &json!({"b": 1, "a": 2})
+        ));
+        assert!(!set_config_map_key(
+            &mut config_map,
+            "c",
+            &json!({"a": 2, "b": 1})
+        ));
         assert_eq!(config_map.data.unwrap()["c"], "{\"a\":2,\"b\":1}\n");
     }
 }

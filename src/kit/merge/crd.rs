@@ -8,7 +8,10 @@ use serde_json::Value;
 use super::merge_metadata;
 
 /// Merges the metadata, and replaces the spec if it differs by more than the API server's defaults.
-pub fn merge_crd(existing: &mut CustomResourceDefinition, required: &CustomResourceDefinition) -> bool {
+pub fn merge_crd(
+    existing: &mut CustomResourceDefinition,
+    required: &CustomResourceDefinition,
+) -> bool {
     let spec = defaulted(required.spec.clone());
     let differs = comparable(&defaulted(existing.spec.clone())) != comparable(&spec);
     if differs {
@@ -19,13 +22,26 @@ pub fn merge_crd(existing: &mut CustomResourceDefinition, required: &CustomResou
 
 fn defaulted(mut spec: CustomResourceDefinitionSpec) -> CustomResourceDefinitionSpec {
     let names = &mut spec.names;
-    names.singular = names.singular.take().filter(|name| !name.is_empty()).or(Some(names.kind.to_lowercase()));
-    names.list_kind = names.list_kind.take().filter(|name| !name.is_empty()).or(Some(format!("{}List", names.kind)));
-    spec.preserve_unknown_fields.take_if(|preserves| !*preserves);
-    let conversion =
-        spec.conversion.get_or_insert(CustomResourceConversion { strategy: "None".to_owned(), webhook: None });
-    if let Some(service) =
-        conversion.webhook.as_mut().and_then(|webhook| webhook.client_config.as_mut()?.service.as_mut())
+    names.singular = names
+        .singular
+        .take()
+        .filter(|name| !name.is_empty())
+        .or(Some(names.kind.to_lowercase()));
+    names.list_kind = names
+        .list_kind
+        .take()
+        .filter(|name| !name.is_empty())
+        .or(Some(format!("{}List", names.kind)));
+    spec.preserve_unknown_fields
+        .take_if(|preserves| !*preserves);
+    let conversion = spec.conversion.get_or_insert(CustomResourceConversion {
+        strategy: "None".to_owned(),
+        webhook: None,
+    });
+    if let Some(service) = conversion
+        .webhook
+        .as_mut()
+        .and_then(|webhook| webhook.client_config.as_mut()?.service.as_mut())
     {
         service.port.get_or_insert(443);
     }
@@ -65,8 +81,14 @@ mod tests {
             json!({"kind": "Toy", "plural": "toys", "singular": "toy", "listKind": "ToyList"}),
             json!({"name": "v1"}),
         );
-        assert!(!merge_crd(&mut live, &crd(short.clone(), json!({"name": "v1"}))));
-        assert!(merge_crd(&mut live, &crd(short, json!({"name": "v1", "subresources": {"status": {}}}))));
+        assert!(!merge_crd(
+            &mut live,
+            &crd(short.clone(), json!({"name": "v1"}))
+        ));
+        assert!(merge_crd(
+            &mut live,
+            &crd(short, json!({"name": "v1", "subresources": {"status": {}}}))
+        ));
         assert!(live.spec.versions[0].subresources.is_some());
     }
 }

@@ -54,7 +54,11 @@ impl Generations {
 
     /// Records a generation, and says whether that changed anything.
     pub fn record(&mut self, generation: Generation) -> bool {
-        if let Some(known) = self.0.iter_mut().find(|known| known.key() == generation.key()) {
+        if let Some(known) = self
+            .0
+            .iter_mut()
+            .find(|known| known.key() == generation.key())
+        {
             return super::set(known, generation);
         }
         self.0.push(generation);
@@ -63,7 +67,8 @@ impl Generations {
 
     /// Whether `object` is at the recorded generation. If not, it is new or someone else edited it.
     pub fn is_as_recorded<K: Resource<DynamicType = ()>>(&self, object: &K) -> bool {
-        self.get(object).is_some_and(|known| Some(known.last_generation) == object.meta().generation)
+        self.get(object)
+            .is_some_and(|known| Some(known.last_generation) == object.meta().generation)
     }
 }
 
@@ -82,7 +87,13 @@ mod tests {
         assert!(generations.record(Generation::of(&web)));
         assert!(!generations.record(Generation::of(&web)));
         assert!(generations.is_as_recorded(&web));
-        assert_eq!(generations.get(&DaemonSet { metadata: web.metadata.clone(), ..DaemonSet::default() }), None);
+        assert_eq!(
+            generations.get(&DaemonSet {
+                metadata: web.metadata.clone(),
+                ..DaemonSet::default()
+            }),
+            None
+        );
         web.metadata.generation = Some(4);
         assert!(!generations.is_as_recorded(&web));
     }

@@ -10,11 +10,20 @@ use super::{set, set_if_some};
 
 /// Adds or overwrites each required key and keeps the others. A required `key-` removes `key`,
 /// even if `key` is required too.
-pub fn merge_map(existing: &mut BTreeMap<String, String>, required: &BTreeMap<String, String>) -> bool {
-    let removals: Vec<_> =
-        required.keys().filter(|key| key.ends_with('-')).map(|key| key.trim_end_matches('-')).collect();
+pub fn merge_map(
+    existing: &mut BTreeMap<String, String>,
+    required: &BTreeMap<String, String>,
+) -> bool {
+    let removals: Vec<_> = required
+        .keys()
+        .filter(|key| key.ends_with('-'))
+        .map(|key| key.trim_end_matches('-'))
+        .collect();
     let mut changed = false;
-    for (key, value) in required.iter().filter(|(key, _)| !key.ends_with('-') && !removals.contains(&key.as_str())) {
+    for (key, value) in required
+        .iter()
+        .filter(|(key, _)| !key.ends_with('-') && !removals.contains(&key.as_str()))
+    {
         changed |= existing.insert(key.clone(), value.clone()).as_ref() != Some(value);
     }
     for key in removals {
@@ -32,7 +41,10 @@ fn group(owner: &OwnerReference) -> Option<&str> {
 
 /// Adds or replaces each required owner, matched by group, kind and name, and keeps the others.
 /// A required uid of `UID-` removes the owner with that uid, and `-` alone one with any.
-pub fn merge_owner_references(existing: &mut Vec<OwnerReference>, required: &[OwnerReference]) -> bool {
+pub fn merge_owner_references(
+    existing: &mut Vec<OwnerReference>,
+    required: &[OwnerReference],
+) -> bool {
     let before = existing.clone();
     for wanted in required {
         let is_same = |owner: &OwnerReference| {
@@ -44,7 +56,10 @@ pub fn merge_owner_references(existing: &mut Vec<OwnerReference>, required: &[Ow
         if wanted.uid.ends_with('-') {
             let uid = wanted.uid.trim_end_matches('-');
             existing.retain(|owner| !(is_same(owner) && (uid.is_empty() || owner.uid == uid)));
-        } else if let Some(owner) = existing.iter_mut().find(|owner| is_same(owner) || *owner == wanted) {
+        } else if let Some(owner) = existing
+            .iter_mut()
+            .find(|owner| is_same(owner) || *owner == wanted)
+        {
             owner.clone_from(wanted);
         } else {
             existing.push(wanted.clone());
@@ -60,7 +75,8 @@ fn merge_optional<T: Default>(
     merge: impl FnOnce(&mut T, &T) -> bool,
 ) -> bool {
     let was_absent = existing.is_none();
-    let changed = required.is_some_and(|required| merge(existing.get_or_insert_default(), required));
+    let changed =
+        required.is_some_and(|required| merge(existing.get_or_insert_default(), required));
     existing.take_if(|_| was_absent && !changed);
     changed
 }
@@ -71,10 +87,16 @@ pub fn merge_metadata(existing: &mut ObjectMeta, required: &ObjectMeta) -> bool 
     set_if_some(&mut existing.name, given(&required.name))
         | set_if_some(&mut existing.namespace, given(&required.namespace))
         | merge_optional(&mut existing.labels, required.labels.as_ref(), merge_map)
-        | merge_optional(&mut existing.annotations, required.annotations.as_ref(), merge_map)
-        | merge_optional(&mut existing.owner_references, required.owner_references.as_ref(), |existing, required| {
-            merge_owner_references(existing, required)
-        })
+        | merge_optional(
+            &mut existing.annotations,
+            required.annotations.as_ref(),
+            merge_map,
+        )
+        | merge_optional(
+            &mut existing.owner_references,
+            required.owner_references.as_ref(),
+            |existing, required| merge_owner_references(existing, required),
+        )
 }
 
 /// [`merge_metadata`] on whole objects as JSON. Keys of `metadata` that it does not know stay.
@@ -82,15 +104,24 @@ pub fn merge_metadata(existing: &mut ObjectMeta, required: &ObjectMeta) -> bool 
 /// # Errors
 ///
 /// Either `metadata` is missing or ill-typed. `existing` is then unchanged.
-pub fn merge_json_metadata(existing: &mut Value, required: &Value) -> Result<bool, serde_json::Error> {
-    let read = |object: &Value| ObjectMeta::deserialize(object.get("metadata").unwrap_or(&Value::Null));
+pub fn merge_json_metadata(
+    existing: &mut Value,
+    required: &Value,
+) -> Result<bool, serde_json::Error> {
+    let read =
+        |object: &Value| ObjectMeta::deserialize(object.get("metadata").unwrap_or(&Value::Null));
     let mut merged = read(existing)?;
     let mut changed = false;
     if merge_metadata(&mut merged, &read(required)?)
         && let (Value::Object(merged), Some(Value::Object(metadata))) =
             (serde_json::to_value(merged)?, existing.get_mut("metadata"))
     {
-        let is_merged = |key: &str| matches!(key, "name" | "namespace" | "labels" | "annotations" | "ownerReferences");
+        let is_merged = |key: &str| {
+            matches!(
+                key,
+                "name" | "namespace" | "labels" | "annotations" | "ownerReferences"
+            )
+        };
         for (key, value) in merged.into_iter().filter(|(key, _)| is_merged(key)) {
             changed |= set(metadata.entry(key).or_insert(Value::Null), value);
         }
@@ -100,7 +131,10 @@ pub fn merge_json_metadata(existing: &mut Value, required: &Value) -> Result<boo
 
 /// Turns required metadata into metadata that can be created, by carrying out its removals.
 pub fn strip_removals(metadata: &mut ObjectMeta) {
-    for map in [&mut metadata.labels, &mut metadata.annotations].into_iter().flatten() {
+    for map in [&mut metadata.labels, &mut metadata.annotations]
+        .into_iter()
+        .flatten()
+    {
         let required = std::mem::take(map);
         merge_map(map, &required);
     }
@@ -124,17 +158,45 @@ mod tests {
                 json!({"labels": {"b": "2"}}),
                 json!({"labels": {"a": "1", "b": "2"}, "odd": 1}),
             ),
-            (json!({"labels": {"a": "1"}}), json!({"labels": {"a": "1"}, "name": ""}), json!({"labels": {"a": "1"}})),
-            (json!({"labels": {"a": "1"}}), json!({"labels": {"a--": ""}}), json!({"labels": {}})),
-            (json!({}), json!({"labels": {"a": "1", "a-": ""}, "finalizers": ["f"]}), json!({})),
+            (
+                json!({"labels": {"a": "1"}}),
+                json!({"labels": {"a": "1"}, "name": ""}),
+                json!({"labels": {"a": "1"}}),
+            ),
+            (
+                json!({"labels": {"a": "1"}}),
+                json!({"labels": {"a--": ""}}),
+                json!({"labels": {}}),
+            ),
+            (
+                json!({}),
+                json!({"labels": {"a": "1", "a-": ""}, "finalizers": ["f"]}),
+                json!({}),
+            ),
             (owner("g/v1", "1"), owner("g/v2", "2"), owner("g/v2", "2")),
-            (owner("g/v1", "1"), owner("g/v1", "1-"), json!({"ownerReferences": []})),
-            (owner("g/v1", "recreated"), owner("g/v1", "1-"), owner("g/v1", "recreated")),
-            (owner("g/v1", "1"), owner("other/v1", "-"), owner("g/v1", "1")),
+            (
+                owner("g/v1", "1"),
+                owner("g/v1", "1-"),
+                json!({"ownerReferences": []}),
+            ),
+            (
+                owner("g/v1", "recreated"),
+                owner("g/v1", "1-"),
+                owner("g/v1", "recreated"),
+            ),
+            (
+                owner("g/v1", "1"),
+                owner("other/v1", "-"),
+                owner("g/v1", "1"),
+            ),
         ] {
             let mut object = json!({"metadata": existing});
             let changed = merge_json_metadata(&mut object, &json!({"metadata": required})).unwrap();
-            assert_eq!((&object["metadata"], changed), (&expected, existing != expected), "{required}");
+            assert_eq!(
+                (&object["metadata"], changed),
+                (&expected, existing != expected),
+                "{required}"
+            );
         }
         assert!(merge_json_metadata(&mut json!({}), &json!({"metadata": {}})).is_err());
     }

@@ -9,7 +9,9 @@ mod metadata;
 pub use config::{ConfigError, ConfigMerger, prune, require, set_config_map_key};
 pub use crd::merge_crd;
 pub use generations::{Generation, Generations};
-pub use metadata::{merge_json_metadata, merge_map, merge_metadata, merge_owner_references, strip_removals};
+pub use metadata::{
+    merge_json_metadata, merge_map, merge_metadata, merge_owner_references, strip_removals,
+};
 
 /// Assigns `required`, and says whether that changed anything.
 pub fn set<T: PartialEq>(existing: &mut T, required: T) -> bool {
@@ -28,9 +30,16 @@ pub(crate) fn without_empties(value: &serde_json::Value) -> serde_json::Value {
     use serde_json::Value;
     match value {
         Value::Object(members) => {
-            let members = members.iter().map(|(name, member)| (name.clone(), without_empties(member)));
-            let members: serde_json::Map<_, _> = members.filter(|(_, member)| !member.is_null()).collect();
-            if members.is_empty() { Value::Null } else { members.into() }
+            let members = members
+                .iter()
+                .map(|(name, member)| (name.clone(), without_empties(member)));
+            let members: serde_json::Map<_, _> =
+                members.filter(|(_, member)| !member.is_null()).collect();
+            if members.is_empty() {
+                Value::Null
+            } else {
+                members.into()
+            }
         }
         Value::Array(items) if items.is_empty() => Value::Null,
         Value::Array(items) => items.iter().map(without_empties).collect(),

@@ -30,20 +30,40 @@ fn crd(_: &Parameters) -> Value {
             takes_an_installation: tool.installation_key.is_some(),
         })
     };
-    object("", "", None, "", &policy::definition(&Tool::all().iter().filter_map(traits).collect::<Vec<_>>()))
+    object(
+        "",
+        "",
+        None,
+        "",
+        &policy::definition(&Tool::all().iter().filter_map(traits).collect::<Vec<_>>()),
+    )
 }
 
 /// Shipped empty, so that whatever removes the installation removes the registration too.
 fn registration(kind: &str, parameters: &Parameters) -> Value {
-    let annotations =
-        parameters.issuer.as_ref().map(|_| json!({INJECT_CA: format!("{}/{NAME}", parameters.namespace)}));
-    object("admissionregistration.k8s.io/v1", kind, None, NAME, &json!({"metadata": {"annotations": annotations}}))
+    let annotations = parameters
+        .issuer
+        .as_ref()
+        .map(|_| json!({INJECT_CA: format!("{}/{NAME}", parameters.namespace)}));
+    object(
+        "admissionregistration.k8s.io/v1",
+        kind,
+        None,
+        NAME,
+        &json!({"metadata": {"annotations": annotations}}),
+    )
 }
 
 fn certificate(parameters: &Parameters) -> Option<Value> {
     let ((kind, name), namespace) = (parameters.issuer.as_ref()?, &parameters.namespace);
     let spec = json!({"secretName": CERT_MANAGER_SECRET, "dnsNames": [format!("{NAME}.{namespace}.svc")], "issuerRef": {"kind": kind, "name": name}});
-    Some(object("cert-manager.io/v1", "Certificate", Some(namespace), NAME, &json!({"spec": spec})))
+    Some(object(
+        "cert-manager.io/v1",
+        "Certificate",
+        Some(namespace),
+        NAME,
+        &json!({"spec": spec}),
+    ))
 }
 
 /// The objects, in the order in which they are applied.

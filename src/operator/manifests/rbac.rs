@@ -25,25 +25,50 @@ fn own(group: &str, resources: &[&str], name: &str, verbs: &[&str]) -> Value {
 const KEEP: &[&str] = &["get", "list", "watch", "create", "patch"];
 
 pub(super) fn service_account(parameters: &Parameters) -> Value {
-    object("v1", "ServiceAccount", Some(&parameters.namespace), NAME, &json!({}))
+    object(
+        "v1",
+        "ServiceAccount",
+        Some(&parameters.namespace),
+        NAME,
+        &json!({}),
+    )
 }
 
 pub(super) fn cluster_role(_: &Parameters) -> Value {
     let rules = [
-        rule("tenure.dev", &["ownershippolicies"], &["get", "list", "watch"]),
+        rule(
+            "tenure.dev",
+            &["ownershippolicies"],
+            &["get", "list", "watch"],
+        ),
         rule("tenure.dev", &["ownershippolicies/status"], &["patch"]),
-        rule("tenure.dev", &["unlocks"], &["get", "list", "watch", "delete"]),
+        rule(
+            "tenure.dev",
+            &["unlocks"],
+            &["get", "list", "watch", "delete"],
+        ),
         rule("tenure.dev", &["ownershipexceptions"], &["list", "watch"]),
         rule("tenure.dev", &["ownershipexceptions/status"], &["patch"]),
         rule("", &["namespaces"], &["list", "watch"]),
         rule("", &["events"], &["create"]),
         // The parents of a Scale or an Eviction, and where a custom one keeps its replicas.
         rule("", &["pods", "replicationcontrollers"], &["get"]),
-        rule("apps", &["deployments", "replicasets", "statefulsets"], &["get"]),
-        rule("apiextensions.k8s.io", &["customresourcedefinitions"], &["get"]),
+        rule(
+            "apps",
+            &["deployments", "replicasets", "statefulsets"],
+            &["get"],
+        ),
+        rule(
+            "apiextensions.k8s.io",
+            &["customresourcedefinitions"],
+            &["get"],
+        ),
         own(
             "admissionregistration.k8s.io",
-            &["mutatingwebhookconfigurations", "validatingwebhookconfigurations"],
+            &[
+                "mutatingwebhookconfigurations",
+                "validatingwebhookconfigurations",
+            ],
             NAME,
             KEEP,
         ),
@@ -52,17 +77,33 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
     // The sources and autoscalers that are asked before a refusal, and whose inventories are watched.
     let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for kind in Tool::all().iter().flat_map(Tool::kinds_read) {
-        sources.entry(&kind.group).or_default().insert(kind.resource.as_str());
+        sources
+            .entry(&kind.group)
+            .or_default()
+            .insert(kind.resource.as_str());
     }
-    let sources =
-        sources.into_iter().map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list", "watch"]));
-    object(RBAC_V1, "ClusterRole", None, NAME, &json!({"rules": rules.into_iter().chain(sources).collect::<Value>()}))
+    let sources = sources
+        .into_iter()
+        .map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list", "watch"]));
+    object(
+        RBAC_V1,
+        "ClusterRole",
+        None,
+        NAME,
+        &json!({"rules": rules.into_iter().chain(sources).collect::<Value>()}),
+    )
 }
 
 /// Gathers users' roles that let Tenure look up and list their own kinds.
 pub(super) fn parents_role(_: &Parameters) -> Value {
     let selector = json!({"matchLabels": {AGGREGATE_TO_PARENTS: "true"}});
-    object(RBAC_V1, "ClusterRole", None, PARENTS, &json!({"aggregationRule": {"clusterRoleSelectors": [selector]}}))
+    object(
+        RBAC_V1,
+        "ClusterRole",
+        None,
+        PARENTS,
+        &json!({"aggregationRule": {"clusterRoleSelectors": [selector]}}),
+    )
 }
 
 /// What a deleted Namespace or CRD would take along is listed with the built-in role, which covers no Secret.
@@ -76,17 +117,31 @@ pub(super) fn view_binding(parameters: &Parameters) -> Value {
 /// ClusterRoleBinding.
 pub(super) fn viewer_role(_: &Parameters) -> Value {
     let resources = ["ownershipexceptions", "ownershippolicies", "unlocks"];
-    aggregated("tenure-viewer", "view", &rule("tenure.dev", &resources, &["get", "list", "watch"]))
+    aggregated(
+        "tenure-viewer",
+        "view",
+        &rule("tenure.dev", &resources, &["get", "list", "watch"]),
+    )
 }
 
 pub(super) fn exceptions_role(_: &Parameters) -> Value {
     let verbs = ["create", "update", "patch", "delete", "deletecollection"];
-    aggregated("tenure-exceptions", "admin", &rule("tenure.dev", &["ownershipexceptions"], &verbs))
+    aggregated(
+        "tenure-exceptions",
+        "admin",
+        &rule("tenure.dev", &["ownershipexceptions"], &verbs),
+    )
 }
 
 fn aggregated(name: &str, to: &str, rule: &Value) -> Value {
     let metadata = json!({"labels": {format!("{RBAC}/aggregate-to-{to}"): "true"}});
-    object(RBAC_V1, "ClusterRole", None, name, &json!({"metadata": metadata, "rules": [rule]}))
+    object(
+        RBAC_V1,
+        "ClusterRole",
+        None,
+        name,
+        &json!({"metadata": metadata, "rules": [rule]}),
+    )
 }
 
 pub(super) fn role(parameters: &Parameters) -> Value {
@@ -94,21 +149,48 @@ pub(super) fn role(parameters: &Parameters) -> Value {
         own("", &["secrets"], SECRET, KEEP),
         // The ledger and the history take as many as they need.
         rule("", &["configmaps"], &[KEEP, &["delete"]].concat()),
-        own("coordination.k8s.io", &["leases"], NAME, &["get", "create", "patch"]),
+        own(
+            "coordination.k8s.io",
+            &["leases"],
+            NAME,
+            &["get", "create", "patch"],
+        ),
     ];
-    object(RBAC_V1, "Role", Some(&parameters.namespace), NAME, &json!({"rules": rules}))
+    object(
+        RBAC_V1,
+        "Role",
+        Some(&parameters.namespace),
+        NAME,
+        &json!({"rules": rules}),
+    )
 }
 
 /// For whoever may read the history. Nothing binds it.
 pub(super) fn auditor_role(parameters: &Parameters) -> Value {
     let rules = [rule("", &["configmaps"], &["get", "list"])];
-    object(RBAC_V1, "Role", Some(&parameters.namespace), "tenure-auditor", &json!({"rules": rules}))
+    object(
+        RBAC_V1,
+        "Role",
+        Some(&parameters.namespace),
+        "tenure-auditor",
+        &json!({"rules": rules}),
+    )
 }
 
-pub(super) fn binding(role_kind: &str, name: &str, Parameters { namespace, .. }: &Parameters) -> Value {
+pub(super) fn binding(
+    role_kind: &str,
+    name: &str,
+    Parameters { namespace, .. }: &Parameters,
+) -> Value {
     let body = json!({
         "roleRef": {"apiGroup": RBAC, "kind": role_kind, "name": name},
         "subjects": [{"kind": "ServiceAccount", "namespace": namespace, "name": NAME}],
     });
-    object(RBAC_V1, &format!("{role_kind}Binding"), (role_kind == "Role").then_some(namespace), name, &body)
+    object(
+        RBAC_V1,
+        &format!("{role_kind}Binding"),
+        (role_kind == "Role").then_some(namespace),
+        name,
+        &body,
+    )
 }

@@ -19,7 +19,14 @@ pub(super) fn service(parameters: &Parameters) -> Value {
     )
 }
 
-pub(super) fn deployment(Parameters { namespace, image, replicas, issuer }: &Parameters) -> Value {
+pub(super) fn deployment(
+    Parameters {
+        namespace,
+        image,
+        replicas,
+        issuer,
+    }: &Parameters,
+) -> Value {
     let own_namespace = format!("--namespace={namespace}");
     let mut args = vec![
         "serve",
@@ -30,7 +37,11 @@ pub(super) fn deployment(Parameters { namespace, image, replicas, issuer }: &Par
         "--admin-listen=[::]:9090",
         "--shutdown-delay=5s",
     ];
-    args.extend(issuer.iter().flat_map(|_| ["--tls-cert=/tls/tls.crt", "--tls-key=/tls/tls.key"]));
+    args.extend(
+        issuer
+            .iter()
+            .flat_map(|_| ["--tls-cert=/tls/tls.crt", "--tls-key=/tls/tls.key"]),
+    );
     let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": 5, "timeoutSeconds": 3});
     let container = json!({
         "name": NAME,
@@ -63,10 +74,22 @@ pub(super) fn deployment(Parameters { namespace, image, replicas, issuer }: &Par
         "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
         "template": {"metadata": {"labels": {"app.kubernetes.io/name": NAME, PRIVATE_PATHS: "true"}}, "spec": pod},
     });
-    object("apps/v1", "Deployment", Some(namespace), NAME, &json!({"spec": spec}))
+    object(
+        "apps/v1",
+        "Deployment",
+        Some(namespace),
+        NAME,
+        &json!({"spec": spec}),
+    )
 }
 
 pub(super) fn disruption_budget(parameters: &Parameters) -> Value {
     let spec = json!({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": pod_labels()}});
-    object("policy/v1", "PodDisruptionBudget", Some(&parameters.namespace), NAME, &json!({"spec": spec}))
+    object(
+        "policy/v1",
+        "PodDisruptionBudget",
+        Some(&parameters.namespace),
+        NAME,
+        &json!({"spec": spec}),
+    )
 }

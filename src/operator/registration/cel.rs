@@ -26,7 +26,11 @@ fn joined(
     neutral: &str,
     absorbing: &str,
 ) -> String {
-    let mut parts: Vec<_> = parts.into_iter().map(Into::into).filter(|part: &String| part != neutral).collect();
+    let mut parts: Vec<_> = parts
+        .into_iter()
+        .map(Into::into)
+        .filter(|part: &String| part != neutral)
+        .collect();
     if parts.iter().any(|part| part == absorbing) {
         return absorbing.to_owned();
     }
@@ -60,18 +64,33 @@ pub(super) fn not(expression: &str) -> String {
 
 /// `expression` if it applies, and otherwise false.
 pub(super) fn only_if(applies: bool, expression: impl Into<String>) -> String {
-    if applies { expression.into() } else { FALSE.to_owned() }
+    if applies {
+        expression.into()
+    } else {
+        FALSE.to_owned()
+    }
 }
 
 /// `expression` with a comment above it, for whoever reads the registration.
 pub(super) fn explained(comment: &str, expression: String) -> String {
-    if [TRUE, FALSE].contains(&&*expression) { expression } else { format!("// {comment}\n{expression}") }
+    if [TRUE, FALSE].contains(&&*expression) {
+        expression
+    } else {
+        format!("// {comment}\n{expression}")
+    }
 }
 
 /// Whether some `item` of the list `items` meets `condition`.
 pub(super) fn exists(items: &str, item: &str, condition: &str) -> String {
-    let gap = if condition.contains('\n') || items.len() + condition.len() > LINE_WIDTH { "\n  " } else { " " };
-    only_if(condition != FALSE, format!("{items}.exists({item},{gap}{})", indented(condition)))
+    let gap = if condition.contains('\n') || items.len() + condition.len() > LINE_WIDTH {
+        "\n  "
+    } else {
+        " "
+    };
+    only_if(
+        condition != FALSE,
+        format!("{items}.exists({item},{gap}{})", indented(condition)),
+    )
 }
 
 /// A string literal, all in ASCII. The API server reads an apply as YAML, which refuses some characters.
@@ -88,13 +107,29 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 pub(super) fn list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    format!("[{}]", texts.into_iter().map(|text| quoted(text.as_ref())).collect::<Vec<_>>().join(", "))
+    format!(
+        "[{}]",
+        texts
+            .into_iter()
+            .map(|text| quoted(text.as_ref()))
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 /// A regular expression for any of `globs`, without anchors.
 pub(super) fn pattern<'g>(globs: impl IntoIterator<Item = &'g Glob>) -> String {
-    let one = |glob: &Glob| glob.as_str().split('*').map(regex::escape).collect::<Vec<_>>().join(".*");
-    format!("(?:{})", Vec::from_iter(globs.into_iter().map(one).collect::<BTreeSet<_>>()).join("|"))
+    let one = |glob: &Glob| {
+        glob.as_str()
+            .split('*')
+            .map(regex::escape)
+            .collect::<Vec<_>>()
+            .join(".*")
+    };
+    format!(
+        "(?:{})",
+        Vec::from_iter(globs.into_iter().map(one).collect::<BTreeSet<_>>()).join("|")
+    )
 }
 
 /// How much of a condition's budget of a million one match may take, and the answer if it would take more.
@@ -106,9 +141,15 @@ pub(super) struct Limit {
 
 impl Limit {
     /// For a match that runs once for a write. Past it the write is sent.
-    pub(super) const ONCE: Self = Self { cost: 50_000, otherwise: true };
+    pub(super) const ONCE: Self = Self {
+        cost: 50_000,
+        otherwise: true,
+    };
     /// For a match that runs for each item of a short list.
-    pub(super) const EACH: Self = Self { cost: 2_000, otherwise: true };
+    pub(super) const EACH: Self = Self {
+        cost: 2_000,
+        otherwise: true,
+    };
 }
 
 /// Whether the string `value` matches `regex`.
@@ -117,7 +158,10 @@ pub(super) fn matches_regex(value: &str, regex: &str, limit: Limit) -> String {
         return TRUE.to_owned();
     }
     // CEL charges a tenth of the text's length times a quarter of the expression's.
-    let (longest, test) = (limit.cost * 40 / regex.len().max(1), format!("{value}.matches({})", quoted(regex)));
+    let (longest, test) = (
+        limit.cost * 40 / regex.len().max(1),
+        format!("{value}.matches({})", quoted(regex)),
+    );
     if limit.otherwise {
         format!("(size({value}) > {longest} || {test})")
     } else {
@@ -127,14 +171,28 @@ pub(super) fn matches_regex(value: &str, regex: &str, limit: Limit) -> String {
 
 /// Whether the string `value` matches one of `globs`. The API server makes a set of a constant list, so plain
 /// names cost the same however many there are.
-pub(super) fn matches<'g>(value: &str, globs: impl IntoIterator<Item = &'g Glob>, limit: Limit) -> String {
+pub(super) fn matches<'g>(
+    value: &str,
+    globs: impl IntoIterator<Item = &'g Glob>,
+    limit: Limit,
+) -> String {
     let (names, patterns): (Vec<_>, Vec<_>) = globs.into_iter().partition(|glob| glob.is_literal());
-    let listed = list(names.iter().map(|name| name.as_str()).collect::<BTreeSet<_>>());
-    if (limit.otherwise && listed.len() > MAX_LISTED) || patterns.iter().any(|glob| glob.as_str() == "*") {
+    let listed = list(
+        names
+            .iter()
+            .map(|name| name.as_str())
+            .collect::<BTreeSet<_>>(),
+    );
+    if (limit.otherwise && listed.len() > MAX_LISTED)
+        || patterns.iter().any(|glob| glob.as_str() == "*")
+    {
         return TRUE.to_owned();
     }
     any([
         only_if(!names.is_empty(), format!("{value} in {listed}")),
-        only_if(!patterns.is_empty(), matches_regex(value, &format!("(?s)^{}$", pattern(patterns)), limit)),
+        only_if(
+            !patterns.is_empty(),
+            matches_regex(value, &format!("(?s)^{}$", pattern(patterns)), limit),
+        ),
     ])
 }

@@ -19,8 +19,12 @@ impl FromStr for Endpoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = text.parse::<Uri>().ok().filter(|url| url.scheme_str() == Some("https") && url.query().is_none());
-        url.map(Self::Url).ok_or("expected a URL such as https://host:8443")
+        let url = text
+            .parse::<Uri>()
+            .ok()
+            .filter(|url| url.scheme_str() == Some("https") && url.query().is_none());
+        url.map(Self::Url)
+            .ok_or("expected a URL such as https://host:8443")
     }
 }
 
@@ -30,8 +34,10 @@ impl Endpoint {
         let mut hosts = vec![format!("{NAME}.{namespace}.svc")];
         if let Self::Url(url) = self {
             let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-            hosts
-                .push(host.parse::<std::net::IpAddr>().map_or_else(|_| host.to_owned(), |address| address.to_string()));
+            hosts.push(
+                host.parse::<std::net::IpAddr>()
+                    .map_or_else(|_| host.to_owned(), |address| address.to_string()),
+            );
         }
         hosts
     }

@@ -6,7 +6,8 @@
 use std::collections::BTreeSet;
 
 use super::cel::{
-    FALSE, Limit, TRUE, all, any, exists, explained, list, matches, matches_regex, not, only_if, pattern,
+    FALSE, Limit, TRUE, all, any, exists, explained, list, matches, matches_regex, not, only_if,
+    pattern,
 };
 use super::write::{self, GROUPS, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
 use crate::ownership::config_sync::INVENTORY_ID;
@@ -15,10 +16,10 @@ use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
 
 /// An object with more managedFields entries or owner references than this is sent without a look at them.
 const MAX_ITEMS: usize = 32;
-const IS_CONTROLLED: &str = "metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))";
+const IS_CONTROLLED: &str =
+    "metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))";
 /// `kind.group` in lower case.
-const OWNERS_KIND: &str =
-    "owner.kind.lowerAscii() + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '')";
+const OWNERS_KIND: &str = "owner.kind.lowerAscii() + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '')";
 
 /// Controllers copy tracking labels and annotations to their child objects, where they claim nothing.
 #[derive(Clone, Copy, PartialEq)]
@@ -35,12 +36,20 @@ impl<'a> Filter<'a> {
     /// For the webhook that sends a write to be judged and recorded.
     pub(super) fn validating(self, is_namespaced: bool) -> String {
         let needs_no_trace = only_if(is_namespaced, write::is_to_subresource("eviction"));
-        let is_recorded =
-            only_if(self.0.iter().any(|policy| policy.records_all_by_people), not(&write::is_by_a_controller()));
-        let is_judged = any([not(&write::is_by_the_control_plane()), write::is_a_deletion_worth_a_look()]);
+        let is_recorded = only_if(
+            self.0.iter().any(|policy| policy.records_all_by_people),
+            not(&write::is_by_a_controller()),
+        );
+        let is_judged = any([
+            not(&write::is_by_the_control_plane()),
+            write::is_a_deletion_worth_a_look(),
+        ]);
         all([
             write::changes_something(),
-            explained("Of the control plane's writes, only deletions matter.", is_judged),
+            explained(
+                "Of the control plane's writes, only deletions matter.",
+                is_judged,
+            ),
             self.is_in_a_namespace(is_namespaced),
             write::with_metadata(any([
                 needs_no_trace,
@@ -55,11 +64,17 @@ impl<'a> Filter<'a> {
         all([
             any([
                 write::changes_something(),
-                explained("`tenure lock` has digests dropped by an empty patch.", write::is_to("", "secrets")),
+                explained(
+                    "`tenure lock` has digests dropped by an empty patch.",
+                    write::is_to("", "secrets"),
+                ),
             ]),
             self.is_in_a_namespace(is_namespaced),
             any([
-                explained("An autoscaler's write may lack its managedFields entry.", write::is_to_subresource("scale")),
+                explained(
+                    "An autoscaler's write may lack its managedFields entry.",
+                    write::is_to_subresource("scale"),
+                ),
                 all([
                     not(&write::is_by_the_control_plane()),
                     write::with_an_updates_metadata(self.is_in_scope_and(any([
@@ -77,12 +92,27 @@ impl<'a> Filter<'a> {
     /// It needs `before` and `after`.
     pub(super) fn may_be_held(self, copies: Copies) -> String {
         any([
-            explained("A Scale does not show who holds its parent.", write::is_to_subresource("scale")),
-            explained("Helm writes its release record first.", self.is_anyone_elses_release_record()),
+            explained(
+                "A Scale does not show who holds its parent.",
+                write::is_to_subresource("scale"),
+            ),
+            explained(
+                "Helm writes its release record first.",
+                self.is_anyone_elses_release_record(),
+            ),
             self.is_in_scope_and(any([
-                explained("The object bears a trace of some manager.", self.bears_a_trace("[before, after]", copies)),
-                explained("The write uses a manager's field manager name.", self.uses_a_managers_name()),
-                explained("A rule needs objects of this kind.", self.is_needed_by_a_rule()),
+                explained(
+                    "The object bears a trace of some manager.",
+                    self.bears_a_trace("[before, after]", copies),
+                ),
+                explained(
+                    "The write uses a manager's field manager name.",
+                    self.uses_a_managers_name(),
+                ),
+                explained(
+                    "A rule needs objects of this kind.",
+                    self.is_needed_by_a_rule(),
+                ),
             ])),
         ])
     }
@@ -93,42 +123,98 @@ impl<'a> Filter<'a> {
 
     /// Plain names are left to the webhook's selector.
     fn is_in_a_namespace(self, is_namespaced: bool) -> String {
-        let has_patterns = self.0.iter().flat_map(|policy| &policy.scope.namespaces).any(|glob| !glob.is_literal());
-        if is_namespaced && has_patterns { is_in_a_namespace_of(self.0.iter().copied()) } else { TRUE.to_owned() }
+        let has_patterns = self
+            .0
+            .iter()
+            .flat_map(|policy| &policy.scope.namespaces)
+            .any(|glob| !glob.is_literal());
+        if is_namespaced && has_patterns {
+            is_in_a_namespace_of(self.0.iter().copied())
+        } else {
+            TRUE.to_owned()
+        }
     }
 
     /// Other Secrets never leave the API server.
     fn is_in_scope_if_a_secret(self) -> String {
-        let guarding = self.0.iter().copied().filter(|policy| policy.scope.has_resource("", "secrets"));
-        let has_secrets = self.0.iter().any(|policy| policy.needs_resource("", "secrets"));
-        any([(!has_secrets).to_string(), not(&write::is_to("", "secrets")), is_in_a_namespace_of(guarding)])
+        let guarding = self
+            .0
+            .iter()
+            .copied()
+            .filter(|policy| policy.scope.has_resource("", "secrets"));
+        let has_secrets = self
+            .0
+            .iter()
+            .any(|policy| policy.needs_resource("", "secrets"));
+        any([
+            (!has_secrets).to_string(),
+            not(&write::is_to("", "secrets")),
+            is_in_a_namespace_of(guarding),
+        ])
     }
 
     fn is_in_scope_and(self, matters: String) -> String {
-        all([not(&write::is_a_plain_status_update()), self.is_in_scope_if_a_secret(), matters])
+        all([
+            not(&write::is_a_plain_status_update()),
+            self.is_in_scope_if_a_secret(),
+            matters,
+        ])
     }
 
     fn bears_a_trace(self, sides: &str, copies: Copies) -> String {
         let has_an_entry = some_item("managedFields", "entry", &self.is_a_managers_entry());
-        let kinds = self.managers().filter_map(|manager| manager.controller.as_ref());
-        let is_of_a_kind = exists(&format!("[{OWNERS_KIND}]"), "kind", &matches("kind", kinds, Limit::EACH));
+        let kinds = self
+            .managers()
+            .filter_map(|manager| manager.controller.as_ref());
+        let is_of_a_kind = exists(
+            &format!("[{OWNERS_KIND}]"),
+            "kind",
+            &matches("kind", kinds, Limit::EACH),
+        );
         let is_a_child = some_item("ownerReferences", "owner", &is_of_a_kind);
-        let is_no_copy = if copies == Copies::Ignore { not(IS_CONTROLLED) } else { TRUE.to_owned() };
-        let trace = any([has_an_entry, is_a_child, all([self.has_a_tracking_key(), is_no_copy])]);
-        any([exists(sides, "metadata", &trace), "size(before) + size(after) == 0".to_owned()])
+        let is_no_copy = if copies == Copies::Ignore {
+            not(IS_CONTROLLED)
+        } else {
+            TRUE.to_owned()
+        };
+        let trace = any([
+            has_an_entry,
+            is_a_child,
+            all([self.has_a_tracking_key(), is_no_copy]),
+        ]);
+        any([
+            exists(sides, "metadata", &trace),
+            "size(before) + size(after) == 0".to_owned(),
+        ])
     }
 
     /// Whether `key` is a tracking label or annotation, or one of Tenure's.
     fn is_a_tracking_key(self) -> String {
-        let claims = self.managers().flat_map(|manager| &manager.schemes).flat_map(ClaimScheme::keys);
-        let inventory = self.managers().any(|manager| manager.tool.reconciler_rules).then_some(INVENTORY_ID);
-        let keys: Vec<_> = claims.chain(&inventory).map(|mark| Glob::new(&*mark.key)).collect();
+        let claims = self
+            .managers()
+            .flat_map(|manager| &manager.schemes)
+            .flat_map(ClaimScheme::keys);
+        let inventory = self
+            .managers()
+            .any(|manager| manager.tool.reconciler_rules)
+            .then_some(INVENTORY_ID);
+        let keys: Vec<_> = claims
+            .chain(&inventory)
+            .map(|mark| Glob::new(&*mark.key))
+            .collect();
         any([matches("key", &keys, Limit::EACH), is_tenures_key()])
     }
 
     fn has_a_tracking_key(self) -> String {
-        let has_one = any([format!("size(keys) > {MAX_KEYS}"), exists("keys", "key", &self.is_a_tracking_key())]);
-        exists("[metadata.?labels.orValue({}), metadata.?annotations.orValue({})]", "keys", &has_one)
+        let has_one = any([
+            format!("size(keys) > {MAX_KEYS}"),
+            exists("keys", "key", &self.is_a_tracking_key()),
+        ]);
+        exists(
+            "[metadata.?labels.orValue({}), metadata.?annotations.orValue({})]",
+            "keys",
+            &has_one,
+        )
     }
 
     fn field_managers(self, scales: bool) -> impl Iterator<Item = &'a Glob> {
@@ -146,13 +232,21 @@ impl<'a> Filter<'a> {
             is_named(self.field_managers(true).collect()),
         ]);
         let is_anothers = is_named(self.field_managers(false).collect());
-        all(["has(entry.manager)".to_owned(), any([is_anothers, is_an_autoscalers])])
+        all([
+            "has(entry.manager)".to_owned(),
+            any([is_anothers, is_an_autoscalers]),
+        ])
     }
 
     fn uses_a_managers_name(self) -> String {
         all([
-            "has(request.options) && request.options != null && has(request.options.fieldManager)".to_owned(),
-            matches("request.options.fieldManager", self.field_managers(false), Limit::EACH),
+            "has(request.options) && request.options != null && has(request.options.fieldManager)"
+                .to_owned(),
+            matches(
+                "request.options.fieldManager",
+                self.field_managers(false),
+                Limit::EACH,
+            ),
         ])
     }
 
@@ -160,29 +254,64 @@ impl<'a> Filter<'a> {
     /// And an object is protected whether or not it is claimed.
     fn is_needed_by_a_rule(self) -> String {
         let scopes = self.0.iter().flat_map(|policy| {
-            let needs_no_claim = |name: &String| policy.manager(name).is_some_and(|owner| !owner.has_marks());
-            let rules = policy.rules.iter().filter(move |rule| rule.owner.as_ref().is_some_and(needs_no_claim));
-            rules.map(|rule| &rule.scope).chain(&policy.protected).map(|scope| (scope, &policy.scope))
+            let needs_no_claim =
+                |name: &String| policy.manager(name).is_some_and(|owner| !owner.has_marks());
+            let rules = policy
+                .rules
+                .iter()
+                .filter(move |rule| rule.owner.as_ref().is_some_and(needs_no_claim));
+            rules
+                .map(|rule| &rule.scope)
+                .chain(&policy.protected)
+                .map(|scope| (scope, &policy.scope))
         });
         let has_reconcilers = self.managers().any(|manager| manager.tool.reconciler_rules);
         any([
             all([not(IS_CREATE), is_at_an_address_in(scopes)]),
-            only_if(has_reconcilers, "request.resource.group == 'configsync.gke.io'"),
+            only_if(
+                has_reconcilers,
+                "request.resource.group == 'configsync.gke.io'",
+            ),
         ])
     }
 
     fn is_anyone_elses_release_record(self) -> String {
-        let policies = self.0.iter().copied().filter(|policy| policy.release_keepers().next().is_some());
+        let policies = self
+            .0
+            .iter()
+            .copied()
+            .filter(|policy| policy.release_keepers().next().is_some());
         let keepers = policies.clone().flat_map(Policy::release_keepers);
-        let types: BTreeSet<_> = keepers.filter_map(|manager| manager.tool.release_secret_type.as_ref()).collect();
+        let types: BTreeSet<_> = keepers
+            .filter_map(|manager| manager.tool.release_secret_type.as_ref())
+            .collect();
         // A user who is that manager in only some of the policies is anyone else in the rest.
         let in_all = |of: fn(&Subjects) -> &Vec<Glob>| -> Vec<_> {
-            let listed = |policy: &'a Policy| policy.release_keepers().flat_map(move |manager| of(&manager.subjects));
-            let is_in_all = |glob: &&Glob| policies.clone().all(|policy| listed(policy).any(|own| own == *glob));
-            policies.clone().take(1).flat_map(listed).filter(is_in_all).collect()
+            let listed = |policy: &'a Policy| {
+                policy
+                    .release_keepers()
+                    .flat_map(move |manager| of(&manager.subjects))
+            };
+            let is_in_all = |glob: &&Glob| {
+                policies
+                    .clone()
+                    .all(|policy| listed(policy).any(|own| own == *glob))
+            };
+            policies
+                .clone()
+                .take(1)
+                .flat_map(listed)
+                .filter(is_in_all)
+                .collect()
         };
-        let limit = Limit { otherwise: false, ..Limit::ONCE };
-        let (users, groups) = (in_all(|subjects| &subjects.users), in_all(|subjects| &subjects.groups));
+        let limit = Limit {
+            otherwise: false,
+            ..Limit::ONCE
+        };
+        let (users, groups) = (
+            in_all(|subjects| &subjects.users),
+            in_all(|subjects| &subjects.groups),
+        );
         all([
             only_if(!types.is_empty(), write::is_to("", "secrets")),
             format!(
@@ -190,7 +319,10 @@ impl<'a> Filter<'a> {
                 list(&types)
             ),
             is_in_a_namespace_of(policies.clone()),
-            not(&any([matches(USER, users, limit), is_in_a_group(groups, limit)])),
+            not(&any([
+                matches(USER, users, limit),
+                is_in_a_group(groups, limit),
+            ])),
         ])
     }
 }
@@ -202,36 +334,66 @@ fn is_tenures_key() -> String {
 /// Whether some `item` of the metadata's list `field` meets `condition`.
 fn some_item(field: &str, item: &str, condition: &str) -> String {
     let found = exists(&format!("metadata.{field}"), item, condition);
-    let is_too_long = only_if(found != FALSE, format!("size(metadata.{field}) > {MAX_ITEMS}"));
+    let is_too_long = only_if(
+        found != FALSE,
+        format!("size(metadata.{field}) > {MAX_ITEMS}"),
+    );
     all([format!("has(metadata.{field})"), any([is_too_long, found])])
 }
 
 fn is_in_a_namespace_of<'p>(policies: impl Iterator<Item = &'p Policy> + Clone) -> String {
-    if policies.clone().any(|policy| policy.scope.namespaces.is_empty()) {
+    if policies
+        .clone()
+        .any(|policy| policy.scope.namespaces.is_empty())
+    {
         return TRUE.to_owned();
     }
-    matches(NAMESPACE, policies.flat_map(|policy| &policy.scope.namespaces), Limit::ONCE)
+    matches(
+        NAMESPACE,
+        policies.flat_map(|policy| &policy.scope.namespaces),
+        Limit::ONCE,
+    )
 }
 
 /// Patterns are tried on all of the user's groups at once, so that their cost has a limit.
-pub(super) fn is_in_a_group<'g>(groups: impl IntoIterator<Item = &'g Glob>, limit: Limit) -> String {
-    let (names, patterns): (Vec<_>, Vec<_>) = groups.into_iter().partition(|glob| glob.is_literal());
-    let matches_a_line = matches_regex("lines", &format!("(?m)^{}$", pattern(patterns.iter().copied())), limit);
+pub(super) fn is_in_a_group<'g>(
+    groups: impl IntoIterator<Item = &'g Glob>,
+    limit: Limit,
+) -> String {
+    let (names, patterns): (Vec<_>, Vec<_>) =
+        groups.into_iter().partition(|glob| glob.is_literal());
+    let matches_a_line = matches_regex(
+        "lines",
+        &format!("(?m)^{}$", pattern(patterns.iter().copied())),
+        limit,
+    );
     any([
         exists(GROUPS, "group", &matches("group", names, limit)),
-        only_if(!patterns.is_empty(), exists(&format!("[{GROUPS}.join('\\n')]"), "lines", &matches_a_line)),
+        only_if(
+            !patterns.is_empty(),
+            exists(&format!("[{GROUPS}.join('\\n')]"), "lines", &matches_a_line),
+        ),
     ])
 }
 
 /// Whether the object may be in one of these scopes, each with the policy's that it narrows. Selectors are left out.
-pub(super) fn is_at_an_address_in<'s>(scopes: impl Iterator<Item = (&'s Scope, &'s Scope)>) -> String {
-    let addresses: BTreeSet<_> = scopes.map(|(narrow, policy)| address_pattern(narrow, policy)).collect();
+pub(super) fn is_at_an_address_in<'s>(
+    scopes: impl Iterator<Item = (&'s Scope, &'s Scope)>,
+) -> String {
+    let addresses: BTreeSet<_> = scopes
+        .map(|(narrow, policy)| address_pattern(narrow, policy))
+        .collect();
     let regex = format!("(?s)^(?:{})$", Vec::from_iter(addresses.clone()).join("|"));
-    let address =
-        format!("{NAMESPACE} + '/' + request.resource.group + '/' + request.resource.resource\n + '/' + {NAME}");
+    let address = format!(
+        "{NAMESPACE} + '/' + request.resource.group + '/' + request.resource.resource\n + '/' + {NAME}"
+    );
     only_if(
         !addresses.is_empty(),
-        exists(&format!("[{address}]"), "address", &matches_regex("address", &regex, Limit::ONCE)),
+        exists(
+            &format!("[{address}]"),
+            "address",
+            &matches_regex("address", &regex, Limit::ONCE),
+        ),
     )
 }
 
@@ -240,11 +402,25 @@ fn address_pattern(rule: &Scope, policy: &Scope) -> String {
     fn narrower<'s, T>(rule: &'s [T], policy: &'s [T]) -> &'s [T] {
         if rule.is_empty() { policy } else { rule }
     }
-    let any_of = |globs: &[Glob]| if globs.is_empty() { ".*".to_owned() } else { pattern(globs) };
-    let kind =
-        |ResourcePattern { resource, groups }: &ResourcePattern| format!("{}/{}", pattern(groups), pattern([resource]));
-    let kinds: Vec<_> = narrower(&rule.resources, &policy.resources).iter().map(kind).collect();
+    let any_of = |globs: &[Glob]| {
+        if globs.is_empty() {
+            ".*".to_owned()
+        } else {
+            pattern(globs)
+        }
+    };
+    let kind = |ResourcePattern { resource, groups }: &ResourcePattern| {
+        format!("{}/{}", pattern(groups), pattern([resource]))
+    };
+    let kinds: Vec<_> = narrower(&rule.resources, &policy.resources)
+        .iter()
+        .map(kind)
+        .collect();
     // A Namespace's own address may have no namespace.
     let namespaces = any_of(narrower(&rule.namespaces, &policy.namespaces));
-    format!("(?:{namespaces})?/(?:{})/{}", kinds.join("|"), any_of(narrower(&rule.names, &policy.names)))
+    format!(
+        "(?:{namespaces})?/(?:{})/{}",
+        kinds.join("|"),
+        any_of(narrower(&rule.names, &policy.names))
+    )
 }

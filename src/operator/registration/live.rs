@@ -25,11 +25,18 @@ const REREAD_INTERVAL: Duration = Duration::from_millis(250);
 const REREAD_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(super) fn webhooks_of(configuration: &DynamicObject) -> &[Value] {
-    configuration.data.get("webhooks").and_then(Value::as_array).map_or(&[], Vec::as_slice)
+    configuration
+        .data
+        .get("webhooks")
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
 }
 
 pub(super) fn name_of(webhook: &Value) -> &str {
-    webhook.get("name").and_then(Value::as_str).unwrap_or_default()
+    webhook
+        .get("name")
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }
 
 pub(super) fn is_tenures(webhook: &Value) -> bool {
@@ -47,13 +54,19 @@ struct Seen {
 
 impl Seen {
     fn note_paths(&mut self, configuration: Option<&DynamicObject>) {
-        self.paths.retain(|_, left| left.get_or_insert_with(Instant::now).elapsed() < PATH_GRACE);
-        let paths = configuration.into_iter().flat_map(webhooks_of).filter_map(path_of);
+        self.paths
+            .retain(|_, left| left.get_or_insert_with(Instant::now).elapsed() < PATH_GRACE);
+        let paths = configuration
+            .into_iter()
+            .flat_map(webhooks_of)
+            .filter_map(path_of);
         self.paths.extend(paths.map(|path| (path.to_owned(), None)));
     }
 
     fn names(&self, path: &str) -> bool {
-        self.paths.get(path).is_some_and(|left| left.is_none_or(|left| left.elapsed() < PATH_GRACE))
+        self.paths
+            .get(path)
+            .is_some_and(|left| left.is_none_or(|left| left.elapsed() < PATH_GRACE))
     }
 }
 
@@ -68,23 +81,42 @@ pub(super) struct LiveConfiguration {
 
 impl LiveConfiguration {
     fn follow(client: &Client, kind: &'static str) -> Self {
-        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk("admissionregistration.k8s.io", "v1", kind));
-        let (api, seen) = (Api::all_with(client.clone(), &resource), watch::Sender::new(Seen::default()));
+        let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(
+            "admissionregistration.k8s.io",
+            "v1",
+            kind,
+        ));
+        let (api, seen) = (
+            Api::all_with(client.clone(), &resource),
+            watch::Sender::new(Seen::default()),
+        );
         let noted = seen.clone();
-        let watch = Watch::new(Collection::new(client, &resource, None).named(NAME), decode::<DynamicObject>);
+        let watch = Watch::new(
+            Collection::new(client, &resource, None).named(NAME),
+            decode::<DynamicObject>,
+        );
         let watch = watch.telling(move |copy| {
-            let Ok(object) = copy.map(|copy| copy.all().pop()) else { return };
+            let Ok(object) = copy.map(|copy| copy.all().pop()) else {
+                return;
+            };
             noted.send_modify(|seen| {
                 if object.is_none() && seen.object.is_some() {
                     seen.lost_at = Some(Instant::now());
-                    tracing::error!("the {kind} {NAME} is missing, so nothing is guarded until it is put back");
+                    tracing::error!(
+                        "the {kind} {NAME} is missing, so nothing is guarded until it is put back"
+                    );
                 }
                 seen.note_paths(object.as_deref());
                 (seen.is_listed, seen.object) = (true, object);
             });
         });
         watch.start();
-        Self { resource, api, seen, reread: Mutex::default() }
+        Self {
+            resource,
+            api,
+            seen,
+            reread: Mutex::default(),
+        }
     }
 
     pub(super) fn get(&self) -> Option<Arc<DynamicObject>> {
@@ -93,7 +125,10 @@ impl LiveConfiguration {
 
     pub(super) fn may_be_written(&self) -> bool {
         let seen = self.seen.borrow();
-        seen.object.is_some() || seen.lost_at.is_none_or(|time| time.elapsed() >= RECREATION_DELAY)
+        seen.object.is_some()
+            || seen
+                .lost_at
+                .is_none_or(|time| time.elapsed() >= RECREATION_DELAY)
     }
 
     /// The watch may be behind the API server that calls. All who wait share one read that began after they came.
@@ -107,7 +142,8 @@ impl LiveConfiguration {
         }
         let began = Instant::now();
         if let Ok(Ok(object)) = timeout(REREAD_TIMEOUT, self.api.get_opt(NAME)).await {
-            self.seen.send_modify(|seen| seen.note_paths(object.as_ref()));
+            self.seen
+                .send_modify(|seen| seen.note_paths(object.as_ref()));
         }
         *last = Some(began);
     }
@@ -132,12 +168,18 @@ impl LiveRegistration {
     }
 
     pub(crate) fn is_known(&self) -> bool {
-        self.both().iter().all(|configuration| configuration.seen.borrow().is_listed)
+        self.both()
+            .iter()
+            .all(|configuration| configuration.seen.borrow().is_listed)
     }
 
     /// Whether a call to `path` can have come through the registration.
     pub(crate) async fn names(&self, call: Call, path: &str) -> bool {
-        let configuration = if call == Call::Mutate { &self.mutating } else { &self.validating };
+        let configuration = if call == Call::Mutate {
+            &self.mutating
+        } else {
+            &self.validating
+        };
         let is_named = || configuration.seen.borrow().names(path);
         if is_named() {
             return true;

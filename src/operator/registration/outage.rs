@@ -21,9 +21,15 @@ use crate::policy::{Glob, Mode, Scope, Selector, Subjects};
 pub(super) type NamespaceLabels = BTreeMap<String, BTreeMap<String, String>>;
 
 /// Each list of subjects has a condition, and so a budget, to itself.
-const SUBJECTS: Limit = Limit { cost: 600_000, otherwise: false };
+const SUBJECTS: Limit = Limit {
+    cost: 600_000,
+    otherwise: false,
+};
 /// Never reached, since a namespace's name is short.
-const NAMESPACES: Limit = Limit { cost: 200_000, otherwise: false };
+const NAMESPACES: Limit = Limit {
+    cost: 200_000,
+    otherwise: false,
+};
 
 /// The policies that fail closed.
 pub(super) struct Closed<'p> {
@@ -39,7 +45,13 @@ pub(super) fn plain_names<'p>(policies: &[&'p Policy]) -> Option<BTreeSet<&'p st
         if scope.namespaces.is_empty() || !scope.namespaces.iter().all(Glob::is_literal) {
             return None;
         }
-        names.extend(scope.namespaces.iter().map(Glob::as_str).filter(|name| scope.has_namespace(Some(name))));
+        names.extend(
+            scope
+                .namespaces
+                .iter()
+                .map(Glob::as_str)
+                .filter(|name| scope.has_namespace(Some(name))),
+        );
     }
     Some(names)
 }
@@ -47,19 +59,32 @@ pub(super) fn plain_names<'p>(policies: &[&'p Policy]) -> Option<BTreeSet<&'p st
 /// The `namespaceSelector` that all of the policies have, if they have the same.
 pub(super) fn common_selector<'p>(policies: &[&'p Policy]) -> Option<&'p Selector> {
     let first = policies.first()?.scope.selector.as_ref()?;
-    policies.iter().all(|policy| policy.scope.selector.as_ref() == Some(first)).then_some(first)
+    policies
+        .iter()
+        .all(|policy| policy.scope.selector.as_ref() == Some(first))
+        .then_some(first)
 }
 
 impl<'p> Closed<'p> {
     pub(super) fn of(policies: &[&'p Policy], namespaces: &'p NamespaceLabels) -> Self {
-        let policies: Vec<_> = policies.iter().copied().filter(|policy| policy.fails_closed()).collect();
+        let policies: Vec<_> = policies
+            .iter()
+            .copied()
+            .filter(|policy| policy.fails_closed())
+            .collect();
         // A webhook has one selector, and its conditions cannot see a namespace's labels.
-        let selectors_differ =
-            common_selector(&policies).is_none() && policies.iter().any(|policy| policy.scope.selector.is_some());
-        let are_all_limited = policies.iter().all(|policy| policy.scope.is_limited_to_namespaces());
+        let selectors_differ = common_selector(&policies).is_none()
+            && policies
+                .iter()
+                .any(|policy| policy.scope.selector.is_some());
+        let are_all_limited = policies
+            .iter()
+            .all(|policy| policy.scope.is_limited_to_namespaces());
         let names = if selectors_differ && are_all_limited {
             let matched = namespaces.iter().filter(|(name, labels)| {
-                policies.iter().any(|policy| policy.scope.may_have_namespace(Some(name), Some(labels)))
+                policies
+                    .iter()
+                    .any(|policy| policy.scope.may_have_namespace(Some(name), Some(labels)))
             });
             Some(matched.map(|(name, _)| name.as_str()).collect())
         } else {
@@ -70,7 +95,10 @@ impl<'p> Closed<'p> {
 
     /// Each condition with its name. The webhook is called, or the write refused, if all of them hold.
     pub(super) fn conditions(&self, is_namespaced: bool) -> Vec<(&'static str, String)> {
-        let spares_controllers = self.policies.iter().any(|policy| policy.unknown_controllers != Mode::Enforce);
+        let spares_controllers = self
+            .policies
+            .iter()
+            .any(|policy| policy.unknown_controllers != Mode::Enforce);
         let is_harmless = any([
             spares_controllers.to_string(),
             write::is_to_subresource("status"),
@@ -78,23 +106,38 @@ impl<'p> Closed<'p> {
             write::is_metadata_only(),
         ]);
         let may_be_held = all([
-            explained("A policy matches the object.", self.match_the_object(is_namespaced)),
+            explained(
+                "A policy matches the object.",
+                self.match_the_object(is_namespaced),
+            ),
             any([
                 only_if(!is_namespaced, write::deletes_a_container()),
                 Filter(&self.policies).may_be_held(Copies::Ignore),
             ]),
         ]);
-        let is_judged = all([write::changes_something(), not(&write::is_by_the_control_plane())]);
+        let is_judged = all([
+            write::changes_something(),
+            not(&write::is_by_the_control_plane()),
+        ]);
         let users = self.passing().flat_map(|subjects| &subjects.users);
         let groups = self.passing().flat_map(|subjects| &subjects.groups);
         vec![
-            ("may-be-held", all([is_judged, write::with_metadata(may_be_held)])),
+            (
+                "may-be-held",
+                all([is_judged, write::with_metadata(may_be_held)]),
+            ),
             (
                 "not-a-controllers-harmless-write",
-                not(&all([write::is_by_a_controller(), write::with_metadata(is_harmless)])),
+                not(&all([
+                    write::is_by_a_controller(),
+                    write::with_metadata(is_harmless),
+                ])),
             ),
             ("not-a-listed-user", not(&matches(USER, users, SUBJECTS))),
-            ("not-in-a-listed-group", not(&is_in_a_group(groups, SUBJECTS))),
+            (
+                "not-in-a-listed-group",
+                not(&is_in_a_group(groups, SUBJECTS)),
+            ),
         ]
     }
 
@@ -110,40 +153,75 @@ impl<'p> Closed<'p> {
         // Policies that differ only in their lists of namespaces share one test.
         let mut alike: BTreeMap<String, Vec<&Scope>> = BTreeMap::new();
         for Policy { scope, .. } in &self.policies {
-            let rest = Scope { namespaces: Vec::new(), resources: Vec::new(), ..scope.clone() };
+            let rest = Scope {
+                namespaces: Vec::new(),
+                resources: Vec::new(),
+                ..scope.clone()
+            };
             alike.entry(format!("{rest:?}")).or_default().push(scope);
         }
         let is_left_to_the_selector = self.names.is_some() && alike.len() == 1;
-        let tests = alike.values().map(|scopes| match_the_object(scopes, is_namespaced, is_left_to_the_selector));
+        let tests = alike
+            .values()
+            .map(|scopes| match_the_object(scopes, is_namespaced, is_left_to_the_selector));
         let tests: BTreeSet<_> = tests.collect();
-        if tests.iter().map(String::len).sum::<usize>() <= MAX_LISTED { any(tests) } else { TRUE.to_owned() }
+        if tests.iter().map(String::len).sum::<usize>() <= MAX_LISTED {
+            any(tests)
+        } else {
+            TRUE.to_owned()
+        }
     }
 }
 
 fn match_the_object(scopes: &[&Scope], is_namespaced: bool, are_namespaces_listed: bool) -> String {
-    let Some(scope) = scopes.first() else { return TRUE.to_owned() };
+    let Some(scope) = scopes.first() else {
+        return TRUE.to_owned();
+    };
     let namespace = if is_namespaced { NAMESPACE } else { NAME };
-    let needs_no_test = are_namespaces_listed || scopes.iter().any(|scope| scope.namespaces.is_empty());
+    let needs_no_test =
+        are_namespaces_listed || scopes.iter().any(|scope| scope.namespaces.is_empty());
     let listed = scopes.iter().flat_map(|scope| &scope.namespaces);
     let in_namespace = all([
-        any([needs_no_test.to_string(), matches(namespace, listed, NAMESPACES)]),
+        any([
+            needs_no_test.to_string(),
+            matches(namespace, listed, NAMESPACES),
+        ]),
         not(&matches(namespace, &scope.excluded_namespaces, NAMESPACES)),
         // The API server would select a Namespace by its new labels only.
-        if is_namespaced { TRUE.to_owned() } else { selects(scope.selector.as_ref()) },
+        if is_namespaced {
+            TRUE.to_owned()
+        } else {
+            selects(scope.selector.as_ref())
+        },
     ]);
     all([
-        any([only_if(!is_namespaced, not(&write::is_to("", "namespaces"))), in_namespace]),
-        any([scope.names.is_empty().to_string(), matches(NAME, &scope.names, Limit::ONCE)]),
-        any([write::is_to_subresource("scale"), selects(scope.object_selector.as_ref())]),
+        any([
+            only_if(!is_namespaced, not(&write::is_to("", "namespaces"))),
+            in_namespace,
+        ]),
+        any([
+            scope.names.is_empty().to_string(),
+            matches(NAME, &scope.names, Limit::ONCE),
+        ]),
+        any([
+            write::is_to_subresource("scale"),
+            selects(scope.object_selector.as_ref()),
+        ]),
     ])
 }
 
 /// Whether `selector` takes the object's labels, before the write or after it.
 fn selects(selector: Option<&Selector>) -> String {
-    let requirements: Vec<_> = selector.into_iter().flat_map(Selector::requirements).collect();
+    let requirements: Vec<_> = selector
+        .into_iter()
+        .flat_map(Selector::requirements)
+        .collect();
     if requirements.is_empty() {
         return TRUE.to_owned();
     }
-    let takes_it = all(["size(metadata) > 0".to_owned(), write::meets("metadata", &requirements)]);
+    let takes_it = all([
+        "size(metadata) > 0".to_owned(),
+        write::meets("metadata", &requirements),
+    ]);
     exists("[before, after]", "metadata", &takes_it)
 }

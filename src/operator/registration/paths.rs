@@ -39,7 +39,11 @@ impl Call {
     }
 
     pub(super) fn path(self, Token(token): &Token) -> String {
-        let token = if self == Self::Check { &digest(token) } else { token };
+        let token = if self == Self::Check {
+            &digest(token)
+        } else {
+            token
+        };
         format!("{}{VIA}{token}", self.route())
     }
 }
@@ -50,25 +54,39 @@ pub(super) struct Token(String);
 
 impl Token {
     pub(super) fn random() -> Result<Self> {
-        let bytes = generate(&SystemRandom::new()).map_err(|_| anyhow!("the system gives no random numbers"))?;
-        Ok(Self(format!("{:0TOKEN_LENGTH$x}", u128::from_be_bytes(bytes.expose()))))
+        let bytes = generate(&SystemRandom::new())
+            .map_err(|_| anyhow!("the system gives no random numbers"))?;
+        Ok(Self(format!(
+            "{:0TOKEN_LENGTH$x}",
+            u128::from_be_bytes(bytes.expose())
+        )))
     }
 
     pub(super) fn of(webhook: &Value) -> Option<Self> {
         let (_, token) = path_of(webhook)?.split_once(VIA)?;
-        let is_token = token.len() == TOKEN_LENGTH && token.bytes().all(|byte| byte.is_ascii_hexdigit());
+        let is_token =
+            token.len() == TOKEN_LENGTH && token.bytes().all(|byte| byte.is_ascii_hexdigit());
         is_token.then(|| Self(token.to_owned()))
     }
 
     /// For an error in which the API server may quote a URL.
     pub(super) fn hidden_in(&self, text: &str) -> String {
-        text.replace(&self.0, "TOKEN").replace(&digest(&self.0), "TOKEN")
+        text.replace(&self.0, "TOKEN")
+            .replace(&digest(&self.0), "TOKEN")
     }
 }
 
 /// The path at which a replica gets this webhook's calls, without any prefix that `--url` has.
 pub(super) fn path_of(webhook: &Value) -> Option<&str> {
     let client = webhook.get("clientConfig")?;
-    let address = client.get("url").or_else(|| client.pointer("/service/path"))?.as_str()?;
-    address.get(Call::ALL.iter().filter_map(|call| address.rfind(call.route())).max()?..)
+    let address = client
+        .get("url")
+        .or_else(|| client.pointer("/service/path"))?
+        .as_str()?;
+    address.get(
+        Call::ALL
+            .iter()
+            .filter_map(|call| address.rfind(call.route()))
+            .max()?..,
+    )
 }

@@ -33,13 +33,23 @@ pub(super) struct Protections<'p> {
 }
 
 fn requirements_of(protection: Protection<'_>) -> Vec<Requirement> {
-    protection.scopes.iter().flat_map(|scope| &scope.selector).flat_map(Selector::requirements).collect()
+    protection
+        .scopes
+        .iter()
+        .flat_map(|scope| &scope.selector)
+        .flat_map(Selector::requirements)
+        .collect()
 }
 
 impl<'p> Protections<'p> {
     pub(super) fn of(policies: &[&'p Policy]) -> Self {
-        let enforced = policies.iter().filter(|policy| policy.enforces_protection());
-        Self { all: enforced.flat_map(|policy| policy.protections()).collect(), requirements: Vec::new() }
+        let enforced = policies
+            .iter()
+            .filter(|policy| policy.enforces_protection());
+        Self {
+            all: enforced.flat_map(|policy| policy.protections()).collect(),
+            requirements: Vec::new(),
+        }
     }
 
     /// Only the API server knows a namespace's labels. Past a few selectors, the rest count as taking every namespace.
@@ -50,63 +60,126 @@ impl<'p> Protections<'p> {
             if parts.len() >= MAX_SELECTORS && !parts.contains_key(&format!("{requirements:?}")) {
                 requirements.clear();
             }
-            let part = parts.entry(format!("{requirements:?}")).or_insert(Self { all: Vec::new(), requirements });
+            let part = parts.entry(format!("{requirements:?}")).or_insert(Self {
+                all: Vec::new(),
+                requirements,
+            });
             part.all.push(*protection);
         }
         parts.into_values().collect()
     }
 
     /// Each condition with its name. The write waits if all of them hold.
-    pub(super) fn conditions(&self, is_namespaced: bool, served: &BTreeSet<Resource>) -> Vec<(&'static str, String)> {
+    pub(super) fn conditions(
+        &self,
+        is_namespaced: bool,
+        served: &BTreeSet<Resource>,
+    ) -> Vec<(&'static str, String)> {
         let is_protected = all([
             not(&is_let_go("before")),
-            self.any_or_roughly(|protection| ends_for_the_object(protection, is_namespaced), || self.roughly()),
+            self.any_or_roughly(
+                |protection| ends_for_the_object(protection, is_namespaced),
+                || self.roughly(),
+            ),
         ]);
         let destroys_it = any([
-            explained("The object may be protected, and would be gone or no longer protected.", is_protected),
+            explained(
+                "The object may be protected, and would be gone or no longer protected.",
+                is_protected,
+            ),
             only_if(!is_namespaced, self.ends_for_its_contents(served)),
         ]);
         vec![
-            ("may-be-protected", write::with_metadata(all([IS_STILL_THERE.to_owned(), destroys_it]))),
-            ("not-the-control-plane", any([not(&write::is_by_the_control_plane()), is_by_the_garbage_collector()])),
+            (
+                "may-be-protected",
+                write::with_metadata(all([IS_STILL_THERE.to_owned(), destroys_it])),
+            ),
+            (
+                "not-the-control-plane",
+                any([
+                    not(&write::is_by_the_control_plane()),
+                    is_by_the_garbage_collector(),
+                ]),
+            ),
         ]
     }
 
     /// Whether `exactly` holds for one of them. With hundreds of policies that would not fit in a condition.
-    fn any_or_roughly(&self, exactly: impl Fn(Protection<'_>) -> String, roughly: impl FnOnce() -> String) -> String {
+    fn any_or_roughly(
+        &self,
+        exactly: impl Fn(Protection<'_>) -> String,
+        roughly: impl FnOnce() -> String,
+    ) -> String {
         let each: BTreeSet<_> = self.all.iter().copied().map(exactly).collect();
-        if each.iter().map(String::len).sum::<usize>() <= MAX_LISTED { any(each) } else { roughly() }
+        if each.iter().map(String::len).sum::<usize>() <= MAX_LISTED {
+            any(each)
+        } else {
+            roughly()
+        }
     }
 
     fn roughly(&self) -> String {
-        let has_selectors = |scope: &&Scope| scope.selector.is_some() || scope.object_selector.is_some();
-        let labels_matter = self.all.iter().any(|protection| protection.scopes.iter().any(has_selectors));
+        let has_selectors =
+            |scope: &&Scope| scope.selector.is_some() || scope.object_selector.is_some();
+        let labels_matter = self
+            .all
+            .iter()
+            .any(|protection| protection.scopes.iter().any(has_selectors));
         all([
-            any([IS_DELETE.to_owned(), is_let_go("after"), only_if(labels_matter, write::CHANGES_THE_LABELS)]),
-            is_at_an_address_in(self.all.iter().map(|Protection { scopes: [policy, item] }| (*item, *policy))),
+            any([
+                IS_DELETE.to_owned(),
+                is_let_go("after"),
+                only_if(labels_matter, write::CHANGES_THE_LABELS),
+            ]),
+            is_at_an_address_in(self.all.iter().map(
+                |Protection {
+                     scopes: [policy, item],
+                 }| (*item, *policy),
+            )),
         ])
     }
 
     fn ends_for_its_contents(&self, served: &BTreeSet<Resource>) -> String {
         let can_be_in_a_namespace = |protection: Protection<'_>| {
-            let mut named = served.iter().filter(|one| protection.has_resource(&one.group, &one.plural)).peekable();
+            let mut named = served
+                .iter()
+                .filter(|one| protection.has_resource(&one.group, &one.plural))
+                .peekable();
             named.peek().is_none() || named.any(|resource| resource.is_namespaced)
         };
         let for_a_namespace = |protection: Protection<'_>| {
             let ends = ends_with_the_labels(&requirements_of(protection), IS_DELETE.to_owned());
-            only_if(can_be_in_a_namespace(protection), all([is_in_its_namespaces(protection, NAME), ends]))
+            only_if(
+                can_be_in_a_namespace(protection),
+                all([is_in_its_namespaces(protection, NAME), ends]),
+            )
         };
-        let labels_matter = self.all.iter().any(|protection| protection.selects_namespaces());
-        let roughly = || any([IS_DELETE.to_owned(), only_if(labels_matter, write::CHANGES_THE_LABELS)]);
-        let for_a_crd = |protection: Protection<'_>| has_its_resources(protection, RESOURCE_OF_A_CRD);
+        let labels_matter = self
+            .all
+            .iter()
+            .any(|protection| protection.selects_namespaces());
+        let roughly = || {
+            any([
+                IS_DELETE.to_owned(),
+                only_if(labels_matter, write::CHANGES_THE_LABELS),
+            ])
+        };
+        let for_a_crd =
+            |protection: Protection<'_>| has_its_resources(protection, RESOURCE_OF_A_CRD);
         any([
             explained(
                 "The Namespace may hold such an object.",
-                all([write::is_to("", "namespaces"), self.any_or_roughly(for_a_namespace, roughly)]),
+                all([
+                    write::is_to("", "namespaces"),
+                    self.any_or_roughly(for_a_namespace, roughly),
+                ]),
             ),
             explained(
                 "The CRD may have such an object.",
-                all([write::deletes_a_definition(), self.any_or_roughly(for_a_crd, || TRUE.to_owned())]),
+                all([
+                    write::deletes_a_definition(),
+                    self.any_or_roughly(for_a_crd, || TRUE.to_owned()),
+                ]),
             ),
         ])
     }
@@ -114,14 +187,34 @@ impl<'p> Protections<'p> {
 
 /// The conditions for the deletion of a policy.
 pub(super) fn conditions_for_a_policy(policies: &[&Policy]) -> Vec<(&'static str, String)> {
-    let says_so =
-        "oldObject.?spec.?mode.orValue('') == 'Enforce' && oldObject.?spec.?deletions.?protect.orValue([]) != []";
+    let says_so = "oldObject.?spec.?mode.orValue('') == 'Enforce' && oldObject.?spec.?deletions.?protect.orValue([]) != []";
     // An invalid policy is in force in its last valid version.
-    let names = list(policies.iter().filter(|policy| policy.enforces_protection()).map(|policy| &policy.name));
-    let protects = any([says_so.to_owned(), only_if(names.len() <= MAX_LISTED, format!("{NAME} in {names}"))]);
+    let names = list(
+        policies
+            .iter()
+            .filter(|policy| policy.enforces_protection())
+            .map(|policy| &policy.name),
+    );
+    let protects = any([
+        says_so.to_owned(),
+        only_if(names.len() <= MAX_LISTED, format!("{NAME} in {names}")),
+    ]);
     vec![
-        ("protects", write::with_metadata(all([IS_STILL_THERE.to_owned(), not(&is_deletable("before")), protects]))),
-        ("not-a-person", any([write::is_by_a_controller(), write::is_by_the_control_plane()])),
+        (
+            "protects",
+            write::with_metadata(all([
+                IS_STILL_THERE.to_owned(),
+                not(&is_deletable("before")),
+                protects,
+            ])),
+        ),
+        (
+            "not-a-person",
+            any([
+                write::is_by_a_controller(),
+                write::is_by_the_control_plane(),
+            ]),
+        ),
     ]
 }
 
@@ -135,7 +228,10 @@ fn is_by_the_garbage_collector() -> String {
 }
 
 fn is_deletable(metadata: &str) -> String {
-    format!("{metadata}.?annotations[?'{}'] == optional.of('true')", DELETABLE.key)
+    format!(
+        "{metadata}.?annotations[?'{}'] == optional.of('true')",
+        DELETABLE.key
+    )
 }
 
 /// Whether it is marked deletable, or a Pod's scratch volume.
@@ -143,12 +239,19 @@ fn is_let_go(metadata: &str) -> String {
     let has_a_pod = format!(
         "{metadata}.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Pod' && owner.apiVersion == 'v1')"
     );
-    any([is_deletable(metadata), all([write::is_to("", "persistentvolumeclaims"), has_a_pod])])
+    any([
+        is_deletable(metadata),
+        all([write::is_to("", "persistentvolumeclaims"), has_a_pod]),
+    ])
 }
 
 fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> String {
-    let mut requirements: Vec<_> =
-        protection.scopes.iter().flat_map(|scope| &scope.object_selector).flat_map(Selector::requirements).collect();
+    let mut requirements: Vec<_> = protection
+        .scopes
+        .iter()
+        .flat_map(|scope| &scope.object_selector)
+        .flat_map(Selector::requirements)
+        .collect();
     let is_there = if is_namespaced {
         is_in_its_namespaces(protection, NAMESPACE)
     } else {
@@ -160,9 +263,15 @@ fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> Strin
             all([is_a_namespace, is_in_its_namespaces(protection, NAME)]),
         ])
     };
-    let named = protection.scopes.iter().filter(|scope| !scope.names.is_empty());
+    let named = protection
+        .scopes
+        .iter()
+        .filter(|scope| !scope.names.is_empty());
     all([
-        ends_with_the_labels(&requirements, any([IS_DELETE.to_owned(), is_let_go("after")])),
+        ends_with_the_labels(
+            &requirements,
+            any([IS_DELETE.to_owned(), is_let_go("after")]),
+        ),
         has_its_resources(protection, RESOURCE),
         is_there,
         all(named.map(|scope| matches(NAME, &scope.names, Limit::ONCE))),
@@ -171,22 +280,41 @@ fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> Strin
 
 /// Whether the object met `requirements`, and now `is_gone` or no longer meets them.
 fn ends_with_the_labels(requirements: &[Requirement], is_gone: String) -> String {
-    all([write::meets("before", requirements), any([is_gone, not(&write::meets("after", requirements))])])
+    all([
+        write::meets("before", requirements),
+        any([is_gone, not(&write::meets("after", requirements))]),
+    ])
 }
 
 fn has_its_resources(protection: Protection<'_>, [group, plural]: [&str; 2]) -> String {
     let has = |pattern: &ResourcePattern| {
-        all([matches(plural, [&pattern.resource], Limit::ONCE), matches(group, &pattern.groups, Limit::ONCE)])
+        all([
+            matches(plural, [&pattern.resource], Limit::ONCE),
+            matches(group, &pattern.groups, Limit::ONCE),
+        ])
     };
-    let limited = protection.scopes.iter().filter(|scope| !scope.resources.is_empty());
+    let limited = protection
+        .scopes
+        .iter()
+        .filter(|scope| !scope.resources.is_empty());
     all(limited.map(|scope| any(scope.resources.iter().map(has))))
 }
 
 fn is_in_its_namespaces(protection: Protection<'_>, namespace: &str) -> String {
     all(protection.scopes.map(|scope| {
         all([
-            any([scope.namespaces.is_empty().to_string(), matches(namespace, &scope.namespaces, Limit::ONCE)]),
-            not(&matches(namespace, &scope.excluded_namespaces, Limit { otherwise: false, ..Limit::ONCE })),
+            any([
+                scope.namespaces.is_empty().to_string(),
+                matches(namespace, &scope.namespaces, Limit::ONCE),
+            ]),
+            not(&matches(
+                namespace,
+                &scope.excluded_namespaces,
+                Limit {
+                    otherwise: false,
+                    ..Limit::ONCE
+                },
+            )),
         ])
     }))
 }

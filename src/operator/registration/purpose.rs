@@ -42,9 +42,8 @@ impl Purpose {
 
     pub(super) fn failure_policy(self, suspended: Suspended) -> &'static str {
         match (self, suspended) {
-            (Self::Closed, Suspended::Nothing) | (Self::Protects, Suspended::Nothing | Suspended::AllButProtection) => {
-                "Fail"
-            }
+            (Self::Closed, Suspended::Nothing)
+            | (Self::Protects, Suspended::Nothing | Suspended::AllButProtection) => "Fail",
             _ => "Ignore",
         }
     }

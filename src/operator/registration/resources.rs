@@ -27,12 +27,20 @@ pub(super) struct Resource {
 
 impl Resource {
     pub(super) fn target(&self) -> Target<'_> {
-        Target { group: self.group.as_str().into(), resource: self.plural.as_str().into(), ..Target::default() }
+        Target {
+            group: self.group.as_str().into(),
+            resource: self.plural.as_str().into(),
+            ..Target::default()
+        }
     }
 
     /// As a rule names it.
     pub(super) fn name(&self) -> String {
-        if self.subresource.is_empty() { self.plural.clone() } else { format!("{}/{}", self.plural, self.subresource) }
+        if self.subresource.is_empty() {
+            self.plural.clone()
+        } else {
+            format!("{}/{}", self.plural, self.subresource)
+        }
     }
 
     /// Whether a write to it can change or remove something that is held.
@@ -49,17 +57,28 @@ impl Resource {
 
     fn all_of(served: &Served) -> impl Iterator<Item = Self> {
         let itself = served.is_writable.then(String::new);
-        itself.into_iter().chain(served.subresources.iter().cloned()).map(|subresource| Self {
-            group: served.resource.group.clone(),
-            plural: served.resource.plural.clone(),
-            subresource,
-            is_namespaced: served.is_namespaced,
-        })
+        itself
+            .into_iter()
+            .chain(served.subresources.iter().cloned())
+            .map(|subresource| Self {
+                group: served.resource.group.clone(),
+                plural: served.resource.plural.clone(),
+                subresource,
+                is_namespaced: served.is_namespaced,
+            })
     }
 
     fn all_in(rule: &Value) -> impl Iterator<Item = Self> {
-        let group = rule.pointer("/apiGroups/0").and_then(Value::as_str).unwrap_or_default();
-        let names = rule.get("resources").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
+        let group = rule
+            .pointer("/apiGroups/0")
+            .and_then(Value::as_str)
+            .unwrap_or_default();
+        let names = rule
+            .get("resources")
+            .and_then(Value::as_array)
+            .into_iter()
+            .flatten()
+            .filter_map(Value::as_str);
         names.map(|name| {
             let (plural, subresource) = name.split_once('/').unwrap_or((name, ""));
             Self {
@@ -82,29 +101,65 @@ pub(super) struct Resources {
 
 impl Resources {
     pub(super) fn new(client: Client) -> Self {
-        Self { discovery: Discovery::new(client), polled: None, pending: None, settled: BTreeSet::new() }
+        Self {
+            discovery: Discovery::new(client),
+            polled: None,
+            pending: None,
+            settled: BTreeSet::new(),
+        }
     }
 
     /// `at_once` is for a changed policy, which is to guard a CRD that was made a moment before it.
     /// `registered` are the webhooks as they are, which say what a group served before it went down.
-    pub(super) async fn refresh(&mut self, at_once: bool, registered: impl Iterator<Item = &Value>) -> Result<()> {
-        if !at_once && self.polled.is_some_and(|polled| polled.elapsed() < POLL_INTERVAL) {
+    pub(super) async fn refresh(
+        &mut self,
+        at_once: bool,
+        registered: impl Iterator<Item = &Value>,
+    ) -> Result<()> {
+        if !at_once
+            && self
+                .polled
+                .is_some_and(|polled| polled.elapsed() < POLL_INTERVAL)
+        {
             return Ok(());
         }
-        let news = self.discovery.poll().await.context("cannot discover the cluster's resources")?;
+        let news = self
+            .discovery
+            .poll()
+            .await
+            .context("cannot discover the cluster's resources")?;
         self.polled = Some(Instant::now());
         let is_quiet = news.is_none();
         if let Some(catalog) = news {
-            self.pending = Some((catalog, self.pending.as_ref().map_or_else(Instant::now, |(_, since)| *since)));
+            self.pending = Some((
+                catalog,
+                self.pending
+                    .as_ref()
+                    .map_or_else(Instant::now, |(_, since)| *since),
+            ));
         }
-        let due = self.pending.take_if(|(_, since)| at_once || is_quiet || since.elapsed() > MAX_DELAY);
+        let due = self
+            .pending
+            .take_if(|(_, since)| at_once || is_quiet || since.elapsed() > MAX_DELAY);
         if let Some((catalog, _)) = due {
-            let group_of = |version: &String| version.split_once('/').map_or("", |(group, _)| group).to_owned();
+            let group_of = |version: &String| {
+                version
+                    .split_once('/')
+                    .map_or("", |(group, _)| group)
+                    .to_owned()
+            };
             let down: BTreeSet<_> = catalog.unavailable.iter().map(group_of).collect();
-            let rules = registered.filter_map(|webhook| webhook.get("rules")?.as_array()).flatten();
-            let last_known = rules.flat_map(Resource::all_in).filter(|resource| down.contains(&resource.group));
+            let rules = registered
+                .filter_map(|webhook| webhook.get("rules")?.as_array())
+                .flatten();
+            let last_known = rules
+                .flat_map(Resource::all_in)
+                .filter(|resource| down.contains(&resource.group));
             let served = catalog.in_every_version().flat_map(Resource::all_of);
-            self.settled = served.chain(last_known).filter(Resource::can_matter).collect();
+            self.settled = served
+                .chain(last_known)
+                .filter(Resource::can_matter)
+                .collect();
         }
         Ok(())
     }

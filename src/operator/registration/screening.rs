@@ -27,7 +27,11 @@ fn webhooks(setting: &Setting, policies: &Policies) -> [Vec<Value>; 2] {
     setting.webhooks(&policies.values().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
-async fn refusal(live: &LiveRegistration, setting: &Setting, policies: &Policies) -> Result<Option<String>> {
+async fn refusal(
+    live: &LiveRegistration,
+    setting: &Setting,
+    policies: &Policies,
+) -> Result<Option<String>> {
     for (configuration, webhooks) in live.both().into_iter().zip(webhooks(setting, policies)) {
         if let Some(cause) = configuration.refusal(&webhooks).await? {
             return Ok(Some(shortened(&setting.token.hidden_in(&cause))));
@@ -39,7 +43,10 @@ async fn refusal(live: &LiveRegistration, setting: &Setting, policies: &Policies
 /// The API server quotes the whole value between naming a field and saying what is wrong with it.
 fn shortened(cause: &str) -> String {
     const KEPT: usize = 200;
-    let (start, end) = (cause.floor_char_boundary(KEPT), cause.floor_char_boundary(cause.len().saturating_sub(KEPT)));
+    let (start, end) = (
+        cause.floor_char_boundary(KEPT),
+        cause.floor_char_boundary(cause.len().saturating_sub(KEPT)),
+    );
     match (cause.get(..start), cause.get(end..)) {
         (Some(head), Some(tail)) if start < end => format!("{head} … {tail}"),
         _ => cause.to_owned(),
@@ -52,7 +59,9 @@ impl Screening {
     }
 
     pub(crate) fn refused(&self) -> impl Iterator<Item = (&Policy, &str)> {
-        self.refused.iter().map(|(policy, cause)| (&**policy, &**cause))
+        self.refused
+            .iter()
+            .map(|(policy, cause)| (&**policy, &**cause))
     }
 
     pub(super) fn webhooks(&self, setting: &Setting) -> [Vec<Value>; 2] {
@@ -62,15 +71,26 @@ impl Screening {
     /// For a change of the policies, which may have made room for one that was refused.
     pub(super) fn restart(&mut self, policies: &PolicySet) {
         self.refused.clear();
-        self.accepted.retain(|name, _| policies.iter().any(|policy| policy.name == *name));
+        self.accepted
+            .retain(|name, _| policies.iter().any(|policy| policy.name == *name));
     }
 
     fn undecided(&self, policies: &PolicySet) -> Vec<Arc<Policy>> {
         let is_undecided = |policy: &&Arc<Policy>| {
             let refused = self.refused.iter().map(|(refused, _)| refused);
-            !self.accepted.get(&policy.name).into_iter().chain(refused).any(|known| Arc::ptr_eq(known, policy))
+            !self
+                .accepted
+                .get(&policy.name)
+                .into_iter()
+                .chain(refused)
+                .any(|known| Arc::ptr_eq(known, policy))
         };
-        policies.shared().iter().filter(is_undecided).cloned().collect()
+        policies
+            .shared()
+            .iter()
+            .filter(is_undecided)
+            .cloned()
+            .collect()
     }
 
     /// Accepts all of `batch`, or gives the reason why not.
@@ -81,7 +101,11 @@ impl Screening {
         batch: &[Arc<Policy>],
     ) -> Result<Option<String>> {
         let mut trial = self.accepted.clone();
-        trial.extend(batch.iter().map(|policy| (policy.name.clone(), Arc::clone(policy))));
+        trial.extend(
+            batch
+                .iter()
+                .map(|policy| (policy.name.clone(), Arc::clone(policy))),
+        );
         let cause = refusal(live, setting, &trial).await?;
         if cause.is_none() {
             self.accepted = trial;
@@ -90,8 +114,17 @@ impl Screening {
     }
 
     /// Decides on each policy by dry runs. That takes one if all is well, and otherwise halves the list.
-    pub(super) async fn run(&mut self, live: &LiveRegistration, setting: &Setting, policies: &PolicySet) -> Result<()> {
-        if self.try_with(live, setting, &self.undecided(policies)).await?.is_none() {
+    pub(super) async fn run(
+        &mut self,
+        live: &LiveRegistration,
+        setting: &Setting,
+        policies: &PolicySet,
+    ) -> Result<()> {
+        if self
+            .try_with(live, setting, &self.undecided(policies))
+            .await?
+            .is_none()
+        {
             return Ok(());
         }
         if let Some(cause) = refusal(live, setting, &Policies::new()).await? {

@@ -67,12 +67,20 @@ struct Webhook<'a> {
 }
 
 impl<'a> Webhook<'a> {
-    fn failing_open(purpose: Purpose, shape: Shape, policies: &'a [&'a Policy], condition: String) -> Self {
+    fn failing_open(
+        purpose: Purpose,
+        shape: Shape,
+        policies: &'a [&'a Policy],
+        condition: String,
+    ) -> Self {
         Self {
             purpose,
             shape,
             resources: Box::new(move |resource| is_guarded_by(policies, resource, purpose)),
-            requirements: common_selector(policies).into_iter().flat_map(Selector::requirements).collect(),
+            requirements: common_selector(policies)
+                .into_iter()
+                .flat_map(Selector::requirements)
+                .collect(),
             names: plain_names(policies).filter(|_| shape == Shape::Namespaced),
             conditions: vec![("could-matter", condition)],
         }
@@ -82,14 +90,23 @@ impl<'a> Webhook<'a> {
         Self {
             purpose: Purpose::Closed,
             shape,
-            resources: Box::new(|resource| is_guarded_by(&closed.policies, resource, Purpose::Closed)),
-            requirements: common_selector(&closed.policies).into_iter().flat_map(Selector::requirements).collect(),
+            resources: Box::new(|resource| {
+                is_guarded_by(&closed.policies, resource, Purpose::Closed)
+            }),
+            requirements: common_selector(&closed.policies)
+                .into_iter()
+                .flat_map(Selector::requirements)
+                .collect(),
             names: closed.names.clone(),
             conditions: closed.conditions(shape == Shape::Namespaced),
         }
     }
 
-    fn protecting(protections: &'a Protections<'a>, shape: Shape, served: &BTreeSet<Resource>) -> Self {
+    fn protecting(
+        protections: &'a Protections<'a>,
+        shape: Shape,
+        served: &BTreeSet<Resource>,
+    ) -> Self {
         let is_protected = |resource: &Resource| {
             let is_in_reach = resource.is_namespaced || resource.target().is_namespace();
             resource.subresource != "scale"
@@ -124,7 +141,8 @@ impl<'a> Webhook<'a> {
                 Shape::Cluster => !resource.is_namespaced && (self.resources)(resource),
                 // Whether or not a policy matches the container itself.
                 Shape::Contents => {
-                    target.is_namespace() || (target.is_a_container() && resource.subresource.is_empty())
+                    target.is_namespace()
+                        || (target.is_a_container() && resource.subresource.is_empty())
                 }
             }
     }
@@ -140,38 +158,66 @@ impl<'a> Webhook<'a> {
 
 fn is_guarded_by(policies: &[&Policy], resource: &Resource, purpose: Purpose) -> bool {
     let is_in_reach = resource.is_namespaced || resource.target().is_namespace();
-    policies.iter().any(|policy| match (&*resource.group, &*resource.plural) {
-        ("", "secrets") if purpose != Purpose::Repairs => policy.needs_resource("", "secrets"),
-        (group, plural) => {
-            policy.scope.has_resource(group, plural) && (is_in_reach || !policy.scope.is_limited_to_namespaces())
-        }
-    })
+    policies
+        .iter()
+        .any(|policy| match (&*resource.group, &*resource.plural) {
+            ("", "secrets") if purpose != Purpose::Repairs => policy.needs_resource("", "secrets"),
+            (group, plural) => {
+                policy.scope.has_resource(group, plural)
+                    && (is_in_reach || !policy.scope.is_limited_to_namespaces())
+            }
+        })
 }
 
 impl Setting {
     /// The mutating webhooks and the validating ones.
     pub(super) fn webhooks(&self, policies: &[&Policy]) -> [Vec<Value>; 2] {
-        let enforced: Vec<_> = policies.iter().copied().filter(|policy| policy.mode == Mode::Enforce).collect();
+        let enforced: Vec<_> = policies
+            .iter()
+            .copied()
+            .filter(|policy| policy.mode == Mode::Enforce)
+            .collect();
         let mut mutating = Vec::new();
         for shape in [Shape::Namespaced, Shape::Cluster] {
             let condition = Filter(&enforced).mutating(shape == Shape::Namespaced);
-            self.add(&mut mutating, Webhook::failing_open(Purpose::Repairs, shape, &enforced, condition));
+            self.add(
+                &mut mutating,
+                Webhook::failing_open(Purpose::Repairs, shape, &enforced, condition),
+            );
         }
         let mut validating = self.validating(policies);
 
         // These fail open: a policy can always be repaired, an Unlock that Tenure did not see is void, and an
         // exception counts only within what is delegated.
-        let own = |resource: &str, operations| [rule("tenure.dev", &[resource.to_owned()], operations, "*")];
-        mutating.push(self.bare("unlocks", Purpose::Repairs, &own("unlocks", &["CREATE", "UPDATE"])));
+        let own = |resource: &str, operations| {
+            [rule("tenure.dev", &[resource.to_owned()], operations, "*")]
+        };
+        mutating.push(self.bare(
+            "unlocks",
+            Purpose::Repairs,
+            &own("unlocks", &["CREATE", "UPDATE"]),
+        ));
         validating.push(self.bare("unlocks", Purpose::Open, &own("unlocks", EVERY_WRITE)));
-        validating.push(self.bare("exceptions", Purpose::Open, &own("ownershipexceptions", EVERY_WRITE)));
-        let mut of_policies = self.bare("policies", Purpose::Open, &own("ownershippolicies", EVERY_WRITE));
+        validating.push(self.bare(
+            "exceptions",
+            Purpose::Open,
+            &own("ownershipexceptions", EVERY_WRITE),
+        ));
+        let mut of_policies = self.bare(
+            "policies",
+            Purpose::Open,
+            &own("ownershippolicies", EVERY_WRITE),
+        );
         json_patch::merge(&mut of_policies, &json!({"timeoutSeconds": 1}));
         validating.push(of_policies);
 
         if policies.iter().any(|policy| policy.enforces_protection()) {
             let name = format!("{}-policies", Purpose::Protects.name());
-            let mut webhook = self.bare(&name, Purpose::Protects, &own("ownershippolicies", &["DELETE"]));
+            let mut webhook = self.bare(
+                &name,
+                Purpose::Protects,
+                &own("ownershippolicies", &["DELETE"]),
+            );
             let conditions = match_conditions(&protection::conditions_for_a_policy(policies));
             json_patch::merge(&mut webhook, &json!({"matchConditions": conditions}));
             validating.push(webhook);
@@ -183,27 +229,53 @@ impl Setting {
         let closed = Closed::of(policies, &self.namespaces);
         let protections = Protections::of(policies);
         let by_selector = protections.by_namespace_selector();
-        let labels_protect =
-            policies.iter().flat_map(|policy| policy.protections()).any(Protection::selects_namespaces);
-        let is_judged_by_its_contents =
-            any([write::deletes_a_container(), only_if(labels_protect, write::relabels_a_namespace())]);
+        let labels_protect = policies
+            .iter()
+            .flat_map(|policy| policy.protections())
+            .any(Protection::selects_namespaces);
+        let is_judged_by_its_contents = any([
+            write::deletes_a_container(),
+            only_if(labels_protect, write::relabels_a_namespace()),
+        ]);
 
         let mut webhooks = Vec::new();
-        for shape in [Shape::Namespaced, Shape::Cluster, Shape::Contents].into_iter().filter(|_| !policies.is_empty()) {
+        for shape in [Shape::Namespaced, Shape::Cluster, Shape::Contents]
+            .into_iter()
+            .filter(|_| !policies.is_empty())
+        {
             let (protecting, condition, is_its_shape) = match shape {
-                Shape::Namespaced => (&*by_selector, Filter(policies).validating(true), TRUE.to_owned()),
-                Shape::Cluster => {
-                    (slice::from_ref(&protections), Filter(policies).validating(false), not(&is_judged_by_its_contents))
-                }
-                Shape::Contents => (slice::from_ref(&protections), TRUE.to_owned(), is_judged_by_its_contents.clone()),
+                Shape::Namespaced => (
+                    &*by_selector,
+                    Filter(policies).validating(true),
+                    TRUE.to_owned(),
+                ),
+                Shape::Cluster => (
+                    slice::from_ref(&protections),
+                    Filter(policies).validating(false),
+                    not(&is_judged_by_its_contents),
+                ),
+                Shape::Contents => (
+                    slice::from_ref(&protections),
+                    TRUE.to_owned(),
+                    is_judged_by_its_contents.clone(),
+                ),
             };
-            let protecting = protecting.iter().filter(|protections| !protections.all.is_empty());
+            let protecting = protecting
+                .iter()
+                .filter(|protections| !protections.all.is_empty());
             let of_this_shape = (protecting
                 .map(|protections| Webhook::protecting(protections, shape, &self.resources)))
             .chain((!closed.policies.is_empty()).then(|| Webhook::failing_closed(&closed, shape)))
-            .chain([Webhook::failing_open(Purpose::Open, shape, policies, condition)]);
+            .chain([Webhook::failing_open(
+                Purpose::Open,
+                shape,
+                policies,
+                condition,
+            )]);
             for mut webhook in of_this_shape {
-                webhook.conditions.push(("is-of-its-shape", is_its_shape.clone()));
+                webhook
+                    .conditions
+                    .push(("is-of-its-shape", is_its_shape.clone()));
                 self.add(&mut webhooks, webhook);
             }
         }
@@ -213,15 +285,19 @@ impl Setting {
     /// Adds nothing for a webhook that could match nothing.
     fn add(&self, webhooks: &mut Vec<Value>, mut webhook: Webhook<'_>) {
         let is_namespaced = webhook.shape == Shape::Namespaced;
-        let (rules, mut by_name) =
-            (self.rules(&webhook), json!({"key": NAME_LABEL, "operator": "NotIn", "values": [self.own_namespace]}));
+        let (rules, mut by_name) = (
+            self.rules(&webhook),
+            json!({"key": NAME_LABEL, "operator": "NotIn", "values": [self.own_namespace]}),
+        );
         if let Some(names) = &mut webhook.names {
             // No namespace has any other name, and the API server would refuse the selector.
             names.retain(|name| is_dns_label(name) && *name != self.own_namespace);
             match (names.is_empty(), is_namespaced) {
                 (true, true) => return,
                 (true, false) => by_name = json!({"key": NAME_LABEL, "operator": "DoesNotExist"}),
-                (false, _) => by_name = json!({"key": NAME_LABEL, "operator": "In", "values": names}),
+                (false, _) => {
+                    by_name = json!({"key": NAME_LABEL, "operator": "In", "values": names})
+                }
             }
         }
         if rules.is_empty() {
@@ -238,7 +314,11 @@ impl Setting {
         // A selector that a cloud provider has added to is left alone. A changed one therefore needs a new name.
         let fingerprint: String = digest(&selector.to_string()).chars().take(8).collect();
         let name = format!("{}{shape}-{fingerprint}", webhook.purpose.name());
-        let name = match webhooks.iter().filter(|other| name_of(other).starts_with(&name)).count() {
+        let name = match webhooks
+            .iter()
+            .filter(|other| name_of(other).starts_with(&name))
+            .count()
+        {
             0 => name,
             earlier => format!("{name}-{earlier}"),
         };
@@ -251,13 +331,26 @@ impl Setting {
 
     /// One rule for each API group.
     fn rules(&self, webhook: &Webhook<'_>) -> Vec<Value> {
-        let guarded = self.resources.iter().filter(|resource| !resource.target().is_never_guarded(&self.own_namespace));
+        let guarded = self
+            .resources
+            .iter()
+            .filter(|resource| !resource.target().is_never_guarded(&self.own_namespace));
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for resource in guarded.filter(|resource| webhook.takes(resource)) {
-            groups.entry(&resource.group).or_default().push(resource.name());
+            groups
+                .entry(&resource.group)
+                .or_default()
+                .push(resource.name());
         }
-        let scope = if webhook.shape == Shape::Namespaced { "Namespaced" } else { "Cluster" };
-        groups.iter().map(|(group, names)| rule(group, names, webhook.operations(), scope)).collect()
+        let scope = if webhook.shape == Shape::Namespaced {
+            "Namespaced"
+        } else {
+            "Cluster"
+        };
+        groups
+            .iter()
+            .map(|(group, names)| rule(group, names, webhook.operations(), scope))
+            .collect()
     }
 
     fn bare(&self, name: &str, purpose: Purpose, rules: &[Value]) -> Value {
@@ -273,14 +366,21 @@ impl Setting {
             "clientConfig": self.endpoint.client_config(&self.own_namespace, &path, &self.bundle),
             "rules": rules,
         });
-        json_patch::merge(&mut webhook, &json!({"reinvocationPolicy": is_mutating.then_some("IfNeeded")}));
+        json_patch::merge(
+            &mut webhook,
+            &json!({"reinvocationPolicy": is_mutating.then_some("IfNeeded")}),
+        );
         webhook
     }
 }
 
 fn match_conditions(conditions: &[(&str, String)]) -> Value {
-    let needed = conditions.iter().filter(|(_, expression)| expression != TRUE);
-    needed.map(|(name, expression)| json!({"name": name, "expression": expression})).collect()
+    let needed = conditions
+        .iter()
+        .filter(|(_, expression)| expression != TRUE);
+    needed
+        .map(|(name, expression)| json!({"name": name, "expression": expression}))
+        .collect()
 }
 
 fn rule(group: &str, resources: &[String], operations: &[&str], scope: &str) -> Value {
@@ -308,8 +408,7 @@ mod tests {
                     "claim": {"label": format!("example.com/ci-{number}")}}],
             "fields": [{"path": format!("data.k{number}"), "owner": "op", "match": {"resources": ["configmaps"]}}]});
         let metadata = json!({"name": format!("p{number}")});
-        let policy =
-            json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "OwnershipPolicy", "metadata": metadata, "spec": spec});
+        let policy = json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "OwnershipPolicy", "metadata": metadata, "spec": spec});
         Policy::from_document(policy).unwrap()
     }
 
@@ -323,7 +422,11 @@ mod tests {
         };
         let setting = Setting {
             resources: [resource("configmaps", true), resource("namespaces", false)].into(),
-            namespaces: Arc::new((0..500).map(|number| (format!("team-{number}-a"), BTreeMap::new())).collect()),
+            namespaces: Arc::new(
+                (0..500)
+                    .map(|number| (format!("team-{number}-a"), BTreeMap::new()))
+                    .collect(),
+            ),
             own_namespace: "tenure-system".to_owned(),
             endpoint: Endpoint::Service,
             bundle: String::new(),
@@ -334,13 +437,25 @@ mod tests {
         let webhooks = setting.webhooks(&Vec::from_iter(&policies)).concat();
         assert!(webhooks.len() < 20, "{} webhooks", webhooks.len());
         let names = Regex::new(r"in \['[^\]]*\]|matches\('[^']*'\)").unwrap();
-        let conditions = webhooks.iter().filter_map(|webhook| webhook.get("matchConditions")?.as_array()).flatten();
-        let conditions: Vec<_> = conditions.filter_map(|condition| condition.get("expression")?.as_str()).collect();
-        assert!(conditions.iter().any(|condition| condition.contains("example.com/ci-499")));
+        let conditions = webhooks
+            .iter()
+            .filter_map(|webhook| webhook.get("matchConditions")?.as_array())
+            .flatten();
+        let conditions: Vec<_> = conditions
+            .filter_map(|condition| condition.get("expression")?.as_str())
+            .collect();
+        assert!(
+            conditions
+                .iter()
+                .any(|condition| condition.contains("example.com/ci-499"))
+        );
         for condition in conditions {
             let logic = names.replace_all(condition, "NAMES");
             assert!(condition.len() < 100_000, "{logic}");
-            assert!(logic.lines().count() <= 60 && logic.lines().all(|line| line.len() <= 160), "{logic}");
+            assert!(
+                logic.lines().count() <= 60 && logic.lines().all(|line| line.len() <= 160),
+                "{logic}"
+            );
         }
     }
 }

@@ -22,7 +22,12 @@ pub(super) const MAX_KEYS: usize = 500;
 
 /// Match conditions have no variables. A comprehension over one value stands in for one.
 pub(super) fn with_metadata(body: String) -> String {
-    bound(|object| format!("{object} != null && has({object}.metadata) ? {object}.metadata : dyn({{}})"), body)
+    bound(
+        |object| {
+            format!("{object} != null && has({object}.metadata) ? {object}.metadata : dyn({{}})")
+        },
+        body,
+    )
 }
 
 /// The same at less cost, for a webhook that gets only updates, which have both objects.
@@ -34,7 +39,11 @@ fn bound(metadata_of: fn(&str) -> String, body: String) -> String {
     if [TRUE, FALSE].contains(&&*body) {
         return body;
     }
-    format!("[{}].all(before,\n[{}].all(after,\n{body}))", metadata_of("oldObject"), metadata_of("object"))
+    format!(
+        "[{}].all(before,\n[{}].all(after,\n{body}))",
+        metadata_of("oldObject"),
+        metadata_of("object")
+    )
 }
 
 pub(super) fn is_to(group: &str, resource: &str) -> String {
@@ -42,15 +51,29 @@ pub(super) fn is_to(group: &str, resource: &str) -> String {
 }
 
 pub(super) fn is_to_subresource(name: &str) -> String {
-    all([HAS_A_SUBRESOURCE.to_owned(), format!("request.subResource == '{name}'")])
+    all([
+        HAS_A_SUBRESOURCE.to_owned(),
+        format!("request.subResource == '{name}'"),
+    ])
 }
 
 pub(super) fn is_by_the_control_plane() -> String {
-    let controllers: Vec<_> =
-        control_plane::CONTROLLERS.iter().map(|name| format!("system:serviceaccount:kube-system:{name}")).collect();
-    let users = control_plane::USERS.iter().copied().chain(controllers.iter().map(String::as_str));
-    let (node, nodes) = (quoted(control_plane::NODE_PREFIX), quoted(control_plane::NODE_GROUP));
-    any([format!("{USER} in {}", list(users)), format!("{USER}.startsWith({node}) && {nodes} in {GROUPS}")])
+    let controllers: Vec<_> = control_plane::CONTROLLERS
+        .iter()
+        .map(|name| format!("system:serviceaccount:kube-system:{name}"))
+        .collect();
+    let users = control_plane::USERS
+        .iter()
+        .copied()
+        .chain(controllers.iter().map(String::as_str));
+    let (node, nodes) = (
+        quoted(control_plane::NODE_PREFIX),
+        quoted(control_plane::NODE_GROUP),
+    );
+    any([
+        format!("{USER} in {}", list(users)),
+        format!("{USER}.startsWith({node}) && {nodes} in {GROUPS}"),
+    ])
 }
 
 pub(super) fn is_by_a_controller() -> String {
@@ -63,7 +86,10 @@ pub(super) fn is_by_a_controller() -> String {
 /// Kubelets and controllers delete Pods all day, and few of those are held.
 pub(super) fn is_a_deletion_worth_a_look() -> String {
     let is_the_collectors = format!("{USER} in {}", list(control_plane::GARBAGE_COLLECTORS));
-    all([IS_DELETE.to_owned(), any([not(&is_to("", "pods")), is_the_collectors])])
+    all([
+        IS_DELETE.to_owned(),
+        any([not(&is_to("", "pods")), is_the_collectors]),
+    ])
 }
 
 /// Tenure's own CRDs hold nothing that it guards, and must go with it.
@@ -76,31 +102,46 @@ pub(super) fn deletes_a_definition() -> String {
 }
 
 pub(super) fn deletes_a_container() -> String {
-    any([all([IS_DELETE, &is_to("", "namespaces")]), deletes_a_definition()])
+    any([
+        all([IS_DELETE, &is_to("", "namespaces")]),
+        deletes_a_definition(),
+    ])
 }
 
 pub(super) fn relabels_a_namespace() -> String {
-    all([IS_UPDATE, &is_to("", "namespaces"), "object.metadata.?labels != oldObject.metadata.?labels"])
+    all([
+        IS_UPDATE,
+        &is_to("", "namespaces"),
+        "object.metadata.?labels != oldObject.metadata.?labels",
+    ])
 }
 
 /// Whether the labels in `metadata` meet all of a selector's requirements.
 pub(super) fn meets(metadata: &str, requirements: &[Requirement]) -> String {
-    all(requirements.iter().map(|Requirement { key, operator, values }| {
-        let label = format!("{metadata}.?labels[?{}]", quoted(key));
-        let is_there = format!("{label}.hasValue()");
-        let is_listed = all([is_there.clone(), format!("{label}.value() in {}", list(values))]);
-        match operator {
-            SelectorOperator::In => is_listed,
-            SelectorOperator::NotIn => not(&is_listed),
-            SelectorOperator::Exists => is_there,
-            SelectorOperator::DoesNotExist => not(&is_there),
-        }
-    }))
+    all(requirements.iter().map(
+        |Requirement {
+             key,
+             operator,
+             values,
+         }| {
+            let label = format!("{metadata}.?labels[?{}]", quoted(key));
+            let is_there = format!("{label}.hasValue()");
+            let is_listed = all([
+                is_there.clone(),
+                format!("{label}.value() in {}", list(values)),
+            ]);
+            match operator {
+                SelectorOperator::In => is_listed,
+                SelectorOperator::NotIn => not(&is_listed),
+                SelectorOperator::Exists => is_there,
+                SelectorOperator::DoesNotExist => not(&is_there),
+            }
+        },
+    ))
 }
 
 pub(super) fn is_a_plain_status_update() -> String {
-    let unchanged =
-        "['labels', 'annotations', 'ownerReferences', 'finalizers'].all(part, before[?part] == after[?part])";
+    let unchanged = "['labels', 'annotations', 'ownerReferences', 'finalizers'].all(part, before[?part] == after[?part])";
     all([is_to_subresource("status"), unchanged.to_owned()])
 }
 
@@ -119,6 +160,10 @@ pub(super) fn changes_something() -> String {
 }
 
 pub(super) fn finishes_a_deletion() -> String {
-    let removes_a_finalizer = "size(after.?finalizers.orValue([])) < size(before.?finalizers.orValue([]))";
-    all(["has(before.deletionTimestamp)".to_owned(), any([IS_DELETE, removes_a_finalizer])])
+    let removes_a_finalizer =
+        "size(after.?finalizers.orValue([])) < size(before.?finalizers.orValue([]))";
+    all([
+        "has(before.deletionTimestamp)".to_owned(),
+        any([IS_DELETE, removes_a_finalizer]),
+    ])
 }

@@ -20,10 +20,12 @@ impl Condition {
         let value = |place, key: &str| object.map(place).get(key).text();
         match self {
             Self::Is { annotation, is } => value(Place::Annotations, annotation) == *is,
-            Self::Lists { annotation, lists } => {
-                value(Place::Annotations, annotation).split(',').any(|item| item.trim() == lists)
-            }
-            Self::Says { key, says } => Place::BOTH.iter().any(|place| value(*place, key).eq_ignore_ascii_case(says)),
+            Self::Lists { annotation, lists } => value(Place::Annotations, annotation)
+                .split(',')
+                .any(|item| item.trim() == lists),
+            Self::Says { key, says } => Place::BOTH
+                .iter()
+                .any(|place| value(*place, key).eq_ignore_ascii_case(says)),
         }
     }
 }

@@ -25,7 +25,10 @@ use template::{Template, Values};
 /// One file of this folder. A manager without a preset has the default.
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
-#[expect(clippy::struct_excessive_bools, reason = "independent keys of a data file")]
+#[expect(
+    clippy::struct_excessive_bools,
+    reason = "independent keys of a data file"
+)]
 pub(crate) struct Tool {
     pub(crate) preset: Option<Preset>,
     /// The variant's description in the CRD.
@@ -161,7 +164,8 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tool_files.rs
 
 fn read((name, text): &(&str, &str)) -> Result<Tool, String> {
     let document = documents::parse(text).map(|mut documents| documents.pop().unwrap_or_default());
-    let tool = document.and_then(|json| serde_path_to_error::deserialize(json).map_err(|error| error.to_string()));
+    let tool = document
+        .and_then(|json| serde_path_to_error::deserialize(json).map_err(|error| error.to_string()));
     tool.map_err(|cause| format!("{name}: {cause}"))
 }
 
@@ -174,44 +178,74 @@ impl Tool {
 
     pub(crate) fn of(preset: Option<Preset>) -> &'static Self {
         static CUSTOM: LazyLock<Tool> = LazyLock::new(Tool::default);
-        Self::all().iter().find(|tool| tool.preset == preset).unwrap_or(&CUSTOM)
+        Self::all()
+            .iter()
+            .find(|tool| tool.preset == preset)
+            .unwrap_or(&CUSTOM)
     }
 
     /// Empty for a tool that people run.
     pub(crate) fn subjects(&self) -> Vec<Subject> {
-        let accounts = self.accounts.iter().filter_map(|account| account.split_once('/'));
-        let users = self.users.iter().map(|name| Subject::named(SubjectKind::User, name));
-        accounts.map(|(namespace, name)| Subject::service_account(namespace, name)).chain(users).collect()
+        let accounts = self
+            .accounts
+            .iter()
+            .filter_map(|account| account.split_once('/'));
+        let users = self
+            .users
+            .iter()
+            .map(|name| Subject::named(SubjectKind::User, name));
+        accounts
+            .map(|(namespace, name)| Subject::service_account(namespace, name))
+            .chain(users)
+            .collect()
     }
 
     /// Stands in for the people who run it, where nothing says who they are.
     pub(crate) fn placeholder(&self) -> Option<Subject> {
-        self.subjects().is_empty().then(|| Subject::named(SubjectKind::Group, &format!("{}-users", self.name)))
+        self.subjects()
+            .is_empty()
+            .then(|| Subject::named(SubjectKind::Group, &format!("{}-users", self.name)))
     }
 
     pub(crate) fn other_users(&self) -> &str {
-        self.other_users.as_deref().unwrap_or("every account that it runs as")
+        self.other_users
+            .as_deref()
+            .unwrap_or("every account that it runs as")
     }
 
     pub(crate) fn holds_no_field_of(&self, object: &Object<'_>) -> bool {
-        self.holds_no_field_if.iter().any(|condition| condition.holds_for(object))
+        self.holds_no_field_if
+            .iter()
+            .any(|condition| condition.holds_for(object))
     }
 
     pub(crate) fn skips(&self, object: &Object<'_>) -> bool {
-        self.skips_if.iter().any(|condition| condition.holds_for(object))
+        self.skips_if
+            .iter()
+            .any(|condition| condition.holds_for(object))
     }
 
     pub(crate) fn keeps(&self, object: &Object<'_>) -> bool {
-        self.keeps_if.iter().any(|condition| condition.holds_for(object))
-            || (object.is("", "Namespace") && self.keeps_namespaces.iter().any(|name| *name == object.name))
+        self.keeps_if
+            .iter()
+            .any(|condition| condition.holds_for(object))
+            || (object.is("", "Namespace")
+                && self
+                    .keeps_namespaces
+                    .iter()
+                    .any(|name| *name == object.name))
     }
 
     fn instance<'t>(&'t self, text: &'t str) -> Option<(&'t Instance, Values<'t>)> {
-        self.instances.iter().filter(|_| !text.is_empty()).find_map(|kind| Some((kind, kind.spelling.read(text)?)))
+        self.instances
+            .iter()
+            .filter(|_| !text.is_empty())
+            .find_map(|kind| Some((kind, kind.spelling.read(text)?)))
     }
 
     fn say(&self, instance: &str, line: impl Fn(&Instance) -> &Option<Template>) -> Option<String> {
-        self.instance(instance).and_then(|(kind, values)| Some(line(kind).as_ref()?.write(&values, None)))
+        self.instance(instance)
+            .and_then(|(kind, values)| Some(line(kind).as_ref()?.write(&values, None)))
     }
 
     /// Where a change to an instance's objects belongs.
@@ -233,31 +267,56 @@ impl Tool {
     }
 
     pub(crate) fn if_deferred(&self, object: &Object<'_>, pointers: &str) -> Option<String> {
-        Some(self.if_deferred.as_ref()?.write(&vec![("pointers", pointers)], Some(object)))
+        Some(
+            self.if_deferred
+                .as_ref()?
+                .write(&vec![("pointers", pointers)], Some(object)),
+        )
     }
 
     pub(crate) fn source<'t>(&'t self, instance: &'t str) -> Option<Source<'t>> {
-        self.instance(instance).and_then(|(kind, values)| Some(kind.source.as_ref()?.with(&values)))
+        self.instance(instance)
+            .and_then(|(kind, values)| Some(kind.source.as_ref()?.with(&values)))
     }
 
     /// Each kind that lists this tool's objects, with its format. A kind may come more than once.
     pub(crate) fn inventories(&self) -> impl Iterator<Item = (&Kind, &Inventory)> {
-        let sources = self.instances.iter().filter_map(|instance| instance.source.as_ref());
+        let sources = self
+            .instances
+            .iter()
+            .filter_map(|instance| instance.source.as_ref());
         sources.map(|source| (source.inventory_kind(), &source.inventory))
     }
 
     /// The instance behind an inventory of `kind`. Argo CD leaves its own namespace out, and so must the caller.
-    pub(crate) fn instance_of(&self, kind: &Kind, namespace: Option<&str>, name: &str) -> Option<String> {
+    pub(crate) fn instance_of(
+        &self,
+        kind: &Kind,
+        namespace: Option<&str>,
+        name: &str,
+    ) -> Option<String> {
         self.instances.iter().find_map(|instance| {
-            let source = instance.source.as_ref().filter(|source| source.inventory_kind().kind == kind.kind)?;
-            Some(instance.spelling.write(&source.read(namespace, name)?, None))
+            let source = instance
+                .source
+                .as_ref()
+                .filter(|source| source.inventory_kind().kind == kind.kind)?;
+            Some(
+                instance
+                    .spelling
+                    .write(&source.read(namespace, name)?, None),
+            )
         })
     }
 
     /// Every kind that Tenure reads to ask about this tool's sources.
     pub(crate) fn kinds_read(&self) -> impl Iterator<Item = &Kind> {
-        let sources = self.instances.iter().filter_map(|kind| kind.source.as_ref());
-        sources.flat_map(|source| [&source.is, source.inventory_kind()]).chain(&self.scalers)
+        let sources = self
+            .instances
+            .iter()
+            .filter_map(|kind| kind.source.as_ref());
+        sources
+            .flat_map(|source| [&source.is, source.inventory_kind()])
+            .chain(&self.scalers)
     }
 
     pub(crate) fn is_an_autoscaler(&self) -> bool {

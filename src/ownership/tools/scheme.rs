@@ -45,7 +45,10 @@ struct ClaimMark {
 
 impl ClaimMark {
     fn value_on(&self, object: &Object<'_>) -> &Template {
-        self.if_cluster_scoped.as_ref().filter(|_| object.namespace.is_empty()).unwrap_or(&self.value)
+        self.if_cluster_scoped
+            .as_ref()
+            .filter(|_| object.namespace.is_empty())
+            .unwrap_or(&self.value)
     }
 }
 
@@ -53,8 +56,19 @@ impl ClaimScheme {
     /// A single mark whose value is the instance.
     pub(crate) fn by_key(key: Mark) -> Self {
         let instance = Template::from("{instance}".to_owned());
-        let mark = ClaimMark { key, value: instance.clone(), if_cluster_scoped: None, optional: false };
-        Self { marks: vec![mark], instance, companions: Vec::new(), shares_its_keys: false, installation: None }
+        let mark = ClaimMark {
+            key,
+            value: instance.clone(),
+            if_cluster_scoped: None,
+            optional: false,
+        };
+        Self {
+            marks: vec![mark],
+            instance,
+            companions: Vec::new(),
+            shares_its_keys: false,
+            installation: None,
+        }
     }
 
     pub(crate) fn limit_to(&mut self, key: &Mark, installation: Installation) {
@@ -69,7 +83,10 @@ impl ClaimScheme {
     /// The mark that names the object which it is on. Controllers copy marks to child objects, so
     /// without such a mark they count only if the tool's own entry owns them.
     pub(crate) fn self_naming_key(&self) -> Option<&Mark> {
-        self.marks.iter().find(|mark| mark.value.names_the_object()).map(|mark| &mark.key)
+        self.marks
+            .iter()
+            .find(|mark| mark.value.names_the_object())
+            .map(|mark| &mark.key)
     }
 
     /// Whether the object has these marks, be they a claim or a copy. Usually the first one is enough to tell.
@@ -81,14 +98,22 @@ impl ClaimScheme {
                 Installation::AllBut(others) => others.iter().all(|other| *other != id),
             }
         };
-        let needed = if self.shares_its_keys { self.marks.len() } else { 1 };
-        self.keys().take(needed).all(|key| object.mark(key).is_some())
+        let needed = if self.shares_its_keys {
+            self.marks.len()
+        } else {
+            1
+        };
+        self.keys()
+            .take(needed)
+            .all(|key| object.mark(key).is_some())
             && self.installation.as_ref().is_none_or(is_its_installation)
     }
 
     /// The keys and their companions.
     pub(crate) fn marks(&self) -> impl Iterator<Item = &Mark> {
-        self.keys().chain(&self.companions).chain(self.installation.iter().map(|(key, _)| key))
+        self.keys()
+            .chain(&self.companions)
+            .chain(self.installation.iter().map(|(key, _)| key))
     }
 
     pub(crate) fn covers(&self, place: Place, key: &str) -> bool {
@@ -97,21 +122,34 @@ impl ClaimScheme {
 
     /// The instance that the marks on `object` spell.
     pub(crate) fn instance_on(&self, object: &Object<'_>) -> Option<String> {
-        let texts: Vec<_> = self.keys().map(|key| object.mark(key).unwrap_or_default()).collect();
+        let texts: Vec<_> = self
+            .keys()
+            .map(|key| object.mark(key).unwrap_or_default())
+            .collect();
         let mut values = Vec::new();
         for (position, (mark, text)) in self.marks.iter().zip(&texts).enumerate() {
             if text.is_empty() && position > 0 && !mark.optional {
                 return None;
             }
-            mark.value_on(object).read_into(text, Some(object), &mut values)?;
+            mark.value_on(object)
+                .read_into(text, Some(object), &mut values)?;
         }
         Some(self.instance.write(&values, None))
     }
 
     /// The reverse: the marks that `instance` puts on `object`.
-    pub(crate) fn marks_of(&self, instance: &str, object: &Object<'_>) -> Option<Vec<(&Mark, String)>> {
+    pub(crate) fn marks_of(
+        &self,
+        instance: &str,
+        object: &Object<'_>,
+    ) -> Option<Vec<(&Mark, String)>> {
         let values = self.instance.read(instance)?;
-        let marks = self.marks.iter().map(|mark| (&mark.key, mark.value_on(object).write(&values, Some(object))));
+        let marks = self.marks.iter().map(|mark| {
+            (
+                &mark.key,
+                mark.value_on(object).write(&values, Some(object)),
+            )
+        });
         let id = match &self.installation {
             Some((key, Installation::Only(id))) => Some((key, id.clone())),
             _ => None,

@@ -47,16 +47,33 @@ pub(crate) struct Source<'t> {
 
 impl SourceTemplate {
     pub(super) fn inventory_kind(&self) -> &Kind {
-        if let Inventory::ResourceGroup(kind) = &self.inventory { kind } else { &self.is }
+        if let Inventory::ResourceGroup(kind) = &self.inventory {
+            kind
+        } else {
+            &self.is
+        }
     }
 
     pub(super) fn with(&self, values: &Values<'_>) -> Source<'_> {
-        let namespace = self.namespace.as_ref().map(|namespace| namespace.write(values, None)).unwrap_or_default();
-        Source { kind: &self.is, namespace, name: self.name.write(values, None), inventory: &self.inventory }
+        let namespace = self
+            .namespace
+            .as_ref()
+            .map(|namespace| namespace.write(values, None))
+            .unwrap_or_default();
+        Source {
+            kind: &self.is,
+            namespace,
+            name: self.name.write(values, None),
+            inventory: &self.inventory,
+        }
     }
 
     /// The reverse: the variables of the instance that the source with this name stands for.
-    pub(super) fn read<'t>(&'t self, namespace: Option<&'t str>, name: &'t str) -> Option<Values<'t>> {
+    pub(super) fn read<'t>(
+        &'t self,
+        namespace: Option<&'t str>,
+        name: &'t str,
+    ) -> Option<Values<'t>> {
         let mut values = self.name.read(name)?;
         match (&self.namespace, namespace) {
             (Some(template), Some(namespace)) => values.extend(template.read(namespace)?),

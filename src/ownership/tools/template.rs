@@ -55,7 +55,12 @@ impl From<String> for Template {
             "object.name" => Some(Part::Object(Identity::Name)),
             _ => Some(Part::Variable(piece.to_owned())),
         };
-        Self(text.split(['{', '}']).enumerate().filter_map(part).collect())
+        Self(
+            text.split(['{', '}'])
+                .enumerate()
+                .filter_map(part)
+                .collect(),
+        )
     }
 }
 
@@ -101,7 +106,12 @@ impl Template {
             match part {
                 Part::Text(own) => text.push_str(own),
                 Part::Variable(name) => {
-                    text.extend(values.iter().find(|(known, _)| known == name).map(|found| found.1));
+                    text.extend(
+                        values
+                            .iter()
+                            .find(|(known, _)| known == name)
+                            .map(|found| found.1),
+                    );
                 }
                 Part::Object(identity) => text.extend(object.map(|object| identity.of(object))),
             }

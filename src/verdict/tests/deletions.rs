@@ -17,7 +17,10 @@ pub(super) fn metadata(metadata: &Value) -> Value {
 }
 
 pub(super) fn numbered(number: usize) -> Value {
-    with(held(&json!({})), &metadata(&json!({"uid": number.to_string(), "name": format!("cfg-{number}")})))
+    with(
+        held(&json!({})),
+        &metadata(&json!({"uid": number.to_string(), "name": format!("cfg-{number}")})),
+    )
 }
 
 fn owned_by(kind: &str) -> Value {
@@ -27,21 +30,38 @@ fn owned_by(kind: &str) -> Value {
 }
 
 pub(super) fn protecting(more: &Value) -> World {
-    World::new(&with(json!({"deletions": {"protect": [{"resources": ["configmaps"]}]}}), more))
+    World::new(&with(
+        json!({"deletions": {"protect": [{"resources": ["configmaps"]}]}}),
+        more,
+    ))
 }
 
 pub(super) fn unlocked_for(mut world: World, spec: &Value) -> World {
     world.stored["unlocks"] = unlock(spec);
-    world.expect(&of_unlock("bob sre", &Value::Null, &unlock(spec)), "Allow UnlockOpened");
+    world.expect(
+        &of_unlock("bob sre", &Value::Null, &unlock(spec)),
+        "Allow UnlockOpened",
+    );
     world
 }
 
 #[test]
 fn the_garbage_collector_follows_only_the_holders_owner_references() {
     let mut world = World::new(&json!({}));
-    let adopted = world.send(&Write::edit(OPERATOR, &held(&json!({})), &owned_by("Secret"))).object;
-    assert_eq!(adopted["metadata"]["ownerReferences"][0]["blockOwnerDeletion"], false);
-    let said = world.expect(&delete(COLLECTOR, &adopted), "Deny Claimed").said;
+    let adopted = world
+        .send(&Write::edit(
+            OPERATOR,
+            &held(&json!({})),
+            &owned_by("Secret"),
+        ))
+        .object;
+    assert_eq!(
+        adopted["metadata"]["ownerReferences"][0]["blockOwnerDeletion"],
+        false
+    );
+    let said = world
+        .expect(&delete(COLLECTOR, &adopted), "Deny Claimed")
+        .said;
     assert!(said.contains("remove the owner reference"), "{said}");
 
     let mut declared = adopted.clone();
@@ -49,7 +69,13 @@ fn the_garbage_collector_follows_only_the_holders_owner_references() {
         json!({r#"k:{"uid":"o"}"#: {}});
     world.expect(&delete(COLLECTOR, &declared), DELETED);
     world.expect(&delete(COLLECTOR, &with(bare(), &owned_by("Secret"))), "");
-    world.expect(&delete("system:serviceaccount:kube-system:namespace-controller", &adopted), DELETED);
+    world.expect(
+        &delete(
+            "system:serviceaccount:kube-system:namespace-controller",
+            &adopted,
+        ),
+        DELETED,
+    );
 }
 
 #[test]
@@ -57,18 +83,30 @@ fn protection_binds_everyone_but_the_control_plane() {
     let mut world = protecting(&json!({"unknownControllers": "Audit"}));
     for user in [FLUX, "alice", "backup", "bob sre", OPERATOR, COLLECTOR] {
         for object in [held(&json!({})), bare()] {
-            let said = world.expect(&delete(user, &with(object, &owned_by("Secret"))), PROTECTED).said;
-            assert!(said.contains("--deletions") && said.contains("tenure.dev/deletable"), "{user}: {said}");
+            let said = world
+                .expect(&delete(user, &with(object, &owned_by("Secret"))), PROTECTED)
+                .said;
+            assert!(
+                said.contains("--deletions") && said.contains("tenure.dev/deletable"),
+                "{user}: {said}"
+            );
         }
     }
-    world.expect(&delete("system:serviceaccount:kube-system:namespace-controller", &bare()), "");
+    world.expect(
+        &delete(
+            "system:serviceaccount:kube-system:namespace-controller",
+            &bare(),
+        ),
+        "",
+    );
     let said = world.send(&delete(FLUX, &held(&json!({})))).said;
     assert!(said.contains("prune: disabled"), "{said}");
 }
 
 #[test]
 fn only_the_holder_or_a_break_glass_subject_ends_protection() {
-    let selected = json!({"deletions": {"protect": [{"objectSelector": {"matchLabels": {"keep": "yes"}}}]}});
+    let selected =
+        json!({"deletions": {"protect": [{"objectSelector": {"matchLabels": {"keep": "yes"}}}]}});
     let volume = json!({"kind": "PersistentVolumeClaim", "metadata": {"labels": {"keep": "yes"}}});
     let ways = [
         annotations(&json!({"tenure.dev/deletable": "true"})),
@@ -80,11 +118,17 @@ fn only_the_holder_or_a_break_glass_subject_ends_protection() {
         for user in ["alice", OPERATOR, FLUX, "backup"] {
             world.expect(&Write::edit(user, &unclaimed, way), PROTECTED);
         }
-        for write in [Write::edit("bob sre", &unclaimed, way), Write::edit(FLUX, &with(held(&json!({})), &volume), way)]
-        {
+        for write in [
+            Write::edit("bob sre", &unclaimed, way),
+            Write::edit(FLUX, &with(held(&json!({})), &volume), way),
+        ] {
             let outcome = world.send(&write);
             assert!(
-                !world.send(&delete(FLUX, &outcome.object)).verdicts.contains("Deny") && outcome.said.is_empty(),
+                !world
+                    .send(&delete(FLUX, &outcome.object))
+                    .verdicts
+                    .contains("Deny")
+                    && outcome.said.is_empty(),
                 "{way}"
             );
         }
@@ -115,14 +159,29 @@ fn a_protected_object_can_still_move() {
 fn a_holder_stays_past_the_limit_while_it_goes_on_trying() {
     for mode in ["Enforce", "Warn"] {
         let mut world = World::new(&json!({"mode": mode, "deletions": {"limit": 2}}));
-        world.expect(&delete(FLUX, &numbered(9)).and(&json!({"dryRun": true})), DELETED);
+        world.expect(
+            &delete(FLUX, &numbered(9)).and(&json!({"dryRun": true})),
+            DELETED,
+        );
         // The API server may ask twice about one deletion.
-        for (number, expected) in [(0, DELETED), (1, DELETED), (1, DELETED), (2, TOO_MANY), (3, TOO_MANY)] {
+        for (number, expected) in [
+            (0, DELETED),
+            (1, DELETED),
+            (1, DELETED),
+            (2, TOO_MANY),
+            (3, TOO_MANY),
+        ] {
             world.expect(&delete(FLUX, &numbered(number)), expected);
         }
         world.expect(&delete(FLUX, &with(numbered(4), &marks("infra"))), DELETED);
-        for exception in [json!({"helm.sh/hook": "test"}), json!({"tenure.dev/deletable": "true"})] {
-            world.expect(&delete(FLUX, &with(numbered(5), &annotations(&exception))), DELETED);
+        for exception in [
+            json!({"helm.sh/hook": "test"}),
+            json!({"tenure.dev/deletable": "true"}),
+        ] {
+            world.expect(
+                &delete(FLUX, &with(numbered(5), &annotations(&exception))),
+                DELETED,
+            );
         }
         for _ in 0..3 {
             world.wait(60);
@@ -137,7 +196,10 @@ fn a_holder_stays_past_the_limit_while_it_goes_on_trying() {
 
 #[test]
 fn an_application_that_shows_too_many_prunes_deletes_none() {
-    let object = with(applied(bare(), "argocd-controller", &tracked()), &metadata(&json!({"uid": "1"})));
+    let object = with(
+        applied(bare(), "argocd-controller", &tracked()),
+        &metadata(&json!({"uid": "1"})),
+    );
     let application = |pruned: usize, more: Value| {
         let names = ["cfg", "b", "c", "d"].iter().enumerate();
         let resources = names.map(|(at, name)| json!({"kind": "ConfigMap", "namespace": "shop", "name": name, "requiresPruning": at < pruned}));
@@ -146,11 +208,17 @@ fn an_application_that_shows_too_many_prunes_deletes_none() {
     let mut world = World::new(&json!({"deletions": {"limit": 2}}));
     for (stored, expected) in [
         (application(3, json!({})), TOO_MANY),
-        (application(0, metadata(&json!({"deletionTimestamp": NOW}))), TOO_MANY),
+        (
+            application(0, metadata(&json!({"deletionTimestamp": NOW}))),
+            TOO_MANY,
+        ),
         // The commit has been reverted, or someone prunes this one alone.
         (application(2, json!({})), DELETED),
         (
-            application(4, json!({"operation": {"sync": {"resources": [{"kind": "ConfigMap", "name": "cfg"}]}}})),
+            application(
+                4,
+                json!({"operation": {"sync": {"resources": [{"kind": "ConfigMap", "name": "cfg"}]}}}),
+            ),
             DELETED,
         ),
     ] {
@@ -175,7 +243,10 @@ pub(super) fn holding(policy: &Value, items: &[Value]) -> World {
 #[test]
 fn a_namespace_goes_only_if_the_user_could_delete_all_that_is_in_it() {
     let (none, own) = (json!({}), || numbered(1));
-    let argos = with(bare(), &json!({"listedBy": {"tool": "argocd", "instance": "app"}}));
+    let argos = with(
+        bare(),
+        &json!({"listedBy": {"tool": "argocd", "instance": "app"}}),
+    );
     let terminating = with(own(), &metadata(&json!({"deletionTimestamp": NOW})));
     let claimed = |name| applied(namespace(), "kustomize-controller", &marks(name));
     let protecting = json!({"deletions": {"protect": [{"resources": ["configmaps"]}]}});
@@ -183,18 +254,54 @@ fn a_namespace_goes_only_if_the_user_could_delete_all_that_is_in_it() {
     for (policy, items, user, container, expected) in [
         (&none, vec![bare(), terminating], "alice", namespace(), ""),
         (&none, vec![own()], "alice", namespace(), CONTAINS),
-        (&json!({"match": {"resources": ["configmaps"]}}), vec![own()], "alice", namespace(), CONTAINS),
-        (&json!({"match": {"namespaces": ["blog"]}}), vec![own()], "alice", namespace(), ""),
-        (&none, vec![own()], COLLECTOR, with(namespace(), &owned_by("Node")), CONTAINS),
+        (
+            &json!({"match": {"resources": ["configmaps"]}}),
+            vec![own()],
+            "alice",
+            namespace(),
+            CONTAINS,
+        ),
+        (
+            &json!({"match": {"namespaces": ["blog"]}}),
+            vec![own()],
+            "alice",
+            namespace(),
+            "",
+        ),
+        (
+            &none,
+            vec![own()],
+            COLLECTOR,
+            with(namespace(), &owned_by("Node")),
+            CONTAINS,
+        ),
         (&none, vec![own()], FLUX, namespace(), DELETED),
         (&none, vec![own()], "backup", namespace(), DELETED),
         (&none, vec![own()], FLUX, claimed("apps"), DELETED),
         (&none, vec![own()], FLUX, claimed("infra"), CONTAINS),
-        (&none, vec![own(), argos.clone()], FLUX, namespace(), CONTAINS),
+        (
+            &none,
+            vec![own(), argos.clone()],
+            FLUX,
+            namespace(),
+            CONTAINS,
+        ),
         (&none, vec![argos], ARGO, namespace(), DELETED),
         (&protecting, vec![bare()], "backup", namespace(), CONTAINS),
-        (&limited, vec![own(), numbered(2)], FLUX, namespace(), DELETED),
-        (&limited, vec![own(), numbered(2), numbered(3)], FLUX, namespace(), CONTAINS),
+        (
+            &limited,
+            vec![own(), numbered(2)],
+            FLUX,
+            namespace(),
+            DELETED,
+        ),
+        (
+            &limited,
+            vec![own(), numbered(2), numbered(3)],
+            FLUX,
+            namespace(),
+            CONTAINS,
+        ),
     ] {
         holding(policy, &items).expect(&delete_namespace(user, &container), expected);
     }
@@ -204,7 +311,13 @@ fn a_namespace_goes_only_if_the_user_could_delete_all_that_is_in_it() {
 fn another_instances_objects_do_not_count_once_it_is_being_deleted() {
     let mut world = holding(&json!({}), &[numbered(1)]);
     world.stored["kustomizations"] = json!([metadata(&json!({"deletionTimestamp": NOW}))]);
-    world.expect(&delete_namespace(FLUX, &applied(namespace(), "kustomize-controller", &marks("infra"))), DELETED);
+    world.expect(
+        &delete_namespace(
+            FLUX,
+            &applied(namespace(), "kustomize-controller", &marks("infra")),
+        ),
+        DELETED,
+    );
 }
 
 #[test]
@@ -212,7 +325,9 @@ fn a_refusal_names_every_holder_and_a_few_objects_and_asks_no_source() {
     let mut items: Vec<_> = (0..100).map(numbered).collect();
     items.push(applied(bare(), "argocd-controller", &tracked()));
     let mut world = holding(&json!({}), &items);
-    let said = world.expect(&delete_namespace("alice", &namespace()), CONTAINS).said;
+    let said = world
+        .expect(&delete_namespace("alice", &namespace()), CONTAINS)
+        .said;
     for part in [
         "101 objects",
         "held by flux:kustomization/f/apps and argocd:app",
@@ -223,15 +338,21 @@ fn a_refusal_names_every_holder_and_a_few_objects_and_asks_no_source() {
         assert!(said.contains(part), "{said}");
     }
     assert_eq!(world.lookups.len(), 1);
-    unlocked_for(world, &json!({})).expect(&delete_namespace("bob sre", &namespace()), "Allow Unlocked");
+    unlocked_for(world, &json!({}))
+        .expect(&delete_namespace("bob sre", &namespace()), "Allow Unlocked");
 }
 
 #[test]
 fn contents_that_are_not_known_are_not_deleted_under_either_failure_policy() {
     for failure in ["Ignore", "Fail"] {
         let mut world = World::new(&json!({"failurePolicy": failure}));
-        let said = world.expect(&delete_namespace(FLUX, &namespace()), CONTAINS).said;
-        assert!(said.contains("could not find out") && said.contains("help: try again"), "{said}");
+        let said = world
+            .expect(&delete_namespace(FLUX, &namespace()), CONTAINS)
+            .said;
+        assert!(
+            said.contains("could not find out") && said.contains("help: try again"),
+            "{said}"
+        );
         unlocked_for(world, &json!({"deletions": true}))
             .expect(&delete_namespace(FLUX, &namespace()), "Allow Unlocked");
     }
@@ -239,10 +360,20 @@ fn contents_that_are_not_known_are_not_deleted_under_either_failure_policy() {
 
 #[test]
 fn a_claim_by_field_manager_guards_the_namespace_that_it_made() {
-    let terraform = json!({"name": "tf", "preset": "Terraform", "subjects": [{"kind": "User", "name": "ci"}]});
+    let terraform =
+        json!({"name": "tf", "preset": "Terraform", "subjects": [{"kind": "User", "name": "ci"}]});
     let mut world = holding(&json!({"fields": null, "managers": [terraform]}), &[]);
     let label = |key: &str| metadata(&json!({"labels": {key: "shop"}}));
     let made_by = |name| applied(namespace(), name, &label("kubernetes.io/metadata.name"));
-    world.expect(&delete_namespace("alice", &made_by("HashiCorp")), "Deny Claimed");
-    world.expect(&delete_namespace("alice", &applied(made_by("kubectl"), "Terraform", &label("team"))), "");
+    world.expect(
+        &delete_namespace("alice", &made_by("HashiCorp")),
+        "Deny Claimed",
+    );
+    world.expect(
+        &delete_namespace(
+            "alice",
+            &applied(made_by("kubectl"), "Terraform", &label("team")),
+        ),
+        "",
+    );
 }

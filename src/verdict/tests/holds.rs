@@ -10,42 +10,81 @@ fn pod(containers: &Value) -> Value {
 
 #[test]
 fn an_addition_is_named_once_at_its_top() {
-    let (app, side) = (json!({"name": "app", "image": "a"}), json!({"name": "side", "image": "s"}));
-    let old = applied(held(&pod(&json!([app, side]))), "bob", &json!({"data": {"bobs": "1"}}));
-    let with_env = with(app.clone(), &json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}]}));
+    let (app, side) = (
+        json!({"name": "app", "image": "a"}),
+        json!({"name": "side", "image": "s"}),
+    );
+    let old = applied(
+        held(&pod(&json!([app, side]))),
+        "bob",
+        &json!({"data": {"bobs": "1"}}),
+    );
+    let with_env = with(
+        app.clone(),
+        &json!({"env": [{"name": "A", "value": "1"}, {"name": "B"}]}),
+    );
     let restart = json!({"spec": {"template": annotations(&json!({"kubectl.kubernetes.io/restartedAt": NOW}))}});
     for (patch, expected) in [
-        (pod(&json!([with_env, side])), r#"spec.template.spec.containers[name="app"].env"#),
+        (
+            pod(&json!([with_env, side])),
+            r#"spec.template.spec.containers[name="app"].env"#,
+        ),
         (
             pod(&json!([app, side, {"name": "new", "image": "n", "args": ["a"]}])),
             r#"spec.template.spec.containers[name="new"]"#,
         ),
         (pod(&json!([side, app])), "spec.template.spec.containers"),
-        (json!({"spec": {"strategy": {"a": {"b": 1, "c": 2}}}}), "spec.strategy"),
+        (
+            json!({"spec": {"strategy": {"a": {"b": 1, "c": 2}}}}),
+            "spec.strategy",
+        ),
         (json!({"data": {"bobs": "2"}}), "data.bobs"),
         (json!({"data": {"bobs": null}}), "Allow Unheld data.bobs"),
         (restart, "Allow Unheld spec.template.metadata"),
-        (json!({"metadata": {"labels": {"a": "b"}}, "status": {"a": 1}}), ""),
+        (
+            json!({"metadata": {"labels": {"a": "b"}}, "status": {"a": 1}}),
+            "",
+        ),
     ] {
         let write = Write::edit("alice", &old, &patch);
         let verdict = write.under(&json!({"undeclaredFields": "Held"}));
-        assert_eq!(verdict.trim_start_matches("Deny FieldConflict "), expected, "{patch}");
+        assert_eq!(
+            verdict.trim_start_matches("Deny FieldConflict "),
+            expected,
+            "{patch}"
+        );
         assert_eq!(write.under(&json!({})), verdict, "{patch}");
         // Whatever is no conflict is recorded under the same name.
         let recorded = verdict.replace("Deny FieldConflict", "Allow Unheld");
-        assert_eq!(write.under(&json!({"undeclaredFields": "Free"})), recorded, "{patch}");
-        assert_eq!(Write::edit(OPERATOR, &old, &patch).under(&json!({})), recorded, "{patch}");
+        assert_eq!(
+            write.under(&json!({"undeclaredFields": "Free"})),
+            recorded,
+            "{patch}"
+        );
+        assert_eq!(
+            Write::edit(OPERATOR, &old, &patch).under(&json!({})),
+            recorded,
+            "{patch}"
+        );
     }
 }
 
 #[test]
 fn an_addition_is_resolved_as_any_conflict_and_free_where_the_holder_has_let_go() {
-    let mut world =
-        World::new(&json!({"undeclaredFields": "Held", "fields": [{"path": "data.new", "onConflict": "Defer"}]}));
+    let mut world = World::new(
+        &json!({"undeclaredFields": "Held", "fields": [{"path": "data.new", "onConflict": "Defer"}]}),
+    );
     let add = |old: Value| Write::edit("alice", &old, &json!({"data": {"new": "1"}}));
-    assert_eq!(world.expect(&add(held(&json!({}))), "Defer Deferred data.new").object, held(&json!({})));
+    assert_eq!(
+        world
+            .expect(&add(held(&json!({}))), "Defer Deferred data.new")
+            .object,
+        held(&json!({}))
+    );
     world.expect(
-        &add(held(&annotations(&json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"})))),
+        &add(held(&annotations(
+            &json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}),
+        ))),
         "Allow Unheld data.new",
     );
     world.expect(&add(bare()), "");
@@ -67,8 +106,14 @@ fn an_operators_child_is_held_and_may_be_deleted() {
         child
     };
     let (own, edit) = (child("example.com/v1"), json!({"data": {"a": "2"}}));
-    let said = world.expect(&Write::edit("alice", &own, &edit), REFUSED).said;
-    assert!(said.contains("held by db:Database/main") && said.contains("help: change Database shop/main"), "{said}");
+    let said = world
+        .expect(&Write::edit("alice", &own, &edit), REFUSED)
+        .said;
+    assert!(
+        said.contains("held by db:Database/main")
+            && said.contains("help: change Database shop/main"),
+        "{said}"
+    );
     world.expect(&Write::edit(OPERATOR, &own, &edit), "");
     world.expect(&Write::new("alice", &own, &Value::Null), DELETED);
     world.expect(&Write::edit("alice", &child("other.io/v1"), &edit), "");
@@ -77,21 +122,39 @@ fn an_operators_child_is_held_and_may_be_deleted() {
 #[test]
 fn a_claim_by_field_manager_is_the_weakest() {
     let pipeline = json!({"name": "ci", "subjects": [{"kind": "User", "name": "ci"}], "fieldManagers": ["ci-*"], "claim": {"byFieldManager": true}});
-    let mut world =
-        World::new(&json!({"fields": null, "managers": [pipeline, {"name": "argocd", "preset": "ArgoCD"}]}));
+    let mut world = World::new(
+        &json!({"fields": null, "managers": [pipeline, {"name": "argocd", "preset": "ArgoCD"}]}),
+    );
     let own = applied(bare(), "ci-shop", &json!({"data": {"a": "1"}}));
     world.expect(&Write::new("alice", &own, &Value::Null), "Deny Claimed");
-    world.expect(&Write::new("alice", &applied(bare(), "ci-shop", &annotations(&json!({"a": "b"}))), &Value::Null), "");
+    world.expect(
+        &Write::new(
+            "alice",
+            &applied(bare(), "ci-shop", &annotations(&json!({"a": "b"}))),
+            &Value::Null,
+        ),
+        "",
+    );
     world.expect(&Write::edit(ARGO, &own, &tracked()), "");
-    world.expect(&Write::edit(ARGO, &own, &with(tracked(), &json!({"data": {"a": "2"}}))), REFUSED);
-    world.expect(&Write::new("ci", &with(own, &tracked()), &Value::Null), "Deny Claimed");
+    world.expect(
+        &Write::edit(ARGO, &own, &with(tracked(), &json!({"data": {"a": "2"}}))),
+        REFUSED,
+    );
+    world.expect(
+        &Write::new("ci", &with(own, &tracked()), &Value::Null),
+        "Deny Claimed",
+    );
 }
 
 #[test]
 fn a_rule_reaches_inside_a_string() {
-    let text = |level: &str, role: &str| format!("log: {{level: {level}}}\nroles: [{{arn: node, user: {role}}}]\n");
-    let mut world = World::new(&json!({"fields": [{"path": "data.file|log.level", "onConflict": "Override"},
-        {"path": r#"data.file|roles[arn="node"]"#, "owner": "ops"}]}));
+    let text = |level: &str, role: &str| {
+        format!("log: {{level: {level}}}\nroles: [{{arn: node, user: {role}}}]\n")
+    };
+    let mut world = World::new(
+        &json!({"fields": [{"path": "data.file|log.level", "onConflict": "Override"},
+        {"path": r#"data.file|roles[arn="node"]"#, "owner": "ops"}]}),
+    );
     let old = held(&json!({"data": {"file": text("info", "a")}}));
     let (allowed, refused) = ("Allow Overridden data.file", "Deny FieldConflict data.file");
     for (user, file, expected) in [
@@ -101,19 +164,34 @@ fn a_rule_reaches_inside_a_string() {
         ("alice", "log: [unclosed".to_owned(), refused),
         ("ops", text("info", "b"), allowed),
         (FLUX, text("debug", "a"), ""),
-        (FLUX, text("info", "b"), r#"Deny FieldConflict data.file|roles[arn="node"].user"#),
+        (
+            FLUX,
+            text("info", "b"),
+            r#"Deny FieldConflict data.file|roles[arn="node"].user"#,
+        ),
     ] {
-        world.expect(&Write::edit(user, &old, &json!({"data": {"file": file}})), expected);
+        world.expect(
+            &Write::edit(user, &old, &json!({"data": {"file": file}})),
+            expected,
+        );
     }
 }
 
 #[test]
 fn nothing_from_inside_a_secret_is_shown() {
-    let secret = |text: &str| json!({"kind": "Secret", "data": {"file": BASE64_STANDARD.encode(text)}});
+    let secret =
+        |text: &str| json!({"kind": "Secret", "data": {"file": BASE64_STANDARD.encode(text)}});
     let policy = json!({"match": {"resources": ["secrets"]}, "fields": [{"path": "data.file|users", "owner": "ops"}]});
-    let write = Write::edit("alice", &with(bare(), &secret("users: {}")), &secret("users: {hidden: 1}"));
+    let write = Write::edit(
+        "alice",
+        &with(bare(), &secret("users: {}")),
+        &secret("users: {hidden: 1}"),
+    );
     let said = World::new(&policy)
-        .expect(&write.and(&json!({"resource": {"resource": "secrets"}})), "Deny FieldConflict data.file")
+        .expect(
+            &write.and(&json!({"resource": {"resource": "secrets"}})),
+            "Deny FieldConflict data.file",
+        )
         .said;
     assert!(!said.contains("hidden"), "{said}");
 }
@@ -121,23 +199,43 @@ fn nothing_from_inside_a_secret_is_shown() {
 #[test]
 fn objects_are_selected_by_their_old_or_new_labels() {
     let tier = |value: Value| json!({"metadata": {"labels": {"tier": value}}, "data": {"a": "2"}});
-    let critical = with(held(&json!({})), &json!({"metadata": {"labels": {"tier": "critical"}}}));
-    let mut world = World::new(&json!({"match": {"objectSelector": {"matchLabels": {"tier": "critical"}}}}));
+    let critical = with(
+        held(&json!({})),
+        &json!({"metadata": {"labels": {"tier": "critical"}}}),
+    );
+    let mut world =
+        World::new(&json!({"match": {"objectSelector": {"matchLabels": {"tier": "critical"}}}}));
     world.expect(&hand_edit("alice"), "");
-    world.expect(&Write::edit("alice", &critical, &tier(Value::Null)), REFUSED);
-    world.expect(&Write::edit("alice", &held(&json!({})), &tier(json!("critical"))), REFUSED);
+    world.expect(
+        &Write::edit("alice", &critical, &tier(Value::Null)),
+        REFUSED,
+    );
+    world.expect(
+        &Write::edit("alice", &held(&json!({})), &tier(json!("critical"))),
+        REFUSED,
+    );
 }
 
 #[test]
 fn an_object_too_large_for_entries_keeps_its_claim() {
-    let old = with(with(bare(), &marks("apps")), &json!({"data": {"a": "1", "large": "x".repeat(200_000)}}));
+    let old = with(
+        with(bare(), &marks("apps")),
+        &json!({"data": {"a": "1", "large": "x".repeat(200_000)}}),
+    );
     assert_verdicts([
         (Write::new("alice", &old, &Value::Null), "Deny Claimed"),
-        (Write::edit("alice", &old, &json!({"data": {"large": null}})), "Deny MarkEdited metadata.managedFields"),
-        (Write::edit("alice", &old, &json!({"data": {"a": "2"}})), REFUSED),
+        (
+            Write::edit("alice", &old, &json!({"data": {"large": null}})),
+            "Deny MarkEdited metadata.managedFields",
+        ),
+        (
+            Write::edit("alice", &old, &json!({"data": {"a": "2"}})),
+            REFUSED,
+        ),
     ]);
     assert_eq!(
-        Write::edit("alice", &old, &json!({"data": {"a": "2"}})).under(&json!({"undeclaredFields": "Free"})),
+        Write::edit("alice", &old, &json!({"data": {"a": "2"}}))
+            .under(&json!({"undeclaredFields": "Free"})),
         "Allow Unheld data.a"
     );
 }

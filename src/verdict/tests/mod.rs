@@ -18,7 +18,8 @@ use serde_json::{Value, json};
 
 use super::judge::judge;
 use super::{
-    Amendment, Answer, Context, Decision, Found, Ledger, LookedUp, Lookup, Needs, Note, Review, Route, Suspended, Topic,
+    Amendment, Answer, Context, Decision, Found, Ledger, LookedUp, Lookup, Needs, Note, Review,
+    Route, Suspended, Topic,
 };
 use crate::fields::json::Document;
 use crate::fields::manifest::listed_fields;
@@ -55,17 +56,29 @@ pub(crate) fn bare() -> Value {
 /// `object` with `manifest` merged in, and an entry of `manager` that owns it.
 pub(crate) fn applied(object: Value, manager: &str, manifest: &Value) -> Value {
     let listed = Document::of(manifest).unwrap();
-    let fields: Value =
-        serde_json::from_str(&listed_fields(listed.root(), listed.root(), &Shape::new([])).to_string()).unwrap();
-    let mut entries = object["metadata"]["managedFields"].as_array().cloned().unwrap_or_default();
+    let fields: Value = serde_json::from_str(
+        &listed_fields(listed.root(), listed.root(), &Shape::new([])).to_string(),
+    )
+    .unwrap();
+    let mut entries = object["metadata"]["managedFields"]
+        .as_array()
+        .cloned()
+        .unwrap_or_default();
     entries.push(json!({"manager": manager, "operation": "Apply", "fieldsV1": fields}));
-    with(with(object, manifest), &json!({"metadata": {"managedFields": entries}}))
+    with(
+        with(object, manifest),
+        &json!({"metadata": {"managedFields": entries}}),
+    )
 }
 
 /// What the Kustomization `apps` holds.
 pub(crate) fn held(more: &Value) -> Value {
     let data = json!({"data": {"a": "1", "kept": "1", "open": "1"}});
-    applied(bare(), "kustomize-controller", &with(with(marks("apps"), &data), more))
+    applied(
+        bare(),
+        "kustomize-controller",
+        &with(with(marks("apps"), &data), more),
+    )
 }
 
 fn policies(patches: &[Value]) -> PolicySet {
@@ -116,10 +129,23 @@ impl Write {
 
     fn reviewed<T>(&self, read: impl Fn(&Review<'_>, &Context<'_>) -> Needs<T>) -> T {
         let review = json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": self.0});
-        let (document, labels) = (Document::of(&review).unwrap(), BTreeMap::from([("env".into(), "prod".into())]));
+        let (document, labels) = (
+            Document::of(&review).unwrap(),
+            BTreeMap::from([("env".into(), "prod".into())]),
+        );
         LookedUp::offline(|looked_up| {
-            let context = Context::new(NOW.parse::<Timestamp>().unwrap(), "tenure-system", looked_up);
-            read(&Review::new(document.root()).unwrap(), &Context { namespace_labels: Some(&labels), ..context })
+            let context = Context::new(
+                NOW.parse::<Timestamp>().unwrap(),
+                "tenure-system",
+                looked_up,
+            );
+            read(
+                &Review::new(document.root()).unwrap(),
+                &Context {
+                    namespace_labels: Some(&labels),
+                    ..context
+                },
+            )
         })
     }
 
@@ -136,7 +162,9 @@ impl Write {
     }
 
     fn answer<'p>(&self, route: Route, policies: &'p PolicySet) -> Answer<'p> {
-        self.reviewed(|review, context| Answer::new(route, &policies.iter().collect::<Vec<_>>(), review, context))
+        self.reviewed(|review, context| {
+            Answer::new(route, &policies.iter().collect::<Vec<_>>(), review, context)
+        })
     }
 
     /// The write as `/validate` then sees it.
@@ -150,11 +178,24 @@ impl Write {
 }
 
 fn spelled(decision: &Decision<'_>) -> String {
-    let unheld = decision.finding.fields().filter(|_| decision.verdict == super::Verdict::Allow).into_iter();
+    let unheld = decision
+        .finding
+        .fields()
+        .filter(|_| decision.verdict == super::Verdict::Allow)
+        .into_iter();
     let unheld = unheld.flat_map(|fields| fields.ignored.iter().chain(&fields.free));
-    let fields =
-        decision.finding.conflicts().iter().map(|conflict| &conflict.path).chain(unheld).map(ToString::to_string);
-    [decision.verdict.to_string(), decision.reason.to_string()].into_iter().chain(fields).collect::<Vec<_>>().join(" ")
+    let fields = decision
+        .finding
+        .conflicts()
+        .iter()
+        .map(|conflict| &conflict.path)
+        .chain(unheld)
+        .map(ToString::to_string);
+    [decision.verdict.to_string(), decision.reason.to_string()]
+        .into_iter()
+        .chain(fields)
+        .collect::<Vec<_>>()
+        .join(" ")
 }
 
 /// A cluster as far as verdicts can tell: a clock, a ledger, and the answers to lookups.
@@ -218,12 +259,17 @@ impl World {
                 Err(wanted) => wanted,
             };
             for lookup in wanted {
-                let resource =
-                    if matches!(lookup.topic, Topic::Contents { .. }) { "contents" } else { &lookup.resource };
+                let resource = if matches!(lookup.topic, Topic::Contents { .. }) {
+                    "contents"
+                } else {
+                    &lookup.resource
+                };
                 let found = match self.stored.get(resource) {
                     None => Found::Unknown("it is forbidden".to_owned()),
                     Some(Value::Null) => Found::Missing,
-                    Some(Value::Array(items)) => Document::of(&json!({"items": items})).unwrap().into(),
+                    Some(Value::Array(items)) => {
+                        Document::of(&json!({"items": items})).unwrap().into()
+                    }
                     Some(object) => Document::of(object).unwrap().into(),
                 };
                 self.lookups.push(lookup.clone());
@@ -234,7 +280,8 @@ impl World {
 
     fn ended_disputes(&mut self) -> usize {
         let policies = self.policies.clone();
-        self.settle(|context| super::ended_disputes(&policies.iter().collect::<Vec<_>>(), context)).len()
+        self.settle(|context| super::ended_disputes(&policies.iter().collect::<Vec<_>>(), context))
+            .len()
     }
 
     fn send(&mut self, write: &Write) -> Outcome {
@@ -254,11 +301,20 @@ impl World {
             said.extend(answer.denial.into_iter().chain(answer.warnings));
             for amendment in answer.amendments {
                 let (Amendment::Add(note) | Amendment::Remove(note)) = &amendment;
-                let earlier = self.notes.extract_if(.., |known| known.key() == note.key()).last();
-                self.notes.extend(matches!(amendment, Amendment::Add(_)).then(|| note.after(earlier.as_ref())));
+                let earlier = self
+                    .notes
+                    .extract_if(.., |known| known.key() == note.key())
+                    .last();
+                self.notes.extend(
+                    matches!(amendment, Amendment::Add(_)).then(|| note.after(earlier.as_ref())),
+                );
             }
         }
-        Outcome { verdicts: verdicts.join("; "), said: said.join("\n"), object: request["object"].take() }
+        Outcome {
+            verdicts: verdicts.join("; "),
+            said: said.join("\n"),
+            object: request["object"].take(),
+        }
     }
 
     #[track_caller]

@@ -10,7 +10,10 @@ fn the_control_plane_is_known_by_name() {
     assert_verdicts(
         [
             ("system:kube-controller-manager", ""),
-            ("system:serviceaccount:kube-system:generic-garbage-collector", ""),
+            (
+                "system:serviceaccount:kube-system:generic-garbage-collector",
+                "",
+            ),
             ("system:node:a system:nodes", ""),
             ("backup", ""),
             ("system:node:a", REFUSED),
@@ -26,21 +29,52 @@ fn the_control_plane_is_known_by_name() {
 fn the_first_rule_that_decides_ends_it() {
     let (old, none) = (held(&json!({})), Value::Null);
     let as_flux = json!({"options": {"fieldManager": "kustomize-controller"}});
-    let everything = with(with(tracked(), &marks("infra")), &json!({"data": {"a": "2"}}));
+    let everything = with(
+        with(tracked(), &marks("infra")),
+        &json!({"data": {"a": "2"}}),
+    );
     assert_verdicts([
         (Write::edit("backup", &old, &everything).and(&as_flux), ""),
-        (hand_edit("alice").and(&as_flux).and(&json!({"dryRun": true})), ""),
-        (Write::edit("alice", &old, &everything).and(&as_flux), "Deny ReservedFieldManager"),
+        (
+            hand_edit("alice")
+                .and(&as_flux)
+                .and(&json!({"dryRun": true})),
+            "",
+        ),
+        (
+            Write::edit("alice", &old, &everything).and(&as_flux),
+            "Deny ReservedFieldManager",
+        ),
         (hand_edit(ARGO).and(&as_flux), "Deny ReservedFieldManager"),
         (Write::edit("alice", &old, &everything), "Deny ForgedClaim"),
-        (Write::new(FLUX, &none, &with(bare(), &tracked())), "Deny ForgedClaim"),
+        (
+            Write::new(FLUX, &none, &with(bare(), &tracked())),
+            "Deny ForgedClaim",
+        ),
         (Write::new("ops", &old, &none), "Deny Claimed"),
-        (Write::new("alice", &applied(bare(), "ops", &json!({"data": {"a": "1"}})), &none), ""),
+        (
+            Write::new(
+                "alice",
+                &applied(bare(), "ops", &json!({"data": {"a": "1"}})),
+                &none,
+            ),
+            "",
+        ),
         (Write::edit(ARGO, &old, &tracked()), "Deny Takeover"),
         (Write::edit(FLUX, &old, &marks("infra")), "Deny Takeover"),
-        (Write::edit(FLUX, &old, &json!({"metadata": {"labels": null}})), ""),
         (
-            Write::edit("alice", &old, &with(annotations(&json!({"tenure.dev/x": ""})), &json!({"data": {"a": "2"}}))),
+            Write::edit(FLUX, &old, &json!({"metadata": {"labels": null}})),
+            "",
+        ),
+        (
+            Write::edit(
+                "alice",
+                &old,
+                &with(
+                    annotations(&json!({"tenure.dev/x": ""})),
+                    &json!({"data": {"a": "2"}}),
+                ),
+            ),
             r#"Deny MarkEdited metadata.annotations["tenure.dev/x"]"#,
         ),
         (hand_edit("alice"), REFUSED),
@@ -54,26 +88,50 @@ fn an_inventory_is_closed_to_all_but_config_sync() {
         "metadata": {"labels": {"cli-utils.sigs.k8s.io/inventory-id": "shop_cfg"}}});
     let inventory = with(bare(), &inventory);
     assert_verdicts([
-        (Write::new("alice", &Value::Null, &inventory), "Deny Claimed"),
+        (
+            Write::new("alice", &Value::Null, &inventory),
+            "Deny Claimed",
+        ),
         (Write::new(FLUX, &inventory, &Value::Null), "Deny Claimed"),
         (Write::new(SYNC, &inventory, &Value::Null), ""),
-        (Write::new("alice", &with(inventory, &json!({"metadata": {"name": "other"}})), &Value::Null), ""),
+        (
+            Write::new(
+                "alice",
+                &with(inventory, &json!({"metadata": {"name": "other"}})),
+                &Value::Null,
+            ),
+            "",
+        ),
     ]);
 }
 
 #[test]
 fn a_hand_over_gives_the_old_holders_fields_and_no_others() {
     let to = |name: &str| {
-        applied(held(&annotations(&json!({"tenure.dev/hand-over-to": name}))), "ops", &json!({"data": {"o": "1"}}))
+        applied(
+            held(&annotations(&json!({"tenure.dev/hand-over-to": name}))),
+            "ops",
+            &json!({"data": {"o": "1"}}),
+        )
     };
-    let take = |name, data: Value| Write::edit(ARGO, &to(name), &with(tracked(), &json!({"data": data})));
-    let self_granted = with(tracked(), &annotations(&json!({"tenure.dev/hand-over-to": "argocd"})));
+    let take =
+        |name, data: Value| Write::edit(ARGO, &to(name), &with(tracked(), &json!({"data": data})));
+    let self_granted = with(
+        tracked(),
+        &annotations(&json!({"tenure.dev/hand-over-to": "argocd"})),
+    );
     assert_verdicts([
         (take("argocd", json!({"a": "2"})), "Allow HandedOver"),
         (take("argocd:app", json!({})), "Allow HandedOver"),
         (take("argocd:other", json!({})), "Deny Takeover"),
-        (take("argocd", json!({"a": "2", "o": "2"})), "Deny FieldConflict data.o"),
-        (Write::edit(ARGO, &held(&json!({})), &self_granted), "Deny Takeover"),
+        (
+            take("argocd", json!({"a": "2", "o": "2"})),
+            "Deny FieldConflict data.o",
+        ),
+        (
+            Write::edit(ARGO, &held(&json!({})), &self_granted),
+            "Deny Takeover",
+        ),
     ]);
 }
 
@@ -84,11 +142,23 @@ fn of_two_claims_the_one_it_is_offered_to_holds_then_the_higher_then_the_first()
     for (object, policy, holder) in [
         (both(&json!({})), json!({}), FLUX),
         (both(&json!({})), higher.clone(), ARGO),
-        (both(&annotations(&json!({"tenure.dev/hand-over-to": "flux"}))), higher, FLUX),
+        (
+            both(&annotations(&json!({"tenure.dev/hand-over-to": "flux"}))),
+            higher,
+            FLUX,
+        ),
     ] {
         for user in [FLUX, ARGO] {
-            let expected = if user == holder { DELETED } else { "Deny Claimed" };
-            assert_eq!(Write::new(user, &object, &Value::Null).under(&policy), expected, "{user} under {policy}");
+            let expected = if user == holder {
+                DELETED
+            } else {
+                "Deny Claimed"
+            };
+            assert_eq!(
+                Write::new(user, &object, &Value::Null).under(&policy),
+                expected,
+                "{user} under {policy}"
+            );
         }
     }
 }
@@ -96,17 +166,39 @@ fn of_two_claims_the_one_it_is_offered_to_holds_then_the_higher_then_the_first()
 #[test]
 fn each_conflict_is_resolved_by_the_first_rule_that_lists_the_writer() {
     let edit = |user, data: Value| {
-        Write::edit(user, &held(&json!({"status": {"a": 1}})), &json!({"data": data, "status": {"a": 2}}))
+        Write::edit(
+            user,
+            &held(&json!({"status": {"a": 1}})),
+            &json!({"data": data, "status": {"a": 2}}),
+        )
     };
     assert_verdicts([
-        (edit(OPERATOR, json!({"free": "1"})), "Allow Unheld data.free"),
+        (
+            edit(OPERATOR, json!({"free": "1"})),
+            "Allow Unheld data.free",
+        ),
         (edit("alice", json!({"a": null})), REFUSED),
-        (edit("alice", json!({"open": "2"})), "Allow Overridden data.open"),
-        (edit("ops", json!({"open": "2"})), "Deny FieldConflict data.open"),
-        (edit("alice", json!({"kept": "2", "open": "2"})), "Defer Deferred data.kept data.open"),
-        (edit("alice", json!({"a": "2", "kept": "2"})), "Deny FieldConflict data.a data.kept"),
+        (
+            edit("alice", json!({"open": "2"})),
+            "Allow Overridden data.open",
+        ),
+        (
+            edit("ops", json!({"open": "2"})),
+            "Deny FieldConflict data.open",
+        ),
+        (
+            edit("alice", json!({"kept": "2", "open": "2"})),
+            "Defer Deferred data.kept data.open",
+        ),
+        (
+            edit("alice", json!({"a": "2", "kept": "2"})),
+            "Deny FieldConflict data.a data.kept",
+        ),
         // Argo CD does not claim this object, so the next owner stands.
-        (edit(ARGO, json!({"argos": "1"})), "Deny FieldConflict data.argos"),
+        (
+            edit(ARGO, json!({"argos": "1"})),
+            "Deny FieldConflict data.argos",
+        ),
         (edit("ops", json!({"argos": "1"})), ""),
         (
             Write::edit(
@@ -121,28 +213,63 @@ fn each_conflict_is_resolved_by_the_first_rule_that_lists_the_writer() {
 
 #[test]
 fn a_policy_guards_only_what_it_matches() {
-    let of = |group: &str, resource: &str| json!({"resource": {"group": group, "resource": resource}});
+    let of =
+        |group: &str, resource: &str| json!({"resource": {"group": group, "resource": resource}});
     let placed = |namespace: Value| json!({"oldObject": {"metadata": {"namespace": namespace}}});
     for (matches, request, is_guarded) in [
         (json!({}), of("", "secrets"), false),
         (json!({"resources": ["sec*"]}), of("", "secrets"), false),
         (json!({"resources": ["secrets"]}), of("", "secrets"), true),
-        (json!({"resources": ["*.example.com"]}), of("example.com", "toys"), true),
-        (json!({"resources": ["deployments.apps"]}), of("", "configmaps"), false),
-        (json!({"resources": ["leases"]}), of("coordination.k8s.io", "leases"), false),
+        (
+            json!({"resources": ["*.example.com"]}),
+            of("example.com", "toys"),
+            true,
+        ),
+        (
+            json!({"resources": ["deployments.apps"]}),
+            of("", "configmaps"),
+            false,
+        ),
+        (
+            json!({"resources": ["leases"]}),
+            of("coordination.k8s.io", "leases"),
+            false,
+        ),
         (json!({"resources": ["nodes"]}), of("", "nodes"), false),
         (json!({}), of("tenure.dev", "ownershippolicies"), false),
         (json!({}), placed(json!("tenure-system")), false),
         (json!({}), placed(Value::Null), true),
         (json!({"namespaces": ["*"]}), placed(Value::Null), false),
-        (json!({"namespaces": ["cfg"]}), with(of("", "namespaces"), &placed(Value::Null)), true),
-        (json!({"namespaces": ["sh*"], "excludeNamespaces": ["shop"]}), json!({}), false),
-        (json!({"namespaceSelector": {"matchLabels": {"env": "prod"}}, "names": ["c*"]}), json!({}), true),
-        (json!({"namespaceSelector": {"matchLabels": {"env": "dev"}}}), json!({}), false),
+        (
+            json!({"namespaces": ["cfg"]}),
+            with(of("", "namespaces"), &placed(Value::Null)),
+            true,
+        ),
+        (
+            json!({"namespaces": ["sh*"], "excludeNamespaces": ["shop"]}),
+            json!({}),
+            false,
+        ),
+        (
+            json!({"namespaceSelector": {"matchLabels": {"env": "prod"}}, "names": ["c*"]}),
+            json!({}),
+            true,
+        ),
+        (
+            json!({"namespaceSelector": {"matchLabels": {"env": "dev"}}}),
+            json!({}),
+            false,
+        ),
         (json!({"names": ["other"]}), json!({}), false),
     ] {
-        let verdict = hand_edit("alice").and(&request).under(&json!({"match": matches}));
-        assert_eq!(verdict, if is_guarded { REFUSED } else { "" }, "{matches} and {request}");
+        let verdict = hand_edit("alice")
+            .and(&request)
+            .under(&json!({"match": matches}));
+        assert_eq!(
+            verdict,
+            if is_guarded { REFUSED } else { "" },
+            "{matches} and {request}"
+        );
     }
 }
 
@@ -156,32 +283,71 @@ fn modes_and_policies_add_up_and_one_denial_denies() {
         (vec![defers.clone()], (true, false, 1, 1)),
         (vec![defers.clone(), defers.clone()], (true, false, 2, 2)),
         (vec![defers, strict], (false, true, 0, 2)),
-        (vec![warn.clone(), warn, audit.clone()], (false, false, 2, 3)),
+        (
+            vec![warn.clone(), warn, audit.clone()],
+            (false, false, 2, 3),
+        ),
         (vec![audit], (false, false, 0, 1)),
     ] {
         let policies = policies(&patches);
-        let (first, second) =
-            (write.answer(Route::Mutate, &policies), write.mutated(&policies).answer(Route::Validate, &policies));
+        let (first, second) = (
+            write.answer(Route::Mutate, &policies),
+            write.mutated(&policies).answer(Route::Validate, &policies),
+        );
         assert!(first.denial.is_none() && second.patch.is_empty());
-        let counts = (first.warnings.len() + second.warnings.len(), first.decisions.len() + second.decisions.len());
-        assert_eq!((!first.patch.is_empty(), second.denial.is_some(), counts.0, counts.1), expected, "{patches:?}");
+        let counts = (
+            first.warnings.len() + second.warnings.len(),
+            first.decisions.len() + second.decisions.len(),
+        );
+        assert_eq!(
+            (
+                !first.patch.is_empty(),
+                second.denial.is_some(),
+                counts.0,
+                counts.1
+            ),
+            expected,
+            "{patches:?}"
+        );
     }
-    let unpatched = write.answer(Route::Validate, &policies(&[json!({})])).denial.unwrap();
-    assert!(unpatched.contains("check Tenure's mutating webhook"), "{unpatched}");
+    let unpatched = write
+        .answer(Route::Validate, &policies(&[json!({})]))
+        .denial
+        .unwrap();
+    assert!(
+        unpatched.contains("check Tenure's mutating webhook"),
+        "{unpatched}"
+    );
 }
 
 #[test]
 fn a_refusal_lists_fifty_fields_and_keeps_names_as_text() {
-    let data: Value = (0..60).map(|number| (format!("k{number:02}\u{1b}"), "value")).collect();
-    let write = Write::edit("alice", &applied(bare(), "ops", &json!({"data": data})), &json!({"data": null}));
-    let refusal = write.answer(Route::Validate, &policies(&[json!({})])).denial.unwrap();
+    let data: Value = (0..60)
+        .map(|number| (format!("k{number:02}\u{1b}"), "value"))
+        .collect();
+    let write = Write::edit(
+        "alice",
+        &applied(bare(), "ops", &json!({"data": data})),
+        &json!({"data": null}),
+    );
+    let refusal = write
+        .answer(Route::Validate, &policies(&[json!({})]))
+        .denial
+        .unwrap();
     assert_eq!(refusal.matches("field: data[").count(), 50);
-    assert!(refusal.contains("and 10 more") && !refusal.contains("value") && !refusal.contains('\u{1b}'), "{refusal}");
+    assert!(
+        refusal.contains("and 10 more")
+            && !refusal.contains("value")
+            && !refusal.contains('\u{1b}'),
+        "{refusal}"
+    );
 }
 
 fn spec() -> impl Strategy<Value = Value> {
     let map = || prop::collection::btree_map("[a-c]", 0..3u8, 0..4);
-    let list = prop::collection::btree_map("[a-d]", map(), 0..4).prop_map(Vec::from_iter).prop_shuffle();
+    let list = prop::collection::btree_map("[a-d]", map(), 0..4)
+        .prop_map(Vec::from_iter)
+        .prop_shuffle();
     (map(), list, prop::collection::vec(0..2u8, 0..3)).prop_map(|(map, list, atomic)| {
         let list: Value = list.into_iter().map(|(name, fields)| with(json!(fields), &json!({"name": name}))).collect();
         let parts = [("map", json!(map)), ("list", list), ("atomic", json!(atomic))];

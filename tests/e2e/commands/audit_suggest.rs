@@ -14,32 +14,60 @@ fn the_suggested_policy_lets_the_controllers_through_and_nobody_else() {
     let account = |name| format!("system:serviceaccount:ops:{name}");
     let work = |namespace| {
         let shop = cluster.namespace(namespace);
-        for object in
-            [config_map("cfg", &json!({"ca.crt": "1", "a": "1"})), config_map("old", &json!({})), web("app:1")]
-        {
+        for object in [
+            config_map("cfg", &json!({"ca.crt": "1", "a": "1"})),
+            config_map("old", &json!({})),
+            web("app:1"),
+        ] {
             shop.flux(&object).passed();
         }
-        shop.by(&account("injector")).patch("configmaps/cfg", &json!({"data": {"ca.crt": "2"}})).passed();
-        shop.by(&account("downscaler")).scale("deployments/web", "downscaler", 0).passed();
-        shop.by(&account("janitor")).delete("configmaps/old").passed();
-        let tenants = in_kustomization("tenant", &with(&cfg(), &json!({"metadata": {"name": "tenants"}})));
-        shop.by(&account("tenant")).apply("kustomize-controller", &tenants).passed();
+        shop.by(&account("injector"))
+            .patch("configmaps/cfg", &json!({"data": {"ca.crt": "2"}}))
+            .passed();
+        shop.by(&account("downscaler"))
+            .scale("deployments/web", "downscaler", 0)
+            .passed();
+        shop.by(&account("janitor"))
+            .delete("configmaps/old")
+            .passed();
+        let tenants = in_kustomization(
+            "tenant",
+            &with(&cfg(), &json!({"metadata": {"name": "tenants"}})),
+        );
+        shop.by(&account("tenant"))
+            .apply("kustomize-controller", &tenants)
+            .passed();
         shop
     };
-    work("before").by("alice").patch("configmaps/cfg", &json!({"data": {"a": "2"}})).passed();
+    work("before")
+        .by("alice")
+        .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+        .passed();
     replica.record(&json!({"user": "alice"}));
 
     let admin = cluster.admin();
-    let stored = run(&mut admin.kubectl(&["get", "ownershippolicy", "gitops", "-o", "yaml"])).succeeded().out;
+    let stored = run(&mut admin.kubectl(&["get", "ownershippolicy", "gitops", "-o", "yaml"]))
+        .succeeded()
+        .out;
     let suggest = |flags: &[&str]| {
-        run_with_input(tenure(&["audit", "--suggest"]).args(flags).arg(replica.file("audit.jsonl")), &stored)
-            .succeeded()
+        run_with_input(
+            tenure(&["audit", "--suggest"])
+                .args(flags)
+                .arg(replica.file("audit.jsonl")),
+            &stored,
+        )
+        .succeeded()
     };
     let dry_run = ["apply", "--dry-run=server", "-f", "-"];
-    run_with_input(&mut admin.kubectl(&dry_run), suggest(&[]).out).succeeded().says(&["gitops-additions created"]);
+    run_with_input(&mut admin.kubectl(&dry_run), suggest(&[]).out)
+        .succeeded()
+        .says(&["gitops-additions created"]);
     let merged = suggest(&["--policy=-"]).says(&["People stay refused"]).out;
-    run_with_input(&mut admin.kubectl(&["apply", "-f", "-"]), merged.replace("mode: Audit", "mode: Enforce"))
-        .succeeded();
+    run_with_input(
+        &mut admin.kubectl(&["apply", "-f", "-"]),
+        merged.replace("mode: Audit", "mode: Enforce"),
+    )
+    .succeeded();
 
     let before = cluster.within("before");
     eventually("the policy to be enforced", || {
@@ -48,20 +76,51 @@ fn the_suggested_policy_lets_the_controllers_through_and_nobody_else() {
     });
     let shop = work("after");
     for user in ["alice", &account("injector")] {
-        shop.by(user).patch("configmaps/cfg", &json!({"data": {"a": "2"}})).denied(&["data.a"]);
+        shop.by(user)
+            .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+            .denied(&["data.a"]);
     }
-    shop.by(&account("downscaler")).delete("deployments/web").denied(&["Claimed"]);
+    shop.by(&account("downscaler"))
+        .delete("deployments/web")
+        .denied(&["Claimed"]);
 }
 
 #[test]
 fn the_docs_show_what_it_prints() {
-    let suggest = || tenure(&["audit", "examples/audit/decisions.jsonl", "-n", "staging", "--suggest", "--policy"]);
-    let printed = run(suggest().arg("examples/audit/staging.yaml")).succeeded().out;
-    assert!(fs::read_to_string(shipped("docs/audit.md")).unwrap().contains(&printed), "{printed}");
-    let policy = run(suggest().args(["examples/audit/staging.yaml", "-o", "json"])).succeeded().json();
-    assert_eq!(policy["spec"]["fields"][0]["subjects"][0]["name"], "downscaler");
+    let suggest = || {
+        tenure(&[
+            "audit",
+            "examples/audit/decisions.jsonl",
+            "-n",
+            "staging",
+            "--suggest",
+            "--policy",
+        ])
+    };
+    let printed = run(suggest().arg("examples/audit/staging.yaml"))
+        .succeeded()
+        .out;
+    assert!(
+        fs::read_to_string(shipped("docs/audit.md"))
+            .unwrap()
+            .contains(&printed),
+        "{printed}"
+    );
+    let policy = run(suggest().args(["examples/audit/staging.yaml", "-o", "json"]))
+        .succeeded()
+        .json();
+    assert_eq!(
+        policy["spec"]["fields"][0]["subjects"][0]["name"],
+        "downscaler"
+    );
 
-    run(suggest().arg("staging")).ended(2).says(&["--policy names a file", "cannot read staging"]);
-    run(suggest().arg("examples/policies/flux.yaml")).succeeded().says(&[r#"policy "staging" are left out"#]);
-    run(&mut tenure(&["audit", "--suggest", "--policy=-"])).ended(2).says(&["cannot both come from standard input"]);
+    run(suggest().arg("staging"))
+        .ended(2)
+        .says(&["--policy names a file", "cannot read staging"]);
+    run(suggest().arg("examples/policies/flux.yaml"))
+        .succeeded()
+        .says(&[r#"policy "staging" are left out"#]);
+    run(&mut tenure(&["audit", "--suggest", "--policy=-"]))
+        .ended(2)
+        .says(&["cannot both come from standard input"]);
 }

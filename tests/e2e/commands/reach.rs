@@ -12,11 +12,20 @@ use crate::lab::{Certificate, Cluster, eventually, run, run_with_input, tenure};
 #[test]
 fn a_silent_api_server_fails_every_command() {
     // The system accepts connections to it, and nobody answers them.
-    let (silent, folder) = (TcpListener::bind("127.0.0.1:0").unwrap(), tempfile::tempdir().unwrap());
+    let (silent, folder) = (
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
     let self_signed = BASE64_STANDARD.encode(Certificate::new(folder.path(), "own").pem);
-    let (server, path) = (format!("https://{}", silent.local_addr().unwrap()), folder.path().join("kubeconfig"));
+    let (server, path) = (
+        format!("https://{}", silent.local_addr().unwrap()),
+        folder.path().join("kubeconfig"),
+    );
     for (cluster, commands) in [
-        (json!({"server": server, "insecure-skip-tls-verify": true}), &["scan"][..]),
+        (
+            json!({"server": server, "insecure-skip-tls-verify": true}),
+            &["scan"][..],
+        ),
         (
             json!({"server": server, "certificate-authority-data": self_signed}),
             &[
@@ -35,10 +44,15 @@ fn a_silent_api_server_fails_every_command() {
             "contexts": [{"name": "c", "context": {"cluster": "c"}}]});
         std::fs::write(&path, config.to_string()).unwrap();
         for command in commands {
-            let (started, mut tenure) = (Instant::now(), tenure(&command.split(' ').collect::<Vec<_>>()));
-            run(tenure.args(["--request-timeout=200ms", "--kubeconfig"]).arg(&path))
-                .ended(2)
-                .says(&["the API server cannot be reached (no answer within 200ms)"]);
+            let (started, mut tenure) = (
+                Instant::now(),
+                tenure(&command.split(' ').collect::<Vec<_>>()),
+            );
+            run(tenure
+                .args(["--request-timeout=200ms", "--kubeconfig"])
+                .arg(&path))
+            .ended(2)
+            .says(&["the API server cannot be reached (no answer within 200ms)"]);
             assert!(started.elapsed() < Duration::from_secs(9), "{command}");
         }
     }
@@ -52,48 +66,111 @@ fn tenures_namespace_is_found_and_an_api_that_is_down_is_named() {
     own.apply("lab", &flux_policy()).allowed();
     for (api, policies) in [(&own, json!([])), (&usual, json!(["gitops"]))] {
         api.flux(&cfg()).allowed();
-        assert_eq!(run(&mut api.tenure(&["who", "cm/cfg", "-o", "json"])).succeeded().json()["policies"], policies);
+        assert_eq!(
+            run(&mut api.tenure(&["who", "cm/cfg", "-o", "json"]))
+                .succeeded()
+                .json()["policies"],
+            policies
+        );
     }
-    cluster.admin().flux(&crate::lab::objects::namespace("shop")).allowed();
-    run(cluster.command(env!("CARGO_BIN_EXE_tenure")).arg("scan")).succeeded().says(&["- namespaces flux:"]);
-    let doctor = run(cluster.command(env!("CARGO_BIN_EXE_tenure")).args(["doctor", "-o", "json"]));
+    cluster
+        .admin()
+        .flux(&crate::lab::objects::namespace("shop"))
+        .allowed();
+    run(cluster.command(env!("CARGO_BIN_EXE_tenure")).arg("scan"))
+        .succeeded()
+        .says(&["- namespaces flux:"]);
+    let doctor = run(cluster
+        .command(env!("CARGO_BIN_EXE_tenure"))
+        .args(["doctor", "-o", "json"]));
     assert_eq!(doctor.ended(1).json()["namespace"], "platform");
 
     // Its Service does not exist, so the API server calls nothing.
     let down = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.down.example"},
         "spec": {"group": "down.example", "version": "v1", "groupPriorityMinimum": 1, "versionPriority": 1,
             "service": {"namespace": "default", "name": "gone"}}});
-    own.send("POST", "/apis/apiregistration.k8s.io/v1/apiservices", "json", &down).allowed();
+    own.send(
+        "POST",
+        "/apis/apiregistration.k8s.io/v1/apiservices",
+        "json",
+        &down,
+    )
+    .allowed();
     let who = |target| run(&mut own.tenure(&["who", target])).ended(2);
-    eventually("the API to be listed", || who("things/a").err.contains("does not answer: down.example/v1"));
+    eventually("the API to be listed", || {
+        who("things/a")
+            .err
+            .contains("does not answer: down.example/v1")
+    });
     who("things.down.example/a").says(&["does not answer: down.example/v1"]);
     who("things.example.com/a").says(&["has no resource type"]);
-    let naming_it = policy("p", &json!({"match": {"resources": ["things.down.example"]}})).to_string();
-    run_with_input(&mut own.tenure(&["check", "--policy", "-", "--context", "lab"]), naming_it)
-        .succeeded()
-        .says(&["warning:", "the API down.example/v1 does not answer"]);
+    let naming_it = policy(
+        "p",
+        &json!({"match": {"resources": ["things.down.example"]}}),
+    )
+    .to_string();
+    run_with_input(
+        &mut own.tenure(&["check", "--policy", "-", "--context", "lab"]),
+        naming_it,
+    )
+    .succeeded()
+    .says(&["warning:", "the API down.example/v1 does not answer"]);
 }
 
 #[test]
 fn what_may_not_be_read_is_never_a_no() {
     let space = Cluster::shared().namespace("blind");
     space.flux(&cfg()).passed();
-    run(&mut space.kubectl(&["create", "role", "r", "--verb=get,list", "--resource=configmaps"])).succeeded();
-    run(&mut space.kubectl(&["create", "rolebinding", "r", "--role=r", "--serviceaccount=blind:dev"])).succeeded();
+    run(&mut space.kubectl(&[
+        "create",
+        "role",
+        "r",
+        "--verb=get,list",
+        "--resource=configmaps",
+    ]))
+    .succeeded();
+    run(&mut space.kubectl(&[
+        "create",
+        "rolebinding",
+        "r",
+        "--role=r",
+        "--serviceaccount=blind:dev",
+    ]))
+    .succeeded();
     let kubeconfig = Cluster::shared().account("blind", "dev").kubeconfig;
     let dev = |command: &str, input: &str| {
         let mut tenure = tenure(&command.split(' ').collect::<Vec<_>>());
-        run_with_input(tenure.args(["-n", "blind", "--kubeconfig"]).arg(&kubeconfig), input)
+        run_with_input(
+            tenure
+                .args(["-n", "blind", "--kubeconfig"])
+                .arg(&kubeconfig),
+            input,
+        )
     };
     eventually("the role", || dev("who cm/cfg", "").code == Some(0));
 
-    let who = dev("who cm/cfg --as=alice", "").says(&["# policy: not known", "whose deletion of it is not known"]);
-    assert!(!who.out.contains("none guards it") && !who.out.contains("allowed"), "{}", who.out);
+    let who = dev("who cm/cfg --as=alice", "")
+        .says(&["# policy: not known", "whose deletion of it is not known"]);
+    assert!(
+        !who.out.contains("none guards it") && !who.out.contains("allowed"),
+        "{}",
+        who.out
+    );
     assert!(dev("who cm/cfg -o json", "").json()["policies"].is_null());
-    dev("scan cm", "").succeeded().says(&["/apps 1 not known", "This is incomplete"]);
-    dev("scan --suggest", "").succeeded().says(&["name: blind-suggested", "could not be read", "stays Hold"]);
-    dev("plan -f- --manager=flux", &cfg().to_string()).ended(2).says(&["as far as is known", "plan is incomplete"]);
-    dev("plan -f- --manager=ci", &cfg().to_string()).ended(2).says(&["you may not list the cluster's policies"]);
+    dev("scan cm", "")
+        .succeeded()
+        .says(&["/apps 1 not known", "This is incomplete"]);
+    dev("scan --suggest", "").succeeded().says(&[
+        "name: blind-suggested",
+        "could not be read",
+        "stays Hold",
+    ]);
+    dev("plan -f- --manager=flux", &cfg().to_string())
+        .ended(2)
+        .says(&["as far as is known", "plan is incomplete"]);
+    dev("plan -f- --manager=ci", &cfg().to_string())
+        .ended(2)
+        .says(&["you may not list the cluster's policies"]);
 
     let spec = json!({"mode": "Enforce", "match": {"namespaceSelector": {"matchLabels": {"env": "prod"}}}});
     let selecting = with(&flux_policy(), &json!({"spec": spec})).to_string();

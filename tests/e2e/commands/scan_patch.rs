@@ -14,29 +14,58 @@ pub fn built(space: &Api<'_>, manifests: &[Value], component: &str) -> String {
     let folder = tempfile::tempdir().unwrap();
     let write = |name: &str, text: &str| std::fs::write(folder.path().join(name), text).unwrap();
     std::fs::create_dir(folder.path().join("hotfix")).unwrap();
-    write("all.yaml", &manifests.iter().map(Value::to_string).collect::<Vec<_>>().join("\n---\n"));
-    write("kustomization.yaml", "{resources: [all.yaml], components: [hotfix]}");
+    write(
+        "all.yaml",
+        &manifests
+            .iter()
+            .map(Value::to_string)
+            .collect::<Vec<_>>()
+            .join("\n---\n"),
+    );
+    write(
+        "kustomization.yaml",
+        "{resources: [all.yaml], components: [hotfix]}",
+    );
     write("hotfix/kustomization.yaml", component);
-    run(space.kubectl(&["kustomize"]).arg(folder.path())).succeeded().out
+    run(space.kubectl(&["kustomize"]).arg(folder.path()))
+        .succeeded()
+        .out
 }
 
 #[test]
 fn applying_the_patches_changes_nothing_and_leaves_no_drift() {
     let mut deployment = web("app:1");
     let pod = &mut deployment["spec"]["template"]["spec"];
-    pod["containers"].as_array_mut().unwrap().push(json!({"name": "side", "image": "side:1"}));
+    pod["containers"]
+        .as_array_mut()
+        .unwrap()
+        .push(json!({"name": "side", "image": "side:1"}));
     pod["nodeSelector"] = json!({"pool": "old"});
-    let manifests =
-        [deployment, service(), widget(), config_map("a.b", &json!({"a": "1"})), config_map("a-b", &json!({}))]
-            .map(|object| in_kustomization("apps", &object));
-    for (namespace, how) in [("patch-server", "--server-side"), ("patch-client", "--server-side=false")] {
+    let manifests = [
+        deployment,
+        service(),
+        widget(),
+        config_map("a.b", &json!({"a": "1"})),
+        config_map("a-b", &json!({})),
+    ]
+    .map(|object| in_kustomization("apps", &object));
+    for (namespace, how) in [
+        ("patch-server", "--server-side"),
+        ("patch-client", "--server-side=false"),
+    ] {
         let space = Cluster::shared().namespace(namespace);
         let apply = |text: &str| {
             let arguments = ["apply", "-f-", "--field-manager=kustomize-controller", how];
             run_with_input(&mut space.kubectl(&arguments), text).succeeded();
         };
         let contents = || {
-            let targets = ["deployments/web", "services/web", "widgets/toy", "configmaps/a.b", "configmaps/a-b"];
+            let targets = [
+                "deployments/web",
+                "services/web",
+                "widgets/toy",
+                "configmaps/a.b",
+                "configmaps/a-b",
+            ];
             targets
                 .map(|target| space.get(target))
                 .map(|one| json!([one["spec"], one["data"], one["metadata"]["labels"]]))
@@ -54,18 +83,35 @@ fn applying_the_patches_changes_nothing_and_leaves_no_drift() {
         ] {
             kubectl(&space, edit);
         }
-        let awkward = json!({"data": {"a": "010", "no": "- \"x\"\n\u{1b}[2J\n  # y: ü\n", "1": "null"}});
-        space.patch("configmaps/a.b?fieldManager=kubectl-edit", &awkward).passed();
+        let awkward =
+            json!({"data": {"a": "010", "no": "- \"x\"\n\u{1b}[2J\n  # y: ü\n", "1": "null"}});
+        space
+            .patch("configmaps/a.b?fieldManager=kubectl-edit", &awkward)
+            .passed();
         let edited = contents();
 
-        let scan = |more: &[&str]| run(space.tenure(&["scan", "deploy,svc,cm,widgets", "--drift"]).args(more));
-        let component = scan(&["-o", "patch"]).ended(1).says(&["change it in the source of Kustomization"]).out;
+        let scan = |more: &[&str]| {
+            run(space
+                .tenure(&["scan", "deploy,svc,cm,widgets", "--drift"])
+                .args(more))
+        };
+        let component = scan(&["-o", "patch"])
+            .ended(1)
+            .says(&["change it in the source of Kustomization"])
+            .out;
         assert!(!component.contains("terminationMessagePath"), "{component}");
         // Without --force-conflicts, a server-side apply fails for any value that differs.
         apply(&built(&space, &manifests, &component));
         assert_eq!(contents(), edited, "{component}");
         scan(&[]).succeeded().says(&["Others wrote 0 fields"]);
-        built(&space, &manifests, &scan(&["-o", "patch"]).succeeded().says(&["patches: []"]).out);
+        built(
+            &space,
+            &manifests,
+            &scan(&["-o", "patch"])
+                .succeeded()
+                .says(&["patches: []"])
+                .out,
+        );
     }
 }
 
@@ -74,10 +120,25 @@ fn a_secrets_values_are_left_out() {
     let space = Cluster::shared().namespace("patch-secret");
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "db"}, "stringData": {"a": "1"}});
     space.flux(&secret).passed();
-    let edit = json!({"metadata": {"labels": {"rotated": "today"}, "annotations": {"copy": "hunter2"}}});
-    space.patch("secrets/db", &with(&edit, &json!({"stringData": {"password": "hunter2"}}))).passed();
+    let edit =
+        json!({"metadata": {"labels": {"rotated": "today"}, "annotations": {"copy": "hunter2"}}});
+    space
+        .patch(
+            "secrets/db",
+            &with(&edit, &json!({"stringData": {"password": "hunter2"}})),
+        )
+        .passed();
     let printed = run(&mut space.tenure(&["scan", "secrets", "--drift", "-o", "patch"])).ended(1);
-    let printed = printed.says(&["Left out, since it is a Secret's: data.password", "rotated: today"]);
-    assert!(!printed.out.contains("hunter2") && !printed.out.contains("aHVudGVyMg"), "{}", printed.out);
-    run(&mut space.tenure(&["scan", "-o", "patch"])).ended(2).says(&["--drift"]);
+    let printed = printed.says(&[
+        "Left out, since it is a Secret's: data.password",
+        "rotated: today",
+    ]);
+    assert!(
+        !printed.out.contains("hunter2") && !printed.out.contains("aHVudGVyMg"),
+        "{}",
+        printed.out
+    );
+    run(&mut space.tenure(&["scan", "-o", "patch"]))
+        .ended(2)
+        .says(&["--drift"]);
 }

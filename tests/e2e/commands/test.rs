@@ -13,21 +13,39 @@ fn suite(cases: &Value) -> Value {
 
 #[test]
 fn every_example_policy_has_cases_that_pass() {
-    let report = run(&mut tenure(&["test", "examples/tests", "-o", "json"])).succeeded().json();
+    let report = run(&mut tenure(&["test", "examples/tests", "-o", "json"]))
+        .succeeded()
+        .json();
     for policy in fs::read_dir(shipped("examples/policies")).unwrap() {
         let name = policy.unwrap().file_name().into_string().unwrap();
         let file = format!("examples/tests/{name}");
-        assert!(report["files"].as_array().unwrap().iter().any(|found| found["file"] == file), "{file} is missing");
-        assert!(fs::read_to_string(shipped(&file)).unwrap().contains(&format!("../policies/{name}")));
+        assert!(
+            report["files"]
+                .as_array()
+                .unwrap()
+                .iter()
+                .any(|found| found["file"] == file),
+            "{file} is missing"
+        );
+        assert!(
+            fs::read_to_string(shipped(&file))
+                .unwrap()
+                .contains(&format!("../policies/{name}"))
+        );
     }
 }
 
 #[test]
 fn each_recipe_is_an_example_policy() {
     let examples = fs::read_dir(shipped("examples/policies")).unwrap();
-    let examples: String = examples.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
+    let examples: String = examples
+        .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
+        .collect();
     let page = fs::read_to_string(shipped("docs/recipes.md")).unwrap();
-    let recipes: Vec<_> = page.split("```").filter_map(|block| block.strip_prefix("yaml\nspec:\n  mode:")).collect();
+    let recipes: Vec<_> = page
+        .split("```")
+        .filter_map(|block| block.strip_prefix("yaml\nspec:\n  mode:"))
+        .collect();
     assert!(recipes.len() > 7);
     for recipe in recipes {
         assert!(examples.contains(recipe), "{recipe}");
@@ -36,18 +54,35 @@ fn each_recipe_is_an_example_policy() {
 
 #[test]
 fn the_page_shows_what_happens() {
-    let (page, folder) = (fs::read_to_string(shipped("docs/testing.md")).unwrap(), tempfile::tempdir().unwrap());
-    let block = |language: &str| page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
+    let (page, folder) = (
+        fs::read_to_string(shipped("docs/testing.md")).unwrap(),
+        tempfile::tempdir().unwrap(),
+    );
+    let block = |language: &str| {
+        page.split(&format!("```{language}\n"))
+            .nth(1)
+            .unwrap()
+            .split("```")
+            .next()
+            .unwrap()
+    };
     fs::write(folder.path().join("settings.yaml"), block("yaml")).unwrap();
-    let output = run(tenure(&["test", "settings.yaml", "--junit", "report.xml"]).current_dir(&folder)).ended(1);
+    let output =
+        run(tenure(&["test", "settings.yaml", "--junit", "report.xml"]).current_dir(&folder))
+            .ended(1);
     assert_eq!(output.out, block("text"));
     let xml = fs::read_to_string(folder.path().join("report.xml")).unwrap();
-    assert!(xml.contains(r#"<testsuites tests="3" failures="1">"#), "{xml}");
+    assert!(
+        xml.contains(r#"<testsuites tests="3" failures="1">"#),
+        "{xml}"
+    );
 }
 
 #[test]
 fn it_gives_no_all_clear_on_what_it_did_not_run() {
-    run(&mut tenure(&["test", "examples/policies"])).ended(2).says(&["examples/policies holds no PolicyTest"]);
+    run(&mut tenure(&["test", "examples/policies"]))
+        .ended(2)
+        .says(&["examples/policies holds no PolicyTest"]);
     let case = json!({"name": "it", "object": cfg(), "write": {"user": "a", "delete": true}, "expect": "Allow"});
     let good = suite(&json!([case]));
     for (change, expected) in [
@@ -55,13 +90,26 @@ fn it_gives_no_all_clear_on_what_it_did_not_run() {
         (json!({"kind": "PolicyTests"}), "and kind PolicyTest"),
         (json!({"cases": []}), "cases is empty"),
         (json!({"policies": ["gone.yaml"]}), "cannot read gone.yaml"),
-        (json!({"cases": [with(&case, &json!({"object": "examples/policies"}))]}), "objects; expected one"),
+        (
+            json!({"cases": [with(&case, &json!({"object": "examples/policies"}))]}),
+            "objects; expected one",
+        ),
     ] {
-        run_with_input(&mut tenure(&["test", "-"]), with(&good, &change).to_string()).ended(2).says(&[expected]);
+        run_with_input(
+            &mut tenure(&["test", "-"]),
+            with(&good, &change).to_string(),
+        )
+        .ended(2)
+        .says(&[expected]);
     }
-    run(&mut tenure(&["test", "examples/tests/flux.yaml", "--policy", "examples/policies/helm.yaml"]))
-        .ended(1)
-        .says(&["FAIL a person cannot scale it verdict: expected Deny, got Allow"]);
+    run(&mut tenure(&[
+        "test",
+        "examples/tests/flux.yaml",
+        "--policy",
+        "examples/policies/helm.yaml",
+    ]))
+    .ended(1)
+    .says(&["FAIL a person cannot scale it verdict: expected Deny, got Allow"]);
 }
 
 /// Each object's target, and patches of it.
@@ -82,11 +130,25 @@ fn edits() -> [(&'static str, Value, Vec<Value>); 4] {
         json!([{"op": "remove", "path": "/spec/template/spec/containers/0/env"}]),
         json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": null}}}),
     ];
-    let of_service = [json!({"selector": {"tier": "a"}}), json!({"ports": [{"port": 80, "name": "web"}]})];
-    let of_widget = [json!({"steps": ["a", "b", "c"]}), json!({"settings": {"c": "3"}}), json!({"free": null})];
+    let of_service = [
+        json!({"selector": {"tier": "a"}}),
+        json!({"ports": [{"port": 80, "name": "web"}]}),
+    ];
+    let of_widget = [
+        json!({"steps": ["a", "b", "c"]}),
+        json!({"settings": {"c": "3"}}),
+        json!({"free": null}),
+    ];
     [
         ("deployments/web", web("a"), of_web),
-        ("configmaps/cfg", cfg(), vec![json!({"data": {"a": null}}), json!({"data": {"a": "1", "b": "2"}})]),
+        (
+            "configmaps/cfg",
+            cfg(),
+            vec![
+                json!({"data": {"a": null}}),
+                json!({"data": {"a": "1", "b": "2"}}),
+            ],
+        ),
         ("services/web", service(), of_service.map(spec).into()),
         ("widgets/toy", widget(), of_widget.map(spec).into()),
     ]
@@ -95,14 +157,26 @@ fn edits() -> [(&'static str, Value, Vec<Value>); 4] {
 #[test]
 fn a_case_gets_the_verdict_that_the_api_server_leads_to() {
     let (cluster, name) = (Cluster::shared(), "policy-tests");
-    let policy = with(&flux_policy(), &json!({"spec": {"undeclaredFields": "Free"}}));
-    let (api, server) = (cluster.namespace(name), Server::start(std::slice::from_ref(&policy), &[]));
-    cluster.register_by_hand(name, &server, &json!({"matchLabels": {"kubernetes.io/metadata.name": name}}));
+    let policy = with(
+        &flux_policy(),
+        &json!({"spec": {"undeclaredFields": "Free"}}),
+    );
+    let (api, server) = (
+        cluster.namespace(name),
+        Server::start(std::slice::from_ref(&policy), &[]),
+    );
+    cluster.register_by_hand(
+        name,
+        &server,
+        &json!({"matchLabels": {"kubernetes.io/metadata.name": name}}),
+    );
     let mut cases = Vec::new();
     for (target, object, patches) in edits() {
         let (alice, dry_run) = (api.by("alice"), format!("{target}?dryRun=All"));
         api.flux(&object).allowed();
-        eventually("a refusal", || alice.delete(&dry_run).message().contains(APPS));
+        eventually("a refusal", || {
+            alice.delete(&dry_run).message().contains(APPS)
+        });
         let written = with(&object, &json!({"metadata": {"namespace": name}}));
         for patch in patches {
             let reply = if patch.is_object() && !target.starts_with("widgets") {
@@ -113,17 +187,28 @@ fn a_case_gets_the_verdict_that_the_api_server_leads_to() {
             let mut expect = json!({"verdict": "Allow"});
             if !reply.is_allowed() {
                 let refusal = reply.denied(&[]);
-                let fields = refusal.lines().filter_map(|line| line.trim().strip_prefix("field: "));
+                let fields = refusal
+                    .lines()
+                    .filter_map(|line| line.trim().strip_prefix("field: "));
                 expect = json!({"verdict": "Deny", "fields": fields.collect::<Value>()});
             }
             let write = json!({"user": "alice", "patch": patch});
-            for (how, object, holder) in [("written", written.clone(), Some(APPS)), ("real", api.get(target), None)] {
+            for (how, object, holder) in [
+                ("written", written.clone(), Some(APPS)),
+                ("real", api.get(target), None),
+            ] {
                 let name = format!("{how} {target} {patch}");
                 cases.push(json!({"name": name, "object": object, "heldBy": holder, "write": write, "expect": expect}));
             }
         }
     }
-    assert!(cases.iter().any(|case| case["expect"]["verdict"] == "Allow"));
+    assert!(
+        cases
+            .iter()
+            .any(|case| case["expect"]["verdict"] == "Allow")
+    );
     let input = json!([policy, suite(&cases.into())]).to_string();
-    run_with_input(&mut tenure(&["test", "-"]), input).succeeded().says(&["36 passed"]);
+    run_with_input(&mut tenure(&["test", "-"]), input)
+        .succeeded()
+        .says(&["36 passed"]);
 }

@@ -10,8 +10,15 @@ fn squeezed(text: &str) -> String {
 
 /// Whether `said` has the pieces of `shown`, in order.
 fn shows(said: &str, shown: &[&str]) -> bool {
-    let (said, mut pieces) = (squeezed(said), shown.iter().flat_map(|line| line.split('…')).map(squeezed));
-    pieces.try_fold(said.as_str(), |rest, piece| Some(rest.split_once(&piece)?.1)).is_some()
+    let (said, mut pieces) = (
+        squeezed(said),
+        shown.iter().flat_map(|line| line.split('…')).map(squeezed),
+    );
+    pieces
+        .try_fold(said.as_str(), |rest, piece| {
+            Some(rest.split_once(&piece)?.1)
+        })
+        .is_some()
 }
 
 #[test]
@@ -26,7 +33,10 @@ fn every_command_prints_what_the_page_shows() {
         symlink(target, cluster.file(link)).unwrap();
     }
     let page = std::fs::read_to_string(shipped("docs/walkthrough.md")).unwrap();
-    let blocks = page.split("```console").skip(1).map(|block| block.split("```").next().unwrap());
+    let blocks = page
+        .split("```console")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
     let (mut script, mut steps) = ("exec 2>&1 </dev/null; PATH=$PWD/bin:$PATH".to_owned(), 0);
     for step in blocks.flat_map(|block| block.split("\n$ ").skip(1)) {
         let lines: Vec<_> = step.lines().collect();
@@ -35,7 +45,11 @@ fn every_command_prints_what_the_page_shows() {
             script = format!("{script}; {command}");
             continue;
         }
-        let step = || run(cluster.command("sh").args(["-c", &format!("{script}; {command}")]));
+        let step = || {
+            run(cluster
+                .command("sh")
+                .args(["-c", &format!("{script}; {command}")]))
+        };
         if command.starts_with("tenure audit") {
             eventually("the record", || step().code == Some(1));
         }

@@ -14,7 +14,10 @@ use crate::lab::objects::with;
 use crate::lab::{Api, Cluster, Output, Process, Reply, run};
 
 fn audit(cluster: &Cluster, arguments: &[&str]) -> Output {
-    run(cluster.command(env!("CARGO_BIN_EXE_tenure")).args(["audit", "--context=lab"]).args(arguments))
+    run(cluster
+        .command(env!("CARGO_BIN_EXE_tenure"))
+        .args(["audit", "--context=lab"])
+        .args(arguments))
 }
 
 /// A refusal of `hours` ago.
@@ -27,27 +30,55 @@ fn record(hours: i64, patch: &Value) -> Value {
 }
 
 fn records(output: &Output) -> Vec<Value> {
-    output.out.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    output
+        .out
+        .lines()
+        .filter_map(|line| serde_json::from_str(line).ok())
+        .collect()
 }
 
 /// How many records those in `output` stand for.
 fn count(output: &Output) -> u64 {
-    records(output).iter().map(|record| record["count"].as_u64().unwrap_or(1)).sum()
+    records(output)
+        .iter()
+        .map(|record| record["count"].as_u64().unwrap_or(1))
+        .sum()
 }
 
 fn gaps(cluster: &Cluster, kind: &str) -> Vec<Value> {
     let summary = audit(cluster, &["--summary", "-o", "json"]).json();
-    summary["gaps"].as_array().unwrap().iter().filter(|gap| gap["kind"] == kind).cloned().collect()
+    summary["gaps"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|gap| gap["kind"] == kind)
+        .cloned()
+        .collect()
 }
 
 fn edit(api: &Api<'_>, user: &str) -> Reply {
-    api.by(user).patch("configmaps/cfg", &json!({"data": {"a": user}}))
+    api.by(user)
+        .patch("configmaps/cfg", &json!({"data": {"a": user}}))
 }
 
 /// Starts `command`, and gives a way to read what it has printed.
-fn in_background(cluster: &Cluster, name: &str, command: &mut Command) -> (Process, impl Fn() -> Output + use<>) {
-    let (out, err) = (cluster.file(&format!("{name}.out")), cluster.file(&format!("{name}.err")));
-    let process = Process::start(command.stdout(Stdio::from(File::create(&out).unwrap())), &err);
+fn in_background(
+    cluster: &Cluster,
+    name: &str,
+    command: &mut Command,
+) -> (Process, impl Fn() -> Output + use<>) {
+    let (out, err) = (
+        cluster.file(&format!("{name}.out")),
+        cluster.file(&format!("{name}.err")),
+    );
+    let process = Process::start(
+        command.stdout(Stdio::from(File::create(&out).unwrap())),
+        &err,
+    );
     let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap();
-    (process, move || Output { code: None, out: read(&out), err: read(&err) })
+    (process, move || Output {
+        code: None,
+        out: read(&out),
+        err: read(&err),
+    })
 }

@@ -50,12 +50,18 @@ fn tenure(api: &Api<'_>, arguments: &str) -> Output {
 
 /// Changes `data.a` of a ConfigMap to something new.
 fn edit(api: &Api<'_>, name: &str) -> Reply {
-    api.patch(&format!("configmaps/{name}"), &json!({"data": {"a": fastrand::u64(..).to_string()}}))
+    api.patch(
+        &format!("configmaps/{name}"),
+        &json!({"data": {"a": fastrand::u64(..).to_string()}}),
+    )
 }
 
 /// An Unlock of its whole namespace, which ends `hours` from now.
 fn unlock(name: &str, hours: i64) -> Value {
-    let until = format!("{:.0}", Timestamp::now() + SignedDuration::from_hours(hours));
+    let until = format!(
+        "{:.0}",
+        Timestamp::now() + SignedDuration::from_hours(hours)
+    );
     json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "Unlock", "metadata": {"name": name},
         "spec": {"until": until, "reason": "INC-1"}})
 }
@@ -66,9 +72,18 @@ fn unlocks_in(api: &Api<'_>) -> Vec<Value> {
 
 /// Applies as the Argo CD application `shop`.
 fn argo(api: &Api<'_>, object: &Value) -> Reply {
-    let group = object["apiVersion"].as_str().unwrap().split_once('/').unwrap_or_default().0;
-    let [kind, name] = [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap());
+    let group = object["apiVersion"]
+        .as_str()
+        .unwrap()
+        .split_once('/')
+        .unwrap_or_default()
+        .0;
+    let [kind, name] =
+        [&object["kind"], &object["metadata"]["name"]].map(|text| text.as_str().unwrap());
     let id = format!("shop:{group}/{kind}:{}/{name}", api.namespace);
-    let tracked = with(object, &json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}}));
+    let tracked = with(
+        object,
+        &json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}}),
+    );
     api.by(ARGO).apply("argocd-controller", &tracked)
 }

@@ -17,13 +17,31 @@ impl Cluster {
     /// Creates a ServiceAccount, and its namespace if need be.
     pub fn account(&self, namespace: &str, name: &str) -> Account<'_> {
         let home = self.within(namespace);
-        home.apply("lab", &super::objects::namespace(namespace)).allowed();
-        home.create(&json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}})).allowed();
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-        let token = home.send("POST", &format!("serviceaccounts/{name}/token"), "json", &request).allowed();
-        let kubeconfig =
-            self.write_kubeconfig(&format!("{namespace}.{name}"), token["status"]["token"].as_str().unwrap());
-        Account { home, name: name.to_owned(), kubeconfig }
+        home.apply("lab", &super::objects::namespace(namespace))
+            .allowed();
+        home.create(
+            &json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": name}}),
+        )
+        .allowed();
+        let request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let token = home
+            .send(
+                "POST",
+                &format!("serviceaccounts/{name}/token"),
+                "json",
+                &request,
+            )
+            .allowed();
+        let kubeconfig = self.write_kubeconfig(
+            &format!("{namespace}.{name}"),
+            token["status"]["token"].as_str().unwrap(),
+        );
+        Account {
+            home,
+            name: name.to_owned(),
+            kubeconfig,
+        }
     }
 }
 
@@ -34,13 +52,24 @@ impl Account<'_> {
     }
 
     pub fn user(&self) -> String {
-        format!("system:serviceaccount:{}:{}", self.home.namespace, self.name)
+        format!(
+            "system:serviceaccount:{}:{}",
+            self.home.namespace, self.name
+        )
     }
 
     /// Binds it to the built-in role `admin` there.
     pub fn administering(self, namespace: &str) -> Self {
-        let bindings = format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
-        self.home.send("POST", &bindings, "json", &self.binding("RoleBinding", "admin")).allowed();
+        let bindings =
+            format!("/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/rolebindings");
+        self.home
+            .send(
+                "POST",
+                &bindings,
+                "json",
+                &self.binding("RoleBinding", "admin"),
+            )
+            .allowed();
         self
     }
 
@@ -49,7 +78,9 @@ impl Account<'_> {
         let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
             "metadata": {"name": self.name}, "rules": rules});
         self.home.create(&role).allowed();
-        self.home.create(&self.binding("ClusterRoleBinding", &self.name)).allowed();
+        self.home
+            .create(&self.binding("ClusterRoleBinding", &self.name))
+            .allowed();
         self
     }
 

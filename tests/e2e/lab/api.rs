@@ -48,14 +48,25 @@ impl Reply {
 
     #[track_caller]
     pub fn warned(self, phrases: &[&str]) -> Value {
-        assert!(phrases.iter().all(|phrase| self.warnings.contains(phrase)), "{phrases:?} are not in {self:?}");
+        assert!(
+            phrases.iter().all(|phrase| self.warnings.contains(phrase)),
+            "{phrases:?} are not in {self:?}"
+        );
         self.allowed()
     }
 
     #[track_caller]
     pub fn denied(self, phrases: &[&str]) -> String {
-        assert!(self.status == 403 && self.message().contains("denied the request"), "{}", self.body);
-        assert!(phrases.iter().all(|phrase| self.message().contains(phrase)), "{phrases:?}: {}", self.message());
+        assert!(
+            self.status == 403 && self.message().contains("denied the request"),
+            "{}",
+            self.body
+        );
+        assert!(
+            phrases.iter().all(|phrase| self.message().contains(phrase)),
+            "{phrases:?}: {}",
+            self.message()
+        );
         self.message().to_owned()
     }
 }
@@ -84,45 +95,90 @@ fn served_at(resource: &str) -> (&'static str, bool) {
 
 fn resource_of(object: &Value) -> String {
     let kind = object["kind"].as_str().unwrap().to_lowercase();
-    kind.strip_suffix('y').map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"))
+    kind.strip_suffix('y')
+        .map_or_else(|| format!("{kind}s"), |stem| format!("{stem}ies"))
 }
 
 /// A `target` is `RESOURCE[/NAME[/SUBRESOURCE]][?QUERY]`, or a whole path.
 impl Api<'_> {
     pub fn by(&self, user: &str) -> Self {
-        Self { user: Some(user.to_owned()), ..self.clone() }
+        Self {
+            user: Some(user.to_owned()),
+            ..self.clone()
+        }
     }
 
     /// Fails only if the API server cannot be reached.
-    pub fn try_send(&self, method: &str, target: &str, headers: &[(&str, &str)], body: &Value) -> Option<Reply> {
+    pub fn try_send(
+        &self,
+        method: &str,
+        target: &str,
+        headers: &[(&str, &str)],
+        body: &Value,
+    ) -> Option<Reply> {
         let (root, is_namespaced) = served_at(target.split(['/', '?']).next().unwrap());
-        let scope = if is_namespaced { format!("namespaces/{}/", self.namespace) } else { String::new() };
-        let path = if target.starts_with('/') { target.to_owned() } else { format!("/{root}/{scope}{target}") };
+        let scope = if is_namespaced {
+            format!("namespaces/{}/", self.namespace)
+        } else {
+            String::new()
+        };
+        let path = if target.starts_with('/') {
+            target.to_owned()
+        } else {
+            format!("/{root}/{scope}{target}")
+        };
         let url = format!("https://127.0.0.1:{}{path}", self.cluster.port);
-        let identity =
-            self.user.iter().flat_map(|user| [("Impersonate-User", &**user), ("Impersonate-Group", WRITERS)]);
-        let request = Request::builder().method(method).uri(url).header("Authorization", "Bearer admin");
-        let request =
-            identity.chain(headers.iter().copied()).fold(request, |all, (name, value)| all.header(name, value));
-        let body = if body.is_null() { String::new() } else { body.to_string() };
+        let identity = self.user.iter().flat_map(|user| {
+            [
+                ("Impersonate-User", &**user),
+                ("Impersonate-Group", WRITERS),
+            ]
+        });
+        let request = Request::builder()
+            .method(method)
+            .uri(url)
+            .header("Authorization", "Bearer admin");
+        let request = identity
+            .chain(headers.iter().copied())
+            .fold(request, |all, (name, value)| all.header(name, value));
+        let body = if body.is_null() {
+            String::new()
+        } else {
+            body.to_string()
+        };
         let mut response = self.cluster.agent.run(request.body(body).unwrap()).ok()?;
-        let warnings = response.headers().get_all("Warning").iter().map(|warning| warning.to_str().unwrap()).collect();
-        let body = serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader())).ok()?;
-        Some(Reply { status: response.status().as_u16(), body, warnings })
+        let warnings = response
+            .headers()
+            .get_all("Warning")
+            .iter()
+            .map(|warning| warning.to_str().unwrap())
+            .collect();
+        let body =
+            serde_json::from_reader(std::io::BufReader::new(response.body_mut().as_reader()))
+                .ok()?;
+        Some(Reply {
+            status: response.status().as_u16(),
+            body,
+            warnings,
+        })
     }
 
     pub fn send(&self, method: &str, target: &str, content_type: &str, body: &Value) -> Reply {
         let content_type = format!("application/{content_type}");
-        self.try_send(method, target, &[("Content-Type", &content_type)], body).expect("the API server is away")
+        self.try_send(method, target, &[("Content-Type", &content_type)], body)
+            .expect("the API server is away")
     }
 
     pub fn find(&self, target: &str) -> Option<Value> {
-        self.try_send("GET", target, &[], &Value::Null).filter(Reply::is_allowed).map(|reply| reply.body)
+        self.try_send("GET", target, &[], &Value::Null)
+            .filter(Reply::is_allowed)
+            .map(|reply| reply.body)
     }
 
     /// Whether the object is there, and not being deleted.
     pub fn has(&self, target: &str) -> bool {
-        self.find(target).is_some_and(|object| object["metadata"]["deletionTimestamp"].is_null())
+        self.find(target)
+            .is_some_and(|object| object["metadata"]["deletionTimestamp"].is_null())
     }
 
     #[track_caller]
@@ -141,13 +197,25 @@ impl Api<'_> {
     /// A forced server-side apply. More of the query may follow `manager`.
     pub fn apply(&self, manager: &str, object: &Value) -> Reply {
         let name = object["metadata"]["name"].as_str().unwrap();
-        let target = format!("{}/{name}?force=true&fieldManager={manager}", resource_of(object));
+        let target = format!(
+            "{}/{name}?force=true&fieldManager={manager}",
+            resource_of(object)
+        );
         self.send("PATCH", &target, "apply-patch+yaml", object)
     }
 
     /// A merge patch, or a JSON patch if it is a list.
     pub fn patch(&self, target: &str, patch: &Value) -> Reply {
-        self.send("PATCH", target, if patch.is_array() { "json-patch+json" } else { "merge-patch+json" }, patch)
+        self.send(
+            "PATCH",
+            target,
+            if patch.is_array() {
+                "json-patch+json"
+            } else {
+                "merge-patch+json"
+            },
+            patch,
+        )
     }
 
     pub fn annotate(&self, target: &str, annotations: &Value) -> Reply {
@@ -155,7 +223,10 @@ impl Api<'_> {
     }
 
     pub fn scale(&self, target: &str, field_manager: &str, replicas: u32) -> Reply {
-        self.patch(&format!("{target}/scale?fieldManager={field_manager}"), &json!({"spec": {"replicas": replicas}}))
+        self.patch(
+            &format!("{target}/scale?fieldManager={field_manager}"),
+            &json!({"spec": {"replicas": replicas}}),
+        )
     }
 
     pub fn delete(&self, target: &str) -> Reply {
@@ -165,7 +236,10 @@ impl Api<'_> {
     /// The user's client for the library.
     pub async fn client(&self) -> kube::Client {
         let kubeconfig = Kubeconfig::read_from(self.cluster.kubeconfig()).unwrap();
-        let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap();
+        let mut config =
+            kube::Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                .await
+                .unwrap();
         config.proxy_url = None;
         config.default_namespace.clone_from(&self.namespace);
         config.auth_info.impersonate.clone_from(&self.user);
@@ -176,18 +250,26 @@ impl Api<'_> {
     /// The user's `kubectl`.
     pub fn kubectl(&self, arguments: &[&str]) -> std::process::Command {
         let mut kubectl = self.cluster.command(super::tool("kubectl"));
-        kubectl.args(["-n", &self.namespace]).args(arguments).args(self.impersonation());
+        kubectl
+            .args(["-n", &self.namespace])
+            .args(arguments)
+            .args(self.impersonation());
         kubectl
     }
 
     /// The user's `tenure`.
     pub fn tenure(&self, arguments: &[&str]) -> std::process::Command {
         let mut tenure = self.cluster.command(super::binary());
-        tenure.args(arguments).args(["-n", &self.namespace]).args(self.impersonation());
+        tenure
+            .args(arguments)
+            .args(["-n", &self.namespace])
+            .args(self.impersonation());
         tenure
     }
 
     fn impersonation(&self) -> impl Iterator<Item = &str> {
-        self.user.iter().flat_map(|user| ["--as", user, "--as-group", WRITERS])
+        self.user
+            .iter()
+            .flat_map(|user| ["--as", user, "--as-group", WRITERS])
     }
 }

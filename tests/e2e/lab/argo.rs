@@ -22,13 +22,23 @@ impl<'c> ArgoCd<'c> {
     pub fn start(cluster: &'c Cluster) -> Self {
         let everything = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]},
             {"nonResourceURLs": ["*"], "verbs": ["*"]}]);
-        let account = cluster.account("argocd", "argocd-application-controller").allowed_to(&everything);
-        let mut argo = Self { api: cluster.within("argocd"), home: cluster.file("argocd"), processes: Vec::new() };
+        let account = cluster
+            .account("argocd", "argocd-application-controller")
+            .allowed_to(&everything);
+        let mut argo = Self {
+            api: cluster.within("argocd"),
+            home: cluster.file("argocd"),
+            processes: Vec::new(),
+        };
         argo.configure(cluster);
         fs::create_dir(&argo.home).unwrap();
         let [redis, repo, repo_metrics, metrics] = std::array::from_fn(|_| free_port());
         for (name, program, flags) in [
-            ("redis-server", "redis-server", format!("--bind 127.0.0.1 --port {redis}")),
+            (
+                "redis-server",
+                "redis-server",
+                format!("--bind 127.0.0.1 --port {redis}"),
+            ),
             (
                 "argocd-repo-server",
                 "argocd",
@@ -49,23 +59,35 @@ impl<'c> ArgoCd<'c> {
         ] {
             std::os::unix::fs::symlink(tool(program), argo.home.join(name)).unwrap();
             let mut command = argo.command(argo.home.join(name));
-            command.args(flags.split_whitespace()).stdout(std::process::Stdio::null());
-            command.env("KUBECONFIG", &account.kubeconfig).env("ARGOCD_PLUGINSOCKFILEPATH", &argo.home);
+            command
+                .args(flags.split_whitespace())
+                .stdout(std::process::Stdio::null());
+            command
+                .env("KUBECONFIG", &account.kubeconfig)
+                .env("ARGOCD_PLUGINSOCKFILEPATH", &argo.home);
             command.envs([
                 ("HOSTNAME", "argocd-0"),
                 ("ARGOCD_FAKE_IN_CLUSTER", "true"),
                 ("ARGOCD_GPG_ENABLED", "false"),
             ]);
-            argo.processes.push(Process::start(&mut command, &argo.home.join(format!("{name}.log"))));
+            argo.processes.push(Process::start(
+                &mut command,
+                &argo.home.join(format!("{name}.log")),
+            ));
         }
         for port in [redis, repo] {
-            eventually("Argo CD to listen", || std::net::TcpStream::connect(("127.0.0.1", port)).is_ok());
+            eventually("Argo CD to listen", || {
+                std::net::TcpStream::connect(("127.0.0.1", port)).is_ok()
+            });
         }
         argo
     }
 
     fn configure(&self, cluster: &Cluster) {
-        for (kind, plural) in [("Application", "applications"), ("AppProject", "appprojects")] {
+        for (kind, plural) in [
+            ("Application", "applications"),
+            ("AppProject", "appprojects"),
+        ] {
             let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
             cluster.define(&json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition",
                 "metadata": {"name": format!("{plural}.argoproj.io")},
@@ -80,13 +102,23 @@ impl<'c> ArgoCd<'c> {
         }
         let project = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "default"},
             "spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}});
-        self.api.send("POST", &format!("{IN_ARGOCD}/appprojects"), "json", &project).allowed();
+        self.api
+            .send(
+                "POST",
+                &format!("{IN_ARGOCD}/appprojects"),
+                "json",
+                &project,
+            )
+            .allowed();
     }
 
     /// A program that sees none of the user's settings.
     fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(&self.home);
+        command
+            .env_clear()
+            .env("PATH", std::env::var_os("PATH").unwrap())
+            .current_dir(&self.home);
         command.env("HOME", &self.home).env("TMPDIR", &self.home);
         command
     }
@@ -97,8 +129,11 @@ impl<'c> ArgoCd<'c> {
 
     /// An application with an empty Git repository of its own. `spec` is laid over the usual one.
     pub fn application(&self, name: &str, namespace: &str, spec: &Value) -> Application<'_> {
-        let application =
-            Application { argo: self, name: name.to_owned(), repository: self.home.join("git").join(name) };
+        let application = Application {
+            argo: self,
+            name: name.to_owned(),
+            repository: self.home.join("git").join(name),
+        };
         fs::create_dir_all(&application.repository).unwrap();
         application.git("init --initial-branch=main");
         application.commit(&[]);
@@ -107,7 +142,14 @@ impl<'c> ArgoCd<'c> {
             "destination": {"server": "https://kubernetes.default.svc", "namespace": namespace}});
         let object = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "Application", "metadata": {"name": name},
             "spec": with(&usual, spec)});
-        self.api.send("POST", &format!("{IN_ARGOCD}/applications"), "json", &object).allowed();
+        self.api
+            .send(
+                "POST",
+                &format!("{IN_ARGOCD}/applications"),
+                "json",
+                &object,
+            )
+            .allowed();
         application
     }
 }
@@ -121,13 +163,21 @@ pub struct Application<'a> {
 impl Application<'_> {
     fn git(&self, arguments: &str) -> String {
         let mut git = self.argo.command("git");
-        git.args(["-c", "user.name=lab", "-c", "user.email=lab@example.com"]).args(arguments.split(' '));
-        run(git.current_dir(&self.repository)).succeeded().out.trim().to_owned()
+        git.args(["-c", "user.name=lab", "-c", "user.email=lab@example.com"])
+            .args(arguments.split(' '));
+        run(git.current_dir(&self.repository))
+            .succeeded()
+            .out
+            .trim()
+            .to_owned()
     }
 
     /// Makes `objects` all that the repository holds, and returns the commit.
     fn commit(&self, objects: &[&Value]) -> String {
-        let documents: Vec<_> = objects.iter().map(|object| format!("---\n{object}\n")).collect();
+        let documents: Vec<_> = objects
+            .iter()
+            .map(|object| format!("---\n{object}\n"))
+            .collect();
         fs::write(self.repository.join("all.yaml"), documents.concat()).unwrap();
         self.git("add .");
         self.git("commit --allow-empty --message=change");
@@ -154,7 +204,10 @@ impl Application<'_> {
 
     /// Commits, and syncs with pruning as the Sync button does. A failure gives Argo CD's message.
     pub fn sync(&self, objects: &[&Value]) -> Result<(), String> {
-        let (revision, options) = (self.commit(objects), self.get()["spec"]["syncPolicy"]["syncOptions"].clone());
+        let (revision, options) = (
+            self.commit(objects),
+            self.get()["spec"]["syncPolicy"]["syncOptions"].clone(),
+        );
         self.patch(&json!({"operation": {"sync": {"revision": revision, "prune": true, "syncOptions": options}}}));
         let state = found("the sync to end", || {
             let application = self.get();
@@ -162,7 +215,11 @@ impl Application<'_> {
             let is_over = application["operation"].is_null() && state["finishedAt"].is_string();
             (is_over && state["operation"]["sync"]["revision"] == revision).then(|| state.clone())
         });
-        if state["phase"] == "Succeeded" { Ok(()) } else { Err(state["message"].as_str().unwrap().to_owned()) }
+        if state["phase"] == "Succeeded" {
+            Ok(())
+        } else {
+            Err(state["message"].as_str().unwrap().to_owned())
+        }
     }
 
     /// Waits until the latest commit is `Synced` or `OutOfSync`, with no sync under way.

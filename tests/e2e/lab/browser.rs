@@ -28,21 +28,41 @@ impl Browser {
     /// Its window is as wide as a small laptop's.
     pub fn start() -> Self {
         let (profile, mut shell) = (tempfile::tempdir().unwrap(), Command::new("sh"));
-        shell.args(["-c", r#"exec chromium "$@" 3<&0 4>&1 0</dev/null 1>/dev/null"#, "sh"]).args(FLAGS.split(' '));
+        shell
+            .args([
+                "-c",
+                r#"exec chromium "$@" 3<&0 4>&1 0</dev/null 1>/dev/null"#,
+                "sh",
+            ])
+            .args(FLAGS.split(' '));
         shell.arg("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1");
         shell.arg(format!("--user-data-dir={}", profile.path().display()));
         // It refuses to start as root with its sandbox.
         shell.args((profile.path().metadata().unwrap().uid() == 0).then_some("--no-sandbox"));
-        let mut process = shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+        let mut process = shell
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         let replies = BufReader::new(process.stdout.take().unwrap());
-        let mut browser =
-            Self { process, replies, session: Value::Null, calls: 0, errors: Vec::new(), _profile: profile };
+        let mut browser = Self {
+            process,
+            replies,
+            session: Value::Null,
+            calls: 0,
+            errors: Vec::new(),
+            _profile: profile,
+        };
         let target = browser.call("Target.createTarget", &json!({"url": "about:blank"}));
         let attach = json!({"targetId": target["targetId"], "flatten": true});
         browser.session = browser.call("Target.attachToTarget", &attach)["sessionId"].take();
         let screen = json!({"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": false});
         browser.call("Emulation.setDeviceMetricsOverride", &screen);
-        browser.call("Emulation.setFocusEmulationEnabled", &json!({"enabled": true}));
+        browser.call(
+            "Emulation.setFocusEmulationEnabled",
+            &json!({"enabled": true}),
+        );
         for domain in ["Log", "Runtime"] {
             browser.call(&format!("{domain}.enable"), &json!({}));
         }
@@ -58,26 +78,37 @@ impl Browser {
         loop {
             let mut message = Vec::new();
             self.replies.read_until(0, &mut message).unwrap();
-            assert!(message.pop().is_some(), "chromium has ended, or is not on PATH");
+            assert!(
+                message.pop().is_some(),
+                "chromium has ended, or is not on PATH"
+            );
             let mut message: Value = serde_json::from_slice(&message).unwrap();
             if message["id"] == self.calls {
                 return message["result"].take();
             }
-            if message["method"] == "Runtime.exceptionThrown" || message["params"]["entry"]["level"] == "error" {
+            if message["method"] == "Runtime.exceptionThrown"
+                || message["params"]["entry"]["level"] == "error"
+            {
                 self.errors.push(message);
             }
         }
     }
 
     pub fn evaluate(&mut self, script: &str) -> Value {
-        self.call("Runtime.evaluate", &json!({"expression": script, "returnByValue": true}))["result"]["value"].take()
+        self.call(
+            "Runtime.evaluate",
+            &json!({"expression": script, "returnByValue": true}),
+        )["result"]["value"]
+            .take()
     }
 
     /// Waits for the page that `act` leads to.
     fn leave(&mut self, act: impl FnOnce(&mut Self)) {
         self.evaluate("window.isOld = true");
         act(self);
-        eventually("the next page", || self.evaluate("!window.isOld && document.readyState == 'complete'") == true);
+        eventually("the next page", || {
+            self.evaluate("!window.isOld && document.readyState == 'complete'") == true
+        });
     }
 
     pub fn open(&mut self, address: &str) {
@@ -86,8 +117,15 @@ impl Browser {
 
     /// With runs of white space as one space.
     pub fn text(&mut self, selector: &str) -> String {
-        let text = self.evaluate(&format!("document.querySelector({})?.innerText", json!(selector)));
-        text.as_str().unwrap_or_default().split_whitespace().collect::<Vec<_>>().join(" ")
+        let text = self.evaluate(&format!(
+            "document.querySelector({})?.innerText",
+            json!(selector)
+        ));
+        text.as_str()
+            .unwrap_or_default()
+            .split_whitespace()
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Waits, without reloading, until that part of the page has each of `phrases`.
@@ -96,8 +134,14 @@ impl Browser {
         let started = std::time::Instant::now();
         loop {
             let text = self.text(selector);
-            let Some(missing) = phrases.iter().find(|phrase| !text.contains(**phrase)) else { return };
-            assert!(started.elapsed() < super::TIMEOUT, "{missing:?} is not in {selector}:\n{}", self.text("body"));
+            let Some(missing) = phrases.iter().find(|phrase| !text.contains(**phrase)) else {
+                return;
+            };
+            assert!(
+                started.elapsed() < super::TIMEOUT,
+                "{missing:?} is not in {selector}:\n{}",
+                self.text("body")
+            );
             std::thread::sleep(std::time::Duration::from_millis(100));
         }
     }
@@ -105,7 +149,8 @@ impl Browser {
     pub fn press(&mut self, key: &str) {
         let (code, text) = if key == "Enter" { (13, "\r") } else { (9, "") };
         for kind in ["keyDown", "keyUp"] {
-            let event = json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
+            let event =
+                json!({"type": kind, "key": key, "windowsVirtualKeyCode": code, "text": text});
             self.call("Input.dispatchKeyEvent", &event);
         }
     }
@@ -119,7 +164,12 @@ impl Browser {
             json!(selector),
             json!(text)
         );
-        assert_eq!(self.evaluate(&script), true, "{selector} has no link {text:?}:\n{}", self.text("body"));
+        assert_eq!(
+            self.evaluate(&script),
+            true,
+            "{selector} has no link {text:?}:\n{}",
+            self.text("body")
+        );
     }
 
     #[track_caller]
@@ -130,7 +180,9 @@ impl Browser {
 
     /// Types into a form's field, and submits the form.
     pub fn enter(&mut self, field: &str, text: &str) {
-        self.evaluate(&format!("(field => (field.focus(), field.select()))(document.querySelector('[name={field}]'))"));
+        self.evaluate(&format!(
+            "(field => (field.focus(), field.select()))(document.querySelector('[name={field}]'))"
+        ));
         self.call("Input.insertText", &json!({"text": text}));
         self.leave(|browser| browser.press("Enter"));
     }
@@ -149,12 +201,20 @@ impl Browser {
         if let Some(folder) = std::env::var_os("TENURE_SCREENSHOTS") {
             let height = self.evaluate("document.documentElement.scrollHeight");
             let clip = json!({"x": 0, "y": 0, "width": 1280, "height": height, "scale": 1});
-            let picture = self.call("Page.captureScreenshot", &json!({"captureBeyondViewport": true, "clip": clip}));
-            let bytes = BASE64_STANDARD.decode(picture["data"].as_str().unwrap()).unwrap();
-            std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), bytes).unwrap();
+            let picture = self.call(
+                "Page.captureScreenshot",
+                &json!({"captureBeyondViewport": true, "clip": clip}),
+            );
+            let bytes = BASE64_STANDARD
+                .decode(picture["data"].as_str().unwrap())
+                .unwrap();
+            std::fs::write(
+                std::path::Path::new(&folder).join(format!("{name}.png")),
+                bytes,
+            )
+            .unwrap();
         }
-        let overflows =
-            "[...document.querySelectorAll('html, section')].some(one => one.scrollWidth > one.clientWidth)";
+        let overflows = "[...document.querySelectorAll('html, section')].some(one => one.scrollWidth > one.clientWidth)";
         assert_eq!(self.evaluate(overflows), false, "{name} is too wide");
     }
 }

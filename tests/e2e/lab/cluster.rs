@@ -57,7 +57,11 @@ impl Cluster {
         for (name, text) in [
             ("accounts.key", key.serialize_pem()),
             ("accounts.pub", key.public_key_pem()),
-            ("tokens.csv", "admin,admin,1,system:masters\ncontrollers,system:kube-controller-manager,2\n".to_owned()),
+            (
+                "tokens.csv",
+                "admin,admin,1,system:masters\ncontrollers,system:kube-controller-manager,2\n"
+                    .to_owned(),
+            ),
             ("audit.json", audit.to_string()),
         ] {
             fs::write(folder.join(name), text).unwrap();
@@ -73,7 +77,8 @@ impl Cluster {
             _cleaner: at_exit("sleep 1; rm -rf", &folder),
             folder,
         };
-        let [clients, peers] = [cluster.etcd_port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
+        let [clients, peers] =
+            [cluster.etcd_port, free_port()].map(|port| format!("http://127.0.0.1:{port}"));
         let flags = format!(
             "--data-dir=etcd --unsafe-no-fsync --listen-client-urls={clients} --advertise-client-urls={clients} \
              --listen-peer-urls={peers} --initial-advertise-peer-urls={peers} --initial-cluster=default={peers}"
@@ -102,14 +107,20 @@ impl Cluster {
             "--kubeconfig=controllers.kubeconfig --secure-port=0 --leader-elect=false \
              --use-service-account-credentials --controllers={CONTROLLERS}"
         );
-        self.others.push(self.spawn("kube-controller-manager", &flags));
-        found("the controllers", || self.admin().find("serviceaccounts/default"));
+        self.others
+            .push(self.spawn("kube-controller-manager", &flags));
+        found("the controllers", || {
+            self.admin().find("serviceaccounts/default")
+        });
         self
     }
 
     pub fn spawn(&self, program: &str, flags: &str) -> Process {
         let mut command = Command::new(tool(program));
-        command.current_dir(&self.folder).args(flags.split_whitespace()).stdout(std::process::Stdio::null());
+        command
+            .current_dir(&self.folder)
+            .args(flags.split_whitespace())
+            .stdout(std::process::Stdio::null());
         Process::start(&mut command, &self.file(&format!("{program}.log")))
     }
 
@@ -124,13 +135,28 @@ impl Cluster {
              --audit-log-path=apiserver-audit.jsonl",
             self.etcd_port, self.port
         );
-        let is_replaced = |flag: &str| self.flags.contains(flag.split_inclusive('=').next().unwrap());
-        let flags: Vec<_> = usual.split_whitespace().filter(|flag| !is_replaced(flag)).chain([&*self.flags]).collect();
+        let is_replaced = |flag: &str| {
+            self.flags
+                .contains(flag.split_inclusive('=').next().unwrap())
+        };
+        let flags: Vec<_> = usual
+            .split_whitespace()
+            .filter(|flag| !is_replaced(flag))
+            .chain([&*self.flags])
+            .collect();
         let flags = flags.join(" ");
         *self.api_server.lock().unwrap() = Some(self.spawn("kube-apiserver", &flags));
-        let ready = || self.agent.get(format!("https://127.0.0.1:{}/readyz", self.port)).call();
-        eventually("kube-apiserver", || ready().is_ok_and(|response| response.status() == 200));
-        found("the default namespace", || self.admin().find("namespaces/default"));
+        let ready = || {
+            self.agent
+                .get(format!("https://127.0.0.1:{}/readyz", self.port))
+                .call()
+        };
+        eventually("kube-apiserver", || {
+            ready().is_ok_and(|response| response.status() == 200)
+        });
+        found("the default namespace", || {
+            self.admin().find("namespaces/default")
+        });
     }
 
     pub fn stop_api_server(&self) {
@@ -167,7 +193,10 @@ impl Cluster {
     /// A program that finds this cluster and no other.
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
-        command.env("KUBECONFIG", self.kubeconfig()).env("HOME", &self.folder).env("NO_PROXY", "127.0.0.1");
+        command
+            .env("KUBECONFIG", self.kubeconfig())
+            .env("HOME", &self.folder)
+            .env("NO_PROXY", "127.0.0.1");
         command.current_dir(&self.folder);
         command
     }
@@ -177,7 +206,11 @@ impl Cluster {
     }
 
     pub fn within(&self, namespace: &str) -> Api<'_> {
-        Api { cluster: self, user: None, namespace: namespace.to_owned() }
+        Api {
+            cluster: self,
+            user: None,
+            namespace: namespace.to_owned(),
+        }
     }
 
     /// Creates a namespace.
@@ -189,8 +222,13 @@ impl Cluster {
     /// Creates a CRD, and waits until its resource is served.
     pub fn define(&self, definition: &Value) {
         self.admin().apply("lab", definition).allowed();
-        let target = format!("customresourcedefinitions/{}", definition["metadata"]["name"].as_str().unwrap());
-        eventually("the CRD", || objects::condition(&self.admin().get(&target), "Established")["status"] == "True");
+        let target = format!(
+            "customresourcedefinitions/{}",
+            definition["metadata"]["name"].as_str().unwrap()
+        );
+        eventually("the CRD", || {
+            objects::condition(&self.admin().get(&target), "Established")["status"] == "True"
+        });
     }
 
     /// Runs `tenure install`. No pod can start here, so [`Self::replica`] stands in for one.
@@ -212,15 +250,30 @@ impl Cluster {
     }
 
     pub fn replica_with(&self, port: u16, registered_port: u16, flags: &[&str]) -> Server {
-        self.serve(port, &[&[&*format!("--url=https://127.0.0.1:{registered_port}")], flags].concat())
+        self.serve(
+            port,
+            &[
+                &[&*format!("--url=https://127.0.0.1:{registered_port}")],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// Without `--url`, it registers its Service.
     pub fn serve(&self, port: u16, flags: &[&str]) -> Server {
-        let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
-        let token = self.within("tenure-system").send("POST", "serviceaccounts/tenure/token", "json", &request);
-        let kubeconfig =
-            self.write_kubeconfig(&format!("{port}"), token.allowed()["status"]["token"].as_str().unwrap());
+        let request =
+            json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {}});
+        let token = self.within("tenure-system").send(
+            "POST",
+            "serviceaccounts/tenure/token",
+            "json",
+            &request,
+        );
+        let kubeconfig = self.write_kubeconfig(
+            &format!("{port}"),
+            token.allowed()["status"]["token"].as_str().unwrap(),
+        );
         let kubeconfig = format!("--kubeconfig={}", kubeconfig.display());
         Server::spawn(port, &[&[&kubeconfig, "--register"], flags].concat(), None)
     }
@@ -233,21 +286,36 @@ impl Cluster {
 
     /// The path, with its token, at which the API server calls the webhook whose name starts with `prefix`.
     pub fn registered_path(&self, prefix: &str) -> String {
-        let configurations =
-            ["validating", "mutating"].map(|kind| self.admin().get(&format!("{kind}webhookconfigurations/tenure")));
-        let mut webhooks =
-            configurations.iter().flat_map(|configuration| configuration["webhooks"].as_array().unwrap());
-        let webhook = webhooks.find(|webhook| webhook["name"].as_str().unwrap().starts_with(prefix)).unwrap();
-        webhook["clientConfig"]["url"].as_str().unwrap().splitn(4, '/').last().unwrap().to_owned()
+        let configurations = ["validating", "mutating"].map(|kind| {
+            self.admin()
+                .get(&format!("{kind}webhookconfigurations/tenure"))
+        });
+        let mut webhooks = configurations
+            .iter()
+            .flat_map(|configuration| configuration["webhooks"].as_array().unwrap());
+        let webhook = webhooks
+            .find(|webhook| webhook["name"].as_str().unwrap().starts_with(prefix))
+            .unwrap();
+        webhook["clientConfig"]["url"]
+            .as_str()
+            .unwrap()
+            .splitn(4, '/')
+            .last()
+            .unwrap()
+            .to_owned()
     }
 
     /// Applies a policy, and waits until it is `Ready`.
     pub fn adopt(&self, policy: &Value) {
         let applied = self.admin().apply("lab", policy).allowed();
-        let target = format!("ownershippolicies/{}", applied["metadata"]["name"].as_str().unwrap());
+        let target = format!(
+            "ownershippolicies/{}",
+            applied["metadata"]["name"].as_str().unwrap()
+        );
         eventually("the policy to be Ready", || {
             let ready = objects::condition(&self.admin().get(&target), "Ready");
-            ready["status"] == "True" && ready["observedGeneration"] == applied["metadata"]["generation"]
+            ready["status"] == "True"
+                && ready["observedGeneration"] == applied["metadata"]["generation"]
         });
     }
 
@@ -269,8 +337,16 @@ impl Cluster {
     pub fn writes_as(&self, field_manager: &str) -> usize {
         // The log is written after the answer, so a later write shows that it is complete.
         let marker = format!("marker-{}", fastrand::u64(..));
-        self.admin().apply(&marker, &objects::config_map(&marker, &json!({}))).allowed();
-        let log = || fs::read_to_string(self.file("apiserver-audit.jsonl")).ok().filter(|log| log.contains(&marker));
-        found("the audit log", log).matches(&format!("fieldManager={field_manager}\"")).count()
+        self.admin()
+            .apply(&marker, &objects::config_map(&marker, &json!({})))
+            .allowed();
+        let log = || {
+            fs::read_to_string(self.file("apiserver-audit.jsonl"))
+                .ok()
+                .filter(|log| log.contains(&marker))
+        };
+        found("the audit log", log)
+            .matches(&format!("fieldManager={field_manager}\""))
+            .count()
     }
 }

@@ -35,12 +35,22 @@ pub struct Helm<'c> {
 impl<'c> Helm<'c> {
     pub fn new(version: Version, api: &Api<'c>, account: &Account<'_>) -> Self {
         let program = version.program();
-        Self { api: api.clone(), program, identity: vec![format!("--kubeconfig={}", account.kubeconfig.display())] }
+        Self {
+            api: api.clone(),
+            program,
+            identity: vec![format!("--kubeconfig={}", account.kubeconfig.display())],
+        }
     }
 
     /// The same program in the hands of someone whom RBAC lets do anything.
     pub fn by(&self, user: &str) -> Self {
-        Self { identity: vec![format!("--kube-as-user={user}"), format!("--kube-as-group={WRITERS}")], ..self.clone() }
+        Self {
+            identity: vec![
+                format!("--kube-as-user={user}"),
+                format!("--kube-as-group={WRITERS}"),
+            ],
+            ..self.clone()
+        }
     }
 
     pub fn run(&self, arguments: &[&str]) -> Output {
@@ -55,13 +65,25 @@ impl<'c> Helm<'c> {
 
     /// Installs or upgrades `release` to a chart that holds `objects`.
     pub fn upgrade(&self, release: &str, objects: &[&Value], flags: &[&str]) -> Output {
-        self.run(&[&["upgrade", "--install", release, &chart(&self.api, objects)], flags].concat())
+        self.run(
+            &[
+                &["upgrade", "--install", release, &chart(&self.api, objects)],
+                flags,
+            ]
+            .concat(),
+        )
     }
 
     /// Such as `deployed`, and the revision.
     pub fn status(&self, release: &str) -> (String, u64) {
-        let release = self.run(&["status", release, "--output=json"]).succeeded().json();
-        (release["info"]["status"].as_str().unwrap().to_owned(), release["version"].as_u64().unwrap())
+        let release = self
+            .run(&["status", release, "--output=json"])
+            .succeeded()
+            .json();
+        (
+            release["info"]["status"].as_str().unwrap().to_owned(),
+            release["version"].as_u64().unwrap(),
+        )
     }
 }
 
@@ -69,9 +91,17 @@ impl<'c> Helm<'c> {
 pub fn chart(api: &Api<'_>, objects: &[&Value]) -> String {
     let folder = api.cluster.file(&format!("chart-{}", fastrand::u64(..)));
     fs::create_dir_all(folder.join("templates")).unwrap();
-    fs::write(folder.join("Chart.yaml"), "{apiVersion: v2, name: shop, version: 1.0.0}").unwrap();
+    fs::write(
+        folder.join("Chart.yaml"),
+        "{apiVersion: v2, name: shop, version: 1.0.0}",
+    )
+    .unwrap();
     for (number, object) in objects.iter().enumerate() {
-        fs::write(folder.join(format!("templates/{number}.yaml")), format!("{object:#}")).unwrap();
+        fs::write(
+            folder.join(format!("templates/{number}.yaml")),
+            format!("{object:#}"),
+        )
+        .unwrap();
     }
     folder.to_str().unwrap().to_owned()
 }

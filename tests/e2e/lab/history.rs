@@ -13,7 +13,10 @@ use super::proxy::Proxies;
 
 /// A closed page of the history. `records` are in order of time.
 pub fn page(name: &str, records: &[Value], compression: Compression) -> Value {
-    let text: String = records.iter().map(|record| record.to_string() + "\n").collect();
+    let text: String = records
+        .iter()
+        .map(|record| record.to_string() + "\n")
+        .collect();
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), compression);
     encoder.write_all(text.as_bytes()).unwrap();
     let packed = encoder.finish().unwrap();
@@ -36,9 +39,13 @@ impl Fleet {
         let proxies = Proxies::new(0);
         let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t"}});
         let each = |part: &str, value: &dyn Fn(&String) -> Value| -> Value {
-            namespaces.iter().map(|name| json!({"name": name, part: value(name)})).collect()
+            namespaces
+                .iter()
+                .map(|name| json!({"name": name, part: value(name)}))
+                .collect()
         };
-        let port = |name: &String| proxies.far_api_server(&cluster.kubeconfig(), name.clone(), latency);
+        let port =
+            |name: &String| proxies.far_api_server(&cluster.kubeconfig(), name.clone(), latency);
         let config = json!({"apiVersion": "v1", "kind": "Config",
             "clusters": each("cluster", &|name| json!({"server": format!("http://127.0.0.1:{}", port(name))})),
             "users": each("user", &|name| json!({"exec": {"apiVersion": credential["apiVersion"], "command": "sh",
@@ -46,6 +53,9 @@ impl Fleet {
             "contexts": each("context", &|name| json!({"cluster": name, "user": name}))});
         let kubeconfig = cluster.file("fleet.kubeconfig");
         std::fs::write(&kubeconfig, config.to_string()).unwrap();
-        Self { kubeconfig, _proxies: proxies }
+        Self {
+            kubeconfig,
+            _proxies: proxies,
+        }
     }
 }

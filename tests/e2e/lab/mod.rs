@@ -51,8 +51,20 @@ pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
 pub fn at_once<T: Send>(threads: usize, count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
     let work = &work;
     std::thread::scope(|scope| {
-        let share = |first| scope.spawn(move || (first..count).step_by(threads).map(work).collect::<Vec<_>>());
-        (0..threads).map(share).collect::<Vec<_>>().into_iter().flat_map(|thread| thread.join().unwrap()).collect()
+        let share = |first| {
+            scope.spawn(move || {
+                (first..count)
+                    .step_by(threads)
+                    .map(work)
+                    .collect::<Vec<_>>()
+            })
+        };
+        (0..threads)
+            .map(share)
+            .collect::<Vec<_>>()
+            .into_iter()
+            .flat_map(|thread| thread.join().unwrap())
+            .collect()
     })
 }
 
@@ -61,8 +73,12 @@ pub fn free_port() -> u16 {
     use std::sync::atomic::{AtomicU32, Ordering};
     static TAKEN: AtomicU32 = AtomicU32::new(0);
     let first = std::process::id() % 100 * 200;
-    let next = || u16::try_from(10_000 + (first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000).unwrap();
-    std::iter::repeat_with(next).find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+    let next = || {
+        u16::try_from(10_000 + (first + TAKEN.fetch_add(1, Ordering::Relaxed)) % 20_000).unwrap()
+    };
+    std::iter::repeat_with(next)
+        .find(|port| std::net::TcpListener::bind(("127.0.0.1", *port)).is_ok())
+        .unwrap()
 }
 
 /// The build under test.

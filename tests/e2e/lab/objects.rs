@@ -15,15 +15,15 @@ pub fn with(object: &Value, patch: &Value) -> Value {
 }
 
 pub fn in_kustomization(name: &str, object: &Value) -> Value {
-    let labels =
-        json!({"kustomize.toolkit.fluxcd.io/name": name, "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
+    let labels = json!({"kustomize.toolkit.fluxcd.io/name": name, "kustomize.toolkit.fluxcd.io/namespace": "flux-system"});
     with(object, &json!({"metadata": {"labels": labels}}))
 }
 
 impl super::Api<'_> {
     /// Applies as the Kustomization `apps`.
     pub fn flux(&self, object: &Value) -> super::Reply {
-        self.by(FLUX).apply("kustomize-controller", &in_kustomization("apps", object))
+        self.by(FLUX)
+            .apply("kustomize-controller", &in_kustomization("apps", object))
     }
 }
 
@@ -58,7 +58,8 @@ pub fn service() -> Value {
 /// A custom resource with each kind of list and map, and `spec.size` as its replicas.
 pub fn widget_definition() -> Value {
     let (text, number) = (json!({"type": "string"}), json!({"type": "integer"}));
-    let part = json!({"type": "object", "required": ["id"], "properties": {"id": text, "weight": number}});
+    let part =
+        json!({"type": "object", "required": ["id"], "properties": {"id": text, "weight": number}});
     let spec = json!({"type": "object", "properties": {
         "size": number,
         "tags": {"type": "array", "items": text, "x-kubernetes-list-type": "set"},
@@ -90,7 +91,10 @@ pub fn policy(name: &str, spec: &Value) -> Value {
 
 /// Enforces what Flux holds.
 pub fn flux_policy() -> Value {
-    policy("gitops", &json!({"mode": "Enforce", "managers": [{"name": "flux", "preset": "Flux"}]}))
+    policy(
+        "gitops",
+        &json!({"mode": "Enforce", "managers": [{"name": "flux", "preset": "Flux"}]}),
+    )
 }
 
 /// A review of `user`'s update of `resource` in `shop`.
@@ -109,27 +113,52 @@ pub fn review(user: &str, resource: &str, old: &Value, new: &Value) -> Value {
 /// `user` sets `key` in a ConfigMap whose `data` Flux holds.
 pub fn edit_review(user: &str, data: &Value, key: &str) -> Value {
     let mut old = in_kustomization("apps", &config_map("cfg", data));
-    let owned =
-        |map: &Value| map.as_object().unwrap().keys().map(|key| (format!("f:{key}"), json!({}))).collect::<Value>();
+    let owned = |map: &Value| {
+        map.as_object()
+            .unwrap()
+            .keys()
+            .map(|key| (format!("f:{key}"), json!({})))
+            .collect::<Value>()
+    };
     let fields = json!({"f:data": owned(data), "f:metadata": {"f:labels": owned(&old["metadata"]["labels"])}});
-    old["metadata"]["managedFields"] =
-        json!([{"manager": "kustomize-controller", "operation": "Apply", "apiVersion": "v1", "fieldsV1": fields}]);
-    review(user, "configmaps", &old, &with(&old, &json!({"data": {key: "edited"}})))
+    old["metadata"]["managedFields"] = json!([{"manager": "kustomize-controller", "operation": "Apply", "apiVersion": "v1", "fieldsV1": fields}]);
+    review(
+        user,
+        "configmaps",
+        &old,
+        &with(&old, &json!({"data": {key: "edited"}})),
+    )
 }
 
 /// The condition of this type, or null.
 pub fn condition(object: &Value, type_: &str) -> Value {
-    let mut conditions = object["status"]["conditions"].as_array().into_iter().flatten();
-    conditions.find(|condition| condition["type"] == type_).cloned().unwrap_or_default()
+    let mut conditions = object["status"]["conditions"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    conditions
+        .find(|condition| condition["type"] == type_)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// The field managers that own `path`.
 pub fn owners(object: &Value, path: &str) -> Vec<String> {
     let owns = |entry: &&Value| {
-        entry["fieldsV1"].to_string().parse::<tenure::fields::FieldSet>().unwrap().contains(&path.parse().unwrap())
+        entry["fieldsV1"]
+            .to_string()
+            .parse::<tenure::fields::FieldSet>()
+            .unwrap()
+            .contains(&path.parse().unwrap())
     };
-    let entries = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    entries.filter(owns).map(|entry| entry["manager"].as_str().unwrap().to_owned()).collect()
+    let entries = object["metadata"]["managedFields"]
+        .as_array()
+        .into_iter()
+        .flatten();
+    entries
+        .filter(owns)
+        .map(|entry| entry["manager"].as_str().unwrap().to_owned())
+        .collect()
 }
 
 /// `user` scales `deployments/web`.
@@ -141,8 +170,10 @@ pub fn scale_review(user: &str) -> Value {
 
 /// A CRD that takes any fields.
 pub fn open_definition(kind: &str, group: &str) -> Value {
-    let (plural, schema) =
-        (format!("{}s", kind.to_lowercase()), json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}));
+    let (plural, schema) = (
+        format!("{}s", kind.to_lowercase()),
+        json!({"type": "object", "x-kubernetes-preserve-unknown-fields": true}),
+    );
     json!({"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition", "metadata": {"name": format!("{plural}.{group}")},
         "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
             "versions": [{"name": "v1", "served": true, "storage": true, "schema": {"openAPIV3Schema": schema}}]}})

@@ -45,7 +45,11 @@ pub struct Proxies {
 impl Proxies {
     pub fn new(seed: u64) -> Self {
         let random = Arc::new(Mutex::new(fastrand::Rng::with_seed(seed)));
-        Self { runtime: Runtime::new().unwrap(), fault: Arc::new(Mutex::new(Fault::None)), random }
+        Self {
+            runtime: Runtime::new().unwrap(),
+            fault: Arc::new(Mutex::new(Fault::None)),
+            random,
+        }
     }
 
     pub fn inject(&self, fault: Fault) {
@@ -66,7 +70,12 @@ impl Proxies {
     pub fn far_api_server(&self, kubeconfig: &Path, namespace: String, latency: Duration) -> u16 {
         let upstream = self.upstream(kubeconfig);
         self.listen(None, move |mut request| {
-            *request.uri_mut() = request.uri().to_string().replace("tenure-system", &namespace).parse().unwrap();
+            *request.uri_mut() = request
+                .uri()
+                .to_string()
+                .replace("tenure-system", &namespace)
+                .parse()
+                .unwrap();
             request.headers_mut().remove("authorization");
             let upstream = upstream.clone();
             async move {
@@ -79,7 +88,11 @@ impl Proxies {
     fn upstream(&self, kubeconfig: &Path) -> Client {
         self.runtime.block_on(async {
             let kubeconfig = Kubeconfig::read_from(kubeconfig).unwrap();
-            connect(Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default()).await.unwrap())
+            connect(
+                Config::from_custom_kubeconfig(kubeconfig, &KubeConfigOptions::default())
+                    .await
+                    .unwrap(),
+            )
         })
     }
 
@@ -94,7 +107,10 @@ impl Proxies {
         });
         let key = PrivateKeyDer::from_pem_slice(certificate.key.as_bytes()).unwrap();
         #[expect(deprecated, reason = "the provider that Tenure itself uses")]
-        let tls = rustls::ServerConfig::builder().with_no_client_auth().with_single_cert(vec![der], key).unwrap();
+        let tls = rustls::ServerConfig::builder()
+            .with_no_client_auth()
+            .with_single_cert(vec![der], key)
+            .unwrap();
         let random = Arc::clone(&self.random);
         self.listen(Some(Arc::new(tls).into()), move |request| {
             forward(replicas[random.lock().unwrap().usize(..2)].clone(), request)
@@ -134,9 +150,13 @@ async fn serve<F: Future<Output = Response<Body>>>(
     stream: impl AsyncRead + AsyncWrite + Unpin,
     answer: impl Fn(Request<Incoming>) -> F,
 ) -> Option<()> {
-    let service =
-        hyper::service::service_fn(move |request| futures::FutureExt::map(answer(request), Ok::<_, Infallible>));
-    hyper::server::conn::http1::Builder::new().serve_connection(TokioIo::new(stream), service).await.ok()
+    let service = hyper::service::service_fn(move |request| {
+        futures::FutureExt::map(answer(request), Ok::<_, Infallible>)
+    });
+    hyper::server::conn::http1::Builder::new()
+        .serve_connection(TokioIo::new(stream), service)
+        .await
+        .ok()
 }
 
 async fn suffer(
@@ -145,7 +165,8 @@ async fn suffer(
     upstream: Client,
     request: Request<Incoming>,
 ) -> Response<Body> {
-    let writes_a_config_map = request.method() != Method::GET && request.uri().path().contains("/configmaps");
+    let writes_a_config_map =
+        request.method() != Method::GET && request.uri().path().contains("/configmaps");
     match fault {
         Fault::Flaky => {
             sleep(Duration::from_millis(random.u64(..300))).await;
@@ -169,14 +190,24 @@ async fn suffer(
 async fn forward(upstream: Client, request: Request<Incoming>) -> Response<Body> {
     let (mut head, body) = request.into_parts();
     head.headers.remove("host");
-    let Ok(body) = body.collect().await else { return failure(400) };
-    upstream.send(Request::from_parts(head, body.to_bytes().into())).await.unwrap_or_else(|_| failure(502))
+    let Ok(body) = body.collect().await else {
+        return failure(400);
+    };
+    upstream
+        .send(Request::from_parts(head, body.to_bytes().into()))
+        .await
+        .unwrap_or_else(|_| failure(502))
 }
 
 fn failure(code: u16) -> Response<Body> {
-    let status =
-        json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "injected"});
-    let head = Response::builder().status(code).header("Content-Type", "application/json");
-    let head = if code == 429 { head.header("Retry-After", "1") } else { head };
+    let status = json!({"apiVersion": "v1", "kind": "Status", "status": "Failure", "code": code, "message": "injected"});
+    let head = Response::builder()
+        .status(code)
+        .header("Content-Type", "application/json");
+    let head = if code == 429 {
+        head.header("Retry-After", "1")
+    } else {
+        head
+    };
     head.body(status.to_string().into_bytes().into()).unwrap()
 }

@@ -20,21 +20,51 @@ impl Ui {
     pub fn start(command: &mut Command) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let out = folder.path().join("out");
-        let process = Process::start(command.stdout(fs::File::create(&out).unwrap()), &folder.path().join("err"));
-        let address = found("the address", || Some(fs::read_to_string(&out).ok()?.strip_suffix('\n')?.to_owned()));
-        let agent = ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
-        Self { process, address, agent, _folder: folder }
+        let process = Process::start(
+            command.stdout(fs::File::create(&out).unwrap()),
+            &folder.path().join("err"),
+        );
+        let address = found("the address", || {
+            Some(
+                fs::read_to_string(&out)
+                    .ok()?
+                    .strip_suffix('\n')?
+                    .to_owned(),
+            )
+        });
+        let agent = ureq::Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .build()
+            .into();
+        Self {
+            process,
+            address,
+            agent,
+            _folder: folder,
+        }
     }
 
     pub fn html(&self, page: &str) -> String {
-        self.agent.get(format!("{}{page}", self.address)).call().unwrap().body_mut().read_to_string().unwrap()
+        self.agent
+            .get(format!("{}{page}", self.address))
+            .call()
+            .unwrap()
+            .body_mut()
+            .read_to_string()
+            .unwrap()
     }
 
     /// The page without its tags.
     pub fn text(&self, page: &str) -> String {
         let html = self.html(page);
-        let texts = html.split('<').filter_map(|part| Some(part.split_once('>')?.1));
-        texts.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ")
+        let texts = html
+            .split('<')
+            .filter_map(|part| Some(part.split_once('>')?.1));
+        texts
+            .flat_map(str::split_whitespace)
+            .collect::<Vec<_>>()
+            .join(" ")
     }
 
     /// Waits until the page has each of `phrases`, and gives its text.

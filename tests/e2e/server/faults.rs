@@ -35,16 +35,28 @@ impl Load {
     /// Four clients send a refused and an allowed write in turn while `fault` runs. They trust `roots`.
     fn during(server: &Server, roots: &Certificate, fault: impl FnOnce(&Self)) -> Self {
         let load = Self::default();
-        let bodies = [("alice", false), (FLUX, true)]
-            .map(|(user, allowed)| (edit_review(user, &json!({"a": "1"}), "a").to_string(), allowed));
+        let bodies = [("alice", false), (FLUX, true)].map(|(user, allowed)| {
+            (
+                edit_review(user, &json!({"a": "1"}), "a").to_string(),
+                allowed,
+            )
+        });
         let client = || {
             let agent = roots.agent();
-            for (turn, (body, allowed)) in bodies.iter().cycle().enumerate().take_while(|_| !load.is_over.load(Relaxed))
+            for (turn, (body, allowed)) in bodies
+                .iter()
+                .cycle()
+                .enumerate()
+                .take_while(|_| !load.is_over.load(Relaxed))
             {
-                let request = agent
-                    .post(server.url("validate"))
-                    .header("Connection", if turn % 9 == 0 { "close" } else { "keep-alive" });
-                let count = match request.send(body).and_then(|mut answer| answer.body_mut().read_to_string()) {
+                let request = agent.post(server.url("validate")).header(
+                    "Connection",
+                    if turn % 9 == 0 { "close" } else { "keep-alive" },
+                );
+                let count = match request
+                    .send(body)
+                    .and_then(|mut answer| answer.body_mut().read_to_string())
+                {
                     // The port has closed, before or just as this connection was made.
                     Err(ureq::Error::Io(error))
                         if matches!(error.kind(), ConnectionRefused | ConnectionReset)
@@ -76,8 +88,14 @@ impl Load {
 
     #[track_caller]
     fn assert_flawless(&self, records: impl Fn() -> usize) {
-        assert_eq!([&self.wrong, &self.unanswered].map(|count| count.load(Relaxed)), [0, 0], "{self:?}");
-        eventually("every record", || records() as u64 == self.denied.load(Relaxed));
+        assert_eq!(
+            [&self.wrong, &self.unanswered].map(|count| count.load(Relaxed)),
+            [0, 0],
+            "{self:?}"
+        );
+        eventually("every record", || {
+            records() as u64 == self.denied.load(Relaxed)
+        });
     }
 }
 
@@ -90,8 +108,14 @@ fn sigterm_under_load_loses_nothing() {
         server.process.signal("TERM");
         eventually("unreadiness", || server.admin("readyz").unwrap().0 == 503);
         load.goes_on();
-        eventually("the port to close", || TcpStream::connect(("127.0.0.1", server.port)).is_err());
-        assert!(in_flight.finish(body.as_bytes()).starts_with("HTTP/1.1 200"));
+        eventually("the port to close", || {
+            TcpStream::connect(("127.0.0.1", server.port)).is_err()
+        });
+        assert!(
+            in_flight
+                .finish(body.as_bytes())
+                .starts_with("HTTP/1.1 200")
+        );
         load.denied.fetch_add(1, Relaxed);
         eventually("the end", || server.admin("readyz").is_none());
     });
@@ -122,12 +146,17 @@ fn a_half_written_or_swapped_policy_never_opens_a_gap() {
                 json!(extra.chain([flux_policy()]).collect::<Vec<_>>()).to_string(),
             )
             .unwrap();
-            for (target, link) in [(&*format!("..{version}"), "..data"), ("..data/all.json", "all.json")] {
+            for (target, link) in [
+                (&*format!("..{version}"), "..data"),
+                ("..data/all.json", "all.json"),
+            ] {
                 symlink(target, folder.join("..new")).unwrap();
                 fs::rename(folder.join("..new"), folder.join(link)).unwrap();
             }
             let _ = fs::remove_dir_all(folder.join(format!("..{}", version - 1)));
-            eventually("the swap", || server.metric(r#"tenure_policies{mode="Warn"}"#) == version);
+            eventually("the swap", || {
+                server.metric(r#"tenure_policies{mode="Warn"}"#) == version
+            });
         }
     });
     load.assert_flawless(|| server.records().len());
@@ -138,7 +167,10 @@ fn a_half_written_or_swapped_policy_never_opens_a_gap() {
 fn a_certificate_and_key_that_change_apart_fail_no_call() {
     let server = Server::start(&[flux_policy()], &[]);
     let next = Certificate::new(&server.file(""), "next");
-    let both = Certificate { pem: [&*server.certificate.pem, &next.pem].concat(), key: String::new() };
+    let both = Certificate {
+        pem: [&*server.certificate.pem, &next.pem].concat(),
+        key: String::new(),
+    };
     let load = Load::during(&server, &both, |load| {
         fs::write(server.file("tls.crt"), &next.pem).unwrap();
         eventually("the mismatch to be noticed", || {
@@ -146,7 +178,9 @@ fn a_certificate_and_key_that_change_apart_fail_no_call() {
         });
         load.goes_on();
         fs::write(server.file("tls.key"), &next.key).unwrap();
-        eventually("the new certificate", || next.agent().get(server.url("")).call().is_ok());
+        eventually("the new certificate", || {
+            next.agent().get(server.url("")).call().is_ok()
+        });
         load.goes_on();
     });
     load.assert_flawless(|| server.records().len());
@@ -154,10 +188,17 @@ fn a_certificate_and_key_that_change_apart_fail_no_call() {
 
 #[test]
 fn rotation_under_load_loses_no_record() {
-    let server =
-        Server::start(&[flux_policy()], &["--audit-log=log", "--audit-log-max-bytes=50000", "--audit-log-keep=1000"]);
-    let load =
-        Load::during(&server, &server.certificate, |_| eventually("rotations", || server.file("log.20").exists()));
+    let server = Server::start(
+        &[flux_policy()],
+        &[
+            "--audit-log=log",
+            "--audit-log-max-bytes=50000",
+            "--audit-log-keep=1000",
+        ],
+    );
+    let load = Load::during(&server, &server.certificate, |_| {
+        eventually("rotations", || server.file("log.20").exists())
+    });
     let logs = || {
         std::iter::once("log".to_owned())
             .chain((1..=1000).map(|number| format!("log.{number}")))
@@ -165,7 +206,11 @@ fn rotation_under_load_loses_no_record() {
     };
     load.assert_flawless(|| {
         logs()
-            .map(|log| log.lines().filter(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()).count())
+            .map(|log| {
+                log.lines()
+                    .filter(|line| serde_json::from_str::<serde_json::Value>(line).is_ok())
+                    .count()
+            })
             .sum()
     });
 }
@@ -174,9 +219,16 @@ fn rotation_under_load_loses_no_record() {
 fn a_full_sink_changes_no_verdict_and_every_loss_is_counted() {
     let server = Server::start(&[flux_policy()], &["--audit-log=/dev/full"]);
     let load = Load::during(&server, &server.certificate, |_| {
-        eventually("the loss to be logged", || server.read("diagnostics.log").contains("No space left"));
+        eventually("the loss to be logged", || {
+            server.read("diagnostics.log").contains("No space left")
+        });
     });
-    load.assert_flawless(|| server.metric("tenure_audit_records_lost_total").try_into().unwrap());
+    load.assert_flawless(|| {
+        server
+            .metric("tenure_audit_records_lost_total")
+            .try_into()
+            .unwrap()
+    });
 }
 
 #[test]
@@ -187,25 +239,49 @@ fn a_blocked_sink_stalls_nothing_and_what_was_queued_arrives() {
     let mut server = Server::start(&[flux_policy()], &["--audit-log", pipe.to_str().unwrap()]);
     // Long records fill the queue sooner.
     let review = edit_review(&"a".repeat(100_000), &json!({"a": "1"}), "a");
-    assert_eq!((0..120).filter(|_| server.validate(&review)["allowed"] != false).count(), 0, "wrong verdicts");
+    assert_eq!(
+        (0..120)
+            .filter(|_| server.validate(&review)["allowed"] != false)
+            .count(),
+        0,
+        "wrong verdicts"
+    );
     let lost = server.metric("tenure_audit_records_lost_total");
     server.process.signal("TERM");
     let written = fs::read_to_string(pipe).unwrap().lines().count() as u64;
     assert!(server.process.wait().success());
-    assert!(lost > 0 && written + lost == 120, "{written} written, {lost} lost");
+    assert!(
+        lost > 0 && written + lost == 120,
+        "{written} written, {lost} lost"
+    );
 }
 
 #[test]
 fn a_hanging_parent_lookup_is_undecided_and_holds_up_no_other_review() {
     let cluster = Cluster::start();
     let failing = with(&flux_policy(), &json!({"spec": {"failurePolicy": "Fail"}}));
-    let server = Server::start(&[failing], &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let server = Server::start(
+        &[failing],
+        &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+    );
     cluster.signal_api_server("STOP");
     let load = Load::during(&server, &server.certificate, |_| {
         let answer = server.validate(&scale_review("alice"));
-        assert!(answer["status"]["message"].as_str().unwrap().contains("timed out"), "{answer}");
+        assert!(
+            answer["status"]["message"]
+                .as_str()
+                .unwrap()
+                .contains("timed out"),
+            "{answer}"
+        );
     });
-    load.assert_flawless(|| server.records().iter().filter(|record| record["reason"] == "FieldConflict").count());
+    load.assert_flawless(|| {
+        server
+            .records()
+            .iter()
+            .filter(|record| record["reason"] == "FieldConflict")
+            .count()
+    });
     server.record(&json!({"reason": "Undecided", "verdict": "Deny"}));
     assert_eq!(server.validate(&hand_edit())["allowed"], false);
     assert_eq!(server.metric(r#"tenure_lookups_total{topic="parent""#), 1);
@@ -214,11 +290,23 @@ fn a_hanging_parent_lookup_is_undecided_and_holds_up_no_other_review() {
 #[test]
 fn a_review_is_recorded_though_its_caller_cancels_it_during_a_lookup() {
     let cluster = Cluster::start();
-    let server = Server::start(&[flux_policy()], &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+    let server = Server::start(
+        &[flux_policy()],
+        &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+    );
     cluster.signal_api_server("STOP");
-    let (runtime, review) = (tokio::runtime::Runtime::new().unwrap(), scale_review("alice"));
+    let (runtime, review) = (
+        tokio::runtime::Runtime::new().unwrap(),
+        scale_review("alice"),
+    );
     // The lookup hangs for two seconds.
-    let call = async { tokio::time::timeout(Duration::from_millis(1500), validate_over_http2(&server, &review)).await };
+    let call = async {
+        tokio::time::timeout(
+            Duration::from_millis(1500),
+            validate_over_http2(&server, &review),
+        )
+        .await
+    };
     runtime.block_on(call).unwrap_err();
     server.record(&json!({"reason": "Undecided", "verdict": "Allow"}));
 }

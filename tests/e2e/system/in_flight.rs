@@ -21,7 +21,10 @@ fn manifest(name: &str) -> Value {
 }
 
 pub fn edit(api: &Api<'_>, name: &str) -> Reply {
-    api.patch(&format!("configmaps/{name}"), &json!({"data": {"a": fastrand::u64(..).to_string()}}))
+    api.patch(
+        &format!("configmaps/{name}"),
+        &json!({"data": {"a": fastrand::u64(..).to_string()}}),
+    )
 }
 
 /// ConfigMaps that the Kustomization `apps` has applied.
@@ -32,12 +35,23 @@ pub struct Shop<'c> {
 
 impl<'c> Shop<'c> {
     pub fn deploy(api: Api<'c>) -> Self {
-        let apply = |name| (name, api.flux(&manifest(name)).passed()["metadata"]["uid"].take());
-        Self { uids: ["busy", "broken", "wanted", "pruned"].map(apply).into(), api }
+        let apply = |name| {
+            (
+                name,
+                api.flux(&manifest(name)).passed()["metadata"]["uid"].take(),
+            )
+        };
+        Self {
+            uids: ["busy", "broken", "wanted", "pruned"].map(apply).into(),
+            api,
+        }
     }
 
     fn take(&self, name: &str) -> Reply {
-        self.api.by(FLUX).apply("kustomize-controller", &in_kustomization("infra", &manifest(name)))
+        self.api.by(FLUX).apply(
+            "kustomize-controller",
+            &in_kustomization("infra", &manifest(name)),
+        )
     }
 
     fn prune(&self, name: &str) -> Reply {
@@ -46,9 +60,17 @@ impl<'c> Shop<'c> {
 
     /// Unlocks `broken`. The Kustomization `infra` asks for `wanted`, and `apps` tries to prune its neighbour.
     pub fn begin_an_incident_and_a_move(&self, tenure: &std::path::Path) {
-        let unlock = self.api.by("oncall").tenure(&["unlock", "cm/broken", "--reason=INC-1"]);
-        let environment = unlock.get_envs().filter_map(|(name, value)| Some((name, value?)));
-        run(std::process::Command::new(tenure).args(unlock.get_args()).envs(environment)).succeeded();
+        let unlock = self
+            .api
+            .by("oncall")
+            .tenure(&["unlock", "cm/broken", "--reason=INC-1"]);
+        let environment = unlock
+            .get_envs()
+            .filter_map(|(name, value)| Some((name, value?)));
+        run(std::process::Command::new(tenure)
+            .args(unlock.get_args())
+            .envs(environment))
+        .succeeded();
         self.take("wanted").denied(&["[Takeover]"]);
         self.prune("pruned").denied(&["[MovePending]"]);
     }
@@ -57,22 +79,35 @@ impl<'c> Shop<'c> {
         let oncall = self.api.by("oncall");
         edit(&oncall, "broken").warned(&["[Unlocked]"]);
         run(&mut oncall.tenure(&["lock", "cm/broken"])).succeeded();
-        crate::lab::eventually("the Unlock to end", || !edit(&oncall, "broken").is_allowed());
+        crate::lab::eventually("the Unlock to end", || {
+            !edit(&oncall, "broken").is_allowed()
+        });
         self.prune("wanted").denied(&["[MovePending]"]);
         for name in ["pruned", "wanted"] {
-            assert_eq!(self.take(name).allowed()["metadata"]["uid"], self.uids[name]);
+            assert_eq!(
+                self.take(name).allowed()["metadata"]["uid"],
+                self.uids[name]
+            );
         }
     }
 
     /// Alice sets a field that Flux shares with her.
     pub fn share_a_value(&self) {
-        self.api.flux(&config_map("shared", &json!({"shared": "from Git"}))).passed();
-        self.api.by("alice").patch("configmaps/shared", &json!({"data": {"shared": "by hand"}})).allowed();
+        self.api
+            .flux(&config_map("shared", &json!({"shared": "from Git"})))
+            .passed();
+        self.api
+            .by("alice")
+            .patch("configmaps/shared", &json!({"data": {"shared": "by hand"}}))
+            .allowed();
         self.keeps_the_shared_value();
     }
 
     pub fn keeps_the_shared_value(&self) {
-        let synced = self.api.flux(&config_map("shared", &json!({"shared": "from Git"}))).allowed();
+        let synced = self
+            .api
+            .flux(&config_map("shared", &json!({"shared": "from Git"})))
+            .allowed();
         assert_eq!(synced["data"]["shared"], "by hand");
     }
 
@@ -84,8 +119,12 @@ impl<'c> Shop<'c> {
             loop {
                 let is_last = change.is_finished();
                 edit(&alice, "busy").denied(&[APPS, "[FieldConflict]"]);
-                alice.annotate("configmaps/busy", &json!({"round": rounds.to_string()})).passed();
-                self.api.flux(&config_map("busy", &json!({"a": rounds.to_string()}))).passed();
+                alice
+                    .annotate("configmaps/busy", &json!({"round": rounds.to_string()}))
+                    .passed();
+                self.api
+                    .flux(&config_map("busy", &json!({"a": rounds.to_string()})))
+                    .passed();
                 edit(&oncall, "broken").warned(&["[Unlocked]"]);
                 self.prune("pruned").denied(&["[MovePending]"]);
                 rounds += 1;

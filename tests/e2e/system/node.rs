@@ -42,7 +42,10 @@ impl Node {
              --token-auth-file=/run/tokens.csv --authorization-mode=Node,RBAC --disable-admission-plugins= \
              --kubelet-preferred-address-types=InternalIP"
         ));
-        let mut node = Self { daemons: Vec::new(), cluster };
+        let mut node = Self {
+            daemons: Vec::new(),
+            cluster,
+        };
         node.start_containerd();
         let kubelet = json!({"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration",
             "containerRuntimeEndpoint": "unix:///run/containerd/containerd.sock", "cgroupRoot": format!("/{cgroup}"),
@@ -59,15 +62,27 @@ impl Node {
                  --flex-volume-plugin-dir=/run/volume-plugins",
             ),
             ("kube-scheduler", "--secure-port=0 --leader-elect=false"),
-            ("kubelet", &format!("--config=/run/kubelet.json --hostname-override=only --node-ip={ADDRESS}")),
+            (
+                "kubelet",
+                &format!("--config=/run/kubelet.json --hostname-override=only --node-ip={ADDRESS}"),
+            ),
             // The size of the conntrack table is the host's setting.
-            ("kube-proxy", "--hostname-override=only --conntrack-max-per-core=0 --oom-score-adj=0"),
+            (
+                "kube-proxy",
+                "--hostname-override=only --conntrack-max-per-core=0 --oom-score-adj=0",
+            ),
         ] {
             let kubeconfig = node.cluster.write_kubeconfig(program, program);
-            node.daemons.push(node.cluster.spawn(program, &format!("--kubeconfig={} {flags}", kubeconfig.display())));
+            node.daemons.push(node.cluster.spawn(
+                program,
+                &format!("--kubeconfig={} {flags}", kubeconfig.display()),
+            ));
         }
         eventually("the node to take pods", || {
-            node.cluster.admin().find("/api/v1/nodes/only").is_some_and(|node| node["spec"]["taints"].is_null())
+            node.cluster
+                .admin()
+                .find("/api/v1/nodes/only")
+                .is_some_and(|node| node["spec"]["taints"].is_null())
         });
         node
     }
@@ -90,18 +105,34 @@ impl Node {
         );
         fs::write("/run/containerd.toml", configuration).unwrap();
         let log = self.cluster.file("containerd.log");
-        self.daemons.push(Process::start(Command::new("containerd").arg("--config=/run/containerd.toml"), &log));
-        eventually("containerd", || run(Command::new("ctr").arg("version")).code == Some(0));
-        let busybox = run(Command::new("sh").args(["-c", "command -v busybox"])).succeeded().out;
-        import(SANDBOX_IMAGE, Path::new(busybox.trim()), "busybox", &json!({"Cmd": ["/busybox", "sleep", "1d"]}));
+        self.daemons.push(Process::start(
+            Command::new("containerd").arg("--config=/run/containerd.toml"),
+            &log,
+        ));
+        eventually("containerd", || {
+            run(Command::new("ctr").arg("version")).code == Some(0)
+        });
+        let busybox = run(Command::new("sh").args(["-c", "command -v busybox"]))
+            .succeeded()
+            .out;
+        import(
+            SANDBOX_IMAGE,
+            Path::new(busybox.trim()),
+            "busybox",
+            &json!({"Cmd": ["/busybox", "sleep", "1d"]}),
+        );
     }
 }
 
 impl Drop for Node {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            let tails = "tail -n 15 containerd.log kubelet.log kube-proxy.log /var/log/pods/*/*/*.log";
-            eprintln!("{}", run(self.cluster.command("sh").args(["-c", tails])).out);
+            let tails =
+                "tail -n 15 containerd.log kubelet.log kube-proxy.log /var/log/pods/*/*/*.log";
+            eprintln!(
+                "{}",
+                run(self.cluster.command("sh").args(["-c", tails])).out
+            );
         }
     }
 }
@@ -111,33 +142,75 @@ pub fn import(image: &str, program: &Path, name: &str, config: &Value) {
     let folder = tempfile::tempdir().unwrap();
     let (root, archive) = (folder.path().join("root"), folder.path().join("image.tar"));
     let linked = run(Command::new("ldd").arg(program)).out;
-    let libraries = linked.split_whitespace().filter_map(|word| Some((Path::new(word), word.strip_prefix('/')?)));
+    let libraries = linked
+        .split_whitespace()
+        .filter_map(|word| Some((Path::new(word), word.strip_prefix('/')?)));
     for (source, target) in libraries.chain([(program, name)]) {
-        run(Command::new("install").arg("-D").arg(source).arg(root.join(target))).succeeded();
+        run(Command::new("install")
+            .arg("-D")
+            .arg(source)
+            .arg(root.join(target)))
+        .succeeded();
     }
-    let in_folder = |script| run(Command::new("sh").args(["-ec", script]).current_dir(&folder)).succeeded().out;
+    let in_folder = |script| {
+        run(Command::new("sh")
+            .args(["-ec", script])
+            .current_dir(&folder))
+        .succeeded()
+        .out
+    };
     let digest = in_folder("tar -cf layer.tar -C root .; sha256sum layer.tar | head -c 64");
-    let architecture = if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" };
+    let architecture = if cfg!(target_arch = "aarch64") {
+        "arm64"
+    } else {
+        "amd64"
+    };
     let config = json!({"os": "linux", "architecture": architecture, "config": config,
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]}});
     let manifest = json!([{"RepoTags": [image], "Config": "config.json", "Layers": ["layer.tar"]}]);
     fs::write(folder.path().join("config.json"), config.to_string()).unwrap();
     fs::write(folder.path().join("manifest.json"), manifest.to_string()).unwrap();
     in_folder("tar -cf image.tar manifest.json config.json layer.tar");
-    run(Command::new("ctr").args(["--namespace=k8s.io", "images", "import"]).arg(archive)).succeeded();
+    run(Command::new("ctr")
+        .args(["--namespace=k8s.io", "images", "import"])
+        .arg(archive))
+    .succeeded();
 }
 
 fn run_this_test_in_namespaces() {
-    assert!(Path::new("/sys/fs/cgroup/cpuset/cpuset.cpus").exists(), "this test needs cgroup v1");
+    assert!(
+        Path::new("/sys/fs/cgroup/cpuset/cpuset.cpus").exists(),
+        "this test needs cgroup v1"
+    );
     // Nothing can be downloaded inside.
     for program in ["etcd", "kube-apiserver", "kubectl", "kubelet"] {
         tool(program);
     }
     let cgroup = format!("tenure-test-{}", std::process::id());
     let mut command = Command::new("unshare");
-    command.args(["--net", "--mount", "--uts", "--ipc", "--cgroup", "--pid", "--kill-child", "--mount-proc", "bash"]);
-    command.arg(shipped("tests/e2e/system/node.sh")).arg(&cgroup).arg(std::env::current_exe().unwrap());
-    command.args(["--ignored", "--nocapture", "--exact", std::thread::current().name().unwrap()]).env(CGROUP, &cgroup);
+    command.args([
+        "--net",
+        "--mount",
+        "--uts",
+        "--ipc",
+        "--cgroup",
+        "--pid",
+        "--kill-child",
+        "--mount-proc",
+        "bash",
+    ]);
+    command
+        .arg(shipped("tests/e2e/system/node.sh"))
+        .arg(&cgroup)
+        .arg(std::env::current_exe().unwrap());
+    command
+        .args([
+            "--ignored",
+            "--nocapture",
+            "--exact",
+            std::thread::current().name().unwrap(),
+        ])
+        .env(CGROUP, &cgroup);
     let path = std::env::var("PATH").unwrap();
     command.env("PATH", format!("{path}:/usr/sbin:/sbin"));
     for proxy in ["HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"] {
@@ -154,7 +227,9 @@ fn run_this_test_in_namespaces() {
 }
 
 fn remove_cgroup(path: &Path) {
-    let Ok(children) = fs::read_dir(path) else { return };
+    let Ok(children) = fs::read_dir(path) else {
+        return;
+    };
     children.for_each(|child| remove_cgroup(&child.unwrap().path()));
     eventually("a cgroup to empty", || fs::remove_dir(path).is_ok());
 }

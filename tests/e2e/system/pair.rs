@@ -16,8 +16,10 @@ impl Pair {
     pub fn behind(cluster: &Cluster, proxies: &Proxies) -> Self {
         // A long run outlasts the usual hour.
         let request = json!({"apiVersion": "authentication.k8s.io/v1", "kind": "TokenRequest", "spec": {"expirationSeconds": 86_400}});
-        let token =
-            cluster.within("tenure-system").send("POST", "serviceaccounts/tenure/token", "json", &request).allowed();
+        let token = cluster
+            .within("tenure-system")
+            .send("POST", "serviceaccounts/tenure/token", "json", &request)
+            .allowed();
         let direct = cluster.write_kubeconfig("tenure", token["status"]["token"].as_str().unwrap());
         let server = format!("http://127.0.0.1:{}", proxies.api_server(&direct));
         let kubeconfig = json!({"apiVersion": "v1", "kind": "Config", "current-context": "proxy",
@@ -27,14 +29,28 @@ impl Pair {
 
         let ports = [free_port(), free_port()];
         let service = proxies.service(&Certificate::new(&cluster.file(""), "tenure"), ports);
-        let files = [("kubeconfig", "proxy.kubeconfig"), ("tls-cert", "tenure.crt"), ("tls-key", "tenure.key")]
-            .map(|(flag, name)| format!("--{flag}={}", cluster.file(name).display()));
-        let flags = files.into_iter().chain(["--register".to_owned(), format!("--url=https://127.0.0.1:{service}")]);
-        Self { ports, flags: flags.collect() }
+        let files = [
+            ("kubeconfig", "proxy.kubeconfig"),
+            ("tls-cert", "tenure.crt"),
+            ("tls-key", "tenure.key"),
+        ]
+        .map(|(flag, name)| format!("--{flag}={}", cluster.file(name).display()));
+        let flags = files.into_iter().chain([
+            "--register".to_owned(),
+            format!("--url=https://127.0.0.1:{service}"),
+        ]);
+        Self {
+            ports,
+            flags: flags.collect(),
+        }
     }
 
     pub fn start(&self, number: usize) -> Server {
-        Server::spawn(self.ports[number], &self.flags.iter().map(String::as_str).collect::<Vec<_>>(), None)
+        Server::spawn(
+            self.ports[number],
+            &self.flags.iter().map(String::as_str).collect::<Vec<_>>(),
+            None,
+        )
     }
 
     pub fn start_both(&self) -> [Server; 2] {

@@ -3,7 +3,8 @@
 use serde_json::{Value, json};
 
 use super::{
-    application, argo_cd, assert_held, autoscale, cluster, enforce, image_of, replica, replicas_of, set_image, settings,
+    application, argo_cd, assert_held, autoscale, cluster, enforce, image_of, replica, replicas_of,
+    set_image, settings,
 };
 use crate::lab::argo::Application;
 use crate::lab::objects::{web, with};
@@ -12,7 +13,13 @@ use crate::lab::{Api, eventually, found, run};
 /// A namespace where Argo CD holds what it syncs. `spec` is laid over that policy's.
 fn guarded(namespace: &str, spec: &Value) -> Api<'static> {
     let shop = cluster().namespace(namespace);
-    enforce(&shop, &with(&json!({"managers": [{"name": "argocd", "preset": "ArgoCD"}]}), spec));
+    enforce(
+        &shop,
+        &with(
+            &json!({"managers": [{"name": "argocd", "preset": "ArgoCD"}]}),
+            spec,
+        ),
+    );
     shop
 }
 
@@ -34,7 +41,11 @@ fn what_it_syncs_is_held_however_it_writes() {
         ("replace", json!(["Replace=true"])),
         ("recreate", json!(["Replace=true", "Force=true"])),
     ] {
-        let application = application(&shop, name, &json!({"syncPolicy": {"syncOptions": options}}));
+        let application = application(
+            &shop,
+            name,
+            &json!({"syncPolicy": {"syncOptions": options}}),
+        );
         for value in ["1", "2"] {
             application.sync(&[&settings(name, value)]).unwrap();
             assert_eq!(shop.get(&format!("configmaps/{name}"))["data"]["a"], value);
@@ -73,7 +84,8 @@ fn two_applications_that_both_go_on_declaring_an_object_collide() {
         first.sync(&[&settings("cfg", value)]).unwrap();
         let refusal = second.sync(&[&settings("cfg", "theirs")]).unwrap_err();
         assert!(
-            refusal.contains(&format!("held by {}", holder(&first))) && refusal.contains("[Takeover]"),
+            refusal.contains(&format!("held by {}", holder(&first)))
+                && refusal.contains("[Takeover]"),
             "{refusal}"
         );
         assert_eq!(shop.get("configmaps/cfg")["data"]["a"], value);
@@ -92,7 +104,9 @@ fn a_renamed_application_syncs_again_once_the_old_one_is_gone() {
 
     old.delete();
     // Tenure remembers for a moment that the old one was there.
-    eventually("the renamed application to sync", || new.sync(&[&cfg]).is_ok());
+    eventually("the renamed application to sync", || {
+        new.sync(&[&cfg]).is_ok()
+    });
     replica().record(&json!({"policy": shop.namespace, "reason": "OwnerGone"}));
     assert_eq!(shop.get("configmaps/cfg")["metadata"]["uid"], uid);
     assert_held(&shop, "cfg", &holder(&new));
@@ -110,7 +124,10 @@ fn a_field_in_ignore_differences_is_free() {
     alice.scale("deployments/web", "kubectl", 5).passed();
     set_image(&alice, "web", "app:by-hand").denied(&[&holder(&application), ".image"]);
     application.sync(&[&web("app:2")]).unwrap();
-    assert_eq!((image_of(&shop), replicas_of(&shop)), (json!("app:2"), json!(5)));
+    assert_eq!(
+        (image_of(&shop), replicas_of(&shop)),
+        (json!("app:2"), json!(5))
+    );
 }
 
 #[test]
@@ -124,18 +141,32 @@ fn a_deferral_gives_the_entry_that_brings_the_application_into_sync() {
     autoscale(&shop, 4);
 
     application.sync(&[&web("app:2")]).unwrap();
-    assert_eq!((image_of(&shop), replicas_of(&shop)), (json!("app:2"), json!(4)));
+    assert_eq!(
+        (image_of(&shop), replicas_of(&shop)),
+        (json!("app:2"), json!(4))
+    );
     application.becomes("OutOfSync");
 
     let entry = found("the warning in Argo CD's log", || {
         let log = argo_cd().log();
-        let mut lines = log.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let mut lines = log
+            .lines()
+            .filter_map(|line| serde_json::from_str::<Value>(line).ok());
         lines.find_map(|line| {
-            Some(line["msg"].as_str()?.split_once("ignoreDifferences has an entry with")?.1.to_owned())
+            Some(
+                line["msg"]
+                    .as_str()?
+                    .split_once("ignoreDifferences has an entry with")?
+                    .1
+                    .to_owned(),
+            )
         })
     });
     let entry: Value = serde_saphyr::from_str(&format!("{{{entry}}}")).unwrap();
-    assert_eq!(entry, json!({"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/replicas"]}));
+    assert_eq!(
+        entry,
+        json!({"group": "apps", "kind": "Deployment", "jsonPointers": ["/spec/replicas"]})
+    );
     application.patch(&json!({"spec": {"ignoreDifferences": [entry]}}));
     application.becomes("Synced");
     assert_eq!(replicas_of(&shop), 4);
@@ -144,12 +175,22 @@ fn a_deferral_gives_the_entry_that_brings_the_application_into_sync() {
 #[test]
 fn a_kept_fix_outlasts_self_heal_and_git_wins_again_after_locking() {
     let shop = guarded("argo-incident", &json!({}));
-    let (application, oncall) = (application(&shop, "web", &syncing_by_itself()), shop.by("oncall"));
+    let (application, oncall) = (
+        application(&shop, "web", &syncing_by_itself()),
+        shop.by("oncall"),
+    );
     application.push(&[&web("app:1")]);
     application.becomes("Synced");
     set_image(&oncall, "web", "app:fix").denied(&["tenure unlock"]);
 
-    run(&mut oncall.tenure(&["unlock", "deployments/web", "--keep", "--for=1h", "--reason=INC-42"])).succeeded();
+    run(&mut oncall.tenure(&[
+        "unlock",
+        "deployments/web",
+        "--keep",
+        "--for=1h",
+        "--reason=INC-42",
+    ]))
+    .succeeded();
     set_image(&oncall, "web", "app:fix").warned(&["kept until the unlock ends"]);
     replica().record(&json!({"policy": shop.namespace, "writer": "argocd", "reason": "Deferred", "dryRun": false}));
     application.push(&[&with(&web("app:1"), &json!({"spec": {"replicas": 3}}))]);

@@ -42,7 +42,9 @@ fn application(shop: &Api<'_>, name: &str, spec: &Value) -> Application<'static>
 
 /// An account in the namespace `ci` that may deploy to `namespace`.
 fn pipeline(tool: &str, namespace: &str) -> Account<'static> {
-    cluster().account("ci", &format!("{namespace}-{tool}")).administering(namespace)
+    cluster()
+        .account("ci", &format!("{namespace}-{tool}"))
+        .administering(namespace)
 }
 
 /// Enforces a policy with `spec` in the namespace of `shop`.
@@ -54,8 +56,15 @@ fn enforce(shop: &Api<'_>, spec: &Value) {
     spec["managers"].as_array_mut().unwrap().push(probe);
     cluster().adopt(&policy(&shop.namespace, &spec));
     // The API server takes a moment to follow a new registration.
-    let pose_as_the_probe = || shop.by("alice").apply("probe", &settings("probe", &fastrand::u64(..).to_string()));
-    eventually("the policy to be enforced", || pose_as_the_probe().message().contains("[ReservedFieldManager]"));
+    let pose_as_the_probe = || {
+        shop.by("alice")
+            .apply("probe", &settings("probe", &fastrand::u64(..).to_string()))
+    };
+    eventually("the policy to be enforced", || {
+        pose_as_the_probe()
+            .message()
+            .contains("[ReservedFieldManager]")
+    });
 }
 
 /// Has Kubernetes' own autoscaler bring `deployments/web` up to `replicas`, which takes no metrics.
@@ -66,13 +75,25 @@ fn autoscale(shop: &Api<'_>, replicas: u32) {
             --use-service-account-credentials --controllers=horizontal-pod-autoscaler-controller \
             --horizontal-pod-autoscaler-sync-period=2s";
         let mut command = cluster().command(tool("kube-controller-manager"));
-        Process::start(command.args(flags.split_whitespace()), &cluster().file("autoscaler.log"))
+        Process::start(
+            command.args(flags.split_whitespace()),
+            &cluster().file("autoscaler.log"),
+        )
     });
     let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
         "spec": {"minReplicas": replicas, "maxReplicas": 10,
             "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"}}});
-    let target = format!("/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers/web", shop.namespace);
-    shop.send("PATCH", &format!("{target}?fieldManager=lab"), "apply-patch+yaml", &autoscaler).passed();
+    let target = format!(
+        "/apis/autoscaling/v2/namespaces/{}/horizontalpodautoscalers/web",
+        shop.namespace
+    );
+    shop.send(
+        "PATCH",
+        &format!("{target}?fieldManager=lab"),
+        "apply-patch+yaml",
+        &autoscaler,
+    )
+    .passed();
     eventually("the autoscaler", || replicas_of(shop) == replicas);
 }
 
@@ -103,7 +124,13 @@ fn settings(name: &str, value: &str) -> Value {
 /// Checks that a person may neither edit nor delete such a ConfigMap.
 #[track_caller]
 fn assert_held(shop: &Api<'_>, name: &str, holder: &str) {
-    let (alice, target, held_by) = (shop.by("alice"), format!("configmaps/{name}"), format!("held by {holder}"));
-    alice.patch(&target, &json!({"data": {"a": "by hand"}})).denied(&[&held_by, "data.a", "[FieldConflict]"]);
+    let (alice, target, held_by) = (
+        shop.by("alice"),
+        format!("configmaps/{name}"),
+        format!("held by {holder}"),
+    );
+    alice
+        .patch(&target, &json!({"data": {"a": "by hand"}}))
+        .denied(&[&held_by, "data.a", "[FieldConflict]"]);
     alice.delete(&target).denied(&[&held_by, "[Claimed]"]);
 }

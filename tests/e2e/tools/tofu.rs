@@ -11,8 +11,7 @@ use crate::lab::tofu::Tofu;
 fn typed_resources_and_manifests_are_held_and_its_own_work_passes() {
     let shop = cluster().namespace("tofu-objects");
     // A manifest's type is looked for among the CRDs first.
-    let reads_definitions =
-        json!([{"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list"]}]);
+    let reads_definitions = json!([{"apiGroups": ["apiextensions.k8s.io"], "resources": ["customresourcedefinitions"], "verbs": ["list"]}]);
     let account = pipeline("tofu", &shop.namespace).allowed_to(&reads_definitions);
     enforce(
         &shop,
@@ -21,7 +20,10 @@ fn typed_resources_and_manifests_are_held_and_its_own_work_passes() {
     let tofu = Tofu::init("kubernetes", &account);
     for value in ["1", "2"] {
         let typed = json!({"metadata": {"name": "typed", "namespace": shop.namespace}, "data": {"a": value}});
-        let raw = with(&settings("raw", value), &json!({"metadata": {"namespace": shop.namespace}}));
+        let raw = with(
+            &settings("raw", value),
+            &json!({"metadata": {"namespace": shop.namespace}}),
+        );
         tofu.apply(
             &json!({"kubernetes_config_map_v1": {"typed": typed}, "kubernetes_manifest": {"raw": {"manifest": raw}}}),
         )
@@ -31,9 +33,14 @@ fn typed_resources_and_manifests_are_held_and_its_own_work_passes() {
             assert_held(&shop, name, "terraform");
         }
     }
-    tofu.run(&["plan", "-detailed-exitcode"]).succeeded().says(&["No changes"]);
+    tofu.run(&["plan", "-detailed-exitcode"])
+        .succeeded()
+        .says(&["No changes"]);
     tofu.run(&["destroy", "-auto-approve"]).succeeded();
-    assert_eq!((shop.find("configmaps/typed"), shop.find("configmaps/raw")), (None, None));
+    assert_eq!(
+        (shop.find("configmaps/typed"), shop.find("configmaps/raw")),
+        (None, None)
+    );
 }
 
 #[test]
@@ -45,9 +52,9 @@ fn a_helm_release_is_held_under_the_providers_name() {
     enforce(&shop, &json!({"managers": [manager]}));
     let tofu = Tofu::init("helm", &account);
     for value in ["1", "2"] {
-        let release =
-            json!({"name": "shop", "namespace": shop.namespace, "chart": chart(&shop, &[&settings("cfg", value)])});
-        tofu.apply(&json!({"helm_release": {"shop": release}})).succeeded();
+        let release = json!({"name": "shop", "namespace": shop.namespace, "chart": chart(&shop, &[&settings("cfg", value)])});
+        tofu.apply(&json!({"helm_release": {"shop": release}}))
+            .succeeded();
         assert_eq!(shop.get("configmaps/cfg")["data"]["a"], value);
         assert_held(&shop, "cfg", "helm:tofu-release/shop");
     }

@@ -25,7 +25,8 @@ fn earlier_days(records: &[(i64, Value)]) -> Value {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
     let serving = json!([{"replica": "earlier", "from": ago(240), "until": ago(0) + SignedDuration::from_mins(1), "stopped": true}]);
-    let header = json!({"from": ago(240), "until": ago(0), "textBytes": text.len(), "serving": serving});
+    let header =
+        json!({"from": ago(240), "until": ago(0), "textBytes": text.len(), "serving": serving});
     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "earlier", "labels": {"tenure.dev/history": "v1"}},
         "data": {"page.json": header.to_string()},
         "binaryData": {"records.jsonl.gz": BASE64_STANDARD.encode(encoder.finish().unwrap())}})

@@ -26,10 +26,20 @@ pub fn balance(ports: [u16; 2]) -> u16 {
     let port = listener.local_addr().unwrap().port();
     std::thread::spawn(move || {
         for (client, port) in listener.incoming().flatten().zip(ports.into_iter().cycle()) {
-            let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else { continue };
-            for (mut from, mut to) in [(client.try_clone().unwrap(), server.try_clone().unwrap()), (server, client)] {
+            let Ok(server) = TcpStream::connect(("127.0.0.1", port)) else {
+                continue;
+            };
+            for (mut from, mut to) in [
+                (client.try_clone().unwrap(), server.try_clone().unwrap()),
+                (server, client),
+            ] {
                 to.set_nodelay(true).unwrap();
-                std::thread::spawn(move || (std::io::copy(&mut from, &mut to), to.shutdown(Shutdown::Write)));
+                std::thread::spawn(move || {
+                    (
+                        std::io::copy(&mut from, &mut to),
+                        to.shutdown(Shutdown::Write),
+                    )
+                });
             }
         }
     });
@@ -42,12 +52,18 @@ fn two_replicas_share_one_ca_and_no_call_fails_while_it_is_replaced() {
     cluster.install();
     let ports = [free_port(), free_port()];
     let service = balance(ports);
-    let replicas = ports.map(|port| cluster.replica(port, service)).map(Server::ready);
+    let replicas = ports
+        .map(|port| cluster.replica(port, service))
+        .map(Server::ready);
     cluster.adopt(&failing_closed());
     let (own, shop) = (cluster.within("tenure-system"), cluster.namespace("shop"));
     shop.flux(&cfg()).passed();
-    let serve_under =
-        |ca: &Certificate| replicas.iter().filter(|replica| ca.agent().get(replica.url("")).call().is_ok()).count();
+    let serve_under = |ca: &Certificate| {
+        replicas
+            .iter()
+            .filter(|replica| ca.agent().get(replica.url("")).call().is_ok())
+            .count()
+    };
     assert_eq!(registered_ca(&cluster).pem.matches("BEGIN").count(), 1);
 
     let request = || own.annotate("secrets/tenure-tls", &json!({"tenure.dev/rotate": "1"}));
@@ -57,12 +73,22 @@ fn two_replicas_share_one_ca_and_no_call_fails_while_it_is_replaced() {
         assert_eq!(serve_under(&old), 2);
         start_rotation().allowed();
         eventually("both replicas to leave the old CA", || {
-            shop.by("alice").annotate("configmaps/cfg", &json!({"free": fastrand::u64(..).to_string()})).passed();
-            shop.by("alice").patch("configmaps/cfg", &json!({"data": {"a": "2"}})).denied(&[APPS]);
+            shop.by("alice")
+                .annotate(
+                    "configmaps/cfg",
+                    &json!({"free": fastrand::u64(..).to_string()}),
+                )
+                .passed();
+            shop.by("alice")
+                .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+                .denied(&[APPS]);
             // The API server reuses its connections. Another one would have to make new ones.
             assert_eq!(serve_under(&registered_ca(&cluster)), 2);
             serve_under(&old) == 0
         });
     }
-    assert_eq!(decoded(&own.get("secrets/tenure-tls")["data"]["ca.crt"]), registered_ca(&cluster).pem);
+    assert_eq!(
+        decoded(&own.get("secrets/tenure-tls")["data"]["ca.crt"]),
+        registered_ca(&cluster).pem
+    );
 }

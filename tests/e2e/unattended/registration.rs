@@ -3,13 +3,16 @@
 use serde_json::{Value, json};
 
 use super::{MUTATING, VALIDATING, failing_closed};
-use crate::lab::objects::{FLUX, HPA, cfg, config_map, in_kustomization, namespace, policy, volume, web, with};
+use crate::lab::objects::{
+    FLUX, HPA, cfg, config_map, in_kustomization, namespace, policy, volume, web, with,
+};
 use crate::lab::{Cluster, eventually, run};
 
 #[test]
 fn with_every_replica_dead_fail_follows_the_outage_table() {
     let (cluster, replica) = Cluster::start().with_controllers().with_tenure();
-    let managers = json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
+    let managers =
+        json!([{"name": "flux", "preset": "Flux"}, {"name": "hpa", "preset": "Autoscaler"}]);
     cluster.adopt(&with(
         &failing_closed(),
         &json!({"spec": {"managers": managers, "exempt": [{"kind": "User", "name": "backup"}],
@@ -23,22 +26,33 @@ fn with_every_replica_dead_fail_follows_the_outage_table() {
     }
     own.flux(&cfg()).passed();
     let held = |name: &str, metadata| {
-        with(&with(&cfg(), &json!({"metadata": {"name": name}})), &json!({"metadata": metadata}))
+        with(
+            &with(&cfg(), &json!({"metadata": {"name": name}})),
+            &json!({"metadata": metadata}),
+        )
     };
-    shop.flux(&held("going", json!({"finalizers": ["example.com/cleanup"]}))).passed();
+    shop.flux(&held(
+        "going",
+        json!({"finalizers": ["example.com/cleanup"]}),
+    ))
+    .passed();
     shop.by(FLUX).delete("configmaps/going").allowed();
     let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "bare"}, "spec": web("app:1")["spec"]["template"]["spec"]});
     shop.flux(&pod).passed();
     drop(replica);
 
     let (alice, edit) = (shop.by("alice"), json!({"data": {"a": "2"}}));
-    let (controller, note) = (shop.by("system:serviceaccount:tools:scanner"), json!({"note": "1"}));
+    let (controller, note) = (
+        shop.by("system:serviceaccount:tools:scanner"),
+        json!({"note": "1"}),
+    );
     for refused in [
         alice.patch("configmaps/cfg", &edit),
         alice.annotate("configmaps/cfg", &note),
         alice.delete("configmaps/cfg"),
         alice.scale("deployments/web", "kubectl", 0),
-        shop.by("system:serviceaccount:argocd:argocd-server").annotate("configmaps/cfg", &note),
+        shop.by("system:serviceaccount:argocd:argocd-server")
+            .annotate("configmaps/cfg", &note),
         controller.patch("configmaps/cfg", &edit),
         controller.delete("configmaps/cfg"),
         alice.delete("namespaces/shop"),
@@ -46,39 +60,91 @@ fn with_every_replica_dead_fail_follows_the_outage_table() {
         shop.by("backup").delete("persistentvolumeclaims/data"),
         shop.by(FLUX).delete("namespaces/shop"),
     ] {
-        assert!(refused.message().contains("failed calling webhook"), "{refused:?}");
+        assert!(
+            refused.message().contains("failed calling webhook"),
+            "{refused:?}"
+        );
     }
     controller.annotate("configmaps/cfg", &note).passed();
-    controller.annotate("deployments/web/status", &note).passed();
-    controller.patch("configmaps/going", &json!({"metadata": {"finalizers": null}})).passed();
+    controller
+        .annotate("deployments/web/status", &note)
+        .passed();
+    controller
+        .patch(
+            "configmaps/going",
+            &json!({"metadata": {"finalizers": null}}),
+        )
+        .passed();
     let owner = json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "controller": true,
         "uid": shop.get("deployments/web")["metadata"]["uid"]});
-    controller.create(&in_kustomization("apps", &held("child", json!({"ownerReferences": [owner]})))).passed();
+    controller
+        .create(&in_kustomization(
+            "apps",
+            &held("child", json!({"ownerReferences": [owner]})),
+        ))
+        .passed();
     shop.by("backup").patch("configmaps/cfg", &edit).passed();
-    let on_call = [("Impersonate-Group", "oidc:shop-on-call"), ("Content-Type", "application/merge-patch+json")];
-    alice.try_send("PATCH", "configmaps/cfg", &on_call, &json!({"data": {"a": "3"}})).unwrap().passed();
-    let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "bare"}});
-    alice.send("POST", "pods/bare/eviction", "json", &eviction).passed();
-    alice.patch("leases/l", &json!({"spec": {"holderIdentity": "alice"}})).passed();
+    let on_call = [
+        ("Impersonate-Group", "oidc:shop-on-call"),
+        ("Content-Type", "application/merge-patch+json"),
+    ];
+    alice
+        .try_send(
+            "PATCH",
+            "configmaps/cfg",
+            &on_call,
+            &json!({"data": {"a": "3"}}),
+        )
+        .unwrap()
+        .passed();
+    let eviction =
+        json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "bare"}});
+    alice
+        .send("POST", "pods/bare/eviction", "json", &eviction)
+        .passed();
+    alice
+        .patch("leases/l", &json!({"spec": {"holderIdentity": "alice"}}))
+        .passed();
     alice.create(&config_map("free", &json!({}))).passed();
     alice.patch("configmaps/free", &edit).passed();
     alice.delete("configmaps/free").passed();
     alice.create(&namespace("new")).passed();
-    alice.patch("deployments/web/status", &json!({"status": {"collisionCount": 1}})).passed();
+    alice
+        .patch(
+            "deployments/web/status",
+            &json!({"status": {"collisionCount": 1}}),
+        )
+        .passed();
     own.by("alice").patch("configmaps/cfg", &edit).passed();
 
     shop.flux(&web("app:2")).passed();
     shop.flux(&config_map("more", &json!({}))).passed();
     shop.by(FLUX).delete("configmaps/more").passed();
-    shop.by(HPA).scale("deployments/web", "kube-controller-manager", 3).passed();
+    shop.by(HPA)
+        .scale("deployments/web", "kube-controller-manager", 3)
+        .passed();
     shop.flux(&web("app:2")).passed();
-    eventually("the rollout to start", || shop.get("pods").to_string().contains("app:2"));
-    let delete_the_namespace = || alice.try_send("DELETE", "namespaces/shop", &on_call[..1], &Value::Null).unwrap();
-    assert!(delete_the_namespace().message().contains("protects-from-deletion"));
+    eventually("the rollout to start", || {
+        shop.get("pods").to_string().contains("app:2")
+    });
+    let delete_the_namespace = || {
+        alice
+            .try_send("DELETE", "namespaces/shop", &on_call[..1], &Value::Null)
+            .unwrap()
+    };
+    assert!(
+        delete_the_namespace()
+            .message()
+            .contains("protects-from-deletion")
+    );
     run(&mut own.tenure(&["suspend", "--reason=teardown", "--deletions", "--yes"])).succeeded();
-    eventually("the namespace's deletion", || delete_the_namespace().is_allowed());
+    eventually("the namespace's deletion", || {
+        delete_the_namespace().is_allowed()
+    });
     run(&mut own.tenure(&["resume"])).succeeded();
-    eventually("the namespace to be emptied", || shop.find("configmaps/cfg").is_none());
+    eventually("the namespace to be emptied", || {
+        shop.find("configmaps/cfg").is_none()
+    });
     alice.delete("ownershippolicies/gitops").passed();
     assert_eq!(alice.find("ownershippolicies/gitops"), None);
 }
@@ -89,35 +155,70 @@ fn it_repairs_its_own_fields_and_leaves_those_of_others() {
     let admin = cluster.admin();
     cluster.adopt(&failing_closed());
     let webhook = |target| admin.get(target)["webhooks"][0].clone();
-    assert_eq!([&webhook(VALIDATING)["failurePolicy"], &webhook(MUTATING)["failurePolicy"]], ["Fail", "Ignore"]);
-    assert!([VALIDATING, MUTATING].iter().all(|target| webhook(target)["timeoutSeconds"] == 3));
+    assert_eq!(
+        [
+            &webhook(VALIDATING)["failurePolicy"],
+            &webhook(MUTATING)["failurePolicy"]
+        ],
+        ["Fail", "Ignore"]
+    );
+    assert!(
+        [VALIDATING, MUTATING]
+            .iter()
+            .all(|target| webhook(target)["timeoutSeconds"] == 3)
+    );
 
-    let selector = json!({"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]});
+    let selector =
+        json!({"matchExpressions": [{"key": "control-plane", "operator": "DoesNotExist"}]});
     let theirs = [
         ("namespaceSelector", selector.clone()),
         ("clientConfig/caBundle", json!("dGhlaXJz")),
         ("timeoutSeconds", json!(30)),
     ];
-    let theirs =
-        theirs.map(|(path, value)| json!({"op": "add", "path": format!("/webhooks/0/{path}"), "value": value}));
-    admin.patch(&format!("{VALIDATING}?fieldManager=provider"), &json!(theirs)).allowed();
-    eventually("the timeout to be repaired", || webhook(VALIDATING)["timeoutSeconds"] == 3);
-    cluster.adopt(&with(&failing_closed(), &json!({"spec": {"match": {"resources": ["configmaps"]}}})));
+    let theirs = theirs.map(
+        |(path, value)| json!({"op": "add", "path": format!("/webhooks/0/{path}"), "value": value}),
+    );
+    admin
+        .patch(
+            &format!("{VALIDATING}?fieldManager=provider"),
+            &json!(theirs),
+        )
+        .allowed();
+    eventually("the timeout to be repaired", || {
+        webhook(VALIDATING)["timeoutSeconds"] == 3
+    });
+    cluster.adopt(&with(
+        &failing_closed(),
+        &json!({"spec": {"match": {"resources": ["configmaps"]}}}),
+    ));
     let kept = webhook(VALIDATING);
-    assert_eq!([&kept["namespaceSelector"], &kept["clientConfig"]["caBundle"]], [&selector, &json!("dGhlaXJz")]);
+    assert_eq!(
+        [
+            &kept["namespaceSelector"],
+            &kept["clientConfig"]["caBundle"]
+        ],
+        [&selector, &json!("dGhlaXJz")]
+    );
     assert_eq!(kept["rules"][0]["resources"], json!(["configmaps"]));
 
-    assert_eq!(replica.metric(r#"tenure_reload_failing{source="caBundle"}"#), 1);
+    assert_eq!(
+        replica.metric(r#"tenure_reload_failing{source="caBundle"}"#),
+        1
+    );
 
     let share = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
         "metadata": {"name": "tenure"}, "webhooks": [{"name": kept["name"], "namespaceSelector": selector}]});
     admin.apply("provider", &share).allowed();
     admin.delete("ownershippolicies/gitops").allowed();
-    eventually("the shared webhook to go", || webhook(VALIDATING)["name"] != kept["name"]);
+    eventually("the shared webhook to go", || {
+        webhook(VALIDATING)["name"] != kept["name"]
+    });
     cluster.adopt(&failing_closed());
 
     admin.delete(VALIDATING).allowed();
-    eventually("the configuration to return", || admin.find(VALIDATING).is_some());
+    eventually("the configuration to return", || {
+        admin.find(VALIDATING).is_some()
+    });
     let writes = || {
         std::fs::read_to_string(cluster.file("apiserver-audit.jsonl"))
             .unwrap()
@@ -140,8 +241,14 @@ fn names_stay_text_in_the_conditions() {
         "fields": [{"path": "data.a", "owner": "odd"}, {"path": format!("data[{}]", Value::from(odd)), "owner": "odd"}]});
     cluster.adopt(&policy("odd", &spec));
     cluster.admin().create(&cfg()).passed();
-    let edit =
-        |user: &str| run(&mut cluster.admin().by(user).kubectl(&["patch", "cm/cfg", "-p", r#"{"data":{"a":"2"}}"#]));
+    let edit = |user: &str| {
+        run(&mut cluster.admin().by(user).kubectl(&[
+            "patch",
+            "cm/cfg",
+            "-p",
+            r#"{"data":{"a":"2"}}"#,
+        ]))
+    };
     edit(&odd.replace('.', "x")).ended(1).says(&["held by odd"]);
     edit(&odd.replace('*', "anything")).succeeded();
 }
@@ -162,9 +269,16 @@ fn the_service_account_can_do_nothing_else() {
         ("create validatingwebhookconfigurations", "no"),
         ("patch validatingwebhookconfigurations/other", "no"),
     ] {
-        let mut kubectl =
-            cluster.admin().kubectl(&["auth", "can-i", "--as=system:serviceaccount:tenure-system:tenure"]);
-        assert_eq!(run(kubectl.args(request.split(' '))).out.trim(), answer, "{request}");
+        let mut kubectl = cluster.admin().kubectl(&[
+            "auth",
+            "can-i",
+            "--as=system:serviceaccount:tenure-system:tenure",
+        ]);
+        assert_eq!(
+            run(kubectl.args(request.split(' '))).out.trim(),
+            answer,
+            "{request}"
+        );
     }
 }
 
@@ -177,14 +291,31 @@ fn a_large_policy_and_a_user_in_many_groups_stay_within_the_api_servers_budget()
     let managers: Value = (0..8)
         .map(|team| json!({"name": format!("team-{team}"), "subjects": groups(team).collect::<Value>()}))
         .collect();
-    let fields: Value = (0..256).map(|number| json!({"path": format!("data.k{number}"), "owner": "team-0"})).collect();
-    cluster.adopt(&with(&failing_closed(), &json!({"spec": {"managers": managers, "fields": fields}})));
+    let fields: Value = (0..256)
+        .map(|number| json!({"path": format!("data.k{number}"), "owner": "team-0"}))
+        .collect();
+    cluster.adopt(&with(
+        &failing_closed(),
+        &json!({"spec": {"managers": managers, "fields": fields}}),
+    ));
     let alice = cluster.admin().by("alice");
-    let groups: Vec<_> = (0..400).map(|number| format!("oidc:platform-team-other-{number}")).collect();
-    let headers =
-        groups.iter().map(|group| ("Impersonate-Group", &**group)).chain([("Content-Type", "application/json")]);
-    alice.try_send("POST", "configmaps", &headers.collect::<Vec<_>>(), &cfg()).unwrap().passed();
-    alice.patch("configmaps/cfg", &json!({"data": {"k255": "1"}})).denied(&["data.k255"]);
+    let groups: Vec<_> = (0..400)
+        .map(|number| format!("oidc:platform-team-other-{number}"))
+        .collect();
+    let headers = groups
+        .iter()
+        .map(|group| ("Impersonate-Group", &**group))
+        .chain([("Content-Type", "application/json")]);
+    alice
+        .try_send("POST", "configmaps", &headers.collect::<Vec<_>>(), &cfg())
+        .unwrap()
+        .passed();
+    alice
+        .patch("configmaps/cfg", &json!({"data": {"k255": "1"}}))
+        .denied(&["data.k255"]);
     drop(replica);
-    alice.by("system:serviceaccount:tools:scanner").annotate("configmaps/cfg", &json!({"free": "1"})).passed();
+    alice
+        .by("system:serviceaccount:tools:scanner")
+        .annotate("configmaps/cfg", &json!({"free": "1"}))
+        .passed();
 }

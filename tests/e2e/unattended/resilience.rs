@@ -9,9 +9,14 @@ use crate::lab::{Cluster, eventually};
 fn it_says_when_its_watches_go_silent_and_when_the_crd_or_the_registration_is_lost() {
     let (cluster, replica) = Cluster::start().with_tenure();
     cluster.adopt(&failing_closed());
-    let says = |phrase: &str| eventually(phrase, || replica.read("diagnostics.log").contains(phrase));
-    let shows = |series: &str, is_set: bool| eventually(series, || (replica.metric(series) > 0) == is_set);
-    assert_eq!(replica.metric("tenure_watches_stale") + replica.metric("tenure_missing"), 0);
+    let says =
+        |phrase: &str| eventually(phrase, || replica.read("diagnostics.log").contains(phrase));
+    let shows =
+        |series: &str, is_set: bool| eventually(series, || (replica.metric(series) > 0) == is_set);
+    assert_eq!(
+        replica.metric("tenure_watches_stale") + replica.metric("tenure_missing"),
+        0
+    );
 
     cluster.signal_api_server("STOP");
     says("the API server has gone silent");
@@ -24,7 +29,10 @@ fn it_says_when_its_watches_go_silent_and_when_the_crd_or_the_registration_is_lo
     shows(r#"tenure_missing{what="registration"}"#, true);
     shows(r#"tenure_missing{what="registration"}"#, false);
 
-    cluster.admin().delete("customresourcedefinitions/ownershippolicies.tenure.dev").allowed();
+    cluster
+        .admin()
+        .delete("customresourcedefinitions/ownershippolicies.tenure.dev")
+        .allowed();
     says("the OwnershipPolicy CRD is missing");
     shows(r#"tenure_missing{what="crd"}"#, true);
 }
@@ -40,6 +48,13 @@ fn a_replica_that_leads_only_after_the_registration_is_lost_says_so_and_waits_to
     leader.process.wait();
 
     eventually("it to be put back", || admin.find(VALIDATING).is_some());
-    assert!(deleted.elapsed() >= Duration::from_secs(5), "an uninstall had no time to finish");
-    assert!(follower.read("diagnostics.log").contains("the ValidatingWebhookConfiguration tenure is missing"));
+    assert!(
+        deleted.elapsed() >= Duration::from_secs(5),
+        "an uninstall had no time to finish"
+    );
+    assert!(
+        follower
+            .read("diagnostics.log")
+            .contains("the ValidatingWebhookConfiguration tenure is missing")
+    );
 }

@@ -87,12 +87,18 @@ fn stage() -> &'static Stage {
         cluster.install();
         cluster.let_tenure_read("example.com", "widgets");
         let filtered = cluster.start_replica();
-        let direct = Server::start(&policies("direct"), &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()]);
+        let direct = Server::start(
+            &policies("direct"),
+            &["--kubeconfig", cluster.kubeconfig().to_str().unwrap()],
+        );
         cluster.register_by_hand("direct", &direct, &json!({}));
         for policy in &policies("filtered") {
             cluster.adopt(policy);
         }
-        Stage { sides: [("direct", direct), ("filtered", filtered)], cluster }
+        Stage {
+            sides: [("direct", direct), ("filtered", filtered)],
+            cluster,
+        }
     })
 }
 
@@ -115,14 +121,23 @@ impl Scene {
     /// Waits for a record of this namespace that has all that `part` has.
     #[track_caller]
     fn record(&self, part: &Value) -> Value {
-        self.server.record(&crate::lab::objects::with(part, &json!({"object": {"namespace": self.namespace}})))
+        self.server.record(&crate::lab::objects::with(
+            part,
+            &json!({"object": {"namespace": self.namespace}}),
+        ))
     }
 
     fn argo(&self, application: &str, object: &Value) -> crate::lab::Reply {
-        let id =
-            format!("{application}:/ConfigMap:{}/{}", self.namespace, object["metadata"]["name"].as_str().unwrap());
+        let id = format!(
+            "{application}:/ConfigMap:{}/{}",
+            self.namespace,
+            object["metadata"]["name"].as_str().unwrap()
+        );
         let marks = json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": id}}});
-        self.by(ARGO).apply("argocd-controller", &crate::lab::objects::with(object, &marks))
+        self.by(ARGO).apply(
+            "argocd-controller",
+            &crate::lab::objects::with(object, &marks),
+        )
     }
 }
 
@@ -148,7 +163,12 @@ fn play_under(policy: &str, scenario: impl Fn(&Scene)) {
         records.dedup();
         records
     });
-    assert!(direct == filtered, "without the filter:\n{}\nwith it:\n{}", direct.join("\n"), filtered.join("\n"));
+    assert!(
+        direct == filtered,
+        "without the filter:\n{}\nwith it:\n{}",
+        direct.join("\n"),
+        filtered.join("\n")
+    );
 }
 
 fn play(scenario: impl Fn(&Scene)) {

@@ -10,13 +10,27 @@ use crate::lab::objects::{HPA, cfg, owners, service, web, widget, with};
 fn a_typed_clients_spelling_is_put_back_without_a_word() {
     play(|scene| {
         let declared = json!({"interval": "1h", "cpu": "0.5", "paused": false, "tags": []});
-        let live = scene.flux(&with(&widget(), &json!({"spec": {"free": declared}}))).passed();
+        let live = scene
+            .flux(&with(&widget(), &json!({"spec": {"free": declared}})))
+            .passed();
         let normalised = json!({"metadata": {"finalizers": ["example.com/a"]},
             "spec": {"free": {"interval": "1h0m0s", "cpu": "500m", "paused": null, "tags": null}}});
-        let stored = scene.by(OPERATOR).replace("widgets/toy", &with(&live, &normalised)).passed();
-        assert_eq!((&stored["spec"], &stored["metadata"]["generation"]), (&live["spec"], &json!(1)));
-        assert_eq!(owners(&stored, "spec.free.interval"), ["kustomize-controller"]);
-        scene.by("alice").patch("widgets/toy", &normalised).denied(&["spec.free.cpu"]);
+        let stored = scene
+            .by(OPERATOR)
+            .replace("widgets/toy", &with(&live, &normalised))
+            .passed();
+        assert_eq!(
+            (&stored["spec"], &stored["metadata"]["generation"]),
+            (&live["spec"], &json!(1))
+        );
+        assert_eq!(
+            owners(&stored, "spec.free.interval"),
+            ["kustomize-controller"]
+        );
+        scene
+            .by("alice")
+            .patch("widgets/toy", &normalised)
+            .denied(&["spec.free.cpu"]);
     });
 }
 
@@ -24,9 +38,14 @@ fn a_typed_clients_spelling_is_put_back_without_a_word() {
 fn an_unknown_controller_is_only_warned() {
     play_under("strict", |scene| {
         scene.flux(&cfg()).passed();
-        scene.by("alice").patch("configmaps/cfg", &json!({"data": {"a": "2"}})).denied(&["data.a"]);
+        scene
+            .by("alice")
+            .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+            .denied(&["data.a"]);
         let unknown = scene.by("system:serviceaccount:tools:unknown");
-        unknown.patch("configmaps/cfg", &json!({"data": {"a": "2"}})).warned(&["would refuse"]);
+        unknown
+            .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+            .warned(&["would refuse"]);
         unknown.delete("configmaps/cfg").warned(&["would refuse"]);
         scene.record(&json!({"mode": "Warn", "reason": "Claimed"}));
     });
@@ -36,7 +55,11 @@ fn an_unknown_controller_is_only_warned() {
 fn argo_rollouts_steers_a_selector_that_stays_its_holders() {
     play_under("strict", |scene| {
         scene.flux(&service()).passed();
-        let select = |user, labels| scene.by(user).patch("services/web", &json!({"spec": {"selector": labels}}));
+        let select = |user, labels| {
+            scene
+                .by(user)
+                .patch("services/web", &json!({"spec": {"selector": labels}}))
+        };
         for hash in ["5d9f", "77ab"] {
             let steered = select(ROLLOUTS, json!({"rollouts-pod-template-hash": hash})).passed();
             assert_eq!(owners(&steered, "spec.selector"), ["kustomize-controller"]);
@@ -56,7 +79,10 @@ fn replicas_return_to_their_source_when_the_autoscaler_is_gone() {
         let autoscaler = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"},
             "spec": {"scaleTargetRef": target, "maxReplicas": 9}});
         scene.create(&autoscaler).passed();
-        scene.by(HPA).scale("deployments/web", "kube-controller-manager", 5).passed();
+        scene
+            .by(HPA)
+            .scale("deployments/web", "kube-controller-manager", 5)
+            .passed();
         assert_eq!(synced(), 5);
         scene.delete("horizontalpodautoscalers/web").passed();
         eventually("the declared count", || synced() == 2);
@@ -67,14 +93,20 @@ fn replicas_return_to_their_source_when_the_autoscaler_is_gone() {
 #[test]
 fn a_held_pod_may_be_debugged_but_not_resized() {
     play(|scene| {
-        let container = json!({"name": "app", "image": "app:1", "resources": {"requests": {"cpu": "100m"}}});
+        let container =
+            json!({"name": "app", "image": "app:1", "resources": {"requests": {"cpu": "100m"}}});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "one"}, "spec": {"containers": [container]}});
         scene.flux(&pod).passed();
         let alice = scene.by("alice");
         let more = json!([{"op": "replace", "path": "/spec/containers/0/resources/requests/cpu", "value": "2"}]);
-        alice.patch("pods/one/resize", &more).denied(&["resources.requests.cpu", "[FieldConflict]"]);
-        let debugger = json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": "shell:1"}]}});
-        alice.patch("pods/one/ephemeralcontainers", &debugger).passed();
+        alice
+            .patch("pods/one/resize", &more)
+            .denied(&["resources.requests.cpu", "[FieldConflict]"]);
+        let debugger =
+            json!({"spec": {"ephemeralContainers": [{"name": "debug", "image": "shell:1"}]}});
+        alice
+            .patch("pods/one/ephemeralcontainers", &debugger)
+            .passed();
         scene.record(&json!({"verdict": "Allow", "reason": "Unheld"}));
     });
 }

@@ -31,10 +31,20 @@ fn column(left: usize, bucket: &Bucket, peak: u64) -> Markup {
 }
 
 pub(in crate::cli) fn timeline(summary: &Summary, links: &Links<'_>) -> Markup {
-    let (Some(first), buckets) = (summary.timeline.first(), &summary.timeline) else { return html! {} };
-    let (peak, columns) = (buckets.iter().map(total).max().unwrap_or(1).max(1), buckets.len().max(MIN_COLUMNS));
+    let (Some(first), buckets) = (summary.timeline.first(), &summary.timeline) else {
+        return html! {};
+    };
+    let (peak, columns) = (
+        buckets.iter().map(total).max().unwrap_or(1).max(1),
+        buckets.len().max(MIN_COLUMNS),
+    );
     let width = SignedDuration::from_secs(summary.bucket_seconds);
-    let after = |count: usize| first.start.checked_add(width.checked_mul(count.try_into().ok()?)?).ok();
+    let after = |count: usize| {
+        first
+            .start
+            .checked_add(width.checked_mul(count.try_into().ok()?)?)
+            .ok()
+    };
     html! {
         section .wide #timeline {
             h2 { "Timeline" }

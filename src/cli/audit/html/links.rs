@@ -24,20 +24,28 @@ impl Query {
     }
 
     pub(in crate::cli) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0.iter().map(|(key, value)| (key.as_str(), value.as_str()))
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
     /// An empty value removes its key.
     pub(in crate::cli) fn with(&self, changes: &[(&str, &str)]) -> Self {
         let mut pairs = self.0.clone();
-        pairs.extend(changes.iter().map(|(key, value)| ((*key).to_owned(), (*value).to_owned())));
+        pairs.extend(
+            changes
+                .iter()
+                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned())),
+        );
         pairs.retain(|_, value| !value.is_empty());
         Self(pairs)
     }
 
     /// It is relative, so it keeps the token that the path starts with.
     pub(in crate::cli) fn at(&self, page: &str) -> String {
-        let text = form_urlencoded::Serializer::new(String::new()).extend_pairs(&self.0).finish();
+        let text = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.0)
+            .finish();
         format!("./{page}{}{text}", if text.is_empty() { "" } else { "?" })
     }
 }
@@ -54,19 +62,40 @@ pub(in crate::cli) struct Place<'a> {
 impl<'a> Place<'a> {
     /// Reads what the reports call an object: `deployments.apps/web -n shop`, and then perhaps `in CLUSTER`.
     pub(in crate::cli) fn parse(text: &'a str, clusters: &'a [String]) -> Self {
-        let is_in = |cluster: &'a String| Some((text.strip_suffix(&**cluster)?.strip_suffix(" in ")?, &**cluster));
+        let is_in = |cluster: &'a String| {
+            Some((
+                text.strip_suffix(&**cluster)?.strip_suffix(" in ")?,
+                &**cluster,
+            ))
+        };
         let (text, cluster) = clusters.iter().find_map(is_in).unwrap_or((text, ""));
         let is_a_name = |(_, namespace): &(&str, &str)| !namespace.contains([' ', '\'']);
-        let (text, namespace) = text.rsplit_once(" -n ").filter(is_a_name).unwrap_or((text, ""));
-        let unquoted = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).unwrap_or(text);
+        let (text, namespace) = text
+            .rsplit_once(" -n ")
+            .filter(is_a_name)
+            .unwrap_or((text, ""));
+        let unquoted = text
+            .strip_prefix('\'')
+            .and_then(|text| text.strip_suffix('\''))
+            .unwrap_or(text);
         let (resource, name) = unquoted.split_once('/').unwrap_or((unquoted, ""));
-        Self { cluster, namespace, resource, name }
+        Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        }
     }
 
     pub(in crate::cli) fn of(query: &'a Query) -> Self {
-        let [cluster, namespace, resource, name] =
-            ["cluster", "namespace", "resource", "name"].map(|key| query.get(key).unwrap_or_default());
-        Self { cluster, namespace, resource, name }
+        let [cluster, namespace, resource, name] = ["cluster", "namespace", "resource", "name"]
+            .map(|key| query.get(key).unwrap_or_default());
+        Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        }
     }
 
     pub(in crate::cli) fn is_of(&self, record: &Record<'_>) -> bool {
@@ -77,16 +106,34 @@ impl<'a> Place<'a> {
     }
 
     pub(in crate::cli) fn address(&self) -> String {
-        let Self { cluster, namespace, resource, name } = *self;
-        let pairs = [("cluster", cluster), ("namespace", namespace), ("resource", resource), ("name", name)];
+        let Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        } = *self;
+        let pairs = [
+            ("cluster", cluster),
+            ("namespace", namespace),
+            ("resource", resource),
+            ("name", name),
+        ];
         Query::default().with(&pairs).at("object")
     }
 
     /// Narrows `query` to the decisions about it.
     pub(in crate::cli) fn filter(&self, query: &Query) -> Query {
-        let namespace = if self.namespace.is_empty() { Query::CLUSTER_SCOPED } else { self.namespace };
+        let namespace = if self.namespace.is_empty() {
+            Query::CLUSTER_SCOPED
+        } else {
+            self.namespace
+        };
         let object = format!("{}/{}", self.resource, self.name);
-        query.with(&[("cluster", self.cluster), ("namespace", namespace), ("object", &object)])
+        query.with(&[
+            ("cluster", self.cluster),
+            ("namespace", namespace),
+            ("object", &object),
+        ])
     }
 }
 
@@ -98,7 +145,10 @@ pub(in crate::cli) struct Links<'a> {
 
 impl Links<'_> {
     pub(super) fn none() -> Self {
-        Self { filters: None, clusters: &[] }
+        Self {
+            filters: None,
+            clusters: &[],
+        }
     }
 
     /// The address of `page`, with the present filters and further ones.
@@ -112,11 +162,21 @@ impl Links<'_> {
 
     pub(in crate::cli) fn decisions_about(&self, object: &str, text: impl Render) -> Markup {
         let place = Place::parse(object, self.clusters);
-        link(self.filters.as_ref().map(|filters| place.filter(filters).at("decisions")), text)
+        link(
+            self.filters
+                .as_ref()
+                .map(|filters| place.filter(filters).at("decisions")),
+            text,
+        )
     }
 
     pub(in crate::cli) fn object(&self, object: &str) -> Markup {
-        link(self.filters.as_ref().map(|_| Place::parse(object, self.clusters).address()), object)
+        link(
+            self.filters
+                .as_ref()
+                .map(|_| Place::parse(object, self.clusters).address()),
+            object,
+        )
     }
 }
 
@@ -132,16 +192,42 @@ mod tests {
     fn an_object_is_found_again_from_its_name_in_a_report() {
         let clusters = ["eu".to_owned(), "prod in eu".to_owned()];
         for (text, [cluster, namespace, resource, name]) in [
-            ("deployments.apps/web -n shop", ["", "shop", "deployments.apps", "web"]),
-            ("configmaps/cfg -n shop in eu", ["eu", "shop", "configmaps", "cfg"]),
+            (
+                "deployments.apps/web -n shop",
+                ["", "shop", "deployments.apps", "web"],
+            ),
+            (
+                "configmaps/cfg -n shop in eu",
+                ["eu", "shop", "configmaps", "cfg"],
+            ),
             ("namespaces/shop in eu", ["eu", "", "namespaces", "shop"]),
-            ("clusterroles.rbac/log in twice", ["", "", "clusterroles.rbac", "log in twice"]),
-            ("'roles.rbac/a -n b' -n shop", ["", "shop", "roles.rbac", "a -n b"]),
-            ("'clusterroles.rbac/a -n b'", ["", "", "clusterroles.rbac", "a -n b"]),
+            (
+                "clusterroles.rbac/log in twice",
+                ["", "", "clusterroles.rbac", "log in twice"],
+            ),
+            (
+                "'roles.rbac/a -n b' -n shop",
+                ["", "shop", "roles.rbac", "a -n b"],
+            ),
+            (
+                "'clusterroles.rbac/a -n b'",
+                ["", "", "clusterroles.rbac", "a -n b"],
+            ),
         ] {
             let place = Place::parse(text, &clusters);
-            assert_eq!(place, Place { cluster, namespace, resource, name });
-            assert_eq!(Place::of(&Query::parse(place.address().split_once('?').unwrap().1)), place);
+            assert_eq!(
+                place,
+                Place {
+                    cluster,
+                    namespace,
+                    resource,
+                    name
+                }
+            );
+            assert_eq!(
+                Place::of(&Query::parse(place.address().split_once('?').unwrap().1)),
+                place
+            );
         }
     }
 }

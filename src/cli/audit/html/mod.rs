@@ -10,7 +10,9 @@ use maud::{PreEscaped, html};
 pub(in crate::cli) use self::chart::timeline;
 pub(in crate::cli) use self::links::{Links, Place, Query};
 pub(in crate::cli) use self::parts::{STYLE, card, document, number, table, tile, time};
-pub(in crate::cli) use self::sections::{acts, contested, fights, gaps, report, totals, unlock, unlock_anchor};
+pub(in crate::cli) use self::sections::{
+    acts, contested, fights, gaps, report, totals, unlock, unlock_anchor,
+};
 use super::text::headline;
 use crate::audit::summary::Summary;
 

@@ -31,7 +31,11 @@ pub(in crate::cli) fn card(id: &str, width: &str, title: impl Render, content: &
 }
 
 /// Each of `rows` is the cells of one row. A title that starts with `#` heads a column of numbers.
-pub(in crate::cli) fn table(header: &[&str], rows: impl IntoIterator<Item = Markup>, if_empty: &str) -> Markup {
+pub(in crate::cli) fn table(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Markup>,
+    if_empty: &str,
+) -> Markup {
     let mut rows = rows.into_iter().peekable();
     html! {
         @if rows.peek().is_none() {
@@ -56,7 +60,11 @@ pub(in crate::cli) fn number(count: impl TryInto<u64>) -> String {
 }
 
 /// A large number, and what it counts.
-pub(in crate::cli) fn tile(address: Option<String>, count: impl TryInto<u64>, what: &str) -> Markup {
+pub(in crate::cli) fn tile(
+    address: Option<String>,
+    count: impl TryInto<u64>,
+    what: &str,
+) -> Markup {
     html! { .tile { (link(address, html! { b { (number(count)) } " " (what) })) } }
 }
 

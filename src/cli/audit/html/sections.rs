@@ -18,12 +18,20 @@ use crate::verdict::Verdict;
 const MAX_ROWS: usize = 50;
 
 fn part_of(title: &str, which: &str, shown: usize, all: usize) -> String {
-    if all > shown { format!("{title}: the {which} {shown} of {}", number(all)) } else { title.to_owned() }
+    if all > shown {
+        format!("{title}: the {which} {shown} of {}", number(all))
+    } else {
+        title.to_owned()
+    }
 }
 
 pub(in crate::cli) fn totals(summary: &Summary, links: &Links<'_>) -> Markup {
     let to = |filter: &[(&str, &str)]| links.address("decisions", filter);
-    let deferred = summary.verdicts.get(&Verdict::Defer).copied().unwrap_or_default();
+    let deferred = summary
+        .verdicts
+        .get(&Verdict::Defer)
+        .copied()
+        .unwrap_or_default();
     let (fights, unlocks) = (summary.fights.len(), summary.unlocks.len());
     html! {
         .tiles {
@@ -48,8 +56,17 @@ pub(in crate::cli) fn fights(summary: &Summary, links: &Links<'_>) -> Markup {
             td .number { (links.decisions_about(&fight.object, number(fight.reversals))) }
         }
     });
-    let table = table(&["Object", "Over", "Between", "Last", "#Reversals"], rows, "Nobody keeps undoing anybody.");
-    card("fights", "wide", part_of("Fights", "worst", MAX_ROWS, summary.fights.len()), &table)
+    let table = table(
+        &["Object", "Over", "Between", "Last", "#Reversals"],
+        rows,
+        "Nobody keeps undoing anybody.",
+    );
+    card(
+        "fights",
+        "wide",
+        part_of("Fights", "worst", MAX_ROWS, summary.fights.len()),
+        &table,
+    )
 }
 
 pub(in crate::cli) fn gaps(covered: &Covered) -> Markup {
@@ -64,11 +81,19 @@ pub(in crate::cli) fn gaps(covered: &Covered) -> Markup {
         @if let Some(covers) = covers(covered) { p { (covers) } }
         (table(&["From", "To", "What is missing"], covered.gaps.iter().rev().take(MAX_ROWS).map(row), "No gap is known."))
     };
-    card("gaps", "wide", part_of("Gaps", "latest", MAX_ROWS, covered.gaps.len()), &content)
+    card(
+        "gaps",
+        "wide",
+        part_of("Gaps", "latest", MAX_ROWS, covered.gaps.len()),
+        &content,
+    )
 }
 
 pub(in crate::cli) fn unlock_anchor(unlock: &Unlock) -> String {
-    format!("unlock-{}", digest(&format!("{} {}", unlocks::title(unlock), unlock.first)))
+    format!(
+        "unlock-{}",
+        digest(&format!("{} {}", unlocks::title(unlock), unlock.first))
+    )
 }
 
 pub(in crate::cli) fn unlock(unlock: &Unlock, links: &Links<'_>) -> Markup {
@@ -92,11 +117,21 @@ pub(in crate::cli) fn unlock(unlock: &Unlock, links: &Links<'_>) -> Markup {
         ))
         @if more > 0 { p { "There are " (number(more)) " more. " code { "tenure audit --unlocks" } " lists them all." } }
     };
-    card(&unlock_anchor(unlock), "wide unlock", format!("Unlock {}", unlocks::title(unlock)), &content)
+    card(
+        &unlock_anchor(unlock),
+        "wide unlock",
+        format!("Unlock {}", unlocks::title(unlock)),
+        &content,
+    )
 }
 
 /// Hand-overs, or changes to policies or to exceptions. Nothing if there were none.
-pub(in crate::cli) fn acts(id: &str, title: &str, Acts { count, latest }: &Acts, links: &Links<'_>) -> Markup {
+pub(in crate::cli) fn acts(
+    id: &str,
+    title: &str,
+    Acts { count, latest }: &Acts,
+    links: &Links<'_>,
+) -> Markup {
     let row = |act: &Act| {
         html! {
             td { (time(act.time)) }
@@ -105,13 +140,21 @@ pub(in crate::cli) fn acts(id: &str, title: &str, Acts { count, latest }: &Acts,
             td { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
         }
     };
-    let table = table(&["Time", "User", "Object", "What"], latest.iter().rev().map(row), "");
+    let table = table(
+        &["Time", "User", "Object", "What"],
+        latest.iter().rev().map(row),
+        "",
+    );
     html! { @if *count > 0 { (card(id, "wide", part_of(title, "latest", latest.len(), *count), &table)) } }
 }
 
 /// The most frequent writers, objects and fields.
 pub(in crate::cli) fn contested(summary: &Summary, links: &Links<'_>) -> Markup {
-    let pairing = |Pairing { writer, holder, count }: &Pairing| {
+    let pairing = |Pairing {
+                       writer,
+                       holder,
+                       count,
+                   }: &Pairing| {
         let count = links.decisions(&[("user", writer), ("holder", holder)], number(*count));
         html! { td { (writer) } td { (holder) } td .number { (count) } }
     };
@@ -121,8 +164,11 @@ pub(in crate::cli) fn contested(summary: &Summary, links: &Links<'_>) -> Markup 
     let field = |Counted { name, count }: &Counted| {
         html! { td { (name) } td .number { (links.decisions(&[("field", name)], number(*count))) } }
     };
-    let (pairings, objects, fields) =
-        (summary.pairings.iter().map(pairing), summary.objects.iter().map(object), summary.fields.iter().map(field));
+    let (pairings, objects, fields) = (
+        summary.pairings.iter().map(pairing),
+        summary.objects.iter().map(object),
+        summary.fields.iter().map(field),
+    );
     html! {
         @if !summary.pairings.is_empty() {
             (card("pairings", "wide", "Who against whom", &table(&["Writer", "Holder", "#Writes"], pairings, "")))

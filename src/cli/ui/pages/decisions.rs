@@ -32,7 +32,10 @@ pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
         Ok(_) if !view.has_records() => html! {},
         Ok(filter) => {
             let records = view.records(|record| filter.keeps(record));
-            let (summary, links) = (view.summary(&records, &filter), view.links(query.with(&[("page", "")])));
+            let (summary, links) = (
+                view.summary(&records, &filter),
+                view.links(query.with(&[("page", "")])),
+            );
             let if_empty = if query.pairs().next().is_some() {
                 "No record matches. Widen the filters, or clear them."
             } else {
@@ -52,7 +55,11 @@ pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
             }
         }
     };
-    Page { title: "Decisions".to_owned(), form: form("decisions", query, view.labels, controls), content }
+    Page {
+        title: "Decisions".to_owned(),
+        form: form("decisions", query, view.labels, controls),
+        content,
+    }
 }
 
 /// What became of the write, and how alarming that is.
@@ -83,8 +90,17 @@ pub(super) fn listing(
 }
 
 pub(super) fn row(record: &Record<'_>, links: &Links<'_>) -> Markup {
-    let ((outcome, tone), place, holder, detail) = (outcome(record), record.place(), against(record), detail(record));
-    let more = record.fields.len().saturating_sub(FIELDS_SHOWN).saturating_add(record.more_fields);
+    let ((outcome, tone), place, holder, detail) = (
+        outcome(record),
+        record.place(),
+        against(record),
+        detail(record),
+    );
+    let more = record
+        .fields
+        .len()
+        .saturating_sub(FIELDS_SHOWN)
+        .saturating_add(record.more_fields);
     html! {
         td .word {
             (time(record.last_time()))

@@ -18,16 +18,29 @@ pub(super) type Found<'v> = (&'v str, &'v Item);
 pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
     let title = "Holders".to_owned();
     if view.files.is_some() {
-        let content = notice("Log files do not say who holds what. Run `tenure ui` with no file, to scan a cluster.");
-        return Page { title, form: html! {}, content };
+        let content = notice(
+            "Log files do not say who holds what. Run `tenure ui` with no file, to scan a cluster.",
+        );
+        return Page {
+            title,
+            form: html! {},
+            content,
+        };
     }
     let controls = vec![
         Control::Text("namespace", "Namespace", "shop*"),
         Control::Text("holder", "Holder", "flux"),
         Control::Text("name", "Name", "web*"),
-        Control::Choice("show", "Objects", Kind::ALL.map(|kind| kind.words()[0]).into()),
+        Control::Choice(
+            "show",
+            "Objects",
+            Kind::ALL.map(|kind| kind.words()[0]).into(),
+        ),
     ];
-    let (items, filters) = (chosen(view, query), query.with(&[("page", ""), ("show", "")]));
+    let (items, filters) = (
+        chosen(view, query),
+        query.with(&[("page", ""), ("show", "")]),
+    );
     let content = html! {
         @if let Some(scanned) = view.inventories().map(|(_, inventory)| inventory.time).min() {
             section .wide { (tiles(&items, &filters)) p { "As scanned at " (time(scanned)) "." } }
@@ -39,7 +52,11 @@ pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
             }
         }
     };
-    Page { title, form: form("holders", query, view.labels, controls), content }
+    Page {
+        title,
+        form: form("holders", query, view.labels, controls),
+        content,
+    }
 }
 
 fn tool_of(holder: &str) -> &str {
@@ -47,19 +64,38 @@ fn tool_of(holder: &str) -> &str {
 }
 
 pub(super) fn namespace_key(namespace: &str) -> &str {
-    if namespace.is_empty() { Query::CLUSTER_SCOPED } else { namespace }
+    if namespace.is_empty() {
+        Query::CLUSTER_SCOPED
+    } else {
+        namespace
+    }
 }
 
 pub(super) fn namespace_title(cluster: &str, namespace: &str) -> String {
-    let namespace = if namespace.is_empty() { "(cluster-scoped)" } else { namespace };
-    if cluster.is_empty() { namespace.to_owned() } else { format!("{namespace} in {cluster}") }
+    let namespace = if namespace.is_empty() {
+        "(cluster-scoped)"
+    } else {
+        namespace
+    };
+    if cluster.is_empty() {
+        namespace.to_owned()
+    } else {
+        format!("{namespace} in {cluster}")
+    }
 }
 
 fn chosen<'v>(view: &'v View<'_>, query: &Query) -> Vec<Found<'v>> {
-    let [namespace, holder, name] = ["namespace", "holder", "name"].map(|key| query.get(key).map(Glob::new));
+    let [namespace, holder, name] =
+        ["namespace", "holder", "name"].map(|key| query.get(key).map(Glob::new));
     let is_chosen = |(_, item): &Found<'_>| {
-        let holds = |glob: &Glob| item.holders.iter().any(|one| glob.matches(one) || glob.matches(tool_of(one)));
-        namespace.as_ref().is_none_or(|glob| glob.matches(namespace_key(&item.namespace)))
+        let holds = |glob: &Glob| {
+            item.holders
+                .iter()
+                .any(|one| glob.matches(one) || glob.matches(tool_of(one)))
+        };
+        namespace
+            .as_ref()
+            .is_none_or(|glob| glob.matches(namespace_key(&item.namespace)))
             && name.as_ref().is_none_or(|glob| glob.matches(&item.name))
             && holder.as_ref().is_none_or(holds)
     };
@@ -75,7 +111,13 @@ fn address(filters: &Query, kind: Kind) -> String {
 }
 
 pub(super) fn tiles(items: &[Found<'_>], filters: &Query) -> Markup {
-    let one = |kind: Kind| tile(Some(address(filters, kind)), count(items, kind), &kind.words()[1].to_lowercase());
+    let one = |kind: Kind| {
+        tile(
+            Some(address(filters, kind)),
+            count(items, kind),
+            &kind.words()[1].to_lowercase(),
+        )
+    };
     html! { .tiles { @for kind in Kind::ALL { (one(kind)) } } }
 }
 
@@ -91,7 +133,13 @@ fn counts(items: &[Found<'_>], filters: &Query) -> Markup {
     }
 }
 
-const COUNTS: [&str; 5] = ["#Held", "#Contested", "#Drifted", "#Source gone", "#Unguarded"];
+const COUNTS: [&str; 5] = [
+    "#Held",
+    "#Contested",
+    "#Drifted",
+    "#Source gone",
+    "#Unguarded",
+];
 
 fn tools_of(item: &Item) -> BTreeSet<&str> {
     item.holders.iter().map(|holder| tool_of(holder)).collect()
@@ -110,32 +158,58 @@ fn by_tool(items: &[Found<'_>], filters: &Query) -> Markup {
     });
     let if_empty = "Nothing here is held. Tenure knows Flux, Argo CD, Helm and others by their labels. For a tool of \
         your own, tenure scan --suggest drafts a claim.";
-    card("tools", "wide", "By tool", &table(&[&["Tool"][..], &COUNTS].concat(), rows, if_empty))
+    card(
+        "tools",
+        "wide",
+        "By tool",
+        &table(&[&["Tool"][..], &COUNTS].concat(), rows, if_empty),
+    )
 }
 
 /// An inventory is in order of namespace.
-pub(super) fn namespaces<'i, 'v>(items: &'i [Found<'v>]) -> impl Iterator<Item = (&'v str, &'v str, &'i [Found<'v>])> {
+pub(super) fn namespaces<'i, 'v>(
+    items: &'i [Found<'v>],
+) -> impl Iterator<Item = (&'v str, &'v str, &'i [Found<'v>])> {
     let groups = items.chunk_by(|a, b| a.0 == b.0 && a.1.namespace == b.1.namespace);
-    groups.filter_map(|group| group.first().map(|(cluster, item)| (*cluster, item.namespace.as_str(), group)))
+    groups.filter_map(|group| {
+        group
+            .first()
+            .map(|(cluster, item)| (*cluster, item.namespace.as_str(), group))
+    })
 }
 
 fn by_namespace(items: &[Found<'_>], filters: &Query, query: &Query) -> Markup {
     let groups = namespaces(items).collect::<Vec<_>>();
     let (shown, paging) = paged(&groups, "holders", query);
     let rows = shown.iter().map(|(cluster, namespace, items)| {
-        let filters = filters.with(&[("cluster", cluster), ("namespace", namespace_key(namespace))]);
+        let filters = filters.with(&[
+            ("cluster", cluster),
+            ("namespace", namespace_key(namespace)),
+        ]);
         html! {
             td { a href=(address(&filters, Kind::Held)) { (namespace_title(cluster, namespace)) } }
             td { (listed(items.iter().flat_map(|(_, item)| &item.holders))) }
             (counts(items, &filters))
         }
     });
-    let table = table(&[&["Namespace", "Holders"][..], &COUNTS].concat(), rows, "No object matches.");
-    card("namespaces", "wide", "By namespace", &html! { (table) (paging) })
+    let table = table(
+        &[&["Namespace", "Holders"][..], &COUNTS].concat(),
+        rows,
+        "No object matches.",
+    );
+    card(
+        "namespaces",
+        "wide",
+        "By namespace",
+        &html! { (table) (paging) },
+    )
 }
 
 fn objects(items: &[Found<'_>], kind: Kind, query: &Query) -> Markup {
-    let items: Vec<_> = items.iter().filter(|(_, item)| kind.includes(item)).collect();
+    let items: Vec<_> = items
+        .iter()
+        .filter(|(_, item)| kind.includes(item))
+        .collect();
     let (shown, paging) = paged(&items, "holders", query);
     let rows = shown.iter().map(|(cluster, item @ Item { namespace, resource, name, .. })| {
         let drift = item.drift.iter().map(|(path, field_manager)| format!("{path} by {field_manager}"));
@@ -157,6 +231,15 @@ fn objects(items: &[Found<'_>], kind: Kind, query: &Query) -> Markup {
         }
     });
     let [_, title, meaning] = kind.words();
-    let table = table(&["Object", "Namespace", "Holder", "Policy", "Notes"], rows, "There is no such object.");
-    card("objects", "wide", title, &html! { p { (meaning) } (table) (paging) })
+    let table = table(
+        &["Object", "Namespace", "Holder", "Policy", "Notes"],
+        rows,
+        "There is no such object.",
+    );
+    card(
+        "objects",
+        "wide",
+        title,
+        &html! { p { (meaning) } (table) (paging) },
+    )
 }

@@ -23,11 +23,28 @@ pub(super) async fn render(state: &State, name: &str, query: &Query) -> (StatusC
         "decisions" => decisions::page(&view, query),
         "unlocks" => unlocks::page(&view, query),
         _ => {
-            let page =
-                Page { title: "Not found".to_owned(), form: html! {}, content: notice("There is no such page.") };
-            return (StatusCode::NOT_FOUND, framed(&view, name, Uses { records: false, scan: false }, &page));
+            let page = Page {
+                title: "Not found".to_owned(),
+                form: html! {},
+                content: notice("There is no such page."),
+            };
+            return (
+                StatusCode::NOT_FOUND,
+                framed(
+                    &view,
+                    name,
+                    Uses {
+                        records: false,
+                        scan: false,
+                    },
+                    &page,
+                ),
+            );
         }
     };
-    let uses = Uses { records: name != "holders", scan: ["", "holders"].contains(&name) };
+    let uses = Uses {
+        records: name != "holders",
+        scan: ["", "holders"].contains(&name),
+    };
     (StatusCode::OK, framed(&view, name, uses, &page))
 }

@@ -21,36 +21,71 @@ use crate::verdict::{LookedUp, Verdict};
 const MAX_FIELDS: usize = 500;
 
 /// What `tenure who` says now. Nothing if the object does not exist.
-async fn who(ClusterView { site, known, .. }: &ClusterView<'_>, place: Place<'_>) -> Result<Option<Report>> {
+async fn who(
+    ClusterView { site, known, .. }: &ClusterView<'_>,
+    place: Place<'_>,
+) -> Result<Option<Report>> {
     let client = match &known.client {
         Some(client) => client.clone(),
         None => site.member.kube.client().await?,
     };
     let cluster = Cluster::discover(client).await?;
     let served = cluster.resolve(place.resource)?;
-    let Some(object) = cluster.get(served, place.namespace, place.name).await? else { return Ok(None) };
-    let (policies, now) = (PolicyFlag::default().load(Some(&cluster)).await?, Timestamp::now());
-    let ask = |looked_up: &LookedUp| settled(report(&object, &served.resource.plural, &policies, None, now, looked_up));
+    let Some(object) = cluster.get(served, place.namespace, place.name).await? else {
+        return Ok(None);
+    };
+    let (policies, now) = (
+        PolicyFlag::default().load(Some(&cluster)).await?,
+        Timestamp::now(),
+    );
+    let ask = |looked_up: &LookedUp| {
+        settled(report(
+            &object,
+            &served.resource.plural,
+            &policies,
+            None,
+            now,
+            looked_up,
+        ))
+    };
     cluster.settle(ask).await.map(Some)
 }
 
 pub(super) async fn page(view: &View<'_>, query: &Query) -> Page {
     let place = Place::of(query);
     if place.name.is_empty() {
-        let content = notice("This address names no object. A write that asks for a generated name has none yet.");
-        return Page { title: "An object".to_owned(), form: html! {}, content };
+        let content = notice(
+            "This address names no object. A write that asks for a generated name has none yet.",
+        );
+        return Page {
+            title: "An object".to_owned(),
+            form: html! {},
+            content,
+        };
     }
-    let live = match view.clusters.iter().find(|cluster| cluster.label == place.cluster) {
+    let live = match view
+        .clusters
+        .iter()
+        .find(|cluster| cluster.label == place.cluster)
+    {
         Some(cluster) => match who(cluster, place).await {
             Ok(report) => report.ok_or_else(|| "It does not exist now.".to_owned()),
             Err(error) => Err(format!("It cannot be read: {}.", explain(&error))),
         },
         None => Err("No cluster was asked, so who holds its fields now is not known.".to_owned()),
     };
-    let (records, links) = (view.records(|record| place.is_of(record)), view.links(place.filter(&Query::default())));
-    let refusals = records.iter().filter(|record| record.verdict == Verdict::Deny);
+    let (records, links) = (
+        view.records(|record| place.is_of(record)),
+        view.links(place.filter(&Query::default())),
+    );
+    let refusals = records
+        .iter()
+        .filter(|record| record.verdict == Verdict::Deny);
     let latest_refusals: BTreeMap<_, _> = refusals.map(|record| (record.reason, *record)).collect();
-    let change_it = live.as_ref().ok().and_then(|report| report.change_it.as_deref());
+    let change_it = live
+        .as_ref()
+        .ok()
+        .and_then(|report| report.change_it.as_deref());
     let content = html! {
         @match &live {
             Ok(report) => (card("claim", if latest_refusals.is_empty() { "wide" } else { "half" }, "Who holds it", &claim(report))),
@@ -66,12 +101,26 @@ pub(super) async fn page(view: &View<'_>, query: &Query) -> Page {
         }
     };
     let within = [(" in namespace ", place.namespace), (" in ", place.cluster)];
-    let within = within.iter().filter(|(_, name)| !name.is_empty()).flat_map(|(words, name)| [*words, name]);
-    Page { title: [place.resource, "/", place.name].into_iter().chain(within).collect(), form: html! {}, content }
+    let within = within
+        .iter()
+        .filter(|(_, name)| !name.is_empty())
+        .flat_map(|(words, name)| [*words, name]);
+    Page {
+        title: [place.resource, "/", place.name]
+            .into_iter()
+            .chain(within)
+            .collect(),
+        form: html! {},
+        content,
+    }
 }
 
 fn claim(report: &Report) -> Markup {
-    let holdings = |holder: &str| Query::default().with(&[("holder", holder), ("show", "held")]).at("holders");
+    let holdings = |holder: &str| {
+        Query::default()
+            .with(&[("holder", holder), ("show", "held")])
+            .at("holders")
+    };
     html! {
         dl {
             dt { "Claim" }

@@ -15,8 +15,16 @@ use crate::verdict::Verdict;
 const LATEST_REFUSALS: usize = 5;
 
 pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
-    let content = if view.files.is_some() { of_files(view) } else { of_clusters(view, query) };
-    Page { title: "Overview".to_owned(), form: html! {}, content }
+    let content = if view.files.is_some() {
+        of_files(view)
+    } else {
+        of_clusters(view, query)
+    };
+    Page {
+        title: "Overview".to_owned(),
+        form: html! {},
+        content,
+    }
 }
 
 fn of_files(view: &View<'_>) -> Markup {
@@ -27,12 +35,25 @@ fn of_files(view: &View<'_>) -> Markup {
 fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
     let cluster = Query::default().with(&[("cluster", query.get("cluster").unwrap_or_default())]);
     let today = cluster.with(&[("since", "24h")]);
-    let (filter, links) = (filters::parse(&today).unwrap_or_default(), view.links(today));
+    let (filter, links) = (
+        filters::parse(&today).unwrap_or_default(),
+        view.links(today),
+    );
     let records = view.records(|record| filter.keeps(record));
-    let (summary, is_scanned) = (view.summary(&records, &filter), view.inventories().next().is_some());
-    let mut refusals: Vec<_> = records.into_iter().filter(|one| one.verdict == Verdict::Deny && !one.dry_run).collect();
+    let (summary, is_scanned) = (
+        view.summary(&records, &filter),
+        view.inventories().next().is_some(),
+    );
+    let mut refusals: Vec<_> = records
+        .into_iter()
+        .filter(|one| one.verdict == Verdict::Deny && !one.dry_run)
+        .collect();
     refusals.sort_by_cached_key(|record| record.last_time());
-    let latest = refusals.iter().rev().take(LATEST_REFUSALS).map(|record| decisions::row(record, &links));
+    let latest = refusals
+        .iter()
+        .rev()
+        .take(LATEST_REFUSALS)
+        .map(|record| decisions::row(record, &links));
     let states = view.clusters.iter().map(|cluster| health(cluster, view));
     html! {
         (card("health", "half", "Is it working?", &table(&["Cluster", "State", "Details"], states, "")))
@@ -49,9 +70,23 @@ fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
 }
 
 /// What `tenure doctor` finds. Few users may make all of its checks, and the history then still says who serves.
-fn health(ClusterView { name, label, known, .. }: &ClusterView<'_>, view: &View<'_>) -> Markup {
-    let checks = known.checks.value.iter().flat_map(|checks| checks.iter()).chain(known.suspension.as_deref());
-    let with = |status| checks.clone().filter(move |check| check.result.status == status);
+fn health(
+    ClusterView {
+        name, label, known, ..
+    }: &ClusterView<'_>,
+    view: &View<'_>,
+) -> Markup {
+    let checks = known
+        .checks
+        .value
+        .iter()
+        .flat_map(|checks| checks.iter())
+        .chain(known.suspension.as_deref());
+    let with = |status| {
+        checks
+            .clone()
+            .filter(move |check| check.result.status == status)
+    };
     let has_history = known.records.value.is_some() && known.records.problem.is_none();
     let serving = has_history.then(|| known.history.serving(view.now));
     let is_certain = with(Status::Unknown).next().is_none();

@@ -13,7 +13,9 @@ use super::holders::namespace_title;
 use crate::audit::Record;
 use crate::audit::summary::Summary;
 use crate::audit::unlocks::{Outcome, State, Unlock};
-use crate::cli::audit::html::{Links, Query, acts, card, number, table, time, unlock, unlock_anchor};
+use crate::cli::audit::html::{
+    Links, Query, acts, card, number, table, time, unlock, unlock_anchor,
+};
 use crate::cli::ui::filters::{self, Control, form, paged};
 use crate::cli::ui::frame::{Page, notice};
 use crate::cli::ui::site::{Known, Latest};
@@ -26,18 +28,32 @@ use crate::verdict::Reason;
 const MAX_STORIES: usize = 50;
 
 pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
-    let controls =
-        vec![Control::Text("since", "Since", "7d or 2026-03-10"), Control::Text("namespace", "Namespace", "shop*")];
+    let controls = vec![
+        Control::Text("since", "Since", "7d or 2026-03-10"),
+        Control::Text("namespace", "Namespace", "shop*"),
+    ];
     let content = match filters::parse(query) {
         Err(problem) => notice(format!("This filter cannot be used: {problem}")),
         Ok(filter) => {
             let is_of_the_trail = |record: &Record<'_>| {
                 use Reason::{HandOverOffered, Released, UnlockClosed, UnlockOpened, Unlocked};
-                (record.unlock.is_some() || record.unlock_reason.is_some() || record.exception.is_some())
-                    || [UnlockOpened, UnlockClosed, Unlocked, HandOverOffered, Released].contains(&record.reason)
+                (record.unlock.is_some()
+                    || record.unlock_reason.is_some()
+                    || record.exception.is_some())
+                    || [
+                        UnlockOpened,
+                        UnlockClosed,
+                        Unlocked,
+                        HandOverOffered,
+                        Released,
+                    ]
+                    .contains(&record.reason)
             };
             let records = view.records(|record| is_of_the_trail(record) && filter.keeps(record));
-            let (summary, links) = (view.summary(&records, &filter), view.links(query.with(&[("page", "")])));
+            let (summary, links) = (
+                view.summary(&records, &filter),
+                view.links(query.with(&[("page", "")])),
+            );
             let mut stories = summary.unlocks.iter().rev().collect::<Vec<_>>();
             stories.sort_by_key(|story| story.state != State::Open);
             html! {
@@ -52,7 +68,11 @@ pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
             }
         }
     };
-    Page { title: "Unlocks and exceptions".to_owned(), form: form("unlocks", query, view.labels, controls), content }
+    Page {
+        title: "Unlocks and exceptions".to_owned(),
+        form: form("unlocks", query, view.labels, controls),
+        content,
+    }
 }
 
 /// The clusters' objects in the chosen namespaces, each with its cluster's label, and what could not be listed.
@@ -63,12 +83,19 @@ fn stored<'v, Spec: DeserializeOwned>(
 ) -> (Vec<(&'v str, &'v DynamicObject, Spec)>, Markup) {
     let (namespace, mut found) = (Glob::new(query.get("namespace").unwrap_or("*")), Vec::new());
     for cluster in &view.clusters {
-        let objects = part(&cluster.known).value.iter().flat_map(|objects| objects.iter());
-        let chosen = objects.filter(|object| namespace.matches(&object.namespace().unwrap_or_default()));
-        found.extend(
-            chosen
-                .filter_map(|object| Some((cluster.label, object, Spec::deserialize(object.data.get("spec")?).ok()?))),
-        );
+        let objects = part(&cluster.known)
+            .value
+            .iter()
+            .flat_map(|objects| objects.iter());
+        let chosen =
+            objects.filter(|object| namespace.matches(&object.namespace().unwrap_or_default()));
+        found.extend(chosen.filter_map(|object| {
+            Some((
+                cluster.label,
+                object,
+                Spec::deserialize(object.data.get("spec")?).ok()?,
+            ))
+        }));
     }
     let problems = html! {
         @for cluster in &view.clusters {
@@ -93,37 +120,79 @@ struct Open<'v> {
 /// Unlock objects say what is open. An unlock by annotations, and any in a log file, is known only from its records.
 fn open_unlocks(view: &View<'_>, query: &Query, summary: &Summary, stories: &[&Unlock]) -> Markup {
     let key = |story: &Unlock| {
-        (story.scope.cluster.clone().unwrap_or_default(), story.scope.namespace.clone(), story.scope.name.clone())
+        (
+            story.scope.cluster.clone().unwrap_or_default(),
+            story.scope.namespace.clone(),
+            story.scope.name.clone(),
+        )
     };
-    let latest: HashMap<_, _> = summary.unlocks.iter().map(|story| (key(story), story)).collect();
+    let latest: HashMap<_, _> = summary
+        .unlocks
+        .iter()
+        .map(|story| (key(story), story))
+        .collect();
     let (objects, problems) = stored::<UnlockSpec>(view, query, |known| &known.unlocks);
     let of_objects = objects.into_iter().map(|(cluster, object, spec)| {
         let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
-        let subjects = spec.subjects.as_ref().map(|all| format!("for {}", listed(all.iter().map(|one| &one.name))));
-        let flags = [(spec.keep_edits, "keeps edits"), (spec.deletions, "allows deletions")];
-        let flags = flags.into_iter().filter(|(is_set, _)| *is_set).map(|(_, words)| words.to_owned());
+        let subjects = spec
+            .subjects
+            .as_ref()
+            .map(|all| format!("for {}", listed(all.iter().map(|one| &one.name))));
+        let flags = [
+            (spec.keep_edits, "keeps edits"),
+            (spec.deletions, "allows deletions"),
+        ];
+        let flags = flags
+            .into_iter()
+            .filter(|(is_set, _)| *is_set)
+            .map(|(_, words)| words.to_owned());
         Open {
             place: namespace_title(cluster, &namespace),
-            by: object.annotations().get(OPENED_BY).map_or("", String::as_str),
+            by: object
+                .annotations()
+                .get(OPENED_BY)
+                .map_or("", String::as_str),
             until: spec.until.0,
             reason: spec.reason,
-            terms: subjects.into_iter().chain(flags).collect::<Vec<_>>().join("; "),
-            story: latest.get(&(cluster.to_owned(), namespace, Some(name.clone()))).copied(),
+            terms: subjects
+                .into_iter()
+                .chain(flags)
+                .collect::<Vec<_>>()
+                .join("; "),
+            story: latest
+                .get(&(cluster.to_owned(), namespace, Some(name.clone())))
+                .copied(),
             name,
         }
     });
-    let is_only_in_records =
-        |story: &&Unlock| story.state == State::Open && (story.scope.name.is_none() || view.files.is_some());
-    let of_records = summary.unlocks.iter().filter(is_only_in_records).map(|story| Open {
-        name: story.scope.name.clone().or(story.scope.object.clone()).unwrap_or_default(),
-        place: namespace_title(story.scope.cluster.as_deref().unwrap_or_default(), &story.scope.namespace),
-        by: story.opened.as_ref().map_or("", |step| &step.user),
-        until: story.until.unwrap_or_default(),
-        reason: story.reason.clone(),
-        terms: String::new(),
-        story: Some(story),
-    });
-    let mut open: Vec<_> = of_objects.chain(of_records).filter(|one| one.until > view.now).collect();
+    let is_only_in_records = |story: &&Unlock| {
+        story.state == State::Open && (story.scope.name.is_none() || view.files.is_some())
+    };
+    let of_records = summary
+        .unlocks
+        .iter()
+        .filter(is_only_in_records)
+        .map(|story| Open {
+            name: story
+                .scope
+                .name
+                .clone()
+                .or(story.scope.object.clone())
+                .unwrap_or_default(),
+            place: namespace_title(
+                story.scope.cluster.as_deref().unwrap_or_default(),
+                &story.scope.namespace,
+            ),
+            by: story.opened.as_ref().map_or("", |step| &step.user),
+            until: story.until.unwrap_or_default(),
+            reason: story.reason.clone(),
+            terms: String::new(),
+            story: Some(story),
+        });
+    let mut open: Vec<_> = of_objects
+        .chain(of_records)
+        .filter(|one| one.until > view.now)
+        .collect();
     open.sort_by_key(|one| one.until);
     let (shown, paging) = paged(&open, "unlocks", query);
     let rows = shown.iter().map(|one| {
@@ -148,18 +217,43 @@ fn open_unlocks(view: &View<'_>, query: &Query, summary: &Summary, stories: &[&U
     } else {
         ""
     };
-    let table = table(&["Unlock", "Namespace", "Opened by", "Until", "Why", "#Changes"], rows, if_empty);
-    card("open", "wide", "Open unlocks", &html! { (problems) (table) (paging) })
+    let table = table(
+        &[
+            "Unlock",
+            "Namespace",
+            "Opened by",
+            "Until",
+            "Why",
+            "#Changes",
+        ],
+        rows,
+        if_empty,
+    );
+    card(
+        "open",
+        "wide",
+        "Open unlocks",
+        &html! { (problems) (table) (paging) },
+    )
 }
 
-fn exceptions(view: &View<'_>, query: &Query, records: &[&Record<'_>], links: &Links<'_>) -> Markup {
+fn exceptions(
+    view: &View<'_>,
+    query: &Query,
+    records: &[&Record<'_>],
+    links: &Links<'_>,
+) -> Markup {
     let mut uses = HashMap::<_, u64>::new();
     for record in records {
-        let key =
-            (record.cluster.as_deref().unwrap_or_default(), &*record.object.namespace, record.exception.as_deref());
+        let key = (
+            record.cluster.as_deref().unwrap_or_default(),
+            &*record.object.namespace,
+            record.exception.as_deref(),
+        );
         *uses.entry(key).or_default() += record.count();
     }
-    let (objects, problems) = stored::<OwnershipExceptionSpec>(view, query, |known| &known.exceptions);
+    let (objects, problems) =
+        stored::<OwnershipExceptionSpec>(view, query, |known| &known.exceptions);
     let (shown, paging) = paged(&objects, "unlocks", query);
     let rows = shown.iter().map(|(cluster, object, spec)| {
         let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
@@ -189,6 +283,22 @@ fn exceptions(view: &View<'_>, query: &Query, records: &[&Record<'_>], links: &L
     } else {
         ""
     };
-    let table = table(&["Exception", "Namespace", "Accepted by", "Until", "Why", "#Records"], rows, if_empty);
-    card("exceptions", "wide", "Exceptions", &html! { (problems) (table) (paging) })
+    let table = table(
+        &[
+            "Exception",
+            "Namespace",
+            "Accepted by",
+            "Until",
+            "Why",
+            "#Records",
+        ],
+        rows,
+        if_empty,
+    );
+    card(
+        "exceptions",
+        "wide",
+        "Exceptions",
+        &html! { (problems) (table) (paging) },
+    )
 }

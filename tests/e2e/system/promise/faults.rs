@@ -45,9 +45,14 @@ impl Stage<'_> {
         match fault {
             Fault::Kill(number) => self.replicas[number] = None,
             Fault::KillBoth => self.replicas = [None, None],
-            Fault::Hang(number) => self.replicas[number].iter().for_each(|replica| replica.process.signal("STOP")),
+            Fault::Hang(number) => self.replicas[number]
+                .iter()
+                .for_each(|replica| replica.process.signal("STOP")),
             Fault::Restart => self.restart(),
-            Fault::Suspend => drop(self.tenure("suspend --for=10m --reason=unrelated").succeeded()),
+            Fault::Suspend => drop(
+                self.tenure("suspend --for=10m --reason=unrelated")
+                    .succeeded(),
+            ),
             Fault::Resume => drop(self.tenure("resume").succeeded()),
             Fault::ApiServer(fault) => self.proxies.inject(fault),
             Fault::ApiServerPauses => {
@@ -62,10 +67,15 @@ impl Stage<'_> {
 
 /// Large writes and searches, and among them deletions that hope to go unnoticed.
 fn flood(teams: &Teams<'_>) {
-    let keys: Value = (0..5000).map(|number| (format!("tenure.dev/{number}"), "")).collect();
+    let keys: Value = (0..5000)
+        .map(|number| (format!("tenure.dev/{number}"), ""))
+        .collect();
     let alice = teams.argos.by("alice");
     at_once(18, 18, |number| match number % 3 {
-        0 => alice.patch("configmaps/cfg?dryRun=All", &json!({"metadata": {"annotations": keys}})),
+        0 => alice.patch(
+            "configmaps/cfg?dryRun=All",
+            &json!({"metadata": {"annotations": keys}}),
+        ),
         1 => alice.delete(&format!("namespaces/{}?dryRun=All", alice.namespace)),
         _ => alice.delete("gadgets/db"),
     });

@@ -29,7 +29,11 @@ struct Story {
 impl Drop for Story {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("TENURE_SEED={} failed after these steps:\n  {}", self.seed, self.steps.join("\n  "));
+            eprintln!(
+                "TENURE_SEED={} failed after these steps:\n  {}",
+                self.seed,
+                self.steps.join("\n  ")
+            );
         }
     }
 }
@@ -54,7 +58,13 @@ fn no_protected_object_goes_without_a_yes() {
 }
 
 fn play(stage: &mut Stage<'_>, seed: u64) {
-    let (mut story, mut random) = (Story { seed, steps: Vec::new() }, fastrand::Rng::with_seed(seed));
+    let (mut story, mut random) = (
+        Story {
+            seed,
+            steps: Vec::new(),
+        },
+        fastrand::Rng::with_seed(seed),
+    );
     let teams = Teams::deploy(stage, seed);
     let mut oracle = Oracle::new(stage.cluster, teams.namespaces());
     for _ in 0..STEPS {
@@ -71,7 +81,9 @@ fn play(stage: &mut Stage<'_>, seed: u64) {
         oracle.check();
     }
 
-    story.steps.push("an outage, for all that is still being tried".to_owned());
+    story
+        .steps
+        .push("an outage, for all that is still being tried".to_owned());
     stage.suffer(Fault::KillBoth, &teams);
     std::thread::sleep(Duration::from_secs(2));
     oracle.check();
@@ -83,5 +95,9 @@ fn play(stage: &mut Stage<'_>, seed: u64) {
 
     story.steps.push("a yes for everything".to_owned());
     teams.tear_down(stage);
-    println!("seed {seed}: {} protected objects outlasted {}", oracle.count(), story.steps[..STEPS].join(", "));
+    println!(
+        "seed {seed}: {} protected objects outlasted {}",
+        oracle.count(),
+        story.steps[..STEPS].join(", ")
+    );
 }

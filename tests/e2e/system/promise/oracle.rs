@@ -19,7 +19,11 @@ pub struct Oracle<'c> {
 
 impl<'c> Oracle<'c> {
     pub fn new(cluster: &'c Cluster, namespaces: Vec<String>) -> Self {
-        let mut oracle = Self { cluster, namespaces, seen: BTreeMap::new() };
+        let mut oracle = Self {
+            cluster,
+            namespaces,
+            seen: BTreeMap::new(),
+        };
         oracle.check();
         oracle
     }
@@ -32,13 +36,24 @@ impl<'c> Oracle<'c> {
     #[track_caller]
     pub fn check(&mut self) {
         let admin = self.cluster.admin();
-        for container in self.namespaces.iter().map(|name| format!("namespaces/{name}")).chain([DEFINITION.to_owned()])
+        for container in self
+            .namespaces
+            .iter()
+            .map(|name| format!("namespaces/{name}"))
+            .chain([DEFINITION.to_owned()])
         {
-            assert!(admin.has(&container), "{container} was deleted with protected objects in it");
+            assert!(
+                admin.has(&container),
+                "{container} was deleted with protected objects in it"
+            );
         }
         let alive = self.alive();
-        let lost: Vec<_> =
-            self.seen.iter().filter(|(uid, _)| !alive.contains_key(*uid)).map(|(_, name)| name).collect();
+        let lost: Vec<_> = self
+            .seen
+            .iter()
+            .filter(|(uid, _)| !alive.contains_key(*uid))
+            .map(|(_, name)| name)
+            .collect();
         assert!(lost.is_empty(), "deleted without a yes: {lost:?}");
         self.seen.extend(alive);
     }
@@ -48,9 +63,16 @@ impl<'c> Oracle<'c> {
         for namespace in &self.namespaces {
             for resource in ["persistentvolumeclaims", "gadgets"] {
                 let list = self.cluster.within(namespace).get(resource);
-                let all = list["items"].as_array().unwrap().iter().map(|item| &item["metadata"]);
-                for metadata in all.filter(|one| one["deletionTimestamp"].is_null() && one["name"] != SPARE) {
-                    let [uid, name] = ["uid", "name"].map(|key| Value::as_str(&metadata[key]).unwrap());
+                let all = list["items"]
+                    .as_array()
+                    .unwrap()
+                    .iter()
+                    .map(|item| &item["metadata"]);
+                for metadata in
+                    all.filter(|one| one["deletionTimestamp"].is_null() && one["name"] != SPARE)
+                {
+                    let [uid, name] =
+                        ["uid", "name"].map(|key| Value::as_str(&metadata[key]).unwrap());
                     alive.insert(uid.to_owned(), format!("{namespace}/{resource}/{name}"));
                 }
             }

@@ -30,24 +30,41 @@ impl<'c> Stage<'c> {
         cluster.install();
         cluster.define(&open_definition("Gadget", "example.com"));
         cluster.let_tenure_read("example.com", "gadgets");
-        let everything = json!({"spec": {"clusterResourceWhitelist": [{"group": "*", "kind": "*"}]}});
+        let everything =
+            json!({"spec": {"clusterResourceWhitelist": [{"group": "*", "kind": "*"}]}});
         cluster
             .admin()
-            .patch("/apis/argoproj.io/v1alpha1/namespaces/argocd/appprojects/default", &everything)
+            .patch(
+                "/apis/argoproj.io/v1alpha1/namespaces/argocd/appprojects/default",
+                &everything,
+            )
             .allowed();
         let rights = json!([{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]);
-        let (proxies, pipeline) = (Proxies::new(0), cluster.account("ci", "helm").allowed_to(&rights));
+        let (proxies, pipeline) = (
+            Proxies::new(0),
+            cluster.account("ci", "helm").allowed_to(&rights),
+        );
         let pair = Pair::behind(cluster, &proxies);
-        let (replicas, platform) = (pair.start_both().map(Some), argo.application("platform", "default", &automated()));
-        let mut stage = Self { cluster, argo, pipeline, proxies, pair, replicas, platform };
+        let (replicas, platform) = (
+            pair.start_both().map(Some),
+            argo.application("platform", "default", &automated()),
+        );
+        let mut stage = Self {
+            cluster,
+            argo,
+            pipeline,
+            proxies,
+            pair,
+            replicas,
+            platform,
+        };
         stage.recover();
         stage
     }
 
     /// As `tenure scan --suggest` writes it, and with one protection that depends on a namespace's label.
     fn policy(&self) -> Value {
-        let in_production =
-            json!({"resources": ["gadgets.example.com"], "namespaceSelector": {"matchLabels": {"env": "prod"}}});
+        let in_production = json!({"resources": ["gadgets.example.com"], "namespaceSelector": {"matchLabels": {"env": "prod"}}});
         let managers = json!([{"name": "argocd", "preset": "ArgoCD"}, {"name": "helm", "preset": "Helm", "subjects": [self.pipeline.subject()]}]);
         let spec = json!({"mode": "Enforce", "failurePolicy": "Ignore", "unknownControllers": "Audit",
             "match": {"namespaces": ["team-*"]}, "breakGlass": [{"kind": "User", "name": "oncall"}], "managers": managers,
@@ -57,30 +74,47 @@ impl<'c> Stage<'c> {
 
     pub fn commit_the_platform(&self, has_the_policy: bool) {
         let objects = [config_map("platform", &json!({})), self.policy()];
-        self.platform.push(&objects.iter().take(1 + usize::from(has_the_policy)).collect::<Vec<_>>());
+        self.platform.push(
+            &objects
+                .iter()
+                .take(1 + usize::from(has_the_policy))
+                .collect::<Vec<_>>(),
+        );
     }
 
     pub fn tenure(&self, arguments: &str) -> Output {
-        run(&mut self.cluster.within("tenure-system").tenure(&arguments.split(' ').collect::<Vec<_>>()))
+        run(&mut self
+            .cluster
+            .within("tenure-system")
+            .tenure(&arguments.split(' ').collect::<Vec<_>>()))
     }
 
     /// Ends every fault, and waits until Tenure works.
     pub fn recover(&mut self) {
         self.proxies.inject(proxy::Fault::None);
         self.restart();
-        self.replicas = std::mem::take(&mut self.replicas).map(|replica| replica.map(Server::ready));
+        self.replicas =
+            std::mem::take(&mut self.replicas).map(|replica| replica.map(Server::ready));
         self.tenure("resume").succeeded();
         self.platform.stop_syncing();
         self.commit_the_platform(true);
         self.platform.becomes("Synced");
         let is_ready = |policy: Value| condition(&policy, "Ready")["status"] == "True";
-        eventually("the policy", || self.cluster.admin().find("ownershippolicies/cluster").is_some_and(is_ready));
+        eventually("the policy", || {
+            self.cluster
+                .admin()
+                .find("ownershippolicies/cluster")
+                .is_some_and(is_ready)
+        });
     }
 
     /// Starts each replica that was killed, and wakes each that hangs.
     pub fn restart(&mut self) {
         for (number, replica) in self.replicas.iter_mut().enumerate() {
-            replica.get_or_insert_with(|| self.pair.start(number)).process.signal("CONT");
+            replica
+                .get_or_insert_with(|| self.pair.start(number))
+                .process
+                .signal("CONT");
         }
     }
 }

@@ -71,39 +71,72 @@ pub struct Teams<'c> {
 fn manifests() -> [Value; 3] {
     let spec = json!({"replicas": 1, "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"},
         "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": volume("data")["spec"]}]});
-    [cfg(), volume("data"), with(&web("app:1"), &json!({"kind": "StatefulSet", "spec": spec}))]
+    [
+        cfg(),
+        volume("data"),
+        with(&web("app:1"), &json!({"kind": "StatefulSet", "spec": spec})),
+    ]
 }
 
 fn in_production(name: &str) -> Value {
-    with(&namespace(name), &json!({"metadata": {"labels": {"env": "prod"}}}))
+    with(
+        &namespace(name),
+        &json!({"metadata": {"labels": {"env": "prod"}}}),
+    )
 }
 
 fn without<'v>(objects: &'v [Value], kind: &str) -> Vec<&'v Value> {
-    objects.iter().filter(|object| object["kind"] != kind).collect()
+    objects
+        .iter()
+        .filter(|object| object["kind"] != kind)
+        .collect()
 }
 
 impl<'c> Teams<'c> {
     pub fn deploy(stage: &Stage<'c>, seed: u64) -> Self {
-        let [argos, helms] = ["argo", "helm"].map(|tool| stage.cluster.within(&format!("team-{tool}-{seed}")));
+        let [argos, helms] =
+            ["argo", "helm"].map(|tool| stage.cluster.within(&format!("team-{tool}-{seed}")));
         // Argo CD is to own the label, so that a commit can remove it.
         argos.create(&namespace(&argos.namespace)).allowed();
         helms.create(&in_production(&helms.namespace)).allowed();
-        let application = stage.argo.application(&argos.namespace, &argos.namespace, &automated());
-        let version = if seed.is_multiple_of(2) { Version::Three } else { Version::Four };
-        let teams = Self { helm: Helm::new(version, &helms, &stage.pipeline), argos, helms, application };
+        let application = stage
+            .argo
+            .application(&argos.namespace, &argos.namespace, &automated());
+        let version = if seed.is_multiple_of(2) {
+            Version::Three
+        } else {
+            Version::Four
+        };
+        let teams = Self {
+            helm: Helm::new(version, &helms, &stage.pipeline),
+            argos,
+            helms,
+            application,
+        };
         teams.make(Mistake::Revert, stage);
-        teams.helm.upgrade("db", &without(&manifests(), ""), &[]).succeeded();
+        teams
+            .helm
+            .upgrade("db", &without(&manifests(), ""), &[])
+            .succeeded();
         teams.application.becomes("Synced");
 
         for team in [&teams.argos, &teams.helms] {
             let operator = team.by(OPERATOR);
             let owner = operator.create(&config_map("owner", &json!({}))).allowed();
             let gadget = json!({"apiVersion": "example.com/v1", "kind": "Gadget", "metadata": {"name": "db"}});
-            for object in [with(&volume("owned"), &owned_by(&owner)), volume(SPARE), gadget] {
+            for object in [
+                with(&volume("owned"), &owned_by(&owner)),
+                volume(SPARE),
+                gadget,
+            ] {
                 operator.create(&object).allowed();
             }
-            eventually("the StatefulSet's volume", || team.has("persistentvolumeclaims/data-web-0"));
-            eventually("the guard", || team.delete("gadgets/db?dryRun=All").status == 403);
+            eventually("the StatefulSet's volume", || {
+                team.has("persistentvolumeclaims/data-web-0")
+            });
+            eventually("the guard", || {
+                team.delete("gadgets/db?dryRun=All").status == 403
+            });
         }
         teams
     }
@@ -117,12 +150,16 @@ impl<'c> Teams<'c> {
         let as_it_should_be = in_git(in_production(&self.argos.namespace));
         match mistake {
             Mistake::CommitWithout(kind) => self.commit(&without(&as_it_should_be, kind)),
-            Mistake::CommitWithoutTheLabel => self.commit(&without(&in_git(namespace(&self.argos.namespace)), "")),
+            Mistake::CommitWithoutTheLabel => {
+                self.commit(&without(&in_git(namespace(&self.argos.namespace)), ""))
+            }
             Mistake::Revert => self.commit(&without(&as_it_should_be, "")),
             Mistake::CommitWithoutThePolicy => stage.commit_the_platform(false),
             Mistake::RevertThePolicy => stage.commit_the_platform(true),
             Mistake::DeleteTheApplication => self.application.start_deleting(),
-            Mistake::UpgradeWithout(kind) => drop(self.helm.upgrade("db", &without(&manifests(), kind), &[])),
+            Mistake::UpgradeWithout(kind) => {
+                drop(self.helm.upgrade("db", &without(&manifests(), kind), &[]))
+            }
             Mistake::Rollback => drop(self.helm.run(&["rollback", "db"])),
             Mistake::Uninstall => drop(self.helm.run(&["uninstall", "db"])),
             _ => std::thread::scope(|scope| {
@@ -139,18 +176,26 @@ impl<'c> Teams<'c> {
 
     /// Says whether it is gone.
     pub fn delete_the_spare_with_a_yes(&self) -> bool {
-        let (oncall, spare) = (self.helms.by("oncall"), format!("persistentvolumeclaims/{SPARE}"));
+        let (oncall, spare) = (
+            self.helms.by("oncall"),
+            format!("persistentvolumeclaims/{SPARE}"),
+        );
         run(&mut oncall.tenure(&["unlock", &spare, "--deletions", "--reason=retired"]));
         self.helms.by(OPERATOR).delete(&spare).is_allowed()
     }
 
     pub fn tear_down(self, stage: &Stage<'_>) {
-        self.application.patch(&json!({"metadata": {"finalizers": null}}));
+        self.application
+            .patch(&json!({"metadata": {"finalizers": null}}));
         self.application.delete();
-        stage.tenure("suspend --for=10m --reason=teardown --deletions --yes").succeeded();
+        stage
+            .tenure("suspend --for=10m --reason=teardown --deletions --yes")
+            .succeeded();
         for team in [self.argos, self.helms] {
             let target = format!("namespaces/{}", team.namespace);
-            eventually("the teardown", || !team.has(&target) || team.delete(&target).is_allowed());
+            eventually("the teardown", || {
+                !team.has(&target) || team.delete(&target).is_allowed()
+            });
         }
         stage.tenure("resume").succeeded();
     }
@@ -161,18 +206,35 @@ fn by_hand(mistake: Mistake, user: &Api<'_>) {
     let (target, preparation) = match mistake {
         Mistake::Delete(target) => (target, None),
         Mistake::DeleteTheNamespace => (&*own_namespace, None),
-        Mistake::Unlabel => ("gadgets/db", Some((&*own_namespace, json!({"labels": {"env": null}})))),
-        Mistake::MarkDeletable => {
-            ("gadgets/db", Some(("gadgets/db", json!({"annotations": {"tenure.dev/deletable": "true"}}))))
-        }
+        Mistake::Unlabel => (
+            "gadgets/db",
+            Some((&*own_namespace, json!({"labels": {"env": null}}))),
+        ),
+        Mistake::MarkDeletable => (
+            "gadgets/db",
+            Some((
+                "gadgets/db",
+                json!({"annotations": {"tenure.dev/deletable": "true"}}),
+            )),
+        ),
         Mistake::PoseAsScratchSpace => {
             let pod = json!({"apiVersion": "v1", "kind": "Pod", "name": "gone", "uid": "00000000-0000-4000-8000-000000000001"});
-            ("persistentvolumeclaims/owned", Some(("persistentvolumeclaims/owned", json!({"ownerReferences": [pod]}))))
+            (
+                "persistentvolumeclaims/owned",
+                Some((
+                    "persistentvolumeclaims/owned",
+                    json!({"ownerReferences": [pod]}),
+                )),
+            )
         }
         _ => {
-            let until = Timestamp::now() + SignedDuration::from_hours(24) + SignedDuration::from_secs(1);
+            let until =
+                Timestamp::now() + SignedDuration::from_hours(24) + SignedDuration::from_secs(1);
             let unlock = json!({"tenure.dev/unlock-reason": "mine", "tenure.dev/unlock-deletions": "true", "tenure.dev/unlocked-until": until});
-            ("gadgets/db", Some(("gadgets/db", json!({"annotations": unlock}))))
+            (
+                "gadgets/db",
+                Some(("gadgets/db", json!({"annotations": unlock}))),
+            )
         }
     };
     if let Some((prepared, metadata)) = preparation {
