@@ -13,11 +13,11 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::audit::summary::Summariser;
-use crate::audit::{Record, parse_line};
-use crate::fields::json::Document;
 use crate::fields::{FieldPath, FieldSet};
+use crate::json::Document;
 use crate::ownership::PolicySet;
+use crate::records::report::summary::Summariser;
+use crate::records::{Record, parse_line};
 use crate::verdict::{Answer, Context, LookedUp, Review, Route};
 
 fn round_trips<T: std::str::FromStr + ToString + PartialEq + std::fmt::Debug>(input: &[u8]) {
@@ -90,7 +90,7 @@ pub fn review(input: &[u8]) {
     }
 }
 
-fn repeats_a_key(json: crate::fields::json::Json<'_>) -> bool {
+fn repeats_a_key(json: crate::json::Json<'_>) -> bool {
     let mut seen = std::collections::HashSet::new();
     json.members()
         .any(|(name, value)| !seen.insert(name) || repeats_a_key(value))

@@ -21,28 +21,37 @@
 )]
 
 #[cfg(feature = "webhook")]
-mod audit;
-#[cfg(feature = "webhook")]
 pub mod cli;
-mod cluster;
+#[cfg(feature = "webhook")]
+mod commands;
+#[cfg(feature = "webhook")]
+mod controller;
 pub mod fields;
+#[cfg(feature = "webhook")]
+mod files;
 #[cfg(all(feature = "webhook", any(feature = "fuzzing", test)))]
 pub mod fuzzing;
 #[cfg(feature = "webhook")]
-mod history;
-#[cfg(feature = "webhook")]
-mod inspect;
+mod install;
+mod json;
+mod k8s;
 pub mod kit;
-#[cfg(feature = "webhook")]
-mod operator;
 #[cfg(feature = "webhook")]
 pub mod ownership;
 #[cfg(feature = "webhook")]
 pub mod policy;
 #[cfg(feature = "webhook")]
+mod records;
+#[cfg(feature = "webhook")]
 mod server;
 #[cfg(feature = "webhook")]
+mod simulator;
+#[cfg(feature = "webhook")]
+mod state;
+#[cfg(feature = "webhook")]
 mod verdict;
+#[cfg(feature = "webhook")]
+mod web;
 
 #[cfg(feature = "webhook")]
-pub use inspect::plan;
+pub use commands::plan;

@@ -24,7 +24,7 @@ pub fn measure() {
     for count in [100_000, 1_000_000] {
         let mut file = BufWriter::new(File::create(&log).unwrap());
         (0..count).for_each(|number| {
-            writeln!(file, "{}", record.replace("cfg", &format!("cfg-{number}"))).unwrap()
+            writeln!(file, "{}", record.replace("cfg", &format!("cfg-{number}"))).unwrap();
         });
         drop(file);
         let started = Instant::now();

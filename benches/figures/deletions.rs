@@ -54,7 +54,7 @@ pub fn measure() {
             large
                 .flux(&config_map(&format!("cfg-{number}"), &json!({"a": "1"})))
                 .allowed(),
-        )
+        );
     });
     println!(
         "| {OBJECTS} objects, {CRDS} CRDs | Median ms | Worst of 5 | Its answer |\n|---|--:|--:|---|"

@@ -93,7 +93,7 @@ fn fleet(cluster: &Cluster, record: &Value) {
                     namespaces[at]
                         .create(&page(&names[at], number, record))
                         .allowed(),
-                )
+                );
             });
         });
         for (count, flag) in [(1, "--context=fleet-0"), (CLUSTERS, "--all-contexts")] {
@@ -138,10 +138,10 @@ fn writing(cluster: &Cluster) -> Value {
     std::thread::sleep(Duration::from_secs(5));
     cost("One replica, idle", cluster, 0, |_| ());
     cost("One refusal, repeated", cluster, PER_SECOND, |_| {
-        drop(edit(0).denied(&[]))
+        drop(edit(0).denied(&[]));
     });
     cost("Each on another object", cluster, PER_SECOND, |number| {
-        drop(edit(number).denied(&[]))
+        drop(edit(number).denied(&[]));
     });
     tenure.record(&json!({"verdict": "Deny"}))
 }
@@ -160,7 +160,7 @@ pub fn measure() {
     });
     let (record, own) = (writing(&cluster), cluster.within("tenure-system"));
     at_once(2, PAGES, |number| {
-        drop(own.create(&page("page", number, &record)).allowed())
+        drop(own.create(&page("page", number, &record)).allowed());
     });
 
     let tenure = || cluster.command(env!("CARGO_BIN_EXE_tenure"));
@@ -174,7 +174,7 @@ pub fn measure() {
         "/api/v1/namespaces/tenure-system/configmaps",
     ];
     timed("kubectl, only fetching the pages", || {
-        drop(run(&mut cluster.admin().kubectl(&fetch)).succeeded())
+        drop(run(&mut cluster.admin().kubectl(&fetch)).succeeded());
     });
     timed("`tenure audit --summary`", || {
         let summary = run(tenure().args(["audit", "--context=lab", "--summary"])).ended(1);
@@ -183,7 +183,7 @@ pub fn measure() {
     });
     let ui = Ui::start(tenure().arg("ui"));
     timed("`tenure ui`, its first scan", || {
-        eventually("the scan", || !ui.html("holders").contains("Scanning"))
+        eventually("the scan", || !ui.html("holders").contains("Scanning"));
     });
     eventually("the history", || !ui.html("unlocks").contains("Reading"));
     let object = "object?namespace=team-1&resource=configmaps&name=cfg-1";

@@ -112,7 +112,7 @@ fn add_managers(case: &mut Case) {
 const GROWTHS: [Growth; 8] = [
     ("keys", |case| add_keys(case, &["data"], "k", KEYS)),
     ("annotations", |case| {
-        add_keys(case, &["metadata", "annotations"], "tenure.dev/", KEYS / 3)
+        add_keys(case, &["metadata", "annotations"], "tenure.dev/", KEYS / 3);
     }),
     ("list items", add_items),
     ("entries", add_entries),
@@ -120,7 +120,7 @@ const GROWTHS: [Growth; 8] = [
     ("managers", add_managers),
     ("groups", |case| {
         case.review["request"]["userInfo"]["groups"] =
-            (0..1000).map(|n| format!("team-{n}-of-many")).collect()
+            (0..1000).map(|n| format!("team-{n}-of-many")).collect();
     }),
     ("policies", |case| case.policies = POLICIES),
 ];

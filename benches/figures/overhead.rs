@@ -191,7 +191,7 @@ pub fn measure() {
                     .admin()
                     .apply("lab", &team_policy(number, on_failure))
                     .allowed(),
-            )
+            );
         });
         (0..count).for_each(|number| guarded.adopt(&team_policy(number, on_failure)));
     };

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::embedded::{self, Strings};
 use super::items::{only, same_items};
-use super::json::{Json, Pair, changed_items, changed_members};
 use super::{FieldPath, ListKind, MAX_PATH_DEPTH, Shape, Step, USUAL_DEPTH};
+use crate::json::{Json, Pair, changed_items, changed_members};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum How {
@@ -115,7 +115,7 @@ impl Walk<'_> {
             Some((Some(old), Some(new))) => {
                 let outer = std::mem::replace(&mut self.strings, Strings::Plain);
                 self.inside(Step::Embedded, |walk| {
-                    walk.value(Pair::new(old.root(), new.root()))
+                    walk.value(Pair::new(old.root(), new.root()));
                 });
                 self.strings = outer;
             }
@@ -207,7 +207,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn finds_what_a_pattern_covers() {

@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 
-use super::json::{Document, Json};
+use crate::json::{Document, Json};
 
 /// Parsing happens in the path of a write. Past these limits the string is one field.
 const MAX_BYTES: usize = 256 << 10;

@@ -1,8 +1,8 @@
 //! Looking inside one field: an atomic list or map, or a string that holds a document.
 
 use super::embedded::{self, Strings};
-use super::json::{Json, Pair, changed_members};
 use super::{Literal, Step};
+use crate::json::{Json, Pair, changed_members};
 
 /// What is left of a path beneath the field, and what it says of all that it covers.
 pub(crate) type Pattern<'p, T> = (&'p [Step], T);
@@ -133,7 +133,7 @@ mod tests {
 
     use super::*;
     use crate::fields::FieldPath;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn only_what_a_pattern_covers_may_differ() {

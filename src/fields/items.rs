@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::json::{Json, Pair};
 use super::{FieldPath, Literal, Step};
+use crate::json::{Json, Pair};
 
 type Placed<'a> = (usize, Json<'a>);
 
@@ -93,7 +93,7 @@ pub(super) fn same_items(old: &[Placed<'_>], new: &[Placed<'_>]) -> bool {
         && old
             .iter()
             .zip(new)
-            .all(|(a, b)| super::json::same(a.1, b.1))
+            .all(|(a, b)| crate::json::same(a.1, b.1))
 }
 
 /// The only item, or an absent value.

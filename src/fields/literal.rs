@@ -5,8 +5,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use super::json::Json;
 use super::text::printable;
+use crate::json::Json;
 
 /// A key's or a set item's value. `1` and `1.0` are one literal, and literals sort as the API
 /// server sorts them.

@@ -7,8 +7,8 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use super::items::{ItemIndex, only};
-use super::json::{Json, Pair};
 use super::{FieldPath, Step};
+use crate::json::{Json, Pair};
 
 /// In bytes. A smaller map is walked faster than it is indexed.
 const SMALL_MAP: usize = 2 << 10;
@@ -63,7 +63,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn it_finds_what_a_walk_finds() {

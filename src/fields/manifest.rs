@@ -3,8 +3,8 @@
 use foldhash::HashMap;
 
 use super::items::{ItemIndex, only};
-use super::json::Json;
 use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Shape, Step};
+use crate::json::Json;
 
 /// What identifies an object, and what the API server maintains, is nobody's field.
 pub(crate) fn is_never_held(path: &[Step]) -> bool {
@@ -96,7 +96,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn list_keys_come_from_entries_then_name_then_nowhere() {

@@ -1,12 +1,13 @@
 //! Field paths, FieldsV1 sets, diffs and patches. Nothing here needs a schema.
 
+#[cfg(test)]
+pub(crate) mod arbitrary;
 mod conflict;
 pub(crate) mod diff;
 pub(crate) mod documents;
 pub(crate) mod embedded;
 pub(crate) mod inside;
 mod items;
-pub(crate) mod json;
 mod literal;
 mod locator;
 pub(crate) mod manifest;
@@ -19,9 +20,6 @@ mod shape;
 pub(crate) mod spelling;
 pub(crate) mod text;
 mod union;
-
-#[cfg(test)]
-pub(crate) mod arbitrary;
 
 pub use conflict::ConflictPolicy;
 pub use path::FieldPath;

@@ -2,9 +2,9 @@
 //! write made a difference.
 
 use super::items::{ItemIndex, only, same_items};
-use super::json::{Json, Pair, changed_items, changed_members};
 use super::set::{decode_step, has_own_member, is_leaf};
 use super::{FieldPath, MAX_PATH_DEPTH, Step, USUAL_DEPTH};
+use crate::json::{Json, Pair, changed_items, changed_members};
 
 /// A member whose value a write added, changed or removed.
 #[derive(Debug)]
@@ -173,7 +173,7 @@ mod tests {
     use super::*;
     use crate::fields::FieldSet;
     use crate::fields::arbitrary::{seeded, set};
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     fn counts(set: &FieldSet, path: &FieldPath) -> bool {
         path.ends_in_item() || !set.at(path.steps()).has_children()

@@ -4,8 +4,8 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::items::{ItemIndex, same_items};
-use super::json::{Json, Pair};
 use super::{FieldPath, FieldSet, Step};
+use crate::json::{Json, Pair};
 
 /// RFC 6902 operations. Values are copied as text, so nothing about them can change on the way.
 #[derive(Debug, Default)]
@@ -123,7 +123,7 @@ impl Restore<'_> {
             match (old.find(step), new.find(step)) {
                 (old, new) if same_items(old, new) => {}
                 ([(_, old)], [(at, new)]) => {
-                    self.value(child, Pair::new(*old, *new), &format!("{pointer}/{at}"))
+                    self.value(child, Pair::new(*old, *new), &format!("{pointer}/{at}"));
                 }
                 ([], [(at, new)]) if !covers_all(child, *new) => {
                     self.value(
@@ -221,7 +221,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn each_kind_of_change_takes_one_operation() {

@@ -6,8 +6,8 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::json::{Document, Json};
 use super::{FieldPath, Literal, MAX_PATH_DEPTH, Step};
+use crate::json::{Document, Json};
 
 /// A text that is not FieldsV1. It never quotes the text.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

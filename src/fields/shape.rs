@@ -1,8 +1,8 @@
 //! What `managedFields` give away about an object's schema.
 
-use super::json::Json;
 use super::union::{Node, Union};
 use super::{FieldSet, ListKind, Step};
+use crate::json::Json;
 
 /// The union of some FieldsV1 sets.
 pub(crate) struct Shape<'a> {

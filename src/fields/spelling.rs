@@ -1,7 +1,7 @@
 //! Values that are written differently and mean the same.
 
 use super::MAX_PATH_DEPTH;
-use super::json::{Json, Pair, changed_members};
+use crate::json::{Json, Pair, changed_members};
 
 /// `1.5Gi` and `1536Mi` are one quantity.
 pub(crate) fn same_quantity(a: &str, b: &str) -> bool {
@@ -101,7 +101,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     #[test]
     fn a_typed_clients_round_trip_is_told_from_a_change() {

@@ -6,9 +6,9 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
-use super::json::Json;
 use super::set::{decode_step, has_own_member, is_leaf};
 use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Step};
+use crate::json::Json;
 
 const MAX_WALKS: usize = 32;
 /// In bytes.
@@ -134,7 +134,7 @@ mod tests {
 
     use super::*;
     use crate::fields::arbitrary::{path, seeded, set};
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     proptest! {
         #![proptest_config(seeded(200))]

@@ -12,5 +12,5 @@ pub mod leader;
 pub mod lifecycle;
 pub mod merge;
 
-pub use crate::cluster::{BoxError, connect};
 pub use crate::fields::ConflictPolicy;
+pub use crate::k8s::{BoxError, connect};

@@ -13,7 +13,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Mark, Object};
-use crate::fields::json::{Document, Json};
+use crate::json::{Document, Json};
 use crate::policy::is_dns_subdomain;
 
 pub(crate) const MODE: Mark = Mark::annotation("configmanagement.gke.io/managed");

@@ -1,9 +1,9 @@
 //! The fields that a manager has declared on an object.
 
 use super::{ClaimScheme, Entry, Manager, Mark, Object, Place};
-use crate::fields::json::{Document, Json};
 use crate::fields::manifest::listed_fields;
 use crate::fields::{FieldPath, FieldSet, Shape, Union};
+use crate::json::{Document, Json};
 
 pub(crate) static LAST_APPLIED: Mark =
     Mark::annotation("kubectl.kubernetes.io/last-applied-configuration");

@@ -1,8 +1,8 @@
 //! The fields that a source tells its tool to leave alone.
 
 use super::{Inventory, Object, Place};
-use crate::fields::json::Json;
 use crate::fields::{FieldPath, ListKind, Literal, Shape, Step};
+use crate::json::Json;
 use crate::policy::{Glob, Selector};
 
 /// Teams write sources, and each rule and path is tried on the whole object. Those past the limits free nothing.
@@ -193,7 +193,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     fn web() -> Value {
         json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "web", "labels": {"a": "1"}},

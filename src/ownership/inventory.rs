@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 
 use super::{Inventory, Object};
-use crate::fields::json::Json;
+use crate::json::Json;
 
 fn condition<'a>(source: Json<'a>, name: &str) -> Json<'a> {
     source
@@ -234,7 +234,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::fields::json::Document;
+    use crate::json::Document;
 
     fn has_dropped(format: &Inventory, source: &[&Value], object: &Value) -> bool {
         let [mut merged, mut web] = [

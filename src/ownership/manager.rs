@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use super::{ClaimScheme, Entry, Installation, MAX_UPDATE_ENTRIES, Mark, Object, Place, Tool};
-use crate::fields::json::Json;
 use crate::fields::text::printable;
+use crate::json::Json;
 use crate::policy::{
     ClaimKey, Glob, ManagerSpec, Problem, Subjects, WhenOwnerIsGone, is_dns_label,
     is_qualified_name,

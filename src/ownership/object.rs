@@ -6,8 +6,8 @@ use std::sync::OnceLock;
 
 use super::{DELETABLE, Mark, Place};
 use crate::fields::embedded::Strings;
-use crate::fields::json::Json;
 use crate::fields::{FieldPath, Shape};
+use crate::json::Json;
 
 /// The API server keeps this many `Update` entries, and merges older ones into one.
 pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;

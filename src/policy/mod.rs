@@ -12,6 +12,7 @@ mod syntax;
 mod types;
 mod unlock;
 
+pub use crate::fields::ConflictPolicy;
 pub use selector::{Requirement, Selector, SelectorOperator};
 pub use subject::{Subject, SubjectKind};
 pub use types::{
@@ -19,8 +20,6 @@ pub use types::{
     OwnershipPolicy, OwnershipPolicySpec, OwnershipPolicyStatus, Preset, Recorded,
     UndeclaredFields, WhenOwnerIsGone,
 };
-
-pub use crate::fields::ConflictPolicy;
 
 pub(crate) use crd::{PresetTraits, definition};
 pub(crate) use document::from_document;

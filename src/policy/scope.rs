@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use super::{Glob, Match, Problem, Selector};
-use crate::fields::json::Json;
+use crate::json::Json;
 
 /// Groups and resources that no policy can guard, so that a wrong policy can always be repaired.
 const NEVER_GUARDED: [(&str, Option<&str>); 7] = [

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use self::SelectorOperator::{DoesNotExist, Exists, In, NotIn};
 use super::Problem;
+use super::selector::SelectorOperator::{DoesNotExist, Exists, In, NotIn};
 use super::syntax::{is_label_value, is_qualified_name};
 
 /// A label selector. All of it must match.

@@ -12,7 +12,7 @@ use axum::routing::get;
 use tokio::net::TcpListener;
 
 use super::Engine;
-use crate::history::Queue;
+use crate::records::store::Queue;
 use crate::verdict::Suspended;
 
 pub(crate) async fn serve_admin(listener: TcpListener, engine: Arc<Engine>) {

@@ -6,14 +6,14 @@ use kube::Client;
 
 use super::events::Events;
 use super::metrics::Metrics;
-use crate::cluster::collection::{Collection, decode};
-use crate::cluster::exceptions::WatchedExceptions;
-use crate::cluster::inquiry::Inquiry;
-use crate::cluster::ledger::SharedLedger;
-use crate::cluster::lookups::Lookups;
-use crate::cluster::namespaces::Namespace;
-use crate::cluster::suspension::{SUSPENSION, Suspension, WatchedSwitch};
-use crate::cluster::watch::{Store, Watch};
+use crate::k8s::collection::{Collection, decode};
+use crate::k8s::watch::{Store, Watch};
+use crate::state::exceptions::WatchedExceptions;
+use crate::state::inquiry::Inquiry;
+use crate::state::ledger::SharedLedger;
+use crate::state::lookups::Lookups;
+use crate::state::namespaces::Namespace;
+use crate::state::suspension::{SUSPENSION, Suspension, WatchedSwitch};
 use crate::verdict::{Found, Lookup, Suspended, Topic};
 
 pub(super) struct Connection {

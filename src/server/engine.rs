@@ -16,10 +16,10 @@ use super::metrics::Metrics;
 use super::recorder::Recorder;
 use super::shortlist::Shortlists;
 use super::tls::Tls;
-use crate::cluster::exceptions::WatchedExceptions;
-use crate::cluster::suspension::WatchedSwitch;
-use crate::operator::{LiveRegistration, Namespaces};
+use crate::controller::{LiveRegistration, Namespaces};
 use crate::ownership::PolicySet;
+use crate::state::exceptions::WatchedExceptions;
+use crate::state::suspension::WatchedSwitch;
 use crate::verdict::{Context, DigestKey, Ledger, Suspended, ended_disputes};
 
 const SWEEP_INTERVAL: Duration = Duration::from_hours(1);

@@ -10,10 +10,11 @@ use k8s_openapi::api::core::v1::{Event, ObjectReference};
 use kube::Client;
 use tokio::sync::mpsc;
 
-use crate::cluster::{events, tasks};
 use crate::fields::text::{clipped, printable};
+use crate::k8s::{events, tasks};
 use crate::ownership::Object;
-use crate::verdict::{Decision, Review, Verdict, message};
+use crate::verdict::message;
+use crate::verdict::{Decision, Review, Verdict};
 
 /// A reconciler that is refused tries again and again, and one Event a minute says so.
 const REPEAT_AFTER: Duration = Duration::from_mins(1);

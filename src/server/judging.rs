@@ -7,15 +7,14 @@ use jiff::Timestamp;
 use tokio::task::block_in_place;
 use tokio::time::{Instant, timeout_at};
 
-use super::Engine;
 use super::connection::Connection;
-use super::response;
 use super::shortlist::Shortlists;
-use crate::audit::Record;
-use crate::cluster::inquiry::Inquiry;
-use crate::cluster::namespaces::Namespace;
-use crate::operator::Call;
+use super::{Engine, response};
+use crate::controller::Call;
 use crate::ownership::{Exceptions, Object, Policy};
+use crate::records::Record;
+use crate::state::inquiry::Inquiry;
+use crate::state::namespaces::Namespace;
 use crate::verdict::{
     Answer, Context, Effort, Fetched, Ledger, MAX_STEPS, Needs, Review, ReviewError, Route,
     Suspended, Verb, Verdict, cannot_be_undone, look_up_parent,

@@ -14,8 +14,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use crate::cluster::watch;
-use crate::operator::Call;
+use crate::controller::Call;
+use crate::k8s::watch;
 use crate::ownership::PolicySet;
 use crate::policy::Mode;
 use crate::verdict::{Answer, Ledger, Lookup, Reason, Verdict};

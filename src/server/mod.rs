@@ -16,5 +16,5 @@ mod shortlist;
 mod tls;
 mod wiring;
 
-use engine::Engine;
+use self::engine::Engine;
 pub(crate) use wiring::Server;

@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use crate::audit::{Record, Sink};
-use crate::history::Queue;
+use crate::records::store::Queue;
+use crate::records::{Record, Sink};
 
 pub(crate) struct Recorder {
     pub(super) log: Sink,

@@ -8,8 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::Engine;
-use crate::cluster::files;
-use crate::cluster::tasks::Vital;
+use crate::files;
+use crate::k8s::tasks::Vital;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
 

@@ -16,7 +16,7 @@ use tokio::time::Instant;
 use super::Engine;
 use super::body::{BodyError, Budget, Received};
 use super::judging::{Failure, Timing};
-use crate::operator::Call;
+use crate::controller::Call;
 
 /// The index of a large review can be several times its size, so few are judged at once.
 const LARGE_REVIEWS_AT_ONCE: usize = 2;

@@ -4,9 +4,9 @@ use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
 
-use crate::cluster::namespaces::Namespace;
 use crate::ownership::{Policy, PolicySet};
 use crate::policy::Target;
+use crate::state::namespaces::Namespace;
 
 /// With no more than these, asking each is quicker than remembering.
 const FEW: usize = 8;

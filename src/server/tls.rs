@@ -14,7 +14,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use rustls::{RootCertStore, ServerConfig};
 
-use crate::operator::authority::{CertificateInfo, KeyedCertificate};
+use crate::controller::authority::{CertificateInfo, KeyedCertificate};
 
 #[derive(Default)]
 pub(crate) struct Tls(ArcSwapOption<(Arc<ServerConfig>, Timestamp)>);

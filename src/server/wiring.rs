@@ -15,13 +15,14 @@ use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
 use super::{Engine, admin, listener, reload, tls};
-use crate::audit::{Record, RotatingFile, Sink};
-use crate::cluster::tasks::{self, Vital};
-use crate::history::{Queue, Store, Writer};
+use crate::controller as operator;
+use crate::controller::authority::KeyedCertificate;
+use crate::controller::{Endpoint, LiveRegistration, Namespaces, Replica, Settings, Trust};
+use crate::k8s::tasks::{self, Vital};
 use crate::kit::lifecycle::StepMetrics;
-use crate::operator::authority::KeyedCertificate;
-use crate::operator::{self, Endpoint, LiveRegistration, Namespaces, Replica, Settings, Trust};
 use crate::ownership::PolicySet;
+use crate::records::store::{Queue, Store, Writer};
+use crate::records::{Record, RotatingFile, Sink};
 use crate::verdict::{DigestKey, Ledger};
 
 /// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds in all.
@@ -111,7 +112,7 @@ impl Server {
         });
         match &client {
             _ if !self.policy_files.is_empty() => {
-                reload::follow_policies(&engine, self.policy_files.clone())?
+                reload::follow_policies(&engine, self.policy_files.clone())?;
             }
             Some(client) => operator::follow_cluster_policies(client, Arc::clone(&replica)),
             None => engine.set_policies(PolicySet::built_in()?),

@@ -1,7 +1,7 @@
 //! What Tenure answers to one call.
 
 use super::decision::Decision;
-use super::ledger::{Amendment, Note};
+use super::facts::ledger::{Amendment, Note};
 use crate::fields::FieldPath;
 use crate::fields::patch::Patch;
 use crate::policy::Mode;

@@ -2,8 +2,8 @@
 
 use jiff::Timestamp;
 
+use super::facts::ledger::Amendment;
 use super::finding::{Conflict, Finding, Fixups};
-use super::ledger::Amendment;
 use super::reason::{Reason, Verdict};
 use crate::ownership::{Claim, Holder, Manager, Policy};
 use crate::policy::{ConflictPolicy, Mode};
@@ -45,21 +45,21 @@ pub(crate) struct GoneSource<'p> {
 
 /// All that one policy makes of one write.
 #[derive(Debug, Default)]
-pub(super) struct Ruling<'p> {
+pub(crate) struct Ruling<'p> {
     /// Nothing if the write is not contested.
-    pub(super) decision: Option<Decision<'p>>,
+    pub(crate) decision: Option<Decision<'p>>,
     /// What is to be recorded besides: that the object is offered to a new holder.
-    pub(super) trail: Option<Decision<'p>>,
-    pub(super) fixups: Fixups,
+    pub(crate) trail: Option<Decision<'p>>,
+    pub(crate) fixups: Fixups,
     /// For `/validate` to store.
-    pub(super) amendments: Vec<Amendment>,
+    pub(crate) amendments: Vec<Amendment>,
     /// For `/mutate` to store, if it defers.
-    pub(super) when_deferred: Option<Amendment>,
+    pub(crate) when_deferred: Option<Amendment>,
 }
 
 impl<'p> Decision<'p> {
     /// Nothing for a finding that is not worth a record.
-    pub(super) fn new(policy: &'p Policy, mode: Mode, finding: Finding<'p>) -> Option<Self> {
+    pub(crate) fn new(policy: &'p Policy, mode: Mode, finding: Finding<'p>) -> Option<Self> {
         let ((verdict, reason), sources) = (finding.outcome()?, Sources::default());
         Some(Self {
             policy,
@@ -109,7 +109,7 @@ impl<'p> Decision<'p> {
     }
 
     /// The claim that goes and the claim that comes, if this write may move the object.
-    pub(super) fn hand_over(&self) -> Option<(&Claim<'p>, &Claim<'p>)> {
+    pub(crate) fn hand_over(&self) -> Option<(&Claim<'p>, &Claim<'p>)> {
         let new = self
             .finding
             .fields()?

@@ -85,12 +85,12 @@ pub(crate) struct Fields<'p> {
     /// The changed fields that nobody holds.
     pub(crate) free: Vec<FieldPath>,
     /// The claim that takes the holder's place.
-    pub(super) new_claim: Option<Claim<'p>>,
+    pub(crate) new_claim: Option<Claim<'p>>,
     /// Whether a controller adds an owner reference.
-    pub(super) adopts: bool,
+    pub(crate) adopts: bool,
     /// The unlock under which the deferred fields were edited.
-    pub(super) kept_under: Option<ActiveUnlock>,
-    pub(super) fixups: Fixups,
+    pub(crate) kept_under: Option<ActiveUnlock>,
+    pub(crate) fixups: Fixups,
 }
 
 /// A field held by someone else that a write touches.
@@ -118,17 +118,17 @@ pub(crate) enum Move {
 /// The objects that keep a Namespace or a CRD from being deleted.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents<'p> {
-    pub(super) count: usize,
+    pub(crate) count: usize,
     /// A few of them, each with its name and holder, and why it may not be deleted.
-    pub(super) examples: Vec<(String, Option<Holder<'p>>, Reason)>,
-    pub(super) holders: Vec<Holder<'p>>,
+    pub(crate) examples: Vec<(String, Option<Holder<'p>>, Reason)>,
+    pub(crate) holders: Vec<Holder<'p>>,
 }
 
 impl<'p> Contents<'p> {
     /// A refusal names this many objects, and this many holders.
     const MAX_NAMED: usize = 5;
 
-    pub(super) fn add(
+    pub(crate) fn add(
         &mut self,
         name: impl FnOnce() -> String,
         holder: Option<&Holder<'p>>,
@@ -153,30 +153,30 @@ pub(crate) struct ActiveUnlock {
     pub(crate) reason: String,
     pub(crate) until: Timestamp,
     /// The managedFields entry that lists the edits, if they are kept.
-    pub(super) keeps_edits_in: Option<String>,
-    pub(super) is_for_deletions: bool,
+    pub(crate) keeps_edits_in: Option<String>,
+    pub(crate) is_for_deletions: bool,
 }
 
 /// What `/mutate` puts right without a word, in a write that it lets through.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Fixups {
+pub(crate) struct Fixups {
     /// Fields that get their old values and owners back.
-    pub(super) values: FieldSet,
+    pub(crate) values: FieldSet,
     /// Fields that keep their new values and get their old owners back.
-    pub(super) owners: FieldSet,
+    pub(crate) owners: FieldSet,
     /// What to add to Tenure's own managedFields entries, by their names.
-    pub(super) noted: BTreeMap<String, FieldSet>,
+    pub(crate) noted: BTreeMap<String, FieldSet>,
     /// What to take out of them.
-    pub(super) forgotten: FieldSet,
+    pub(crate) forgotten: FieldSet,
     /// Entries that get this time.
-    pub(super) touched: BTreeMap<String, Timestamp>,
-    pub(super) removed_entries: Vec<String>,
+    pub(crate) touched: BTreeMap<String, Timestamp>,
+    pub(crate) removed_entries: Vec<String>,
     /// The positions of the owner references that lose their `blockOwnerDeletion`.
-    pub(super) unblocked: Vec<usize>,
+    pub(crate) unblocked: Vec<usize>,
 }
 
 impl Fixups {
-    pub(super) fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         [&self.values, &self.owners, &self.forgotten]
             .iter()
             .all(|fields| fields.is_empty())
@@ -186,7 +186,7 @@ impl Fixups {
             && self.unblocked.is_empty()
     }
 
-    pub(super) fn absorb(&mut self, other: Self) {
+    pub(crate) fn absorb(&mut self, other: Self) {
         self.values.absorb(other.values);
         self.owners.absorb(other.owners);
         for (name, fields) in other.noted {
@@ -200,7 +200,7 @@ impl Fixups {
 }
 
 impl<'p> Conflict<'p> {
-    pub(super) fn new(path: FieldPath, holder: Holder<'p>, resolution: ConflictPolicy) -> Self {
+    pub(crate) fn new(path: FieldPath, holder: Holder<'p>, resolution: ConflictPolicy) -> Self {
         Self {
             path,
             holder,
@@ -242,12 +242,12 @@ impl Fields<'_> {
 }
 
 impl<'p> Finding<'p> {
-    pub(super) fn nothing() -> Self {
+    pub(crate) fn nothing() -> Self {
         Self::Fields(Fields::default())
     }
 
     /// Nothing if there is nothing to record.
-    pub(super) fn outcome(&self) -> Option<(Verdict, Reason)> {
+    pub(crate) fn outcome(&self) -> Option<(Verdict, Reason)> {
         use Verdict::{Allow, Deny};
         Some(match self {
             Self::ReservedFieldManager { .. } => (Deny, Reason::ReservedFieldManager),
@@ -287,7 +287,7 @@ impl<'p> Finding<'p> {
         })
     }
 
-    pub(super) fn verdict(&self) -> Verdict {
+    pub(crate) fn verdict(&self) -> Verdict {
         self.outcome()
             .map_or(Verdict::Allow, |(verdict, _)| verdict)
     }
@@ -311,7 +311,7 @@ impl<'p> Finding<'p> {
     }
 
     /// The objects in a Namespace or CRD that it is about.
-    pub(super) fn contents(&self) -> Option<&Contents<'p>> {
+    pub(crate) fn contents(&self) -> Option<&Contents<'p>> {
         match self {
             Self::Contains(contents) | Self::Unprotects(contents) => Some(contents),
             _ => None,

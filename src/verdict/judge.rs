@@ -2,25 +2,26 @@
 
 use std::collections::HashSet;
 
-use super::actor::{Actor, Role};
-use super::context::Context;
 use super::decision::{Decision, Ruling, Sources};
+use super::facts::actor::{Actor, Role};
+use super::facts::context::Context;
+use super::facts::lookup::Needs;
+use super::facts::review::{Review, Verb};
+use super::facts::subresource::{self, Parent};
+use super::facts::write::Write;
 use super::finding::Finding;
-use super::lookup::Needs;
+use super::patch::digests;
 use super::reason::Verdict;
-use super::review::{Review, Verb};
-use super::subresource::{self, Parent};
-use super::write::Write;
-use super::{
-    deletions, digests, limit, moves, recreation, rules, sharing, sources, too_large, trail,
+use super::rules::{
+    chain as rules, deletions, limit, moves, recreation, sharing, sources, too_large, trail,
     unlocks,
 };
-use crate::fields::json::Json;
+use crate::json::Json;
 use crate::ownership::{Object, Place, Policy};
 use crate::policy::{InScope, Selector};
 
 /// Nothing for a write that the policy does not judge.
-pub(super) fn judge<'p>(
+pub(crate) fn judge<'p>(
     policy: &'p Policy,
     review: &Review<'_>,
     context: &Context<'_>,

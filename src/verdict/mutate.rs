@@ -1,20 +1,21 @@
 //! What `/mutate` answers. Only policies under `Enforce` patch.
 
-use super::actor::Actor;
 use super::answer::Answer;
-use super::context::{Context, Suspended};
 use super::decision::{Decision, Ruling};
+use super::facts::actor::Actor;
+use super::facts::context::{Context, Suspended};
+use super::facts::lookup::Needs;
+use super::facts::review::Review;
+use super::facts::{control_plane, grants, subresource};
 use super::judge::judge;
-use super::lookup::Needs;
+use super::patch::repair::Repair;
 use super::reason::Verdict;
-use super::repair::Repair;
-use super::review::Review;
-use super::{control_plane, grants, message, subresource};
+use super::wording::message;
 use crate::fields::patch::Patch;
 use crate::ownership::{Policy, Rule};
 use crate::policy::{InScope, Mode};
 
-pub(super) fn answer<'p>(
+pub(crate) fn answer<'p>(
     policies: &[&'p Policy],
     review: &Review<'_>,
     context: &Context<'_>,

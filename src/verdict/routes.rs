@@ -1,11 +1,12 @@
 //! The way into the verdict.
 
 use super::answer::{Answer, Route};
-use super::context::Context;
-use super::effort::Effort;
-use super::lookup::Needs;
-use super::review::Review;
-use super::{mutate, own_resources, validate};
+use super::facts::context::Context;
+use super::facts::effort::Effort;
+use super::facts::lookup::Needs;
+use super::facts::review::Review;
+use super::rules::own_resources;
+use super::{mutate, validate};
 use crate::ownership::Policy;
 
 impl<'p> Answer<'p> {

@@ -1,16 +1,17 @@
 //! What `/validate` answers: from the policies' rulings to a refusal, warnings and records. This applies the mode.
 
 use super::answer::Answer;
-use super::context::Context;
 use super::decision::{Decision, Ruling};
+use super::facts::context::Context;
+use super::facts::lookup::Needs;
+use super::facts::review::Review;
 use super::judge::judge;
-use super::lookup::Needs;
 use super::reason::{Reason, Verdict};
-use super::review::Review;
-use super::{contents, message, relabel};
+use super::rules::{contents, relabel};
+use super::wording::message;
 use crate::ownership::Policy;
 
-pub(super) fn answer<'p>(
+pub(crate) fn answer<'p>(
     policies: &[&'p Policy],
     review: &Review<'_>,
     context: &Context<'_>,

@@ -50,7 +50,7 @@ fn varied(value: &Value, rng: &mut Rng) -> Value {
             let mut items = items.clone();
             match rng.choice(&items) {
                 Some(item) if rng.bool() => {
-                    items.insert(rng.usize(..=items.len()), sibling(item, rng))
+                    items.insert(rng.usize(..=items.len()), sibling(item, rng));
                 }
                 _ => rng.shuffle(&mut items),
             }

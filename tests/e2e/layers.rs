@@ -9,20 +9,29 @@ use regex::Regex;
 
 use crate::lab::shipped;
 
-/// From the top. A folder may import from the rows below its own, and `policy` from `fields`.
-const LAYERS: [&[&str]; 10] = [
-    &["cli"],
-    &["inspect"],
+/// From the top. A folder may import from the rows below its own.
+const LAYERS: [&[&str]; 12] = [
+    &["commands", "web"],
+    &["simulator"],
     &["server"],
-    &["operator"],
-    &["kit", "history"],
-    &["cluster", "audit"],
+    &["controller"],
+    &["install"],
+    &["state", "records", "kit"],
+    &["k8s", "files"],
     &["verdict"],
     &["ownership"],
     &["policy"],
     &["fields"],
+    &["json"],
 ];
-const PURE: [&str; 5] = ["inspect", "verdict", "ownership", "policy", "fields"];
+const PURE: [&str; 6] = [
+    "simulator",
+    "verdict",
+    "ownership",
+    "policy",
+    "fields",
+    "json",
+];
 const IMPURE_WORDS: [&str; 12] = [
     "::now(",
     "std::fs",
@@ -90,7 +99,9 @@ fn imports_point_down() {
                     .next()
                     .unwrap();
                 let is_allowed = match folder.as_str() {
-                    "kit" => ["kit", "cluster", "fields"].contains(&used),
+                    "kit" => ["kit", "k8s", "fields", "json"].contains(&used),
+                    // `audit --html` prints what the web page shows, and that page asks what the commands do.
+                    "commands" | "web" => row(used).is_some(),
                     _ => used == folder || row(used) > Some(own),
                 };
                 assert!(is_allowed, "{file}: {line}");

@@ -7,6 +7,10 @@
     clippy::panic,
     clippy::indexing_slicing
 )]
+#![allow(
+    clippy::too_many_lines,
+    reason = "a scenario or a table reads best whole"
+)]
 
 mod commands;
 mod differential;

@@ -5,10 +5,9 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::ApplyError;
-use crate::cluster::BoxError;
-use crate::fields::ConflictPolicy;
 use crate::fields::documents::drop_nulls;
-use crate::fields::{FieldPath, Step};
+use crate::fields::{ConflictPolicy, FieldPath, Step};
+use crate::k8s::BoxError;
 
 /// A field manager's fields on one object, each with a policy for conflicts.
 #[derive(Clone, Debug)]

@@ -1,7 +1,7 @@
 //! What can go wrong with a declared write.
 
-use crate::cluster::BoxError;
 use crate::fields::FieldPath;
+use crate::k8s::BoxError;
 
 /// Why a declaration was not written.
 #[derive(Debug, thiserror::Error)]

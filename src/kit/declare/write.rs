@@ -11,11 +11,10 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::{ApplyError, Declaration, FieldConflict};
-use crate::cluster::{BoxError, back_off};
-use crate::fields::ConflictPolicy;
-use crate::fields::json::{Document, Json, Pair};
 use crate::fields::patch::Patch as Operations;
-use crate::fields::{FieldPath, FieldSet, Step};
+use crate::fields::{ConflictPolicy, FieldPath, FieldSet, Step};
+use crate::json::{Document, Json, Pair};
+use crate::k8s::{BoxError, back_off};
 
 const MAX_ATTEMPTS: u32 = 10;
 /// No object has this version, so an apply with it creates the object or fails.
@@ -84,7 +83,7 @@ where
         .await
         {
             Err(ApplyError::Api(error)) if is_stale(&error) && attempt < MAX_ATTEMPTS => {
-                back_off(attempt).await
+                back_off(attempt).await;
             }
             result => return result,
         }
@@ -103,7 +102,7 @@ fn contested_fields(error: &kube::Error) -> BTreeSet<&str> {
 }
 
 fn is_stale(error: &kube::Error) -> bool {
-    crate::cluster::has_code(error, 409) && contested_fields(error).is_empty()
+    crate::k8s::has_code(error, 409) && contested_fields(error).is_empty()
 }
 
 /// A path as the API server prints it, where a key's dots look like any others.
@@ -192,9 +191,9 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
             }
             path.remove_from(&mut fields);
             if policy == ConflictPolicy::Error {
-                _ = refused.insert(path)
+                _ = refused.insert(path);
             } else {
-                deferred.push(path)
+                deferred.push(path);
             }
         }
         // Force covers the whole request, so it is used only once every conflict has been ruled on.

@@ -3,7 +3,7 @@
 use kube::api::DynamicObject;
 use serde::Serialize;
 
-use crate::cluster::BoxError;
+use crate::k8s::BoxError;
 
 type Factory<P> = Box<dyn Fn(&P) -> Result<Option<DynamicObject>, BoxError> + Send + Sync>;
 

@@ -9,7 +9,7 @@ use kube::{Api, Client, ResourceExt};
 
 use super::stored::{DEFAULTED, only_defaults_differ};
 use super::{ImmutableChange, MergeError, merge_desired};
-use crate::cluster::{back_off, has_code};
+use crate::k8s::{back_off, has_code};
 use crate::kit::merge::strip_removals;
 
 /// Tells a default that the API server added from a field that is no longer desired.
@@ -105,7 +105,7 @@ pub async fn ensure(
         attempt += 1;
         match ensure_once(&api, &parameters, &desired).await {
             Err(EnsureError::Api(error)) if has_code(&error, 409) && attempt < MAX_ATTEMPTS => {
-                back_off(attempt).await
+                back_off(attempt).await;
             }
             result => return result,
         }

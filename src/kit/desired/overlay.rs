@@ -271,7 +271,7 @@ pub(crate) fn immutable_changes(live: &Value, desired: &Value) -> Vec<FieldPath>
             );
         }
         ("apps", "StatefulSet") if !same_claim_templates(live, desired) => {
-            changed.push("/spec/volumeClaimTemplates")
+            changed.push("/spec/volumeClaimTemplates");
         }
         _ => {}
     }

@@ -1,7 +1,7 @@
 //! Steps written as functions.
 
 use super::{Action, Context, Outcome, Step, StepResult};
-use crate::cluster::BoxError;
+use crate::k8s::BoxError;
 
 /// Any `async fn(&mut K, &Context) -> Result<Outcome, E>` whose error converts to a [`BoxError`].
 ///

@@ -35,7 +35,7 @@ pub use spread::{HasSchedule, REFRESH_LABEL, Schedule, Spread};
 pub use step::{Action, Context, Failure, Outcome, Step, StepResult};
 
 use self::function::FunctionStep;
-use crate::cluster::BoxError;
+use crate::k8s::BoxError;
 
 /// A typed Kubernetes resource that a [`Lifecycle`] can look after.
 pub trait Reconciled:

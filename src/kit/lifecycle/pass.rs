@@ -10,7 +10,7 @@ use super::phase::Phase;
 use super::progress::{Progress, SOON};
 use super::save::Stored;
 use super::{Context, Lifecycle, LifecycleError, REFRESH_LABEL, Reconciled};
-use crate::cluster::has_code;
+use crate::k8s::has_code;
 
 impl<K: Reconciled> Lifecycle<K> {
     /// Runs one pass over the named object, and gives the time until the next one is wanted.

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use super::conditions::{self, READY, State, condition_type};
 use super::phase::Phase;
 use super::{Action, Context, Failure, Lifecycle, LifecycleError, Outcome, Reconciled, Step};
-use crate::cluster::BoxError;
+use crate::k8s::BoxError;
 
 /// For what would otherwise wait on a watch event that may never come.
 pub(super) const SOON: Duration = Duration::from_secs(1);

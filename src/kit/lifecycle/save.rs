@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Reconciled;
 use super::rebase::merge_patch;
-use crate::cluster::{back_off, has_code};
+use crate::k8s::{back_off, has_code};
 
 const MAX_ATTEMPTS: u32 = 5;
 

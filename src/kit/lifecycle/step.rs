@@ -7,7 +7,7 @@ use futures::future::BoxFuture;
 use http::Extensions;
 use kube::Client;
 
-use crate::cluster::BoxError;
+use crate::k8s::BoxError;
 
 /// What a step is asked to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

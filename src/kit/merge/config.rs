@@ -5,9 +5,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::cluster::BoxError;
-use crate::fields::documents;
-use crate::fields::{FieldPath, Step};
+use crate::fields::{FieldPath, Step, documents};
+use crate::k8s::BoxError;
 
 /// Why configuration could not be merged or used. Layers count from 1.
 #[derive(Debug, thiserror::Error)]

@@ -15,12 +15,12 @@ use serde::Deserialize;
 pub(crate) use scheme::{ClaimScheme, Installation};
 pub(crate) use source::{Inventory, Kind, Source};
 
+use self::condition::Condition;
+use self::source::SourceTemplate;
+use self::template::{Template, Values};
 use super::{Mark, Object};
 use crate::fields::documents;
 use crate::policy::{Preset, Subject, SubjectKind};
-use condition::Condition;
-use source::SourceTemplate;
-use template::{Template, Values};
 
 /// One file of this folder. A manager without a preset has the default.
 #[derive(Debug, Default, Deserialize)]

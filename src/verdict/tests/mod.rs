@@ -21,9 +21,9 @@ use super::{
     Amendment, Answer, Context, Decision, Found, Ledger, LookedUp, Lookup, Needs, Note, Review,
     Route, Suspended, Topic,
 };
-use crate::fields::json::Document;
 use crate::fields::manifest::listed_fields;
 use crate::fields::{FieldSet, Shape};
+use crate::json::Document;
 use crate::ownership::PolicySet;
 
 const NOW: &str = "2026-01-05T10:00:00Z";

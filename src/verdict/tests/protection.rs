@@ -273,7 +273,7 @@ fn a_verdict_that_is_abandoned_refuses() {
         };
         Ok(Answer::new(
             Route::Validate,
-            &Vec::from_iter(policies.iter()),
+            &policies.iter().collect::<Vec<_>>(),
             review,
             &context,
         )?

@@ -154,7 +154,7 @@ fn every_replicas_log_is_followed() {
     let has = |count| {
         eventually("the records", || {
             fs::read_to_string(&output).unwrap().lines().count() == count
-        })
+        });
     };
     has(2);
     for (count, name) in [(3, "a/log"), (4, "b/log")] {

@@ -197,7 +197,7 @@ fn rotation_under_load_loses_no_record() {
         ],
     );
     let load = Load::during(&server, &server.certificate, |_| {
-        eventually("rotations", || server.file("log.20").exists())
+        eventually("rotations", || server.file("log.20").exists());
     });
     let logs = || {
         std::iter::once("log".to_owned())

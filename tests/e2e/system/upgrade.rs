@@ -99,7 +99,7 @@ fn a_new_replica_takes_over_an_open_unlock_and_a_pending_move() {
         cluster.adopt(&with(
             &policy(),
             &json!({"spec": {"unknownControllers": "Enforce"}}),
-        ))
+        ));
     });
     shop.finish_the_incident_and_the_move();
 }

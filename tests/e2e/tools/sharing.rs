@@ -117,7 +117,7 @@ fn helm_in(namespace: &str, version: Version) -> (Api<'static>, Helm<'static>) {
 fn beside_helm_3() {
     let (shop, helm) = helm_in("share-helm-3", Version::Three);
     the_last_real_change_wins(&shop, |manifest| {
-        _ = helm.upgrade("shop", &[manifest], &[]).succeeded()
+        _ = helm.upgrade("shop", &[manifest], &[]).succeeded();
     });
 }
 
@@ -126,7 +126,7 @@ fn beside_helm_4_which_has_to_force_only_after_a_scale() {
     let (shop, helm) = helm_in("share-helm-4", Version::Four);
     let upgrade = |manifest: &Value, flags| helm.upgrade("shop", &[manifest], flags);
     the_last_real_change_wins(&shop, |manifest| {
-        _ = upgrade(manifest, &["--force-conflicts"]).succeeded()
+        _ = upgrade(manifest, &["--force-conflicts"]).succeeded();
     });
 
     set_image(&shop.by(UPDATER), "web", "app:1.1").allowed();

@@ -94,7 +94,7 @@ fn only_what_could_destroy_a_protected_object_waits_in_an_outage() {
     });
     drop(replica);
 
-    let (gone, unlabelled) = (Value::Null, metadata(&json!({"labels": {"env": null}})));
+    let (gone, without_the_label) = (Value::Null, metadata(&json!({"labels": {"env": null}})));
     let relabelled = metadata(&json!({"labels": {"team": "a"}}));
     let provisioned = metadata(
         &json!({"annotations": {"volume.kubernetes.io/selected-node": "a"}, "finalizers": ["a/b"]}),
@@ -162,16 +162,22 @@ fn only_what_could_destroy_a_protected_object_waits_in_an_outage() {
         ),
         (&shop, "alice", "widgets/toy", &gone, true),
         (&sandbox, "alice", "widgets/toy", &gone, false),
-        (&shop, "alice", "configmaps/cfg", &unlabelled, true),
+        (&shop, "alice", "configmaps/cfg", &without_the_label, true),
         (&shop, "alice", "configmaps/cfg", &relabelled, false),
         (&sandbox, "alice", "configmaps/cfg", &gone, false),
         (&shop, "alice", "clusterroles/cfg", &gone, true),
-        (&shop, "alice", "clusterroles/cfg", &unlabelled, true),
+        (&shop, "alice", "clusterroles/cfg", &without_the_label, true),
         (&shop, "alice", "clusterroles/view", &gone, false),
         (&shop, FLUX, "deployments/web", &gone, false),
         (&shop, "oncall", "namespaces/shop", &gone, true),
-        (&shop, "alice", "namespaces/shop", &unlabelled, true),
-        (&shop, "alice", "namespaces/shop/status", &unlabelled, true),
+        (&shop, "alice", "namespaces/shop", &without_the_label, true),
+        (
+            &shop,
+            "alice",
+            "namespaces/shop/status",
+            &without_the_label,
+            true,
+        ),
         (&shop, "alice", "namespaces/shop", &relabelled, false),
         (&shop, "alice", "namespaces/sandbox", &gone, false),
         (&shop, "alice", "namespaces/tenure-system", &gone, false),
@@ -229,7 +235,7 @@ fn only_what_could_destroy_a_protected_object_waits_in_an_outage() {
     shop.by("alice")
         .send("POST", "pods/a/eviction", "json", &eviction)
         .passed();
-    resize(&shop);
+    grow_a_volume(&shop);
 
     let lifting = || tenure("suspend --reason=teardown --deletions");
     for answer in ["", "n\n"] {
@@ -249,7 +255,7 @@ fn only_what_could_destroy_a_protected_object_waits_in_an_outage() {
     });
 }
 
-fn resize(shop: &Api<'_>) {
+fn grow_a_volume(shop: &Api<'_>) {
     let class = json!({"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": "growing"},
         "provisioner": "example.com/disk", "allowVolumeExpansion": true});
     shop.send(

@@ -151,14 +151,14 @@ impl<'c> Teams<'c> {
         match mistake {
             Mistake::CommitWithout(kind) => self.commit(&without(&as_it_should_be, kind)),
             Mistake::CommitWithoutTheLabel => {
-                self.commit(&without(&in_git(namespace(&self.argos.namespace)), ""))
+                self.commit(&without(&in_git(namespace(&self.argos.namespace)), ""));
             }
             Mistake::Revert => self.commit(&without(&as_it_should_be, "")),
             Mistake::CommitWithoutThePolicy => stage.commit_the_platform(false),
             Mistake::RevertThePolicy => stage.commit_the_platform(true),
             Mistake::DeleteTheApplication => self.application.start_deleting(),
             Mistake::UpgradeWithout(kind) => {
-                drop(self.helm.upgrade("db", &without(&manifests(), kind), &[]))
+                drop(self.helm.upgrade("db", &without(&manifests(), kind), &[]));
             }
             Mistake::Rollback => drop(self.helm.run(&["rollback", "db"])),
             Mistake::Uninstall => drop(self.helm.run(&["uninstall", "db"])),

@@ -1,0 +1,65 @@
+//! Logs that are read into memory, to be looked at in many ways.
+
+use std::collections::VecDeque;
+use std::io;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::filter::Filter;
+use super::reading::Reading;
+use super::reports::{Report, Totals};
+use crate::commands::shared::output::Terminal;
+use crate::records::Record;
+use crate::records::report::coverage::Coverage;
+use crate::records::report::logs;
+
+#[derive(Default)]
+pub(crate) struct Collected {
+    pub(crate) records: VecDeque<Record<'static>>,
+    /// How many of the oldest had no room.
+    pub(crate) left_out: usize,
+    pub(crate) coverage: Coverage,
+    /// Each log that was not read to its end, and why.
+    pub(crate) unread: Vec<String>,
+    limit: usize,
+}
+
+impl Collected {
+    /// Keeps the last `limit` records. It fails if none could be read.
+    pub(crate) fn read(files: &[PathBuf], limit: usize) -> Result<Self> {
+        let (mut collected, everything) = (
+            Self {
+                limit,
+                ..Self::default()
+            },
+            Filter::default(),
+        );
+        let mut reading = Reading::new(&everything, Box::new(&mut collected));
+        logs::oldest_first(files, None)?
+            .iter()
+            .try_for_each(|file| reading.read(file))?;
+        let (coverage, unread) = (reading.coverage.clone(), reading.unread.clone());
+        reading.finish()?;
+        Ok(Self {
+            coverage,
+            unread,
+            ..collected
+        })
+    }
+}
+
+impl Report for &mut Collected {
+    fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
+        self.records.push_back(record.clone().into_owned());
+        if self.records.len() > self.limit {
+            self.records.pop_front();
+            self.left_out += 1;
+        }
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, _: Totals, _: &mut Terminal) -> Result<bool> {
+        Ok(!self.records.is_empty())
+    }
+}

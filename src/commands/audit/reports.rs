@@ -1,0 +1,135 @@
+//! What becomes of the records. A new report implements `Report`, and `Audit::report` chooses it.
+
+use std::io;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use serde_json::json;
+
+use super::{gaps, text, unlocks};
+use crate::commands::shared::output::{Terminal, note};
+use crate::records::Record;
+use crate::records::report::coverage::Covered;
+use crate::records::report::summary::{Summariser, Summary};
+use crate::verdict::Verdict;
+use crate::web::html;
+
+/// What the input held, before any filter.
+#[derive(Default)]
+pub(crate) struct Totals {
+    pub(crate) records: u64,
+    pub(crate) damaged: u64,
+    pub(crate) covered: Covered,
+}
+
+pub(crate) trait Report {
+    /// Takes each record that passes the filters. There may be any number of them.
+    fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()>;
+
+    /// Prints what is left to print, and says whether it found something that makes the exit status 1.
+    fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool>;
+}
+
+/// Every record, as it is read.
+pub(crate) struct Listing {
+    is_json: bool,
+    is_empty: bool,
+    has_denial: bool,
+}
+
+impl Listing {
+    pub(crate) fn new(is_json: bool) -> Self {
+        Self {
+            is_json,
+            is_empty: true,
+            has_denial: false,
+        }
+    }
+}
+
+impl Report for Listing {
+    fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()> {
+        self.has_denial |= record.verdict == Verdict::Deny;
+        let is_first = std::mem::replace(&mut self.is_empty, false);
+        if self.is_json {
+            terminal.line(record.to_line())
+        } else {
+            text::record(record, is_first, terminal)
+        }
+    }
+
+    fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
+        terminal.flush()?;
+        gaps::lines(&input.covered).for_each(note);
+        match input.records {
+            0 => note("no records were found"),
+            records if self.is_empty => note(format!("no record matches, of {records}")),
+            _ => {}
+        }
+        Ok(self.has_denial)
+    }
+}
+
+/// Which part of a summary is printed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Part {
+    All,
+    Fights,
+    Unlocks,
+}
+
+/// `--summary`, `--fights`, `--unlocks` and `--html`, which are views of one summary.
+pub(crate) struct Summarising<'a> {
+    pub(crate) part: Option<Part>,
+    pub(crate) page: Option<&'a Path>,
+    pub(crate) is_json: bool,
+    pub(crate) summariser: Summariser,
+}
+
+impl Report for Summarising<'_> {
+    fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
+        self.summariser.add(record);
+        Ok(())
+    }
+
+    fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
+        let summary = Summary {
+            covered: input.covered,
+            ..self.summariser.finish(input.damaged)
+        };
+        let Covered { covers, gaps } = &summary.covered;
+        let counts_denials = self.part != Some(Part::Fights);
+        let has_finding = !summary.fights.is_empty()
+            || (counts_denials && summary.verdicts.contains_key(&Verdict::Deny));
+        if let Some(path) = self.page {
+            write_page(path, &html::page(&summary), terminal)?;
+        }
+        match (self.part, self.is_json) {
+            (Some(Part::Fights), true) => {
+                terminal.json(&json!({"fights": summary.fights, "covers": covers, "gaps": gaps}))?;
+            }
+            (Some(Part::Fights), false) => text::fights(&summary.fights, terminal)?,
+            (Some(Part::Unlocks), true) => terminal
+                .json(&json!({"unlocks": summary.unlocks, "unlockWritesLeftOut": summary.unlock_writes_left_out,
+                    "covers": covers, "gaps": gaps}))?,
+            (Some(Part::Unlocks), false) => unlocks::print(&summary, terminal)?,
+            (_, true) => terminal.json(&summary)?,
+            (Some(Part::All), false) => text::summary(&summary, terminal)?,
+            (None, false) => {}
+        }
+        if !self.is_json && matches!(self.part, Some(Part::Fights | Part::Unlocks)) {
+            terminal.flush()?;
+            gaps::lines(&summary.covered).for_each(note);
+        }
+        Ok(has_finding)
+    }
+}
+
+fn write_page(path: &Path, page: &str, terminal: &mut Terminal) -> Result<()> {
+    if path == Path::new("-") {
+        return Ok(terminal.own_text(page.as_bytes())?);
+    }
+    std::fs::write(path, page).with_context(|| format!("cannot write {}", path.display()))?;
+    note(format!("wrote {}", path.display()));
+    Ok(())
+}

@@ -1,0 +1,115 @@
+//! `tenure doctor`
+
+use anyhow::{Result, bail};
+use clap::Args;
+use jiff::Timestamp;
+use kube::Client;
+use serde_json::json;
+
+use super::{Check, Status, contents, facts};
+use crate::commands::shared::kube::{KubeFlags, PolicyFlag, own_namespace};
+use crate::commands::shared::output::{
+    Exit, GREEN, OutputFlag, RED, Terminal, YELLOW, cell, counted, explain, styled,
+};
+use crate::state::suspension::Switch;
+
+/// Check that Tenure works in a cluster. Nothing is stored
+#[derive(Args, Debug)]
+#[command(after_help = "Examples:\n  tenure doctor\n  tenure doctor --context production -o json")]
+pub(crate) struct Doctor {
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    kube: KubeFlags,
+}
+
+impl Doctor {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let client = self.kube.client().await?;
+        // A cluster that is away is one error, not a failure of every check.
+        client.list_core_api_versions().await?;
+        let namespace = match self.kube.namespace.clone() {
+            Some(given) => given,
+            None => own_namespace(&client).await,
+        };
+        let mut checks = examine(&client, &namespace).await;
+        let unlistable = async {
+            let cluster = self.kube.cluster().await?;
+            contents::unlistable(
+                &cluster,
+                &PolicyFlag::default().load(Some(&cluster)).await?,
+                &namespace,
+            )
+            .await
+        };
+        checks.push(Check::of_contents(
+            unlistable.await.map_err(|error| explain(&error)),
+        ));
+        checks.extend(suspension(&client, &namespace).await);
+        let count = |status| {
+            checks
+                .iter()
+                .filter(|check| check.result.status == status)
+                .count()
+        };
+        let (failed, unknown) = (count(Status::Failed), count(Status::Unknown));
+        let mut terminal = Terminal::new();
+        if self.output.is_json() {
+            terminal.json(&json!({"namespace": namespace, "healthy": failed + unknown == 0, "checks": checks}))?;
+        } else {
+            print(&checks, &mut terminal)?;
+            match (failed, unknown) {
+                (0, 0) => terminal.line(format!("Tenure works, in namespace {namespace}."))?,
+                (0, _) => {}
+                _ => terminal.line(format!(
+                    "{} failed. Start with the first.",
+                    counted(failed, "check")
+                ))?,
+            }
+        }
+        terminal.flush()?;
+        if failed == 0 && unknown > 0 {
+            bail!("{} could not be made", counted(unknown, "check"));
+        }
+        Ok(Exit::conflict_if(failed > 0))
+    }
+}
+
+pub(crate) async fn examine(client: &Client, namespace: &str) -> Vec<Check> {
+    facts::gather(client, namespace)
+        .await
+        .examine(Timestamp::now())
+}
+
+/// A warning while Tenure is suspended.
+pub(crate) async fn suspension(client: &Client, namespace: &str) -> Option<Check> {
+    let suspension = Switch::within(client, namespace).get().await.ok()??;
+    suspension.is_active(Timestamp::now()).then(|| {
+        Check::of_suspension(
+            &suspension.by,
+            suspension.until,
+            suspension.lifts_protection(),
+        )
+    })
+}
+
+fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {
+    let mut rows = Vec::new();
+    for Check { name, result } in checks {
+        let status = match result.status {
+            Status::Ok => styled("ok", GREEN),
+            Status::Warning => styled("warning", YELLOW),
+            Status::Failed => styled("FAILED", RED),
+            Status::Unknown => styled("unknown", YELLOW),
+        };
+        rows.push(vec![cell(name), status, cell(&result.message)]);
+        rows.extend(
+            result
+                .help
+                .iter()
+                .map(|help| vec![cell(" "), cell(" "), cell(format!("help: {help}"))]),
+        );
+    }
+    terminal.table(&["CHECK", "RESULT", "DETAILS"], rows)?;
+    terminal.line("")
+}

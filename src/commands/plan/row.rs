@@ -1,0 +1,119 @@
+//! What a plan says about one object.
+
+use std::fmt::Display;
+
+use serde::Serialize;
+
+use crate::ownership::config_sync::ObjectId;
+use crate::policy::{ConflictPolicy, Mode};
+use crate::simulator::Judgement;
+use crate::verdict::{Reason, Verdict};
+
+#[derive(Serialize)]
+pub(crate) struct ContestedField {
+    pub(crate) path: String,
+    pub(crate) holder: String,
+    pub(crate) policy: String,
+    /// Only under `Enforce` is it acted on.
+    pub(crate) mode: Mode,
+}
+
+#[derive(Default, Serialize)]
+pub(crate) struct Row {
+    pub(crate) group: String,
+    pub(crate) kind: String,
+    pub(crate) namespace: String,
+    pub(crate) name: String,
+    pub(crate) operation: String,
+    pub(crate) holder: Option<String>,
+    pub(crate) notes: Vec<String>,
+    pub(crate) refused: Vec<ContestedField>,
+    pub(crate) deferred: Vec<ContestedField>,
+    pub(crate) immutable: Vec<String>,
+    /// Whether it is a deletion that counts against a policy's limit.
+    #[serde(skip)]
+    pub(crate) is_counted: bool,
+}
+
+impl Row {
+    /// The operation where the live object could not be read, or a policy could not decide.
+    pub(crate) const UNKNOWN: &str = "unknown";
+
+    pub(super) fn new(
+        ObjectId {
+            group,
+            kind,
+            namespace,
+            name,
+        }: ObjectId,
+        operation: impl Display,
+    ) -> Self {
+        Self {
+            group,
+            kind,
+            namespace,
+            name,
+            operation: operation.to_string(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn ends_as(&mut self, operation: impl Display, note: impl Into<String>) {
+        self.operation = operation.to_string();
+        self.notes.push(note.into());
+    }
+
+    pub(crate) fn is_refused(&self) -> bool {
+        matches!(&*self.operation, "management-conflict" | "error")
+            || !self.refused.is_empty()
+            || !self.immutable.is_empty()
+    }
+
+    pub(super) fn add(&mut self, finding: &Judgement<'_>) {
+        let Judgement {
+            policy,
+            mode,
+            verdict,
+            reason,
+            ..
+        } = *finding;
+        let summary = format!("policy {}: {}", policy.name, finding.summary);
+        if finding.is_undecided {
+            return self.ends_as(Self::UNKNOWN, summary);
+        }
+        if reason == Reason::Unlocked {
+            return self.notes.push(format!(
+                "passes policy {} only while it is unlocked",
+                policy.name
+            ));
+        }
+        if verdict == Verdict::Allow {
+            return;
+        }
+        if mode < policy.mode {
+            return self.notes.push(format!(
+                "passes as an unknown controller, under {mode}; {summary}"
+            ));
+        }
+        if finding.conflicts.is_empty() {
+            self.ends_as(
+                super::PlannedAction::ManagementConflict,
+                format!("{summary} [{reason}]"),
+            );
+        }
+        for conflict in &finding.conflicts {
+            let (path, holder) = (conflict.path.to_string(), conflict.holder.to_string());
+            let field = ContestedField {
+                path,
+                holder,
+                policy: policy.name.clone(),
+                mode,
+            };
+            match conflict.resolution {
+                ConflictPolicy::Error => self.refused.push(field),
+                ConflictPolicy::Defer => self.deferred.push(field),
+                ConflictPolicy::Override | ConflictPolicy::Share => {}
+            }
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! What the tools and operators of a cluster have left on its objects, whatever the policies say.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::commands::shared::{makers, marks};
+use crate::ownership::{Claims, Manager, Object, Policy};
+use crate::policy::{Preset, Target};
+
+/// A resource in one namespace, or in none.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Location {
+    pub(super) namespace: String,
+    pub(super) group: String,
+    pub(super) resource: String,
+}
+
+/// The objects that one tool or one kind's operator has written.
+#[derive(Default)]
+pub(super) struct Trace {
+    pub(super) objects: usize,
+    pub(super) locations: BTreeSet<Location>,
+    /// The field manager names that it used, apart from its preset's.
+    pub(super) names: BTreeSet<String>,
+    pub(super) instances: BTreeSet<String>,
+    /// The installation ids on them. An empty one stands for objects that have none.
+    pub(super) installations: BTreeSet<String>,
+}
+
+impl Trace {
+    fn add(&mut self, target: &Target<'_>, name: Option<String>) {
+        let [namespace, group, resource] =
+            [&target.namespace, &target.group, &target.resource].map(ToString::to_string);
+        self.objects += 1;
+        self.locations.insert(Location {
+            namespace,
+            group,
+            resource,
+        });
+        self.names.extend(name);
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Traces {
+    pub(super) tools: BTreeMap<Preset, Trace>,
+    /// Tools that track some object by their label alone.
+    pub(super) label_trackers: BTreeSet<Preset>,
+    /// Names under which the marks of a tool that no program embeds were written.
+    pub(super) doubtful_names: BTreeSet<(Preset, String)>,
+    /// By the group and kind of the controller reference.
+    pub(super) children: BTreeMap<(String, String), Trace>,
+    /// What nothing else points to, by the field manager name of the program that made it.
+    pub(super) made: BTreeMap<String, Trace>,
+}
+
+impl Traces {
+    pub(crate) fn add(&mut self, object: &Object<'_>, target: &Target<'_>, presets: &Policy) {
+        let claims = Claims::on(object, presets);
+        let is_at_work = |manager: &&Manager| {
+            claims.of(manager).is_some()
+                || (manager.is_an_autoscaler() && manager.entries(object).next().is_some())
+                || object.entries.iter().any(|entry| {
+                    manager
+                        .tool
+                        .seen_as
+                        .iter()
+                        .any(|name| *name == entry.manager)
+                })
+        };
+        for manager in presets.managers.iter().filter(is_at_work) {
+            let Some(preset) = manager.tool.preset else {
+                continue;
+            };
+            let trace = self.tools.entry(preset).or_default();
+            trace.add(target, None);
+            let id = manager
+                .tool
+                .installation_key
+                .as_ref()
+                .map(|key| object.mark(key).unwrap_or_default().into());
+            trace.installations.extend(id);
+            let own = claims
+                .all
+                .iter()
+                .filter(|claim| claim.holder.manager == manager);
+            trace
+                .instances
+                .extend(own.map(|claim| claim.holder.instance.to_string()));
+        }
+        if claims.all.iter().any(crate::ownership::Claim::is_by_marks) {
+            return;
+        }
+        let (tracker, unknown) = (
+            marks::tracked_by_label(object),
+            marks::under_unknown_names(object, presets),
+        );
+        if claims.all.is_empty() && tracker.is_none() && unknown.is_empty() {
+            self.add_made(object, target);
+        }
+        self.label_trackers.extend(tracker);
+        for (manager, name) in unknown {
+            let name = marks::name_pattern(&name);
+            match manager.tool.preset {
+                Some(preset) if manager.tool.embedded => self
+                    .tools
+                    .entry(preset)
+                    .or_default()
+                    .add(target, Some(name)),
+                preset => self
+                    .doubtful_names
+                    .extend(preset.map(|preset| (preset, name))),
+            }
+        }
+        self.add_child(object, target);
+    }
+
+    /// A suggested policy does not guard Secrets, and claims children by their controller.
+    fn add_made(&mut self, object: &Object<'_>, target: &Target<'_>) {
+        if let Some(maker) =
+            makers::of(object).filter(|_| object.controller().is_none() && !object.is_secret())
+            && maker.owns_content
+            && !makers::is_run_by_hand(&maker.name)
+        {
+            self.made.entry(maker.name).or_default().add(target, None);
+        }
+    }
+
+    /// Kubernetes' own controllers are never judged, so they need no manager.
+    fn add_child(&mut self, object: &Object<'_>, target: &Target<'_>) {
+        let Some(owner) = object.controller() else {
+            return;
+        };
+        let (version, kind) = (owner.get("apiVersion").text(), owner.get("kind").text());
+        let group = version.split_once('/').map_or("", |(group, _)| group);
+        // Nothing checks a reference, so it can hold any text.
+        let is_well_formed = crate::policy::is_dns_subdomain(group)
+            && (1..=63).contains(&kind.len())
+            && kind.chars().all(|c| c.is_ascii_alphanumeric());
+        if is_well_formed
+            && (Target {
+                group: group.into(),
+                ..Target::default()
+            })
+            .is_custom()
+        {
+            let writer = object.entries.iter().find(|entry| {
+                entry
+                    .fields
+                    .get("f:metadata")
+                    .get("f:ownerReferences")
+                    .exists()
+            });
+            let trace = self
+                .children
+                .entry((group.to_owned(), kind.into()))
+                .or_default();
+            trace.add(target, writer.map(|entry| entry.manager.to_string()));
+        }
+    }
+
+    pub(crate) fn presets(&self) -> BTreeSet<Preset> {
+        self.tools.keys().copied().collect()
+    }
+}

@@ -1,0 +1,91 @@
+//! Which field manager made an object, and what its name gives away.
+
+use super::marks::{is_of_kubernetes, name_pattern};
+use crate::k8s::FIELD_MANAGER;
+use crate::ownership::{Entry, MERGED_ENTRY, Object};
+use crate::policy::Target;
+
+/// The starts of the names under which people write: command lines, browsers and web consoles.
+const BY_HAND: [&str; 8] = [
+    "kubectl",
+    "Mozilla",
+    "k9s",
+    "node-fetch",
+    "dashboard",
+    "headlamp",
+    "argocd-server",
+    "curl",
+];
+
+/// What the API server calls a client that keeps its library's or its scaffold's default name.
+const COMMON_NAMES: [&str; 12] = [
+    "unknown",
+    "manager",
+    "controller",
+    "controller-manager",
+    "operator",
+    "main",
+    "app",
+    "Go-http-client",
+    "OpenAPI-Generator",
+    "python-requests",
+    "fabric8-kubernetes-client",
+    "okhttp",
+];
+
+pub(crate) struct Maker {
+    /// With `*` for a version or a hash at its end.
+    pub(crate) name: String,
+    /// Whether it owns something outside `metadata`, which a claim by field manager takes.
+    pub(crate) owns_content: bool,
+}
+
+/// Nothing for what Kubernetes makes, such as a Deployment's ReplicaSets, and for what Tenure makes.
+pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
+    if let Some(controller) = object.controller() {
+        let version = controller.get("apiVersion").text();
+        let group = version.split_once('/').map_or("", |(group, _)| group);
+        if !(Target {
+            group: group.into(),
+            ..Target::default()
+        })
+        .is_custom()
+        {
+            return None;
+        }
+    }
+    let owns_content = |entry: &Entry<'_>| {
+        entry
+            .fields
+            .members()
+            .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
+    };
+    // An entry has only the time of its latest write. If none is from the creation, the largest is the best guess.
+    let created = object.metadata.get("creationTimestamp").text();
+    let entries = object
+        .entries
+        .iter()
+        .filter(|entry| entry.subresource.is_empty());
+    let entry = entries.max_by_key(|entry| {
+        (
+            entry.time() == created,
+            owns_content(entry),
+            entry.fields.raw().len(),
+        )
+    })?;
+    let name = &*entry.manager;
+    let is_nobodys = is_of_kubernetes(name) || [FIELD_MANAGER, MERGED_ENTRY, ""].contains(&name);
+    (!is_nobodys).then(|| Maker {
+        name: name_pattern(name),
+        owns_content: owns_content(entry),
+    })
+}
+
+pub(crate) fn is_run_by_hand(name: &str) -> bool {
+    BY_HAND.iter().any(|start| name.starts_with(start))
+}
+
+/// Whether unrelated programs write under this name, so that no manager can reserve it.
+pub(crate) fn is_common(name: &str) -> bool {
+    COMMON_NAMES.contains(&name)
+}

@@ -1,0 +1,134 @@
+//! What became of each object, as it happens and in sum.
+
+use std::collections::BTreeSet;
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+
+use super::{Change, NotHonoured};
+use crate::commands::shared::output::{Exit, Terminal, counted, explain, note};
+use crate::fields::text::printable;
+use crate::verdict::Reason;
+use crate::verdict::message;
+
+const MAX_FAILURES_NAMED: usize = 20;
+
+#[derive(Default)]
+pub(crate) struct Report {
+    is_json: bool,
+    is_dry_run: bool,
+    /// How many objects there are, if progress is to be shown.
+    total: Option<usize>,
+    results: Vec<Value>,
+    /// Advice is given once, however many objects it is for.
+    advised: BTreeSet<String>,
+    refused: Vec<String>,
+    failed: Vec<String>,
+}
+
+impl Report {
+    pub(crate) fn new(is_json: bool, is_dry_run: bool, total: Option<usize>) -> Self {
+        Self {
+            is_json,
+            is_dry_run,
+            total,
+            ..Self::default()
+        }
+    }
+
+    fn progress(&self) -> String {
+        self.total.map_or(String::new(), |total| {
+            format!("[{}/{total}] ", self.results.len() + 1)
+        })
+    }
+
+    pub(crate) fn done(
+        &mut self,
+        name: &str,
+        Change {
+            outcome, advice, ..
+        }: &Change,
+    ) {
+        if !self.is_json {
+            let dry_run = if self.is_dry_run { " (dry run)" } else { "" };
+            // A closed pipe must not leave half of the objects undone.
+            let _ = writeln!(
+                io::stdout(),
+                "{}{name} {}{dry_run}",
+                self.progress(),
+                printable(outcome)
+            );
+            for line in advice
+                .iter()
+                .filter(|line| self.advised.insert((*line).clone()))
+            {
+                let _ = writeln!(io::stdout(), "  {}", printable(line));
+            }
+        }
+        let advice = (!advice.is_empty()).then(|| advice.join("\n"));
+        self.results.push(json!({"object": name, "outcome": outcome, "advice": advice, "dryRun": self.is_dry_run}));
+    }
+
+    pub(crate) fn not_done(&mut self, name: String, error: &anyhow::Error) {
+        let explained = explain(error);
+        // The help of a refusal would only send the user back to this command.
+        let cause = explained.split(" help: ").next().unwrap_or_default();
+        let is_refusal = message::is_refusal(&explained);
+        let hint = if !is_refusal {
+            ""
+        } else if !cause.contains(&format!("[{}]", Reason::UnlockRefused)) {
+            "; only the holder and the policy's breakGlass subjects may do this"
+        } else if cause.contains("breakGlass") {
+            "; one of them can let you in with --for-user"
+        } else {
+            ""
+        };
+        note(format!("{}error: {name}: {cause}{hint}", self.progress()));
+        self.results.push(json!({"object": name, "error": cause}));
+        let names = if is_refusal || error.is::<NotHonoured>() {
+            &mut self.refused
+        } else {
+            &mut self.failed
+        };
+        names.push(name);
+    }
+
+    pub(crate) fn finish(self) -> Result<Exit> {
+        if self.is_json {
+            let mut terminal = Terminal::new();
+            terminal.json(&json!({"objects": self.results}))?;
+            terminal.flush()?;
+        }
+        if self.total.is_some_and(|total| total > 0) {
+            let done = self.results.len() - self.refused.len() - self.failed.len();
+            note(format!(
+                "{done} done, {} refused, {} failed.",
+                self.refused.len(),
+                self.failed.len()
+            ));
+            for (what, names) in [("refused", &self.refused), ("failed", &self.failed)] {
+                names
+                    .iter()
+                    .take(MAX_FAILURES_NAMED)
+                    .for_each(|name| note(format!("  {what}: {name}")));
+                if names.len() > MAX_FAILURES_NAMED {
+                    note(format!(
+                        "  and {} more; -o json lists them all",
+                        names.len() - MAX_FAILURES_NAMED
+                    ));
+                }
+            }
+            if done < self.results.len() {
+                note("It is safe to run this again once the causes are fixed.");
+            }
+        }
+        if !self.failed.is_empty() {
+            bail!(
+                "{} could not be changed",
+                counted(self.failed.len(), "object")
+            );
+        }
+        Ok(Exit::conflict_if(!self.refused.is_empty()))
+    }
+}

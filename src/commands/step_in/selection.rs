@@ -1,0 +1,303 @@
+//! The objects that `unlock`, `lock`, `hand-over` and `release` act on.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use clap::Args;
+use futures::StreamExt;
+use serde_json::{Value, json};
+
+use super::{Extent, Hold, NamedHolder};
+use crate::commands::shared::Coverage;
+use crate::commands::shared::input::read_manifests;
+use crate::commands::shared::kube::{Cluster, types_and_names};
+use crate::commands::shared::output::{note, show_progress};
+use crate::k8s::catalog::Served;
+use crate::ownership::config_sync::with_object;
+use crate::policy::Target;
+use crate::simulator::{Policies, id_of};
+
+#[derive(Args, Debug)]
+pub(crate) struct Selection {
+    /// The objects, or with -l or --holder their types
+    #[arg(value_name = "TYPE/NAME", required_unless_present_any = ["holder", "filename"])]
+    objects: Vec<String>,
+    /// Every object of the given types with these labels
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
+    /// Everything that this manager, or this instance of it, holds in the namespace, or with -A anywhere
+    #[arg(long, value_name = "NAME[:INSTANCE]")]
+    holder: Option<String>,
+    /// The objects in these manifests: a file, a folder, or - for standard input; may be repeated
+    #[arg(short, long, value_name = "PATH", conflicts_with_all = ["objects", "selector", "holder"])]
+    filename: Vec<PathBuf>,
+}
+
+pub(crate) struct Chosen<'c> {
+    pub(crate) served: &'c Served,
+    /// Its type and metadata. Of one that was not found, only the name and namespace.
+    pub(crate) object: Value,
+    pub(crate) exists: bool,
+    pub(crate) extent: Extent,
+    /// What `--holder` has of it.
+    pub(crate) hold: Option<Hold>,
+}
+
+impl Chosen<'_> {
+    pub(crate) fn must_exist(&self) -> Result<()> {
+        let namespace = id_of(&self.object).namespace;
+        let place = if namespace.is_empty() {
+            String::new()
+        } else {
+            format!(" in namespace {namespace}")
+        };
+        ensure!(self.exists, "it was not found{place}");
+        Ok(())
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Choice<'c> {
+    pub(crate) objects: Vec<Chosen<'c>>,
+    /// The objects and types that could not be read.
+    pub(crate) unread: Vec<(String, anyhow::Error)>,
+}
+
+impl<'c> Choice<'c> {
+    async fn fetch(
+        &mut self,
+        cluster: &Cluster,
+        served: &'c Served,
+        place: (&str, &str),
+        extent: Extent,
+    ) {
+        let (namespace, name) = place;
+        match served
+            .api(&cluster.client, Some(namespace))
+            .get_metadata_opt(name)
+            .await
+        {
+            Ok(found) => {
+                let missing = json!({"metadata": {"name": name, "namespace": served.is_namespaced.then_some(namespace)}});
+                let object = found
+                    .as_ref()
+                    .map_or_else(|| served.typed(&missing), |found| served.typed(found));
+                self.objects.push(Chosen {
+                    served,
+                    object,
+                    exists: found.is_some(),
+                    extent,
+                    hold: None,
+                });
+            }
+            Err(error) => self
+                .unread
+                .push((format!("{}/{name}", served.name()), error.into())),
+        }
+    }
+}
+
+/// A Namespace that is named, or chosen by its labels, stands for everything in it.
+fn named_extent(served: &Served) -> Extent {
+    if served.target().is_namespace() {
+        Extent::WholeNamespace
+    } else {
+        Extent::Object
+    }
+}
+
+impl Selection {
+    /// Whether the user cannot tell from the arguments how many objects there are.
+    pub(crate) fn is_bulk(&self) -> bool {
+        self.holder.is_some() || !self.filename.is_empty()
+    }
+
+    pub(crate) fn has_holder(&self) -> bool {
+        self.holder.is_some()
+    }
+
+    /// What to say when nothing was chosen.
+    pub(crate) fn nothing_in(&self, cluster: &Cluster) -> String {
+        let place = cluster.namespace().map_or(String::new(), |namespace| {
+            format!(" in namespace {namespace}")
+        });
+        match &self.holder {
+            Some(holder) => {
+                format!("{holder} holds no object{place}; `tenure scan` lists the holders")
+            }
+            None => format!(
+                "no object matches {}{place}",
+                self.selector.as_deref().unwrap_or_default()
+            ),
+        }
+    }
+
+    /// `given_namespace` is that of `-n`.
+    pub(crate) async fn choose<'c>(
+        &self,
+        cluster: &'c Cluster,
+        policies: &Policies,
+        given_namespace: Option<&str>,
+    ) -> Result<Choice<'c>> {
+        if self.selector.is_some() || self.holder.is_some() {
+            return self.search(cluster, policies).await;
+        }
+        let namespace = cluster
+            .namespace()
+            .context("-A goes with -l or --holder; name one namespace with -n")?;
+        let mut choice = Choice::default();
+        if self.filename.is_empty() {
+            let named = types_and_names(&self.objects)?
+                .into_iter()
+                .map(|(kind, name)| Ok((cluster.resolve(kind)?, name)));
+            for (served, name) in named.collect::<Result<Vec<_>>>()? {
+                choice
+                    .fetch(cluster, served, (namespace, name), named_extent(served))
+                    .await;
+            }
+            return Ok(choice);
+        }
+        let ids: BTreeSet<_> = read_manifests(&self.filename)?
+            .iter()
+            .map(|(_, object)| id_of(object))
+            .collect();
+        ensure!(!ids.is_empty(), "the manifests hold no object");
+        for id in &ids {
+            let (name, own) = (
+                format!("{}/{}", id.kind, id.name),
+                Some(&*id.namespace).filter(|own| !own.is_empty()),
+            );
+            match (
+                cluster.catalog.in_any_version(&id.group, &id.kind),
+                own.zip(given_namespace),
+            ) {
+                (None, _) => choice
+                    .unread
+                    .push((name, anyhow!("the cluster does not serve this kind"))),
+                (Some(served), Some((own, given))) if served.is_namespaced && own != given => {
+                    choice.unread.push((
+                        name,
+                        anyhow!("its manifest names namespace {own}, and -n names {given}"),
+                    ));
+                }
+                (Some(served), _) => {
+                    choice
+                        .fetch(
+                            cluster,
+                            served,
+                            (own.unwrap_or(namespace), &id.name),
+                            Extent::Object,
+                        )
+                        .await;
+                }
+            }
+        }
+        Ok(choice)
+    }
+
+    async fn search<'c>(&self, cluster: &'c Cluster, policies: &Policies) -> Result<Choice<'c>> {
+        if self
+            .selector
+            .as_ref()
+            .is_some_and(|selector| selector.trim().is_empty())
+            || self.objects.iter().any(|word| word.contains('/'))
+        {
+            match self.selector {
+                Some(_) => bail!("-l takes types and a selector, such as: deploy,cm -l app=web"),
+                None => bail!(
+                    "--holder takes types or nothing, such as: deploy,cm --holder argocd:shop"
+                ),
+            }
+        }
+        let holder = self
+            .holder
+            .as_deref()
+            .map(|holder| NamedHolder::new(holder, policies))
+            .transpose()?;
+        let mut kinds = cluster.resolve_all(&self.objects)?;
+        if kinds.is_empty() {
+            kinds.extend(cluster.guardable(cluster.namespace().is_some(), policies));
+            for version in &cluster.catalog.unavailable {
+                note(format!(
+                    "warning: skipped {version}: its API does not answer"
+                ));
+            }
+        }
+        let listing = futures::stream::iter(&kinds)
+            .map(async |served| self.list(cluster, served, holder.as_ref(), policies).await);
+        let mut listing = listing
+            .buffered(8)
+            .zip(futures::stream::iter(kinds.iter().enumerate()));
+        let mut choice = Choice::default();
+        while let Some((listed, (position, served))) = listing.next().await {
+            show_progress(format!(
+                "{} of {}: {}",
+                position + 1,
+                kinds.len(),
+                served.name()
+            ));
+            let Target {
+                group, resource, ..
+            } = served.target();
+            let matters = !self.objects.is_empty()
+                || policies.unknown.is_some()
+                || policies
+                    .or_presets()
+                    .iter()
+                    .any(|policy| policy.scope.has_resource(&group, &resource));
+            match listed {
+                Ok(objects) => choice.objects.extend(objects),
+                Err(error) if matters => choice.unread.push((served.name(), error)),
+                Err(_) => {
+                    show_progress("");
+                    note(format!(
+                        "warning: skipped {}, which no policy guards: it cannot be listed",
+                        served.name()
+                    ));
+                }
+            }
+        }
+        show_progress("");
+        Ok(choice)
+    }
+
+    async fn list<'c>(
+        &self,
+        cluster: &Cluster,
+        served: &'c Served,
+        holder: Option<&NamedHolder<'_>>,
+        policies: &Policies,
+    ) -> Result<Vec<Chosen<'c>>> {
+        let mut chosen = Vec::new();
+        let visit = async |object: Value| {
+            let Some(holder) = holder else {
+                chosen.push(Chosen {
+                    served,
+                    object,
+                    exists: true,
+                    extent: named_extent(served),
+                    hold: None,
+                });
+                return Ok(());
+            };
+            let hold = with_object(&object, |one| {
+                holder.hold_on(one, &Coverage::of(one, &served.resource.plural, policies))
+            });
+            if hold.is_some() {
+                chosen.push(Chosen {
+                    served,
+                    object,
+                    exists: true,
+                    extent: Extent::Object,
+                    hold,
+                });
+            }
+            Ok(())
+        };
+        cluster
+            .for_each(served, cluster.namespace(), self.selector.clone(), visit)
+            .await?;
+        Ok(chosen)
+    }
+}

@@ -1,0 +1,7 @@
+//! The audit record, and the lines that hold one.
+
+pub(crate) mod line;
+pub(crate) mod pieces;
+pub(crate) mod record;
+pub(crate) mod repeats;
+pub(crate) mod wording;

@@ -1,0 +1,448 @@
+//! The audit record. Stored logs must stay readable, so keys may be added but never changed.
+
+use std::borrow::Cow;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize, Serializer};
+
+use crate::fields::FieldPath;
+use crate::fields::text::clipped;
+use crate::policy::{API_VERSION, ConflictPolicy, Mode, Target, User};
+use crate::verdict::message;
+use crate::verdict::{
+    Decision, Finding, MAX_LISTED_FIELDS, Move, PolicyChange, Reason, Review, Verdict,
+};
+
+/// What one policy decided about one write.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Record<'a> {
+    #[serde(borrow)]
+    pub(crate) api_version: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) kind: Cow<'a, str>,
+    #[serde(serialize_with = "in_milliseconds")]
+    pub(crate) time: Timestamp,
+    #[serde(borrow, default, rename = "requestUID")]
+    pub(crate) request_uid: Cow<'a, str>,
+    /// From `--cluster-name`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cluster: Option<Cow<'a, str>>,
+    /// In the history, how many records this stands for, how many writes left them, and the time of the last.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) count: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) writes: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) last_time: Option<Timestamp>,
+    #[serde(borrow)]
+    pub(crate) policy: Cow<'a, str>,
+    pub(crate) mode: Mode,
+    /// What `Enforce` would do.
+    pub(crate) verdict: Verdict,
+    pub(crate) reason: Reason,
+    #[serde(borrow)]
+    pub(crate) operation: Cow<'a, str>,
+    #[serde(default)]
+    pub(crate) dry_run: bool,
+    #[serde(borrow)]
+    pub(crate) user: Cow<'a, str>,
+    pub(crate) writer: Option<Cow<'a, str>>,
+    pub(crate) holder: Option<String>,
+    #[serde(borrow)]
+    pub(crate) object: RecordedObject<'a>,
+    #[serde(default)]
+    pub(crate) fields: Vec<RecordedField>,
+    /// How many fields there were beyond those listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) more_fields: usize,
+    /// When a holder of the `taken` fields last wrote, by the API server's clock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) holder_wrote: Option<Timestamp>,
+    /// The claim that the write adds, or the new holder that it names.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) claim: Option<String>,
+    /// The OwnershipException that the write makes, changes or uses.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) exception: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unlock_reason: Option<String>,
+    /// The Unlock's name. Stored records of unlocks by annotations have none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unlock: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unlocked_until: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) suspended_until: Option<Timestamp>,
+    /// The mode of a policy that is changed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) mode_before: Option<Mode>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) mode_after: Option<Mode>,
+    /// Why the write is `Undecided` or `UnlockRefused`, what shows that a source is gone, or what could not be asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) cause: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct RecordedObject<'a> {
+    #[serde(borrow)]
+    pub(crate) group: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) resource: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) subresource: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) namespace: Cow<'a, str>,
+    #[serde(borrow)]
+    pub(crate) name: Cow<'a, str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct RecordedField {
+    pub(crate) path: String,
+    /// Empty for a field that is free, or that the source ignores.
+    pub(crate) holder: String,
+    pub(crate) resolution: ConflictPolicy,
+    /// Whether a write that went through took the field out of the holder's entry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) taken: bool,
+}
+
+impl RecordedField {
+    fn free(path: &FieldPath) -> Self {
+        Self {
+            path: message::shown(path),
+            holder: String::new(),
+            resolution: ConflictPolicy::Override,
+            taken: false,
+        }
+    }
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// A fixed width, so that records sort by time as text.
+fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_str(&format_args!("{time:.3}"))
+}
+
+impl<'a> Record<'a> {
+    pub(crate) const KIND: &'static str = "Decision";
+
+    /// What every record says of a write.
+    fn of_write(
+        policy: &'a str,
+        mode: Mode,
+        reason: Reason,
+        review: &'a Review<'_>,
+        time: Timestamp,
+    ) -> Self {
+        let Target {
+            group,
+            resource,
+            namespace,
+            name,
+        } = &review.target;
+        let borrowed = |text: &'a str| Cow::Borrowed(text);
+        let object = RecordedObject {
+            group: borrowed(group),
+            resource: borrowed(resource),
+            subresource: borrowed(&review.subresource),
+            namespace: borrowed(namespace),
+            name: borrowed(name),
+        };
+        Self {
+            request_uid: borrowed(&review.uid),
+            policy: borrowed(policy),
+            mode,
+            operation: review.verb.as_str().into(),
+            dry_run: review.dry_run,
+            ..Self::bare(reason, time, &review.user.name, object)
+        }
+    }
+
+    /// A suspension concerns every policy, and `object` is its ConfigMap.
+    pub(crate) fn of_suspension(
+        reason: Reason,
+        time: Timestamp,
+        user: &'a str,
+        object: RecordedObject<'a>,
+        cause: &str,
+        suspended_until: Option<Timestamp>,
+    ) -> Self {
+        Self {
+            mode: if reason == Reason::Suspended {
+                Mode::Audit
+            } else {
+                Mode::Enforce
+            },
+            cause: Some(clipped(cause, 1024).into_owned()),
+            suspended_until,
+            ..Self::bare(reason, time, user, object)
+        }
+    }
+
+    fn bare(reason: Reason, time: Timestamp, user: &'a str, object: RecordedObject<'a>) -> Self {
+        Self {
+            api_version: API_VERSION.into(),
+            kind: Self::KIND.into(),
+            time,
+            request_uid: "".into(),
+            cluster: None,
+            count: None,
+            writes: None,
+            last_time: None,
+            policy: "*".into(),
+            mode: Mode::default(),
+            verdict: Verdict::Allow,
+            reason,
+            operation: "UPDATE".into(),
+            dry_run: false,
+            user: user.into(),
+            writer: None,
+            holder: None,
+            object,
+            fields: Vec::new(),
+            more_fields: 0,
+            holder_wrote: None,
+            claim: None,
+            exception: None,
+            unlock_reason: None,
+            unlock: None,
+            unlocked_until: None,
+            suspended_until: None,
+            mode_before: None,
+            mode_after: None,
+            cause: None,
+        }
+    }
+
+    pub(crate) fn of_policy_change(
+        PolicyChange {
+            before,
+            after,
+            keys,
+        }: &PolicyChange,
+        review: &'a Review<'_>,
+        time: Timestamp,
+    ) -> Self {
+        let mode = after.or(*before).unwrap_or_default();
+        Self {
+            mode_before: *before,
+            mode_after: *after,
+            fields: keys
+                .iter()
+                .take(MAX_LISTED_FIELDS)
+                .map(RecordedField::free)
+                .collect(),
+            ..Self::of_write(
+                &review.target.name,
+                mode,
+                Reason::PolicyChanged,
+                review,
+                time,
+            )
+        }
+    }
+
+    pub(crate) fn new(decision: &'a Decision<'_>, review: &'a Review<'_>, time: Timestamp) -> Self {
+        let short = |text: &String| clipped(text, 1024).into_owned();
+        let goes_through = decision.goes_through();
+        // The fields that decided come first, so that the limit never cuts them off.
+        let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
+        let held = strictest_first
+            .flat_map(|resolution| decision.resolved_by(resolution))
+            .map(|conflict| RecordedField {
+                path: message::shown(&conflict.path),
+                holder: conflict.holder.to_string(),
+                resolution: conflict.resolution,
+                taken: conflict.taken && goes_through,
+            });
+        let finding = &decision.finding;
+        let unheld = finding.fields().filter(|_| goes_through).into_iter();
+        let unheld: Vec<_> = unheld
+            .flat_map(|fields| fields.ignored.iter().chain(&fields.free))
+            .collect();
+        let free = unheld.iter().copied().map(RecordedField::free);
+        let offered_to = if let Finding::HandOverOffered(to)
+        | Finding::MovePending(Move::OfferedTo(to)) = finding
+        {
+            Some(to)
+        } else {
+            None
+        };
+        let is_about_an_exception = matches!(
+            decision.reason,
+            Reason::ExceptionChanged | Reason::ExceptionRefused
+        );
+        let used_exception = finding
+            .conflicts()
+            .iter()
+            .find_map(|conflict| conflict.exception.clone());
+        let unlock = finding.unlock();
+        Self {
+            verdict: decision.verdict,
+            writer: decision.writer.map(|writer| Cow::Borrowed(&*writer.name)),
+            holder: decision.holder().map(ToString::to_string),
+            fields: held.chain(free).take(MAX_LISTED_FIELDS).collect(),
+            more_fields: (finding.conflicts().len() + unheld.len())
+                .saturating_sub(MAX_LISTED_FIELDS),
+            holder_wrote: decision.holder_wrote,
+            claim: finding
+                .new_claim()
+                .map(|claim| claim.holder.to_string())
+                .or(offered_to.map(short)),
+            exception: is_about_an_exception
+                .then(|| review.target.name.to_string())
+                .or(used_exception),
+            unlock_reason: unlock.map(|unlock| short(&unlock.reason)),
+            unlock: unlock.map(|unlock| unlock.name.clone()),
+            unlocked_until: unlock.map(|unlock| unlock.until),
+            cause: message::cause(decision).as_ref().map(short),
+            ..Self::of_write(
+                &decision.policy.name,
+                decision.mode,
+                decision.reason,
+                review,
+                time,
+            )
+        }
+    }
+
+    /// The manager that wrote, or else the user.
+    pub(crate) fn party(&self) -> &str {
+        self.writer.as_deref().unwrap_or(&self.user)
+    }
+
+    /// The object, and its cluster if that is known.
+    pub(crate) fn place(&self) -> String {
+        self.cluster.as_ref().map_or_else(
+            || self.object.to_string(),
+            |cluster| format!("{} in {cluster}", self.object),
+        )
+    }
+
+    /// Whether it only says that something was changed or deleted, with no conflict.
+    pub(crate) fn is_uncontested(&self) -> bool {
+        is_uncontested(self.reason)
+    }
+
+    /// Whether Tenure let the write through as it was.
+    pub(crate) fn went_through(&self) -> bool {
+        self.mode != Mode::Enforce || self.verdict == Verdict::Allow
+    }
+
+    /// Whether it went through, and would not have under `Enforce`.
+    pub(crate) fn would_be_refused(&self) -> bool {
+        self.verdict == Verdict::Deny && self.went_through() && !self.dry_run
+    }
+
+    /// A manager is no person, whatever kind of account it has. Nor are Kubernetes' own `system:` users.
+    pub(crate) fn is_by_a_person(&self) -> bool {
+        let user = User {
+            name: Cow::Borrowed(&self.user),
+            groups: Vec::new(),
+        };
+        let is_of_kubernetes =
+            self.user.starts_with("system:kube-") || self.user.starts_with("system:node:");
+        self.writer.is_none() && user.is_person() && !is_of_kubernetes
+    }
+
+    pub(crate) fn into_owned(self) -> Record<'static> {
+        let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
+        Record {
+            api_version: owned(self.api_version),
+            kind: owned(self.kind),
+            request_uid: owned(self.request_uid),
+            cluster: self.cluster.map(owned),
+            policy: owned(self.policy),
+            operation: owned(self.operation),
+            user: owned(self.user),
+            writer: self.writer.map(owned),
+            object: self.object.to_static(),
+            time: self.time,
+            count: self.count,
+            writes: self.writes,
+            last_time: self.last_time,
+            mode: self.mode,
+            verdict: self.verdict,
+            reason: self.reason,
+            dry_run: self.dry_run,
+            holder: self.holder,
+            fields: self.fields,
+            more_fields: self.more_fields,
+            holder_wrote: self.holder_wrote,
+            claim: self.claim,
+            exception: self.exception,
+            unlock_reason: self.unlock_reason,
+            unlock: self.unlock,
+            unlocked_until: self.unlocked_until,
+            suspended_until: self.suspended_until,
+            mode_before: self.mode_before,
+            mode_after: self.mode_after,
+            cause: self.cause,
+        }
+    }
+
+    pub(crate) fn to_line(&self) -> String {
+        let mut line = Vec::with_capacity(768);
+        // Plain data with string keys always serialises.
+        let _ = serde_json::to_writer(&mut line, self);
+        String::from_utf8(line).unwrap_or_default()
+    }
+}
+
+pub(crate) fn is_uncontested(reason: Reason) -> bool {
+    matches!(reason, Reason::Unheld | Reason::Ignored | Reason::Deleted)
+}
+
+impl RecordedObject<'_> {
+    /// `deployments.apps`
+    pub(crate) fn resource_name(&self) -> String {
+        if self.group.is_empty() {
+            self.resource.to_string()
+        } else {
+            format!("{}.{}", self.resource, self.group)
+        }
+    }
+
+    pub(crate) fn to_static(&self) -> RecordedObject<'static> {
+        let [group, resource, subresource, namespace, name] = [
+            &self.group,
+            &self.resource,
+            &self.subresource,
+            &self.namespace,
+            &self.name,
+        ]
+        .map(|text| text.to_string().into());
+        RecordedObject {
+            group,
+            resource,
+            subresource,
+            namespace,
+            name,
+        }
+    }
+}
+
+/// `deployments.apps/web -n shop`
+impl std::fmt::Display for RecordedObject<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self {
+            group,
+            resource,
+            namespace,
+            name,
+            ..
+        } = self;
+        let (dot, flag) = (
+            if group.is_empty() { "" } else { "." },
+            if namespace.is_empty() { "" } else { " -n " },
+        );
+        write!(f, "{resource}{dot}{group}/{name}{flag}{namespace}")
+    }
+}

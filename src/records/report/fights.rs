@@ -1,0 +1,394 @@
+//! Finding fights: two parties that keep reversing each other on one field or claim.
+//!
+//! Only writes that went through can be reversed, so a stream of refusals is no fight. A holder's
+//! own writes leave no record, but show all the same: a field can be taken from a holder's entry
+//! a second time only if the holder took it back in between. A write that the API server retries
+//! seems to take it twice, but leaves the time in the holder's entry as it was.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use foldhash::HashMap;
+use jiff::{SignedDuration, Timestamp};
+use serde::Serialize;
+
+use crate::policy::{ConflictPolicy, Mode};
+use crate::records::format::record::{Record, RecordedObject};
+use crate::verdict::Reason;
+
+/// How many reversals make a fight, with no longer pause between two writes than this.
+#[derive(Clone, Copy)]
+struct Pace {
+    reversals: u64,
+    pause: SignedDuration,
+}
+
+/// One change of mind is no fight. The pause is longer than the interval at which reconcilers usually run.
+const FAST: Pace = Pace {
+    reversals: 2,
+    pause: SignedDuration::from_hours(2),
+};
+/// Once on each day of a working week. The pause spans a weekend.
+const SLOW: Pace = Pace {
+    reversals: 4,
+    pause: SignedDuration::from_hours(80),
+};
+/// How long the API server goes on with one request.
+const MAX_RETRY: SignedDuration = SignedDuration::from_mins(1);
+/// An entry's time has whole seconds, so within this the holder may have written again unseen.
+const JUST_WRITTEN: SignedDuration = SignedDuration::from_secs(2);
+const MAX_TRACKED: usize = 20_000;
+const MAX_SIDES: usize = 16;
+/// How many writes to a field are held back, to be counted in order of time.
+const REORDERED: usize = 32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Fight {
+    pub(crate) object: String,
+    /// A field's path, or `claim`.
+    pub(crate) over: String,
+    pub(crate) parties: BTreeSet<String>,
+    pub(crate) reversals: u64,
+    pub(crate) first: Timestamp,
+    pub(crate) last: Timestamp,
+    /// Whether it has pauses of hours or days.
+    pub(crate) slow: bool,
+    #[serde(skip)]
+    pub(crate) target: RecordedObject<'static>,
+}
+
+impl Fight {
+    pub(crate) fn between(&self) -> String {
+        self.parties
+            .iter()
+            .map(String::as_str)
+            .collect::<Vec<_>>()
+            .join(" and ")
+    }
+
+    /// Whether a next round could still come in time to count.
+    pub(crate) fn goes_on(&self, now: Timestamp) -> bool {
+        now.duration_since(self.last) <= if self.slow { SLOW.pause } else { FAST.pause }
+    }
+}
+
+/// Who wrote, and against which holder.
+type Side = (String, String);
+
+#[derive(Clone, Copy)]
+struct Write {
+    time: Timestamp,
+    /// A position in the track's sides.
+    side: usize,
+    is_taken: bool,
+    holder_wrote: Option<Timestamp>,
+}
+
+impl Write {
+    /// Whether this follows `earlier` closely, with no write of the holder's in between.
+    fn repeats(&self, earlier: &Self) -> bool {
+        self.time.duration_since(earlier.time).abs() <= MAX_RETRY
+            && self.holder_wrote == earlier.holder_wrote
+            && self
+                .holder_wrote
+                .is_some_and(|wrote| earlier.time.duration_since(wrote) > JUST_WRITTEN)
+    }
+}
+
+/// The writes to one field or claim.
+#[derive(Default)]
+struct Track {
+    sides: Vec<Side>,
+    /// The latest writes, in order of time. Replicas' logs are read one after the other.
+    uncounted: VecDeque<Write>,
+    latest: Option<Write>,
+    fast: Reversals,
+    slow: Reversals,
+    target: RecordedObject<'static>,
+}
+
+/// Those of a track at one pace.
+#[derive(Default)]
+struct Reversals {
+    /// The side that wrote before the latest one did.
+    before: Option<usize>,
+    fighters: BTreeSet<usize>,
+    count: u64,
+    first: Timestamp,
+    last: Timestamp,
+}
+
+impl Reversals {
+    fn add(&mut self, write: Write, latest: Option<Write>, pace: Pace) {
+        let Some(latest) =
+            latest.filter(|latest| write.time.duration_since(latest.time).abs() <= pace.pause)
+        else {
+            self.before = None;
+            if self.count < pace.reversals {
+                *self = Self {
+                    first: write.time,
+                    ..Self::default()
+                };
+            }
+            return;
+        };
+        let is_reversal = if write.side == latest.side {
+            write.is_taken && latest.is_taken && !write.repeats(&latest)
+        } else {
+            self.before.replace(latest.side) == Some(write.side)
+        };
+        if is_reversal {
+            (self.count, self.last) = (self.count + 1, write.time);
+            self.fighters.extend([write.side, latest.side]);
+        }
+    }
+}
+
+impl Track {
+    fn add(&mut self, record: &Record<'_>, side: Side, is_taken: bool) {
+        let Record {
+            time, holder_wrote, ..
+        } = *record;
+        let side = match self.sides.iter().position(|known| *known == side) {
+            Some(known) => known,
+            None if self.sides.len() == MAX_SIDES => return,
+            None => {
+                self.sides.push(side);
+                self.sides.len() - 1
+            }
+        };
+        let place = self.uncounted.partition_point(|write| write.time <= time);
+        self.uncounted.insert(
+            place,
+            Write {
+                time,
+                side,
+                is_taken,
+                holder_wrote,
+            },
+        );
+        self.count_all_but(REORDERED - 1);
+    }
+
+    fn count_all_but(&mut self, kept: usize) {
+        while self.uncounted.len() > kept
+            && let Some(write) = self.uncounted.pop_front()
+        {
+            let latest = self.latest.replace(write);
+            self.fast.add(write, latest, FAST);
+            self.slow.add(write, latest, SLOW);
+        }
+    }
+
+    fn into_fight(mut self, object: String, over: String) -> Option<Fight> {
+        self.count_all_but(0);
+        let slow = self.slow.count >= SLOW.reversals && self.slow.count > self.fast.count;
+        let Reversals {
+            fighters,
+            count: reversals,
+            first,
+            last,
+            ..
+        } = if slow { self.slow } else { self.fast };
+        let sides = fighters.iter().filter_map(|side| self.sides.get(*side));
+        let all: BTreeSet<_> = sides.flat_map(|(party, holder)| [party, holder]).collect();
+        // `flux` says nothing that `flux:kustomization/a/b` does not.
+        let is_implied = |party: &str| {
+            all.iter().any(|other| {
+                other
+                    .strip_prefix(party)
+                    .is_some_and(|rest| rest.starts_with(':'))
+            })
+        };
+        let parties = all
+            .iter()
+            .filter(|party| !is_implied(party))
+            .map(|party| (*party).clone())
+            .collect();
+        let target = self.target;
+        (reversals >= FAST.reversals).then_some(Fight {
+            object,
+            over,
+            parties,
+            reversals,
+            first,
+            last,
+            slow,
+            target,
+        })
+    }
+}
+
+/// By policy, object and field: each policy that sees a write records it in its own words.
+#[derive(Default)]
+pub(crate) struct Fights(HashMap<(String, String, String), Track>);
+
+impl Fights {
+    pub(crate) fn add(&mut self, record: &Record<'_>) {
+        if record.dry_run || !record.went_through() || record.is_uncontested() {
+            return;
+        }
+        if let (Reason::Takeover | Reason::HandedOver, Some(holder)) =
+            (record.reason, &record.holder)
+        {
+            self.note(record, "claim", holder, false);
+        }
+        // Enforce defers a holder that repeats itself on a shared field, so each change to one is meant.
+        let is_shared =
+            |resolution| resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
+        for field in record
+            .fields
+            .iter()
+            .filter(|field| !field.holder.is_empty() && !is_shared(field.resolution))
+        {
+            self.note(record, &field.path, &field.holder, field.taken);
+        }
+    }
+
+    fn note(&mut self, record: &Record<'_>, over: &str, holder: &str, is_taken: bool) {
+        if self.0.len() >= MAX_TRACKED {
+            self.forget_the_quietest();
+        }
+        let track = self
+            .0
+            .entry((record.policy.to_string(), record.place(), over.to_owned()));
+        let track = track.or_insert_with(|| Track {
+            target: record.object.to_static(),
+            ..Track::default()
+        });
+        track.add(
+            record,
+            (record.party().to_owned(), holder.to_owned()),
+            is_taken,
+        );
+    }
+
+    fn forget_the_quietest(&mut self) {
+        let rank = |track: &Track| {
+            (
+                track.slow.count,
+                track.uncounted.len(),
+                track.uncounted.back().map(|write| write.time),
+            )
+        };
+        let mut ranks: Vec<_> = self.0.values().map(rank).collect();
+        let median = *ranks.select_nth_unstable(MAX_TRACKED / 2).1;
+        self.0.retain(|_, track| rank(track) > median);
+    }
+
+    /// The fiercest first.
+    pub(crate) fn found(self) -> Vec<Fight> {
+        let mut fights: Vec<_> = self
+            .0
+            .into_iter()
+            .filter_map(|((_, object, over), track)| track.into_fight(object, over))
+            .collect();
+        fights.sort_by(|a, b| {
+            (b.reversals, &a.object, &a.over).cmp(&(a.reversals, &b.object, &b.over))
+        });
+        let mut seen = BTreeSet::new();
+        fights.retain(|fight| seen.insert((fight.object.clone(), fight.over.clone())));
+        fights
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas log in turn.
+    fn fights(writes: &[Value], minutes: i64) -> Vec<String> {
+        let mut fights = Fights::default();
+        let mut turns: Vec<_> = (0..)
+            .zip(writes.iter().cycle().take(60 * writes.len()))
+            .collect();
+        turns.sort_by_key(|(turn, _)| turn % 2);
+        for (turn, write) in turns {
+            let mut record = json!({"apiVersion": "", "kind": "Decision", "time": Timestamp::from_second(turn * minutes * 60).unwrap(), "policy": "p",
+                "mode": "Warn", "verdict": "Deny", "reason": "FieldConflict", "operation": "UPDATE", "user": "alice", "object": {"name": "web"}});
+            json_patch::merge(&mut record, write);
+            fights.add(&serde_json::from_str(&record.to_string()).unwrap());
+        }
+        fights
+            .found()
+            .into_iter()
+            .map(|fight| {
+                format!(
+                    "{}: {}",
+                    fight.over,
+                    Vec::from_iter(fight.parties).join(" ")
+                )
+            })
+            .collect()
+    }
+
+    #[test]
+    fn a_field_is_taken_again_only_if_its_holder_may_have_written() {
+        let fields = json!([{"path": "a", "holder": "flux", "resolution": "Error", "taken": true}]);
+        let after = |second| json!({"fields": fields, "holderWrote": Timestamp::from_second(second).unwrap()});
+        for (writes, minutes, count) in [
+            (vec![after(-60)], 0, 0),
+            (vec![after(-1)], 0, 1),
+            // The API server's clock is behind.
+            ((0..3).map(|second| after(second - 60)).collect(), 0, 1),
+            // Taking a field back at the value that it has leaves the entry's time alone.
+            (vec![after(-60)], 5, 1),
+        ] {
+            assert_eq!(fights(&writes, minutes).len(), count, "{writes:?}");
+        }
+    }
+
+    #[test]
+    fn a_fight_is_reversal_and_not_rate() {
+        let field = |holder: &str, taken: bool| json!([{"path": "spec.replicas", "holder": holder, "resolution": "Error", "taken": taken}]);
+        let takeover =
+            |holder: &str| json!({"reason": "Takeover", "writer": "flux", "holder": holder});
+        let hand_edit = json!({"fields": field("flux:a", true)});
+        assert_eq!(
+            fights(&[takeover("flux:a"), takeover("flux:b")], 1),
+            ["claim: flux:a flux:b"]
+        );
+        assert_eq!(
+            fights(std::slice::from_ref(&hand_edit), 1),
+            ["spec.replicas: alice flux:a"]
+        );
+        assert_eq!(
+            fights(std::slice::from_ref(&hand_edit), 24 * 60),
+            ["spec.replicas: alice flux:a"]
+        );
+        let rivals = [
+            json!({"writer": "a", "fields": field("b", false)}),
+            json!({"writer": "b", "fields": field("a", false)}),
+        ];
+        assert_eq!(fights(&rivals, 1), ["spec.replicas: a b"]);
+        let free = ["alice", "bob"]
+            .map(|user| json!({"user": user, "reason": "Unlocked", "fields": field("", false)}));
+        assert_eq!(fights(&free, 1), [""; 0]);
+        let shared = json!([{"path": "a", "holder": "flux", "resolution": "Share", "taken": true}]);
+        let shared = |mode| json!({"mode": mode, "verdict": "Allow", "reason": "Overridden", "fields": shared});
+        assert_eq!(fights(&[shared("Audit")], 1), ["a: alice flux"]);
+        for (writes, minutes) in [
+            (shared("Enforce"), 1),
+            (hand_edit, 7 * 24 * 60),
+            (
+                json!({"reason": "Ignored", "verdict": "Allow", "fields": field("flux:a", true)}),
+                1,
+            ),
+            (takeover("flux:a"), 1),
+            (json!({"fields": field("ops", false)}), 1),
+            (
+                json!({"mode": "Enforce", "fields": field("flux:a", true)}),
+                1,
+            ),
+            (json!({"dryRun": true, "fields": field("flux:a", true)}), 1),
+        ] {
+            assert_eq!(
+                fights(std::slice::from_ref(&writes), minutes),
+                [""; 0],
+                "{writes}"
+            );
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Which files are to be read, and in which order.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use jiff::Timestamp;
+
+use super::read;
+use crate::records::parse_line;
+
+/// The files that `paths` name or hold at any depth, each once, and without `output`.
+///
+/// Fights show only in order, and a shell lists rotated files newest first.
+pub(crate) fn oldest_first(paths: &[PathBuf], output: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let mut walk = Walk {
+        files: Vec::new(),
+        seen: HashSet::new(),
+    };
+    walk.seen.extend(
+        output
+            .and_then(|path| fs::metadata(path).ok())
+            .as_ref()
+            .map(identity),
+    );
+    for path in paths {
+        if path == Path::new("-") {
+            walk.files.push(path.clone());
+        } else {
+            walk.visit(path)?;
+        }
+    }
+    let names: Vec<_> = paths
+        .iter()
+        .map(|path| path.display().to_string())
+        .collect();
+    ensure!(
+        !walk.files.is_empty(),
+        "there is no log in {}",
+        names.join(" or ")
+    );
+    walk.files
+        .sort_by_cached_key(|path| first_time(path).unwrap_or(Timestamp::MAX));
+    Ok(walk.files)
+}
+
+struct Walk {
+    files: Vec<PathBuf>,
+    /// A node's logs have links to them, and a link may point at its own folder.
+    seen: HashSet<(u64, u64)>,
+}
+
+fn identity(metadata: &fs::Metadata) -> (u64, u64) {
+    (metadata.dev(), metadata.ino())
+}
+
+impl Walk {
+    fn visit(&mut self, path: &Path) -> Result<()> {
+        let cannot_read = || format!("cannot read {}", path.display());
+        let metadata = fs::metadata(path).with_context(cannot_read)?;
+        if !self.seen.insert(identity(&metadata)) {
+            return Ok(());
+        }
+        if !metadata.is_dir() {
+            self.files.push(path.to_owned());
+            return Ok(());
+        }
+        let entries =
+            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+        let mut entries: Vec<PathBuf> = entries.with_context(cannot_read)?;
+        entries.sort();
+        entries
+            .iter()
+            .filter(|entry| may_be_a_log(entry))
+            .try_for_each(|entry| self.visit(entry))
+    }
+}
+
+/// Reading a pipe or a socket that nobody named would wait for ever. Only root may enter a volume's `lost+found`.
+fn may_be_a_log(entry: &Path) -> bool {
+    let name = entry.file_name().unwrap_or_default();
+    let is_special = fs::metadata(entry).is_ok_and(|found| !found.is_file() && !found.is_dir());
+    // A policy is often kept beside the logs that it is tried on.
+    let is_yaml = entry.is_file()
+        && entry
+            .extension()
+            .is_some_and(|end| end == "yaml" || end == "yml");
+    !is_special && !is_yaml && !name.as_encoded_bytes().starts_with(b".") && name != "lost+found"
+}
+
+/// The time of the first record. Only a regular file can be read twice.
+pub(crate) fn first_time(path: &Path) -> Option<Timestamp> {
+    let mut reader = read::open(Some(path).filter(|path| path.is_file())?).ok()?;
+    let (mut line, mut time) = (Vec::new(), None);
+    while time.is_none() && read::next_line(&mut reader, &mut line).ok()? {
+        parse_line(&line, |record| time = Some(record.time));
+    }
+    time
+}
+
+/// Whether a server may still be writing to `file`: it is plain text, and not what another of `all` was rotated to.
+pub(crate) fn may_grow(file: &Path, all: &[PathBuf]) -> bool {
+    let is_numbered = file
+        .extension()
+        .and_then(|end| end.as_encoded_bytes().first())
+        .is_some_and(u8::is_ascii_digit);
+    let is_rotated = is_numbered && all.contains(&file.with_extension(""));
+    let mut start = Vec::new();
+    !is_rotated
+        && file.is_file()
+        && File::open(file)
+            .and_then(|file| file.take(4).read_to_end(&mut start))
+            .is_ok()
+        && std::str::from_utf8(&start).is_ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_beside_the_logs_is_passed_over_unless_it_is_named() {
+        let folder = Path::new("examples/audit");
+        assert_eq!(
+            oldest_first(&[folder.to_owned()], None).unwrap(),
+            [folder.join("decisions.jsonl")]
+        );
+        let named = [folder.join("staging.yaml")];
+        assert_eq!(oldest_first(&named, None).unwrap(), named);
+    }
+}

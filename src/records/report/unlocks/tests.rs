@@ -1,0 +1,146 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::records::report::summary::{Summariser, Summary};
+use crate::records::sample;
+
+fn at(minute: i64) -> Timestamp {
+    Timestamp::from_second(minute * 60).unwrap()
+}
+
+/// From each record's minute, reason, and the minute at which its unlock ends.
+fn summary(records: &[(i64, &str, i64, &Value)]) -> Summary {
+    let mut summariser = Summariser::default();
+    for (minute, reason, until, patch) in records {
+        let under = json!({"verdict": "Allow", "reason": reason, "unlock": "inc", "unlockReason": "INC-1",
+                "unlockedUntil": at(*until), "requestUID": format!("{minute}")});
+        summariser.add(&serde_json::from_str(&sample(minute * 60_000, &[&under, patch])).unwrap());
+    }
+    summariser.finish(0)
+}
+
+/// For each unlock: its state, its minutes, and how many renewals and writes it had.
+fn told(records: &[(i64, &str, i64)]) -> Vec<(State, Option<i64>, usize, u64)> {
+    let plain = json!({});
+    let records: Vec<_> = records
+        .iter()
+        .map(|(minute, reason, until)| (*minute, *reason, *until, &plain))
+        .collect();
+    let brief = |unlock: &Unlock| {
+        let writes = unlock.changes.iter().map(|change| change.count).sum();
+        (
+            unlock.state,
+            unlock.seconds.map(|seconds| seconds / 60),
+            unlock.renewals.len(),
+            writes,
+        )
+    };
+    summary(&records).unlocks.iter().map(brief).collect()
+}
+
+#[test]
+fn an_unlock_is_told_the_same_in_any_order() {
+    let mut records = vec![
+        (0, "UnlockOpened", 60),
+        (5, "Unlocked", 60),
+        (6, "Unlocked", 60),
+        (50, "UnlockOpened", 120),
+        (70, "Unlocked", 120),
+        (80, "UnlockClosed", 120),
+        (81, "Unlocked", 120),
+        (200, "UnlockOpened", 230),
+        (210, "Unlocked", 230),
+        // The leader removes it a day after it expired.
+        (1670, "UnlockClosed", 230),
+    ];
+    for _ in 0..20 {
+        assert_eq!(
+            told(&records),
+            [
+                (State::Closed, Some(80), 1, 4),
+                (State::Expired, Some(30), 0, 1)
+            ]
+        );
+        fastrand::shuffle(&mut records);
+    }
+}
+
+#[test]
+fn a_name_used_again_and_a_log_that_starts_late() {
+    let once = |start| {
+        [
+            (start, "UnlockOpened", 60),
+            (start + 1, "Unlocked", 60),
+            (start + 2, "UnlockClosed", 60),
+        ]
+    };
+    assert_eq!(
+        told(&[once(0), once(10)].concat()),
+        [(State::Closed, Some(2), 0, 1); 2]
+    );
+    assert_eq!(
+        told(&[(5, "Unlocked", 60), (9, "UnlockClosed", 60)]),
+        [(State::Closed, None, 0, 1)]
+    );
+    assert_eq!(
+        told(&[(0, "UnlockOpened", 99_000_000)]),
+        [(State::Open, Some(99_000_000), 0, 0)]
+    );
+}
+
+#[test]
+fn what_did_not_happen_is_not_told_as_a_change() {
+    let refusal = json!({"policy": "q", "verdict": "Deny", "unlock": null, "unlockReason": null});
+    let found = summary(&[
+        (1, "Unlocked", 60, &json!({})),
+        (1, "Unlocked", 60, &json!({"policy": "q"})),
+        (2, "Unlocked", 60, &json!({})),
+        (2, "FieldConflict", 60, &refusal),
+        (3, "Unlocked", 60, &json!({"dryRun": true})),
+        (
+            4,
+            "Deferred",
+            60,
+            &json!({"verdict": "Defer", "unlockedUntil": null}),
+        ),
+    ]);
+    let [unlock] = found.unlocks.as_slice() else {
+        panic!("{found:?}")
+    };
+    let outcomes: Vec<_> = unlock
+        .changes
+        .iter()
+        .map(|change| (change.edit.outcome, change.count))
+        .collect();
+    assert_eq!(
+        outcomes,
+        [
+            (Outcome::Changed, 1),
+            (Outcome::Refused, 1),
+            (Outcome::HeldOff, 1)
+        ]
+    );
+}
+
+#[test]
+fn a_flood_of_changes_is_cut_short_and_hides_no_opening() {
+    let long = "x".repeat(100_000);
+    let patches: Vec<_> = (0..100)
+        .map(|number| json!({"object": {"name": format!("{long}{number}")}}))
+        .collect();
+    let mut records: Vec<_> = patches
+        .iter()
+        .map(|patch| (1, "Unlocked", 60, patch))
+        .collect();
+    let other = json!({"unlock": "other"});
+    records.push((2, "UnlockOpened", 60, &other));
+    let found = summary(&records);
+    let [flooded, other] = found.unlocks.as_slice() else {
+        panic!("{}", found.unlocks.len())
+    };
+    assert!(found.unlock_writes_left_out > 0 && other.opened.is_some());
+    assert_eq!(
+        flooded.changes.len() as u64 + found.unlock_writes_left_out,
+        100
+    );
+}

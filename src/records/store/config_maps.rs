@@ -1,0 +1,159 @@
+//! The history's ConfigMaps in one cluster.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{ConfigMap, ResourceQuota};
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, Preconditions};
+use kube::{Api, Client, ResourceExt};
+
+use super::history::{History, Unreadable};
+use super::page::{Page, weight_of};
+use crate::json::Json;
+use crate::k8s::collection::Collection;
+use crate::k8s::{HISTORY_LABEL, has_code};
+
+const FIELD_MANAGER: &str = "tenure-history";
+/// A few MiB of pages for each answer.
+const LISTED_AT_ONCE: u32 = 100;
+/// With more changed pages than this, one list is cheaper than a call for each.
+const FETCHED_ONE_BY_ONE: usize = 32;
+
+/// The ledger and the suspension need ConfigMaps too. They are left this many of a quota, or half of a small one.
+const LEFT_OF_A_QUOTA: usize = 16;
+
+#[derive(Clone)]
+pub(crate) struct Store(Api<ConfigMap>);
+
+impl Store {
+    pub(crate) fn within(client: &Client, namespace: &str) -> Self {
+        Self(Api::namespaced(client.clone(), namespace))
+    }
+
+    async fn metadata(&self) -> Result<Vec<ObjectMeta>, kube::Error> {
+        let list = self
+            .0
+            .list_metadata(&ListParams::default().labels(HISTORY_LABEL))
+            .await?;
+        Ok(list.into_iter().map(|stored| stored.metadata).collect())
+    }
+
+    /// What all pages count against the budget.
+    pub(super) async fn weight(&self) -> Result<usize, kube::Error> {
+        Ok(self.metadata().await?.iter().map(weight_of).sum())
+    }
+
+    /// Whether a quota has no ConfigMap to spare for a further page.
+    pub(super) async fn is_short_of_quota(&self) -> Result<bool, kube::Error> {
+        let is_short = |quota: Json<'_>| {
+            let [hard, used] = quota.get("status").get_each(["hard", "used"]);
+            let is_short_of = |key: &str| {
+                let [hard, used] =
+                    [hard, used].map(|counts| counts.get(key).text().parse::<usize>().ok());
+                hard.zip(used)
+                    .is_some_and(|(hard, used)| used + LEFT_OF_A_QUOTA.min(hard / 2) >= hard)
+            };
+            (is_short_of("configmaps") || is_short_of("count/configmaps")).then_some(())
+        };
+        let quotas =
+            Collection::of::<ResourceQuota>(&self.0.clone().into_client(), self.0.namespace());
+        match quotas.list(is_short).await {
+            Err(error) if has_code(&error, 403) => Ok(false),
+            listed => Ok(!listed?.is_empty()),
+        }
+    }
+
+    pub(crate) async fn read(&self) -> Result<History, kube::Error> {
+        let mut parameters = ListParams::default()
+            .labels(HISTORY_LABEL)
+            .limit(LISTED_AT_ONCE);
+        let mut pages = Vec::new();
+        loop {
+            let list = self.0.list(&parameters).await?;
+            pages.extend(list.items.into_iter().map(page));
+            parameters.continue_token = list.metadata.continue_.filter(|token| !token.is_empty());
+            if parameters.continue_token.is_none() {
+                return Ok(History::of(pages));
+            }
+        }
+    }
+
+    /// The same as `read`, but it fetches only the pages that differ from those in `known`.
+    pub(crate) async fn read_again(&self, known: &History) -> Result<History, kube::Error> {
+        let known: HashMap<_, _> = known.pages.iter().map(|page| (&page.name, page)).collect();
+        let (mut pages, mut changed) = (Vec::new(), Vec::new());
+        for ObjectMeta {
+            name,
+            resource_version,
+            ..
+        } in self.metadata().await?
+        {
+            let name = name.unwrap_or_default();
+            match known
+                .get(&name)
+                .filter(|page| Some(&page.version) == resource_version.as_ref())
+            {
+                Some(page) => pages.push(Ok(Arc::clone(page))),
+                None => changed.push(name),
+            }
+        }
+        if changed.len() > FETCHED_ONE_BY_ONE {
+            return self.read().await;
+        }
+        for name in changed {
+            match self.0.get_opt(&name).await? {
+                Some(stored) => pages.push(page(stored)),
+                // Its records have moved to a page that the list did not have yet.
+                None => return self.read().await,
+            }
+        }
+        Ok(History::of(pages))
+    }
+
+    pub(crate) async fn write(&self, page: &Page) -> Result<(), kube::Error> {
+        let (parameters, stored) = (
+            PatchParams::apply(FIELD_MANAGER).force(),
+            page.to_config_map(),
+        );
+        self.0
+            .patch_metadata(&page.name, &parameters, &Patch::Apply(stored))
+            .await
+            .map(drop)
+    }
+
+    /// Leaves a page that has changed since it was read.
+    pub(crate) async fn delete(&self, name: &str, version: &str) -> Result<(), kube::Error> {
+        let unchanged = Preconditions {
+            resource_version: Some(version.to_owned()),
+            uid: None,
+        };
+        match self
+            .0
+            .delete(name, &DeleteParams::default().preconditions(unchanged))
+            .await
+        {
+            Err(error) if !has_code(&error, 404) && !has_code(&error, 409) => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn page(stored: ConfigMap) -> Result<Arc<Page>, Unreadable> {
+    let (name, version) = (
+        stored.name_any(),
+        stored.resource_version().unwrap_or_default(),
+    );
+    let (weight, created) = (
+        weight_of(&stored.metadata),
+        stored.creation_timestamp().map(|time| time.0),
+    );
+    Page::read(stored)
+        .map(Arc::new)
+        .map_err(|problem| Unreadable {
+            name,
+            version,
+            weight,
+            created,
+            problem,
+        })
+}

@@ -1,0 +1,305 @@
+//! How an object divides into fields. The API server has a schema for that. Here it comes from the
+//! object's managedFields, and from what the built-in kinds have in common.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::id_of;
+use crate::fields::manifest::is_never_held;
+use crate::fields::{FieldPath, FieldSet, ListKind, Literal, MAX_PATH_DEPTH, Step};
+use crate::policy::Target;
+
+/// The built-in kinds' lists that are keyed, by their field's name. All others are atomic.
+const KEYED_LISTS: [(&str, &[&str]); 14] = [
+    ("containers", &["name"]),
+    ("env", &["name"]),
+    ("ephemeralContainers", &["name"]),
+    ("hostAliases", &["ip"]),
+    ("imagePullSecrets", &["name"]),
+    ("initContainers", &["name"]),
+    ("matchConditions", &["name"]),
+    ("schedulingGates", &["name"]),
+    ("secrets", &["name"]),
+    (
+        "topologySpreadConstraints",
+        &["topologyKey", "whenUnsatisfiable"],
+    ),
+    ("volumeDevices", &["devicePath"]),
+    ("volumeMounts", &["mountPath"]),
+    ("volumes", &["name"]),
+    ("webhooks", &["name"]),
+];
+
+pub(crate) const ATOMIC_MAPS: [&str; 10] = [
+    "configMapKeyRef",
+    "fieldRef",
+    "labelSelector",
+    "namespaceSelector",
+    "nodeSelector",
+    "objectSelector",
+    "podSelector",
+    "roleRef",
+    "secretKeyRef",
+    "selector",
+];
+
+/// Built-in structs that the API server fills with defaults. Declared as `{}`, they look like atomic maps.
+pub(crate) const DEFAULTED_STRUCTS: [&str; 2] = ["strategy", "updateStrategy"];
+
+pub(super) struct Layout<'o> {
+    /// The stored object, and what anyone owns of it.
+    object: &'o Value,
+    owned: FieldSet,
+    is_built_in: bool,
+    is_service: bool,
+}
+
+/// The parts of a map or list. List items that share a key are one part.
+type Parts<'v> = BTreeMap<Step, Vec<&'v Value>>;
+
+/// What a write does to an object's fields.
+#[derive(Default)]
+pub(super) struct Difference {
+    /// Changed or removed, each with all beneath it.
+    pub(super) lost: FieldSet,
+    /// Changed or added.
+    pub(super) written: FieldSet,
+}
+
+fn keyed(names: &[&str]) -> ListKind {
+    ListKind::Keyed(names.iter().map(ToString::to_string).collect())
+}
+
+fn step_to(kind: &ListKind, item: &Value) -> Option<Step> {
+    let ListKind::Keyed(names) = kind else {
+        return Some(Step::Value(Literal::new(item.clone())));
+    };
+    let field = |name: &String| {
+        let value = item
+            .get(name)
+            .cloned()
+            .or_else(|| (name == "protocol").then(|| "TCP".into()));
+        Some((name.clone(), Literal::new(value?)))
+    };
+    names
+        .iter()
+        .map(field)
+        .collect::<Option<Vec<_>>>()
+        .map(Step::key)
+}
+
+impl<'o> Layout<'o> {
+    /// `typed` has the kind, which an object that does not exist yet lacks.
+    pub(super) fn new(object: &'o Value, owned: FieldSet, typed: &Value) -> Self {
+        let id = id_of(typed);
+        let is_built_in = !Target {
+            group: id.group.into(),
+            ..Target::default()
+        }
+        .is_custom();
+        Self {
+            object,
+            owned,
+            is_built_in,
+            is_service: id.kind == "Service",
+        }
+    }
+
+    /// Nothing for a list that is one field.
+    fn list_kind(&self, path: &[Step]) -> Option<ListKind> {
+        if let Some(seen) = self
+            .owned
+            .at(path)
+            .children()
+            .find_map(|(step, _)| ListKind::of(step))
+        {
+            return Some(seen);
+        }
+        let [parents @ .., Step::Field(name)] = path else {
+            return None;
+        };
+        match name.as_str() {
+            "finalizers" if parents == [Step::field("metadata")] => Some(ListKind::Set),
+            "ownerReferences" if parents == [Step::field("metadata")] => Some(keyed(&["uid"])),
+            _ if !self.is_built_in => None,
+            "ports" if self.is_service => Some(keyed(&["port", "protocol"])),
+            "ports" if parents.last().is_some_and(Step::is_item) => {
+                Some(keyed(&["containerPort", "protocol"]))
+            }
+            name => KEYED_LISTS
+                .iter()
+                .find(|(list, _)| *list == name)
+                .map(|(_, keys)| keyed(keys)),
+        }
+    }
+
+    /// The step to each item, if the list has keys and every item has them.
+    fn steps(&self, path: &[Step], items: &[Value]) -> Option<Vec<Step>> {
+        let kind = self.list_kind(path)?;
+        items.iter().map(|item| step_to(&kind, item)).collect()
+    }
+
+    fn is_atomic_map(&self, path: &[Step]) -> bool {
+        let owned = self.owned.at(path);
+        let is_called = |names: &[&str]| matches!(path.last(), Some(Step::Field(name)) if names.contains(&&**name));
+        if owned.has_children() || is_called(&["metadata", "labels", "annotations"]) {
+            return false;
+        }
+        if is_called(&ATOMIC_MAPS) {
+            return self.is_built_in || owned.is_member();
+        }
+        // Someone who owns an empty struct whole has only declared it empty.
+        let is_filled =
+            |value: &Value| value.as_object().is_some_and(|members| !members.is_empty());
+        owned.is_member()
+            && !(self.is_built_in && is_called(&DEFAULTED_STRUCTS))
+            && FieldPath::from_steps(path)
+                .find(self.object)
+                .is_some_and(is_filled)
+    }
+
+    /// Nothing for what is one field, or absent.
+    fn parts<'v>(&self, path: &[Step], values: &[&'v Value]) -> Option<Parts<'v>> {
+        let mut parts = Parts::new();
+        match values {
+            _ if path.len() >= MAX_PATH_DEPTH - 1 => return None,
+            [Value::Object(members)] if !self.is_atomic_map(path) => {
+                parts.extend(
+                    members
+                        .iter()
+                        .map(|(name, value)| (Step::field(name), vec![value])),
+                );
+                parts.retain(|step, _| {
+                    path.len() > 1 || !is_never_held(&[path, std::slice::from_ref(step)].concat())
+                });
+            }
+            [Value::Array(items)] => {
+                for (step, item) in self.steps(path, items)?.into_iter().zip(items) {
+                    parts.entry(step).or_default().push(item);
+                }
+            }
+            _ => return None,
+        }
+        Some(parts)
+    }
+
+    pub(super) fn difference(&self, old: &Value, new: &Value) -> Difference {
+        let (mut difference, empty) = (Difference::default(), json!({"metadata": {}}));
+        self.compare(
+            &[if old.is_null() { &empty } else { old }],
+            &[new],
+            &mut Vec::new(),
+            &mut difference,
+        );
+        difference
+    }
+
+    fn compare(
+        &self,
+        old: &[&Value],
+        new: &[&Value],
+        path: &mut Vec<Step>,
+        found: &mut Difference,
+    ) {
+        if old == new {
+            return;
+        }
+        let (before, after) = (self.parts(path, old), self.parts(path, new));
+        if before.is_none() || after.is_none() {
+            if !old.is_empty() {
+                found.lost.insert_steps(path);
+            }
+            if !new.is_empty() {
+                found.written.insert_steps(path);
+            }
+        }
+        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
+        for step in before
+            .keys()
+            .chain(after.keys().filter(|step| !before.contains_key(step)))
+        {
+            let [old, new] =
+                [&before, &after].map(|parts| parts.get(step).map_or(&[][..], Vec::as_slice));
+            path.push(step.clone());
+            self.compare(old, new, path, found);
+            path.pop();
+        }
+    }
+
+    /// What an applier of `manifest` owns: a map or list only by its parts, unless it has none.
+    pub(super) fn listed(&self, manifest: &Value) -> FieldSet {
+        let all = self.difference(&Value::Null, manifest).written;
+        all.paths()
+            .into_iter()
+            .filter(|path| path.ends_in_item() || !all.at(path.steps()).has_children())
+            .collect()
+    }
+
+    /// Lays `changes` over `object` as `kubectl patch` does: maps merge, keyed lists merge by key, and a null
+    /// or an item with `$patch: delete` is removed.
+    pub(super) fn patch(&self, object: &mut Value, changes: &Value) {
+        self.merge(object, changes, &mut Vec::new(), false);
+    }
+
+    /// Like a patch, but an atomic map is replaced.
+    pub(super) fn apply(&self, object: &mut Value, manifest: &Value) {
+        self.merge(object, manifest, &mut Vec::new(), true);
+    }
+
+    fn merge(&self, value: &mut Value, overlay: &Value, path: &mut Vec<Step>, is_apply: bool) {
+        match (value, overlay) {
+            (Value::Object(members), Value::Object(changes))
+                if !is_apply || changes.is_empty() || !self.is_atomic_map(path) =>
+            {
+                for (name, change) in changes {
+                    path.push(Step::field(name));
+                    if change.is_null() {
+                        members.remove(name);
+                    } else {
+                        self.merge(
+                            members.entry(name).or_insert(Value::Null),
+                            change,
+                            path,
+                            is_apply,
+                        );
+                    }
+                    path.pop();
+                }
+            }
+            (Value::Array(items), Value::Array(changes))
+                if let Some((mut known, steps)) =
+                    self.steps(path, items).zip(self.steps(path, changes)) =>
+            {
+                for (step, change) in steps.into_iter().zip(changes) {
+                    let position = known
+                        .iter()
+                        .position(|known| *known == step)
+                        .unwrap_or_else(|| {
+                            known.push(step.clone());
+                            items.push(Value::Null);
+                            items.len() - 1
+                        });
+                    let is_deleted = change
+                        .get("$patch")
+                        .is_some_and(|directive| directive == "delete");
+                    path.push(step);
+                    if let Some(item) = items.get_mut(position) {
+                        self.merge(
+                            item,
+                            if is_deleted { &Value::Null } else { change },
+                            path,
+                            is_apply,
+                        );
+                    }
+                    path.pop();
+                }
+                items.retain(|item| !item.is_null());
+            }
+            (value, overlay) => {
+                value.clone_from(overlay);
+                crate::fields::documents::drop_nulls(value);
+            }
+        }
+    }
+}

@@ -1,0 +1,352 @@
+//! Finding out what a Namespace or a CRD holds, for [`Topic::Contents`].
+//!
+//! Each kind that Tenure may list is listed, as metadata only. For the other kinds, the inventories of Argo CD, Flux
+//! and Config Sync say what those tools hold. A search answers only the reviews that arrived before it began.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures::future::{BoxFuture, WeakShared};
+use futures::{FutureExt, StreamExt, TryStreamExt};
+use k8s_openapi::api::authorization::v1::{ResourceRule, SelfSubjectRulesReview};
+use kube::api::PostParams;
+use kube::{Api, Client};
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::{Instant, sleep};
+
+use super::inventories::Inventories;
+use crate::json::Document;
+use crate::k8s::catalog::{Catalog, Discovery, Served};
+use crate::k8s::collection::Collection;
+use crate::k8s::has_code;
+use crate::k8s::memory::{Budget, Share};
+use crate::verdict::{Found, Lookup, Topic};
+
+/// Two webhooks ask about one deletion at the same moment, and one search is to answer both.
+const GATHERING: Duration = Duration::from_millis(20);
+const SEARCHES_AT_ONCE: usize = 16;
+const LISTS_AT_ONCE: usize = 16;
+
+/// What was found, and the memory that it takes for as long as someone keeps it.
+pub(crate) type Searched = (Found, Arc<Share>);
+type Search = BoxFuture<'static, Searched>;
+
+struct Discovered {
+    discovery: Discovery,
+    catalog: Arc<Catalog>,
+    asked: Option<Instant>,
+}
+
+pub(crate) struct Contents {
+    client: Client,
+    /// A command tries every kind. The server asks first, so that it does not fill the API server's log with refusals.
+    asks_for_permission: bool,
+    inventories: Inventories,
+    memory: Budget,
+    discovered: tokio::sync::Mutex<Discovered>,
+    turns: Semaphore,
+    /// The searches that have not begun. One that nobody waits for any more is dropped.
+    waiting: Mutex<HashMap<Lookup, WeakShared<Search>>>,
+}
+
+impl Contents {
+    pub(crate) fn for_the_server(client: &Client, memory: Budget) -> Self {
+        Self {
+            asks_for_permission: true,
+            inventories: Inventories::watch(client),
+            ..Self::for_a_command(client, memory)
+        }
+    }
+
+    pub(crate) fn for_a_command(client: &Client, memory: Budget) -> Self {
+        let discovered = Discovered {
+            discovery: Discovery::new(client.clone()),
+            catalog: Arc::default(),
+            asked: None,
+        };
+        Self {
+            client: client.clone(),
+            asks_for_permission: false,
+            inventories: Inventories::unwatched(client),
+            memory,
+            discovered: discovered.into(),
+            turns: Semaphore::new(SEARCHES_AT_ONCE),
+            waiting: Mutex::default(),
+        }
+    }
+
+    fn waiting(&self) -> MutexGuard<'_, HashMap<Lookup, WeakShared<Search>>> {
+        self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(crate) fn find(
+        self: &Arc<Self>,
+        lookup: &Lookup,
+    ) -> impl Future<Output = Searched> + use<> {
+        let mut waiting = self.waiting();
+        waiting.retain(|_, search| search.upgrade().is_some());
+        if let Some(search) = waiting.get(lookup).and_then(WeakShared::upgrade) {
+            return search;
+        }
+        let search = Arc::clone(self)
+            .take_a_turn(lookup.clone())
+            .boxed()
+            .shared();
+        waiting.extend(search.downgrade().map(|search| (lookup.clone(), search)));
+        search
+    }
+
+    async fn take_a_turn(self: Arc<Self>, lookup: Lookup) -> Searched {
+        sleep(GATHERING).await;
+        let _turn = self.turns.acquire().await;
+        self.waiting().remove(&lookup);
+        let memory = self.memory.share();
+        match self.search(&lookup, &memory).await {
+            Ok(document) => (document.into(), memory.into()),
+            Err(error) => (
+                Found::Unknown(format!("{error}: {}", error.root_cause())),
+                self.memory.share().into(),
+            ),
+        }
+    }
+
+    async fn catalog(&self) -> Result<Arc<Catalog>> {
+        let needed = Instant::now();
+        let discovered = &mut *self.discovered.lock().await;
+        if discovered.asked.is_none_or(|asked| asked < needed) {
+            let asked = Instant::now();
+            if let Some(news) = discovered
+                .discovery
+                .poll()
+                .await
+                .context("cannot discover the cluster's resources")?
+            {
+                discovered.catalog = news.into();
+            }
+            discovered.asked = Some(asked);
+        }
+        Ok(Arc::clone(&discovered.catalog))
+    }
+
+    /// Nothing where every kind is to be tried.
+    async fn permissions(&self, namespace: Option<&str>) -> Result<Option<Vec<ResourceRule>>> {
+        let Some(namespace) = namespace.filter(|_| self.asks_for_permission) else {
+            return Ok(None);
+        };
+        let question = serde_json::from_value(json!({"spec": {"namespace": namespace}}))?;
+        let answer = Api::<SelfSubjectRulesReview>::all(self.client.clone())
+            .create(&PostParams::default(), &question)
+            .await;
+        Ok(answer
+            .context("cannot ask what Tenure may list")?
+            .status
+            .map(|status| status.resource_rules))
+    }
+
+    async fn search(&self, lookup: &Lookup, memory: &Share) -> Result<Document<'static>> {
+        let namespace = Some(&*lookup.namespace).filter(|name| !name.is_empty());
+        let (catalog, rules) = futures::try_join!(self.catalog(), self.permissions(namespace))?;
+        let with_secrets = lookup.topic == Topic::Contents { with_secrets: true };
+        let may_list = |served: &Served| {
+            (with_secrets || served.name() != "secrets")
+                && rules
+                    .as_ref()
+                    .is_none_or(|rules| rules.iter().any(|rule| lets_list(rule, served)))
+        };
+        // `view` covers these. Without that role Tenure would see nothing, and take every namespace for empty.
+        let is_blind = namespace.is_some()
+            && catalog
+                .resolve("configmaps")
+                .is_some_and(|served| !may_list(served));
+        ensure!(
+            !is_blind,
+            "its ServiceAccount lacks the role view; install the manifests again, and run tenure doctor"
+        );
+        let kinds = catalog
+            .preferred()
+            .filter(|served| is_inside(served, lookup));
+        let (listable, mut forbidden): (Vec<_>, Vec<_>) =
+            kinds.partition(|served| may_list(served));
+
+        let mut text = String::from(r#"{"lists":["#);
+        let listing: Vec<_> = listable
+            .iter()
+            .map(|served| self.list(served, namespace, memory).boxed())
+            .collect();
+        let mut listing = futures::stream::iter(listing).buffered(LISTS_AT_ONCE);
+        for served in listable.iter().copied() {
+            match listing.try_next().await?.flatten() {
+                Some(pages) => pages
+                    .into_iter()
+                    .for_each(|page| append(&mut text, served, &page)),
+                None => forbidden.push(served),
+            }
+        }
+        let mut unlisted = outages(&catalog, lookup);
+        unlisted.extend(forbidden.iter().map(
+            |Served { resource, .. }| json!({"group": resource.group, "resource": resource.plural}),
+        ));
+        forbidden.extend(
+            catalog
+                .last_known()
+                .filter(|served| is_inside(served, lookup)),
+        );
+        for (served, items) in self
+            .in_inventories(&catalog, &forbidden, namespace, memory)
+            .await?
+        {
+            append(
+                &mut text,
+                served,
+                &format!(r#"{{"items":[{}]}}"#, items.join(",")),
+            );
+        }
+        text.truncate(text.trim_end_matches(',').len());
+        text.extend([r#"],"unlisted":"#, &Value::from(unlisted).to_string(), "}"]);
+        Document::parse(text).context("there is too much to check")
+    }
+
+    /// The pages that are not empty. Nothing if this kind may not be listed.
+    async fn list(
+        &self,
+        served: &Served,
+        namespace: Option<&str>,
+        memory: &Share,
+    ) -> Result<Option<Vec<String>>> {
+        let collection = Collection::new(&self.client, &served.resource, namespace).only_metadata();
+        let mut pages = collection.pages();
+        let mut texts = Vec::new();
+        loop {
+            match pages.next_within(memory).await {
+                Ok(Some(page)) if page.root().get("items").has_children() => {
+                    texts.push(page.into_text());
+                }
+                Ok(Some(_)) => {}
+                Ok(None) => return Ok(Some(texts)),
+                // Its CRD has just gone.
+                Err(error) if has_code(&error, 404) => return Ok(Some(texts)),
+                Err(error) if has_code(&error, 403) => return Ok(None),
+                Err(error) => {
+                    return Err(error).with_context(|| format!("cannot list {}", served.name()));
+                }
+            }
+        }
+    }
+
+    /// The objects of `kinds` that some source lists, each as JSON.
+    async fn in_inventories<'k>(
+        &self,
+        catalog: &Catalog,
+        kinds: &[&'k Served],
+        namespace: Option<&str>,
+        memory: &Share,
+    ) -> Result<Vec<(&'k Served, Vec<String>)>> {
+        if kinds.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut found: BTreeMap<_, (&Served, Vec<_>)> = kinds
+            .iter()
+            .map(|served| {
+                (
+                    (&*served.resource.group, &*served.resource.kind),
+                    (*served, Vec::new()),
+                )
+            })
+            .collect();
+        let listings = self
+            .inventories
+            .all(catalog)
+            .await
+            .context("cannot read the sources' inventories")?;
+        for listing in &listings {
+            for [group, kind, place, name] in listing.objects(namespace) {
+                let Some((served, items)) = found.get_mut(&(group, kind)) else {
+                    continue;
+                };
+                let place = if served.is_namespaced { place } else { "" };
+                // No inventory has the uid, and the limit tells objects apart by that.
+                let metadata = json!({"namespace": place, "name": name, "uid": format!("{group}/{kind}/{place}/{name}")});
+                let listed_by = json!({"tool": listing.tool.name, "instance": listing.instance});
+                let item = json!({"metadata": metadata, "listedBy": listed_by}).to_string();
+                memory.take(item.len())?;
+                items.push(item);
+            }
+        }
+        Ok(found
+            .into_values()
+            .filter(|(_, items)| !items.is_empty())
+            .collect())
+    }
+}
+
+fn is_inside(served: &Served, lookup: &Lookup) -> bool {
+    let target = served.target();
+    let is_wanted = if lookup.namespace.is_empty() {
+        target.is(&lookup.group, &lookup.resource)
+    } else {
+        served.is_namespaced
+    };
+    // An API that takes no writes, such as the metrics', stores nothing.
+    is_wanted && served.is_listable && served.is_writable && !target.is_never_guarded("")
+}
+
+/// What could be inside, and is not served just now. That does not make it empty.
+fn outages(catalog: &Catalog, lookup: &Lookup) -> Vec<Value> {
+    let outage = |group: &str, resource: &str, cause: String| json!({"group": group, "resource": resource, "outage": cause});
+    if lookup.namespace.is_empty() {
+        if catalog.preferred().any(|served| is_inside(served, lookup)) {
+            return Vec::new();
+        }
+        return vec![outage(
+            &lookup.group,
+            &lookup.resource,
+            "no version of its resource is served".to_owned(),
+        )];
+    }
+    let mut outages = Vec::new();
+    for version in &catalog.unavailable {
+        let group = version.split('/').next().unwrap_or_default();
+        let cause = || format!("the API {version} is down");
+        let known: Vec<_> = catalog
+            .last_known()
+            .filter(|served| served.resource.api_version == *version)
+            .collect();
+        // Without an answer ever, nothing says that the metrics' APIs store nothing.
+        if known.is_empty() && !group.ends_with("metrics.k8s.io") {
+            outages.push(outage(group, "", cause()));
+        }
+        for served in known.into_iter().filter(|served| is_inside(served, lookup)) {
+            if catalog
+                .in_any_version(group, &served.resource.kind)
+                .is_none()
+            {
+                outages.push(outage(group, &served.resource.plural, cause()));
+            }
+        }
+    }
+    outages
+}
+
+fn lets_list(rule: &ResourceRule, served: &Served) -> bool {
+    let has = |names: &[String], name: &str| names.iter().any(|own| own == name || own == "*");
+    has(&rule.verbs, "list")
+        && has(
+            rule.api_groups.as_deref().unwrap_or_default(),
+            &served.resource.group,
+        )
+        && has(
+            rule.resources.as_deref().unwrap_or_default(),
+            &served.resource.plural,
+        )
+        && rule.resource_names.as_ref().is_none_or(Vec::is_empty)
+}
+
+/// Adds one item of `lists`, and a comma.
+fn append(text: &mut String, Served { resource, .. }: &Served, page: &str) {
+    let head =
+        json!({"apiVersion": resource.api_version, "kind": resource.kind, "resource": resource.plural}).to_string();
+    text.extend([head.trim_end_matches('}'), r#","list":"#, page, "},"]);
+}

@@ -1,0 +1,150 @@
+//! What Argo CD, Flux and Config Sync say that they hold, for the kinds that Tenure may not list.
+//!
+//! Reading thousands of Applications takes longer than a deletion can wait, so a replica watches them.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::Client;
+use kube::api::{ApiResource, GroupVersionKind};
+
+use crate::json::Json;
+use crate::k8s::catalog::Catalog;
+use crate::k8s::collection::Collection;
+use crate::k8s::watch::{Store, Watch};
+use crate::ownership::{Inventory, Kind, Object, Tool, inventory};
+
+/// One source's objects.
+pub(crate) struct Listing {
+    pub(crate) tool: &'static Tool,
+    pub(crate) instance: Option<String>,
+    /// By namespace, a line of `GROUP/KIND/NAME` for each. One string takes a fraction of the memory that many would.
+    objects: BTreeMap<String, String>,
+}
+
+impl Listing {
+    /// The group, kind, namespace and name of each object in `namespace`, or in any.
+    pub(crate) fn objects(&self, namespace: Option<&str>) -> impl Iterator<Item = [&str; 4]> {
+        let wanted = self
+            .objects
+            .iter()
+            .filter(move |(own, _)| namespace.is_none_or(|wanted| wanted == *own));
+        wanted.flat_map(|(namespace, lines)| {
+            lines.lines().filter_map(move |line| {
+                let (group, rest) = line.split_once('/')?;
+                let (kind, name) = rest.split_once('/')?;
+                Some([group, kind, namespace, name])
+            })
+        })
+    }
+}
+
+#[derive(Clone, Copy)]
+struct SourceKind {
+    tool: &'static Tool,
+    kind: &'static Kind,
+    format: &'static Inventory,
+}
+
+impl SourceKind {
+    fn all() -> impl Iterator<Item = Self> {
+        let mut by_name = BTreeMap::new();
+        for tool in Tool::all() {
+            by_name.extend(
+                tool.inventories()
+                    .map(|(kind, format)| (&kind.kind, Self { tool, kind, format })),
+            );
+        }
+        by_name.into_values()
+    }
+
+    fn read(self, source: Json<'_>) -> Option<Listing> {
+        let Self { tool, kind, format } = self;
+        if !inventory::applies_here(format, source) {
+            return None;
+        }
+        let Object {
+            namespace, name, ..
+        } = Object::new(source);
+        let home = source.get("status").get("controllerNamespace").text();
+        let is_at_home =
+            matches!(format, Inventory::Application) && (home.is_empty() || home == namespace);
+        let instance = tool.instance_of(kind, (!is_at_home).then_some(&namespace), &name);
+        let mut objects: BTreeMap<_, String> = BTreeMap::new();
+        for [group, kind, namespace, name] in inventory::listed(format, source) {
+            objects
+                .entry(namespace)
+                .or_default()
+                .extend([&group, "/", &kind, "/", &name, "\n"]);
+        }
+        objects.values_mut().for_each(String::shrink_to_fit);
+        Some(Listing {
+            tool,
+            instance,
+            objects,
+        })
+    }
+}
+
+pub(crate) struct Inventories {
+    client: Client,
+    /// By the source's kind.
+    watched: BTreeMap<&'static str, Store<Listing>>,
+}
+
+impl Inventories {
+    pub(crate) fn unwatched(client: &Client) -> Self {
+        Self {
+            client: client.clone(),
+            watched: BTreeMap::new(),
+        }
+    }
+
+    pub(crate) fn watch(client: &Client) -> Self {
+        let mut inventories = Self::unwatched(client);
+        for source in SourceKind::all() {
+            let Kind {
+                kind,
+                group,
+                version,
+                resource,
+            } = source.kind;
+            let resource = ApiResource::from_gvk_with_plural(
+                &GroupVersionKind::gvk(group, version, kind),
+                resource,
+            );
+            let watch = Watch::new(Collection::new(client, &resource, None), move |object| {
+                source.read(object)
+            });
+            inventories.watched.insert(kind, watch.optional().start());
+        }
+        inventories
+    }
+
+    /// A kind is listed where no watch is keeping up with it.
+    pub(crate) async fn all(&self, catalog: &Catalog) -> Result<Vec<Arc<Listing>>, kube::Error> {
+        let mut listings = Vec::new();
+        for source in SourceKind::all().collect::<Vec<_>>() {
+            let Some(served) = catalog.in_any_version(&source.kind.group, &source.kind.kind) else {
+                continue;
+            };
+            if let Some(watched) = self
+                .watched
+                .get(&*source.kind.kind)
+                .filter(|watched| watched.is_current())
+            {
+                listings.extend(watched.all());
+                continue;
+            }
+            let collection = Collection::new(&self.client, &served.resource, None);
+            match collection
+                .list(|object| source.read(object).map(Arc::new))
+                .await
+            {
+                Err(error) if crate::k8s::has_code(&error, 404) => {}
+                listed => listings.extend(listed?),
+            }
+        }
+        Ok(listings)
+    }
+}

@@ -1,0 +1,127 @@
+//! What is in a Namespace or a CRD, as far as Tenure can see.
+
+use std::borrow::Cow;
+
+use super::context::Context;
+use super::lookup::{AGGREGATE_TO_PARENTS, Fetched, Lookup, Needs, Topic};
+use super::review::Review;
+use crate::json::Json;
+use crate::ownership::{Object, Policy, Protection};
+use crate::policy::Target;
+
+const MAX_KINDS_NAMED: usize = 8;
+
+/// The objects' namespace, or else their resource.
+pub(crate) fn place_of<'a>(container: &'a Review<'_>) -> Target<'a> {
+    if let Some(namespace) = container.target.home() {
+        return Target {
+            namespace: namespace.into(),
+            ..Target::default()
+        };
+    }
+    let spec = container.old.json.get("spec");
+    Target {
+        group: spec.get("group").text(),
+        resource: spec.get("names").get("plural").text(),
+        ..Target::default()
+    }
+}
+
+/// The answer to a lookup of [`Topic::Contents`].
+#[derive(Clone, Copy)]
+pub(crate) struct Inside<'a>(Json<'a>);
+
+impl<'a> Inside<'a> {
+    /// What is at `place`, which `policies` are to judge. The error says why that is not known.
+    pub(crate) fn look_up<'p>(
+        place: &Target<'_>,
+        policies: impl Iterator<Item = &'p Policy>,
+        context: &Context<'a>,
+    ) -> Needs<Result<Self, &'a str>> {
+        let with_secrets = policies
+            .flat_map(Policy::protections)
+            .any(|one| one.has_resource("", "secrets"));
+        let topic = Topic::Contents { with_secrets };
+        Ok(
+            match context.looked_up.get(Lookup::new(
+                topic,
+                [&place.group, "", &place.resource],
+                &place.namespace,
+                "",
+            ))? {
+                Fetched::Found(found) => Ok(Self(found)),
+                Fetched::Missing => Ok(Self(Json::ABSENT)),
+                Fetched::Unknown(cause) => Err(cause),
+            },
+        )
+    }
+
+    pub(crate) fn objects(self) -> impl Iterator<Item = (Target<'a>, Object<'a>)> {
+        self.0.get("lists").items().flat_map(|list| {
+            let [api_version, kind, resource, page] =
+                list.get_each(["apiVersion", "kind", "resource", "list"]);
+            page.get("items").items().map(move |item| {
+                let mut object = Object::new(item).typed(api_version.text(), kind.text());
+                let listed_by = item.get("listedBy");
+                if listed_by.exists() {
+                    object.listed_by = Some((
+                        listed_by.get("tool").text(),
+                        listed_by.get("instance").text(),
+                    ));
+                }
+                let target = Target {
+                    group: object.group().to_owned().into(),
+                    resource: resource.text(),
+                    namespace: object.namespace.clone(),
+                    name: object.name.clone(),
+                };
+                (target, object)
+            })
+        })
+    }
+
+    /// Why an object that one of `protections` names could be here unseen, if it could.
+    pub(crate) fn blind_spot(self, protections: &[Protection<'_>]) -> Option<String> {
+        let mut forbidden = Vec::new();
+        for kind in self.0.get("unlisted").items() {
+            let [group, resource, outage] = kind
+                .get_each(["group", "resource", "outage"])
+                .map(Json::text);
+            let is_named = |protection: &Protection<'_>| {
+                if resource.is_empty() {
+                    protection.has_group(&group)
+                } else {
+                    protection.has_resource(&group, &resource)
+                }
+            };
+            if !protections.iter().any(is_named) {
+                continue;
+            }
+            if !outage.is_empty() {
+                return Some(format!("{outage}, and it may have protected objects"));
+            }
+            forbidden.push(
+                Target {
+                    group,
+                    resource,
+                    namespace: Cow::default(),
+                    name: Cow::default(),
+                }
+                .resource_name(),
+            );
+        }
+        if forbidden.is_empty() {
+            return None;
+        }
+        let more = match forbidden.len().saturating_sub(MAX_KINDS_NAMED) {
+            0 => String::new(),
+            more => format!(" and {more} more"),
+        };
+        forbidden.truncate(MAX_KINDS_NAMED);
+        Some(format!(
+            "it may not list {}{more}, which the policy protects. Grant `list` on them in a ClusterRole labelled \
+             {AGGREGATE_TO_PARENTS}=true; `tenure doctor` prints the command",
+            forbidden.join(", ")
+        ))
+    }
+}

@@ -1,0 +1,17 @@
+//! What is known of a write before any rule is asked.
+
+pub(crate) mod actor;
+pub(crate) mod changes;
+pub(crate) mod context;
+pub(crate) mod control_plane;
+pub(crate) mod credit;
+pub(crate) mod digest_key;
+pub(crate) mod effort;
+pub(crate) mod grants;
+pub(crate) mod inside;
+pub(crate) mod ledger;
+pub(crate) mod lookup;
+pub(crate) mod review;
+pub(crate) mod subresource;
+pub(crate) mod tally;
+pub(crate) mod write;

@@ -1,0 +1,100 @@
+//! `deletions.protect` and `deletions.limit`. They bind the holder too, and an ordinary unlock does not lift them.
+
+use super::limit;
+use crate::ownership::{Object, Policy};
+use crate::policy::Mode;
+use crate::verdict::facts::actor::Role;
+use crate::verdict::facts::control_plane;
+use crate::verdict::facts::lookup::Needs;
+use crate::verdict::facts::review::{Review, Verb};
+use crate::verdict::facts::write::Write;
+use crate::verdict::finding::{Fields, Finding};
+use crate::verdict::reason::Verdict;
+
+/// Whether `review` deletes something under an enforced policy, or may end a protection. Only fresh answers allow that.
+pub(crate) fn cannot_be_undone<'p>(
+    mut policies: impl Iterator<Item = &'p Policy>,
+    review: &Review<'_>,
+) -> bool {
+    let Review {
+        target,
+        old,
+        new,
+        user,
+        ..
+    } = review;
+    match review.verb {
+        Verb::Delete => {
+            let is_judged = !control_plane::includes(user)
+                || control_plane::GARBAGE_COLLECTORS.contains(&&*user.name);
+            is_judged
+                && !old.is_terminating()
+                && policies.any(|policy| policy.mode == Mode::Enforce)
+        }
+        Verb::Update => {
+            let metadata = review.objects().get("metadata");
+            let may_end_one = old.is_marked_deletable() != new.is_marked_deletable()
+                || metadata.get("labels").differs()
+                || metadata.get("ownerReferences").differs();
+            let mut protections = policies
+                .filter(|policy| policy.enforces_protection())
+                .flat_map(Policy::protections);
+            may_end_one
+                && protections
+                    .any(|protection| target.is_namespace() || protection.covers(target, old, None))
+        }
+        Verb::Create | Verb::Connect => false,
+    }
+}
+
+pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Finding<'p>> {
+    if write.actor.role == Role::ControlPlane
+        || write.context.is_namespace_terminating
+        || write.old.is_terminating()
+    {
+        return Ok(finding);
+    }
+    // That the holder tried to prune it is what lets a move go on. But protection may be enforced where that is not.
+    let is_held_for_a_move = matches!(finding, Finding::MovePending(_))
+        && write.actor.mode == write.context.protection_mode(write.policy);
+    let refusal = match write.review.verb {
+        Verb::Update if ends_protection(write) => return Ok(Finding::ProtectionRemoved),
+        Verb::Delete if is_held_for_a_move => None,
+        Verb::Delete if is_protected(write, write.old) => Some(Finding::Protected),
+        Verb::Delete if finding.verdict() == Verdict::Allow => limit::refusal(write)?,
+        _ => None,
+    };
+    let Some(refusal) = refusal else {
+        return Ok(finding);
+    };
+    Ok(
+        match write
+            .grants
+            .find(write.context, |grant, _| grant.spec.deletions)?
+        {
+            Some(unlock) if finding.verdict() == Verdict::Allow => {
+                Finding::Unlocked(unlock, Fields::default())
+            }
+            Some(_) => finding,
+            None => refusal,
+        },
+    )
+}
+
+fn is_protected(write: &Write<'_, '_>, object: &Object<'_>) -> bool {
+    let target = &write.review.target;
+    let mut protections = write.policy.protections();
+    if target.is_namespace() && write.policy.selects_namespaces() {
+        let own_labels = object.labels();
+        return protections.any(|protection| protection.covers(target, object, Some(&own_labels)));
+    }
+    protections.any(|protection| protection.covers(target, object, write.context.namespace_labels))
+}
+
+/// An annotation, a label or an owner reference would otherwise be a way round the refusal.
+fn ends_protection(write: &Write<'_, '_>) -> bool {
+    let may = write.own_claim().is_some()
+        || write.actor.may_break_glass
+        || write.actor.restores_backups();
+    !may && is_protected(write, write.old) && !is_protected(write, write.new)
+}

@@ -1,0 +1,20 @@
+//! The rules, each of which reads the facts and gives a finding.
+
+pub(crate) mod chain;
+pub(crate) mod conflicts;
+pub(crate) mod contents;
+pub(crate) mod deletions;
+pub(crate) mod limit;
+pub(crate) mod marks;
+pub(crate) mod moves;
+pub(crate) mod own_resources;
+pub(crate) mod owner_references;
+pub(crate) mod policy_writes;
+pub(crate) mod recreation;
+pub(crate) mod relabel;
+pub(crate) mod resolution;
+pub(crate) mod sharing;
+pub(crate) mod sources;
+pub(crate) mod too_large;
+pub(crate) mod trail;
+pub(crate) mod unlocks;

@@ -1,0 +1,233 @@
+//! Addresses in `tenure ui`. A saved page has nothing to link to, so there the same calls give plain text.
+
+use std::collections::BTreeMap;
+
+use maud::{Markup, Render, html};
+
+use crate::records::Record;
+
+/// The parameters of an address.
+#[derive(Clone, Default)]
+pub(crate) struct Query(BTreeMap<String, String>);
+
+impl Query {
+    /// Stands for "no namespace", since a form sends an empty value for "any".
+    pub(crate) const CLUSTER_SCOPED: &str = "-";
+
+    pub(crate) fn parse(text: &str) -> Self {
+        let pairs = form_urlencoded::parse(text.as_bytes()).into_owned();
+        Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
+    }
+
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0
+            .iter()
+            .map(|(key, value)| (key.as_str(), value.as_str()))
+    }
+
+    /// An empty value removes its key.
+    pub(crate) fn with(&self, changes: &[(&str, &str)]) -> Self {
+        let mut pairs = self.0.clone();
+        pairs.extend(
+            changes
+                .iter()
+                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned())),
+        );
+        pairs.retain(|_, value| !value.is_empty());
+        Self(pairs)
+    }
+
+    /// It is relative, so it keeps the token that the path starts with.
+    pub(crate) fn at(&self, page: &str) -> String {
+        let text = form_urlencoded::Serializer::new(String::new())
+            .extend_pairs(&self.0)
+            .finish();
+        format!("./{page}{}{text}", if text.is_empty() { "" } else { "?" })
+    }
+}
+
+/// One object. The cluster is empty unless there are several.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Place<'a> {
+    pub(crate) cluster: &'a str,
+    pub(crate) namespace: &'a str,
+    pub(crate) resource: &'a str,
+    pub(crate) name: &'a str,
+}
+
+impl<'a> Place<'a> {
+    /// Reads what the reports call an object: `deployments.apps/web -n shop`, and then perhaps `in CLUSTER`.
+    pub(crate) fn parse(text: &'a str, clusters: &'a [String]) -> Self {
+        let is_in = |cluster: &'a String| {
+            Some((
+                text.strip_suffix(&**cluster)?.strip_suffix(" in ")?,
+                &**cluster,
+            ))
+        };
+        let (text, cluster) = clusters.iter().find_map(is_in).unwrap_or((text, ""));
+        let is_a_name = |(_, namespace): &(&str, &str)| !namespace.contains([' ', '\'']);
+        let (text, namespace) = text
+            .rsplit_once(" -n ")
+            .filter(is_a_name)
+            .unwrap_or((text, ""));
+        let unquoted = text
+            .strip_prefix('\'')
+            .and_then(|text| text.strip_suffix('\''))
+            .unwrap_or(text);
+        let (resource, name) = unquoted.split_once('/').unwrap_or((unquoted, ""));
+        Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        }
+    }
+
+    pub(crate) fn of(query: &'a Query) -> Self {
+        let [cluster, namespace, resource, name] = ["cluster", "namespace", "resource", "name"]
+            .map(|key| query.get(key).unwrap_or_default());
+        Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        }
+    }
+
+    pub(crate) fn is_of(&self, record: &Record<'_>) -> bool {
+        record.object.name == self.name
+            && record.object.namespace == self.namespace
+            && record.cluster.as_deref().unwrap_or_default() == self.cluster
+            && record.object.resource_name() == self.resource
+    }
+
+    pub(crate) fn address(&self) -> String {
+        let Self {
+            cluster,
+            namespace,
+            resource,
+            name,
+        } = *self;
+        let pairs = [
+            ("cluster", cluster),
+            ("namespace", namespace),
+            ("resource", resource),
+            ("name", name),
+        ];
+        Query::default().with(&pairs).at("object")
+    }
+
+    /// Narrows `query` to the decisions about it.
+    pub(crate) fn filter(&self, query: &Query) -> Query {
+        let namespace = if self.namespace.is_empty() {
+            Query::CLUSTER_SCOPED
+        } else {
+            self.namespace
+        };
+        let object = format!("{}/{}", self.resource, self.name);
+        query.with(&[
+            ("cluster", self.cluster),
+            ("namespace", namespace),
+            ("object", &object),
+        ])
+    }
+}
+
+pub(crate) struct Links<'a> {
+    /// The filters behind the numbers on the page. Nothing on a saved page.
+    pub(crate) filters: Option<Query>,
+    pub(crate) clusters: &'a [String],
+}
+
+impl Links<'_> {
+    pub(super) fn none() -> Self {
+        Self {
+            filters: None,
+            clusters: &[],
+        }
+    }
+
+    /// The address of `page`, with the present filters and further ones.
+    pub(crate) fn address(&self, page: &str, more: &[(&str, &str)]) -> Option<String> {
+        Some(self.filters.as_ref()?.with(more).at(page))
+    }
+
+    pub(crate) fn decisions(&self, more: &[(&str, &str)], text: impl Render) -> Markup {
+        link(self.address("decisions", more), text)
+    }
+
+    pub(crate) fn decisions_about(&self, object: &str, text: impl Render) -> Markup {
+        let place = Place::parse(object, self.clusters);
+        link(
+            self.filters
+                .as_ref()
+                .map(|filters| place.filter(filters).at("decisions")),
+            text,
+        )
+    }
+
+    pub(crate) fn object(&self, object: &str) -> Markup {
+        link(
+            self.filters
+                .as_ref()
+                .map(|_| Place::parse(object, self.clusters).address()),
+            object,
+        )
+    }
+}
+
+pub(super) fn link(address: Option<String>, text: impl Render) -> Markup {
+    html! { @if let Some(address) = address { a href=(address) { (text) } } @else { (text) } }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_object_is_found_again_from_its_name_in_a_report() {
+        let clusters = ["eu".to_owned(), "prod in eu".to_owned()];
+        for (text, [cluster, namespace, resource, name]) in [
+            (
+                "deployments.apps/web -n shop",
+                ["", "shop", "deployments.apps", "web"],
+            ),
+            (
+                "configmaps/cfg -n shop in eu",
+                ["eu", "shop", "configmaps", "cfg"],
+            ),
+            ("namespaces/shop in eu", ["eu", "", "namespaces", "shop"]),
+            (
+                "clusterroles.rbac/log in twice",
+                ["", "", "clusterroles.rbac", "log in twice"],
+            ),
+            (
+                "'roles.rbac/a -n b' -n shop",
+                ["", "shop", "roles.rbac", "a -n b"],
+            ),
+            (
+                "'clusterroles.rbac/a -n b'",
+                ["", "", "clusterroles.rbac", "a -n b"],
+            ),
+        ] {
+            let place = Place::parse(text, &clusters);
+            assert_eq!(
+                place,
+                Place {
+                    cluster,
+                    namespace,
+                    resource,
+                    name
+                }
+            );
+            assert_eq!(
+                Place::of(&Query::parse(place.address().split_once('?').unwrap().1)),
+                place
+            );
+        }
+    }
+}

@@ -1,0 +1,69 @@
+//! What every page is built from.
+
+use jiff::Timestamp;
+use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
+
+use super::links::link;
+use crate::fields::text::printable;
+
+pub(crate) const STYLE: &str = include_str!("page.css");
+
+/// The templates escape markup. This also spells out characters that would disguise what a text says.
+pub(crate) fn document(title: &str, head: &Markup, body: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (printable(title)) }
+                (head)
+            }
+            body { (PreEscaped(printable(&body.0))) }
+        }
+    };
+    page.into_string() + "\n"
+}
+
+/// A titled part of a page. `width` is `wide` or `half`.
+pub(crate) fn card(id: &str, width: &str, title: impl Render, content: &Markup) -> Markup {
+    html! { section .(width) #(id) { h2 { (title) } (content) } }
+}
+
+/// Each of `rows` is the cells of one row. A title that starts with `#` heads a column of numbers.
+pub(crate) fn table(
+    header: &[&str],
+    rows: impl IntoIterator<Item = Markup>,
+    if_empty: &str,
+) -> Markup {
+    let mut rows = rows.into_iter().peekable();
+    html! {
+        @if rows.peek().is_none() {
+            p { (if_empty) }
+        } @else {
+            table {
+                thead { tr { @for title in header {
+                    th .number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) }
+                } } }
+                tbody { @for row in rows { tr { (row) } } }
+            }
+        }
+    }
+}
+
+/// `12,345`
+pub(crate) fn number(count: impl TryInto<u64>) -> String {
+    match count.try_into().unwrap_or_default() {
+        count @ 0..1000 => count.to_string(),
+        count => format!("{},{:03}", number(count / 1000), count % 1000),
+    }
+}
+
+/// A large number, and what it counts.
+pub(crate) fn tile(address: Option<String>, count: impl TryInto<u64>, what: &str) -> Markup {
+    html! { .tile { (link(address, html! { b { (number(count)) } " " (what) })) } }
+}
+
+pub(crate) fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(format!("{at:.0}")) { (at.strftime("%Y-%m-%d %H:%M:%S")) } }
+}

@@ -1,0 +1,115 @@
+//! Is it working, how much is held, and what happened today?
+
+use maud::{Markup, html};
+
+use super::{decisions, holders, namespaces};
+use crate::commands::audit::{Filter, headline};
+use crate::commands::doctor::Status;
+use crate::commands::shared::wording::{counted, listed};
+use crate::verdict::Verdict;
+use crate::web::filters;
+use crate::web::frame::{Page, with_code};
+use crate::web::html::{Query, card, fights, gaps, report, table, timeline, totals};
+use crate::web::state::{ClusterView, View};
+
+const LATEST_REFUSALS: usize = 5;
+
+pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
+    let content = if view.files.is_some() {
+        of_files(view)
+    } else {
+        of_clusters(view, query)
+    };
+    Page {
+        title: "Overview".to_owned(),
+        form: html! {},
+        content,
+    }
+}
+
+fn of_files(view: &View<'_>) -> Markup {
+    let summary = view.summary(&view.records(|_| true), &Filter::default());
+    html! { p .wide { (headline(&summary)) } (report(&summary, &view.links(Query::default()))) }
+}
+
+fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
+    let cluster = Query::default().with(&[("cluster", query.get("cluster").unwrap_or_default())]);
+    let today = cluster.with(&[("since", "24h")]);
+    let (filter, links) = (
+        filters::parse(&today).unwrap_or_default(),
+        view.links(today),
+    );
+    let records = view.records(|record| filter.keeps(record));
+    let (summary, is_scanned) = (
+        view.summary(&records, &filter),
+        view.inventories().next().is_some(),
+    );
+    let mut refusals: Vec<_> = records
+        .into_iter()
+        .filter(|one| one.verdict == Verdict::Deny && !one.dry_run)
+        .collect();
+    refusals.sort_by_cached_key(|record| record.last_time());
+    let latest = refusals
+        .iter()
+        .rev()
+        .take(LATEST_REFUSALS)
+        .map(|record| decisions::row(record, &links));
+    let states = view.clusters.iter().map(|cluster| health(cluster, view));
+    html! {
+        (card("health", "half", "Is it working?", &table(&["Cluster", "State", "Details"], states, "")))
+        @if is_scanned { (card("held", "half", "Objects", &holders::tiles(&view.items().collect::<Vec<_>>(), &cluster))) }
+        @if view.has_records() {
+            (card("today", "wide", "The last 24 hours", &totals(&summary, &links)))
+            (timeline(&summary, &links))
+            @if !summary.fights.is_empty() { (fights(&summary, &links)) }
+            @if !summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
+        }
+        @if is_scanned { (namespaces::readiness(view, query)) }
+        @if !refusals.is_empty() { (card("latest", "wide", "The latest refusals", &table(&decisions::HEADER, latest, ""))) }
+    }
+}
+
+/// What `tenure doctor` finds. Few users may make all of its checks, and the history then still says who serves.
+fn health(
+    ClusterView {
+        name, label, known, ..
+    }: &ClusterView<'_>,
+    view: &View<'_>,
+) -> Markup {
+    let checks = known
+        .checks
+        .value
+        .iter()
+        .flat_map(|checks| checks.iter())
+        .chain(known.suspension.as_deref());
+    let with = |status| {
+        checks
+            .clone()
+            .filter(move |check| check.result.status == status)
+    };
+    let has_history = known.records.value.is_some() && known.records.problem.is_none();
+    let serving = has_history.then(|| known.history.serving(view.now));
+    let is_certain = with(Status::Unknown).next().is_none();
+    let (word, tone) = match serving {
+        _ if known.checks.problem.is_some() => ("Cannot be read", "bad"),
+        _ if known.checks.is_awaited() => ("Checking…", ""),
+        _ if known.suspension.is_some() => ("Suspended", "warn"),
+        _ if with(Status::Failed).next().is_some() => ("Not working", "bad"),
+        _ if is_certain => ("Working", "good"),
+        Some(0) => ("Not serving", "bad"),
+        Some(_) => ("Serving", "good"),
+        None => ("Not known", ""),
+    };
+    html! {
+        td { @if label.is_empty() { (name) } @else { a href=(Query::default().with(&[("cluster", label)]).at("")) { (name) } } }
+        td .word { span .badge.(tone) { (word) } }
+        td { @if known.checks.problem.is_none() {
+            @if let Some(serving) = serving { (counted(serving, "replica")) " serving" }
+            @for check in with(Status::Failed).take(1).chain(with(Status::Warning)) {
+                small { (check.name) ": " (check.result.message) }
+                @if let Some(help) = &check.result.help { small { "Help: " (with_code(help)) } }
+            }
+            @if !is_certain { small { "Not checked: " (listed(with(Status::Unknown).map(|check| &check.name))) } }
+        } }
+    }
+}
