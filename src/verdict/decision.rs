@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 
 use super::facts::ledger::Amendment;
-use super::finding::{Conflict, Finding, Fixups};
+use super::facts::sources::GoneSource;
+use super::facts::write::Write;
+use super::finding::{Conflict, Finding};
+use super::patch::fixups::Fixups;
 use super::reason::{Reason, Verdict};
 use crate::ownership::{Claim, Holder, Manager, Policy};
 use crate::policy::{ConflictPolicy, Mode};
@@ -36,13 +39,6 @@ pub(crate) struct Sources<'p> {
     pub(crate) unasked: Option<String>,
 }
 
-#[derive(Clone, Debug)]
-pub(crate) struct GoneSource<'p> {
-    pub(crate) manager: &'p Manager,
-    /// Such as `Kustomization flux-system/apps was not found`.
-    pub(crate) evidence: String,
-}
-
 /// All that one policy makes of one write.
 #[derive(Debug, Default)]
 pub(crate) struct Ruling<'p> {
@@ -51,16 +47,21 @@ pub(crate) struct Ruling<'p> {
     /// What is to be recorded besides: that the object is offered to a new holder.
     pub(crate) trail: Option<Decision<'p>>,
     pub(crate) fixups: Fixups,
-    /// For `/validate` to store.
+    /// What the ledger is to hold.
     pub(crate) amendments: Vec<Amendment>,
-    /// For `/mutate` to store, if it defers.
-    pub(crate) when_deferred: Option<Amendment>,
+}
+
+impl Ruling<'_> {
+    pub(crate) fn refuses(&self) -> bool {
+        let decision = self.decision.as_ref();
+        decision.is_some_and(|decision| decision.enforces(Verdict::Deny))
+    }
 }
 
 impl<'p> Decision<'p> {
     /// Nothing for a finding that is not worth a record.
     pub(crate) fn new(policy: &'p Policy, mode: Mode, finding: Finding<'p>) -> Option<Self> {
-        let ((verdict, reason), sources) = (finding.outcome()?, Sources::default());
+        let (verdict, reason) = finding.outcome()?;
         Some(Self {
             policy,
             mode,
@@ -70,8 +71,34 @@ impl<'p> Decision<'p> {
             writer: None,
             held: None,
             holder_wrote: None,
-            sources,
+            sources: Sources::default(),
         })
+    }
+
+    /// The same with all that the facts say about it.
+    pub(crate) fn about(
+        write: &Write<'p, '_>,
+        finding: Finding<'p>,
+        sources: Sources<'p>,
+    ) -> Option<Self> {
+        let mode = match finding {
+            Finding::Protected | Finding::ProtectionRemoved => {
+                write.context.protection_mode(write.policy)
+            }
+            _ => write.actor.mode,
+        };
+        let mut decision = Self::new(write.policy, mode, finding)?;
+        decision.writer = write.actor.manager;
+        if !matches!(decision.finding, Finding::Undecided { .. }) {
+            decision.held = write.held().cloned();
+        }
+        if decision.finding.unlock().is_none() {
+            decision.sources = sources;
+        }
+        if decision.goes_through() {
+            decision.holder_wrote = last_write_by_a_loser(write, decision.finding.conflicts());
+        }
+        Some(decision)
     }
 
     pub(crate) fn is_enforced(&self) -> bool {
@@ -110,15 +137,25 @@ impl<'p> Decision<'p> {
 
     /// The claim that goes and the claim that comes, if this write may move the object.
     pub(crate) fn hand_over(&self) -> Option<(&Claim<'p>, &Claim<'p>)> {
-        let new = self
-            .finding
-            .fields()?
-            .new_claim
-            .as_ref()
-            .filter(|new| Some(new.holder.manager) == self.writer);
-        self.held
-            .as_ref()
-            .zip(new)
-            .filter(|_| self.verdict != Verdict::Deny)
+        if self.verdict == Verdict::Deny {
+            return None;
+        }
+        let new = self.finding.fields()?.new_claim.as_ref()?;
+        let held = self.held.as_ref()?;
+        (Some(new.holder.manager) == self.writer).then_some((held, new))
     }
+}
+
+/// When a holder of the taken fields last wrote.
+fn last_write_by_a_loser(write: &Write<'_, '_>, conflicts: &[Conflict<'_>]) -> Option<Timestamp> {
+    let taken = conflicts.iter().filter(|conflict| conflict.taken);
+    let mut losers: Vec<_> = taken
+        .take(MAX_LISTED_FIELDS)
+        .map(|conflict| conflict.holder.manager)
+        .collect();
+    losers.dedup();
+    losers
+        .into_iter()
+        .filter_map(|manager| write.last_write_by(manager))
+        .max()
 }

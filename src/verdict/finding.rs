@@ -1,13 +1,10 @@
 //! What one policy finds in one write, with all that a message or a record needs to explain it.
 
-use std::collections::BTreeMap;
-
-use jiff::Timestamp;
-
+use super::facts::permit::ActiveUnlock;
 use super::reason::{Reason, Verdict};
 use crate::fields::{FieldPath, FieldSet};
-use crate::ownership::{Claim, Holder, Manager};
-use crate::policy::ConflictPolicy;
+use crate::ownership::{Claim, Holder, Manager, Policy};
+use crate::policy::{ConflictPolicy, FailurePolicy};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Finding<'p> {
@@ -90,7 +87,22 @@ pub(crate) struct Fields<'p> {
     pub(crate) adopts: bool,
     /// The unlock under which the deferred fields were edited.
     pub(crate) kept_under: Option<ActiveUnlock>,
-    pub(crate) fixups: Fixups,
+    /// The held fields that a controller only writes back in another spelling.
+    pub(crate) respelt: Vec<FieldPath>,
+    /// Present for an update under an unlock.
+    pub(crate) edit: Option<Edit>,
+}
+
+/// What an update under an unlock changes.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Edit {
+    /// All but the marks.
+    pub(crate) fields: Vec<FieldPath>,
+    /// The tracking labels and annotations of any manager, kubectl's and Tenure's own.
+    pub(crate) marks: Vec<FieldPath>,
+    /// The held fields that leave their holders' entries.
+    pub(crate) taken: Vec<FieldPath>,
+    pub(crate) changes_content: bool,
 }
 
 /// A field held by someone else that a write touches.
@@ -101,6 +113,8 @@ pub(crate) struct Conflict<'p> {
     pub(crate) resolution: ConflictPolicy,
     /// Whether the write takes the field out of the holder's managedFields entry.
     pub(crate) taken: bool,
+    /// Whether it is taken, and the holder is to go on holding it all the same.
+    pub(crate) stays_held: bool,
     /// The OwnershipException that resolves it.
     pub(crate) exception: Option<String>,
 }
@@ -146,59 +160,6 @@ impl<'p> Contents<'p> {
     }
 }
 
-/// An Unlock that is open.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) struct ActiveUnlock {
-    pub(crate) name: String,
-    pub(crate) reason: String,
-    pub(crate) until: Timestamp,
-    /// The managedFields entry that lists the edits, if they are kept.
-    pub(crate) keeps_edits_in: Option<String>,
-    pub(crate) is_for_deletions: bool,
-}
-
-/// What `/mutate` puts right without a word, in a write that it lets through.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Fixups {
-    /// Fields that get their old values and owners back.
-    pub(crate) values: FieldSet,
-    /// Fields that keep their new values and get their old owners back.
-    pub(crate) owners: FieldSet,
-    /// What to add to Tenure's own managedFields entries, by their names.
-    pub(crate) noted: BTreeMap<String, FieldSet>,
-    /// What to take out of them.
-    pub(crate) forgotten: FieldSet,
-    /// Entries that get this time.
-    pub(crate) touched: BTreeMap<String, Timestamp>,
-    pub(crate) removed_entries: Vec<String>,
-    /// The positions of the owner references that lose their `blockOwnerDeletion`.
-    pub(crate) unblocked: Vec<usize>,
-}
-
-impl Fixups {
-    pub(crate) fn is_empty(&self) -> bool {
-        [&self.values, &self.owners, &self.forgotten]
-            .iter()
-            .all(|fields| fields.is_empty())
-            && self.noted.is_empty()
-            && self.touched.is_empty()
-            && self.removed_entries.is_empty()
-            && self.unblocked.is_empty()
-    }
-
-    pub(crate) fn absorb(&mut self, other: Self) {
-        self.values.absorb(other.values);
-        self.owners.absorb(other.owners);
-        for (name, fields) in other.noted {
-            self.noted.entry(name).or_default().absorb(fields);
-        }
-        self.forgotten.absorb(other.forgotten);
-        self.touched.extend(other.touched);
-        self.removed_entries.extend(other.removed_entries);
-        self.unblocked.extend(other.unblocked);
-    }
-}
-
 impl<'p> Conflict<'p> {
     pub(crate) fn new(path: FieldPath, holder: Holder<'p>, resolution: ConflictPolicy) -> Self {
         Self {
@@ -206,44 +167,65 @@ impl<'p> Conflict<'p> {
             holder,
             resolution,
             taken: false,
+            stays_held: false,
             exception: None,
         }
     }
 }
 
 impl Fields<'_> {
+    pub(crate) fn conflicting_paths(&self) -> FieldSet {
+        FieldSet::of(self.conflicts.iter().map(|conflict| &conflict.path))
+    }
+
+    /// Whether `field`, or a part of it, keeps its old value.
+    pub(crate) fn defers(&self, field: &FieldPath) -> bool {
+        self.conflicts.iter().any(|conflict| {
+            conflict.resolution == ConflictPolicy::Defer && field.covers(&conflict.path)
+        })
+    }
+
+    fn has(&self, resolution: ConflictPolicy) -> bool {
+        self.conflicts
+            .iter()
+            .any(|conflict| conflict.resolution == resolution)
+    }
+
+    /// The weightiest thing that the write does.
     fn outcome(&self) -> Option<(Verdict, Reason)> {
-        let any = |resolution| {
-            self.conflicts
-                .iter()
-                .any(|conflict| conflict.resolution == resolution)
+        if self.has(ConflictPolicy::Error) {
+            return Some((Verdict::Deny, Reason::FieldConflict));
+        }
+        if self.has(ConflictPolicy::Defer) {
+            return Some((Verdict::Defer, Reason::Deferred));
+        }
+        let reason = if self.new_claim.is_some() {
+            Reason::HandedOver
+        } else if self.adopts {
+            Reason::OwnerAdded
+        } else if !self.conflicts.is_empty() {
+            Reason::Overridden
+        } else if !self.ignored.is_empty() {
+            Reason::Ignored
+        } else if !self.free.is_empty() {
+            Reason::Unheld
+        } else {
+            return None;
         };
-        let by_weight = [
-            (
-                any(ConflictPolicy::Error),
-                Verdict::Deny,
-                Reason::FieldConflict,
-            ),
-            (any(ConflictPolicy::Defer), Verdict::Defer, Reason::Deferred),
-            (self.new_claim.is_some(), Verdict::Allow, Reason::HandedOver),
-            (self.adopts, Verdict::Allow, Reason::OwnerAdded),
-            (
-                !self.conflicts.is_empty(),
-                Verdict::Allow,
-                Reason::Overridden,
-            ),
-            (!self.ignored.is_empty(), Verdict::Allow, Reason::Ignored),
-            (!self.free.is_empty(), Verdict::Allow, Reason::Unheld),
-        ];
-        by_weight
-            .into_iter()
-            .find_map(|(applies, verdict, reason)| applies.then_some((verdict, reason)))
+        Some((Verdict::Allow, reason))
     }
 }
 
 impl<'p> Finding<'p> {
     pub(crate) fn nothing() -> Self {
         Self::Fields(Fields::default())
+    }
+
+    pub(crate) fn undecided(cause: String, policy: &Policy) -> Self {
+        Self::Undecided {
+            cause,
+            fails_closed: policy.on_failure == FailurePolicy::Fail,
+        }
     }
 
     /// Nothing if there is nothing to record.

@@ -21,19 +21,19 @@ pub(crate) use decision::{Decision, MAX_LISTED_FIELDS};
 pub(crate) use facts::context::{Context, Suspended};
 pub(crate) use facts::control_plane;
 pub(crate) use facts::digest_key::DigestKey;
+pub(crate) use facts::digests::{SHARED, is_tenures};
 pub(crate) use facts::effort::{Effort, MAX_STEPS};
-pub(crate) use facts::grants::MAX_UNLOCK;
 pub(crate) use facts::ledger::{Amendment, KEPT_EDITS, Ledger, Note, Section, grant_key};
 pub(crate) use facts::lookup::{
     AGGREGATE_TO_PARENTS, Fetched, Found, LookedUp, Lookup, Needs, Topic,
 };
+pub(crate) use facts::permit::MAX_UNLOCK;
 pub(crate) use facts::review::{Review, ReviewError, Verb};
+pub(crate) use facts::sources::{SourcesAnswers, inventory_of};
 pub(crate) use facts::subresource::look_up_parent;
 pub(crate) use finding::{Conflict, Finding, Move};
-pub(crate) use patch::digests::{SHARED, is_tenures};
 pub(crate) use reason::{Reason, Verdict};
 pub(crate) use rules::deletions::cannot_be_undone;
 pub(crate) use rules::moves::ended_disputes;
 pub(crate) use rules::policy_writes::SEEN;
-pub(crate) use rules::sources::{SourcesAnswers, inventory_of};
-pub(crate) use wording::message;
+pub(crate) use wording::{advice, message};

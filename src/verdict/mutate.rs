@@ -1,17 +1,17 @@
 //! What `/mutate` answers. Only policies under `Enforce` patch.
 
-use super::answer::Answer;
+use super::answer::{Answer, Route};
 use super::decision::{Decision, Ruling};
-use super::facts::actor::Actor;
 use super::facts::context::{Context, Suspended};
+use super::facts::control_plane;
 use super::facts::lookup::Needs;
+use super::facts::permit::Permit;
 use super::facts::review::Review;
-use super::facts::{control_plane, grants, subresource};
 use super::judge::judge;
 use super::patch::repair::Repair;
+use super::patch::scale;
 use super::reason::Verdict;
-use super::wording::message;
-use crate::fields::patch::Patch;
+use super::wording::warnings;
 use crate::ownership::{Policy, Rule};
 use crate::policy::{InScope, Mode};
 
@@ -27,104 +27,76 @@ pub(crate) fn answer<'p>(
     {
         return Ok(answer);
     }
-    let enforced: Vec<_> = policies
-        .iter()
-        .copied()
-        .filter(|policy| policy.mode == Mode::Enforce)
-        .collect();
-    // Judging a Scale takes a lookup, which only a rule that patches, an exception or an unlock makes worth it.
-    let is_worth_judging = !review.is_scale()
-        || !grants::open_for(&review.target, context).is_empty()
-        || context
-            .exceptions
-            .within(&review.target.namespace)
-            .next()
-            .is_some()
-        || enforced
-            .iter()
-            .any(|policy| policy.rules.iter().any(Rule::patches));
+    let mut enforced = policies.to_vec();
+    enforced.retain(|policy| policy.mode == Mode::Enforce);
     let mut rulings = Vec::new();
-    for policy in enforced.iter().filter(|_| is_worth_judging) {
-        rulings.extend(judge(policy, review, context)?);
+    if is_worth_judging(&enforced, review, context) {
+        for policy in &enforced {
+            rulings.extend(judge(Route::Mutate, policy, review, context)?);
+        }
     }
 
     // One policy's patch must not hide the write from another policy that denies it.
-    if rulings
-        .iter()
-        .flat_map(|ruling| &ruling.decision)
-        .any(|decision| decision.enforces(Verdict::Deny))
-    {
+    if rulings.iter().any(Ruling::refuses) {
         if !review.subresource.is_empty() && !review.is_scale() && review.changes_metadata() {
             Repair::keep_owners_of_metadata(review, &mut answer.patch);
         }
         return Ok(answer);
     }
+
+    enforced.retain(|policy| context.scope_of(policy, review) == InScope::Yes);
     let mut repair = Repair::default();
-    for policy in enforced.iter().filter(|policy| {
-        !control_plane::includes(&review.user) && context.scope_of(policy, review) == InScope::Yes
-    }) {
-        repair.keep_entries_of(policy, review);
+    if !enforced.is_empty() && !control_plane::includes(&review.user) {
         repair.keep_notes(review, context);
-    }
-    for Ruling {
-        decision,
-        fixups,
-        when_deferred,
-        ..
-    } in rulings
-    {
-        repair.add(fixups);
-        answer
-            .amendments
-            .extend(when_deferred.filter(|_| decision.as_ref().is_none_or(Decision::is_enforced)));
-        if let Some(decision) = decision
-            .filter(|decision| decision.is_enforced() && repair.include(decision, &review.new))
-        {
-            answer
-                .warnings
-                .extend(message::repair_warnings(&decision, review));
-            answer
-                .decisions
-                .extend(Some(decision).filter(|decision| decision.verdict == Verdict::Defer));
+        for policy in &enforced {
+            repair.keep_entries_of(policy, review);
         }
     }
+    for ruling in rulings {
+        follow(ruling, review, &mut repair, &mut answer);
+    }
     if review.is_scale() {
-        answer.patch = patch_scale(&enforced, &repair, review, context);
+        answer.patch = scale::patch(&enforced, &repair.fixups, review, context);
     } else if repair.has_work {
         answer.patch = repair.into_patch(review);
     }
     Ok(answer)
 }
 
-fn patch_scale(
-    enforced: &[&Policy],
-    repair: &Repair<'_>,
-    review: &Review<'_>,
-    context: &Context<'_>,
-) -> Patch {
-    let mut patch = Patch::default();
-    let guarding = enforced
-        .iter()
-        .filter(|policy| context.scope_of(policy, review) == InScope::Yes);
-    let mut writers = guarding.map(|policy| (policy, Actor::of(policy, review, context).manager));
-    let autoscaler = writers
-        .clone()
-        .filter_map(|(_, writer)| writer)
-        .find(|writer| writer.is_an_autoscaler());
-    let fixups = &repair.fixups;
-    match autoscaler {
-        _ if !fixups.values.is_empty() => subresource::keep_replicas(review, &mut patch),
-        _ if !fixups.owners.is_empty() || !fixups.noted.is_empty() => {
-            subresource::keep_owners(review, fixups.noted.keys(), &mut patch);
-        }
-        Some(autoscaler) => subresource::add_missing_entry(autoscaler, review, &mut patch),
-        None if writers.any(|(policy, writer)| {
-            subresource::takes_the_count_unchanged(policy, writer, review)
-        }) =>
-        {
-            subresource::keep_replicas(review, &mut patch);
-        }
-        None => {}
+/// Judging a Scale takes a lookup, which only a rule that patches, an exception or an unlock makes
+/// worth it.
+fn is_worth_judging(enforced: &[&Policy], review: &Review<'_>, context: &Context<'_>) -> bool {
+    if !review.is_scale() {
+        return true;
     }
-    patch
+    let mut exceptions = context.exceptions.within(&review.target.namespace);
+    let mut rules = enforced.iter().flat_map(|policy| &policy.rules);
+    Permit::may_exist_for(&review.target, context)
+        || exceptions.next().is_some()
+        || rules.any(Rule::patches)
+}
+
+fn follow<'p>(
+    ruling: Ruling<'p>,
+    review: &Review<'_>,
+    repair: &mut Repair<'p>,
+    answer: &mut Answer<'p>,
+) {
+    repair.add(ruling.fixups);
+    if ruling.decision.as_ref().is_none_or(Decision::is_enforced) {
+        answer.amendments.extend(ruling.amendments);
+    }
+    let Some(decision) = ruling.decision else {
+        return;
+    };
+    if !decision.is_enforced() || !repair.include(&decision, &review.new) {
+        return;
+    }
+    answer
+        .warnings
+        .extend(warnings::of_a_patch(&decision, review));
+    // `/validate` records all else.
+    if decision.verdict == Verdict::Defer {
+        answer.decisions.push(decision);
+    }
 }

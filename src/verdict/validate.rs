@@ -1,6 +1,7 @@
-//! What `/validate` answers: from the policies' rulings to a refusal, warnings and records. This applies the mode.
+//! What `/validate` answers: from the policies' rulings to a refusal, warnings and records. This
+//! applies the mode.
 
-use super::answer::Answer;
+use super::answer::{Answer, Route};
 use super::decision::{Decision, Ruling};
 use super::facts::context::Context;
 use super::facts::lookup::Needs;
@@ -8,7 +9,7 @@ use super::facts::review::Review;
 use super::judge::judge;
 use super::reason::{Reason, Verdict};
 use super::rules::{contents, relabel};
-use super::wording::message;
+use super::wording::{message, warnings};
 use crate::ownership::Policy;
 
 pub(crate) fn answer<'p>(
@@ -16,83 +17,87 @@ pub(crate) fn answer<'p>(
     review: &Review<'_>,
     context: &Context<'_>,
 ) -> Needs<Answer<'p>> {
+    let mut answer = Answer::default();
+    let mut trail = Vec::new();
+    for ruling in rulings(policies, review, context)? {
+        answer.decisions.extend(ruling.decision);
+        answer.amendments.extend(ruling.amendments);
+        trail.extend(ruling.trail);
+    }
+    refuse_what_was_not_patched(&mut answer.decisions);
+
+    let mut refusals = Vec::new();
+    for decision in &answer.decisions {
+        if decision.enforces(Verdict::Deny) {
+            refusals.push(message::refusal(decision, review));
+        }
+        answer.warnings.extend(warnings::of(decision, review));
+    }
+    if refusals.is_empty() {
+        answer.decisions.splice(..0, trail);
+    } else {
+        answer.denial = Some(defused(refusals.join("\n")));
+        answer
+            .decisions
+            .retain(|decision| !is_only_a_record(decision));
+        answer
+            .amendments
+            .retain(|amendment| !amendment.counts_a_deletion());
+    }
+    Ok(answer)
+}
+
+/// Of the object itself, and unless that is refused, of what is in it.
+fn rulings<'p>(
+    policies: &[&'p Policy],
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Needs<Vec<Ruling<'p>>> {
     let mut rulings = Vec::new();
     for policy in policies {
-        rulings.extend(judge(policy, review, context)?);
+        rulings.extend(judge(Route::Validate, policy, review, context)?);
     }
-    let refuses = |decision: &Decision<'_>| decision.enforces(Verdict::Deny);
-    if !rulings
-        .iter()
-        .flat_map(|ruling| &ruling.decision)
-        .any(refuses)
-    {
-        for of_contents in contents::judge_all(policies, review, context)? {
-            // One record says that it is deleted, and how much with it.
-            let policy = of_contents
-                .decision
-                .as_ref()
-                .map(|decision| &decision.policy.name);
+    if rulings.iter().any(Ruling::refuses) {
+        return Ok(rulings);
+    }
+    for of_contents in contents::judge_all(policies, review, context)? {
+        // One record says that it is deleted, and how much with it.
+        if let Some(Decision { policy, .. }) = &of_contents.decision {
             for ruling in &mut rulings {
                 ruling
                     .decision
-                    .take_if(|own| is_only_a_record(own) && Some(&own.policy.name) == policy);
+                    .take_if(|own| is_only_a_record(own) && own.policy.name == policy.name);
             }
-            rulings.push(of_contents);
         }
-        rulings.extend(relabel::judge_all(policies, review, context)?);
+        rulings.push(of_contents);
     }
-    let (mut decisions, mut trail, mut amendments) = (Vec::new(), Vec::new(), Vec::new());
-    for Ruling {
-        decision,
-        trail: steps,
-        amendments: notes,
-        ..
-    } in rulings
+    rulings.extend(relabel::judge_all(policies, review, context)?);
+    Ok(rulings)
+}
+
+/// Nobody patched the holder's value back, and this is the last chance to keep it.
+fn refuse_what_was_not_patched(decisions: &mut [Decision<'_>]) {
+    if decisions
+        .iter()
+        .any(|decision| decision.enforces(Verdict::Deny))
     {
-        decisions.extend(decision);
-        trail.extend(steps);
-        amendments.extend(notes);
+        return;
     }
-    if !decisions.iter().any(refuses) {
-        // Nobody patched the holder's value back, and this is the last chance to keep it.
-        for unpatched in decisions
-            .iter_mut()
-            .filter(|decision| decision.enforces(Verdict::Defer))
-        {
-            (unpatched.verdict, unpatched.reason) = (Verdict::Deny, Reason::FieldConflict);
+    for decision in decisions {
+        if decision.enforces(Verdict::Defer) {
+            decision.verdict = Verdict::Deny;
+            decision.reason = Reason::FieldConflict;
         }
     }
-    let refusals: Vec<_> = decisions
-        .iter()
-        .filter(|one| refuses(one))
-        .map(|one| message::refusal(one, review))
-        .collect();
-    let warnings = decisions
-        .iter()
-        .filter_map(|decision| message::warning(decision, review))
-        .collect();
-    if refusals.is_empty() {
-        decisions.splice(..0, trail);
-    } else {
-        decisions.retain(|decision| !is_only_a_record(decision));
-        amendments.retain(|amendment| !amendment.counts_a_deletion());
+}
+
+/// With `force`, Flux deletes an object whose error has these words, and users' text could hold them.
+fn defused(text: String) -> String {
+    if !text.contains("immutable") {
+        return text;
     }
-    // With `force`, Flux deletes an object whose error has these words, and users' text could hold them.
-    let defused = |text: String| {
-        if !text.contains("immutable") {
-            return text;
-        }
-        text.replace("is immutable", "is-immutable")
-            .replace("immutable field", "immutable-field")
-    };
-    let denial = (!refusals.is_empty()).then(|| defused(refusals.join("\n")));
-    Ok(Answer {
-        denial,
-        warnings,
-        decisions,
-        amendments,
-        ..Answer::default()
-    })
+    text.replace("is immutable", "is-immutable")
+        .replace("immutable field", "immutable-field")
 }
 
 /// Whether it only says that something happened, which is untrue of a write that is refused.

@@ -95,7 +95,7 @@ fn imports_point_down() {
         for (file, line) in &code {
             for rest in line.split("crate::").skip(1) {
                 let used = rest
-                    .split(|c: char| !c.is_ascii_lowercase())
+                    .split(|c: char| !c.is_ascii_alphanumeric())
                     .next()
                     .unwrap();
                 let is_allowed = match folder.as_str() {

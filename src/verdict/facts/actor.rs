@@ -40,42 +40,39 @@ pub(crate) struct Actor<'p, 'r> {
 impl<'p, 'r> Actor<'p, 'r> {
     pub(crate) fn of(policy: &'p Policy, review: &'r Review<'_>, context: &Context<'_>) -> Self {
         let user = &review.user;
-        let has_an_owner = || review.old.owner_references().next().is_some();
-        let collects =
-            || review.verb == Verb::Delete && (context.container.is_some() || has_an_owner());
-        let role = match control_plane::includes(user) {
-            true if control_plane::GARBAGE_COLLECTORS.contains(&&*user.name) && collects() => {
-                Role::GarbageCollector
-            }
-            true => Role::ControlPlane,
-            false if user.is_person() => Role::Person,
-            false => Role::Controller,
+        let role = role_of(review, context);
+        let own = match context.acting_as {
+            Some(name) => policy.manager(name),
+            None => manager_of(policy, review),
         };
-        let own = context
-            .acting_as
-            .map_or_else(|| manager_of(policy, review), |name| policy.manager(name));
-        let mut borrowed = borrowed(policy, review, own);
-        let previewed = borrowed
-            .take_if(|_| review.dry_run)
-            .map(|(manager, _)| manager);
-        let is_a_reconciler =
-            previewed.is_none() && own.is_some_and(|manager| manager.tool.reconciler_rules);
-        let account = user.service_account().map_or(&*user.name, |(_, name)| name);
         let is_unknown = role == Role::Controller && own.is_none();
-        Self {
+        let mode = if is_unknown {
+            policy.unknown_controllers
+        } else {
+            policy.mode
+        };
+        let mut actor = Self {
             role,
-            manager: previewed.or(own),
-            is_preview: previewed.is_some(),
-            borrowed,
-            reconciler: Some(account).filter(|name| is_a_reconciler && !name.is_empty()),
+            manager: own,
+            is_preview: false,
+            borrowed: None,
+            reconciler: None,
             is_exempt: policy.exempt.include(user),
             may_break_glass: policy.break_glass.include(user),
-            mode: context.mode(if is_unknown {
-                policy.unknown_controllers
-            } else {
-                policy.mode
-            }),
+            mode: context.mode(mode),
+        };
+        match borrowed(policy, review, own) {
+            Some((manager, _)) if review.dry_run => {
+                actor.manager = Some(manager);
+                actor.is_preview = true;
+            }
+            borrowed => actor.borrowed = borrowed,
         }
+        if !actor.is_preview && own.is_some_and(|manager| manager.tool.reconciler_rules) {
+            let account = user.service_account().map_or(&*user.name, |(_, name)| name);
+            actor.reconciler = Some(account).filter(|name| !name.is_empty());
+        }
+        actor
     }
 
     pub(crate) fn is(&self, manager: &Manager) -> bool {
@@ -93,23 +90,48 @@ impl<'p, 'r> Actor<'p, 'r> {
     pub(crate) fn restores_backups(&self) -> bool {
         self.manager.is_some_and(|manager| manager.tool.restores)
     }
+
+    /// A holder may end only that of its own objects.
+    pub(crate) fn may_end_any_protection(&self) -> bool {
+        self.may_break_glass || self.restores_backups()
+    }
 }
 
-/// One account may be in several managers, as a pipeline is that runs Terraform and Helm. Tenure then picks the one
-/// whose field manager name it uses or whose object it deletes, or else the first.
+fn role_of(review: &Review<'_>, context: &Context<'_>) -> Role {
+    let user = &review.user;
+    if !control_plane::includes(user) {
+        return if user.is_person() {
+            Role::Person
+        } else {
+            Role::Controller
+        };
+    }
+    let follows_an_owner = review.verb == Verb::Delete
+        && (context.container.is_some() || review.old.owner_references().next().is_some());
+    if follows_an_owner && control_plane::collects_garbage(user) {
+        Role::GarbageCollector
+    } else {
+        Role::ControlPlane
+    }
+}
+
+/// One account may be in several managers, as a pipeline is that runs Terraform and Helm. Tenure
+/// then picks the one whose field manager name it uses or whose object it deletes, or else the first.
 fn manager_of<'p>(policy: &'p Policy, review: &Review<'_>) -> Option<&'p Manager> {
-    let mut own = policy
-        .managers
-        .iter()
-        .filter(|manager| manager.subjects.include(&review.user));
+    let managers = policy.managers.iter();
+    let mut own = managers.filter(|manager| manager.subjects.include(&review.user));
     let first = own.next()?;
-    let is_meant = |manager: &&Manager| match review.verb {
-        Verb::Delete => Claims::on(&review.old, policy)
-            .holding()
-            .is_some_and(|held| held.holder.manager == *manager),
-        _ => borrowed(policy, review, Some(first)).is_some_and(|(named, _)| named == *manager),
+    let mut others = own.peekable();
+    if others.peek().is_none() {
+        return Some(first);
+    }
+    let meant = if review.verb == Verb::Delete {
+        let claims = Claims::on(&review.old, policy);
+        claims.holding().map(|held| held.holder.manager)
+    } else {
+        borrowed(policy, review, Some(first)).map(|(named, _)| named)
     };
-    Some(own.find(is_meant).unwrap_or(first))
+    Some(others.find(|other| Some(*other) == meant).unwrap_or(first))
 }
 
 /// A name that this write uses, and the manager other than `writer` that reserves it.
@@ -118,39 +140,45 @@ fn borrowed<'p, 'r>(
     review: &'r Review<'_>,
     writer: Option<&Manager>,
 ) -> Option<(&'p Manager, &'r str)> {
-    let reserved = |name: &'r str| {
-        // Two installations of one tool have the same names, and the object says which one is meant.
-        let is_on_it = |manager: &Manager| {
-            manager
-                .schemes
-                .iter()
-                .any(|scheme| scheme.is_on(&review.new))
-        };
-        let manager = policy
-            .managers
-            .iter()
-            .filter(|one| one.reserves(name))
-            .min_by_key(|one| !is_on_it(one))?;
-        writer
-            .is_none_or(|writer| !writer.reserves(name))
-            .then_some((manager, name))
-    };
-    if let Some(found) = reserved(&review.field_manager) {
-        return Some(found);
+    if let Some(manager) = reserving(&review.field_manager, policy, review, writer) {
+        return Some((manager, &review.field_manager));
     }
     if review.has_too_many_entries() || !review.is_readable() {
         return None;
     }
-    let mut candidates = review
-        .new
-        .entries
-        .iter()
-        .filter_map(|entry| Some((entry, reserved(&entry.manager)?)));
-    // Each of a new object's entries is compared with the whole object, and a real one has few under reserved names.
     let mut compared = 0;
-    candidates.find_map(|(entry, found)| {
-        compared += usize::from(!review.old.exists());
-        (compared > MAX_COPIED_ENTRIES || is_written(entry, review)).then_some(found)
+    for entry in &review.new.entries {
+        let Some(manager) = reserving(&entry.manager, policy, review, writer) else {
+            continue;
+        };
+        // Each of a new object's entries is compared with the whole object, and a real one has few
+        // under reserved names.
+        if !review.old.exists() {
+            compared += 1;
+        }
+        if compared > MAX_COPIED_ENTRIES || is_written(entry, review) {
+            return Some((manager, &entry.manager));
+        }
+    }
+    None
+}
+
+/// The manager that reserves `name`, unless `writer` does too.
+fn reserving<'p>(
+    name: &str,
+    policy: &'p Policy,
+    review: &Review<'_>,
+    writer: Option<&Manager>,
+) -> Option<&'p Manager> {
+    if writer.is_some_and(|writer| writer.reserves(name)) {
+        return None;
+    }
+    let managers = policy.managers.iter();
+    let candidates = managers.filter(|manager| manager.reserves(name));
+    // Two installations of one tool have the same names, and the object says which one is meant.
+    candidates.min_by_key(|manager| {
+        let mut schemes = manager.schemes.iter();
+        !schemes.any(|scheme| scheme.is_on(&review.new))
     })
 }
 

@@ -93,6 +93,10 @@ pub(crate) const CONTROLLERS: &[&str] = &[
     "volumeattributesclass-protection-controller",
 ];
 
+pub(crate) fn collects_garbage(user: &User<'_>) -> bool {
+    GARBAGE_COLLECTORS.contains(&&*user.name)
+}
+
 pub(crate) fn includes(user: &User<'_>) -> bool {
     match user.service_account() {
         Some((namespace, name)) => namespace == "kube-system" && CONTROLLERS.contains(&name),

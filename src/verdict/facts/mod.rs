@@ -2,16 +2,21 @@
 
 pub(crate) mod actor;
 pub(crate) mod changes;
+pub(crate) mod comparison;
 pub(crate) mod context;
 pub(crate) mod control_plane;
 pub(crate) mod credit;
 pub(crate) mod digest_key;
+pub(crate) mod digests;
 pub(crate) mod effort;
-pub(crate) mod grants;
 pub(crate) mod inside;
 pub(crate) mod ledger;
 pub(crate) mod lookup;
+pub(crate) mod owner_references;
+pub(crate) mod permit;
+pub(crate) mod resolution;
 pub(crate) mod review;
+pub(crate) mod sources;
 pub(crate) mod subresource;
 pub(crate) mod tally;
 pub(crate) mod write;

@@ -117,7 +117,8 @@ impl<'a> Review<'a> {
             .into_iter()
             .find(|known| known.as_str() == operation)
             .ok_or_else(|| invalid("request.operation is missing or unknown"))?;
-        let (old, new) = (Object::new(old), Object::new(new));
+        let old = Object::new(old);
+        let new = Object::new(new);
 
         // A collection DELETE has no request name, and a Namespace has itself as request namespace.
         let named = if old.exists() { &old } else { &new };
@@ -166,17 +167,15 @@ impl<'a> Review<'a> {
 
     /// The manager of `policy` whose release record this writes, if it writes one.
     pub(crate) fn release_keeper<'p>(&self, policy: &'p Policy) -> Option<&'p Manager> {
-        let types = || [&self.old, &self.new].map(|side| side.json.get("type").as_str());
-        let keeps_it = |manager: &&Manager| {
-            types()
-                .iter()
-                .any(|found| found.as_deref() == manager.tool.release_secret_type.as_deref())
-        };
-        if self.target.is("", "secrets") {
-            policy.release_keepers().find(keeps_it)
-        } else {
-            None
+        if !self.target.is("", "secrets") {
+            return None;
         }
+        let old_type = self.old.json.get("type").as_str();
+        let new_type = self.new.json.get("type").as_str();
+        policy.release_keepers().find(|manager| {
+            let of_a_record = manager.tool.release_secret_type.as_deref();
+            old_type.as_deref() == of_a_record || new_type.as_deref() == of_a_record
+        })
     }
 
     /// Whether the objects that the operation should carry are there and well formed.

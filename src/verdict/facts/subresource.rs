@@ -1,22 +1,23 @@
-//! Writes to `/scale`, which are judged as the same change to the parent, and evictions, which delete it.
+//! Writes to `/scale`, which are judged as the same change to the parent, and evictions, which
+//! delete it.
 
-use serde_json::{Value, json};
+use std::borrow::Cow;
+
+use serde_json::Value;
 
 use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use super::review::{Review, Verb};
-use crate::fields::patch::Patch;
-use crate::json::{Document, Json};
-use crate::ownership::{Manager, Policy};
-use crate::policy::Glob;
+use crate::json::{Document, Json, JsonError};
+
+const USUAL_REPLICAS_PATH: &str = ".spec.replicas";
 
 /// A count of zero is left out of a `Scale`.
-fn replicas(scale: Json<'_>) -> &str {
-    Some(scale.get("spec").get("replicas"))
-        .filter(|count| count.exists())
-        .map_or("0", Json::raw)
+pub(crate) fn replicas(scale: Json<'_>) -> &str {
+    let count = scale.get("spec").get("replicas");
+    if count.exists() { count.raw() } else { "0" }
 }
 
-fn changes_replicas(review: &Review<'_>) -> bool {
+pub(crate) fn changes_replicas(review: &Review<'_>) -> bool {
     review.is_scale()
         && review.verb == Verb::Update
         && replicas(review.old.json) != replicas(review.new.json)
@@ -27,19 +28,11 @@ pub(crate) fn look_up_parent<'l>(
     review: &Review<'_>,
     looked_up: &'l LookedUp,
 ) -> Needs<Fetched<'l>> {
-    let Review {
-        target, version, ..
-    } = review;
-    let lookup = Lookup::new(
-        Topic::Parent,
-        [&target.group, version, &target.resource],
-        &target.namespace,
-        &target.name,
-    );
-    looked_up.get(Lookup {
-        as_of: review.old.metadata.get("resourceVersion").text().into(),
-        ..lookup
-    })
+    let target = &review.target;
+    let resource = [&*target.group, &review.version, &target.resource];
+    let mut lookup = Lookup::new(Topic::Parent, resource, &target.namespace, &target.name);
+    lookup.as_of = review.old.metadata.get("resourceVersion").text().into();
+    looked_up.get(lookup)
 }
 
 /// What a write to a subresource does to its parent.
@@ -61,162 +54,64 @@ impl Parent<'_> {
             Self::None | Self::Unknown(_) => None,
         }
     }
+
+    fn not_found(cause: &str) -> Self {
+        Self::Unknown(format!("the lookup of its parent failed: {cause}"))
+    }
 }
 
 pub(crate) fn parent_of<'l>(review: &Review<'_>, looked_up: &'l LookedUp) -> Needs<Parent<'l>> {
     if !changes_replicas(review) && !review.is_eviction() {
         return Ok(Parent::None);
     }
-    let failed = |cause| {
-        Ok(Parent::Unknown(format!(
-            "the lookup of its parent failed: {cause}"
-        )))
-    };
     let parent = match look_up_parent(review, looked_up)? {
         Fetched::Found(pod) if review.is_eviction() => return Ok(Parent::Evicted(pod)),
         Fetched::Found(parent) => parent,
-        Fetched::Missing => return failed("it was not found"),
-        Fetched::Unknown(cause) => return failed(cause),
+        Fetched::Missing => return Ok(Parent::not_found("it was not found")),
+        Fetched::Unknown(cause) => return Ok(Parent::not_found(cause)),
     };
-    // A custom resource names its replicas field in its CRD. Every other kind has `spec.replicas`.
+    let path = match look_up_definition(review, looked_up)? {
+        Fetched::Found(definition) => replicas_path(definition, &review.version),
+        Fetched::Missing => USUAL_REPLICAS_PATH.into(),
+        Fetched::Unknown(cause) => return Ok(Parent::not_found(cause)),
+    };
+    let before = with_count(parent, &path, replicas(review.old.json));
+    let after = with_count(parent, &path, replicas(review.new.json));
+    Ok(match (before, after) {
+        (Ok(before), Ok(after)) => Parent::Scaled([before, after]),
+        (Err(error), _) | (_, Err(error)) => Parent::Unknown(error.to_string()),
+    })
+}
+
+fn look_up_definition<'l>(review: &Review<'_>, looked_up: &'l LookedUp) -> Needs<Fetched<'l>> {
+    if !review.target.group.contains('.') {
+        return Ok(Fetched::Missing);
+    }
     let definitions = ["apiextensions.k8s.io", "v1", "customresourcedefinitions"];
-    let lookup = || {
-        Lookup::new(
-            Topic::Parent,
-            definitions,
-            "",
-            &review.target.resource_name(),
-        )
-    };
-    let versions = match if review.target.group.contains('.') {
-        looked_up.get(lookup())?
-    } else {
-        Fetched::Missing
-    } {
-        Fetched::Found(definition) => definition.get("spec").get("versions"),
-        Fetched::Missing => Json::ABSENT,
-        Fetched::Unknown(cause) => return failed(cause),
-    };
-    let served = versions
-        .items()
-        .find(|one| one.get("name").text() == review.version)
-        .unwrap_or(Json::ABSENT);
-    let path = served
-        .get("subresources")
-        .get("scale")
-        .get("specReplicasPath")
-        .as_str()
-        .unwrap_or(".spec.replicas".into());
-
-    let kept = ["apiVersion", "kind", "metadata"]
-        .into_iter()
-        .filter(|field| parent.get(field).exists());
-    let kept: String = kept
-        .flat_map(|field| ["\"", field, "\":", parent.get(field).raw(), ","])
-        .collect();
-    let names: Vec<_> = path
-        .split('.')
-        .skip(1)
-        .map(|name| Value::from(name).to_string())
-        .collect();
-    let with_count = |scale| {
-        Document::parse(format!(
-            "{{{kept}{}:{}{}",
-            names.join(":{"),
-            replicas(scale),
-            "}".repeat(names.len())
-        ))
-    };
-    let sides = with_count(review.old.json).and_then(|old| Ok([old, with_count(review.new.json)?]));
-    Ok(sides.map_or_else(|error| Parent::Unknown(error.to_string()), Parent::Scaled))
+    let name = review.target.resource_name();
+    looked_up.get(Lookup::new(Topic::Parent, definitions, "", &name))
 }
 
-/// A `Scale` leaves a zero out, so a forced apply of zero takes the field though nothing changes.
-pub(crate) fn takes_the_count_unchanged(
-    policy: &Policy,
-    writer: Option<&Manager>,
-    review: &Review<'_>,
-) -> bool {
-    let mut others = policy
-        .managers
-        .iter()
-        .filter(|manager| Some(*manager) != writer);
-    !changes_replicas(review)
-        && others.any(|manager| {
-            manager
-                .entries(&review.old)
-                .any(|entry| review.new.entry_like(entry).is_none())
-        })
+/// A custom resource names its replicas field in its CRD.
+fn replicas_path<'l>(definition: Json<'l>, version: &str) -> Cow<'l, str> {
+    let mut versions = definition.get("spec").get("versions").items();
+    let served = versions.find(|served| served.get("name").text() == version);
+    let scale = served.map(|served| served.get("subresources").get("scale"));
+    let path = scale.and_then(|scale| scale.get("specReplicasPath").as_str());
+    path.unwrap_or(USUAL_REPLICAS_PATH.into())
 }
 
-/// Keeps the old count and the old owners. The API server carries both to the parent.
-pub(crate) fn keep_replicas(review: &Review<'_>, patch: &mut Patch) {
-    patch.add("/spec/replicas", replicas(review.old.json));
-    let entries = review.objects().get("metadata").get("managedFields");
-    if entries.old.exists() {
-        keep_owners(review, std::iter::empty(), patch);
-    } else if entries.new.exists() {
-        patch.remove("/metadata/managedFields");
-    }
-}
-
-/// Lets the new count stand, with the old owners and the entries named `beside` them.
-pub(crate) fn keep_owners<'n>(
-    review: &Review<'_>,
-    beside: impl Iterator<Item = &'n String>,
-    patch: &mut Patch,
-) {
-    let added = beside.filter(|name| review.old.entries.iter().all(|entry| entry.manager != **name)).map(|name| {
-        // Without the subresource it would replace the parent's entry of that name, which a Scale does not show.
-        json!({"manager": name, "operation": "Apply", "apiVersion": "autoscaling/v1", "subresource": "scale",
-            "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:replicas": {}}}})
-    });
-    // The API server tells an updater's entries apart by their version. With the Scale's, it would split the parent's
-    // entry in two, and drop one of them at the next write.
-    let version = format!("{}/{}", review.target.group, review.version);
-    let kept = review.old.entries.iter().map(|entry| {
-        let mut kept: Value = serde_json::from_str(entry.json.raw()).unwrap_or_default();
-        if !entry.is_apply {
-            json_patch::merge(
-                &mut kept,
-                &json!({"apiVersion": version.trim_start_matches('/')}),
-            );
+/// The parent's type and metadata, with `count` at `path` and nothing else.
+fn with_count(parent: Json<'_>, path: &str, count: &str) -> Result<Document<'static>, JsonError> {
+    let mut text = String::from("{");
+    for field in ["apiVersion", "kind", "metadata"] {
+        let value = parent.get(field);
+        if value.exists() {
+            text.extend(["\"", field, "\":", value.raw(), ","]);
         }
-        kept
-    });
-    patch.add(
-        "/metadata/managedFields",
-        &kept.chain(added).collect::<Value>().to_string(),
-    );
-}
-
-/// A scale to zero leaves the count with no owner, and while it has none the API server records no
-/// write to `/scale`. Without its entry, an autoscaler would hold nothing.
-pub(crate) fn add_missing_entry(autoscaler: &Manager, review: &Review<'_>, patch: &mut Patch) {
-    let is_recorded = autoscaler.entries(&review.new).any(|entry| {
-        entry
-            .fields
-            .get_field("spec")
-            .get_field("replicas")
-            .exists()
-    });
-    let mut names = autoscaler
-        .field_managers
-        .iter()
-        .filter(|name| name.is_literal())
-        .map(Glob::as_str);
-    let name = Some(&*review.field_manager).filter(|name| autoscaler.writes_as(name));
-    let name = name
-        .or_else(|| names.clone().find(|name| review.user.name.contains(name)))
-        .or_else(|| names.next());
-    let Some(name) = name.filter(|_| changes_replicas(review) && !is_recorded) else {
-        return;
-    };
-    let entry = json!({"manager": name, "operation": "Update", "apiVersion": "autoscaling/v1", "subresource": "scale",
-        "fieldsType": "FieldsV1", "fieldsV1": {"f:spec": {"f:replicas": {}}}});
-    if review.new.entries.is_empty() {
-        patch.add("/metadata/managedFields", &format!("[{entry}]"));
-    } else {
-        patch.add("/metadata/managedFields/-", &entry.to_string());
     }
+    let steps = path.split('.').skip(1);
+    let names: Vec<_> = steps.map(|name| Value::from(name).to_string()).collect();
+    text.extend([&names.join(":{"), ":", count, &"}".repeat(names.len())]);
+    Document::parse(text)
 }

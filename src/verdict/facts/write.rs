@@ -1,18 +1,17 @@
-//! The facts of one write under one policy, each worked out once: who makes it, and the claims before and after.
+//! The facts of one write under one policy, each worked out once: who makes it, what it changes,
+//! the claims before and after, and the permit.
 
 use jiff::Timestamp;
 
 use super::actor::Actor;
+use super::changes::Changes;
 use super::context::Context;
-use super::grants::Grants;
-use super::review::Review;
+use super::permit::Permit;
+use super::review::{Review, Verb};
 use crate::json::Pair;
 use crate::ownership::{
     Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, Manager, Object, Policy, Rule,
 };
-use crate::policy::FailurePolicy;
-use crate::verdict::decision::{Decision, MAX_LISTED_FIELDS};
-use crate::verdict::finding::Finding;
 
 #[derive(Clone)]
 pub(crate) struct Write<'p, 'a> {
@@ -27,7 +26,8 @@ pub(crate) struct Write<'p, 'a> {
     pub(crate) new: &'a Object<'a>,
     pub(crate) old_claims: Claims<'p>,
     pub(crate) new_claims: Claims<'p>,
-    pub(crate) grants: Grants<'a>,
+    pub(crate) changes: Changes<'a>,
+    pub(crate) permit: Permit<'a>,
     /// Who may take the object, because the holder has tried to prune it.
     pub(crate) let_go_to: Vec<&'a str>,
     /// What the claim's source leaves alone, once it has been asked.
@@ -38,7 +38,8 @@ pub(crate) struct Write<'p, 'a> {
 
 impl<'p, 'a> Write<'p, 'a> {
     pub(crate) fn new(
-        (policy, rules): (&'p Policy, &'a [&'a Rule]),
+        policy: &'p Policy,
+        rules: &'a [&'a Rule],
         review: &'a Review<'a>,
         context: &'a Context<'a>,
         actor: Actor<'p, 'a>,
@@ -54,19 +55,21 @@ impl<'p, 'a> Write<'p, 'a> {
             new,
             old_claims: Claims::on(old, policy),
             new_claims: Claims::on(new, policy),
-            grants: Grants::of(policy, review, context),
+            changes: Changes::between(old, new, review.carries_content()),
+            permit: Permit::of(policy, review, context),
             let_go_to: Vec::new(),
             ignored: Ignored::default(),
             released: Vec::new(),
         };
-        // The holder's tracking labels hide the claim of a new holder that has none, until `/mutate` has removed them.
-        let unmarked = actor
-            .manager
-            .and_then(|manager| Claim::unmarked(manager, new));
-        let hidden = unmarked.filter(|claim| {
-            write.accepts_an_offer(claim) && !write.new_claims.include(&claim.holder)
-        });
-        write.new_claims.all.extend(hidden);
+        // The holder's tracking labels hide the claim of a new holder that has none, until
+        // `/mutate` has removed them.
+        if let Some(manager) = actor.manager
+            && let Some(hidden) = Claim::unmarked(manager, new)
+            && write.accepts_an_offer(&hidden)
+            && !write.new_claims.include(&hidden.holder)
+        {
+            write.new_claims.all.push(hidden);
+        }
         write
     }
 
@@ -77,20 +80,22 @@ impl<'p, 'a> Write<'p, 'a> {
             released,
             ..self.clone()
         };
-        if let Some(lapsed) = self
-            .held()
-            .filter(|held| write.released.contains(&held.holder.manager))
+        if let Some(held) = self.held()
+            && write.released.contains(&held.holder.manager)
         {
-            write
-                .old_claims
-                .all
-                .retain(|claim| claim.holder != lapsed.holder);
-            write
-                .new_claims
-                .all
-                .retain(|claim| claim.holder != lapsed.holder);
+            for claims in [&mut write.old_claims, &mut write.new_claims] {
+                claims.all.retain(|claim| claim.holder != held.holder);
+            }
         }
         write
+    }
+
+    pub(crate) fn is_an_update(&self) -> bool {
+        self.review.verb == Verb::Update
+    }
+
+    pub(crate) fn is_a_deletion(&self) -> bool {
+        self.review.verb == Verb::Delete
     }
 
     pub(crate) fn objects(&self) -> Pair<'a> {
@@ -112,8 +117,8 @@ impl<'p, 'a> Write<'p, 'a> {
         self.held().is_some() && self.own_claim().is_none()
     }
 
-    /// Only tracking labels and annotations can be forged or take an object over. The weaker claims come with what a
-    /// writer does.
+    /// Only tracking labels and annotations can be forged or take an object over. The weaker claims
+    /// come with what a writer does.
     pub(crate) fn added_claims(&self) -> impl Iterator<Item = &Claim<'p>> {
         self.new_claims
             .all
@@ -121,10 +126,12 @@ impl<'p, 'a> Write<'p, 'a> {
             .filter(|claim| claim.is_by_marks() && !self.old_claims.include(&claim.holder))
     }
 
-    /// The claim that rules 6 to 8 guard. Between Config Sync's reconcilers, rule 4 stands in for them.
+    /// The claim that rules 6 to 8 guard. Between Config Sync's reconcilers, rule 4 replaces them.
     pub(crate) fn guarded_claim(&self) -> Option<&Claim<'p>> {
+        if self.actor.reconciler.is_some() && self.own_claim().is_some() {
+            return None;
+        }
         self.held()
-            .filter(|held| self.actor.reconciler.is_none() || !self.actor.is(held.holder.manager))
     }
 
     /// Whether `rival` may replace `held`: after an offer or a prune, or by precedence.
@@ -134,17 +141,13 @@ impl<'p, 'a> Write<'p, 'a> {
 
     /// Whether some instance of the writer's manager may.
     pub(crate) fn may_take_over(&self, held: &Claim<'_>) -> bool {
+        let Some(manager) = self.actor.manager else {
+            return false;
+        };
         let offer = self.old.mark(&HAND_OVER_TO);
-        let mut invited = self
-            .let_go_to
-            .iter()
-            .copied()
-            .chain(offer.as_deref())
-            .map(|holder| Holder::split(holder).0);
-        self.actor.manager.is_some_and(|manager| {
-            manager.precedence > held.holder.manager.precedence
-                || invited.any(|name| *name == *manager.name)
-        })
+        let mut invited = self.let_go_to.iter().copied().chain(offer.as_deref());
+        manager.precedence > held.holder.manager.precedence
+            || invited.any(|holder| *Holder::split(holder).0 == *manager.name)
     }
 
     pub(crate) fn is_let_go_to(&self, rival: &Claim<'_>) -> bool {
@@ -156,36 +159,38 @@ impl<'p, 'a> Write<'p, 'a> {
     /// The claim that this write puts in the place of the guarded one.
     pub(crate) fn successor(&self) -> Option<&Claim<'p>> {
         let held = self.guarded_claim()?;
-        let by_marks = self
-            .added_claims()
-            .find(|rival| !matches!(held.basis, Basis::Entry) || self.may_succeed(rival, held));
-        by_marks.or_else(|| {
-            self.new_claims
-                .all
-                .iter()
-                .find(|claim| self.accepts_an_offer(claim))
-        })
+        for rival in self.added_claims() {
+            if !matches!(held.basis, Basis::Entry) || self.may_succeed(rival, held) {
+                return Some(rival);
+            }
+        }
+        let mut claims = self.new_claims.all.iter();
+        claims.find(|claim| self.accepts_an_offer(claim))
     }
 
-    /// Whether this is a manager without tracking labels taking what was offered to it. It never does so unasked.
+    /// Whether this is a manager without tracking labels taking what was offered to it. It never
+    /// does so unasked.
     fn accepts_an_offer(&self, claim: &Claim<'_>) -> bool {
-        // An owner reference is not Tenure's to remove, and would go on outranking a managedFields entry.
-        let stays_outranked = |held: &Claim<'_>| {
-            matches!((held.basis, claim.basis), (Basis::Controller, Basis::Entry))
+        let Some(held) = self.held() else {
+            return false;
         };
+        // An owner reference is not Tenure's to remove, and would go on outranking an entry.
+        if matches!((held.basis, claim.basis), (Basis::Controller, Basis::Entry)) {
+            return false;
+        }
         !claim.is_by_marks()
             && self.actor.is(claim.holder.manager)
             && self.review.subresource.is_empty()
             && !self.old_claims.include(&claim.holder)
-            && self.held().is_some_and(|held| !stays_outranked(held))
             && self
                 .old
                 .mark(&HAND_OVER_TO)
                 .is_some_and(|name| claim.holder.is_named_by(&name))
     }
 
-    /// Whether the object is a copy that the writer has made of another's, as Flagger does of a Service.
-    pub(crate) fn is_to_the_writers_copy(&self) -> bool {
+    /// Whether the object is a copy that the writer has made of another's, as Flagger does of a
+    /// Service.
+    fn is_to_the_writers_copy(&self) -> bool {
         let object = if self.old.exists() {
             self.old
         } else {
@@ -196,47 +201,12 @@ impl<'p, 'a> Write<'p, 'a> {
             .is_some_and(|manager| manager.has_copied(object))
     }
 
+    /// A restored or copied object has another's labels and managedFields, and is meant to.
+    pub(crate) fn is_a_restore_or_a_copy(&self) -> bool {
+        !self.is_a_deletion() && (self.actor.restores_backups() || self.is_to_the_writers_copy())
+    }
+
     pub(crate) fn last_write_by(&self, manager: &Manager) -> Option<Timestamp> {
         manager.last_write_to(self.old)
-    }
-
-    pub(crate) fn undecided(&self, cause: &(impl ToString + ?Sized)) -> Finding<'p> {
-        Finding::Undecided {
-            cause: cause.to_string(),
-            fails_closed: self.policy.on_failure == FailurePolicy::Fail,
-        }
-    }
-
-    pub(crate) fn decision(&self, finding: Finding<'p>) -> Option<Decision<'p>> {
-        let held = self
-            .held()
-            .filter(|_| !matches!(finding, Finding::Undecided { .. }));
-        let is_protection = matches!(finding, Finding::Protected | Finding::ProtectionRemoved);
-        let mode = if is_protection {
-            self.context.protection_mode(self.policy)
-        } else {
-            self.actor.mode
-        };
-        let decision = Decision::new(self.policy, mode, finding)?;
-        let taken = decision
-            .finding
-            .conflicts()
-            .iter()
-            .filter(|one| one.taken && decision.goes_through());
-        let mut losers: Vec<_> = taken
-            .take(MAX_LISTED_FIELDS)
-            .map(|one| one.holder.manager)
-            .collect();
-        losers.dedup();
-        let holder_wrote = losers
-            .into_iter()
-            .filter_map(|manager| self.last_write_by(manager))
-            .max();
-        Some(Decision {
-            writer: self.actor.manager,
-            held: held.cloned(),
-            holder_wrote,
-            ..decision
-        })
     }
 }

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::digests::is_tenures;
 use crate::fields::owned::changed_in;
 use crate::fields::patch::Patch;
 use crate::fields::{FieldSet, Shape};
 use crate::ownership::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Manager};
+use crate::verdict::facts::digests::is_tenures;
 use crate::verdict::facts::review::Review;
 
 /// One entry across the write.
@@ -39,26 +39,18 @@ fn fields_of(entry: Option<&Entry<'_>>) -> FieldSet {
 impl<'r> Entries<'r> {
     pub(crate) fn of(review: &'r Review<'r>) -> Self {
         let Review { old, new, .. } = review;
-        let kept = old
-            .entries
-            .iter()
-            .map(|entry| (Some(entry), new.entry_like(entry), entry));
-        let added = new
-            .entries
-            .iter()
-            .filter(|entry| old.entry_like(entry).is_none())
-            .map(|entry| (None, Some(entry), entry));
-        let slots = kept.chain(added).map(|(before, after, either)| Slot {
-            before,
-            after,
-            entry: after.unwrap_or(either),
-            had: fields_of(before),
-            fields: fields_of(after),
-            time: None,
-        });
+        let mut slots = Vec::new();
+        for before in &old.entries {
+            slots.push(Slot::new(Some(before), new.entry_like(before), before));
+        }
+        for after in &new.entries {
+            if old.entry_like(after).is_none() {
+                slots.push(Slot::new(None, Some(after), after));
+            }
+        }
         Self {
             review,
-            slots: slots.collect(),
+            slots,
             added: Vec::new(),
         }
     }
@@ -126,87 +118,81 @@ impl<'r> Entries<'r> {
     pub(crate) fn pass_on(&mut self, former: &[&Manager], new_holders: &[&Manager]) {
         let new_holders = self.positions_of(new_holders);
         for position in self.positions_of(former) {
-            let Some(Slot {
-                entry: left,
-                fields,
-                ..
-            }) = self.slots.get_mut(position)
-            else {
+            let Some(left) = self.slots.get_mut(position) else {
                 continue;
             };
-            let (version, fields) = (left.api_version(), std::mem::take(fields));
-            let inherits = |entry: &Entry<'_>| {
-                !entry.is_apply && entry.subresource.is_empty() && entry.api_version() == version
-            };
-            let slots = self
-                .slots
-                .iter_mut()
-                .enumerate()
-                .filter(|(at, slot)| new_holders.contains(at) && inherits(slot.entry));
-            slots.for_each(|(_, slot)| slot.fields.absorb(fields.clone()));
+            let version = left.entry.api_version();
+            let fields = std::mem::take(&mut left.fields);
+            for &heir in &new_holders {
+                if let Some(slot) = self.slots.get_mut(heir)
+                    && !slot.entry.is_apply
+                    && slot.entry.subresource.is_empty()
+                    && slot.entry.api_version() == version
+                {
+                    slot.fields.absorb(fields.clone());
+                }
+            }
         }
     }
 
-    /// Takes the entries of `managers` back out of `ancient-changes`, and merges the oldest of the others
-    /// in their place. It leaves room for one more, since the control plane's writes never come here.
-    /// At its next merge the API server may then drop `ancient-changes`, which is no longer the oldest entry.
+    /// Takes the entries of `managers` back out of `ancient-changes`, and merges the oldest of the
+    /// others in their place.
     pub(crate) fn unmerge(&mut self, managers: &[&Manager]) {
         let theirs = self.positions_of(managers);
-        for &position in &theirs {
-            let Some(entry) = self
-                .slots
-                .get(position)
-                .filter(|slot| slot.after.is_none())
-                .map(|slot| slot.entry)
-            else {
-                continue;
-            };
-            let Some(merged) = self.merged_for(entry) else {
-                continue;
-            };
-            let own = fields_of(Some(entry)).intersection(&merged.fields);
-            merged.fields = merged.fields.difference(&own);
-            self.slots
-                .iter_mut()
-                .skip(position)
-                .take(1)
-                .for_each(|slot| slot.fields = own.clone());
+        if theirs.is_empty() {
+            return;
         }
-        let updates = self
-            .slots
-            .iter()
-            .enumerate()
-            .filter(|(_, slot)| !slot.entry.is_apply && !slot.fields.is_empty());
-        let excess = (updates.clone().count() + 1).saturating_sub(MAX_UPDATE_ENTRIES);
-        let others = updates.filter(|(at, slot)| {
-            !theirs.is_empty() && !theirs.contains(at) && slot.entry.manager != MERGED_ENTRY
-        });
-        let mut others: Vec<_> = others
-            .map(|(position, slot)| (slot.entry, position))
-            .collect();
-        others.sort_by_key(|(entry, _)| entry.time());
-        for (entry, position) in others.into_iter().take(excess) {
-            let fields = fields_of(Some(entry));
-            let Some(merged) = self.merged_for(entry) else {
-                continue;
+        for &position in &theirs {
+            let entry = match self.slots.get(position) {
+                Some(slot) if slot.after.is_none() => slot.entry,
+                _ => continue,
             };
-            merged.fields.absorb(fields);
-            self.slots
-                .iter_mut()
-                .skip(position)
-                .take(1)
-                .for_each(|slot| slot.fields = FieldSet::default());
+            if let Some(merged) = self.merged_for(entry) {
+                let own = fields_of(Some(entry)).intersection(&merged.fields);
+                merged.fields = merged.fields.difference(&own);
+                self.set_fields(position, own);
+            }
+        }
+        self.merge_the_oldest_but(&theirs);
+    }
+
+    /// It leaves room for one more entry, since the control plane's writes never come here. At its
+    /// next merge the API server may then drop `ancient-changes`, which is no longer the oldest.
+    fn merge_the_oldest_but(&mut self, spared: &[usize]) {
+        let mut updates = 0_usize;
+        let mut candidates = Vec::new();
+        for (position, slot) in self.slots.iter().enumerate() {
+            if slot.entry.is_apply || slot.fields.is_empty() {
+                continue;
+            }
+            updates += 1;
+            if !spared.contains(&position) && slot.entry.manager != MERGED_ENTRY {
+                candidates.push((slot.entry, position));
+            }
+        }
+        candidates.sort_by_key(|(entry, _)| entry.time());
+        candidates.truncate((updates + 1).saturating_sub(MAX_UPDATE_ENTRIES));
+        for (entry, position) in candidates {
+            if let Some(merged) = self.merged_for(entry) {
+                merged.fields.absorb(fields_of(Some(entry)));
+                self.set_fields(position, FieldSet::default());
+            }
+        }
+    }
+
+    fn set_fields(&mut self, position: usize, fields: FieldSet) {
+        if let Some(slot) = self.slots.get_mut(position) {
+            slot.fields = fields;
         }
     }
 
     fn merged_for(&mut self, entry: &Entry<'_>) -> Option<&mut Slot<'r>> {
-        let is_it = |slot: &&mut Slot<'_>| {
+        if entry.is_apply {
+            return None;
+        }
+        self.slots.iter_mut().find(|slot| {
             slot.entry.manager == MERGED_ENTRY && slot.entry.api_version() == entry.api_version()
-        };
-        self.slots
-            .iter_mut()
-            .find(is_it)
-            .filter(|_| !entry.is_apply)
+        })
     }
 
     pub(crate) fn forget(&mut self, fields: &FieldSet) {
@@ -249,8 +235,13 @@ impl<'r> Entries<'r> {
             return slot.fields.absorb(fields);
         }
         let version = self.review.new.json.get("apiVersion").text();
-        let head =
-            json!({"manager": name, "operation": "Apply", "apiVersion": version, "fieldsType": "FieldsV1"}).to_string();
+        let head = json!({
+            "manager": name,
+            "operation": "Apply",
+            "apiVersion": version,
+            "fieldsType": "FieldsV1",
+        });
+        let head = head.to_string();
         self.added.push(format!(
             r#"{},"fieldsV1":{fields}}}"#,
             head.trim_end_matches('}')
@@ -258,47 +249,60 @@ impl<'r> Entries<'r> {
     }
 
     pub(crate) fn write_into(self, patch: &mut Patch) {
-        let written = self
-            .slots
-            .iter()
-            .filter(|slot| !slot.fields.is_empty())
-            .map(|slot| match slot.before {
-                _ if slot.time.is_some() => slot.rewritten(),
-                _ if slot.fields == fields_of(slot.after) => slot.entry.json.raw().to_owned(),
-                Some(before) if slot.fields == slot.had && !slot.entry.is_apply => {
-                    before.json.raw().to_owned()
-                }
-                _ => slot.rewritten(),
-            });
-        let entries: Vec<_> = written.chain(self.added).collect();
-        if !entries
-            .iter()
-            .eq(self.review.new.entries.iter().map(|entry| entry.json.raw()))
-        {
-            patch.add(
-                "/metadata/managedFields",
-                &format!("[{}]", entries.join(",")),
-            );
+        let kept = self.slots.iter().filter(|slot| !slot.fields.is_empty());
+        let entries: Vec<_> = kept.map(Slot::text).chain(self.added).collect();
+        let as_written = self.review.new.entries.iter().map(Entry::raw);
+        if !entries.iter().eq(as_written) {
+            let list = format!("[{}]", entries.join(","));
+            patch.add("/metadata/managedFields", &list);
         }
     }
 }
 
-impl Slot<'_> {
+impl<'r> Slot<'r> {
+    /// `either` is one of the two.
+    fn new(
+        before: Option<&'r Entry<'r>>,
+        after: Option<&'r Entry<'r>>,
+        either: &'r Entry<'r>,
+    ) -> Self {
+        Self {
+            before,
+            after,
+            entry: after.unwrap_or(either),
+            had: fields_of(before),
+            fields: fields_of(after),
+            time: None,
+        }
+    }
+
+    fn text(&self) -> String {
+        if self.time.is_some() {
+            return self.rewritten();
+        }
+        if self.fields == fields_of(self.after) {
+            return self.entry.raw().to_owned();
+        }
+        match self.before {
+            Some(before) if self.fields == self.had && !self.entry.is_apply => {
+                before.raw().to_owned()
+            }
+            _ => self.rewritten(),
+        }
+    }
+
     fn rewritten(&self) -> String {
-        let time = self.time.map(|time| format!(r#""time":"{time:.0}","#));
-        let others = self
-            .entry
-            .json
-            .members()
-            .filter(|(name, _)| name != "fieldsV1" && (name != "time" || time.is_none()));
-        let others: Vec<_> = others
-            .map(|(name, value)| format!("{}:{},", Value::from(name), value.raw()))
-            .collect();
-        format!(
-            r#"{{{}{}"fieldsV1":{}}}"#,
-            others.concat(),
-            time.unwrap_or_default(),
-            self.fields
-        )
+        let mut members = Vec::new();
+        for (name, value) in self.entry.json.members() {
+            let is_replaced = name == "fieldsV1" || (name == "time" && self.time.is_some());
+            if !is_replaced {
+                members.push(format!("{}:{}", Value::from(name), value.raw()));
+            }
+        }
+        if let Some(time) = self.time {
+            members.push(format!(r#""time":"{time:.0}""#));
+        }
+        members.push(format!(r#""fieldsV1":{}"#, self.fields));
+        format!("{{{}}}", members.join(","))
     }
 }

@@ -1,5 +1,8 @@
 //! What `/mutate` changes in a write.
 
-pub(crate) mod digests;
 pub(crate) mod entries;
+pub(crate) mod fixups;
+pub(crate) mod from_finding;
+pub(crate) mod notes;
 pub(crate) mod repair;
+pub(crate) mod scale;

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use super::digests::is_tenures;
 use super::entries::Entries;
+use super::fixups::Fixups;
 use crate::fields::patch::{Patch, member_pointer};
 use crate::fields::{FieldPath, FieldSet};
 use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Place, Policy};
 use crate::policy::ConflictPolicy;
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::context::Context;
+use crate::verdict::facts::digests::is_tenures;
 use crate::verdict::facts::review::Review;
-use crate::verdict::finding::Fixups;
 use crate::verdict::reason::Verdict;
 
 /// What several policies want done, gathered so that nothing is patched twice.
@@ -59,7 +59,8 @@ impl<'p> Repair<'p> {
             .chain(&new.entries)
             .filter(|entry| is_tenures(&entry.manager))
         {
-            let [before, after] = [old, new].map(|side| side.entry_like(entry).map(Entry::raw));
+            let before = old.entry_like(entry).map(Entry::raw);
+            let after = new.entry_like(entry).map(Entry::raw);
             if before != after && !context.ledger.has_ended(&entry.manager, context.now) {
                 self.changed_notes.insert(entry.manager.to_string());
                 self.has_work = true;
@@ -69,60 +70,54 @@ impl<'p> Repair<'p> {
 
     /// Adds what `decision` asks for, and says whether it asked for anything.
     pub(crate) fn include(&mut self, decision: &Decision<'p>, new: &Object<'_>) -> bool {
-        let is_deferred = decision.verdict == Verdict::Defer;
-        if is_deferred {
-            self.fixups.values.extend(
-                decision
-                    .resolved_by(ConflictPolicy::Defer)
-                    .map(|conflict| &conflict.path),
-            );
+        let mut asks = decision.verdict == Verdict::Defer;
+        if asks {
+            for conflict in decision.resolved_by(ConflictPolicy::Defer) {
+                self.fixups.values.insert(&conflict.path);
+            }
         }
-        let asks = decision
-            .hand_over()
-            .is_some_and(|(from, to)| self.hand_over(from, to, new))
-            || is_deferred;
+        if let Some((from, to)) = decision.hand_over() {
+            asks |= self.hand_over(from, to, new);
+        }
         self.has_work |= asks;
         asks
     }
 
+    /// Says whether the former holder has left anything to remove.
     fn hand_over(&mut self, from: &Claim<'p>, to: &Claim<'p>, new: &Object<'_>) -> bool {
+        let former = from.holder.manager;
+        let next = to.holder.manager;
         // Another installation of the same tool goes on with the same managedFields entries.
-        let changes_manager = from.holder.manager != to.holder.manager
-            && !from
-                .holder
-                .manager
-                .is_another_installation_of(to.holder.manager);
-        let declared = Declared::by(to.holder.manager, new)
-            .ok()
-            .filter(|_| changes_manager);
-        let stale = new.marks().filter(|(place, key, _)| {
-            // A note that names only a manager would let its instances take turns for ever.
-            let is_spent_note = HAND_OVER_TO.covers(*place, key)
-                && !to
-                    .holder
-                    .manager
-                    .entries(new)
-                    .any(|entry| entry.owns(&HAND_OVER_TO));
-            let is_old_mark = from.has_mark(*place, key) && !to.has_mark(*place, key);
-            (is_spent_note || is_old_mark)
-                && !declared
-                    .as_ref()
-                    .is_some_and(|declared| declared.contains(&place.path(key)))
-        });
-        let stale: Vec<_> = stale
-            .map(|(place, key, _)| (place, key.into_owned()))
-            .collect();
-        let has_work = changes_manager || !stale.is_empty();
-        self.stale_marks.extend(stale);
-        self.former_holders
-            .extend(changes_manager.then_some(from.holder.manager));
-        self.new_holders
-            .extend(changes_manager.then_some(to.holder.manager));
+        let changes_manager = former != next && !former.is_another_installation_of(next);
+        let mut declared = None;
+        if changes_manager {
+            self.former_holders.push(former);
+            self.new_holders.push(next);
+            declared = Declared::by(next, new).ok();
+        }
+        // An offer that names only a manager would let its instances take turns for ever.
+        let is_the_offer_spent = !next.entries(new).any(|entry| entry.owns(&HAND_OVER_TO));
+        let mut has_work = changes_manager;
+        for (place, key, _) in new.marks() {
+            let is_stale = (is_the_offer_spent && HAND_OVER_TO.covers(place, &key))
+                || (from.has_mark(place, &key) && !to.has_mark(place, &key));
+            if !is_stale {
+                continue;
+            }
+            if let Some(declared) = &declared
+                && declared.contains(&place.path(&key))
+            {
+                continue;
+            }
+            self.stale_marks.insert((place, key.into_owned()));
+            has_work = true;
+        }
         has_work
     }
 
     pub(crate) fn into_patch(self, review: &Review<'_>) -> Patch {
-        let (mut patch, mut entries) = (Patch::default(), Entries::of(review));
+        let mut patch = Patch::default();
+        let mut entries = Entries::of(review);
         let Fixups {
             values,
             owners,

@@ -1,47 +1,44 @@
 //! Rule 9: the fields held by someone else that a write changes, removes or takes.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use super::owner_references;
+use super::undeclared::Undeclared;
 use crate::fields::diff::How;
 use crate::fields::manifest::is_never_held;
 use crate::fields::spelling::is_normalised;
 use crate::fields::{FieldPath, FieldSet, Shape, Step};
-use crate::json::Json;
 use crate::ownership::{
-    Entry, Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule, Unreadable,
+    Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule, Unreadable,
 };
-use crate::policy::{ConflictPolicy, UndeclaredFields};
-use crate::verdict::facts::changes::{Change, Changes};
-use crate::verdict::facts::control_plane;
+use crate::policy::ConflictPolicy;
+use crate::verdict::facts::comparison::{Comparison, Touched};
 use crate::verdict::facts::credit::{Credit, writers_entries};
 use crate::verdict::facts::write::Write;
+use crate::verdict::facts::{control_plane, owner_references};
 use crate::verdict::finding::{Conflict, Fields};
 
 /// What one changed field takes, apart from the rules that are tried on it.
 const STEPS_FOR_A_FIELD: usize = 150;
 
-/// The kinds of holder are those of [`Holders::of`]. `known` are the conflicts that rule 8 has let through.
-pub(crate) fn find<'p>(
+/// The kinds of holder are those of [`Holders::of`]. `known` are the conflicts that rule 8 has let
+/// through.
+pub(super) fn find<'p>(
     write: &Write<'p, '_>,
     known: Vec<Conflict<'p>>,
 ) -> Result<Fields<'p>, Unreadable> {
     let holders = Holders::new(write.policy, write.rules, write.old, &write.old_claims);
+    let successor = write.successor();
     let mut finder = Finder {
         write,
         holders: &holders,
-        changes: Changes::of(write),
+        comparison: Comparison::of(write),
         credit: Credit::of(write),
         found: Fields {
             conflicts: known,
-            new_claim: write.successor().cloned(),
+            new_claim: successor.cloned(),
             ..Fields::default()
         },
-        normalised: FieldSet::default(),
-        predecessor: write
-            .successor()
-            .and(write.held())
-            .map(|held| held.holder.manager),
+        predecessor: successor.and(write.held()).map(|held| held.holder.manager),
         ignored_entries: ignored_entries(write),
     };
     finder.with_owners_by_rule();
@@ -60,10 +57,9 @@ pub(crate) fn find<'p>(
 struct Finder<'p, 'a> {
     write: &'a Write<'p, 'a>,
     holders: &'a Holders<'p, 'a>,
-    changes: Changes<'p, 'a>,
+    comparison: Comparison<'p, 'a>,
     credit: Credit<'p, 'a>,
     found: Fields<'p>,
-    normalised: FieldSet,
     /// After a hand-over, the old holder's fields count as the writer's.
     predecessor: Option<&'p Manager>,
     ignored_entries: Shape<'a>,
@@ -75,83 +71,82 @@ fn ignored_entries<'a>(write: &Write<'_, 'a>) -> Shape<'a> {
     if names.is_empty() {
         return Shape::new([]);
     }
-    let is_ignored = |entry: &&Entry<'_>| {
+    let ignored = writers_entries(write).filter(|entry| {
         names.iter().any(|name| *name == entry.manager) && may_write_as(write, &entry.manager)
-    };
-    Shape::new(
-        writers_entries(write)
-            .filter(is_ignored)
-            .map(|entry| entry.fields),
-    )
+    });
+    Shape::new(ignored.map(|entry| entry.fields))
 }
 
-/// The client picks its field manager name, so one frees a field only for a controller that it can belong to.
+/// The client picks its field manager name, so one frees a field only for a controller that it can
+/// belong to.
 fn may_write_as(Write { actor, policy, .. }: &Write<'_, '_>, name: &str) -> bool {
-    let is_anothers = control_plane::FIELD_MANAGERS.contains(&name)
-        || policy.managers.iter().any(|one| one.writes_as(name));
-    actor.is_a_controller()
-        && (!is_anothers || actor.manager.is_some_and(|own| own.writes_as(name)))
+    let is_its_own = actor.manager.is_some_and(|own| own.writes_as(name));
+    let is_taken = control_plane::FIELD_MANAGERS.contains(&name)
+        || policy.managers.iter().any(|other| other.writes_as(name));
+    actor.is_a_controller() && (is_its_own || !is_taken)
 }
 
-impl<'p, 'a> Finder<'p, 'a> {
+impl<'p> Finder<'p, '_> {
     fn with_owners_by_rule(&mut self) {
         let holders = self.holders;
+        let context = self.write.context;
         let mut taken_by_owner = BTreeMap::new();
         for (pattern, owner) in &holders.owned {
-            if !self.is_foreign(owner.manager) || self.write.context.is_spent() {
+            if !self.is_foreign(owner.manager) || context.is_spent() {
                 continue;
             }
-            let touched = self
-                .changes
-                .under_a_rule(pattern)
-                .into_iter()
-                .filter(|(_, how)| *how != How::Reordered);
-            let mut changes: Vec<_> = touched.map(|(path, _)| Change::of_value(path)).collect();
+            let mut touched = Vec::new();
+            for (path, how) in self.comparison.under_a_rule(pattern) {
+                if how != How::Reordered {
+                    touched.push(Touched::changed(path));
+                }
+            }
             let taken = taken_by_owner
                 .entry(&owner.manager.name)
-                .or_insert_with(|| self.changes.taken_from(owner.manager));
-            self.write.context.spend(taken.len());
-            let taken = taken
-                .iter()
-                .filter(|path| pattern.covers(path) && !self.changes.only_carries(path));
-            changes.extend(taken.cloned().map(Change::of_owner));
-            for change in changes {
+                .or_insert_with(|| self.comparison.taken_from(owner.manager));
+            context.spend(taken.len());
+            for path in taken.iter() {
+                if pattern.covers(path) && !self.comparison.only_carries(path) {
+                    touched.push(Touched::taken(path.clone()));
+                }
+            }
+            for field in touched {
                 if !self.has_time_for_a_field() {
                     return;
                 }
-                self.note(holders.by_rule(&change.path).unwrap_or(owner), change);
+                self.note(holders.by_rule(&field.path).unwrap_or(owner), field);
             }
         }
     }
 
     fn with_the_claims_holder(&mut self) -> Result<(), Unreadable> {
+        let write = self.write;
         let holders = self.holders;
-        if self
-            .write
-            .held()
-            .is_some_and(|held| self.is_foreign(held.holder.manager))
-            && let Some((claimant, declared)) = holders.claimed()?
-        {
-            for change in self.changes.to_declared(claimant.manager, declared) {
-                if !self.has_time_for_a_field() {
-                    return Ok(());
-                }
-                self.note(holders.by_rule(&change.path).unwrap_or(claimant), change);
+        if self.foreign_holder().is_none() {
+            return Ok(());
+        }
+        let Some((claimant, declared)) = holders.claimed()? else {
+            return Ok(());
+        };
+        for field in self.comparison.to_declared(claimant.manager, declared) {
+            if !self.has_time_for_a_field() {
+                return Ok(());
             }
-            for path in self.added_owners() {
-                if !self.has_time_for_a_field() {
-                    return Ok(());
-                }
-                let by_default =
-                    self.write.actor.is_a_controller() && self.write.resolution(&path).is_none();
-                let conflict = self.note(
-                    holders.by_rule(&path).unwrap_or(claimant),
-                    Change::of_value(path),
-                );
-                if let Some(adoption) = conflict.filter(|_| by_default) {
-                    adoption.resolution = ConflictPolicy::Override;
-                    self.found.adopts = true;
-                }
+            self.note(holders.by_rule(&field.path).unwrap_or(claimant), field);
+        }
+        // Whoever can add an owner can have the object collected, so the holder holds the whole
+        // list. Controllers adopt objects all the time, though, so they may unless a rule says no.
+        for path in owner_references::added(write) {
+            if !self.has_time_for_a_field() {
+                return Ok(());
+            }
+            let may_adopt = write.actor.is_a_controller() && write.resolution(&path).is_none();
+            let holder = holders.by_rule(&path).unwrap_or(claimant);
+            if let Some(adoption) = self.note(holder, Touched::changed(path))
+                && may_adopt
+            {
+                adoption.resolution = ConflictPolicy::Override;
+                self.found.adopts = true;
             }
         }
         Ok(())
@@ -162,147 +157,102 @@ impl<'p, 'a> Finder<'p, 'a> {
             if !self.is_foreign(manager) {
                 continue;
             }
-            for change in self.changes.to_declared(manager, declared) {
+            for field in self.comparison.to_declared(manager, declared) {
                 if !self.has_time_for_a_field() {
                     return Ok(());
                 }
-                let Some((holder, origin)) = self.holders.of(&change.path)? else {
+                let Some((holder, origin)) = self.holders.of(&field.path)? else {
                     continue;
                 };
-                // A client-side holder declares replicas for good, so its Defer rule would never apply.
+                // A client-side holder declares replicas for good, so its Defer rule would never
+                // apply.
                 let gives_way = manager.is_an_autoscaler()
                     && origin != Origin::Rule
                     && self.write.actor.is(holder.manager)
-                    && self.write.resolution(&change.path) == Some(ConflictPolicy::Defer);
+                    && self.write.resolution(&field.path) == Some(ConflictPolicy::Defer);
                 if holder.manager == *manager || gives_way {
-                    self.note(&Holder::whole(manager), change);
+                    self.note(&Holder::whole(manager), field);
                 }
             }
         }
         Ok(())
     }
 
-    /// All other changes to another's object are conflicts under `undeclaredFields`, or else are listed as free.
+    /// All other changes to another's object are conflicts under `undeclaredFields`, or else free.
     fn with_undeclared_fields(&mut self) -> Result<(), Unreadable> {
-        let (write, holders) = (self.write, self.holders);
-        let Write {
-            policy,
-            old,
-            new,
-            actor,
-            ..
-        } = write;
-        let Some(held) = write
-            .held()
-            .filter(|held| self.is_foreign(held.holder.manager))
-        else {
+        let write = self.write;
+        let Some(holder) = self.foreign_holder() else {
             return Ok(());
         };
-        let changes = self.remaining_changes();
-        if changes.is_empty() {
+        let remaining = self.remaining_changes();
+        if remaining.is_empty() {
             return Ok(());
         }
-        // A pipeline may log in as a user. Its tool's field manager name tells it from a person with the same login.
-        let runs_its_tool = || {
-            actor.manager.is_some_and(|own| {
-                writers_entries(write).any(|entry| own.writes_as(&entry.manager))
-            })
-        };
-        let are_held = holders.of_undeclared_fields().is_some()
-            && (policy.undeclared_fields == UndeclaredFields::Held
-                || !(actor.is_a_controller() || runs_its_tool()));
-
-        let is_no_managers = |entry: &&Entry<'_>| {
-            !policy
-                .managers
-                .iter()
-                .any(|manager| manager.owns_entry(entry, old))
-        };
-        let added_earlier = Shape::new(
-            old.entries
-                .iter()
-                .filter(is_no_managers)
-                .map(|entry| entry.fields),
-        );
-        let after = Shape::new(new.field_sets());
-        let own = Shape::new(
-            actor
-                .manager
-                .iter()
-                .flat_map(|manager| manager.entries(old))
-                .map(|entry| entry.fields),
-        );
-        for (path, how) in changes {
+        let undeclared = Undeclared::of(write, self.holders);
+        for (path, how) in remaining {
             if !self.has_time_for_a_field() {
                 return Ok(());
             }
-            if how != How::Reordered && self.credit.is_a_mutators(&path) {
-                continue;
+            self.note_an_undeclared_field(&holder, path, how, &undeclared)?;
+        }
+        Ok(())
+    }
+
+    fn note_an_undeclared_field(
+        &mut self,
+        claimant: &Holder<'p>,
+        path: FieldPath,
+        how: How,
+        undeclared: &Undeclared<'_>,
+    ) -> Result<(), Unreadable> {
+        let actor = &self.write.actor;
+        let is_reordered = how == How::Reordered;
+        if !is_reordered && self.credit.is_a_mutators(&path) {
+            return Ok(());
+        }
+        // Who declared what is read only if it can matter.
+        let mut origin = None;
+        if (undeclared.are_held || actor.manager.is_some())
+            && let Some((holder, why)) = self.holders.of(&path)?
+        {
+            if !is_reordered && actor.is(holder.manager) {
+                return Ok(());
             }
-            // Who declared what is read only if it can matter.
-            let holder = if are_held || actor.manager.is_some() {
-                holders.of(&path)?
-            } else {
-                None
-            };
-            let origin = holder.as_ref().map(|(_, origin)| *origin);
-            // A field that is removed and has a default comes back as that, with no owner.
-            let undoes_an_addition = || {
-                added_earlier.has_whole(&path)
-                    && (how == How::Removed
-                        || (how == How::Changed
-                            && !write.review.is_scale()
-                            && !after.has_whole(&path)))
-            };
-            let is_scaling = actor.is_an_autoscaler() && path.starts_with(&["spec", "replicas"]);
-            // A manifest declares a list, and managedFields only its items.
-            let is_conflict = are_held
-                && if how == How::Reordered {
-                    origin != Some(Origin::Rule)
-                } else {
-                    origin == Some(Origin::Undeclared) && !own.has_whole(&path)
-                }
-                && !undoes_an_addition();
-            // A refusal or a record names an added sidecar, not each of its fields.
-            let top = if let How::Added(depth) = how {
-                path.first(depth)
-            } else {
-                path.clone()
-            };
-            if is_scaling
-                || (how != How::Reordered
-                    && holder.is_some_and(|(holder, _)| actor.is(holder.manager)))
-            {
-                continue;
-            }
-            if !is_conflict {
-                self.found.free.push(top);
-            } else if let Some(Conflict {
-                path,
-                resolution: ConflictPolicy::Error,
-                ..
-            }) = self.note(&held.holder, Change::of_value(path))
-            {
-                *path = top;
-            }
+            origin = Some(why);
+        }
+        if actor.is_an_autoscaler() && path.starts_with(&["spec", "replicas"]) {
+            return Ok(());
+        }
+        // A refusal or a record names an added sidecar, not each of its fields.
+        let top = match how {
+            How::Added(depth) => path.first(depth),
+            _ => path.clone(),
+        };
+        if !undeclared.is_a_conflict(&path, how, origin) {
+            self.found.free.push(top);
+        } else if let Some(conflict) = self.note(claimant, Touched::changed(path))
+            && conflict.resolution == ConflictPolicy::Error
+        {
+            conflict.path = top;
         }
         Ok(())
     }
 
     /// The changes outside metadata that lie in no field that has been dealt with.
     fn remaining_changes(&self) -> Vec<(FieldPath, How)> {
-        let Fields {
-            conflicts, ignored, ..
-        } = &self.found;
-        let seen = FieldSet::of(
-            conflicts
-                .iter()
-                .map(|conflict| &conflict.path)
-                .chain(ignored),
-        );
-        let mut changes = self.changes.outside_metadata();
-        changes.retain(|(path, _)| !seen.covers(path) && !self.normalised.covers(path));
+        let mut dealt_with: FieldSet = self.found.conflicting_paths();
+        dealt_with.extend(self.found.ignored.iter().chain(&self.found.respelt));
+        let changes = self.write.changes.content().iter();
         changes
+            .filter(|(path, _)| !dealt_with.covers(path))
+            .cloned()
+            .collect()
+    }
+
+    /// The claim's holder, unless its fields count as the writer's or as nobody's.
+    fn foreign_holder(&self) -> Option<Holder<'p>> {
+        let holder = &self.write.held()?.holder;
+        self.is_foreign(holder.manager).then(|| holder.clone())
     }
 
     fn is_foreign(&self, manager: &Manager) -> bool {
@@ -312,130 +262,126 @@ impl<'p, 'a> Finder<'p, 'a> {
     }
 
     fn has_time_for_a_field(&self) -> bool {
-        let Write {
-            context, ignored, ..
-        } = self.write;
-        let candidates =
-            self.holders.owned.len() + self.holders.unmarked.len() * 10 + ignored.paths.len() * 2;
-        context.spend(STEPS_FOR_A_FIELD + candidates);
-        !context.is_spent()
+        let candidates = self.holders.owned.len()
+            + self.holders.unmarked.len() * 10
+            + self.write.ignored.paths.len() * 2;
+        self.write.context.spend(STEPS_FOR_A_FIELD + candidates);
+        !self.write.context.is_spent()
     }
 
     /// Gives the conflict, if the change is one.
-    fn note(
-        &mut self,
-        holder: &Holder<'p>,
-        Change { path, taken }: Change,
-    ) -> Option<&mut Conflict<'p>> {
-        let write = self.write;
-        // No managedFields entry shows the order of a list's items, whoever changes it.
-        let is_a_mutators =
-            || !taken && self.credit.is_a_mutators(&path) && !self.changes.only_carries(&path);
-        if !self.is_guarded(holder, &path) || is_a_mutators() {
+    fn note(&mut self, holder: &Holder<'p>, field: Touched) -> Option<&mut Conflict<'p>> {
+        if !self.is_guarded(holder, &field.path) || self.is_a_mutators(&field) {
             return None;
         }
-        let is_metadata = path.starts_with(&["metadata"]);
+        let Touched { path, taken } = field;
         if self.is_ignored_by(holder, &path) {
-            self.found.ignored.extend((!is_metadata).then_some(path));
-            return None;
-        }
-        let by_rule = write.resolution(&path);
-        let may_normalise =
-            write.actor.is_a_controller() && write.review.target.is_custom() && !is_metadata;
-        if may_normalise
-            && by_rule != Some(ConflictPolicy::Override)
-            && is_normalised(self.changes.values.at(&path))
-        {
-            self.normalised.insert(&path);
-            if path.steps().iter().all(Step::is_stable) {
-                self.found.fixups.values.insert(&path);
+            if !path.starts_with(&["metadata"]) {
+                self.found.ignored.push(path);
             }
             return None;
         }
-        let inside = write
-            .has_a_rule_inside(&path)
-            .then(|| self.changes.values.at(&path))
-            .filter(|values| values.differs());
-        let (resolution, rule) = match inside {
-            Some(values) => (
-                write.resolution_inside(&path, values),
-                write
-                    .rules_about(&path)
-                    .find(|rule| write.is_listed_by(rule)),
-            ),
-            None => (
-                by_rule.unwrap_or(ConflictPolicy::Error),
-                write.rule_for(&path),
-            ),
-        };
-        let taken = taken || self.is_taken_by_scaling(&path, holder.manager);
-        // The API server gives the writer the whole field. The holder is to go on holding a shared one, and the rest
-        // of one in which the writer may change a part.
-        let is_partly_overridden =
-            resolution == ConflictPolicy::Override && by_rule != Some(resolution);
-        if taken && (resolution == ConflictPolicy::Share || is_partly_overridden) {
-            self.found.fixups.owners.insert(&path);
+        let for_the_whole = self.write.resolution(&path);
+        if for_the_whole != Some(ConflictPolicy::Override) && self.is_only_respelt(&path) {
+            self.found.respelt.push(path);
+            return None;
         }
-        let (holder, exception) = (holder.clone(), rule.and_then(Rule::exception));
-        Some(self.found.conflicts.push_mut(Conflict {
+        let (resolution, rule) = self.resolve(&path, for_the_whole);
+        let taken = taken || self.is_taken_by_scaling(&path, holder.manager);
+        // The API server gives the writer the whole field. The holder is to go on holding a shared
+        // one, and the rest of one in which the writer may change a part.
+        let is_partly_overridden =
+            resolution == ConflictPolicy::Override && for_the_whole != Some(resolution);
+        let conflict = Conflict {
             path,
-            holder,
+            holder: holder.clone(),
             resolution,
             taken,
-            exception,
-        }))
+            stays_held: taken && (resolution == ConflictPolicy::Share || is_partly_overridden),
+            exception: rule.and_then(Rule::exception),
+        };
+        Some(self.found.conflicts.push_mut(conflict))
+    }
+
+    /// What becomes of a change to `path`, and the rule that says so.
+    fn resolve(
+        &self,
+        path: &FieldPath,
+        for_the_whole: Option<ConflictPolicy>,
+    ) -> (ConflictPolicy, Option<&Rule>) {
+        let write = self.write;
+        if write.has_a_rule_inside(path) {
+            let values = self.comparison.values.at(path);
+            if values.differs() {
+                let resolution = write.resolution_inside(path, values);
+                let mut rules = write.rules_about(path);
+                return (resolution, rules.find(|rule| write.is_listed_by(rule)));
+            }
+        }
+        let resolution = for_the_whole.unwrap_or(ConflictPolicy::Error);
+        (resolution, write.rule_for(path))
+    }
+
+    /// No managedFields entry shows the order of a list's items, whoever changes it.
+    fn is_a_mutators(&self, field: &Touched) -> bool {
+        !field.taken
+            && self.credit.is_a_mutators(&field.path)
+            && !self.comparison.only_carries(&field.path)
+    }
+
+    /// A controller that reads a custom resource into its own types writes it back in their spelling.
+    fn is_only_respelt(&self, path: &FieldPath) -> bool {
+        self.write.actor.is_a_controller()
+            && self.write.review.target.is_custom()
+            && !path.starts_with(&["metadata"])
+            && is_normalised(self.comparison.values.at(path))
     }
 
     fn is_guarded(&self, holder: &Holder<'p>, path: &FieldPath) -> bool {
-        let is_own_annotation = path.starts_with(&["metadata", "annotations"])
-            && matches!(path.steps().get(2), Some(Step::Field(key)) if OWN_ANNOTATIONS.covers(Place::Annotations, key));
         (self.write.review.carries_content() || path.starts_with(&["metadata"]))
             && self.is_foreign(holder.manager)
             && !is_never_held(path.steps())
-            && !(is_own_annotation && self.write.actor.may_break_glass)
+            && !(self.write.actor.may_break_glass && is_tenures_annotation(path))
     }
 
     /// A rule's owner holds its field whatever the claim's source ignores.
     fn is_ignored_by(&self, holder: &Holder<'p>, path: &FieldPath) -> bool {
-        let Write {
-            ignored, policy, ..
-        } = self.write;
-        let is_within = |patterns: &[FieldPath]| {
-            patterns.iter().any(|pattern| pattern.covers(path))
-                || self.changes.differs_only_within(path, patterns)
-        };
-        !ignored.is_empty()
-            && self.write.held().is_some_and(|held| held.holder == *holder)
-            && self.holders.by_rule(path).is_none()
-            && (is_within(&ignored.paths) || self.ignored_entries.touches(path))
-            // Teams write a source's ignore rules too.
-            && policy.delegated.as_ref().is_none_or(|delegated| is_within(&delegated.paths))
+        let write = self.write;
+        if write.ignored.is_empty()
+            || write.held().is_none_or(|held| held.holder != *holder)
+            || self.holders.by_rule(path).is_some()
+        {
+            return false;
+        }
+        if !self.is_within(path, &write.ignored.paths) && !self.ignored_entries.touches(path) {
+            return false;
+        }
+        // Teams write a source's ignore rules too.
+        let delegated = write.policy.delegated.as_ref();
+        delegated.is_none_or(|delegated| self.is_within(path, &delegated.paths))
     }
 
-    /// The API server moves a parent's replicas to the writer only after it has admitted the `Scale`.
+    fn is_within(&self, path: &FieldPath, patterns: &[FieldPath]) -> bool {
+        patterns.iter().any(|pattern| pattern.covers(path))
+            || self.comparison.differs_only_within(path, patterns)
+    }
+
+    /// The API server moves a parent's replicas to the writer only after admitting the `Scale`.
     fn is_taken_by_scaling(&self, path: &FieldPath, manager: &Manager) -> bool {
-        self.write.review.is_scale()
-            && Shape::new(manager.entries(self.write.old).map(|entry| entry.fields))
-                .fields()
-                .contains(path)
+        if !self.write.review.is_scale() {
+            return false;
+        }
+        let owned = Shape::new(manager.entries(self.write.old).map(|entry| entry.fields));
+        owned.fields().contains(path)
     }
+}
 
-    /// Whoever can add an owner can have the object collected, so the holder holds the whole list.
-    /// Pointing a reference at another name does the same.
-    fn added_owners(&self) -> Vec<FieldPath> {
-        let owners = self.changes.objects.get("metadata").get("ownerReferences");
-        let identity =
-            |owner: Json<'a>| ["uid", "kind", "name"].map(|field| owner.get(field).text());
-        let known: BTreeSet<_> = owners.old.items().map(identity).collect();
-        let added = owners
-            .new
-            .items()
-            .enumerate()
-            .filter(|(_, owner)| !known.contains(&identity(*owner)));
-        added
-            .map(|(position, owner)| owner_references::path_of(position, owner))
-            .collect()
-    }
+fn is_tenures_annotation(path: &FieldPath) -> bool {
+    let Some(Step::Field(key)) = path.steps().get(2) else {
+        return false;
+    };
+    path.starts_with(&["metadata", "annotations"])
+        && OWN_ANNOTATIONS.covers(Place::Annotations, key)
 }
 
 /// A field that was found twice stays under the holder that was found first.
@@ -443,19 +389,19 @@ fn merge(conflicts: &mut Vec<Conflict<'_>>, is_secret: bool) {
     // They were found in a few sorted runs, which a stable sort merges in linear time.
     conflicts.sort_by(|a, b| a.path.cmp(&b.path));
     conflicts.dedup_by(|later, first| {
-        let is_repeat = later.path == first.path;
-        first.taken |= is_repeat && later.taken;
-        is_repeat
+        if later.path != first.path {
+            return false;
+        }
+        first.taken |= later.taken;
+        first.stays_held |= later.stays_held;
+        true
     });
-    for Conflict {
-        path, resolution, ..
-    } in conflicts.iter_mut()
-    {
-        if *resolution == ConflictPolicy::Defer {
-            *path = path.restorable();
+    for conflict in conflicts.iter_mut() {
+        if conflict.resolution == ConflictPolicy::Defer {
+            conflict.path = conflict.path.restorable();
         } else if is_secret {
             // Even a key inside a Secret's value is part of that value.
-            *path = path.until(|step| *step == Step::Embedded);
+            conflict.path = conflict.path.until(|step| *step == Step::Embedded);
         }
     }
     conflicts.dedup_by(|a, b| a.path == b.path && a.resolution == b.resolution);

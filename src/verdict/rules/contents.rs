@@ -2,20 +2,21 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use super::sources;
 use crate::json::Json;
 use crate::ownership::{Claim, Claims, Object, Policy, Protection};
 use crate::policy::{Mode, Target};
+use crate::verdict::answer::Route;
 use crate::verdict::decision::{Decision, Ruling};
 use crate::verdict::facts::actor::{Actor, Role};
 use crate::verdict::facts::context::{Container, Context};
-use crate::verdict::facts::grants::Grants;
 use crate::verdict::facts::inside::{self, Inside};
 use crate::verdict::facts::ledger::{Amendment, Note};
 use crate::verdict::facts::lookup::{Fetched, Lookup, Needs, Topic};
+use crate::verdict::facts::permit::{ActiveUnlock, Permit};
 use crate::verdict::facts::review::{Review, Verb};
+use crate::verdict::facts::sources;
 use crate::verdict::facts::tally::{Tally, id_of};
-use crate::verdict::finding::{ActiveUnlock, Contents, Fields, Finding};
+use crate::verdict::finding::{Contents, Fields, Finding};
 use crate::verdict::judge::judge;
 use crate::verdict::reason::{Reason, Verdict};
 use crate::verdict::wording::message;
@@ -170,8 +171,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
     }
 
     fn unlock_for_deletions(&self) -> Needs<Option<ActiveUnlock>> {
-        Grants::of(self.policy, self.review, self.context)
-            .find(self.context, |grant, _| grant.spec.deletions)
+        Permit::of(self.policy, self.review, self.context).to_pass_the_deletion_guards()
     }
 
     /// This is the one write that cannot be undone, so it is refused whatever `failurePolicy` says.
@@ -294,7 +294,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
             spares_sources: !source_may_matter || progress.refused.contains_key(&self.actor.mode),
             ..*self.context
         };
-        let ruling = judge(self.policy, deletion, &context)?.unwrap_or_default();
+        let ruling = judge(Route::Validate, self.policy, deletion, &context)?.unwrap_or_default();
         let Some(decision) = ruling
             .decision
             .filter(|one| !matches!(one.finding, Finding::ByAPerson(_)))
@@ -347,12 +347,13 @@ impl<'p, 'a> Deletion<'p, 'a> {
             return Ok(None);
         }
         // One sync may prune a Namespace together with the HelmRelease or Application that fills it.
-        let is_leaving = sources::is_terminating(held, context)?;
-        let is_unlocked = Grants::of(self.policy, deletion, context)
-            .find(context, |grant, is_for_the_user| {
-                is_for_the_user || grant.spec.deletions
-            })?
-            .is_some();
-        Ok((!is_leaving && !is_unlocked).then_some(Reason::Claimed))
+        if sources::is_terminating(held, context)? {
+            return Ok(None);
+        }
+        let permit = Permit::of(self.policy, deletion, context);
+        if permit.to_step_in()?.is_some() || permit.to_pass_the_deletion_guards()?.is_some() {
+            return Ok(None);
+        }
+        Ok(Some(Reason::Claimed))
     }
 }

@@ -16,35 +16,29 @@ pub(crate) fn cannot_be_undone<'p>(
     mut policies: impl Iterator<Item = &'p Policy>,
     review: &Review<'_>,
 ) -> bool {
-    let Review {
-        target,
-        old,
-        new,
-        user,
-        ..
-    } = review;
     match review.verb {
         Verb::Delete => {
-            let is_judged = !control_plane::includes(user)
-                || control_plane::GARBAGE_COLLECTORS.contains(&&*user.name);
+            let is_judged = !control_plane::includes(&review.user)
+                || control_plane::collects_garbage(&review.user);
             is_judged
-                && !old.is_terminating()
+                && !review.old.is_terminating()
                 && policies.any(|policy| policy.mode == Mode::Enforce)
         }
-        Verb::Update => {
-            let metadata = review.objects().get("metadata");
-            let may_end_one = old.is_marked_deletable() != new.is_marked_deletable()
-                || metadata.get("labels").differs()
-                || metadata.get("ownerReferences").differs();
-            let mut protections = policies
-                .filter(|policy| policy.enforces_protection())
-                .flat_map(Policy::protections);
-            may_end_one
-                && protections
-                    .any(|protection| target.is_namespace() || protection.covers(target, old, None))
-        }
-        Verb::Create | Verb::Connect => false,
+        Verb::Update if may_end_a_protection(review) => policies
+            .filter(|policy| policy.enforces_protection())
+            .flat_map(Policy::protections)
+            .any(|protection| {
+                review.target.is_namespace() || protection.covers(&review.target, &review.old, None)
+            }),
+        _ => false,
     }
+}
+
+fn may_end_a_protection(review: &Review<'_>) -> bool {
+    let metadata = review.objects().get("metadata");
+    review.old.is_marked_deletable() != review.new.is_marked_deletable()
+        || metadata.get("labels").differs()
+        || metadata.get("ownerReferences").differs()
 }
 
 pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Finding<'p>> {
@@ -67,18 +61,13 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
     let Some(refusal) = refusal else {
         return Ok(finding);
     };
-    Ok(
-        match write
-            .grants
-            .find(write.context, |grant, _| grant.spec.deletions)?
-        {
-            Some(unlock) if finding.verdict() == Verdict::Allow => {
-                Finding::Unlocked(unlock, Fields::default())
-            }
-            Some(_) => finding,
-            None => refusal,
-        },
-    )
+    Ok(match write.permit.to_pass_the_deletion_guards()? {
+        None => refusal,
+        Some(unlock) if finding.verdict() == Verdict::Allow => {
+            Finding::Unlocked(unlock, Fields::default())
+        }
+        Some(_) => finding,
+    })
 }
 
 fn is_protected(write: &Write<'_, '_>, object: &Object<'_>) -> bool {
@@ -93,8 +82,6 @@ fn is_protected(write: &Write<'_, '_>, object: &Object<'_>) -> bool {
 
 /// An annotation, a label or an owner reference would otherwise be a way round the refusal.
 fn ends_protection(write: &Write<'_, '_>) -> bool {
-    let may = write.own_claim().is_some()
-        || write.actor.may_break_glass
-        || write.actor.restores_backups();
+    let may = write.own_claim().is_some() || write.actor.may_end_any_protection();
     !may && is_protected(write, write.old) && !is_protected(write, write.new)
 }

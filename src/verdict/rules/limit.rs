@@ -1,10 +1,10 @@
 //! `deletions.limit`: how many of its own objects a holder may delete in ten minutes.
 
-use super::sources;
 use crate::ownership::{Claim, inventory};
 use crate::verdict::facts::ledger::{Amendment, Note};
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::review::Verb;
+use crate::verdict::facts::sources;
 use crate::verdict::facts::tally::{Count, Tally, id_of};
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Finding;

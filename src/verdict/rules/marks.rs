@@ -3,7 +3,6 @@
 use std::cell::LazyCell;
 
 use crate::fields::FieldPath;
-use crate::json::{Pair, changed_members};
 use crate::ownership::{Author, Claim, Declared, LAST_APPLIED, OWN_ANNOTATIONS, Place, Rule};
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::credit::Credit;
@@ -12,7 +11,7 @@ use crate::verdict::finding::Conflict;
 
 /// What a label or an annotation is to a claim.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Key {
+pub(super) enum Key {
     Tracking,
     /// It tells the holder to leave the object alone.
     OptOut,
@@ -22,109 +21,101 @@ pub(crate) enum Key {
 }
 
 impl Key {
-    pub(crate) fn of(claim: &Claim<'_>, place: Place, key: &str) -> Self {
-        let kinds = [
-            (claim.has_mark(place, key), Self::Tracking),
-            (
-                claim
-                    .holder
-                    .manager
-                    .tool
-                    .opt_outs
-                    .iter()
-                    .any(|mark| mark.covers(place, key)),
-                Self::OptOut,
-            ),
-            (LAST_APPLIED.covers(place, key), Self::LastApplied),
-            (OWN_ANNOTATIONS.covers(place, key), Self::Tenures),
-        ];
-        kinds
-            .into_iter()
-            .find_map(|(applies, kind)| applies.then_some(kind))
-            .unwrap_or(Self::Other)
+    pub(super) fn of(claim: &Claim<'_>, place: Place, key: &str) -> Self {
+        let opt_outs = &claim.holder.manager.tool.opt_outs;
+        if claim.has_mark(place, key) {
+            Self::Tracking
+        } else if opt_outs.iter().any(|mark| mark.covers(place, key)) {
+            Self::OptOut
+        } else if LAST_APPLIED.covers(place, key) {
+            Self::LastApplied
+        } else if OWN_ANNOTATIONS.covers(place, key) {
+            Self::Tenures
+        } else {
+            Self::Other
+        }
     }
 }
 
-/// The labels and annotations that come, go or change.
-pub(crate) fn changed<'a>(
-    write: &Write<'_, 'a>,
-) -> impl Iterator<Item = (Place, String)> + use<'a> {
-    let (old, new) = (write.old, write.new);
-    Place::BOTH.into_iter().flat_map(|place| {
-        let changed = changed_members(Pair::new(old.map(place), new.map(place))).into_iter();
-        changed
-            .filter(|(_, values)| values.differs())
-            .map(move |(key, _)| (place, key.into_owned()))
-    })
-}
-
 /// The guarded keys that a write changes on another's object, each with `Error` or `Override`.
-pub(crate) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
-    let held = write
-        .guarded_claim()
-        .filter(|held| !write.actor.is(held.holder.manager) && write.successor().is_none());
-    let Some(held) = held else { return Vec::new() };
-    let conflict = |path, resolution| Conflict::new(path, held.holder.clone(), resolution);
-    let guarded = changed(write).map(|(place, key)| (Key::of(held, place, &key), place.path(&key)));
+pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
+    let Some(held) = write.guarded_claim() else {
+        return Vec::new();
+    };
+    if write.actor.is(held.holder.manager) || write.successor().is_some() {
+        return Vec::new();
+    }
     let credit = LazyCell::new(|| Credit::of(write));
-    let guarded =
-        guarded.filter(|(key, path)| is_guarded(write, held, *key) && !credit.is_a_mutators(path));
-    let mut conflicts: Vec<_> = guarded
-        .map(|(key, path)| {
-            let is_allowed = write
-                .rule_for(&path)
-                .is_some_and(|rule| frees(rule, key, &path));
-            conflict(
-                path,
-                if is_allowed {
-                    ConflictPolicy::Override
-                } else {
-                    ConflictPolicy::Error
-                },
-            )
-        })
-        .collect();
-    // A claim can also end with its keys in place. Without entries they count only while the object is too large to
-    // have any, and they never count on what looks like a copy.
+    let mut conflicts = Vec::new();
+    for (place, name) in write.changes.keys() {
+        let key = Key::of(held, *place, name);
+        if !is_guarded(write, held, key) {
+            continue;
+        }
+        let path = place.path(name);
+        if credit.is_a_mutators(&path) {
+            continue;
+        }
+        let resolution = match write.rule_for(&path) {
+            Some(rule) if frees(rule, key, &path) => ConflictPolicy::Override,
+            _ => ConflictPolicy::Error,
+        };
+        conflicts.push(Conflict::new(path, held.holder.clone(), resolution));
+    }
     if conflicts.is_empty() && !write.new_claims.include(&held.holder) {
-        let looks_copied = write
-            .policy
-            .managers
-            .iter()
-            .any(|manager| manager.has_copied(write.new));
-        let causes = [
-            (write.old.is_too_large_to_track(), "managedFields"),
-            (looks_copied, "ownerReferences"),
-        ];
-        let paths = causes
-            .into_iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, name)| FieldPath::of_fields(["metadata", name]));
-        conflicts.extend(paths.map(|path| conflict(path, ConflictPolicy::Error)));
+        return ending_the_claim_with_its_keys_in_place(write, held);
     }
     conflicts
 }
 
+/// Without entries, marks count only while the object is too large to have any. And they never
+/// count on what looks like a copy.
+fn ending_the_claim_with_its_keys_in_place<'p>(
+    write: &Write<'p, '_>,
+    held: &Claim<'p>,
+) -> Vec<Conflict<'p>> {
+    let mut causes = Vec::new();
+    if write.old.is_too_large_to_track() {
+        causes.push("managedFields");
+    }
+    let mut managers = write.policy.managers.iter();
+    if managers.any(|manager| manager.has_copied(write.new)) {
+        causes.push("ownerReferences");
+    }
+    causes
+        .into_iter()
+        .map(|name| FieldPath::of_fields(["metadata", name]))
+        .map(|path| Conflict::new(path, held.holder.clone(), ConflictPolicy::Error))
+        .collect()
+}
+
 fn is_guarded(write: &Write<'_, '_>, held: &Claim<'_>, key: Key) -> bool {
-    // Flux removes kubectl's annotation in a patch of its own, before the apply with which it takes an object over.
-    let prepares_a_takeover =
-        || write.new.mark(&LAST_APPLIED).is_none() && write.may_take_over(held);
     match key {
         Key::Tracking | Key::OptOut => true,
         Key::LastApplied => {
-            Declared::is_client_side(held.holder.manager, write.old) && !prepares_a_takeover()
+            Declared::is_client_side(held.holder.manager, write.old)
+                && !prepares_a_takeover(write, held)
         }
         Key::Tenures => !write.actor.may_break_glass,
         Key::Other => false,
     }
 }
 
-/// A policy's rule for all labels or annotations is not meant to give the claim away, so it has to name the key.
+/// Flux removes kubectl's annotation in a patch of its own, before the apply with which it takes an
+/// object over.
+fn prepares_a_takeover(write: &Write<'_, '_>, held: &Claim<'_>) -> bool {
+    write.new.mark(&LAST_APPLIED).is_none() && write.may_take_over(held)
+}
+
+/// A policy's rule for all labels or annotations is not meant to give the claim away, so it has to
+/// name the key.
 fn frees(rule: &Rule, key: Key, path: &FieldPath) -> bool {
-    rule.on_conflict == Some(ConflictPolicy::Override)
-        && match rule.author {
-            Author::Preset => key != Key::Tenures,
-            Author::Policy => key == Key::OptOut && rule.path == *path,
-            Author::Exception(_) => false,
-        }
+    if rule.on_conflict != Some(ConflictPolicy::Override) {
+        return false;
+    }
+    match rule.author {
+        Author::Preset => key != Key::Tenures,
+        Author::Policy => key == Key::OptOut && rule.path == *path,
+        Author::Exception(_) => false,
+    }
 }

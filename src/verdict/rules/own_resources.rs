@@ -1,5 +1,5 @@
-//! Writes to Tenure's own resources. An Unlock's gets it a grant, and an exception's is checked against what the
-//! policies delegate.
+//! Writes to Tenure's own resources. An Unlock's gets it a grant, and an exception's is checked
+//! against what the policies delegate.
 
 use serde_json::Value;
 
@@ -11,10 +11,11 @@ use crate::policy::{Glob, Mode, OPENED_BY, UnlockSpec};
 use crate::verdict::answer::{Answer, Route};
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::context::Context;
-use crate::verdict::facts::grants::MAX_UNLOCK;
 use crate::verdict::facts::ledger::{Amendment, Grant, Note};
+use crate::verdict::facts::permit::MAX_UNLOCK;
 use crate::verdict::facts::review::{Review, Verb};
-use crate::verdict::finding::{ActiveUnlock, Finding};
+use crate::verdict::finding::Finding;
+use crate::verdict::reason::Reason;
 
 /// Its grant has to fit on a page of the ledger.
 const MAX_SPEC_BYTES: usize = 64 << 10;
@@ -30,16 +31,17 @@ pub(crate) fn answer<'p>(
         return None;
     }
     let changes_spec = review.subresource.is_empty() && review.objects().get("spec").differs();
+    let write = OwnWrite {
+        policies,
+        review,
+        context,
+    };
     Some(match (&*review.target.resource, route) {
         ("ownershippolicies", Route::Validate) => policy_writes::answer(policies, review, context),
         ("unlocks", Route::Mutate) => stamp(review, changes_spec),
-        ("unlocks", Route::Validate) if review.verb == Verb::Delete => {
-            close(policies, review, context)
-        }
-        ("unlocks", Route::Validate) if changes_spec => open(policies, review, context),
-        ("ownershipexceptions", Route::Validate) if changes_spec => {
-            change_exception(policies, review, context)
-        }
+        ("unlocks", Route::Validate) if review.verb == Verb::Delete => write.close_an_unlock(),
+        ("unlocks", Route::Validate) if changes_spec => write.open_an_unlock(),
+        ("ownershipexceptions", Route::Validate) if changes_spec => write.change_an_exception(),
         _ => Answer::default(),
     })
 }
@@ -47,262 +49,218 @@ pub(crate) fn answer<'p>(
 /// Names whoever last changed the spec, for `kubectl get unlocks`.
 fn stamp<'p>(review: &Review<'_>, changes_spec: bool) -> Answer<'p> {
     let mut answer = Answer::default();
-    let [before, written] =
-        [&review.old, &review.new].map(|side| side.map(Place::Annotations).get(OPENED_BY).as_str());
     let author = if changes_spec {
         Some(review.user.name.clone())
     } else {
-        before
+        review.old.map(Place::Annotations).get(OPENED_BY).as_str()
     };
-    if let Some(author) =
-        author.filter(|author| Some(author) != written.as_ref() && review.new.metadata.is_object())
-    {
-        if !review.new.map(Place::Annotations).is_object() {
-            answer.patch.add("/metadata/annotations", "{}");
-        }
-        answer.patch.add(
-            &member_pointer("/metadata/annotations", OPENED_BY),
-            &Value::from(author).to_string(),
-        );
+    let annotations = review.new.map(Place::Annotations);
+    let is_right = annotations.get(OPENED_BY).as_str() == author;
+    let Some(author) = author else {
+        return answer;
+    };
+    if is_right || !review.new.metadata.is_object() {
+        return answer;
     }
+    if !annotations.is_object() {
+        answer.patch.add("/metadata/annotations", "{}");
+    }
+    let pointer = member_pointer("/metadata/annotations", OPENED_BY);
+    answer.patch.add(&pointer, &Value::from(author).to_string());
     answer
 }
 
-/// An Unlock in Tenure's own namespace is for cluster-scoped objects.
-fn for_namespace<'p>(
-    policies: &[&'p Policy],
-    namespace: &str,
-    context: &Context<'_>,
-) -> Vec<&'p Policy> {
-    let is_own = namespace == context.own_namespace;
-    policies
-        .iter()
-        .copied()
-        .filter(|policy| is_own || context.may_match_namespace(policy, namespace))
-        .collect()
+struct OwnWrite<'p, 'a> {
+    policies: &'a [&'p Policy],
+    review: &'a Review<'a>,
+    context: &'a Context<'a>,
 }
 
-/// These refusals are no matter of any policy's mode.
-fn refuse<'p>(
-    policies: &[&'p Policy],
-    review: &Review<'_>,
-    context: &Context<'_>,
-    cause: &str,
-    finding: fn(String) -> Finding<'p>,
-) -> Answer<'p> {
-    let policy = for_namespace(policies, &review.target.namespace, context)
-        .into_iter()
-        .chain(policies.iter().copied())
-        .next();
-    let finding = finding(cause.to_owned());
-    let reason = finding
-        .outcome()
-        .map(|(_, reason)| reason.to_string())
-        .unwrap_or_default();
-    Answer {
-        denial: Some(format!(
-            "{}\n  policy: {} [{reason}]",
-            printable(cause),
-            policy.map_or("none", |policy| &policy.name)
-        )),
-        decisions: Vec::from_iter(
-            policy.and_then(|policy| Decision::new(policy, Mode::Enforce, finding)),
-        ),
-        ..Answer::default()
+impl<'p> OwnWrite<'p, '_> {
+    /// The policies that can match something in the write's namespace. An Unlock in Tenure's own is
+    /// for cluster-scoped objects.
+    fn concerned(&self) -> Vec<&'p Policy> {
+        let namespace = &self.review.target.namespace;
+        let mut policies = self.policies.to_vec();
+        if namespace != self.context.own_namespace {
+            policies.retain(|policy| self.context.may_match_namespace(policy, namespace));
+        }
+        policies
     }
-}
 
-fn change_exception<'p>(
-    policies: &[&'p Policy],
-    review: &Review<'_>,
-    context: &Context<'_>,
-) -> Answer<'p> {
-    let (namespace, name) = (&review.target.namespace, &review.target.name);
-    let spec = if review.verb == Verb::Delete {
-        &review.old
-    } else {
-        &review.new
-    }
-    .json
-    .get("spec");
-    let concerned = for_namespace(policies, namespace, context);
-    let exception = Exception::new(
-        namespace,
-        name,
-        serde_json::from_str(spec.raw()).unwrap_or_default(),
-    );
-    let accepting = exception
-        .map_err(|problem| problem.to_string())
-        .and_then(|exception| exception.accepted_by(&concerned));
-    let accepting = match accepting.and_then(|accepting| {
-        context
-            .exceptions
-            .check_room(namespace, name)
-            .map(|()| accepting)
-    }) {
-        Ok(accepting) => accepting,
-        Err(_) if review.verb == Verb::Delete => concerned.into_iter().take(1).collect(),
-        Err(cause) => return refuse(policies, review, context, &cause, Finding::ExceptionRefused),
-    };
-    let record = |policy: &'p Policy| {
-        Decision::new(
-            policy,
-            policy.mode,
-            Finding::ExceptionChanged(spec.get("reason").text().into()),
-        )
-    };
-    Answer {
-        decisions: accepting.into_iter().filter_map(record).collect(),
-        ..Answer::default()
-    }
-}
-
-/// One record for each policy that honours the grant and can match its namespace, or else for one that honours it.
-fn records<'p>(
-    policies: &[&'p Policy],
-    grant: &Grant,
-    finding: fn(ActiveUnlock) -> Finding<'p>,
-    context: &Context<'_>,
-) -> Vec<Decision<'p>> {
-    let honouring: Vec<_> = policies
-        .iter()
-        .copied()
-        .filter(|policy| grant.is_honoured_by(policy))
-        .collect();
-    let mut concerned = for_namespace(&honouring, &grant.namespace, context);
-    if concerned.is_empty() {
-        concerned.extend(honouring.first());
-    }
-    concerned
-        .into_iter()
-        .filter_map(|policy| Decision::new(policy, policy.mode, finding(grant.unlock())))
-        .collect()
-}
-
-fn grant(
-    policies: &[&Policy],
-    review: &Review<'_>,
-    context: &Context<'_>,
-) -> Result<Grant, String> {
-    let (user, target, uid) = (&review.user, &review.target, review.new.uid());
-    let is_delegated = for_namespace(policies, &target.namespace, context)
-        .iter()
-        .any(|policy| policy.honours_an_unlock_by(user, false));
-    let is_for_deletions = review.new.json.get("spec").get("deletions").is_true();
-    if !policies
-        .iter()
-        .any(|policy| policy.break_glass.include(user))
-        && (!is_delegated || is_for_deletions)
-    {
-        let what = if is_delegated {
-            "an Unlock for deletions"
-        } else {
-            "an Unlock"
+    /// These refusals are no matter of any policy's mode.
+    fn refuse(&self, reason: Reason, cause: &str) -> Answer<'p> {
+        let policy = self.concerned().first().or(self.policies.first()).copied();
+        let name = policy.map_or("none", |policy| &policy.name);
+        let finding = match reason {
+            Reason::UnlockRefused => Finding::UnlockRefused(cause.to_owned()),
+            _ => Finding::ExceptionRefused(cause.to_owned()),
         };
-        return Err(format!(
+        let decision = policy.and_then(|policy| Decision::new(policy, Mode::Enforce, finding));
+        Answer {
+            denial: Some(format!("{}\n  policy: {name} [{reason}]", printable(cause))),
+            decisions: Vec::from_iter(decision),
+            ..Answer::default()
+        }
+    }
+
+    fn change_an_exception(&self) -> Answer<'p> {
+        let review = self.review;
+        let is_deleted = review.verb == Verb::Delete;
+        let exception = if is_deleted { &review.old } else { &review.new };
+        let spec = exception.json.get("spec");
+        let accepting = match self.policies_that_accept(spec.raw()) {
+            Ok(accepting) => accepting,
+            Err(_) if is_deleted => self.concerned().into_iter().take(1).collect(),
+            Err(cause) => return self.refuse(Reason::ExceptionRefused, &cause),
+        };
+        let finding = Finding::ExceptionChanged(spec.get("reason").text().into());
+        Answer {
+            decisions: recorded_by(accepting, &finding),
+            ..Answer::default()
+        }
+    }
+
+    fn policies_that_accept(&self, spec: &str) -> Result<Vec<&'p Policy>, String> {
+        let target = &self.review.target;
+        let spec = serde_json::from_str(spec).unwrap_or_default();
+        let exception = Exception::new(&target.namespace, &target.name, spec)
+            .map_err(|problem| problem.to_string())?;
+        let accepting = exception.accepted_by(&self.concerned())?;
+        let exceptions = self.context.exceptions;
+        exceptions.check_room(&target.namespace, &target.name)?;
+        Ok(accepting)
+    }
+
+    fn open_an_unlock(&self) -> Answer<'p> {
+        let grant = match self.grant() {
+            Ok(grant) => grant,
+            Err(cause) => return self.refuse(Reason::UnlockRefused, &cause),
+        };
+        let mut answer = Answer::default();
+        for policy in self.policies {
+            if policy.mode == Mode::Enforce
+                && self.context.may_match_namespace(policy, &grant.namespace)
+                && !grant.is_honoured_by(policy)
+            {
+                answer.warnings.push(format!(
+                    "policy {} does not honour this Unlock, since you are not among its \
+                     breakGlass subjects",
+                    policy.name
+                ));
+            }
+        }
+        let finding = if grant.is_open(self.context.now) {
+            Finding::UnlockOpened(grant.unlock())
+        } else {
+            Finding::UnlockClosed(grant.unlock())
+        };
+        answer.decisions = recorded_by(self.honouring(&grant), &finding);
+        if !self.review.dry_run {
+            answer.amendments.push(Amendment::Add(Note::Grant(grant)));
+        }
+        answer
+    }
+
+    /// Anyone whom RBAC lets delete an Unlock may, since that only brings the guard back.
+    fn close_an_unlock(&self) -> Answer<'p> {
+        let unlock = &self.review.old;
+        let uid = unlock.uid();
+        let spec = serde_json::from_str::<UnlockSpec>(unlock.json.get("spec").raw()).ok();
+        let mut answer = Answer::default();
+        for grant in self.context.ledger.grants() {
+            if grant.uid != uid {
+                continue;
+            }
+            if Some(&grant.spec) == spec.as_ref() && grant.is_open(self.context.now) {
+                let finding = Finding::UnlockClosed(grant.unlock());
+                answer.decisions = recorded_by(self.honouring(grant), &finding);
+            }
+            if !self.review.dry_run {
+                let note = Note::Grant(grant.clone());
+                answer.amendments.push(Amendment::Remove(note));
+            }
+        }
+        answer
+    }
+
+    /// The policies that honour the grant and can match its namespace, or else one that honours it.
+    fn honouring(&self, grant: &Grant) -> Vec<&'p Policy> {
+        let mut policies = self.concerned();
+        policies.retain(|policy| grant.is_honoured_by(policy));
+        if policies.is_empty() {
+            let mut others = self.policies.iter();
+            policies.extend(others.find(|policy| grant.is_honoured_by(policy)));
+        }
+        policies
+    }
+
+    fn grant(&self) -> Result<Grant, String> {
+        let Review { user, target, .. } = self.review;
+        let now = self.context.now;
+        self.check_the_author()?;
+        let spec = self.checked_spec()?;
+        let uid = self.review.new.uid();
+        let grants = self.context.ledger.grants();
+        let earlier = grants.filter(|grant| grant.uid == uid && grant.is_open(now));
+        let groups = user.groups.iter().filter(|group| {
+            let mut policies = self.policies.iter();
+            policies.any(|policy| Glob::any(&policy.break_glass.groups, group))
+        });
+        Ok(Grant {
+            namespace: target.namespace.to_string(),
+            name: target.name.to_string(),
+            user: user.name.to_string(),
+            groups: groups.map(ToString::to_string).collect(),
+            since: earlier.map(|grant| grant.since).min().unwrap_or(now),
+            uid: uid.into(),
+            spec,
+        })
+    }
+
+    fn check_the_author(&self) -> Result<(), String> {
+        let user = &self.review.user;
+        let mut policies = self.policies.iter();
+        if policies.any(|policy| policy.break_glass.include(user)) {
+            return Ok(());
+        }
+        let mut concerned = self.concerned().into_iter();
+        let is_delegated = concerned.any(|policy| policy.honours_an_unlock_by(user, false));
+        let is_for_deletions = self.review.new.json.get("spec").get("deletions").is_true();
+        let what = match (is_delegated, is_for_deletions) {
+            (true, false) => return Ok(()),
+            (true, true) => "an Unlock for deletions",
+            (false, _) => "an Unlock",
+        };
+        Err(format!(
             "{} is no policy's breakGlass subject, and only those may open or change {what}",
             quoted(&user.name)
-        ));
+        ))
     }
-    let spec = review.new.json.get("spec").raw();
-    if spec.len() > MAX_SPEC_BYTES {
-        return Err(format!("spec: is larger than {} KiB", MAX_SPEC_BYTES >> 10));
-    }
-    let spec: UnlockSpec = serde_json::from_str(spec).map_err(|error| format!("spec: {error}"))?;
-    spec.reach().map_err(|problem| problem.to_string())?;
-    if spec.until.0.duration_since(context.now) > MAX_UNLOCK {
-        return Err(
-            "spec.until: is more than 24 hours ahead; renew the Unlock if it takes longer"
-                .to_owned(),
-        );
-    }
-    if spec.reason.trim().is_empty() {
-        return Err("spec.reason: is empty; say why, for the audit log".to_owned());
-    }
-    let counts = |group: &&std::borrow::Cow<'_, str>| {
-        policies
-            .iter()
-            .any(|policy| Glob::any(&policy.break_glass.groups, group))
-    };
-    let earlier = context
-        .ledger
-        .grants()
-        .filter(|grant| grant.uid == uid && grant.is_open(context.now));
-    Ok(Grant {
-        namespace: target.namespace.to_string(),
-        name: target.name.to_string(),
-        user: user.name.to_string(),
-        groups: user
-            .groups
-            .iter()
-            .filter(counts)
-            .map(ToString::to_string)
-            .collect(),
-        since: earlier
-            .map(|grant| grant.since)
-            .min()
-            .unwrap_or(context.now),
-        uid: uid.into(),
-        spec,
-    })
-}
 
-fn open<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Answer<'p> {
-    let grant = match grant(policies, review, context) {
-        Ok(grant) => grant,
-        Err(cause) => return refuse(policies, review, context, &cause, Finding::UnlockRefused),
-    };
-    let ignoring = policies.iter().filter(|policy| {
-        policy.mode == Mode::Enforce
-            && context.may_match_namespace(policy, &grant.namespace)
-            && !grant.is_honoured_by(policy)
-    });
-    let warning = |policy: &&Policy| {
-        format!(
-            "policy {} does not honour this Unlock, since you are not among its breakGlass subjects",
-            policy.name
-        )
-    };
-    let finding = if grant.is_open(context.now) {
-        Finding::UnlockOpened
-    } else {
-        Finding::UnlockClosed
-    };
-    Answer {
-        warnings: ignoring.map(warning).collect(),
-        decisions: records(policies, &grant, finding, context),
-        amendments: (!review.dry_run)
-            .then_some(Amendment::Add(Note::Grant(grant)))
-            .into_iter()
-            .collect(),
-        ..Answer::default()
+    fn checked_spec(&self) -> Result<UnlockSpec, String> {
+        let text = self.review.new.json.get("spec").raw();
+        if text.len() > MAX_SPEC_BYTES {
+            return Err(format!("spec: is larger than {} KiB", MAX_SPEC_BYTES >> 10));
+        }
+        let spec: UnlockSpec =
+            serde_json::from_str(text).map_err(|error| format!("spec: {error}"))?;
+        spec.reach().map_err(|problem| problem.to_string())?;
+        if spec.until.0.duration_since(self.context.now) > MAX_UNLOCK {
+            let cause =
+                "spec.until: is more than 24 hours ahead; renew the Unlock if it takes longer";
+            return Err(cause.to_owned());
+        }
+        if spec.reason.trim().is_empty() {
+            return Err("spec.reason: is empty; say why, for the audit log".to_owned());
+        }
+        Ok(spec)
     }
 }
 
-/// Anyone whom RBAC lets delete an Unlock may, since that only brings the guard back.
-fn close<'p>(policies: &[&'p Policy], review: &Review<'_>, context: &Context<'_>) -> Answer<'p> {
-    let uid = review.old.uid();
-    let grants: Vec<_> = context
-        .ledger
-        .grants()
-        .filter(|grant| grant.uid == uid)
-        .collect();
-    let spec = serde_json::from_str::<UnlockSpec>(review.old.json.get("spec").raw()).ok();
-    let current = grants
-        .iter()
-        .find(|grant| Some(&grant.spec) == spec.as_ref() && grant.is_open(context.now));
-    let decisions = current
-        .map(|grant| records(policies, grant, Finding::UnlockClosed, context))
-        .unwrap_or_default();
-    let ended = grants
+fn recorded_by<'p>(policies: Vec<&'p Policy>, finding: &Finding<'p>) -> Vec<Decision<'p>> {
+    policies
         .into_iter()
-        .filter(|_| !review.dry_run)
-        .cloned()
-        .map(Note::Grant)
-        .map(Amendment::Remove);
-    Answer {
-        decisions,
-        amendments: ended.collect(),
-        ..Answer::default()
-    }
+        .filter_map(|policy| Decision::new(policy, policy.mode, finding.clone()))
+        .collect()
 }

@@ -72,11 +72,7 @@ impl<'p> Relabelling<'p, '_> {
                 && !protection.may_have_namespace(namespace, Some(&self.after))
         });
         let ended: Vec<_> = ended.collect();
-        if ended.is_empty()
-            || actor.may_break_glass
-            || actor.restores_backups()
-            || actor.role == Role::ControlPlane
-        {
+        if ended.is_empty() || actor.may_end_any_protection() || actor.role == Role::ControlPlane {
             return Ok(None);
         }
         let place = inside::place_of(self.review);

@@ -153,7 +153,14 @@ impl Write {
     fn under(&self, patch: &Value) -> String {
         let policies = policies(std::slice::from_ref(patch));
         let Some(decision) = self
-            .reviewed(|review, context| judge(policies.iter().next().unwrap(), review, context))
+            .reviewed(|review, context| {
+                judge(
+                    Route::Validate,
+                    policies.iter().next().unwrap(),
+                    review,
+                    context,
+                )
+            })
             .and_then(|ruling| ruling.decision)
         else {
             return String::new();

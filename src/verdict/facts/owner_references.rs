@@ -1,11 +1,14 @@
 //! Owner references that the holder did not declare. The garbage collector does not get to follow those.
 
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+
+use super::write::Write;
 use crate::fields::{FieldPath, ListKind, Step};
 use crate::json::Json;
 use crate::ownership::{Basis, Claim, Declared, Object};
-use crate::verdict::facts::write::Write;
 
-pub(crate) fn path_of(position: usize, reference: Json<'_>) -> FieldPath {
+fn path_of(position: usize, reference: Json<'_>) -> FieldPath {
     let item = ListKind::Keyed(vec!["uid".to_owned()])
         .step(position, reference)
         .unwrap_or(Step::Index(position));
@@ -34,31 +37,42 @@ pub(crate) fn has_a_declared_one(held: &Claim<'_>, object: &Object<'_>) -> bool 
     object.owner_references().any(declared_by(held, object))
 }
 
-/// The positions of those that would keep their owner terminating, while it waits for an object that is not collected.
+/// The positions of those that would keep their owner terminating, while it waits for an object
+/// that is not collected.
 pub(crate) fn to_unblock(write: &Write<'_, '_>) -> Vec<usize> {
-    let is_guarded = |held: &&Claim<'_>| {
-        write.is_to_anothers_object() && held.guards_against_deletion(write.old)
-    };
-    let is_changed = write
-        .objects()
-        .get("metadata")
-        .get("ownerReferences")
-        .differs();
-    let Some(held) = write
-        .held()
-        .filter(|held| is_changed && is_guarded(held) && write.successor().is_none())
-    else {
+    let Some(held) = write.held() else {
         return Vec::new();
     };
+    let references = write.objects().get("metadata").get("ownerReferences");
+    if !references.differs()
+        || !write.is_to_anothers_object()
+        || !held.guards_against_deletion(write.old)
+        || write.successor().is_some()
+    {
+        return Vec::new();
+    }
     let is_declared = declared_by(held, write.old);
-    let blocks = |reference: Json<'_>| {
-        reference.get("blockOwnerDeletion").is_true() && !is_declared(reference)
-    };
-    write
-        .new
-        .owner_references()
-        .enumerate()
-        .filter(|(_, reference)| blocks(*reference))
-        .map(|(at, _)| at)
-        .collect()
+    let mut positions = Vec::new();
+    for (position, reference) in write.new.owner_references().enumerate() {
+        if reference.get("blockOwnerDeletion").is_true() && !is_declared(reference) {
+            positions.push(position);
+        }
+    }
+    positions
+}
+
+/// The references that are new, or that now point at another name.
+pub(crate) fn added(write: &Write<'_, '_>) -> Vec<FieldPath> {
+    let known: BTreeSet<_> = write.old.owner_references().map(identity).collect();
+    let mut paths = Vec::new();
+    for (position, reference) in write.new.owner_references().enumerate() {
+        if !known.contains(&identity(reference)) {
+            paths.push(path_of(position, reference));
+        }
+    }
+    paths
+}
+
+fn identity(reference: Json<'_>) -> [Cow<'_, str>; 3] {
+    reference.get_each(["uid", "kind", "name"]).map(Json::text)
 }

@@ -1,0 +1,107 @@
+//! The fixups that one policy's final finding calls for.
+
+use super::fixups::Fixups;
+use super::notes;
+use crate::fields::{FieldPath, FieldSet, Step};
+use crate::verdict::facts::ledger::KEPT_EDITS;
+use crate::verdict::facts::owner_references;
+use crate::verdict::facts::permit::ActiveUnlock;
+use crate::verdict::facts::write::Write;
+use crate::verdict::finding::{Edit, Fields, Finding};
+use crate::verdict::reason::Verdict;
+
+/// For an update that the rules have looked at.
+pub(crate) fn fixups_for(write: &Write<'_, '_>, finding: &Finding<'_>) -> Fixups {
+    let mut fixups = Fixups::default();
+    match finding {
+        Finding::Fields(fields) => {
+            keep_holds(write, fields, &mut fixups);
+            remove_ended_unlocks(write, &mut fixups);
+            if finding.verdict() != Verdict::Deny {
+                notes::remember_shared(write, fields, &mut fixups);
+                notes::settle(write, fields, &mut fixups);
+            }
+        }
+        Finding::OwnerGone(fields) => keep_holds(write, fields, &mut fixups),
+        Finding::Unlocked(unlock, fields) => match &fields.edit {
+            Some(edit) if !adds_its_own_claim(write) => {
+                keep_the_claim(write, edit, unlock, &mut fixups);
+            }
+            Some(_) => keep_holds(write, fields, &mut fixups),
+            None => {}
+        },
+        _ => {}
+    }
+    fixups
+}
+
+fn adds_its_own_claim(write: &Write<'_, '_>) -> bool {
+    write
+        .added_claims()
+        .any(|claim| write.actor.is(claim.holder.manager))
+}
+
+/// A write that goes through must not cost the holder what it holds.
+fn keep_holds(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fixups) {
+    for path in &fields.respelt {
+        if path.steps().iter().all(Step::is_stable) {
+            fixups.values.insert(path);
+        }
+    }
+    for conflict in &fields.conflicts {
+        if conflict.stays_held {
+            fixups.owners.insert(&conflict.path);
+        }
+    }
+    if !write.is_a_restore_or_a_copy() {
+        fixups.unblocked = owner_references::to_unblock(write);
+    } else if !write.actor.restores_backups() {
+        // A later update of the copy may leave out the controller reference, and the entries that
+        // were copied would then make a claim.
+        for manager in &write.policy.managers {
+            let copied = manager.entries(write.new);
+            let names = copied.map(|entry| entry.manager.to_string());
+            fixups.removed_entries.extend(names);
+        }
+    }
+}
+
+/// An edited field stays its holder's. And `rollout undo` or `kubectl apply` replace the
+/// annotations along with the content, which must not change the claim.
+fn keep_the_claim(write: &Write<'_, '_>, edit: &Edit, unlock: &ActiveUnlock, fixups: &mut Fixups) {
+    let edited: FieldSet = edit.fields.iter().map(FieldPath::restorable).collect();
+    if edit.changes_content {
+        fixups.values.extend(&edit.marks);
+    }
+    for path in &edit.taken {
+        if edit.changes_content || edited.contains(path) {
+            fixups.owners.insert(path);
+        }
+    }
+    fixups.unblocked = owner_references::to_unblock(write);
+    if write.held().is_none() || edited.is_empty() {
+        return;
+    }
+    // Without `keepEdits` too, since the Unlock may yet be renewed with it.
+    notes::remember(write, edited.paths(), fixups);
+    if let Some(entry) = &unlock.keeps_edits_in {
+        fixups.noted.insert(entry.clone(), edited);
+    }
+}
+
+/// A manager's next write clears away the entries that listed the edits.
+fn remove_ended_unlocks(write: &Write<'_, '_>, fixups: &mut Fixups) {
+    if write.actor.manager.is_none()
+        || write.held().is_none()
+        || write.permit.may_let_the_writer_in()
+    {
+        return;
+    }
+    let context = write.context;
+    for entry in &write.old.entries {
+        let name = &entry.manager;
+        if name.starts_with(KEPT_EDITS) && context.ledger.has_ended(name, context.now) {
+            fixups.removed_entries.push(name.to_string());
+        }
+    }
+}
