@@ -93,7 +93,7 @@ fn run_file(file: &str, text: &str, given: &PolicySet) -> Result<Vec<Outcome>> {
     beside.retain(|document| {
         document
             .get("kind")
-            .is_some_and(|kind| kind == "OwnershipPolicy")
+            .is_some_and(|kind| kind == "OwnershipPolicy" || kind == "OwnershipException")
     });
     let mut outcomes = Vec::new();
     for document in suites {

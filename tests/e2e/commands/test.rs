@@ -112,6 +112,47 @@ fn it_gives_no_all_clear_on_what_it_did_not_run() {
     .says(&["FAIL a person cannot scale it verdict: expected Deny, got Allow"]);
 }
 
+#[test]
+fn an_exception_in_the_tests_own_file_counts() {
+    let application = json!({
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": "Application",
+        "metadata": {"name": "shop", "namespace": "argocd"},
+    });
+    let exception = json!({
+        "apiVersion": "tenure.dev/v1alpha1",
+        "kind": "OwnershipException",
+        "metadata": {"name": "load-tests", "namespace": "shop"},
+        "spec": {
+            "reason": "We scale by hand during load tests",
+            "fields": [{
+                "path": "spec.replicas",
+                "onConflict": "Share",
+                "subjects": [{"kind": "Group", "name": "shop-devs"}],
+            }],
+        },
+    });
+    let cases = json!([{
+        "name": "the team may scale",
+        "object": "examples/tests/web.yaml",
+        "heldBy": "argocd:shop",
+        "cluster": [application],
+        "write": {"user": "alice", "groups": ["shop-devs"], "scale": 9},
+        "expect": {"verdict": "Allow", "reason": "Overridden"},
+    }]);
+    let policies = json!({"policies": ["examples/policies/team-exceptions.yaml"]});
+    let tests = with(&suite(&cases), &policies);
+
+    run_with_input(&mut tenure(&["test", "-"]), tests.to_string())
+        .ended(1)
+        .says(&["verdict: expected Allow, got Deny"]);
+
+    let with_exception = json!([exception, tests]).to_string();
+    run_with_input(&mut tenure(&["test", "-"]), with_exception)
+        .succeeded()
+        .says(&["1 passed, 0 failed"]);
+}
+
 /// Each object's target, and patches of it.
 fn edits() -> [(&'static str, Value, Vec<Value>); 4] {
     let pod = |spec| json!({"spec": {"template": {"spec": spec}}});
