@@ -34,6 +34,7 @@ pub(crate) async fn diagnostics(
     // As written, since a diagnostic quotes the user's own words.
     let written = objects_in(sources)?
         .into_iter()
+        .filter(|(_, object)| !is_an_exception(object))
         .map(|(_, object)| from_document(object));
     let written = written.collect::<Result<Vec<_>, _>>()?;
     let cluster = kube.cluster().await?;
@@ -58,6 +59,12 @@ pub(crate) async fn diagnostics(
             .extend(lint.diagnostics(&schemas));
     }
     Ok(diagnostics)
+}
+
+fn is_an_exception(object: &Value) -> bool {
+    object
+        .get("kind")
+        .is_some_and(|kind| kind == "OwnershipException")
 }
 
 /// An aggregated API need not publish a schema.

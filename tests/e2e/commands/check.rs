@@ -4,8 +4,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use crate::lab::objects::{APPS, config_map, in_kustomization, review, with};
-use crate::lab::{run, run_with_input, tenure};
+use crate::lab::objects::{APPS, config_map, in_kustomization, policy, review, with};
+use crate::lab::{Cluster, run, run_with_input, tenure};
 
 #[test]
 fn the_sample_review_is_refused() {
@@ -128,6 +128,35 @@ fn the_policy_in_the_reference_is_valid() {
     run_with_input(&mut tenure(&["check", "--policy", "-"]), policy)
         .succeeded()
         .says(&["production is valid"]);
+}
+
+#[test]
+fn a_file_that_is_checked_against_a_cluster_may_hold_an_exception() {
+    let spec = json!({
+        "managers": [{"name": "flux", "preset": "Flux"}],
+        "delegate": {"paths": ["spec.replicas"]},
+    });
+    let exception = json!({
+        "apiVersion": "tenure.dev/v1alpha1",
+        "kind": "OwnershipException",
+        "metadata": {"name": "load-tests", "namespace": "shop"},
+        "spec": {
+            "reason": "We scale by hand during load tests",
+            "fields": [{
+                "path": "spec.replicas",
+                "onConflict": "Share",
+                "subjects": [{"kind": "Group", "name": "shop-devs"}],
+            }],
+        },
+    });
+    let file = json!([policy("teams", &spec), exception]).to_string();
+    let mut check = tenure(&["check", "--policy", "-", "--kubeconfig"]);
+    run_with_input(check.arg(Cluster::shared().kubeconfig()), file)
+        .succeeded()
+        .says(&[
+            "policy teams is valid",
+            "exception shop/load-tests is accepted by teams",
+        ]);
 }
 
 #[test]
