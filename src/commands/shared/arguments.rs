@@ -23,13 +23,13 @@ pub(crate) fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
         "--as-group",
         "--request-timeout",
     ];
-    let mut at = 1;
-    while let Some(word) = words.get(at).and_then(|word| word.to_str())
+    let mut command_at = 1;
+    while let Some(word) = words.get(command_at).and_then(|word| word.to_str())
         && (word == "-A" || FLAGS.iter().any(|flag| word.starts_with(flag)))
     {
-        at += if FLAGS.contains(&word) { 2 } else { 1 };
+        command_at += if FLAGS.contains(&word) { 2 } else { 1 };
     }
-    if let Some(leading) = words.get_mut(1..=at) {
+    if let Some(leading) = words.get_mut(1..=command_at) {
         leading.rotate_right(1);
     }
     words

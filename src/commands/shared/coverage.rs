@@ -30,31 +30,33 @@ impl<'p, 'o> Coverage<'p, 'o> {
             namespace: object.namespace.clone(),
             name: object.name.clone(),
         };
-        let of_namespace = || policies.namespaces.get(&*target.namespace).cloned();
         let labels = if target.is_namespace() {
             Some(object.labels())
         } else {
-            of_namespace()
+            policies.namespaces.get(&*target.namespace).cloned()
         };
-        let matches = |policy: &&Policy| {
-            !target.is_never_guarded(&policies.own_namespace)
+        let mut views = Vec::new();
+        for policy in policies.own.iter() {
+            let is_matched = !target.is_never_guarded(&policies.own_namespace)
                 && policy.scope.covers(&target, labels.as_ref().as_slice()) != InScope::No
-                && policy.scope.selects([object.map(Place::Labels)])
-        };
-        let view = |policy| (policy, Claims::on(object, policy));
-        let mut views: Vec<_> = policies.own.iter().filter(matches).map(view).collect();
+                && policy.scope.selects([object.map(Place::Labels)]);
+            if is_matched {
+                views.push((policy, Claims::on(object, policy)));
+            }
+        }
         let is_guarded = !views.is_empty();
         if !is_guarded {
-            views.extend(policies.presets.iter().map(view));
+            for presets in policies.presets.iter() {
+                views.push((presets, Claims::on(object, presets)));
+            }
         }
         views.sort_by_key(|(_, claims)| claims.holding().is_none());
-        let by_presets = policies
-            .presets
-            .iter()
-            .filter(|_| views.iter().all(|(_, claims)| claims.holding().is_none()));
-        let unguarded_claim = by_presets
-            .map(view)
-            .find_map(|(_, claims)| Some(claims.holding()?.holder.to_string()));
+        let is_claimed = views.iter().any(|(_, claims)| claims.holding().is_some());
+        let unguarded_claim = if is_claimed {
+            None
+        } else {
+            holder_by_presets(object, policies)
+        };
         Self {
             policies,
             target,
@@ -83,14 +85,10 @@ impl<'p, 'o> Coverage<'p, 'o> {
 
     /// The managers whose marks count for nothing. Helm's marks on a HelmRelease's object belong to that claim.
     pub(crate) fn copied_marks(&self) -> impl Iterator<Item = &'p Manager> {
-        self.claims()
-            .into_iter()
-            .flat_map(|Claims { all, copied }| {
-                copied.iter().copied().filter(|manager| {
-                    let mut keys = manager.schemes.iter().flat_map(ClaimScheme::keys);
-                    !keys.all(|key| all.iter().any(|claim| claim.has_mark(key.place, &key.key)))
-                })
-            })
+        self.claims().into_iter().flat_map(|claims| {
+            let copied = claims.copied.iter().copied();
+            copied.filter(|manager| !are_marks_of_a_claim(manager, claims))
+        })
     }
 
     /// On an object that no marks claim: each manager whose marks an unknown name wrote, with that name.
@@ -108,7 +106,7 @@ impl<'p, 'o> Coverage<'p, 'o> {
             .chain(self.policies.presets.iter());
         policies
             .map(|policy| marks::under_unknown_names(object, policy))
-            .find(|all| !all.is_empty())
+            .find(|found| !found.is_empty())
             .unwrap_or_default()
     }
 
@@ -122,20 +120,38 @@ impl<'p, 'o> Coverage<'p, 'o> {
 
     /// Whether the policies are known, and the namespace labels that they select by.
     pub(crate) fn is_certain(&self) -> bool {
-        let is_sure = |policy: &Policy| {
-            policy
-                .scope
-                .covers(&self.target, self.labels.as_ref().as_slice())
-                != InScope::Unknown
-        };
-        self.policies.unknown.is_none() && self.views.iter().all(|(policy, _)| is_sure(policy))
+        let labels = self.labels.as_ref();
+        self.policies.unknown.is_none()
+            && self.views.iter().all(|(policy, _)| {
+                policy.scope.covers(&self.target, labels.as_slice()) != InScope::Unknown
+            })
     }
 
     pub(crate) fn policy_names(&self) -> Vec<&'p str> {
+        if !self.is_guarded {
+            return Vec::new();
+        }
         self.views
             .iter()
-            .filter(|_| self.is_guarded)
             .map(|(policy, _)| policy.name.as_str())
             .collect()
     }
+}
+
+fn holder_by_presets(object: &Object<'_>, policies: &Policies) -> Option<String> {
+    policies.presets.iter().find_map(|presets| {
+        let claims = Claims::on(object, presets);
+        claims.holding().map(|claim| claim.holder.to_string())
+    })
+}
+
+/// Whether each of the manager's tracking keys is part of one of `claims`.
+fn are_marks_of_a_claim(manager: &Manager, claims: &Claims<'_>) -> bool {
+    let mut marks = manager.schemes.iter().flat_map(ClaimScheme::keys);
+    marks.all(|mark| {
+        claims
+            .all
+            .iter()
+            .any(|claim| claim.has_mark(mark.place, &mark.key))
+    })
 }

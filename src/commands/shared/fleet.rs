@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use jiff::SignedDuration;
 use kube::Client;
@@ -43,40 +43,38 @@ impl FleetFlags {
     }
 
     pub(crate) fn members(&self) -> Result<Vec<Member>> {
-        let config = self
-            .kubeconfig
-            .as_ref()
-            .map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let member = |name: &str, context: Option<&String>| Member {
-            name: name.to_owned(),
-            kube: KubeFlags::of_context(
-                self.kubeconfig.clone(),
-                context.cloned(),
-                self.request_timeout,
-            ),
-            tenure_namespace: self.tenure_namespace.clone(),
+        let config = match &self.kubeconfig {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
         };
+        if !self.all_contexts && self.context.is_empty() {
+            let current = config.ok().and_then(|config| config.current_context);
+            let name = current.as_deref().unwrap_or("the cluster");
+            return Ok(vec![self.member(name, None)]);
+        }
         let contexts: BTreeSet<_> = if self.all_contexts {
+            let config = config.context("cannot read the kubeconfig")?;
             config
-                .context("cannot read the kubeconfig")?
                 .contexts
                 .into_iter()
                 .map(|context| context.name)
                 .collect()
-        } else if self.context.is_empty() {
-            let current = config.ok().and_then(|config| config.current_context);
-            return Ok(vec![member(
-                current.as_deref().unwrap_or("the cluster"),
-                None,
-            )]);
         } else {
             self.context.iter().cloned().collect()
         };
         ensure!(!contexts.is_empty(), "the kubeconfig has no context");
-        Ok(contexts
+        let members = contexts
             .iter()
-            .map(|context| member(context, Some(context)))
-            .collect())
+            .map(|context| self.member(context, Some(context.clone())));
+        Ok(members.collect())
+    }
+
+    fn member(&self, name: &str, context: Option<String>) -> Member {
+        Member {
+            name: name.to_owned(),
+            kube: KubeFlags::of_context(self.kubeconfig.clone(), context, self.request_timeout),
+            tenure_namespace: self.tenure_namespace.clone(),
+        }
     }
 }
 
@@ -129,20 +127,25 @@ impl Remote {
         } else {
             store.read_again(&self.history).await
         };
-        // A refusal is an answer, so that connection is still good.
-        if read.as_ref().err().is_none_or(|error| has_code(error, 403)) {
-            self.connection = Some((client, namespace.clone()));
-        }
-        self.history = read.map_err(|error| {
-            if has_code(&error, 403) {
-                anyhow!("you may not read the history; ask for the Role tenure-auditor in namespace {namespace}")
-            } else {
-                error.into()
+        match read {
+            Ok(history) => {
+                self.connection = Some((client, namespace.clone()));
+                self.history = history;
             }
-        })?;
+            Err(error) if has_code(&error, 403) => {
+                // A refusal is an answer, so that connection is still good.
+                self.connection = Some((client, namespace.clone()));
+                bail!(
+                    "you may not read the history; \
+                     ask for the Role tenure-auditor in namespace {namespace}"
+                );
+            }
+            Err(error) => return Err(error.into()),
+        }
         ensure!(
             !self.history.pages.is_empty() || !self.history.unreadable.is_empty(),
-            "there is no history in namespace {namespace}; `tenure doctor` says whether Tenure runs there"
+            "there is no history in namespace {namespace}; \
+             `tenure doctor` says whether Tenure runs there"
         );
         Ok(())
     }

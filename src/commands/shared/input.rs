@@ -10,12 +10,12 @@ use crate::files::{self, Source};
 
 /// Every document and list item, each with its file's name.
 pub(crate) fn objects_in(files: &[Source]) -> Result<Vec<(String, Value)>> {
-    let mut all = Vec::new();
+    let mut found = Vec::new();
     for (file, text) in files {
         let objects = documents::objects(text).map_err(|cause| anyhow!("{file}: {cause}"))?;
-        all.extend(objects.into_iter().map(|object| (file.clone(), object)));
+        found.extend(objects.into_iter().map(|object| (file.clone(), object)));
     }
-    Ok(all)
+    Ok(found)
 }
 
 /// The same for objects that could be applied.
@@ -31,39 +31,41 @@ pub(crate) fn read_manifests(paths: &[PathBuf]) -> Result<Vec<(String, Value)>> 
             !file.ends_with("Chart.yaml"),
             "{file} is a chart; pipe in `helm template` with -f -"
         );
-        for (number, (file, mut object)) in
-            (1_usize..).zip(objects_in(std::slice::from_ref(source))?)
-        {
+        let objects = objects_in(std::slice::from_ref(source))?;
+        for (index, (file, mut object)) in objects.into_iter().enumerate() {
             documents::drop_nulls(&mut object);
-            let text = |pointer| {
-                object
-                    .pointer(pointer)
-                    .and_then(Value::as_str)
-                    .filter(|text| !text.is_empty())
-            };
-            let is_kustomization = match text("/apiVersion") {
-                Some(version) => version.starts_with("kustomize.config.k8s.io/"),
-                None => file.ends_with("kustomization.yaml"),
-            };
             ensure!(
-                !is_kustomization,
+                !is_kustomization(&file, &object),
                 "{file} is a kustomization; pipe in `kustomize build` with -f -"
             );
-            match ["/apiVersion", "/kind", "/metadata/name"]
+            let missing = ["/apiVersion", "/kind", "/metadata/name"]
                 .into_iter()
-                .find(|pointer| text(pointer).is_none())
-            {
+                .find(|pointer| text_at(&object, pointer).is_none());
+            match missing {
                 None => manifests.push((file, object)),
                 // A hook that is named on creation can conflict with nothing.
-                Some("/metadata/name") if text("/metadata/generateName").is_some() => {}
-                Some(missing) => {
-                    bail!(
-                        "{file}: object {number} has no {}",
-                        missing.trim_matches('/').replace('/', ".")
-                    )
+                Some("/metadata/name") if text_at(&object, "/metadata/generateName").is_some() => {}
+                Some(pointer) => {
+                    let key = pointer.trim_matches('/').replace('/', ".");
+                    bail!("{file}: object {} has no {key}", index + 1)
                 }
             }
         }
     }
     Ok(manifests)
+}
+
+fn is_kustomization(file: &str, object: &Value) -> bool {
+    match text_at(object, "/apiVersion") {
+        Some(version) => version.starts_with("kustomize.config.k8s.io/"),
+        None => file.ends_with("kustomization.yaml"),
+    }
+}
+
+/// The string at a JSON pointer, unless it is empty.
+pub(crate) fn text_at<'v>(object: &'v Value, pointer: &str) -> Option<&'v str> {
+    object
+        .pointer(pointer)?
+        .as_str()
+        .filter(|text| !text.is_empty())
 }

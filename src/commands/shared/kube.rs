@@ -64,14 +64,13 @@ impl KubeFlags {
         context: Option<String>,
         timeout: SignedDuration,
     ) -> Self {
-        let (namespace, user, groups) = (None, None, Vec::new());
         Self {
             kubeconfig,
             context,
-            namespace,
+            namespace: None,
             all_namespaces: false,
-            user,
-            groups,
+            user: None,
+            groups: Vec::new(),
             request_timeout: timeout,
         }
     }
@@ -128,10 +127,8 @@ impl KubeFlags {
         };
         config.connect_timeout = Some(Duration::from_secs(10));
         if self.user.is_some() {
-            (
-                config.auth_info.impersonate,
-                config.auth_info.impersonate_groups,
-            ) = (self.user.clone(), Some(self.groups.clone()));
+            config.auth_info.impersonate.clone_from(&self.user);
+            config.auth_info.impersonate_groups = Some(self.groups.clone());
         }
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
@@ -172,25 +169,27 @@ pub(crate) struct Cluster {
 
 /// What `TYPE/NAME...` or `TYPE NAME...` name, as in kubectl.
 pub(crate) fn types_and_names(words: &[String]) -> Result<Vec<(&str, &str)>> {
-    let pairs: Option<Vec<_>> = match words {
-        [kind, names @ ..] if !kind.contains('/') => Some(
-            kind.split(',')
-                .flat_map(|kind| names.iter().map(move |name| (kind, name.as_str())))
-                .collect(),
-        ),
-        _ => words.iter().map(|word| word.split_once('/')).collect(),
-    };
-    pairs
-        .filter(|pairs| !pairs.is_empty())
-        .context("name an object as TYPE/NAME, such as deploy/web")
+    const USAGE: &str = "name an object as TYPE/NAME, such as deploy/web";
+    let mut pairs = Vec::new();
+    if let [kinds, names @ ..] = words
+        && !kinds.contains('/')
+    {
+        for kind in kinds.split(',') {
+            pairs.extend(names.iter().map(|name| (kind, name.as_str())));
+        }
+    } else {
+        for word in words {
+            pairs.push(word.split_once('/').context(USAGE)?);
+        }
+    }
+    ensure!(!pairs.is_empty(), USAGE);
+    Ok(pairs)
 }
 
 impl Cluster {
     pub(crate) async fn discover(client: Client) -> Result<Self> {
-        let (lookups, catalog) = (
-            Lookups::for_a_command(client.clone()),
-            Catalog::discover(&client).await?,
-        );
+        let lookups = Lookups::for_a_command(client.clone());
+        let catalog = Catalog::discover(&client).await?;
         Ok(Self {
             client,
             catalog,
@@ -202,36 +201,39 @@ impl Cluster {
 
     /// Runs `ask` until it has all that it looks up, as the server does, and warns once of what cannot be read.
     pub(crate) async fn settle<T>(&self, mut ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
-        let asking = |looked_up: &LookedUp| {
-            for resource in looked_up
-                .unanswered()
-                .filter(|name| self.unanswered.borrow_mut().insert((*name).to_owned()))
-            {
+        self.lookups
+            .settle(|looked_up: &LookedUp| {
+                self.warn_of_unanswered(looked_up);
+                ask(looked_up)
+            })
+            .await
+    }
+
+    fn warn_of_unanswered(&self, looked_up: &LookedUp) {
+        for resource in looked_up.unanswered() {
+            let is_new = self.unanswered.borrow_mut().insert(resource.to_owned());
+            if is_new {
                 note(format!(
-                    "warning: {resource} could not be read, so the webhook may know more than this shows"
+                    "warning: {resource} could not be read, \
+                     so the webhook may know more than this shows"
                 ));
             }
-            ask(looked_up)
-        };
-        self.lookups.settle(asking).await
+        }
     }
 
     pub(crate) fn resolve(&self, spelling: &str) -> Result<&Served> {
         if let Some(served) = self.catalog.resolve(spelling) {
             return Ok(served);
         }
-        // A type that names no group could be in any.
-        let could_hold_it = |version: &&String| {
-            let group = version.split('/').next().unwrap_or_default();
-            !spelling.contains('.') || spelling.to_lowercase().ends_with(&format!(".{group}"))
-        };
-        let down = listed(self.catalog.unavailable.iter().filter(could_hold_it));
+        let unavailable = self.catalog.unavailable.iter();
+        let down = listed(unavailable.filter(|version| could_serve(version, spelling)));
         ensure!(
             !down.is_empty(),
             "the cluster has no resource type {spelling:?}; see `kubectl api-resources`"
         );
         bail!(
-            "the type {spelling:?} may be in an API that does not answer: {down}; see `kubectl get apiservices`"
+            "the type {spelling:?} may be in an API that does not answer: {down}; \
+             see `kubectl get apiservices`"
         )
     }
 
@@ -265,11 +267,8 @@ impl Cluster {
     ) -> Result<Option<Value>> {
         let path =
             kube::core::Request::new(served.api(&self.client, Some(namespace)).resource_url());
-        match self
-            .client
-            .request::<Value>(path.get(name, &GetParams::default())?)
-            .await
-        {
+        let request = path.get(name, &GetParams::default())?;
+        match self.client.request::<Value>(request).await {
             Err(error) if has_code(&error, 404) => Ok(None),
             found => Ok(Some(served.typed(&found?))),
         }
@@ -282,19 +281,21 @@ impl Cluster {
 
     /// The resources that lists such as `deploy,cm` and categories such as `all` name, each once.
     pub(crate) fn resolve_all(&self, words: &[String]) -> Result<Vec<&Served>> {
-        let mut all: Vec<&Served> = Vec::new();
+        let mut resources: Vec<&Served> = Vec::new();
         for spelling in words.iter().flat_map(|word| word.split(',')) {
-            let in_category =
-                |served: &&Served| served.categories.iter().any(|name| name == spelling);
-            let category: Vec<_> = self.catalog.preferred().filter(in_category).collect();
+            let category: Vec<_> = self
+                .catalog
+                .preferred()
+                .filter(|served| served.categories.iter().any(|name| name == spelling))
+                .collect();
             match self.resolve(spelling) {
-                Err(_) if !category.is_empty() => all.extend(category),
-                resolved => all.push(resolved?),
+                Err(_) if !category.is_empty() => resources.extend(category),
+                resolved => resources.push(resolved?),
             }
         }
         let mut seen = BTreeSet::new();
-        all.retain(|served| seen.insert(served.name()));
-        Ok(all)
+        resources.retain(|served| seen.insert(served.name()));
+        Ok(resources)
     }
 
     /// Every resource that can be listed and that a policy could guard.
@@ -315,48 +316,45 @@ impl Cluster {
         let mut found = Vec::new();
         for (kind, name) in types_and_names(words)? {
             let served = self.resolve(kind)?;
-            let objects: Vec<_> = match self.namespace() {
-                Some(namespace) => self
-                    .get(served, namespace, name)
-                    .await?
-                    .into_iter()
-                    .collect(),
-                None => {
-                    served
-                        .objects(&self.client, None)
-                        .named(name)
-                        .list(|one| Some(served.typed(&as_value(one)?)))
-                        .await?
-                }
-            };
-            let place = self
-                .namespace()
-                .map_or(" in any namespace".to_owned(), |one| {
-                    format!(" in namespace {one}")
-                });
-            ensure!(
-                !objects.is_empty(),
-                "{}/{name} was not found{}",
-                served.name(),
-                if served.is_namespaced { &place } else { "" }
-            );
-            found.extend(
-                objects
-                    .into_iter()
-                    .map(|object| (served.resource.plural.clone(), object)),
-            );
+            let objects = self.objects_called(served, name).await?;
+            if objects.is_empty() {
+                let place = match self.namespace() {
+                    _ if !served.is_namespaced => String::new(),
+                    Some(namespace) => format!(" in namespace {namespace}"),
+                    None => " in any namespace".to_owned(),
+                };
+                bail!("{}/{name} was not found{place}", served.name());
+            }
+            for object in objects {
+                found.push((served.resource.plural.clone(), object));
+            }
         }
         Ok(found)
     }
 
+    async fn objects_called(&self, served: &Served, name: &str) -> Result<Vec<Value>> {
+        if let Some(namespace) = self.namespace() {
+            let object = self.get(served, namespace, name).await?;
+            return Ok(Vec::from_iter(object));
+        }
+        let everywhere = served.objects(&self.client, None).named(name);
+        let objects = everywhere
+            .list(|object| Some(served.typed(&as_value(object)?)))
+            .await?;
+        Ok(objects)
+    }
+
     /// The labels of every namespace, or of the current one if only that may be read.
     async fn namespace_labels(&self) -> BTreeMap<String, Labels> {
-        let all = Collection::of::<v1::Namespace>(&self.client, None).only_metadata();
-        let error = match all.list(|one| Some(Namespace::read(one))).await {
+        let collection = Collection::of::<v1::Namespace>(&self.client, None).only_metadata();
+        let error = match collection
+            .list(|object| Some(Namespace::read(object)))
+            .await
+        {
             Ok(namespaces) => {
                 return namespaces
                     .into_iter()
-                    .map(|one| (one.name, one.labels))
+                    .map(|namespace| (namespace.name, namespace.labels))
                     .collect();
             }
             Err(error) => error,
@@ -380,6 +378,12 @@ impl Cluster {
     }
 }
 
+/// Whether the type that `spelling` names could be in this API. One that names no group could be in any.
+fn could_serve(api_version: &str, spelling: &str) -> bool {
+    let group = api_version.split('/').next().unwrap_or_default();
+    !spelling.contains('.') || spelling.to_lowercase().ends_with(&format!(".{group}"))
+}
+
 #[derive(Args, Debug, Default)]
 pub(crate) struct PolicyFlag {
     /// A policy file or folder; may be repeated [default: the cluster's policies, else the presets]
@@ -389,77 +393,88 @@ pub(crate) struct PolicyFlag {
 
 impl PolicyFlag {
     pub(crate) async fn load(&self, cluster: Option<&Cluster>) -> Result<Policies> {
-        let own = match cluster {
-            _ if !self.policy.is_empty() => Ok(files::policies(&files::read(&self.policy)?)?),
-            Some(cluster) => cluster_policies(&cluster.client)
-                .await?
-                .ok_or("you may not list the cluster's policies"),
-            None => Err("no cluster was reached"),
+        let mut policies = self.read(cluster).await?;
+        let Some(cluster) = cluster else {
+            return Ok(policies);
         };
-        let unknown = own.as_ref().err().copied();
-        let mut policies = Policies {
-            unknown,
-            ..Policies::new(own.unwrap_or_default())?
-        };
-        if let Some(cluster) = cluster {
-            policies.own_namespace = own_namespace(&cluster.client).await;
-            policies.ledger = ledger::read(&cluster.client, &policies.own_namespace)
-                .await
-                .unwrap_or_default();
-            if policies.own.iter().any(|policy| policy.delegated.is_some())
-                && policies.own.exceptions.all().next().is_none()
-            {
-                match exceptions::list(&cluster.client).await {
-                    Ok(objects) => policies.own.exceptions.add_valid(objects),
-                    Err(error) => {
-                        note(format!(
-                            "warning: teams' exceptions may allow more: {}",
-                            explain(&error.into())
-                        ));
-                    }
+        policies.own_namespace = own_namespace(&cluster.client).await;
+        policies.ledger = ledger::read(&cluster.client, &policies.own_namespace)
+            .await
+            .unwrap_or_default();
+        let delegates = policies.own.iter().any(|policy| policy.delegated.is_some());
+        if delegates && policies.own.exceptions.all().next().is_none() {
+            match exceptions::list(&cluster.client).await {
+                Ok(objects) => policies.own.exceptions.add_valid(objects),
+                Err(error) => {
+                    let cause = explain(&error.into());
+                    note(format!(
+                        "warning: teams' exceptions may allow more: {cause}"
+                    ));
                 }
             }
-            if policies.own.iter().any(Policy::selects_namespaces) {
-                policies.namespaces = cluster.namespace_labels().await;
-            }
-            if let Some(cause) = unknown {
-                note(format!(
-                    "warning: {cause}, so the presets are used; pass --policy to use others"
-                ));
-            }
+        }
+        if policies.own.iter().any(Policy::selects_namespaces) {
+            policies.namespaces = cluster.namespace_labels().await;
+        }
+        if let Some(cause) = policies.unknown {
+            note(format!(
+                "warning: {cause}, so the presets are used; pass --policy to use others"
+            ));
         }
         Ok(policies)
     }
+
+    /// The policies alone: those of the flag, or else the cluster's.
+    async fn read(&self, cluster: Option<&Cluster>) -> Result<Policies> {
+        if !self.policy.is_empty() {
+            let given = files::policies(&files::read(&self.policy)?)?;
+            return Ok(Policies::new(given)?);
+        }
+        let Some(cluster) = cluster else {
+            return unknown_policies("no cluster was reached");
+        };
+        match cluster_policies(&cluster.client).await? {
+            Some(stored) => Ok(Policies::new(stored)?),
+            None => unknown_policies("you may not list the cluster's policies"),
+        }
+    }
+}
+
+fn unknown_policies(cause: &'static str) -> Result<Policies> {
+    Ok(Policies {
+        unknown: Some(cause),
+        ..Policies::new(PolicySet::default())?
+    })
 }
 
 /// Nothing if the user may not list them.
 async fn cluster_policies(client: &Client) -> Result<Option<PolicySet>> {
-    let objects = match Collection::of::<OwnershipPolicy>(client, None)
-        .list_if_served()
-        .await
-    {
+    let collection = Collection::of::<OwnershipPolicy>(client, None);
+    let objects = match collection.list_if_served().await {
         Err(error) if has_code(&error, 403) => return Ok(None),
         listed => listed
             .context("cannot list the cluster's policies")?
             .unwrap_or_default(),
     };
-    let valid = |object: &DynamicObject| match Policy::from_document(json!(object)) {
-        Ok(policy) => Some(policy),
-        Err(problem) => {
-            let earlier = Policy::last_valid(json!(object));
-            let so = if earlier.is_some() {
-                ", so its last valid version counts"
-            } else {
-                " and left out"
-            };
-            note(format!(
-                "warning: policy {} is invalid{so}: {problem}",
-                object.name_any()
-            ));
-            earlier
-        }
+    let policies = objects.iter().filter_map(valid_version).map(Arc::new);
+    Ok(Some(PolicySet::of(policies)))
+}
+
+/// The policy as it stands, or else, with a warning, its last valid version.
+fn valid_version(object: &DynamicObject) -> Option<Policy> {
+    let problem = match Policy::from_document(json!(object)) {
+        Ok(policy) => return Some(policy),
+        Err(problem) => problem,
     };
-    Ok(Some(PolicySet::of(
-        objects.iter().filter_map(valid).map(Arc::new),
-    )))
+    let earlier = Policy::last_valid(json!(object));
+    let consequence = if earlier.is_some() {
+        ", so its last valid version counts"
+    } else {
+        " and left out"
+    };
+    note(format!(
+        "warning: policy {} is invalid{consequence}: {problem}",
+        object.name_any()
+    ));
+    earlier
 }

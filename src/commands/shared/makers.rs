@@ -45,21 +45,10 @@ pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
     if let Some(controller) = object.controller() {
         let version = controller.get("apiVersion").text();
         let group = version.split_once('/').map_or("", |(group, _)| group);
-        if !(Target {
-            group: group.into(),
-            ..Target::default()
-        })
-        .is_custom()
-        {
+        if !is_custom_group(group) {
             return None;
         }
     }
-    let owns_content = |entry: &Entry<'_>| {
-        entry
-            .fields
-            .members()
-            .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
-    };
     // An entry has only the time of its latest write. If none is from the creation, the largest is the best guess.
     let created = object.metadata.get("creationTimestamp").text();
     let entries = object
@@ -74,11 +63,29 @@ pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
         )
     })?;
     let name = &*entry.manager;
-    let is_nobodys = is_of_kubernetes(name) || [FIELD_MANAGER, MERGED_ENTRY, ""].contains(&name);
-    (!is_nobodys).then(|| Maker {
+    if is_of_kubernetes(name) || [FIELD_MANAGER, MERGED_ENTRY, ""].contains(&name) {
+        return None;
+    }
+    Some(Maker {
         name: name_pattern(name),
         owns_content: owns_content(entry),
     })
+}
+
+fn owns_content(entry: &Entry<'_>) -> bool {
+    entry
+        .fields
+        .members()
+        .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
+}
+
+/// Whether an API group is none of Kubernetes' own.
+pub(crate) fn is_custom_group(group: &str) -> bool {
+    let target = Target {
+        group: group.into(),
+        ..Target::default()
+    };
+    target.is_custom()
 }
 
 pub(crate) fn is_run_by_hand(name: &str) -> bool {

@@ -1,9 +1,7 @@
 //! Tracking labels and annotations (marks) that count for nothing, though they may be a tool's own.
 
 use crate::commands::check::KUBECTL_NAMES;
-use crate::ownership::{
-    ClaimScheme, Entry, MERGED_ENTRY, Manager, Mark, Object, Place, Policy, Tool,
-};
+use crate::ownership::{ClaimScheme, MERGED_ENTRY, Manager, Mark, Object, Place, Policy, Tool};
 use crate::policy::{Glob, Preset};
 
 /// The names under which Kubernetes itself writes, or files what it cannot attribute.
@@ -49,45 +47,45 @@ pub(crate) fn under_unknown_names<'p>(
     object: &Object<'_>,
     policy: &'p Policy,
 ) -> Vec<(&'p Manager, String)> {
-    let is_unknown = |name: &str| {
-        !name.is_empty()
-            && !name.contains('*')
-            && well_known_names().all(|known| known != name)
-            && !policy
-                .managers
-                .iter()
-                .any(|manager| manager.writes_as(name))
-    };
-    let writer = |scheme: &ClaimScheme| {
-        let wrote_them = |entry: &&Entry<'_>| scheme.keys().all(|key| entry.owns(key));
-        let writers: Vec<_> = object
-            .entries
-            .iter()
-            .filter(wrote_them)
-            .map(|entry| &*entry.manager)
-            .collect();
-        writers
-            .first()
-            .filter(|_| writers.iter().all(|name| is_unknown(name)))
-            .map(ToString::to_string)
-    };
-    let managers = policy
-        .managers
-        .iter()
-        .filter(|_| object.controller().is_none());
-    let found = managers.filter_map(|manager| {
-        let schemes = manager
+    if object.controller().is_some() {
+        return Vec::new();
+    }
+    let mut found = Vec::new();
+    for manager in &policy.managers {
+        let writer = manager
             .schemes
             .iter()
-            .filter(|scheme| scheme.self_naming_key().is_none());
-        Some((
-            manager,
-            schemes
-                .filter(|scheme| scheme.is_on(object))
-                .find_map(writer)?,
-        ))
-    });
-    found.collect()
+            .filter(|scheme| scheme.self_naming_key().is_none() && scheme.is_on(object))
+            .find_map(|scheme| unknown_writer(scheme, object, policy));
+        if let Some(name) = writer {
+            found.push((manager, name));
+        }
+    }
+    found
+}
+
+/// The first field manager that owns all of the scheme's keys, unless a known one owns them too.
+fn unknown_writer(scheme: &ClaimScheme, object: &Object<'_>, policy: &Policy) -> Option<String> {
+    let writers: Vec<_> = object
+        .entries
+        .iter()
+        .filter(|entry| scheme.keys().all(|key| entry.owns(key)))
+        .map(|entry| &*entry.manager)
+        .collect();
+    if !writers.iter().all(|name| is_unknown(name, policy)) {
+        return None;
+    }
+    writers.first().map(ToString::to_string)
+}
+
+fn is_unknown(name: &str, policy: &Policy) -> bool {
+    !name.is_empty()
+        && !name.contains('*')
+        && well_known_names().all(|known| known != name)
+        && !policy
+            .managers
+            .iter()
+            .any(|manager| manager.writes_as(name))
 }
 
 /// The tracking keys of `manager` that are on the object and do not count, with the name that they were written under.
@@ -105,24 +103,25 @@ pub(crate) fn under_another_name<'m>(
         .entries
         .iter()
         .find(|entry| entry.owns(first) && !manager.writes_as(&entry.manager))?;
-    (object.controller().is_none() && !is_of_kubernetes(&writer.manager))
-        .then(|| (scheme.keys().collect(), writer.manager.to_string()))
+    if object.controller().is_some() || is_of_kubernetes(&writer.manager) {
+        return None;
+    }
+    Some((scheme.keys().collect(), writer.manager.to_string()))
 }
 
 /// How a tool comes to hold objects on which someone else wrote its tracking `keys`.
 pub(crate) fn how_to_claim(manager: &Manager, keys: &[&Mark]) -> String {
-    let removal = |(place, verb): (Place, &str)| {
-        let keys: Vec<_> = keys
+    let mut commands = Vec::new();
+    for (place, verb) in [(Place::Labels, "label"), (Place::Annotations, "annotate")] {
+        let removals: Vec<_> = keys
             .iter()
             .filter(|mark| mark.place == place)
             .map(|mark| format!("{}-", mark.key))
             .collect();
-        (!keys.is_empty()).then(|| format!("`kubectl {verb} OBJECT {}`", keys.join(" ")))
-    };
-    let commands: Vec<_> = [(Place::Labels, "label"), (Place::Annotations, "annotate")]
-        .into_iter()
-        .filter_map(removal)
-        .collect();
+        if !removals.is_empty() {
+            commands.push(format!("`kubectl {verb} OBJECT {}`", removals.join(" ")));
+        }
+    }
     let adopting = manager
         .tool
         .to_adopt
@@ -130,7 +129,8 @@ pub(crate) fn how_to_claim(manager: &Manager, keys: &[&Mark]) -> String {
         .map(|how| format!(" ({how})"))
         .unwrap_or_default();
     format!(
-        "have {} apply them server-side. If it writes in another way, first run {}, so that it writes the keys anew{adopting}",
+        "have {} apply them server-side. If it writes in another way, first run {}, \
+         so that it writes the keys anew{adopting}",
         manager.name,
         commands.join(" and ")
     )
@@ -139,30 +139,41 @@ pub(crate) fn how_to_claim(manager: &Manager, keys: &[&Mark]) -> String {
 /// What to list in `fieldManagers`. A program's name may end in its version, which the next upgrade changes,
 /// or in a hash that differs from object to object.
 pub(crate) fn name_pattern(name: &str) -> String {
-    let starts_a_version = |at: &usize| {
-        let (stem, rest) = name.split_at_checked(*at).unwrap_or_default();
-        let stem = stem.strip_suffix('v').unwrap_or(stem);
-        stem.len() > 1 && stem.ends_with(['_', '-']) && rest.contains('.')
+    let Some(stem) = before_version(name).or_else(|| before_hash(name)) else {
+        return name.to_owned();
     };
-    let version = name
-        .match_indices(|c: char| c.is_ascii_digit())
-        .map(|(at, _)| at)
-        .find(starts_a_version);
-    let is_hash = |end: &str| {
-        end.len() >= 8
-            && end.chars().all(|c| c.is_ascii_hexdigit())
-            && end.contains(|c: char| c.is_ascii_digit())
-    };
-    let hash = name
-        .rsplit_once(['-', '/'])
-        .filter(|(stem, end)| stem.len() > 1 && is_hash(end));
-    let pattern = version
-        .or(hash.map(|(stem, _)| stem.len() + 1))
-        .and_then(|at| name.get(..at))
-        .map(|stem| format!("{stem}*"));
-    pattern
-        .filter(|pattern| !well_known_names().any(|known| Glob::new(pattern).matches(known)))
-        .unwrap_or(name.into())
+    let pattern = format!("{stem}*");
+    let takes_a_known_name = well_known_names().any(|known| Glob::new(&pattern).matches(known));
+    if takes_a_known_name {
+        name.to_owned()
+    } else {
+        pattern
+    }
+}
+
+/// `deployer_v` of `deployer_v1.4`.
+fn before_version(name: &str) -> Option<&str> {
+    let mut digits = name.match_indices(|c: char| c.is_ascii_digit());
+    digits.find_map(|(at, _)| {
+        let (stem, version) = name.split_at_checked(at)?;
+        let program = stem.strip_suffix('v').unwrap_or(stem);
+        let is_version =
+            program.len() > 1 && program.ends_with(['_', '-']) && version.contains('.');
+        is_version.then_some(stem)
+    })
+}
+
+/// `gen-` of `gen-0a1b2c3d`.
+fn before_hash(name: &str) -> Option<&str> {
+    let (program, end) = name.rsplit_once(['-', '/'])?;
+    let is_hash = end.len() >= 8
+        && end.chars().all(|c| c.is_ascii_hexdigit())
+        && end.contains(|c: char| c.is_ascii_digit());
+    if program.len() > 1 && is_hash {
+        name.strip_suffix(end)
+    } else {
+        None
+    }
 }
 
 /// `fieldManagers` replaces a preset's names, so the usual ones have to be listed too.
@@ -182,13 +193,14 @@ pub(crate) fn tracked_by_label(object: &Object<'_>) -> Option<Preset> {
             place: Place::Labels,
             key: tool.claim_label.as_deref()?.into(),
         };
-        let owns_it = |entry: &Entry<'_>| {
-            tool.field_managers
+        let wrote_it = object.entries.iter().any(|entry| {
+            let is_the_tools = tool
+                .field_managers
                 .iter()
-                .any(|name| *name == entry.manager)
-                && entry.owns(&label)
-        };
-        tool.preset.filter(|_| object.entries.iter().any(owns_it))
+                .any(|name| *name == entry.manager);
+            is_the_tools && entry.owns(&label)
+        });
+        if wrote_it { tool.preset } else { None }
     })
 }
 

@@ -1,4 +1,4 @@
-//! What the commands work out. Values go in and come out; nothing here prints or reaches a cluster.
+//! What several commands use: flags, input, output, and what is known of an object.
 
 pub(crate) mod arguments;
 mod coverage;

@@ -64,7 +64,10 @@ pub(crate) fn style_of(verdict: Verdict) -> Style {
 }
 
 /// A table's cell.
-pub(crate) struct Cell(String, Style);
+pub(crate) struct Cell {
+    text: String,
+    style: Style,
+}
 
 pub(crate) fn cell(text: impl Display) -> Cell {
     styled(text, PLAIN)
@@ -76,14 +79,12 @@ pub(crate) fn cells(row: Vec<String>) -> Vec<Cell> {
 
 pub(crate) fn styled(text: impl Display, style: Style) -> Cell {
     let text = text.to_string();
-    Cell(
-        if text.is_empty() {
-            "-".to_owned()
-        } else {
-            printable(&text).into_owned()
-        },
-        style,
-    )
+    let text = if text.is_empty() {
+        "-".to_owned()
+    } else {
+        printable(&text).into_owned()
+    };
+    Cell { text, style }
 }
 
 /// A reader that has gone away is no error, so that the exit status still says what was found.
@@ -150,7 +151,7 @@ impl Terminal {
         writeln!(self.out)
     }
 
-    /// Text in which nothing of anyone else's is left unescaped.
+    /// Writes `text` as it is, so the caller must have escaped whatever came from someone else.
     pub(crate) fn own_text(&mut self, text: &[u8]) -> io::Result<()> {
         self.out.write_all(text)
     }
@@ -171,12 +172,8 @@ impl Terminal {
                 .try_for_each(|line| self.line(line));
         }
         proposals.iter().flat_map(Proposal::comments).for_each(note);
-        match proposals
-            .iter()
-            .map(Proposal::policy)
-            .collect::<Vec<_>>()
-            .as_slice()
-        {
+        let policies: Vec<_> = proposals.iter().map(Proposal::policy).collect();
+        match policies.as_slice() {
             [policy] => self.json(policy),
             items => {
                 self.json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))
@@ -191,20 +188,14 @@ impl Terminal {
     ) -> io::Result<()> {
         let header = header.iter().map(|title| styled(title, BOLD)).collect();
         let rows: Vec<Vec<Cell>> = std::iter::once(header).chain(rows).collect();
-        let width = |column| {
-            rows.iter()
-                .filter_map(|row| row.get(column))
-                .map(|cell: &Cell| cell.0.width())
-                .max()
-        };
-        let widths: Vec<_> = (0..).map_while(width).collect();
+        let widths = column_widths(&rows);
         rows.iter().try_for_each(|row| self.row(row, &widths))
     }
 
     /// One row of a table whose widths are known.
     pub(crate) fn row(&mut self, cells: &[Cell], widths: &[usize]) -> io::Result<()> {
         let mut padding = 0;
-        for (Cell(text, style), width) in cells.iter().zip(widths) {
+        for (Cell { text, style }, width) in cells.iter().zip(widths) {
             self.out.write_all(" ".repeat(padding).as_bytes())?;
             self.paint(text, *style)?;
             padding = width.saturating_sub(text.width()) + 3;
@@ -215,6 +206,17 @@ impl Terminal {
     pub(crate) fn flush(&mut self) -> io::Result<()> {
         self.out.flush()
     }
+}
+
+fn column_widths(rows: &[Vec<Cell>]) -> Vec<usize> {
+    let columns = rows.iter().map(Vec::len).max().unwrap_or_default();
+    let mut widths = vec![0; columns];
+    for row in rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.text.width().max(*width);
+        }
+    }
+    widths
 }
 
 /// A line on standard error that each call replaces, if that is a terminal. An empty text clears it.
@@ -240,13 +242,8 @@ pub(crate) fn explain(error: &anyhow::Error) -> String {
     for cause in error.chain() {
         match cause.downcast_ref::<kube::Error>() {
             Some(kube::Error::Api(status)) => {
-                parts.push(
-                    status
-                        .message
-                        .split_whitespace()
-                        .collect::<Vec<_>>()
-                        .join(" "),
-                );
+                let words: Vec<_> = status.message.split_whitespace().collect();
+                parts.push(words.join(" "));
                 break;
             }
             Some(kube::Error::Service(_) | kube::Error::HyperError(_)) => {
@@ -256,10 +253,13 @@ pub(crate) fn explain(error: &anyhow::Error) -> String {
                 ));
                 break;
             }
-            _ if parts
-                .last()
-                .is_some_and(|last| last.contains(&cause.to_string())) => {}
-            _ => parts.push(cause.to_string()),
+            _ => {
+                let text = cause.to_string();
+                let is_repeated = parts.last().is_some_and(|last| last.contains(&text));
+                if !is_repeated {
+                    parts.push(text);
+                }
+            }
         }
     }
     parts.join(": ")

@@ -52,69 +52,52 @@ impl Proposal {
 
     pub(crate) fn policy(&self) -> Value {
         let mut policy = self.document.clone();
-        let lists = self.lists().map(|(key, items)| {
-            (
-                key,
-                items
-                    .iter()
-                    .map(|item| item.value.clone())
-                    .collect::<Value>(),
-            )
-        });
-        json_patch::merge(&mut policy, &json!({"spec": lists.collect::<Value>()}));
+        let mut lists = Map::new();
+        for (key, items) in self.lists() {
+            let values = items.iter().map(|item| item.value.clone()).collect();
+            lists.insert(key.to_owned(), values);
+        }
+        json_patch::merge(&mut policy, &json!({"spec": lists}));
         policy
     }
 
     /// All that the YAML says in comments.
     pub(crate) fn comments(&self) -> impl Iterator<Item = &String> {
-        self.notes.iter().chain(
-            self.lists()
-                .flat_map(|(_, items)| items)
-                .flat_map(|item| &item.comments),
-        )
+        let items = self.lists().flat_map(|(_, items)| items);
+        self.notes
+            .iter()
+            .chain(items.flat_map(|item| &item.comments))
     }
 
     pub(crate) fn to_yaml(&self) -> Vec<String> {
-        let mut lines: Vec<_> = self
-            .notes
-            .iter()
-            .map(|note| format!("# {}", printable(note)))
-            .collect();
-        let top = self
-            .document
-            .as_object()
-            .into_iter()
-            .flat_map(in_order)
-            .filter(|(key, _)| *key != "spec");
-        lines.extend(top.map(member));
-        let settings: Vec<_> = self
+        let mut lines = Vec::new();
+        for note in &self.notes {
+            lines.push(format!("# {}", printable(note)));
+        }
+        for (key, value) in members_in_order(&self.document) {
+            if key != "spec" {
+                lines.push(member(key, value));
+            }
+        }
+        let settings = self
             .document
             .get("spec")
-            .and_then(Value::as_object)
-            .into_iter()
-            .flat_map(in_order)
-            .collect();
-        lines.push(
-            if settings.is_empty() && self.lists().next().is_none() {
-                "spec: {}"
-            } else {
-                "spec:"
-            }
-            .to_owned(),
-        );
-        lines.extend(
-            settings
-                .into_iter()
-                .map(|setting| format!("  {}", member(setting))),
-        );
+            .map(members_in_order)
+            .unwrap_or_default();
+        if settings.is_empty() && self.lists().next().is_none() {
+            lines.push("spec: {}".to_owned());
+        } else {
+            lines.push("spec:".to_owned());
+        }
+        for (key, value) in settings {
+            lines.push(format!("  {}", member(key, value)));
+        }
         for (key, items) in self.lists() {
             lines.push(format!("  {key}:"));
             for item in items {
-                lines.extend(
-                    item.comments
-                        .iter()
-                        .map(|comment| format!("    # {}", printable(comment))),
-                );
+                for comment in &item.comments {
+                    lines.push(format!("    # {}", printable(comment)));
+                }
                 lines.extend(entry(&item.value));
             }
         }
@@ -124,96 +107,89 @@ impl Proposal {
 
 fn entry(value: &Value) -> Vec<String> {
     let line = format!("    - {}", flow(value));
-    let Some(members) = value.as_object().filter(|_| line.len() > WIDTH) else {
+    if line.len() <= WIDTH || !value.is_object() {
         return vec![line];
-    };
+    }
     let mut lines = Vec::new();
-    for (key, value) in in_order(members) {
+    for (key, value) in members_in_order(value) {
         let start = if lines.is_empty() { "    - " } else { "      " };
-        match value
-            .as_array()
-            .filter(|items| items.iter().any(Value::is_object))
-        {
-            Some(items) => {
+        match value {
+            Value::Array(items) if is_nested(value) => {
                 lines.push(format!("{start}{}:", scalar(key)));
                 lines.extend(items.iter().map(|item| format!("        - {}", flow(item))));
             }
-            None => lines.push(format!("{start}{}", member((key, value)))),
+            _ => lines.push(format!("{start}{}", member(key, value))),
         }
     }
     lines
 }
 
-fn in_order(members: &Map<String, Value>) -> Vec<(&String, &Value)> {
-    let mut members: Vec<_> = members.iter().collect();
+/// Nothing unless `value` is a map.
+fn members_in_order(value: &Value) -> Vec<(&String, &Value)> {
+    let mut members: Vec<_> = value.as_object().into_iter().flatten().collect();
     members.sort_by_key(|(key, _)| {
-        (
-            LEADING_KEYS
-                .iter()
-                .position(|leading| leading == key)
-                .unwrap_or(usize::MAX),
-            *key,
-        )
+        let rank = LEADING_KEYS.iter().position(|leading| leading == key);
+        (rank.unwrap_or(usize::MAX), *key)
     });
     members
 }
 
-fn member((key, value): (&String, &Value)) -> String {
+fn member(key: &str, value: &Value) -> String {
     format!("{}: {}", scalar(key), flow(value))
 }
 
 /// A map in block style, one line for each scalar, so that no text can reach beyond its line.
 pub(crate) fn block(value: &Value) -> Vec<String> {
-    let is_nested = |value: &Value| match value {
+    if !is_nested(value) {
+        return vec![flow(value)];
+    }
+    if let Value::Array(items) = value {
+        return items
+            .iter()
+            .flat_map(|item| indented("- ", block(item)))
+            .collect();
+    }
+    let mut lines = Vec::new();
+    for (key, value) in members_in_order(value) {
+        if is_nested(value) {
+            lines.push(format!("{}:", scalar(key)));
+            lines.extend(indented("  ", block(value)));
+        } else {
+            lines.push(member(key, value));
+        }
+    }
+    lines
+}
+
+fn is_nested(value: &Value) -> bool {
+    match value {
         Value::Object(members) => !members.is_empty(),
         Value::Array(items) => items.iter().any(Value::is_object),
         _ => false,
-    };
-    let indented = |first: &str, lines: Vec<String>| -> Vec<String> {
-        let starts = std::iter::once(first).chain(std::iter::repeat("  "));
-        starts
-            .zip(lines)
-            .map(|(start, line)| format!("{start}{line}"))
-            .collect()
-    };
-    let lines_of = |(key, value): (&String, &Value)| {
-        if !is_nested(value) {
-            return vec![member((key, value))];
-        }
-        [
-            vec![format!("{}:", scalar(key))],
-            indented("  ", block(value)),
-        ]
-        .concat()
-    };
-    match value {
-        Value::Object(members) if is_nested(value) => {
-            in_order(members).into_iter().flat_map(lines_of).collect()
-        }
-        Value::Array(items) if is_nested(value) => items
-            .iter()
-            .flat_map(|item| indented("- ", block(item)))
-            .collect(),
-        _ => vec![flow(value)],
     }
+}
+
+/// `first` goes before the first line, and two spaces before the others.
+fn indented(first: &str, lines: Vec<String>) -> impl Iterator<Item = String> {
+    let starts = std::iter::once(first).chain(std::iter::repeat("  "));
+    starts
+        .zip(lines)
+        .map(|(start, line)| format!("{start}{line}"))
 }
 
 pub(crate) fn flow(value: &Value) -> String {
     match value {
-        Value::Object(members) => {
-            format!(
-                "{{{}}}",
-                in_order(members)
-                    .into_iter()
-                    .map(member)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
+        Value::Object(_) => {
+            let members: Vec<_> = members_in_order(value)
+                .into_iter()
+                .map(|(key, value)| member(key, value))
+                .collect();
+            format!("{{{}}}", members.join(", "))
         }
-        Value::Array(items) => format!(
-            "[{}]",
-            items.iter().map(flow).collect::<Vec<_>>().join(", ")
-        ),
+        Value::Array(items) => {
+            let items: Vec<_> = items.iter().map(flow).collect();
+            format!("[{}]", items.join(", "))
+        }
         Value::String(text) => scalar(text),
         other => other.to_string(),
     }
