@@ -7,7 +7,7 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Outcome, Suite, junit, play};
+use super::{CaseResult, Suite, junit, play};
 use crate::commands::shared::input::objects_in;
 use crate::commands::shared::output::{Exit, GREEN, OutputFlag, RED, Terminal, counted};
 use crate::fields::documents;
@@ -44,7 +44,9 @@ impl Test {
             let before = results.len();
             for (file, text) in files::read(std::slice::from_ref(path))? {
                 let outcomes = run_file(&file, &text, &given).with_context(|| file.clone())?;
-                results.extend((!outcomes.is_empty()).then_some((file, outcomes)));
+                if !outcomes.is_empty() {
+                    results.push((file, outcomes));
+                }
             }
             ensure!(
                 results.len() > before,
@@ -56,27 +58,23 @@ impl Test {
             std::fs::write(path, junit::report(&results)?)
                 .with_context(|| format!("cannot write {}", path.display()))?;
         }
-        let all = || results.iter().flat_map(|(_, outcomes)| outcomes);
-        let (total, failed) = (
-            all().count(),
-            all().filter(|outcome| !outcome.passed).count(),
-        );
+        let outcomes = results.iter().flat_map(|(_, outcomes)| outcomes);
+        let total = outcomes.clone().count();
+        let failed = outcomes.filter(|outcome| !outcome.passed).count();
+        let passed = total - failed;
         let mut terminal = Terminal::new();
         if self.output.is_json() {
             let files: Value = results
                 .iter()
                 .map(|(file, cases)| json!({"file": file, "cases": cases}))
                 .collect();
-            terminal.json(&json!({"passed": total - failed, "failed": failed, "files": files}))?;
+            terminal.json(&json!({"passed": passed, "failed": failed, "files": files}))?;
         } else {
-            results
-                .iter()
-                .try_for_each(|(file, outcomes)| print(file, outcomes, &mut terminal))?;
-            terminal.line(format!(
-                "{}: {} passed, {failed} failed.",
-                counted(total, "case"),
-                total - failed
-            ))?;
+            for (file, outcomes) in &results {
+                print(file, outcomes, &mut terminal)?;
+            }
+            let cases = counted(total, "case");
+            terminal.line(format!("{cases}: {passed} passed, {failed} failed."))?;
         }
         terminal.flush()?;
         Ok(Exit::conflict_if(failed > 0))
@@ -84,50 +82,58 @@ impl Test {
 }
 
 /// A folder of tests may hold other documents too, such as their policies and objects.
-fn run_file(file: &str, text: &str, given: &PolicySet) -> Result<Vec<Outcome>> {
+fn run_file(file: &str, text: &str, given: &PolicySet) -> Result<Vec<CaseResult>> {
     let folder = Path::new(file).parent().unwrap_or(Path::new(""));
     let (suites, mut beside): (Vec<_>, Vec<_>) = documents::objects(text)
         .map_err(|cause| anyhow!(cause))?
         .into_iter()
         .partition(Suite::is_in);
-    beside.retain(|document| {
-        document
-            .get("kind")
-            .is_some_and(|kind| kind == "OwnershipPolicy" || kind == "OwnershipException")
-    });
+    beside.retain(is_policy_or_exception);
     let mut outcomes = Vec::new();
     for document in suites {
         let suite = Suite::new(document, |name| read_object(&folder.join(name)))?;
-        let mut own = given.clone();
-        if own.len() == 0 {
-            own = files::policies(&files::read(
-                &suite
-                    .policies
-                    .iter()
-                    .map(|name| folder.join(name))
-                    .collect::<Vec<_>>(),
-            )?)?;
-            if !beside.is_empty() {
-                own.read("in this file", &json!(beside).to_string())?;
-            }
-        }
+        let under_test = if given.len() > 0 {
+            given.clone()
+        } else {
+            policies_of(&suite, folder, &beside)?
+        };
         ensure!(
-            own.len() > 0,
+            under_test.len() > 0,
             "there is no policy to test; list files under `policies`, or pass --policy"
         );
-        let policies = Policies::new(own)?;
+        let policies = Policies::new(under_test)?;
         for case in &suite.cases {
-            outcomes.push(
-                play(case, &policies, Timestamp::now())
-                    .with_context(|| format!("case {:?}", case.name))?,
-            );
+            let outcome = play(case, &policies, Timestamp::now())
+                .with_context(|| format!("case {:?}", case.name))?;
+            outcomes.push(outcome);
         }
     }
     Ok(outcomes)
 }
 
+fn is_policy_or_exception(document: &Value) -> bool {
+    document
+        .get("kind")
+        .is_some_and(|kind| kind == "OwnershipPolicy" || kind == "OwnershipException")
+}
+
+/// Those in the files that the suite names, and those `beside` it in its own file.
+fn policies_of(suite: &Suite, folder: &Path, beside: &[Value]) -> Result<PolicySet> {
+    let paths: Vec<_> = suite
+        .policies
+        .iter()
+        .map(|name| folder.join(name))
+        .collect();
+    let mut policies = files::policies(&files::read(&paths)?)?;
+    if !beside.is_empty() {
+        policies.read("in this file", &json!(beside).to_string())?;
+    }
+    Ok(policies)
+}
+
 fn read_object(path: &Path) -> Result<Value> {
-    match <[_; 1]>::try_from(objects_in(&files::read(&[path.to_owned()])?)?) {
+    let objects = objects_in(&files::read(&[path.to_owned()])?)?;
+    match <[_; 1]>::try_from(objects) {
         Ok([(_, object)]) => Ok(object),
         Err(objects) => bail!(
             "{} holds {}; expected one",
@@ -137,25 +143,18 @@ fn read_object(path: &Path) -> Result<Value> {
     }
 }
 
-fn print(file: &str, outcomes: &[Outcome], terminal: &mut Terminal) -> std::io::Result<()> {
+fn print(file: &str, outcomes: &[CaseResult], terminal: &mut Terminal) -> std::io::Result<()> {
     terminal.heading(file)?;
-    for Outcome {
-        name,
-        passed,
-        differences,
-        ..
-    } in outcomes
-    {
-        let (word, style) = if *passed {
-            ("  ok    ", GREEN)
+    for outcome in outcomes {
+        if outcome.passed {
+            terminal.paint("  ok    ", GREEN)?;
         } else {
-            ("  FAIL  ", RED)
-        };
-        terminal.paint(word, style)?;
-        terminal.line(name)?;
-        differences
-            .iter()
-            .try_for_each(|line| terminal.line(format!("          {line}")))?;
+            terminal.paint("  FAIL  ", RED)?;
+        }
+        terminal.line(&outcome.name)?;
+        for difference in &outcome.differences {
+            terminal.line(format!("          {difference}"))?;
+        }
     }
     terminal.line("")
 }

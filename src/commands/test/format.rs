@@ -21,7 +21,7 @@ pub(crate) struct Suite {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
-struct Written {
+struct SuiteDocument {
     api_version: String,
     kind: String,
     #[serde(default)]
@@ -42,27 +42,32 @@ pub(crate) struct Case {
     /// `NAME[:INSTANCE]`
     pub(super) held_by: Option<String>,
     /// Writes that are stored first, without being judged.
-    pub(super) before: Option<Vec<Write>>,
+    pub(super) before: Option<Vec<CaseWrite>>,
     /// All the other objects that there are, such as sources. Without it, nothing is known about any.
     pub(super) cluster: Option<Vec<Value>>,
     /// Writes that are judged, in order, before `write`.
-    pub(super) steps: Option<Vec<Step>>,
+    pub(super) steps: Option<Vec<CaseStep>>,
     pub(super) namespace_labels: Option<Labels>,
     pub(super) time: Option<Timestamp>,
-    pub(super) write: Write,
+    pub(super) write: CaseWrite,
     pub(super) expect: Expectation,
 }
 
+// Here and below, `expecting` has errors use the word that stands in the user's file.
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Step {
-    pub(super) write: Write,
+#[serde(deny_unknown_fields, expecting = "struct Step")]
+pub(super) struct CaseStep {
+    pub(super) write: CaseWrite,
     pub(super) expect: Expectation,
 }
 
 #[derive(Default, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub(super) struct Write {
+#[serde(
+    rename_all = "camelCase",
+    deny_unknown_fields,
+    expecting = "struct Write"
+)]
+pub(super) struct CaseWrite {
     /// `KIND/NAME`, for a write to another object than the case's.
     pub(super) to: Option<String>,
     /// How long after the write before it.
@@ -85,7 +90,7 @@ pub(super) struct Write {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Action<'a> {
+pub(super) enum WriteAction<'a> {
     Patch(&'a Value),
     Apply(&'a Value),
     Create(&'a Value),
@@ -121,7 +126,7 @@ impl Suite {
 
     /// `read` gives the object in a file that a case names in place of a manifest.
     pub(crate) fn new(document: Value, read: impl Fn(&str) -> Result<Value>) -> Result<Self> {
-        let Written {
+        let SuiteDocument {
             api_version,
             kind,
             policies,
@@ -133,53 +138,33 @@ impl Suite {
             "expected apiVersion {API_VERSION} and kind {KIND}"
         );
         ensure!(!cases.is_empty(), "cases is empty");
-        let case = |(position, own): (usize, Map<String, Value>)| {
-            let name = own
-                .get("name")
-                .map_or_else(|| (position + 1).to_string(), Value::to_string);
-            Case::new(defaults.clone().into_iter().chain(own).collect(), &read)
-                .with_context(|| format!("case {name}"))
-        };
+        let mut parsed = Vec::new();
+        for (position, own_keys) in cases.into_iter().enumerate() {
+            let name = match own_keys.get("name") {
+                Some(name) => name.to_string(),
+                None => (position + 1).to_string(),
+            };
+            let mut keys = defaults.clone();
+            keys.extend(own_keys);
+            parsed.push(Case::new(keys, &read).with_context(|| format!("case {name}"))?);
+        }
         Ok(Self {
             policies,
-            cases: cases
-                .into_iter()
-                .enumerate()
-                .map(case)
-                .collect::<Result<_>>()?,
+            cases: parsed,
         })
     }
 }
 
 impl Case {
     fn new(mut keys: Map<String, Value>, read: impl Fn(&str) -> Result<Value>) -> Result<Self> {
-        let in_full = |keys: &mut Map<String, Value>| {
-            if let Some(verdict) = keys.get_mut("expect").filter(|expect| expect.is_string()) {
-                *verdict = json!({"verdict": verdict});
+        expand_expectation(&mut keys);
+        if let Some(Value::Array(steps)) = keys.get_mut("steps") {
+            for step in steps.iter_mut().filter_map(Value::as_object_mut) {
+                expand_expectation(step);
             }
-        };
-        in_full(&mut keys);
-        let steps = keys
-            .get_mut("steps")
-            .and_then(Value::as_array_mut)
-            .into_iter()
-            .flatten();
-        steps.filter_map(Value::as_object_mut).for_each(in_full);
+        }
         let mut case: Self = strictly(keys.into())?;
-        let steps = case.steps.iter_mut().flatten().map(|step| &mut step.write);
-        let writes = case
-            .before
-            .iter_mut()
-            .flatten()
-            .chain(steps)
-            .chain([&mut case.write]);
-        let manifests = writes
-            .flat_map(|write| [&mut write.apply, &mut write.create, &mut write.replace])
-            .flatten();
-        for manifest in manifests
-            .chain([&mut case.object])
-            .chain(case.cluster.iter_mut().flatten())
-        {
+        for manifest in case.manifests_mut() {
             if let Value::String(path) = manifest {
                 *manifest = read(path)?;
             }
@@ -188,37 +173,62 @@ impl Case {
                 "a manifest is a map, or the name of a file"
             );
         }
-        let others = case
-            .cluster
-            .iter_mut()
-            .flatten()
-            .map(|object| ("an object in cluster", object));
-        for (what, object) in others.chain([("object", &mut case.object)]) {
+        for object in case.cluster.iter_mut().flatten() {
             drop_nulls(object);
-            for key in ["apiVersion", "kind", "metadata.name"] {
-                let value = key
-                    .split('.')
-                    .try_fold(&*object, |value, name| value.get(name));
-                ensure!(value.is_some_and(Value::is_string), "{what} has no {key}");
-            }
+            ensure_identity(object, "an object in cluster")?;
         }
+        drop_nulls(&mut case.object);
+        ensure_identity(&case.object, "object")?;
         Ok(case)
+    }
+
+    /// Every place where the name of a file may stand for a manifest.
+    fn manifests_mut(&mut self) -> impl Iterator<Item = &mut Value> {
+        let before = self.before.iter_mut().flatten();
+        let steps = self.steps.iter_mut().flatten().map(|step| &mut step.write);
+        let writes = before.chain(steps).chain([&mut self.write]);
+        let written = writes
+            .flat_map(|write| [&mut write.apply, &mut write.create, &mut write.replace])
+            .flatten();
+        written
+            .chain([&mut self.object])
+            .chain(self.cluster.iter_mut().flatten())
     }
 }
 
-impl Write {
-    pub(super) fn action(&self) -> Result<Action<'_>> {
+/// `expect: Deny` is short for `expect: {verdict: Deny}`.
+fn expand_expectation(keys: &mut Map<String, Value>) {
+    if let Some(expect) = keys.get_mut("expect")
+        && expect.is_string()
+    {
+        *expect = json!({"verdict": expect});
+    }
+}
+
+fn ensure_identity(object: &Value, what: &str) -> Result<()> {
+    for key in ["apiVersion", "kind", "metadata.name"] {
+        let value = key
+            .split('.')
+            .try_fold(object, |value, name| value.get(name));
+        ensure!(value.is_some_and(Value::is_string), "{what} has no {key}");
+    }
+    Ok(())
+}
+
+impl CaseWrite {
+    pub(super) fn action(&self) -> Result<WriteAction<'_>> {
         let given = [
-            self.patch.as_ref().map(Action::Patch),
-            self.apply.as_ref().map(Action::Apply),
-            self.create.as_ref().map(Action::Create),
-            self.replace.as_ref().map(Action::Replace),
-            self.scale.map(Action::Scale),
-            self.unlock.as_ref().map(Action::Unlock),
-            self.delete.then_some(Action::Delete),
+            self.patch.as_ref().map(WriteAction::Patch),
+            self.apply.as_ref().map(WriteAction::Apply),
+            self.create.as_ref().map(WriteAction::Create),
+            self.replace.as_ref().map(WriteAction::Replace),
+            self.scale.map(WriteAction::Scale),
+            self.unlock.as_ref().map(WriteAction::Unlock),
+            self.delete.then_some(WriteAction::Delete),
         ];
-        match *given.into_iter().flatten().collect::<Vec<_>>() {
-            [only] => Ok(only),
+        let actions: Vec<_> = given.into_iter().flatten().collect();
+        match actions.as_slice() {
+            [only] => Ok(*only),
             _ => bail!("takes one of patch, apply, create, replace, scale, unlock and delete"),
         }
     }

@@ -2,19 +2,19 @@
 
 use std::fmt::Write;
 
-use super::Outcome;
+use super::CaseResult;
 use crate::commands::shared::wording::escaped;
 
-fn counts<'o>(outcomes: impl Iterator<Item = &'o Outcome> + Clone) -> String {
+fn counts<'o>(outcomes: impl Iterator<Item = &'o CaseResult> + Clone) -> String {
     format!(
         r#"tests="{}" failures="{}""#,
         outcomes.clone().count(),
-        outcomes.filter(|one| !one.passed).count()
+        outcomes.filter(|outcome| !outcome.passed).count()
     )
 }
 
 /// One `testsuite` for each file.
-pub(crate) fn report(files: &[(String, Vec<Outcome>)]) -> Result<String, std::fmt::Error> {
+pub(crate) fn report(files: &[(String, Vec<CaseResult>)]) -> Result<String, std::fmt::Error> {
     let mut xml = "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n".to_owned();
     writeln!(
         xml,
@@ -28,16 +28,10 @@ pub(crate) fn report(files: &[(String, Vec<Outcome>)]) -> Result<String, std::fm
             r#"  <testsuite name="{file}" {}>"#,
             counts(outcomes.iter())
         )?;
-        for Outcome {
-            name, differences, ..
-        } in outcomes
-        {
-            write!(
-                xml,
-                r#"    <testcase classname="{file}" name="{}">"#,
-                escaped(name)
-            )?;
-            let lines: Vec<_> = differences.iter().map(escaped).collect();
+        for outcome in outcomes {
+            let name = escaped(&outcome.name);
+            write!(xml, r#"    <testcase classname="{file}" name="{name}">"#)?;
+            let lines: Vec<_> = outcome.differences.iter().map(escaped).collect();
             if let Some(first) = lines.first() {
                 write!(
                     xml,

@@ -9,5 +9,5 @@ mod play;
 mod tests;
 
 pub(crate) use format::Suite;
-pub(crate) use outcome::Outcome;
+pub(crate) use outcome::CaseResult;
 pub(crate) use play::play;

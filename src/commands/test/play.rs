@@ -4,8 +4,8 @@ use anyhow::{Context as _, Result, bail, ensure};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Map, Value, json};
 
-use super::Outcome;
-use super::format::{Action, Case, Expectation, Write};
+use super::CaseResult;
+use super::format::{Case, CaseWrite, Expectation, WriteAction};
 use crate::commands::plan::{ANY, Applier};
 use crate::commands::shared::authenticated;
 use crate::fields::documents::drop_nulls;
@@ -20,25 +20,24 @@ const EARLIER: SignedDuration = SignedDuration::from_hours(1);
 const USUAL_UNLOCK: SignedDuration = SignedDuration::from_hours(1);
 
 /// An error means that the case makes no sense, not that it fails.
-pub(crate) fn play(case: &Case, policies: &Policies, now: Timestamp) -> Result<Outcome> {
-    let mut stage = Stage::new(case, policies, case.time.unwrap_or(now))?;
+pub(crate) fn play(case: &Case, policies: &Policies, now: Timestamp) -> Result<CaseResult> {
+    let mut scenario = Scenario::new(case, policies, case.time.unwrap_or(now))?;
     for (position, step) in case.steps.iter().flatten().enumerate() {
         let place = format!("steps[{position}]");
-        let mut outcome = stage
+        let mut outcome = scenario
             .judge(&step.write, &step.expect)
             .context(place.clone())?;
         if !outcome.passed {
-            outcome
-                .differences
-                .iter_mut()
-                .for_each(|line| *line = format!("{place}: {line}"));
+            for line in &mut outcome.differences {
+                *line = format!("{place}: {line}");
+            }
             return Ok(outcome);
         }
     }
-    stage.judge(&case.write, &case.expect)
+    scenario.judge(&case.write, &case.expect)
 }
 
-struct Stage<'a> {
+struct Scenario<'a> {
     case: &'a Case,
     policies: &'a Policies,
     cluster: FakeCluster,
@@ -46,7 +45,7 @@ struct Stage<'a> {
 }
 
 /// A write, with all that a case may leave out filled in.
-struct Request {
+struct PreparedWrite {
     id: ObjectId,
     writer: Writer,
     /// The manifest, or the patched object.
@@ -54,94 +53,81 @@ struct Request {
     replicas_field: String,
 }
 
-impl Request {
-    fn change(&self, action: Action<'_>) -> Change<'_> {
+impl PreparedWrite {
+    fn change(&self, action: WriteAction<'_>) -> Change<'_> {
         match action {
-            Action::Apply(_) | Action::Create(_) => Change::Apply {
+            WriteAction::Apply(_) | WriteAction::Create(_) => Change::Apply {
                 manifest: &self.body,
                 last: None,
             },
-            Action::Patch(_) | Action::Replace(_) | Action::Unlock(_) => Change::Update(&self.body),
-            Action::Scale(replicas) => Change::Scale {
+            WriteAction::Patch(_) | WriteAction::Replace(_) | WriteAction::Unlock(_) => {
+                Change::Update(&self.body)
+            }
+            WriteAction::Scale(replicas) => Change::Scale {
                 replicas,
                 field: &self.replicas_field,
             },
-            Action::Delete => Change::Delete,
+            WriteAction::Delete => Change::Delete,
         }
     }
 }
 
-impl<'a> Stage<'a> {
+impl<'a> Scenario<'a> {
     /// The cluster as it is after `heldBy` and `before`.
     fn new(case: &'a Case, policies: &'a Policies, now: Timestamp) -> Result<Self> {
-        let (id, mut cluster) = (id_of(&case.object), FakeCluster::default());
-        cluster.is_complete = case.cluster.is_some();
-        cluster.namespace_labels = case.namespace_labels.clone().unwrap_or_default();
-        cluster.plurals.extend(
-            case.resource
-                .clone()
-                .map(|plural| (id.kind.clone(), plural)),
-        );
-        case.cluster
-            .iter()
-            .flatten()
-            .try_for_each(|object| cluster.add(object))
-            .context("cluster")?;
-        let mut stage = Self {
+        let mut scenario = Self {
             case,
             policies,
-            cluster,
+            cluster: surroundings_of(case)?,
             now,
         };
-
-        let (earlier, mut writes) = (
-            now.checked_sub(EARLIER)?,
-            case.steps.iter().flatten().map(|step| &step.write),
-        );
-        let is_created = |write: &Write| match write.action() {
-            Ok(Action::Create(manifest)) => {
-                write.to.is_none() && (manifest.get("kind").is_none() || id_of(manifest) == id)
-            }
-            _ => false,
-        };
-        if is_created(writes.next().unwrap_or(&case.write)) {
-            return Ok(stage);
+        let earlier = now.checked_sub(EARLIER)?;
+        if !starts_by_creating_its_object(case) {
+            scenario.store_object(earlier)?;
+            scenario.store_writes_before(earlier)?;
         }
+        Ok(scenario)
+    }
+
+    fn store_object(&mut self, time: Timestamp) -> Result<()> {
+        let case = self.case;
         if Stored::of(&case.object)?.has_entries() {
             ensure!(
                 case.held_by.is_none(),
-                "the object's managedFields already say who holds it; leave heldBy out, or set it to null"
+                "the object's managedFields already say who holds it; \
+                 leave heldBy out, or set it to null"
             );
-            stage.cluster.add(&case.object)?;
+            self.cluster.add(&case.object)?;
         } else if let Some(holder) = &case.held_by {
-            stage
-                .store(&Write::first_by(holder), earlier)
+            self.store(&CaseWrite::first_by(holder), time)
                 .context("heldBy")?;
         } else {
             let person = Writer {
                 field_manager: "kubectl-create".to_owned(),
                 ..Writer::default()
             };
-            stage.cluster.objects.insert(
-                id,
-                Stored::default().after(Change::Update(&case.object), &person, earlier)?,
-            );
+            let stored = Stored::default().after(Change::Update(&case.object), &person, time)?;
+            self.cluster.objects.insert(id_of(&case.object), stored);
         }
-        for (position, write) in case.before.iter().flatten().enumerate() {
-            let place = format!("before[{position}]");
-            if matches!(
-                write.action(),
-                Ok(Action::Create(_) | Action::Delete | Action::Unlock(_))
-            ) || write.after.is_some()
-            {
-                bail!("{place} cannot create or delete, unlock or wait; move it to steps");
-            }
-            stage.store(write, earlier).context(place)?;
-        }
-        Ok(stage)
+        Ok(())
     }
 
-    fn store(&mut self, write: &Write, time: Timestamp) -> Result<()> {
+    fn store_writes_before(&mut self, time: Timestamp) -> Result<()> {
+        for (position, write) in self.case.before.iter().flatten().enumerate() {
+            let place = format!("before[{position}]");
+            let must_be_a_step = matches!(
+                write.action(),
+                Ok(WriteAction::Create(_) | WriteAction::Delete | WriteAction::Unlock(_))
+            );
+            if must_be_a_step || write.after.is_some() {
+                bail!("{place} cannot create or delete, unlock or wait; move it to steps");
+            }
+            self.store(write, time).context(place)?;
+        }
+        Ok(())
+    }
+
+    fn store(&mut self, write: &CaseWrite, time: Timestamp) -> Result<()> {
         let request = self.request(write)?;
         let stored = self.cluster.get(&request.id).after(
             request.change(write.action()?),
@@ -152,62 +138,36 @@ impl<'a> Stage<'a> {
         Ok(())
     }
 
-    fn judge(&mut self, write: &Write, expect: &Expectation) -> Result<Outcome> {
+    fn judge(&mut self, write: &CaseWrite, expect: &Expectation) -> Result<CaseResult> {
         ensure!(
             !write.after.is_some_and(|after| after.is_negative()),
             "write: after is negative"
         );
         self.now = self.now.checked_add(write.after.unwrap_or_default())?;
         let request = self.request(write).context("write")?;
-        let (id, change) = (&request.id, request.change(write.action()?));
+        let id = &request.id;
+        let change = request.change(write.action()?);
         let played = self
             .cluster
             .submit(self.policies, id, change, &request.writer, self.now)?;
-        Outcome::new(
+        CaseResult::new(
             &self.case.name,
             expect,
             &played,
-            (id, &self.cluster.plural(id)),
+            id,
+            &self.cluster.plural(id),
         )
     }
 
-    fn request(&self, write: &Write) -> Result<Request> {
+    fn request(&self, write: &CaseWrite) -> Result<PreparedWrite> {
         let action = write.action()?;
-        let mut id = write
-            .to
-            .as_deref()
-            .map_or_else(|| Ok(id_of(&self.case.object)), |name| self.find(name))?;
-        let stored = self.cluster.get(&id);
-        let mut body = match action {
-            Action::Unlock(spec) => self.unlock(spec, &id)?,
-            Action::Patch(patch) if stored.exists() => {
-                stored.patched(stored.content.clone(), patch)?
-            }
-            Action::Scale(_) | Action::Delete if stored.exists() => stored.content.clone(),
-            Action::Patch(_) | Action::Scale(_) | Action::Delete => {
-                bail!("the object does not exist")
-            }
-            // A manifest with a `kind` is whole. Any other is a change to the object as the case gives it.
-            Action::Apply(manifest) | Action::Create(manifest) | Action::Replace(manifest) => {
-                let mut given = self
-                    .case
-                    .cluster
-                    .iter()
-                    .flatten()
-                    .chain([&self.case.object]);
-                match given
-                    .find(|object| id_of(object) == id)
-                    .unwrap_or(&stored.content)
-                {
-                    base if manifest.get("kind").is_none() => {
-                        stored.patched(as_stored(base), manifest)?
-                    }
-                    _ => manifest.clone(),
-                }
-            }
+        let mut id = match &write.to {
+            Some(name) => self.find(name)?,
+            None => id_of(&self.case.object),
         };
+        let mut body = self.body(action, &id)?;
         drop_nulls(&mut body);
-        if matches!(action, Action::Create(_) | Action::Unlock(_)) {
+        if matches!(action, WriteAction::Create(_) | WriteAction::Unlock(_)) {
             id = id_of(&body);
             ensure!(!id.name.is_empty(), "the manifest has no metadata.name");
             ensure!(
@@ -222,18 +182,18 @@ impl<'a> Stage<'a> {
             "is to another object; name that one with `to`"
         );
 
-        let (mut writer, applier) =
-            self.writer(write, [&self.cluster.get(&id).to_json(), &self.case.object])?;
-        if let Some(applier) = applier.filter(|_| {
-            matches!(
-                action,
-                Action::Apply(_) | Action::Create(_) | Action::Replace(_)
-            )
-        }) {
+        let (mut writer, applier) = self.writer(write, &self.cluster.get(&id).to_json())?;
+        let sends_a_manifest = matches!(
+            action,
+            WriteAction::Apply(_) | WriteAction::Create(_) | WriteAction::Replace(_)
+        );
+        if sends_a_manifest && let Some(applier) = applier {
             body = applier.marked(&body, None);
         }
-        writer.field_manager = write.field_manager.clone().unwrap_or(writer.field_manager);
-        Ok(Request {
+        if let Some(field_manager) = &write.field_manager {
+            writer.field_manager.clone_from(field_manager);
+        }
+        Ok(PreparedWrite {
             replicas_field: self.cluster.replicas_field(&id),
             id,
             writer,
@@ -241,17 +201,45 @@ impl<'a> Stage<'a> {
         })
     }
 
+    fn body(&self, action: WriteAction<'_>, id: &ObjectId) -> Result<Value> {
+        let stored = self.cluster.get(id);
+        Ok(match action {
+            WriteAction::Unlock(spec) => self.unlock(spec, id)?,
+            WriteAction::Patch(_) | WriteAction::Scale(_) | WriteAction::Delete
+                if !stored.exists() =>
+            {
+                bail!("the object does not exist")
+            }
+            WriteAction::Patch(patch) => stored.patched(stored.content.clone(), patch)?,
+            WriteAction::Scale(_) | WriteAction::Delete => stored.content.clone(),
+            WriteAction::Apply(manifest)
+            | WriteAction::Create(manifest)
+            | WriteAction::Replace(manifest) => {
+                // A manifest with a `kind` is whole. Any other is a change to the object as the case gives it.
+                if manifest.get("kind").is_some() {
+                    manifest.clone()
+                } else {
+                    let base = self.as_given(id).unwrap_or(&stored.content);
+                    stored.patched(as_stored(base), manifest)?
+                }
+            }
+        })
+    }
+
+    fn as_given(&self, id: &ObjectId) -> Option<&Value> {
+        let others = self.case.cluster.iter().flatten();
+        others
+            .chain([&self.case.object])
+            .find(|object| id_of(object) == *id)
+    }
+
     /// The object that `KIND/NAME` means.
     fn find(&self, text: &str) -> Result<ObjectId> {
-        let is_meant =
-            |id: &&ObjectId| format!("{}/{}", id.kind, id.name).eq_ignore_ascii_case(text);
-        match *self
-            .cluster
-            .objects
-            .keys()
-            .filter(is_meant)
-            .collect::<Vec<_>>()
-        {
+        let ids = self.cluster.objects.keys();
+        let matching: Vec<_> = ids
+            .filter(|id| format!("{}/{}", id.kind, id.name).eq_ignore_ascii_case(text))
+            .collect();
+        match *matching {
             [only] => Ok(only.clone()),
             [] => bail!("to: there is no {text:?}; name an object of the case as KIND/NAME"),
             _ => bail!("to: {text:?} is in more than one namespace or group"),
@@ -260,7 +248,8 @@ impl<'a> Stage<'a> {
 
     /// An Unlock in the namespace of `id`, or else in Tenure's. They are named `unlock-1`, `unlock-2` and so on.
     fn unlock(&self, given: &Map<String, Value>, id: &ObjectId) -> Result<Value> {
-        let mut spec = json!({"reason": "a test", "until": format!("{:.0}", self.now.checked_add(USUAL_UNLOCK)?)});
+        let until = self.now.checked_add(USUAL_UNLOCK)?;
+        let mut spec = json!({"reason": "a test", "until": format!("{until:.0}")});
         json_patch::merge(&mut spec, &json!(given));
         let namespace = match (&*id.kind, &*id.namespace) {
             ("Namespace", _) => &id.name,
@@ -278,76 +267,89 @@ impl<'a> Stage<'a> {
         let name = (1..=usize::MAX)
             .map(|number| format!("unlock-{number}"))
             .find(is_free);
-        Ok(
-            json!({"apiVersion": API_VERSION, "kind": "Unlock", "metadata": {"namespace": namespace, "name": name}, "spec": spec}),
-        )
+        Ok(json!({
+            "apiVersion": API_VERSION,
+            "kind": "Unlock",
+            "metadata": {"namespace": namespace, "name": name},
+            "spec": spec,
+        }))
     }
 
-    /// A user, or a manager with its usual account and field manager name. `objects` are the stored and the given one.
-    fn writer(
-        &self,
-        write: &Write,
-        objects @ [stored, _]: [&Value; 2],
-    ) -> Result<(Writer, Option<Applier>)> {
-        let named = write
+    /// A user, or a manager with its usual account and field manager name.
+    fn writer(&self, write: &CaseWrite, stored: &Value) -> Result<(Writer, Option<Applier>)> {
+        let named_user = write
             .user
             .as_ref()
             .map(|name| authenticated(name, &write.groups));
         let Some((name, instance)) = write.manager.as_deref().map(Holder::split) else {
             let field_manager = match write.action()? {
-                Action::Patch(_) => "kubectl-patch",
-                Action::Replace(_) => "kubectl-replace",
+                WriteAction::Patch(_) => "kubectl-patch",
+                WriteAction::Replace(_) => "kubectl-replace",
                 _ => "kubectl",
             };
-            let user = named.context("takes a user or a manager")?;
-            return Ok((
-                Writer {
-                    user,
-                    field_manager: field_manager.to_owned(),
-                },
-                None,
-            ));
+            let writer = Writer {
+                user: named_user.context("takes a user or a manager")?,
+                field_manager: field_manager.to_owned(),
+            };
+            return Ok((writer, None));
         };
         // A preset that no policy names can write too, and is then no manager.
         let (policy, manager) = self.policies.manager_called(name)?;
-        let instance = instance
-            .map(str::to_owned)
-            .or_else(|| usual_instance(manager, objects));
+        let instance = match instance {
+            Some(instance) => Some(instance.to_owned()),
+            None => usual_instance(manager, stored, &self.case.object),
+        };
         let applier = Applier::under(policy, manager, instance.as_deref())?;
         let mut writer = with_object(stored, |stored| applier.writer(stored, &[]));
-        writer
-            .user
-            .groups
-            .extend(write.groups.iter().cloned().map(Into::into));
-        Ok((
-            Writer {
-                user: named.unwrap_or(writer.user),
-                ..writer
-            },
-            Some(applier),
-        ))
+        if let Some(user) = named_user {
+            writer.user = user;
+        } else {
+            let groups = write.groups.iter().cloned().map(Into::into);
+            writer.user.groups.extend(groups);
+        }
+        Ok((writer, Some(applier)))
     }
 }
 
-/// The instance whose labels or annotations are on one of `objects`, or else any.
-fn usual_instance(manager: &Manager, objects: [&Value; 2]) -> Option<String> {
-    let marked = |object| {
-        with_object(object, |object| {
-            manager
-                .schemes
-                .iter()
-                .find_map(|scheme| scheme.instance_on(object))
-        })
+/// A cluster with everything that the case gives but its own object.
+fn surroundings_of(case: &Case) -> Result<FakeCluster> {
+    let kind = id_of(&case.object).kind;
+    let mut cluster = FakeCluster::default();
+    cluster.is_complete = case.cluster.is_some();
+    cluster.namespace_labels = case.namespace_labels.clone().unwrap_or_default();
+    if let Some(plural) = &case.resource {
+        cluster.plurals.insert(kind, plural.clone());
+    }
+    for object in case.cluster.iter().flatten() {
+        cluster.add(object).context("cluster")?;
+    }
+    Ok(cluster)
+}
+
+fn starts_by_creating_its_object(case: &Case) -> bool {
+    let first_step = case.steps.iter().flatten().next();
+    let write = first_step.map_or(&case.write, |step| &step.write);
+    let Ok(WriteAction::Create(manifest)) = write.action() else {
+        return false;
     };
-    let any = || {
+    write.to.is_none() && (manifest.get("kind").is_none() || id_of(manifest) == id_of(&case.object))
+}
+
+/// The instance whose labels or annotations are on the stored or the given object, or else any.
+fn usual_instance(manager: &Manager, stored: &Value, given: &Value) -> Option<String> {
+    if !manager.has_marks() {
+        return None;
+    }
+    let example = manager.tool.examples.first().map_or(ANY, String::as_str);
+    let marked = instance_on(stored, manager).or_else(|| instance_on(given, manager));
+    Some(marked.unwrap_or_else(|| example.to_owned()))
+}
+
+fn instance_on(object: &Value, manager: &Manager) -> Option<String> {
+    with_object(object, |object| {
         manager
-            .tool
-            .examples
-            .first()
-            .map_or(ANY, String::as_str)
-            .to_owned()
-    };
-    manager
-        .has_marks()
-        .then(|| objects.into_iter().find_map(marked).unwrap_or_else(any))
+            .schemes
+            .iter()
+            .find_map(|scheme| scheme.instance_on(object))
+    })
 }

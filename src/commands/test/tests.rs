@@ -1,7 +1,7 @@
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 
-use super::{Outcome, Suite, junit, play};
+use super::{CaseResult, Suite, junit, play};
 use crate::fields::documents;
 use crate::ownership::PolicySet;
 use crate::simulator::Policies;
@@ -31,7 +31,7 @@ defaults:
 cases:
   - ";
 
-fn outcome(case: &str) -> Result<Outcome> {
+fn outcome(case: &str) -> Result<CaseResult> {
     let mut own = PolicySet::default();
     own.read("policy", POLICY)?;
     let document = documents::objects(&format!("{SUITE}{{{case}}}"))
@@ -155,7 +155,7 @@ fn a_failure_shows_the_difference_and_the_cause() {
             "no policy contests this write to configmaps/cfg -n shop",
         ),
     ] {
-        let Outcome {
+        let CaseResult {
             passed,
             differences,
             ..
