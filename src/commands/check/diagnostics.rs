@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
-use super::{Diagnostic, Lint, Severity, reserved_kubectl_names};
+use super::lint::{Diagnostic, Lint, Severity, reserved_kubectl_names};
 use crate::commands::shared::input::objects_in;
 use crate::commands::shared::kube::KubeFlags;
 use crate::commands::shared::output::{RED, Terminal, YELLOW, note};
@@ -38,21 +38,21 @@ pub(crate) async fn diagnostics(
         .map(|(_, object)| from_document(object));
     let written = written.collect::<Result<Vec<_>, _>>()?;
     let cluster = kube.cluster().await?;
-    let lints = || {
-        written.iter().map(|policy| {
-            (
-                policy.name_any(),
-                Lint {
-                    spec: &policy.spec,
-                    catalog: &cluster.catalog,
-                },
-            )
-        })
-    };
-    let versions: BTreeSet<_> = lints().flat_map(|(_, lint)| lint.api_versions()).collect();
+    let mut lints = Vec::new();
+    for policy in &written {
+        let lint = Lint {
+            spec: &policy.spec,
+            catalog: &cluster.catalog,
+        };
+        lints.push((policy.name_any(), lint));
+    }
+    let versions: BTreeSet<_> = lints
+        .iter()
+        .flat_map(|(_, lint)| lint.api_versions())
+        .collect();
     let reading = futures::stream::iter(versions).map(|version| open_api(&cluster.client, version));
     let schemas = reading.buffered(4).try_collect().await?;
-    for (name, lint) in lints() {
+    for (name, lint) in lints {
         diagnostics
             .entry(name)
             .or_default()
@@ -79,7 +79,8 @@ async fn open_api(client: &Client, api_version: String) -> Result<(String, Value
     let document = match client.request(request).await {
         Err(kube::Error::Api(status)) if matches!(status.code, 404 | 503) => {
             note(format!(
-                "warning: the cluster has no schema for {api_version}, so paths are not checked there"
+                "warning: the cluster has no schema for {api_version}, \
+                 so paths are not checked there"
             ));
             Value::Null
         }
@@ -95,17 +96,10 @@ pub(crate) fn has_errors(diagnostics: &Diagnostics) -> bool {
         .any(|diagnostic| diagnostic.severity == Severity::Error)
 }
 
-pub(crate) fn print(
-    Diagnostic {
-        severity,
-        place,
-        message,
-    }: &Diagnostic,
-    terminal: &mut Terminal,
-) -> std::io::Result<()> {
-    match severity {
-        Severity::Warning => terminal.paint("  warning: ", YELLOW),
-        Severity::Error => terminal.paint("  error: ", RED),
-    }?;
-    terminal.line(format!("{place}: {message}"))
+pub(crate) fn print(diagnostic: &Diagnostic, terminal: &mut Terminal) -> std::io::Result<()> {
+    match diagnostic.severity {
+        Severity::Warning => terminal.paint("  warning: ", YELLOW)?,
+        Severity::Error => terminal.paint("  error: ", RED)?,
+    }
+    terminal.line(format!("{}: {}", diagnostic.place, diagnostic.message))
 }

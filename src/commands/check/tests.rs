@@ -1,6 +1,6 @@
 use serde_json::{Value, from_value, json};
 
-use super::Lint;
+use super::lint::Lint;
 use crate::k8s::catalog::Catalog;
 
 /// Each diagnostic on `spec`, in a cluster with Widgets, Blobs that have no schema, and an API that is down.
