@@ -58,14 +58,23 @@ pub(super) fn is_by_hand(field_manager: &str) -> bool {
 fn topmost(set: &FieldSet, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
     for (step, child) in set.children() {
         path.push(step.clone());
-        if is_never_held(path) {
-        } else if !child.has_children() || (step.is_item() && child.is_member()) {
-            found.push(FieldPath::from_steps(path.as_slice()));
-        } else {
-            topmost(child, path, found);
+        if !is_never_held(path) {
+            let is_one_field = !child.has_children() || (step.is_item() && child.is_member());
+            if is_one_field {
+                found.push(FieldPath::from_steps(path.as_slice()));
+            } else {
+                topmost(child, path, found);
+            }
         }
         path.pop();
     }
+}
+
+fn is_a_managers(entry: &Entry<'_>, object: &Object<'_>, policy: &Policy) -> bool {
+    policy.managers.iter().any(|manager| {
+        let seen_as = &manager.tool.seen_as;
+        manager.owns_entry(entry, object) || seen_as.iter().any(|name| *name == entry.manager)
+    })
 }
 
 /// The entries of the policy's managers, and those of the users whose fields are drift.
@@ -73,17 +82,10 @@ fn entries<'o, 'a>(
     object: &'o Object<'a>,
     policy: &Policy,
 ) -> (Vec<&'o Entry<'a>>, Vec<&'o Entry<'a>>) {
-    let is_a_managers = |entry: &&Entry<'_>| {
-        policy.managers.iter().any(|manager| {
-            manager.owns_entry(entry, object)
-                || manager
-                    .tool
-                    .seen_as
-                    .iter()
-                    .any(|name| *name == entry.manager)
-        })
-    };
-    let (managers, mut others): (Vec<_>, Vec<_>) = object.entries.iter().partition(is_a_managers);
+    let (managers, mut others): (Vec<_>, Vec<_>) = object
+        .entries
+        .iter()
+        .partition(|entry| is_a_managers(entry, object, policy));
     others.retain(|entry| {
         entry.manager != FIELD_MANAGER
             && !entry.manager.starts_with(SHARED)
@@ -119,13 +121,69 @@ fn includes(live: &Value, declared: &Value) -> bool {
 
 /// What a holder that applies client-side last applied, and the live object. Such an apply takes no field that
 /// already has its value, so managedFields alone would show a fix as drift after it has reached Git.
-fn last_applied(object: &Object<'_>, claim: &Claim<'_>) -> Option<(Value, Value)> {
-    let manifest = object
-        .mark(&LAST_APPLIED)
-        .filter(|_| Declared::is_client_side(claim.holder.manager, object))?;
-    serde_json::from_str(&manifest)
-        .ok()
-        .zip(serde_json::from_str(object.json.raw()).ok())
+struct LastApplied {
+    manifest: Value,
+    live: Value,
+}
+
+impl LastApplied {
+    fn of(object: &Object<'_>, claim: &Claim<'_>) -> Option<Self> {
+        let manifest = object.mark(&LAST_APPLIED)?;
+        if !Declared::is_client_side(claim.holder.manager, object) {
+            return None;
+        }
+        Some(Self {
+            manifest: serde_json::from_str(&manifest).ok()?,
+            live: serde_json::from_str(object.json.raw()).ok()?,
+        })
+    }
+
+    fn has_the_live_value_of(&self, path: &FieldPath) -> bool {
+        match (path.find(&self.live), path.find(&self.manifest)) {
+            (Some(live), Some(declared)) => includes(live, declared),
+            _ => false,
+        }
+    }
+}
+
+fn fate_of(
+    path: &FieldPath,
+    declared: Option<&Declared<'_>>,
+    last_applied: Option<&LastApplied>,
+    mode: Mode,
+) -> Fate {
+    if last_applied.is_some_and(|last| path.find(&last.manifest).is_some()) {
+        return Fate::Reverted;
+    }
+    let Some(declared) = declared else {
+        return Fate::Unknown;
+    };
+    if declared.contains(path) || declared.fields().at(path.steps()).has_children() {
+        Fate::Reverted
+    } else if mode == Mode::Enforce || last_applied.is_some() {
+        Fate::Stays
+    } else {
+        Fate::Unknown
+    }
+}
+
+/// The fields of `entry`, without those that are `unchanged` and those that only lead to such fields.
+fn changed_paths(entry: &Entry<'_>, unchanged: &FieldSet) -> Vec<FieldPath> {
+    let own = Shape::new([entry.fields]);
+    let mut owned = Vec::new();
+    topmost(own.fields(), &mut Vec::new(), &mut owned);
+    let mut changed = Vec::new();
+    for path in owned {
+        if unchanged.contains(&path) {
+            let mut steps = path.steps().to_vec();
+            let inside = own.fields().at(&steps).difference(unchanged.at(&steps));
+            topmost(&inside, &mut steps, &mut changed);
+        } else {
+            changed.push(path);
+        }
+    }
+    changed.retain(|path| path.ends_in_item() || !unchanged.at(path.steps()).has_children());
+    changed
 }
 
 pub(super) fn on(
@@ -145,28 +203,9 @@ pub(super) fn on(
     if others.is_empty() {
         return Vec::new();
     }
-    let (declared, last_applied) = (
-        Declared::by(claim.holder.manager, object).ok(),
-        last_applied(object, claim),
-    );
-    let is_in_git = |path: &FieldPath| {
-        let values = last_applied
-            .as_ref()
-            .and_then(|(manifest, live)| path.find(live).zip(path.find(manifest)));
-        values.is_some_and(|(live, declared)| includes(live, declared))
-    };
-    let fate = |path: &FieldPath| match (&declared, &last_applied) {
-        (_, Some((manifest, _))) if path.find(manifest).is_some() => Fate::Reverted,
-        (Some(declared), _)
-            if declared.contains(path) || declared.fields().at(path.steps()).has_children() =>
-        {
-            Fate::Reverted
-        }
-        (Some(_), last_applied) if policy.mode == Mode::Enforce || last_applied.is_some() => {
-            Fate::Stays
-        }
-        _ => Fate::Unknown,
-    };
+    let declared = Declared::by(claim.holder.manager, object).ok();
+    let last_applied = LastApplied::of(object, claim);
+    let last_applied = last_applied.as_ref();
     let agreed = Shape::new(managers.iter().map(|entry| entry.fields));
     let mut drift = Vec::new();
     for entry in others {
@@ -177,39 +216,26 @@ pub(super) fn on(
         } else {
             agreed.fields()
         };
-        let (own, mut paths) = (Shape::new([entry.fields]), Vec::new());
-        topmost(own.fields(), &mut Vec::new(), &mut paths);
-        let paths = paths.into_iter().flat_map(|path| {
-            let (mut steps, mut inside) = (path.steps().to_vec(), Vec::new());
-            if !unchanged.contains(&path) {
-                return vec![path];
+        for path in changed_paths(entry, unchanged) {
+            let is_no_drift = path == LAST_APPLIED.place.path(&LAST_APPLIED.key)
+                || ignored.paths.iter().any(|pattern| pattern.covers(&path))
+                || last_applied.is_some_and(|last| last.has_the_live_value_of(&path));
+            if is_no_drift {
+                continue;
             }
-            topmost(
-                &own.fields().at(&steps).difference(unchanged.at(&steps)),
-                &mut steps,
-                &mut inside,
-            );
-            inside
-        });
-        let is_news = |path: &FieldPath| {
-            let only_carries = !path.ends_in_item() && unchanged.at(path.steps()).has_children();
-            !only_carries
-                && *path != LAST_APPLIED.place.path(&LAST_APPLIED.key)
-                && !ignored.paths.iter().any(|pattern| pattern.covers(path))
-                && !is_in_git(path)
-        };
-        drift.extend(paths.filter(is_news).map(|path| Drift {
-            object: name.to_owned(),
-            holder: claim.holder.to_string(),
-            path: path.to_string(),
-            field_manager: entry.manager.to_string(),
-            time: Some(entry.time().into_owned()).filter(|time| !time.is_empty()),
-            id: ObjectId::of(object),
-            is_kept,
-            fate: fate(&path),
-            change_it: claim.change_it(&object.namespace),
-            field: path,
-        }));
+            drift.push(Drift {
+                object: name.to_owned(),
+                holder: claim.holder.to_string(),
+                path: path.to_string(),
+                field_manager: entry.manager.to_string(),
+                time: Some(entry.time().into_owned()).filter(|time| !time.is_empty()),
+                id: ObjectId::of(object),
+                is_kept,
+                fate: fate_of(&path, declared.as_ref(), last_applied, policy.mode),
+                change_it: claim.change_it(&object.namespace),
+                field: path,
+            });
+        }
     }
     drift
 }

@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use serde_json::{Map, Value, json};
 
-use super::drift::Drift;
+use super::drift::{Drift, is_by_hand};
+use crate::commands::shared::makers::is_custom_group;
 use crate::commands::shared::proposal::{block, flow};
 use crate::commands::shared::wording::listed;
 use crate::fields::text::printable;
 use crate::fields::{FieldPath, FieldSet, Shape, Step};
 use crate::ownership::config_sync::{ObjectId, with_object};
-use crate::policy::Target;
 
 /// The lists of built-in kinds whose items every kustomize merges by one key. A patch gives any other list whole.
 const MERGED_LISTS: [&str; 7] = [
@@ -58,28 +58,28 @@ impl Patches {
     /// `rows` are about `live`. With `has_namesake`, its holder has an object of this name in another namespace.
     pub(crate) fn add(&mut self, rows: &[Drift], live: &Value, has_namesake: bool) {
         let Some(first) = rows.first() else { return };
-        let comment = |text: String| format!("  # {}", printable(&text));
-        self.lines.push(comment(format!(
+        self.comment(&format!(
             "{}, held by {}: {}.",
             first.object, first.holder, first.change_it
-        )));
-        self.lines.push(comment(format!(
-            "Written by {}.",
-            listed(rows.iter().map(|row| &row.field_manager))
-        )));
+        ));
+        let writers = listed(rows.iter().map(|row| &row.field_manager));
+        self.comment(&format!("Written by {writers}."));
 
-        let (mut wanted, mut left_out) = (FieldSet::default(), BTreeSet::new());
+        let mut wanted = FieldSet::default();
+        let mut left_out = BTreeSet::new();
         for row in rows {
             match reason_to_leave_out(&row.field, first.is_on_a_secret()) {
                 Some(reason) => {
-                    _ = left_out.insert(format!("Left out, since {reason}: {}", row.path));
+                    left_out.insert(format!("Left out, since {reason}: {}", row.path));
                 }
                 // Only a kept edit lists a field that it removed. Any other is gone since the scan saw it.
                 None if row.is_kept || row.field.find(live).is_some() => wanted.insert(&row.field),
                 None => {}
             }
         }
-        self.lines.extend(left_out.into_iter().map(comment));
+        for text in &left_out {
+            self.comment(text);
+        }
         if wanted.is_empty() {
             return;
         }
@@ -92,6 +92,10 @@ impl Patches {
         self.lines
             .extend(patch.into_iter().map(|line| format!("      {line}")));
         self.count += 1;
+    }
+
+    fn comment(&mut self, text: &str) {
+        self.lines.push(format!("  # {}", printable(text)));
     }
 
     pub(crate) fn into_yaml(self) -> Vec<String> {
@@ -114,59 +118,55 @@ impl Patches {
 
 /// Kustomize reads each of these as a regular expression, and takes a manifest without a namespace for one in `default`.
 fn target_of(id: &ObjectId, has_namesake: bool) -> Value {
-    let literal = |text: &str| -> String {
-        let escape = |c: char| r"\.+*?()|[]{}^$".contains(c).then_some('\\');
-        text.chars()
-            .flat_map(|c| escape(c).into_iter().chain([c]))
-            .collect()
-    };
     let namespace = match id.namespace.as_str() {
         own if has_namesake || own.is_empty() || own == "default" => own.to_owned(),
         own => format!("{own}|default"),
     };
-    let all = [
-        ("group", literal(&id.group)),
+    let selectors = [
+        ("group", regex_escaped(&id.group)),
         ("kind", id.kind.clone()),
-        ("name", literal(&id.name)),
+        ("name", regex_escaped(&id.name)),
+        ("namespace", namespace),
     ];
-    all.into_iter()
-        .chain([("namespace", namespace)])
+    selectors
+        .into_iter()
         .filter(|(_, text)| !text.is_empty())
         .collect()
 }
 
+fn regex_escaped(text: &str) -> String {
+    let mut escaped = String::new();
+    for c in text.chars() {
+        if r"\.+*?()|[]{}^$".contains(c) {
+            escaped.push('\\');
+        }
+        escaped.push(c);
+    }
+    escaped
+}
+
 fn patch_of(live: &Value, wanted: &FieldSet, id: &ObjectId) -> Value {
     let (owned, applied) = with_object(live, |object| {
-        let fields = |sets: Vec<_>| Shape::new(sets).fields().clone();
         let not_by_hand = object
             .entries
             .iter()
-            .filter(|entry| !super::drift::is_by_hand(&entry.manager));
-        (
-            fields(object.field_sets().collect()),
-            fields(not_by_hand.map(|entry| entry.fields).collect()),
-        )
+            .filter(|entry| !is_by_hand(&entry.manager));
+        let owned = Shape::new(object.field_sets());
+        let applied = Shape::new(not_by_hand.map(|entry| entry.fields));
+        (owned.fields().clone(), applied.fields().clone())
     });
-    let is_custom = Target {
-        group: id.group.as_str().into(),
-        ..Target::default()
+    let builder = PatchBuilder {
+        is_custom: is_custom_group(&id.group),
+    };
+    let sets = FieldSets {
+        wanted,
+        owned: &owned,
+        applied: &applied,
+    };
+    let mut patch = builder.map(live, sets);
+    for key in ["apiVersion", "kind"] {
+        patch.insert(key.to_owned(), json!(live.get(key)));
     }
-    .is_custom();
-    let mut patch = Walk { is_custom }.map(
-        live,
-        Sets {
-            wanted,
-            owned: &owned,
-            applied: &applied,
-        },
-    );
-    patch.extend(
-        [
-            ("apiVersion", live.get("apiVersion")),
-            ("kind", live.get("kind")),
-        ]
-        .map(|(k, v)| (k.into(), json!(v))),
-    );
     if let Value::Object(metadata) = patch.entry("metadata").or_insert(json!({})) {
         metadata.insert("name".to_owned(), json!(id.name));
     }
@@ -175,7 +175,7 @@ fn patch_of(live: &Value, wanted: &FieldSet, id: &ObjectId) -> Value {
 
 /// What is known about one place in the object.
 #[derive(Clone, Copy)]
-struct Sets<'s> {
+struct FieldSets<'s> {
     /// The drift.
     wanted: &'s FieldSet,
     /// Everything that someone wrote, which leaves out most defaults.
@@ -184,7 +184,7 @@ struct Sets<'s> {
     applied: &'s FieldSet,
 }
 
-impl Sets<'_> {
+impl FieldSets<'_> {
     fn child(self, step: &Step) -> Self {
         Self {
             wanted: self.wanted.child(step),
@@ -194,50 +194,45 @@ impl Sets<'_> {
     }
 }
 
-struct Walk {
+struct PatchBuilder {
     is_custom: bool,
 }
 
-impl Walk {
-    fn map(&self, live: &Value, sets: Sets<'_>) -> Map<String, Value> {
-        let members = sets.wanted.children().filter_map(|(step, _)| {
-            let Step::Field(name) = step else { return None };
-            Some((
-                name.to_string(),
-                self.field(
-                    name,
-                    live.get(name.as_str()).unwrap_or(&Value::Null),
-                    sets.child(step),
-                ),
-            ))
-        });
-        members.collect()
+impl PatchBuilder {
+    fn map(&self, live: &Value, sets: FieldSets<'_>) -> Map<String, Value> {
+        let mut patch = Map::new();
+        for (step, _) in sets.wanted.children() {
+            let Step::Field(name) = step else { continue };
+            let value = live.get(name.as_str()).unwrap_or(&Value::Null);
+            patch.insert(name.to_string(), self.field(name, value, sets.child(step)));
+        }
+        patch
     }
 
-    fn field(&self, name: &str, live: &Value, sets: Sets<'_>) -> Value {
+    fn field(&self, name: &str, live: &Value, sets: FieldSets<'_>) -> Value {
         let is_merged = !self.is_custom && MERGED_LISTS.contains(&name);
         match live {
             Value::Object(_) if sets.wanted.has_children() => self.map(live, sets).into(),
             // A map that is owned whole, such as a selector, may also have lost a key.
-            Value::Object(members) if !members.is_empty() && !sets.owned.has_children() => members
-                .clone()
-                .into_iter()
-                .chain([("$patch".to_owned(), json!("replace"))])
-                .collect(),
+            Value::Object(members) if !members.is_empty() && !sets.owned.has_children() => {
+                let mut whole = members.clone();
+                whole.insert("$patch".to_owned(), json!("replace"));
+                whole.into()
+            }
             Value::Array(items) if is_merged && sets.wanted.has_children() => {
                 self.items(items, sets)
             }
             Value::Array(items) => {
+                let mut whole = Vec::new();
+                for (position, item) in items.iter().enumerate() {
+                    whole.push(owned_part(item, item_of(sets.owned, position, item)));
+                }
                 // Kustomize takes a port with a protocol and the same port without one for two. It carries the
                 // directive out only if the manifest has the list.
-                let replaces = !self.is_custom && name == "ports" && sets.applied.has_children();
-                let items = items
-                    .iter()
-                    .enumerate()
-                    .map(|(at, item)| owned_part(item, item_of(sets.owned, at, item)));
-                items
-                    .chain(replaces.then(|| json!({"$patch": "replace"})))
-                    .collect()
+                if !self.is_custom && name == "ports" && sets.applied.has_children() {
+                    whole.push(json!({"$patch": "replace"}));
+                }
+                whole.into()
             }
             // Null removes the field.
             _ => live.clone(),
@@ -246,15 +241,13 @@ impl Walk {
 
     /// Kustomize puts a patch's items first, and the order of variables and containers matters. So the items before
     /// a changed one are named too.
-    fn items(&self, live: &[Value], sets: Sets<'_>) -> Value {
-        let (mut items, mut needed) = (Vec::new(), 0);
+    fn items(&self, live: &[Value], sets: FieldSets<'_>) -> Value {
+        let mut items = Vec::new();
+        let mut needed = 0;
         for (position, item) in live.iter().enumerate() {
-            let mut steps = sets
-                .wanted
-                .children()
-                .chain(sets.applied.children())
-                .map(|(step, _)| step);
-            let Some(step) = steps.find(|step| step.selects(position, item)) else {
+            let known = item_of(sets.wanted, position, item)
+                .or_else(|| item_of(sets.applied, position, item));
+            let Some((step, _)) = known else {
                 continue;
             };
             let inner = sets.child(step);
@@ -268,19 +261,15 @@ impl Walk {
             }
         }
         items.truncate(needed);
-        let is_gone = |step: &&Step| {
-            !live
-                .iter()
-                .enumerate()
-                .any(|(position, item)| step.selects(position, item))
-        };
-        let gone = sets.wanted.children().map(|(step, _)| step).filter(is_gone);
-        let deletions = gone.map(|step| {
-            keys_of(step)
-                .chain([("$patch".to_owned(), json!("delete"))])
-                .collect()
-        });
-        items.into_iter().chain(deletions).collect::<Value>()
+        for (step, _) in sets.wanted.children() {
+            let mut live_items = live.iter().enumerate();
+            if !live_items.any(|(position, item)| step.selects(position, item)) {
+                let mut deletion: Map<_, _> = keys_of(step).collect();
+                deletion.insert("$patch".to_owned(), json!("delete"));
+                items.push(deletion.into());
+            }
+        }
+        items.into()
     }
 }
 

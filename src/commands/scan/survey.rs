@@ -23,17 +23,19 @@ pub(crate) async fn survey(
     lists_drift: bool,
     progress: &dyn Fn(String),
 ) -> Result<Report> {
-    let (mut survey, mut failures) = (Survey::new(policies, lists_drift), Vec::new());
+    let mut survey = Survey::new(policies, lists_drift);
+    let mut failures = Vec::new();
     for (position, served) in kinds.iter().enumerate() {
-        let progress = |count| {
+        let listed = list(cluster, served, namespace, &mut survey, &|count| {
+            let number = position + 1;
             progress(format!(
-                "{} of {}, {count} read: {}",
-                position + 1,
+                "{number} of {}, {count} read: {}",
                 kinds.len(),
                 served.name()
             ));
-        };
-        if let Err(error) = list(cluster, served, namespace, &mut survey, &progress).await {
+        })
+        .await;
+        if let Err(error) = listed {
             survey.skip(served.name(), explain(&error));
             failures.push(explain(&error));
         }
@@ -71,14 +73,15 @@ pub(crate) async fn list(
     progress: &dyn Fn(usize),
 ) -> Result<()> {
     let mut count = 0_usize;
-    let visit = async |metadata: Value| {
-        if count.is_multiple_of(PROGRESS_EVERY) {
-            progress(count);
-        }
-        count += 1;
-        add(cluster, served, &metadata, survey).await
-    };
-    cluster.for_each(served, namespace, None, visit).await
+    cluster
+        .for_each(served, namespace, None, async |metadata: Value| {
+            if count.is_multiple_of(PROGRESS_EVERY) {
+                progress(count);
+            }
+            count += 1;
+            add(cluster, served, &metadata, survey).await
+        })
+        .await
 }
 
 /// Reads the rest of the object if it has to.
@@ -97,7 +100,8 @@ pub(crate) async fn add(
             Err(error) => survey.skip(format!("{}/{}", served.name(), id.name), explain(&error)),
         }
     }
-    let (object, now) = (Object::new(document.root()), Timestamp::now());
+    let object = Object::new(document.root());
+    let now = Timestamp::now();
     cluster
         .settle(|looked_up| survey.add(&served.resource.plural, &object, now, looked_up))
         .await;

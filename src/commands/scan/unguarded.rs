@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::commands::shared::makers::{self, Maker};
+use crate::commands::shared::makers;
 use crate::ownership::Object;
 use crate::policy::Target;
 
@@ -19,17 +19,14 @@ pub(crate) struct Unguarded {
 }
 
 #[derive(Default)]
-pub(super) struct Groups(BTreeMap<String, Unguarded>);
+pub(super) struct UnguardedGroups(BTreeMap<String, Unguarded>);
 
-impl Groups {
+impl UnguardedGroups {
     pub(super) fn add(&mut self, object: &Object<'_>, target: &Target<'_>, name: &str) {
-        let Some(Maker {
-            name: field_manager,
-            ..
-        }) = makers::of(object)
-        else {
+        let Some(maker) = makers::of(object) else {
             return;
         };
+        let field_manager = maker.name;
         let group = self
             .0
             .entry(field_manager.clone())

@@ -30,7 +30,7 @@ const COMMON_WORDS: [&str; 10] = [
 pub(super) type Accounts = BTreeSet<Subject>;
 
 /// Some accounts, and what points to them.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Guess {
     pub(super) accounts: Accounts,
     pub(super) because: String,
@@ -56,9 +56,10 @@ fn as_user(account: &Subject) -> Option<User<'static>> {
 }
 
 pub(super) fn is_among(account: &Subject, subjects: &[Subject]) -> bool {
-    as_user(account)
-        .zip(Subjects::new("", subjects).ok())
-        .is_some_and(|(user, subjects)| subjects.include(&user))
+    let Some(user) = as_user(account) else {
+        return false;
+    };
+    Subjects::new("", subjects).is_ok_and(|subjects| subjects.include(&user))
 }
 
 fn words(text: &str) -> impl Iterator<Item = String> {
@@ -76,23 +77,42 @@ fn shares_a_word<'n>(account: &Subject, names: impl IntoIterator<Item = &'n str>
         .any(|word| own.contains(&word))
 }
 
-type Clue<'c> = (String, &'c dyn Fn(&Subject) -> bool);
+fn is_named_for(account: &Subject, tool: &Tool) -> bool {
+    let names = std::iter::once(&tool.name).chain(&tool.also_called);
+    shares_a_word(account, names.map(String::as_str))
+}
 
-/// By the first clue that fits any of the candidates.
-fn best(candidates: &[&Subject], clues: &[Clue<'_>]) -> Guess {
-    let guesses = clues.iter().map(|(because, fits)| Guess {
-        accounts: candidates
-            .iter()
-            .copied()
-            .filter(|account| fits(account))
-            .cloned()
-            .collect(),
-        because: because.clone(),
-    });
-    guesses
-        .into_iter()
-        .find(|guess| !guess.accounts.is_empty())
-        .unwrap_or_default()
+/// A program that embeds the traced tool may be another tool, as Terraform's provider is.
+fn embeds_the_tool(other: &Tool, trace: &Trace) -> bool {
+    let mut words = trace.names.iter().flat_map(|name| words(name));
+    words.any(|word| word == other.name)
+}
+
+/// Whether the account is named for the tool, or for a program that embeds it.
+fn is_named_like_the_tool(account: &Subject, tool: &Tool, trace: &Trace) -> bool {
+    let mut tools = Tool::all()
+        .iter()
+        .filter(|other| other.preset == tool.preset || embeds_the_tool(other, trace));
+    tools.any(|tool| is_named_for(account, tool))
+        || shares_a_word(account, trace.names.iter().map(String::as_str))
+}
+
+fn is_named_like_a_pipeline(account: &Subject) -> bool {
+    shares_a_word(account, PIPELINE_WORDS)
+        && !Tool::all().iter().any(|tool| is_named_for(account, tool))
+}
+
+/// The candidates that a clue fits, if there are any. `clue` ends the sentence that explains the guess.
+fn guess(candidates: &[&Subject], clue: &str, fits: impl Fn(&Subject) -> bool) -> Option<Guess> {
+    let fitting = candidates.iter().copied().filter(|account| fits(account));
+    let accounts: Accounts = fitting.cloned().collect();
+    if accounts.is_empty() {
+        return None;
+    }
+    Some(Guess {
+        accounts,
+        because: format!("it may create those objects, and {clue}"),
+    })
 }
 
 impl Evidence<'_> {
@@ -110,9 +130,14 @@ impl Evidence<'_> {
         let usual = tool.subjects();
         let names = usual
             .iter()
-            .filter(|one| one.kind == SubjectKind::ServiceAccount && one.name != "*");
+            .filter(|subject| subject.kind == SubjectKind::ServiceAccount && subject.name != "*");
         let names: Vec<_> = names
-            .flat_map(|one| [Glob::new(&one.name), Glob::new(format!("*-{}", one.name))])
+            .flat_map(|account| {
+                [
+                    Glob::new(&account.name),
+                    Glob::new(format!("*-{}", account.name)),
+                ]
+            })
             .collect();
         self.accounts()
             .filter(move |account| Glob::any(&names, &account.name) && !is_among(account, &usual))
@@ -144,86 +169,61 @@ impl Evidence<'_> {
 
     /// The users and groups who could have run the tool, for a comment.
     pub(super) fn people(&self, trace: &Trace) -> Vec<String> {
-        let is_person = |one: &&Subject| {
-            one.kind != SubjectKind::ServiceAccount && !one.name.starts_with("system:")
-        };
         self.rights
             .subjects()
-            .filter(is_person)
-            .filter(|one| self.could_have_made(one, trace))
+            .filter(|subject| subject.kind != SubjectKind::ServiceAccount)
+            .filter(|subject| !subject.name.starts_with("system:"))
+            .filter(|subject| self.could_have_made(subject, trace))
             .map(shown)
+            .collect()
+    }
+
+    /// The accounts that could have made the traced objects, and are not `taken`.
+    fn free_makers(&self, trace: &Trace, taken: &[Subject]) -> Vec<&Subject> {
+        self.accounts()
+            .filter(|account| self.could_have_made(account, trace) && !is_among(account, taken))
             .collect()
     }
 
     /// Who runs a tool that has no account of its own. `taken` are other managers'.
     pub(super) fn runners(&self, tool: &Tool, trace: &Trace, taken: &[Subject]) -> Guess {
-        let is_named_for = |account: &Subject, tool: &Tool| {
-            shares_a_word(
-                account,
-                std::iter::once(&tool.name)
-                    .chain(&tool.also_called)
-                    .map(String::as_str),
-            )
-        };
-        let candidates = self
-            .accounts()
-            .filter(|one| self.could_have_made(one, trace) && !is_among(one, taken));
-        let candidates: Vec<_> = candidates.collect();
-        // A program that embeds this tool may be another tool, as Terraform's provider is.
-        let embeds_it = |other: &Tool| {
-            trace
-                .names
-                .iter()
-                .flat_map(|name| words(name))
-                .any(|word| word == other.name)
-        };
-        let is_its = |account: &Subject| {
-            let mut tools = Tool::all()
-                .iter()
-                .filter(|other| other.preset == tool.preset || embeds_it(other));
-            tools.any(|tool| is_named_for(account, tool))
-                || shares_a_word(account, trace.names.iter().map(String::as_str))
-        };
-        let is_pipeline = |account: &Subject| {
-            shares_a_word(account, PIPELINE_WORDS)
-                && !Tool::all().iter().any(|other| is_named_for(account, other))
-        };
-        let because = |rest: &str| format!("it may create those objects, and {rest}");
-        best(
+        let candidates = self.free_makers(trace, taken);
+        let is_the_tools = |account: &Subject| is_named_like_the_tool(account, tool, trace);
+        // An account that is named for the tool rules pipelines out, unless some program embeds the tool.
+        let pipelines_count =
+            !trace.names.is_empty() || !candidates.iter().any(|account| is_the_tools(account));
+        let by_name = guess(
             &candidates,
-            &[
-                (because("is named like the tool or a pipeline"), &|one| {
-                    is_its(one)
-                        || (is_pipeline(one)
-                            && (!trace.names.is_empty()
-                                || !candidates.iter().any(|one| is_its(one))))
-                }),
-                (because("is bound in their namespace"), &|one| {
-                    self.rights.is_bound_in(one, &trace.locations)
-                }),
-                (because("no other free account may"), &|_| {
+            "is named like the tool or a pipeline",
+            |account| {
+                is_the_tools(account) || (pipelines_count && is_named_like_a_pipeline(account))
+            },
+        );
+        by_name
+            .or_else(|| {
+                guess(&candidates, "is bound in their namespace", |account| {
+                    self.rights.is_bound_in(account, &trace.locations)
+                })
+            })
+            .or_else(|| {
+                guess(&candidates, "no other free account may", |_| {
                     candidates.len() == 1
-                }),
-            ],
-        )
+                })
+            })
+            .unwrap_or_default()
     }
 
     /// The account of the program that writes as `name`. A wrong guess would let a bystander change its objects, so
     /// it takes a resemblance.
     pub(super) fn program(&self, name: &str, trace: &Trace, taken: &[Subject]) -> Guess {
-        let candidates = self
-            .accounts()
-            .filter(|one| self.could_have_made(one, trace) && !is_among(one, taken));
-        let because = |rest: &str| format!("it may create those objects, and {rest}");
-        best(
-            &candidates.collect::<Vec<_>>(),
-            &[
-                (because("has that name"), &|one| one.name == name),
-                (because("has a name like it"), &|one| {
-                    shares_a_word(one, [name])
-                }),
-            ],
-        )
+        let candidates = self.free_makers(trace, taken);
+        guess(&candidates, "has that name", |account| account.name == name)
+            .or_else(|| {
+                guess(&candidates, "has a name like it", |account| {
+                    shares_a_word(account, [name])
+                })
+            })
+            .unwrap_or_default()
     }
 
     /// The operator of a kind. It may be one of `taken`, if its role says so.
@@ -234,58 +234,59 @@ impl Evidence<'_> {
         trace: &Trace,
         taken: &[Subject],
     ) -> Guess {
-        let served = self.catalog.in_any_version(group, kind);
-        let resource = served.map_or_else(
-            || usual_plural(group, kind),
-            |one| one.resource.plural.clone(),
-        );
-        let makes_children = |one: &&Subject| {
-            trace
-                .locations
-                .iter()
-                .any(|there| self.rights.may_create(one, there))
+        let resource = match self.catalog.in_any_version(group, kind) {
+            Some(served) => served.resource.plural.clone(),
+            None => usual_plural(group, kind),
         };
-        let candidates: Vec<_> = self.accounts().filter(makes_children).collect();
-        let [status, finalizers] =
-            ["status", "finalizers"].map(|part| format!("{resource}/{part}"));
-        let is_given = |one: &Subject, verbs: &[&str], on: &[&str]| {
-            self.rights.is_given(one, verbs, group, on)
-        };
-        let is_free = |one: &Subject| !is_among(one, taken);
-        let names = || {
-            [group, kind]
-                .into_iter()
-                .chain(trace.names.iter().map(String::as_str))
-        };
-        let operators = candidates
-            .iter()
-            .filter(|one| is_free(one) && shares_a_word(one, ["operator"]));
-        let operators: Vec<_> = operators.copied().collect();
-        let because = |rest: &str| format!("it may create those objects, and {rest}");
-        best(
-            &candidates,
-            &[
-                (
-                    because(&format!("write the status or finalizers of {resource}")),
-                    &|one| {
-                        is_given(
-                            one,
-                            &["update", "patch", "*"],
-                            &[&status, &finalizers, "*/status"],
-                        )
-                    },
-                ),
-                (because(&format!("its role names {resource}")), &|one| {
-                    is_given(one, &["watch", "update", "patch", "*"], &[&resource, "*"])
-                }),
-                (because("has a name like theirs"), &|one| {
-                    is_free(one) && shares_a_word(one, names())
-                }),
-                (
-                    because("is the only such account that is called an operator"),
-                    &|one| operators == [one],
-                ),
-            ],
-        )
+        let mut candidates: Vec<_> = self
+            .accounts()
+            .filter(|account| self.could_have_made_some(account, trace))
+            .collect();
+        if let Some(guess) = self.operator_by_role(&candidates, group, &resource) {
+            return guess;
+        }
+
+        candidates.retain(|account| !is_among(account, taken));
+        let mut names = vec![group, kind];
+        names.extend(trace.names.iter().map(String::as_str));
+        let by_name = guess(&candidates, "has a name like theirs", |account| {
+            shares_a_word(account, names.iter().copied())
+        });
+        if let Some(guess) = by_name {
+            return guess;
+        }
+
+        candidates.retain(|account| shares_a_word(account, ["operator"]));
+        let clue = "is the only such account that is called an operator";
+        guess(&candidates, clue, |_| candidates.len() == 1).unwrap_or_default()
+    }
+
+    fn could_have_made_some(&self, account: &Subject, trace: &Trace) -> bool {
+        let mut locations = trace.locations.iter();
+        locations.any(|location| self.rights.may_create(account, location))
+    }
+
+    fn operator_by_role(
+        &self,
+        candidates: &[&Subject],
+        group: &str,
+        resource: &str,
+    ) -> Option<Guess> {
+        let status = format!("{resource}/status");
+        let finalizers = format!("{resource}/finalizers");
+        let clue = format!("write the status or finalizers of {resource}");
+        let by_subresources = guess(candidates, &clue, |account| {
+            let verbs = ["update", "patch", "*"];
+            let subresources = [status.as_str(), finalizers.as_str(), "*/status"];
+            self.rights.is_given(account, &verbs, group, &subresources)
+        });
+        by_subresources.or_else(|| {
+            let clue = format!("its role names {resource}");
+            guess(candidates, &clue, |account| {
+                let verbs = ["watch", "update", "patch", "*"];
+                self.rights
+                    .is_given(account, &verbs, group, &[resource, "*"])
+            })
+        })
     }
 }

@@ -4,36 +4,49 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::rights::{Rights, text};
+use super::rights::Rights;
 use super::traces::Traces;
+use crate::commands::shared::input::text_at;
 use crate::k8s::catalog::Catalog;
 use crate::ownership::Tool;
+use crate::ownership::config_sync::ObjectId;
 use crate::policy::{Preset, Subject};
 use crate::simulator::{Policies, id_of};
 
-pub(crate) struct Evidence<'a> {
-    pub(crate) traces: &'a Traces,
-    pub(crate) rights: &'a Rights,
+pub(super) struct Evidence<'a> {
+    pub(super) traces: &'a Traces,
+    pub(super) rights: &'a Rights,
     /// The accounts that each tool was found to impersonate.
-    pub(crate) impersonated: &'a BTreeMap<Preset, BTreeSet<Subject>>,
+    pub(super) impersonated: &'a BTreeMap<Preset, BTreeSet<Subject>>,
     /// The Applications, Kustomizations, autoscalers and the like in this cluster.
-    pub(crate) sources: &'a [Value],
+    pub(super) sources: &'a [Value],
     /// The resources that could not be listed, for the scan or for the evidence.
-    pub(crate) unread: &'a [String],
-    pub(crate) catalog: &'a Catalog,
-    pub(crate) policies: &'a Policies,
+    pub(super) unread: &'a [String],
+    pub(super) catalog: &'a Catalog,
+    pub(super) policies: &'a Policies,
     /// The only one that was scanned.
-    pub(crate) namespace: Option<&'a str>,
+    pub(super) namespace: Option<&'a str>,
 }
 
 /// Whether a source applies its objects to the cluster that it is in.
 fn applies_here(source: &Value) -> bool {
-    let is_absent_or = |pointer, local| {
-        text(source, pointer).is_none_or(|given| given.trim_end_matches('/') == local)
-    };
+    let server = text_at(source, "/spec/destination/server");
+    let name = text_at(source, "/spec/destination/name");
     source.pointer("/spec/kubeConfig").is_none()
-        && is_absent_or("/spec/destination/server", "https://kubernetes.default.svc")
-        && is_absent_or("/spec/destination/name", "in-cluster")
+        && server.is_none_or(|url| url.trim_end_matches('/') == "https://kubernetes.default.svc")
+        && name.is_none_or(|name| name.trim_end_matches('/') == "in-cluster")
+}
+
+fn has_source_among(tool: &Tool, instance: &str, ids: &[ObjectId]) -> bool {
+    let Some(source) = tool.source(instance) else {
+        return false;
+    };
+    ids.iter().any(|id| {
+        id.group == source.kind.group
+            && id.kind == source.kind.kind
+            && id.name == source.name
+            && (source.namespace.is_empty() || source.namespace == id.namespace)
+    })
 }
 
 impl Evidence<'_> {
@@ -45,18 +58,9 @@ impl Evidence<'_> {
             .filter(|source| applies_here(source))
             .map(id_of)
             .collect();
-        let is_seen = |instance: &&String| {
-            tool.source(instance).is_some_and(|source| {
-                local.iter().any(|id| {
-                    (&id.group, &id.kind, &id.name)
-                        == (&source.kind.group, &source.kind.kind, &source.name)
-                        && (source.namespace.is_empty() || source.namespace == id.namespace)
-                })
-            })
-        };
         instances
             .iter()
-            .filter(|instance| !is_seen(instance))
+            .filter(|instance| !has_source_among(tool, instance, &local))
             .cloned()
             .collect()
     }

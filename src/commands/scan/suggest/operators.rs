@@ -5,6 +5,9 @@ use super::accounts::{Guess, is_among};
 use crate::commands::shared::wording::listed;
 use crate::policy::{Glob, Subject};
 
+/// Account names that do not say whose they are.
+const GENERIC_NAMES: [&str; 3] = ["default", "manager", "controller-manager"];
+
 pub(super) struct Operator<'t> {
     /// Each group and kind, the one with the most children first.
     kinds: Vec<&'t (String, String)>,
@@ -16,6 +19,10 @@ fn spelled((group, kind): &(String, String)) -> String {
     format!("{kind}.{group}")
 }
 
+fn covers(pattern: &str, kind: &(String, String)) -> bool {
+    Glob::new(pattern).matches(&spelled(kind))
+}
+
 impl Operator<'_> {
     pub(super) fn kinds(&self) -> String {
         listed(self.kinds.iter().map(|kind| spelled(kind)))
@@ -23,48 +30,43 @@ impl Operator<'_> {
 
     /// What it could be called, the best first.
     pub(super) fn names(&self) -> impl Iterator<Item = String> {
-        let accounts = self
-            .guess
-            .accounts
-            .iter()
-            .take(1)
-            .map(|account| account.name.clone());
-        let kinds = self
-            .kinds
-            .iter()
-            .take(1)
-            .map(|(_, kind)| format!("{}-operator", kind.to_lowercase()));
-        accounts
-            .filter(|name| !["default", "manager", "controller-manager"].contains(&name.as_str()))
-            .chain(kinds)
+        let mut names = Vec::new();
+        if let Some(account) = self.guess.accounts.first()
+            && !GENERIC_NAMES.contains(&account.name.as_str())
+        {
+            names.push(account.name.clone());
+        }
+        if let Some((_, kind)) = self.kinds.first() {
+            names.push(format!("{}-operator", kind.to_lowercase()));
+        }
+        names.into_iter()
     }
 
-    /// A claim takes one pattern. It covers all of the kinds, unless it would then cover one of `others` too.
-    pub(super) fn pattern(&self, others: &[Self]) -> Result<String, String> {
-        let first = self
-            .kinds
+    /// The one with the most children, as `KIND.GROUP`.
+    pub(super) fn main_kind(&self) -> String {
+        self.kinds
             .first()
             .map(|kind| spelled(kind))
-            .unwrap_or_default();
-        let covers =
-            |pattern: &str, kind: &&(String, String)| Glob::new(pattern).matches(&spelled(kind));
-        let suffixes = first
+            .unwrap_or_default()
+    }
+
+    /// A claim takes one pattern: the narrowest that covers all of the kinds. There is none if that would cover
+    /// a kind of `others` too.
+    pub(super) fn pattern(&self, others: &[Self]) -> Option<String> {
+        let main_kind = self.main_kind();
+        let wider = main_kind
             .match_indices('.')
-            .filter_map(|(at, _)| first.get(at..));
-        let wider = suffixes
+            .filter_map(|(at, _)| main_kind.get(at..))
             .filter(|suffix| suffix.matches('.').count() > 1)
             .map(|suffix| format!("*{suffix}"));
-        let theirs = || {
-            others
-                .iter()
-                .flat_map(|other| &other.kinds)
-                .filter(|kind| !self.kinds.contains(kind))
-        };
-        let mut patterns = std::iter::once(first.clone()).chain(wider);
-        let found = patterns.find(|pattern| self.kinds.iter().all(|kind| covers(pattern, kind)));
-        found
-            .filter(|pattern| !theirs().any(|kind| covers(pattern, kind)))
-            .ok_or(first.clone())
+        let pattern = std::iter::once(main_kind.clone())
+            .chain(wider)
+            .find(|pattern| self.kinds.iter().all(|kind| covers(pattern, kind)))?;
+        let covers_anothers = others
+            .iter()
+            .flat_map(|other| &other.kinds)
+            .any(|kind| !self.kinds.contains(kind) && covers(&pattern, kind));
+        (!covers_anothers).then_some(pattern)
     }
 
     pub(super) fn is_one_of(&self, subjects: &[Subject]) -> bool {
@@ -89,7 +91,7 @@ pub(super) fn find<'t>(evidence: &Evidence<'t>, taken: &[Subject]) -> Vec<Operat
         };
         while let Some(at) = operators
             .iter()
-            .rposition(|one| !one.guess.accounts.is_disjoint(&merged.guess.accounts))
+            .rposition(|other| !other.guess.accounts.is_disjoint(&merged.guess.accounts))
         {
             let mut earlier = operators.remove(at);
             earlier.kinds.extend(merged.kinds);

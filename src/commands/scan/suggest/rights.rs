@@ -2,32 +2,32 @@
 //! is the only evidence of who runs a tool.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
 
 use k8s_openapi::api::rbac::v1::PolicyRule;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::traces::Location;
-use crate::policy::{Subject, SubjectKind};
+use crate::commands::shared::input::text_at;
+use crate::policy::{Subject, SubjectKind, is_dns_subdomain};
 
 /// One role, as one binding gives it.
-struct Grant {
+struct BoundRole {
     /// Nothing for a binding across the cluster.
     namespace: Option<String>,
-    rules: std::rc::Rc<[PolicyRule]>,
+    role: Rc<RbacRole>,
+}
+
+/// A Role or a ClusterRole.
+struct RbacRole {
+    rules: Vec<PolicyRule>,
     /// `cluster-admin`, `admin` and `edit` take in every operator's kinds, and so point to none.
     is_general: bool,
 }
 
 #[derive(Default)]
-pub(crate) struct Rights(BTreeMap<Subject, Vec<Grant>>);
-
-pub(super) fn text<'v>(object: &'v Value, pointer: &str) -> Option<&'v str> {
-    object
-        .pointer(pointer)?
-        .as_str()
-        .filter(|text| !text.is_empty())
-}
+pub(crate) struct Rights(BTreeMap<Subject, Vec<BoundRole>>);
 
 fn has(list: Option<&Vec<String>>, words: &[&str]) -> bool {
     list.into_iter()
@@ -37,59 +37,82 @@ fn has(list: Option<&Vec<String>>, words: &[&str]) -> bool {
 
 /// A policy reads `*` as a wildcard, so a subject with one in its name is left out.
 fn subject(written: &Value, home: Option<&str>) -> Option<Subject> {
-    let name = text(written, "/name")?;
-    let subject = match SubjectKind::deserialize(written.get("kind")?).ok()? {
-        SubjectKind::ServiceAccount => {
-            Subject::service_account(text(written, "/namespace").or(home)?, name)
-        }
-        kind => match name
-            .strip_prefix("system:serviceaccount:")
-            .and_then(|rest| rest.split_once(':'))
-        {
-            Some((namespace, name)) if kind == SubjectKind::User => {
-                Subject::service_account(namespace, name)
-            }
-            _ => Subject::named(kind, name),
-        },
+    let name = text_at(written, "/name")?;
+    let kind = SubjectKind::deserialize(written.get("kind")?).ok()?;
+    let subject = if kind == SubjectKind::ServiceAccount {
+        Subject::service_account(text_at(written, "/namespace").or(home)?, name)
+    } else if kind == SubjectKind::User
+        && let Some(account) = name.strip_prefix("system:serviceaccount:")
+        && let Some((namespace, name)) = account.split_once(':')
+    {
+        Subject::service_account(namespace, name)
+    } else {
+        Subject::named(kind, name)
     };
-    let is_plain = |text: &String| !text.is_empty() && !text.contains('*') && text.len() <= 253;
-    (is_plain(&subject.name) && subject.namespace.iter().all(is_plain)).then_some(subject)
+    let is_usable = is_plain(&subject.name) && subject.namespace.as_deref().is_none_or(is_plain);
+    is_usable.then_some(subject)
+}
+
+fn is_plain(name: &str) -> bool {
+    !name.is_empty() && !name.contains('*') && name.len() <= 253
+}
+
+/// The roles among `objects`, by namespace and name.
+fn roles_in(objects: &[Value]) -> BTreeMap<(Option<&str>, &str), Rc<RbacRole>> {
+    let mut roles = BTreeMap::new();
+    for object in objects {
+        if let Some(rules) = object.get("rules")
+            && let Ok(rules) = Vec::<PolicyRule>::deserialize(rules)
+            && let Some(name) = text_at(object, "/metadata/name")
+        {
+            let namespace = text_at(object, "/metadata/namespace");
+            let bootstrapping = text_at(object, "/metadata/labels/kubernetes.io~1bootstrapping");
+            let role = RbacRole {
+                rules,
+                is_general: bootstrapping.is_some(),
+            };
+            roles.insert((namespace, name), Rc::new(role));
+        }
+    }
+    roles
+}
+
+/// The service account called `name` in the namespace of `object`.
+fn account_beside(object: &Value, name: Option<&str>) -> Option<Subject> {
+    let namespace = text_at(object, "/metadata/namespace")?;
+    Some(Subject::service_account(namespace, name?))
+}
+
+fn default_service_account(deployment: &Value) -> Option<&str> {
+    let arguments = deployment.pointer("/spec/template/spec/containers/0/args")?;
+    let mut arguments = arguments.as_array()?.iter().filter_map(Value::as_str);
+    arguments.find_map(|argument| argument.strip_prefix("--default-service-account="))
 }
 
 impl Rights {
     /// From roles and bindings, namespaced or not.
     pub(crate) fn new(objects: &[Value]) -> Self {
-        let parsed = objects.iter().filter_map(|role| {
-            let rules = Vec::<PolicyRule>::deserialize(role.get("rules")?).ok()?;
-            let is_general = text(role, "/metadata/labels/kubernetes.io~1bootstrapping").is_some();
-            Some((
-                (
-                    text(role, "/metadata/namespace"),
-                    text(role, "/metadata/name")?,
-                ),
-                (rules.into(), is_general),
-            ))
-        });
-        let (by_name, mut rights): (BTreeMap<_, (std::rc::Rc<[_]>, _)>, _) =
-            (parsed.collect(), Self::default());
+        let roles = roles_in(objects);
+        let mut rights = Self::default();
         for binding in objects {
-            let home = text(binding, "/metadata/namespace");
-            let of_role = home.filter(|_| text(binding, "/roleRef/kind") == Some("Role"));
-            let role =
-                text(binding, "/roleRef/name").and_then(|name| by_name.get(&(of_role, name)));
-            let Some((rules, is_general)) = role else {
+            let Some(role_name) = text_at(binding, "/roleRef/name") else {
                 continue;
             };
-            let subjects = binding
-                .get("subjects")
-                .and_then(Value::as_array)
-                .into_iter()
-                .flatten();
-            for subject in subjects.filter_map(|written| subject(written, home)) {
-                let grant = Grant {
+            let home = text_at(binding, "/metadata/namespace");
+            let role_namespace = match text_at(binding, "/roleRef/kind") {
+                Some("Role") => home,
+                _ => None,
+            };
+            let Some(role) = roles.get(&(role_namespace, role_name)) else {
+                continue;
+            };
+            let Some(Value::Array(subjects)) = binding.get("subjects") else {
+                continue;
+            };
+            for subject in subjects.iter().filter_map(|written| subject(written, home)) {
+                let grant = BoundRole {
                     namespace: home.map(Into::into),
-                    rules: rules.clone(),
-                    is_general: *is_general,
+                    role: Rc::clone(role),
                 };
                 rights.0.entry(subject).or_default().push(grant);
             }
@@ -101,26 +124,21 @@ impl Rights {
         self.0.keys()
     }
 
-    fn grants(&self, subject: &Subject) -> impl Iterator<Item = &Grant> {
+    fn grants(&self, subject: &Subject) -> impl Iterator<Item = &BoundRole> {
         self.0.get(subject).into_iter().flatten()
     }
 
-    pub(super) fn may_create(
-        &self,
-        subject: &Subject,
-        Location {
+    pub(super) fn may_create(&self, subject: &Subject, location: &Location) -> bool {
+        let Location {
             namespace,
             group,
             resource,
-        }: &Location,
-    ) -> bool {
+        } = location;
         let there = self
             .grants(subject)
             .filter(|grant| grant.namespace.as_ref().is_none_or(|own| own == namespace));
-        there.flat_map(|grant| grant.rules.iter()).any(|rule| {
-            rule.verbs
-                .iter()
-                .any(|verb| verb == "create" || verb == "*")
+        there.flat_map(|grant| &grant.role.rules).any(|rule| {
+            has(Some(&rule.verbs), &["create", "*"])
                 && has(rule.api_groups.as_ref(), &[group, "*"])
                 && has(rule.resources.as_ref(), &[resource, "*"])
         })
@@ -132,7 +150,7 @@ impl Rights {
         let mut rules = self
             .grants(subject)
             .filter(|grant| grant.namespace.is_none())
-            .flat_map(|grant| &*grant.rules);
+            .flat_map(|grant| &grant.role.rules);
         rules.any(|rule| {
             rule.resources.is_some() && has(Some(&rule.verbs), &["update", "patch", "*"])
         })
@@ -159,8 +177,8 @@ impl Rights {
         resources: &[&str],
     ) -> bool {
         self.grants(subject)
-            .filter(|grant| !grant.is_general)
-            .flat_map(|grant| grant.rules.iter())
+            .filter(|grant| !grant.role.is_general)
+            .flat_map(|grant| &grant.role.rules)
             .any(|rule| {
                 has(Some(&rule.verbs), verbs)
                     && has(rule.api_groups.as_ref(), &[group])
@@ -171,41 +189,26 @@ impl Rights {
     /// The accounts of a controller's `deployments`, and those that it impersonates for `objects`: each
     /// one's `serviceAccountName`, or else the controller's `--default-service-account`.
     pub(crate) fn impersonated(&self, deployments: &[Value], objects: &[Value]) -> Vec<Subject> {
-        let account = |object, name: Option<&str>| {
-            Some(Subject::service_account(
-                text(object, "/metadata/namespace")?,
-                name?,
-            ))
-        };
-        // Anyone can give a Deployment the controller's name.
-        let (deployments, own): (Vec<_>, Vec<_>) = deployments
-            .iter()
-            .filter_map(|one| {
-                Some((
-                    one,
-                    account(one, text(one, "/spec/template/spec/serviceAccountName"))?,
-                ))
-            })
-            .filter(|(_, account)| self.may_write_everywhere(account))
-            .unzip();
-        let arguments = deployments.iter().filter_map(|one| {
-            one.pointer("/spec/template/spec/containers/0/args")?
-                .as_array()
-        });
-        let default = arguments.flatten().find_map(|argument| {
-            argument
-                .as_str()?
-                .strip_prefix("--default-service-account=")
-        });
-        // An object with a kubeConfig is applied to another cluster.
-        let local = objects
-            .iter()
-            .filter(|object| object.pointer("/spec/kubeConfig").is_none());
-        let named =
-            local.filter_map(|one| account(one, text(one, "/spec/serviceAccountName").or(default)));
-        own.into_iter()
-            .chain(named)
-            .filter(|account| crate::policy::is_dns_subdomain(&account.name))
-            .collect()
+        let mut accounts = Vec::new();
+        let mut default = None;
+        for deployment in deployments {
+            let name = text_at(deployment, "/spec/template/spec/serviceAccountName");
+            // Anyone can give a Deployment the controller's name, so its account's rights must bear that out.
+            if let Some(account) = account_beside(deployment, name)
+                && self.may_write_everywhere(&account)
+            {
+                accounts.push(account);
+                default = default.or_else(|| default_service_account(deployment));
+            }
+        }
+        for object in objects {
+            // An object with a kubeConfig is applied to another cluster.
+            if object.pointer("/spec/kubeConfig").is_none() {
+                let name = text_at(object, "/spec/serviceAccountName").or(default);
+                accounts.extend(account_beside(object, name));
+            }
+        }
+        accounts.retain(|account| is_dns_subdomain(&account.name));
+        accounts
     }
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::commands::shared::{makers, marks};
-use crate::ownership::{Claims, Manager, Object, Policy};
-use crate::policy::{Preset, Target};
+use crate::ownership::{Claim, Claims, Manager, Object, Policy};
+use crate::policy::{Preset, Target, is_dns_subdomain};
 
 /// A resource in one namespace, or in none.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -28,13 +28,11 @@ pub(super) struct Trace {
 
 impl Trace {
     fn add(&mut self, target: &Target<'_>, name: Option<String>) {
-        let [namespace, group, resource] =
-            [&target.namespace, &target.group, &target.resource].map(ToString::to_string);
         self.objects += 1;
         self.locations.insert(Location {
-            namespace,
-            group,
-            resource,
+            namespace: target.namespace.to_string(),
+            group: target.group.to_string(),
+            resource: target.resource.to_string(),
         });
         self.names.extend(name);
     }
@@ -56,68 +54,64 @@ pub(crate) struct Traces {
 impl Traces {
     pub(crate) fn add(&mut self, object: &Object<'_>, target: &Target<'_>, presets: &Policy) {
         let claims = Claims::on(object, presets);
-        let is_at_work = |manager: &&Manager| {
-            claims.of(manager).is_some()
-                || (manager.is_an_autoscaler() && manager.entries(object).next().is_some())
-                || object.entries.iter().any(|entry| {
-                    manager
-                        .tool
-                        .seen_as
-                        .iter()
-                        .any(|name| *name == entry.manager)
-                })
-        };
-        for manager in presets.managers.iter().filter(is_at_work) {
-            let Some(preset) = manager.tool.preset else {
-                continue;
-            };
-            let trace = self.tools.entry(preset).or_default();
-            trace.add(target, None);
-            let id = manager
-                .tool
-                .installation_key
-                .as_ref()
-                .map(|key| object.mark(key).unwrap_or_default().into());
-            trace.installations.extend(id);
-            let own = claims
-                .all
-                .iter()
-                .filter(|claim| claim.holder.manager == manager);
-            trace
-                .instances
-                .extend(own.map(|claim| claim.holder.instance.to_string()));
+        for manager in &presets.managers {
+            if is_at_work(manager, object, &claims) {
+                self.add_tool(manager, object, target, &claims);
+            }
         }
-        if claims.all.iter().any(crate::ownership::Claim::is_by_marks) {
+        if claims.all.iter().any(Claim::is_by_marks) {
             return;
         }
-        let (tracker, unknown) = (
-            marks::tracked_by_label(object),
-            marks::under_unknown_names(object, presets),
-        );
+        let tracker = marks::tracked_by_label(object);
+        let unknown = marks::under_unknown_names(object, presets);
         if claims.all.is_empty() && tracker.is_none() && unknown.is_empty() {
             self.add_made(object, target);
         }
         self.label_trackers.extend(tracker);
         for (manager, name) in unknown {
+            let Some(preset) = manager.tool.preset else {
+                continue;
+            };
             let name = marks::name_pattern(&name);
-            match manager.tool.preset {
-                Some(preset) if manager.tool.embedded => self
-                    .tools
-                    .entry(preset)
-                    .or_default()
-                    .add(target, Some(name)),
-                preset => self
-                    .doubtful_names
-                    .extend(preset.map(|preset| (preset, name))),
+            if manager.tool.embedded {
+                let trace = self.tools.entry(preset).or_default();
+                trace.add(target, Some(name));
+            } else {
+                self.doubtful_names.insert((preset, name));
             }
         }
         self.add_child(object, target);
     }
 
+    fn add_tool(
+        &mut self,
+        manager: &Manager,
+        object: &Object<'_>,
+        target: &Target<'_>,
+        claims: &Claims<'_>,
+    ) {
+        let Some(preset) = manager.tool.preset else {
+            return;
+        };
+        let trace = self.tools.entry(preset).or_default();
+        trace.add(target, None);
+        if let Some(key) = &manager.tool.installation_key {
+            let id = object.mark(key).unwrap_or_default();
+            trace.installations.insert(id.into());
+        }
+        for claim in &claims.all {
+            if claim.holder.manager == manager {
+                trace.instances.insert(claim.holder.instance.to_string());
+            }
+        }
+    }
+
     /// A suggested policy does not guard Secrets, and claims children by their controller.
     fn add_made(&mut self, object: &Object<'_>, target: &Target<'_>) {
-        if let Some(maker) =
-            makers::of(object).filter(|_| object.controller().is_none() && !object.is_secret())
+        if object.controller().is_some() || object.is_secret() {
+            return;
+        }
+        if let Some(maker) = makers::of(object)
             && maker.owns_content
             && !makers::is_run_by_hand(&maker.name)
         {
@@ -130,35 +124,36 @@ impl Traces {
         let Some(owner) = object.controller() else {
             return;
         };
-        let (version, kind) = (owner.get("apiVersion").text(), owner.get("kind").text());
+        let version = owner.get("apiVersion").text();
+        let kind = owner.get("kind").text();
         let group = version.split_once('/').map_or("", |(group, _)| group);
         // Nothing checks a reference, so it can hold any text.
-        let is_well_formed = crate::policy::is_dns_subdomain(group)
+        let is_well_formed = is_dns_subdomain(group)
             && (1..=63).contains(&kind.len())
             && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if is_well_formed
-            && (Target {
-                group: group.into(),
-                ..Target::default()
-            })
-            .is_custom()
-        {
-            let writer = object.entries.iter().find(|entry| {
-                entry
-                    .fields
-                    .get("f:metadata")
-                    .get("f:ownerReferences")
-                    .exists()
-            });
-            let trace = self
-                .children
-                .entry((group.to_owned(), kind.into()))
-                .or_default();
-            trace.add(target, writer.map(|entry| entry.manager.to_string()));
+        if !is_well_formed || !makers::is_custom_group(group) {
+            return;
         }
+        let writer = object.entries.iter().find(|entry| {
+            let metadata = entry.fields.get("f:metadata");
+            metadata.get("f:ownerReferences").exists()
+        });
+        let key = (group.to_owned(), kind.into());
+        let trace = self.children.entry(key).or_default();
+        trace.add(target, writer.map(|entry| entry.manager.to_string()));
     }
 
     pub(crate) fn presets(&self) -> BTreeSet<Preset> {
         self.tools.keys().copied().collect()
     }
+}
+
+fn is_at_work(manager: &Manager, object: &Object<'_>, claims: &Claims<'_>) -> bool {
+    let seen_as = &manager.tool.seen_as;
+    claims.of(manager).is_some()
+        || (manager.is_an_autoscaler() && manager.entries(object).next().is_some())
+        || object
+            .entries
+            .iter()
+            .any(|entry| seen_as.iter().any(|name| *name == entry.manager))
 }
