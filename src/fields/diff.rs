@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::embedded::{self, Strings};
-use super::items::{only, same_items};
+use super::items::{ItemRuns, Placed, only, same_items};
 use super::{FieldPath, ListKind, MAX_PATH_DEPTH, Shape, Step, USUAL_DEPTH};
 use crate::json::{Json, Pair, changed_items, changed_members};
 
@@ -24,7 +24,7 @@ pub(crate) fn changes_under(
     shape: &Shape<'_>,
     strings: Strings,
 ) -> Vec<(FieldPath, How)> {
-    let mut walk = Walk {
+    let mut walk = DiffWalk {
         pattern,
         shape,
         strings,
@@ -36,7 +36,7 @@ pub(crate) fn changes_under(
     walk.found
 }
 
-struct Walk<'a> {
+struct DiffWalk<'a> {
     pattern: &'a [Step],
     shape: &'a Shape<'a>,
     strings: Strings,
@@ -46,7 +46,7 @@ struct Walk<'a> {
     found: Vec<(FieldPath, How)>,
 }
 
-impl Walk<'_> {
+impl DiffWalk<'_> {
     /// The step that the pattern still asks for here, if any.
     fn wanted(&self) -> Option<&Step> {
         self.pattern.get(self.path.len())
@@ -74,7 +74,9 @@ impl Walk<'_> {
 
     fn value(&mut self, values: Pair<'_>) {
         let Pair { old, new } = values;
-        self.added_at = self.added_at.or((!old.exists()).then_some(self.path.len()));
+        if self.added_at.is_none() && !old.exists() {
+            self.added_at = Some(self.path.len());
+        }
         if self.wanted() == Some(&Step::Embedded) {
             return self.document(values);
         }
@@ -107,99 +109,120 @@ impl Walk<'_> {
 
     /// A string that starts or stops being a document is one field. One that never was has no parts.
     fn document(&mut self, strings: Pair<'_>) {
-        let parse = |string| embedded::parse(string, self.strings);
-        match strings
-            .differs()
-            .then(|| (parse(strings.old), parse(strings.new)))
-        {
-            Some((Some(old), Some(new))) => {
+        if !strings.differs() {
+            return;
+        }
+        let old = embedded::parse(strings.old, self.strings);
+        let new = embedded::parse(strings.new, self.strings);
+        match (old, new) {
+            (Some(old), Some(new)) => {
                 let outer = std::mem::replace(&mut self.strings, Strings::Plain);
                 self.inside(Step::Embedded, |walk| {
                     walk.value(Pair::new(old.root(), new.root()));
                 });
                 self.strings = outer;
             }
-            None | Some((None, None)) => {}
-            Some(_) => self.report(strings.old.exists(), strings.new.exists()),
+            (None, None) => {}
+            _ => self.report(strings.old.exists(), strings.new.exists()),
         }
     }
 
-    fn list(&mut self, lists: Pair<'_>) {
-        let known = self
-            .shape
-            .list_kind(&self.path, lists.old.items().chain(lists.new.items()));
-        let kind = match (self.wanted().map(ListKind::of), known) {
-            (Some(Some(ListKind::Keyed(some))), Some(ListKind::Keyed(all)))
-                if some.iter().all(|name| all.contains(name)) =>
+    /// How the pattern, or else the shape, tells these items apart. `None` if the list is one field.
+    fn list_kind(&self, lists: Pair<'_>) -> Option<ListKind> {
+        let items = lists.old.items().chain(lists.new.items());
+        let known = self.shape.list_kind(&self.path, items);
+        let Some(wanted) = self.wanted() else {
+            return known;
+        };
+        Some(match (ListKind::of(wanted), known) {
+            (Some(ListKind::Keyed(partial)), Some(ListKind::Keyed(full)))
+                if partial.iter().all(|name| full.contains(name)) =>
             {
-                ListKind::Keyed(all)
+                ListKind::Keyed(full)
             }
-            (Some(Some(kind)), _) | (_, Some(kind)) => kind,
-            (Some(None), None) => ListKind::Positional,
-            (None, None) => {
-                if lists.differs() {
-                    self.report(lists.old.exists(), lists.new.exists());
-                }
-                return;
+            (Some(kind), _) | (None, Some(kind)) => kind,
+            (None, None) => ListKind::Positional,
+        })
+    }
+
+    fn list(&mut self, lists: Pair<'_>) {
+        let Some(kind) = self.list_kind(lists) else {
+            if lists.differs() {
+                self.report(lists.old.exists(), lists.new.exists());
             }
+            return;
         };
         let (old, new) = changed_items(lists);
-        let step = |(position, item): (usize, Json<'_>)| {
-            kind.step(position, item).unwrap_or(Step::Index(position))
-        };
-        let [old, new] = [old, new].map(|items| {
-            items
-                .into_iter()
-                .map(|item| (step(item), item))
-                .collect::<Vec<_>>()
-        });
-        let keep_their_places = || {
-            old.len() == new.len()
-                && old
-                    .iter()
-                    .zip(&new)
-                    .all(|((a, (at, _)), (b, (now_at, _)))| a == b && at == now_at)
-        };
-        if self.wanted().is_none() && !keep_their_places() && is_reordered(lists, step) {
+        let old = with_steps(&kind, old);
+        let new = with_steps(&kind, new);
+        if self.wanted().is_none() && !keep_their_places(&old, &new) && is_reordered(&kind, lists) {
             self.found
                 .push((FieldPath::from_steps(self.path.as_slice()), How::Reordered));
         }
-        let mut runs: BTreeMap<Step, (Vec<_>, Vec<_>)> = BTreeMap::new();
+        let mut runs_by_step: BTreeMap<Step, ItemRuns<'_>> = BTreeMap::new();
         for (step, item) in old {
-            runs.entry(step).or_default().0.push(item);
+            runs_by_step.entry(step).or_default().old.push(item);
         }
         for (step, item) in new {
-            runs.entry(step).or_default().1.push(item);
+            runs_by_step.entry(step).or_default().new.push(item);
         }
-        for (step, (old, new)) in runs
-            .into_iter()
-            .filter(|(_, (old, new))| !same_items(old, new))
-        {
-            self.inside(step, |walk| match (old.len(), new.len()) {
-                (1, 1) => walk.value(Pair::new(only(&old), only(&new))),
-                _ if walk.wanted().is_none() => walk.report(!old.is_empty(), !new.is_empty()),
-                (before, after) => (0..before.max(after)).for_each(|nth| {
-                    let (old, new) = (
-                        old.get(nth..).unwrap_or_default(),
-                        new.get(nth..).unwrap_or_default(),
-                    );
-                    walk.value(Pair::new(only(old), only(new)));
-                }),
-            });
+        for (step, runs) in runs_by_step {
+            if !same_items(&runs.old, &runs.new) {
+                self.inside(step, |walk| walk.items(runs));
+            }
+        }
+    }
+
+    fn items(&mut self, runs: ItemRuns<'_>) {
+        if runs.old.len() == 1 && runs.new.len() == 1 {
+            self.value(Pair::new(only(&runs.old), only(&runs.new)));
+        } else if self.wanted().is_none() {
+            self.report(!runs.old.is_empty(), !runs.new.is_empty());
+        } else {
+            for (_, items) in runs.into_pairs() {
+                self.value(items);
+            }
         }
     }
 }
 
+/// An item that has none of its keys goes by its position.
+fn step_to(kind: &ListKind, (position, item): Placed<'_>) -> Step {
+    kind.step(position, item).unwrap_or(Step::Index(position))
+}
+
+fn with_steps<'a>(kind: &ListKind, items: Vec<Placed<'a>>) -> Vec<(Step, Placed<'a>)> {
+    items
+        .into_iter()
+        .map(|item| (step_to(kind, item), item))
+        .collect()
+}
+
+fn keep_their_places(old: &[(Step, Placed<'_>)], new: &[(Step, Placed<'_>)]) -> bool {
+    old.len() == new.len()
+        && old.iter().zip(new).all(|(old, new)| {
+            let (old_step, (old_position, _)) = old;
+            let (new_step, (new_position, _)) = new;
+            old_step == new_step && old_position == new_position
+        })
+}
+
+fn steps_in(kind: &ListKind, list: Json<'_>) -> Vec<Step> {
+    list.items()
+        .enumerate()
+        .map(|item| step_to(kind, item))
+        .collect()
+}
+
 /// Whether the items that both lists have stand in another order.
-fn is_reordered(lists: Pair<'_>, step: impl Fn((usize, Json<'_>)) -> Step) -> bool {
-    let [old, new] =
-        [lists.old, lists.new].map(|list| list.items().enumerate().map(&step).collect::<Vec<_>>());
-    let (in_old, in_new) = (BTreeSet::from_iter(&old), BTreeSet::from_iter(&new));
-    let mut pairs = old
-        .iter()
-        .filter(|item| in_new.contains(item))
-        .zip(new.iter().filter(|item| in_old.contains(item)));
-    pairs.any(|(old, new)| old != new)
+fn is_reordered(kind: &ListKind, lists: Pair<'_>) -> bool {
+    let old = steps_in(kind, lists.old);
+    let new = steps_in(kind, lists.new);
+    let in_old = BTreeSet::from_iter(&old);
+    let in_new = BTreeSet::from_iter(&new);
+    let old_order = old.iter().filter(|step| in_new.contains(step));
+    let new_order = new.iter().filter(|step| in_old.contains(step));
+    old_order.zip(new_order).any(|(old, new)| old != new)
 }
 
 #[cfg(test)]

@@ -28,12 +28,11 @@ fn json_objects(text: &str) -> Option<Result<Vec<Value>, String>> {
         .get(values.byte_offset()..)?
         .trim_start()
         .starts_with('{');
-    has_second.then(|| {
-        std::iter::once(Ok(first))
-            .chain(values)
-            .map(|value| value.map_err(|error| error.to_string()))
-            .collect()
-    })
+    if !has_second {
+        return None;
+    }
+    let objects: Result<Vec<Value>, _> = std::iter::once(Ok(first)).chain(values).collect();
+    Some(objects.map_err(|error| error.to_string()))
 }
 
 fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
@@ -65,11 +64,11 @@ pub(crate) fn objects(text: &str) -> Result<Vec<Value>, String> {
             .get("kind")
             .and_then(Value::as_str)
             .is_some_and(|kind| kind.ends_with("List"));
-        if is_list && document.get("items").is_some_and(Value::is_array) {
-            document = document
-                .get_mut("items")
-                .map(Value::take)
-                .unwrap_or_default();
+        if is_list
+            && let Some(items) = document.get_mut("items")
+            && items.is_array()
+        {
+            document = items.take();
         }
         match document {
             Value::Array(items) => items.into_iter().for_each(|item| flatten(item, objects)),

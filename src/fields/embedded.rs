@@ -28,10 +28,14 @@ pub(crate) fn parse(value: Json<'_>, strings: Strings) -> Option<Document<'stati
     };
     let text = match strings {
         Strings::Plain => text,
-        Strings::Base64 => String::from_utf8(BASE64_STANDARD.decode(&*text).ok()?)
-            .ok()?
-            .into(),
+        Strings::Base64 => {
+            let bytes = BASE64_STANDARD.decode(&*text).ok()?;
+            String::from_utf8(bytes).ok()?.into()
+        }
     };
+    if text.len() > MAX_BYTES {
+        return None;
+    }
     let options = serde_saphyr::options! {
         with_snippet: false,
         strict_booleans: true,
@@ -43,7 +47,6 @@ pub(crate) fn parse(value: Json<'_>, strings: Strings) -> Option<Document<'stati
             max_total_scalar_bytes: 4 * MAX_BYTES,
         },
     };
-    let text = Some(text).filter(|text| text.len() <= MAX_BYTES)?;
     match serde_saphyr::from_str_with_options(&text, options).ok()? {
         value @ (Value::Null | Value::Object(_) | Value::Array(_)) => Document::of(&value).ok(),
         _ => None,

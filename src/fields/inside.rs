@@ -1,6 +1,9 @@
 //! Looking inside one field: an atomic list or map, or a string that holds a document.
 
+use std::collections::BTreeMap;
+
 use super::embedded::{self, Strings};
+use super::items::ItemRuns;
 use super::{Literal, Step};
 use crate::json::{Json, Pair, changed_members};
 
@@ -10,78 +13,110 @@ pub(crate) type Pattern<'p, T> = (&'p [Step], T);
 /// Gives each difference in `values` to the first pattern that covers it, or else to `otherwise`, and
 /// returns the greatest of what they say. Nothing, if nothing differs but comments, spelling or the
 /// place of an item that a pattern names.
-pub(crate) fn greatest<'a, T: Copy + Ord>(
-    values: Pair<'a>,
+pub(crate) fn greatest<T: Copy + Ord>(
+    values: Pair<'_>,
     patterns: &[Pattern<'_, T>],
     otherwise: T,
     strings: Strings,
 ) -> Option<T> {
-    let Pair { old, new } = values;
-    let (deeper, later) = patterns.split_at(
-        patterns
-            .iter()
-            .take_while(|(rest, _)| !rest.is_empty())
-            .count(),
-    );
-    let whole = later.first().map_or(otherwise, |(_, said)| *said);
-    let beneath = |leads_there: &dyn Fn(&Step) -> bool| -> Vec<Pattern<'_, T>> {
-        let onward = deeper
-            .iter()
-            .filter_map(|(steps, said)| Some((steps.split_first()?, *said)));
-        onward
-            .filter(|((step, _), _)| leads_there(step))
-            .map(|((_, rest), said)| (rest, said))
-            .collect()
-    };
-    let both = |is_kind: fn(Json<'a>) -> bool| {
-        [old, new]
-            .into_iter()
-            .all(|side| is_kind(side) || !side.exists())
-            && (old.has_children() || new.has_children())
-    };
     if !values.differs() {
-        None
-    } else if deeper.is_empty() {
-        Some(whole)
-    } else if both(Json::is_object) {
-        let members = changed_members(values)
-            .into_iter()
-            .filter_map(|(name, values)| {
-                let name = Step::field(name);
-                greatest(values, &beneath(&|step| step.covers(&name)), whole, strings)
-            });
-        members.max()
-    } else if both(Json::is_array) {
-        let steps: Vec<_> = deeper
-            .iter()
-            .filter_map(|(steps, _)| steps.first())
-            .collect();
-        let items = paired(values, &steps)
-            .into_iter()
-            .filter_map(|(position, items)| {
-                let names_it = |step: &Step| {
-                    names(step, position, items.old) || names(step, position, items.new)
-                };
-                greatest(items, &beneath(&names_it), whole, strings)
-            });
-        items.max()
-    } else {
-        let patterns = beneath(&|step| *step == Step::Embedded);
-        let parse = |side| {
-            (!patterns.is_empty())
-                .then(|| embedded::parse(side, strings))
-                .flatten()
-        };
-        let Some((old, new)) = parse(old).zip(parse(new)) else {
-            return Some(whole);
-        };
-        greatest(
-            Pair::new(old.root(), new.root()),
-            &patterns,
-            whole,
-            Strings::Plain,
-        )
+        return None;
     }
+    // A pattern with no step left covers the whole value, so none after it counts.
+    let deeper_count = patterns
+        .iter()
+        .take_while(|(rest, _)| !rest.is_empty())
+        .count();
+    let (deeper, later) = patterns.split_at(deeper_count);
+    let whole = later.first().map_or(otherwise, |(_, said)| *said);
+    if deeper.is_empty() {
+        Some(whole)
+    } else if have_parts(values, Json::is_object) {
+        greatest_in_maps(values, deeper, whole, strings)
+    } else if have_parts(values, Json::is_array) {
+        greatest_in_lists(values, deeper, whole, strings)
+    } else {
+        greatest_in_documents(values, deeper, whole, strings)
+    }
+}
+
+/// Whether each value is absent or of this kind, and one of them has something in it.
+fn have_parts<'a>(values: Pair<'a>, is_kind: fn(Json<'a>) -> bool) -> bool {
+    let Pair { old, new } = values;
+    (is_kind(old) || !old.exists())
+        && (is_kind(new) || !new.exists())
+        && (old.has_children() || new.has_children())
+}
+
+fn greatest_in_maps<T: Copy + Ord>(
+    maps: Pair<'_>,
+    patterns: &[Pattern<'_, T>],
+    otherwise: T,
+    strings: Strings,
+) -> Option<T> {
+    let mut found = None;
+    for (name, values) in changed_members(maps) {
+        let field = Step::field(name);
+        let onward = beneath(patterns, |step| step.covers(&field));
+        found = found.max(greatest(values, &onward, otherwise, strings));
+    }
+    found
+}
+
+fn greatest_in_lists<T: Copy + Ord>(
+    lists: Pair<'_>,
+    patterns: &[Pattern<'_, T>],
+    otherwise: T,
+    strings: Strings,
+) -> Option<T> {
+    let first_steps: Vec<_> = patterns
+        .iter()
+        .filter_map(|(steps, _)| steps.first())
+        .collect();
+    let mut found = None;
+    for (position, items) in paired(lists, &first_steps) {
+        let onward = beneath(patterns, |step| {
+            names(step, position, items.old) || names(step, position, items.new)
+        });
+        found = found.max(greatest(items, &onward, otherwise, strings));
+    }
+    found
+}
+
+fn greatest_in_documents<T: Copy + Ord>(
+    texts: Pair<'_>,
+    patterns: &[Pattern<'_, T>],
+    otherwise: T,
+    strings: Strings,
+) -> Option<T> {
+    let onward = beneath(patterns, |step| *step == Step::Embedded);
+    if onward.is_empty() {
+        return Some(otherwise);
+    }
+    let Some(old) = embedded::parse(texts.old, strings) else {
+        return Some(otherwise);
+    };
+    let Some(new) = embedded::parse(texts.new, strings) else {
+        return Some(otherwise);
+    };
+    let documents = Pair::new(old.root(), new.root());
+    greatest(documents, &onward, otherwise, Strings::Plain)
+}
+
+/// What is left of each pattern whose first step `leads_there`.
+fn beneath<'p, T: Copy>(
+    patterns: &[Pattern<'p, T>],
+    leads_there: impl Fn(&Step) -> bool,
+) -> Vec<Pattern<'p, T>> {
+    let mut onward = Vec::new();
+    for &(steps, said) in patterns {
+        if let Some((first, rest)) = steps.split_first()
+            && leads_there(first)
+        {
+            onward.push((rest, said));
+        }
+    }
+    onward
 }
 
 fn names(step: &Step, position: usize, item: Json<'_>) -> bool {
@@ -100,40 +135,44 @@ fn paired<'a>(lists: Pair<'a>, steps: &[&Step]) -> Vec<(usize, Pair<'a>)> {
         .iter()
         .filter(|step| matches!(step, Step::Key(_) | Step::Value(_)))
         .collect();
-    let mut groups = std::collections::BTreeMap::<_, [Vec<_>; 2]>::new();
-    for (side, list) in [lists.old, lists.new].into_iter().enumerate() {
-        for (position, item) in list.items().enumerate() {
-            let group = groups
-                .entry(named.iter().position(|step| names(step, position, item)))
-                .or_default();
-            group
-                .iter_mut()
-                .skip(side)
-                .take(1)
-                .for_each(|items| items.push((position, item)));
-        }
+    let mut groups: BTreeMap<Option<usize>, ItemRuns<'a>> = BTreeMap::new();
+    for (position, item) in lists.old.items().enumerate() {
+        let named_by = named.iter().position(|step| names(step, position, item));
+        groups
+            .entry(named_by)
+            .or_default()
+            .old
+            .push((position, item));
     }
-    let pairs = groups.into_values().flat_map(|[old, new]| {
-        (0..old.len().max(new.len())).map(move |nth| {
-            let [old, new] = [old.get(nth), new.get(nth)];
-            let item =
-                |found: Option<&(usize, Json<'a>)>| found.map_or(Json::ABSENT, |(_, item)| *item);
-            (
-                old.or(new).map_or(nth, |(position, _)| *position),
-                Pair::new(item(old), item(new)),
-            )
-        })
-    });
-    pairs.collect()
+    for (position, item) in lists.new.items().enumerate() {
+        let named_by = named.iter().position(|step| names(step, position, item));
+        groups
+            .entry(named_by)
+            .or_default()
+            .new
+            .push((position, item));
+    }
+    groups
+        .into_values()
+        .flat_map(ItemRuns::into_pairs)
+        .collect()
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     use super::*;
     use crate::fields::FieldPath;
     use crate::json::Document;
+
+    fn is_refused(pattern: &str, old: &Value, new: &Value) -> Option<bool> {
+        let path: FieldPath = pattern.parse().unwrap();
+        let old = Document::of(old).unwrap();
+        let new = Document::of(new).unwrap();
+        let values = Pair::new(old.root(), new.root());
+        greatest(values, &[(&path.steps()[1..], false)], true, Strings::Plain)
+    }
 
     #[test]
     fn only_what_a_pattern_covers_may_differ() {
@@ -226,18 +265,7 @@ mod tests {
                 false,
             ),
         ] {
-            let (path, a, b) = (
-                pattern.parse::<FieldPath>().unwrap(),
-                Document::of(&old),
-                Document::of(&new),
-            );
-            let (a, b) = (a.unwrap(), b.unwrap());
-            let is_refused = greatest(
-                Pair::new(a.root(), b.root()),
-                &[(&path.steps()[1..], false)],
-                true,
-                Strings::Plain,
-            );
+            let is_refused = is_refused(pattern, &old, &new);
             assert_eq!(is_refused, Some(!is_covered), "{pattern}: {old} to {new}");
         }
     }

@@ -5,7 +5,8 @@ use foldhash::HashMap;
 use super::{FieldPath, Literal, Step};
 use crate::json::{Json, Pair};
 
-type Placed<'a> = (usize, Json<'a>);
+/// A list item with its position.
+pub(super) type Placed<'a> = (usize, Json<'a>);
 
 /// How a list's items are told apart.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -33,8 +34,10 @@ impl ListKind {
     pub(crate) fn step(&self, position: usize, item: Json<'_>) -> Option<Step> {
         match self {
             Self::Keyed(names) => {
-                let field = |name: &String| Some((name.clone(), Literal::of(item.get(name))?));
-                let fields: Vec<_> = names.iter().filter_map(field).collect();
+                let fields: Vec<_> = names
+                    .iter()
+                    .filter_map(|name| Some((name.clone(), Literal::of(item.get(name))?)))
+                    .collect();
                 (!fields.is_empty()).then(|| Step::Key(fields.into()))
             }
             Self::Set => Literal::of(item).map(Step::Value),
@@ -87,13 +90,36 @@ impl<'a> ItemIndex<'a> {
     }
 }
 
+/// The items that go by one key, in the old list and in the new one.
+#[derive(Default)]
+pub(super) struct ItemRuns<'a> {
+    pub(super) old: Vec<Placed<'a>>,
+    pub(super) new: Vec<Placed<'a>>,
+}
+
+impl<'a> ItemRuns<'a> {
+    /// Pairs the items in order. A pair has the position of its old item, or else of its new one.
+    pub(super) fn into_pairs(self) -> impl Iterator<Item = (usize, Pair<'a>)> {
+        let length = self.old.len().max(self.new.len());
+        (0..length).map(move |nth| {
+            let old = self.old.get(nth..).unwrap_or_default();
+            let new = self.new.get(nth..).unwrap_or_default();
+            let position = old
+                .first()
+                .or(new.first())
+                .map_or(nth, |(position, _)| *position);
+            (position, Pair::new(only(old), only(new)))
+        })
+    }
+}
+
 /// Whether two runs of items that share a key are equal, in order.
 pub(super) fn same_items(old: &[Placed<'_>], new: &[Placed<'_>]) -> bool {
     old.len() == new.len()
         && old
             .iter()
             .zip(new)
-            .all(|(a, b)| crate::json::same(a.1, b.1))
+            .all(|((_, old), (_, new))| crate::json::same(*old, *new))
 }
 
 /// The only item, or an absent value.

@@ -83,8 +83,7 @@ impl PartialOrd for Literal {
 
 impl fmt::Display for Literal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(
-            serde_json::to_string(&self.0).map_err(|_| fmt::Error)?,
-        ))
+        let json = serde_json::to_string(&self.0).map_err(|_| fmt::Error)?;
+        f.write_str(&printable(json))
     }
 }

@@ -47,13 +47,13 @@ impl<'a> Locator<'a> {
                     .or_insert_with(|| parent.members().collect());
                 members.get(name.as_str()).copied().unwrap_or(Json::ABSENT)
             }
-            _ => only(
-                self.lists
-                    .borrow_mut()
+            _ => {
+                let mut lists = self.lists.borrow_mut();
+                let items = lists
                     .entry(address)
-                    .or_insert_with(|| ItemIndex::of(parent))
-                    .find(step),
-            ),
+                    .or_insert_with(|| ItemIndex::of(parent));
+                only(items.find(step))
+            }
         }
     }
 }

@@ -20,7 +20,7 @@ pub(crate) fn is_never_held(path: &[Step]) -> bool {
 
 /// The fields of `manifest`. `live` supplies key fields that the manifest leaves to their defaults.
 pub(crate) fn listed_fields(manifest: Json<'_>, live: Json<'_>, shape: &Shape<'_>) -> FieldSet {
-    let mut walk = Walk {
+    let mut walk = ManifestWalk {
         shape,
         path: Vec::new(),
         fields: FieldSet::default(),
@@ -29,13 +29,13 @@ pub(crate) fn listed_fields(manifest: Json<'_>, live: Json<'_>, shape: &Shape<'_
     walk.fields
 }
 
-struct Walk<'a> {
+struct ManifestWalk<'a> {
     shape: &'a Shape<'a>,
     path: Vec<Step>,
     fields: FieldSet,
 }
 
-impl Walk<'_> {
+impl ManifestWalk<'_> {
     fn members(&mut self, listed: Json<'_>, live: Json<'_>) {
         let live: HashMap<_, _> = live.members().collect();
         for (name, value) in listed.members().filter(|(_, value)| value.exists()) {
@@ -77,11 +77,12 @@ impl Walk<'_> {
                 .iter()
                 .find(|(_, live)| live.get("protocol").text() == "TCP");
             let live = default.map_or(only(candidates), |(_, live)| *live);
-            self.path.push(
+            let live_step = if live.exists() {
                 kind.step(position, live)
-                    .filter(|_| live.exists())
-                    .unwrap_or(step),
-            );
+            } else {
+                None
+            };
+            self.path.push(live_step.unwrap_or(step));
             self.fields.insert_steps(&self.path);
             if *kind != ListKind::Set {
                 self.members(item, live);

@@ -6,6 +6,7 @@ mod conflict;
 pub(crate) mod diff;
 pub(crate) mod documents;
 pub(crate) mod embedded;
+mod fields_v1;
 pub(crate) mod inside;
 mod items;
 mod literal;
@@ -22,9 +23,10 @@ pub(crate) mod text;
 mod union;
 
 pub use conflict::ConflictPolicy;
+pub use fields_v1::FieldsV1Error;
 pub use path::FieldPath;
 pub use path_syntax::PathError;
-pub use set::{FieldSet, FieldsV1Error};
+pub use set::FieldSet;
 
 pub(crate) use items::ListKind;
 pub(crate) use literal::Literal;
@@ -35,5 +37,5 @@ pub(crate) use union::Union;
 
 /// Below this depth a subtree counts as one field, which bounds every recursive walk.
 pub(crate) const MAX_PATH_DEPTH: usize = 100;
-/// What a walk makes room for at its start.
+/// The capacity with which a walk allocates its path.
 const USUAL_DEPTH: usize = 12;

@@ -1,8 +1,8 @@
 //! What a write does to the fields that a FieldsV1 set owns. The set is read in place, and only where the
 //! write made a difference.
 
+use super::fields_v1::{decode_step, has_own_member, is_leaf};
 use super::items::{ItemIndex, only, same_items};
-use super::set::{decode_step, has_own_member, is_leaf};
 use super::{FieldPath, MAX_PATH_DEPTH, Step, USUAL_DEPTH};
 use crate::json::{Json, Pair, changed_items, changed_members};
 
@@ -16,7 +16,7 @@ pub(crate) struct FieldChange<'a> {
 /// The members of `set` whose values differ. A map or list that has members beneath it only
 /// carries them and is not reported; a list item is, when it comes or goes.
 pub(crate) fn changed_in<'a>(set: Json<'_>, objects: Pair<'a>) -> Vec<FieldChange<'a>> {
-    let mut walk = Walk {
+    let mut walk = OwnedChanges {
         path: Vec::with_capacity(USUAL_DEPTH),
         found: Vec::new(),
     };
@@ -24,12 +24,12 @@ pub(crate) fn changed_in<'a>(set: Json<'_>, objects: Pair<'a>) -> Vec<FieldChang
     walk.found
 }
 
-struct Walk<'a> {
+struct OwnedChanges<'a> {
     path: Vec<Step>,
     found: Vec<FieldChange<'a>>,
 }
 
-impl<'a> Walk<'a> {
+impl<'a> OwnedChanges<'a> {
     fn report(&mut self, values: Pair<'a>) {
         self.found.push(FieldChange {
             path: FieldPath::from_steps(self.path.as_slice()),
@@ -67,6 +67,9 @@ impl<'a> Walk<'a> {
 
     fn fields(&mut self, set: Json<'_>, objects: Pair<'a>) {
         let changed = changed_members(objects);
+        if changed.is_empty() {
+            return;
+        }
         if let [(name, values)] = changed.as_slice() {
             let child = set.get_field(name);
             if child.exists() {
@@ -74,7 +77,7 @@ impl<'a> Walk<'a> {
             }
             return;
         }
-        for (key, child) in set.members().take_while(|_| !changed.is_empty()) {
+        for (key, child) in set.members() {
             let Some(name) = key.strip_prefix("f:") else {
                 continue;
             };
@@ -87,12 +90,14 @@ impl<'a> Walk<'a> {
 
     fn items(&mut self, set: Json<'_>, lists: Pair<'a>) {
         let (old, new) = changed_items(lists);
-        let (mut old, mut new) = (ItemIndex::new(old), ItemIndex::new(new));
+        let mut old_items = ItemIndex::new(old);
+        let mut new_items = ItemIndex::new(new);
         for (key, child) in set.members() {
             let Ok(Some(step)) = decode_step(&key) else {
                 continue;
             };
-            let (old, new) = (old.find(&step), new.find(&step));
+            let old = old_items.find(&step);
+            let new = new_items.find(&step);
             let values = Pair::new(only(old), only(new));
             if old.len() <= 1 && new.len() <= 1 {
                 if !values.is_identical() {
@@ -108,23 +113,26 @@ impl<'a> Walk<'a> {
     }
 }
 
-/// The members of the old set that the new one lacks, under the same rule for what only carries.
+/// The members of the old set that the new one lacks. As in [`changed_in`], a map or list that
+/// only carries other members is not reported.
 pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
     fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
-        for (key, sets) in changed_members(sets)
-            .into_iter()
-            .filter(|(_, sets)| sets.old.exists())
-        {
+        for (key, sets) in changed_members(sets) {
+            if !sets.old.exists() {
+                continue;
+            }
             let Ok(Some(step)) = decode_step(&key) else {
                 continue;
             };
-            let counts = step.is_item() || is_leaf(sets.old);
+            let is_reportable = step.is_item() || is_leaf(sets.old);
             path.push(step);
-            let is_last = path.len() == MAX_PATH_DEPTH;
-            if is_last || (counts && has_own_member(sets.old) && !has_own_member(sets.new)) {
+            let is_deepest = path.len() == MAX_PATH_DEPTH;
+            if is_deepest
+                || (is_reportable && has_own_member(sets.old) && !has_own_member(sets.new))
+            {
                 found.push(FieldPath::from_steps(path.as_slice()));
             }
-            if !is_last {
+            if !is_deepest {
                 walk(sets, path, found);
             }
             path.pop();
@@ -140,15 +148,11 @@ pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
 /// The fields that had members beneath them in the old set, and are a leaf in the new one.
 pub(crate) fn collapsed(sets: Pair<'_>) -> Vec<FieldPath> {
     fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
-        for (key, sets) in changed_members(sets)
-            .into_iter()
-            .filter(|(_, sets)| sets.new.exists() && !is_leaf(sets.old))
-        {
-            let Some(step) = decode_step(&key)
-                .ok()
-                .flatten()
-                .filter(|_| path.len() < MAX_PATH_DEPTH)
-            else {
+        for (key, sets) in changed_members(sets) {
+            if !sets.new.exists() || is_leaf(sets.old) || path.len() >= MAX_PATH_DEPTH {
+                continue;
+            }
+            let Ok(Some(step)) = decode_step(&key) else {
                 continue;
             };
             path.push(step);

@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use serde_json::Value;
 
-use super::items::{ItemIndex, same_items};
+use super::items::{ItemIndex, Placed, same_items};
 use super::{FieldPath, FieldSet, Step};
 use crate::json::{Json, Pair};
 
@@ -62,14 +62,16 @@ pub(crate) fn member_pointer(parent: &str, name: &str) -> String {
 impl FieldPath {
     /// The JSON pointer to this field of `object`, as far as it is there.
     pub(crate) fn pointer_in(&self, object: Json<'_>) -> String {
-        let (mut pointer, mut value) = (String::new(), object);
+        let mut pointer = String::new();
+        let mut value = object;
         for step in self.steps() {
             let (token, child) = match (step, ItemIndex::of(value).find(step).first()) {
                 (Step::Field(name), _) => (name.to_string(), value.get(name)),
                 (_, Some((position, item))) => (position.to_string(), *item),
                 _ => break,
             };
-            (pointer, value) = (member_pointer(&pointer, &token), child);
+            pointer = member_pointer(&pointer, &token);
+            value = child;
         }
         pointer
     }
@@ -101,12 +103,18 @@ impl Restore<'_> {
     }
 
     fn members(&mut self, fields: &FieldSet, objects: Pair<'_>, pointer: &str) {
-        let old: HashMap<_, _> = objects.old.members().collect();
-        let new: HashMap<_, _> = objects.new.members().collect();
+        let old_members: HashMap<_, _> = objects.old.members().collect();
+        let new_members: HashMap<_, _> = objects.new.members().collect();
         for (step, child) in fields.children() {
             let Step::Field(name) = step else { continue };
-            let [old, new] =
-                [&old, &new].map(|side| side.get(name.as_str()).copied().unwrap_or(Json::ABSENT));
+            let old = old_members
+                .get(name.as_str())
+                .copied()
+                .unwrap_or(Json::ABSENT);
+            let new = new_members
+                .get(name.as_str())
+                .copied()
+                .unwrap_or(Json::ABSENT);
             self.path.push(step.clone());
             self.value(child, Pair::new(old, new), &member_pointer(pointer, name));
             self.path.pop();
@@ -116,11 +124,13 @@ impl Restore<'_> {
     /// Edits in place come first, then removals from the back, then insertions from the front,
     /// so that every position is right when its turn comes.
     fn items(&mut self, fields: &FieldSet, lists: Pair<'_>, pointer: &str) {
-        let (mut old, mut new) = (ItemIndex::of(lists.old), ItemIndex::of(lists.new));
-        let (mut removals, mut insertions) = (Vec::new(), Vec::new());
+        let mut old_items = ItemIndex::of(lists.old);
+        let mut new_items = ItemIndex::of(lists.new);
+        let mut removals = Vec::new();
+        let mut insertions = Vec::new();
         for (step, child) in fields.children() {
             self.path.push(step.clone());
-            match (old.find(step), new.find(step)) {
+            match (old_items.find(step), new_items.find(step)) {
                 (old, new) if same_items(old, new) => {}
                 ([(_, old)], [(at, new)]) => {
                     self.value(child, Pair::new(*old, *new), &format!("{pointer}/{at}"));
@@ -140,6 +150,16 @@ impl Restore<'_> {
             }
             self.path.pop();
         }
+        self.remove_and_insert(lists.new, pointer, removals, insertions);
+    }
+
+    fn remove_and_insert(
+        &mut self,
+        list: Json<'_>,
+        pointer: &str,
+        mut removals: Vec<usize>,
+        mut insertions: Vec<Placed<'_>>,
+    ) {
         removals.sort_unstable();
         removals.dedup();
         insertions.sort_unstable_by_key(|(at, _)| *at);
@@ -147,7 +167,8 @@ impl Restore<'_> {
         for at in removals.iter().rev() {
             self.patch.remove(&format!("{pointer}/{at}"));
         }
-        for (length, (at, item)) in (lists.new.items().count() - removals.len()..).zip(insertions) {
+        let remaining = list.items().count() - removals.len();
+        for (length, (at, item)) in (remaining..).zip(insertions) {
             self.patch
                 .add(&format!("{pointer}/{}", at.min(length)), item.raw());
         }
@@ -185,20 +206,23 @@ impl Restore<'_> {
             .map(|(_, part)| part)
             .collect::<Vec<_>>()
             .join(",");
-        (!inside.is_empty()).then(|| {
-            if value.is_array() {
-                format!("[{inside}]")
-            } else {
-                format!("{{{inside}}}")
-            }
-        })
+        if inside.is_empty() {
+            None
+        } else if value.is_array() {
+            Some(format!("[{inside}]"))
+        } else {
+            Some(format!("{{{inside}}}"))
+        }
     }
 }
 
 /// Whether removing `fields` would leave nothing of `value`.
 fn covers_all(fields: &FieldSet, value: Json<'_>) -> bool {
-    if fields.is_member() || fields.is_empty() || !value.has_children() {
-        return fields.is_member();
+    if fields.is_member() {
+        return true;
+    }
+    if fields.is_empty() || !value.has_children() {
+        return false;
     }
     if value.is_object() {
         return value

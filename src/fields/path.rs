@@ -47,7 +47,9 @@ impl Step {
     pub(crate) fn covers(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Any, _) => *other != Self::Embedded,
-            (Self::Key(some), Self::Key(all)) => some.iter().all(|field| all.contains(field)),
+            (Self::Key(partial), Self::Key(full)) => {
+                partial.iter().all(|field| full.contains(field))
+            }
             _ => self == other,
         }
     }
@@ -65,24 +67,32 @@ impl Step {
         }
     }
 
-    /// A manifest may leave a key field to its default, as a port does its protocol.
     fn position_in(&self, items: &[Value]) -> Option<usize> {
-        let by_defaults = || {
-            let Self::Key(fields) = self else { return None };
-            items.iter().position(|item| {
-                let mut given = fields
-                    .iter()
-                    .filter_map(|(name, value)| Some(item.get(name)? == value.value()))
-                    .peekable();
-                given.peek().is_some() && given.all(|is_equal| is_equal)
-            })
-        };
-        items
+        let exact = items
             .iter()
             .enumerate()
-            .position(|(position, item)| self.selects(position, item))
-            .or_else(by_defaults)
+            .position(|(position, item)| self.selects(position, item));
+        match self {
+            // A manifest may leave a key field to its default, as a port does its protocol.
+            Self::Key(key) if exact.is_none() => {
+                items.iter().position(|item| matches_in_part(key, item))
+            }
+            _ => exact,
+        }
     }
+}
+
+/// Whether `item` has some of the fields of `key`, each with the key's value.
+fn matches_in_part(key: &[(String, Literal)], item: &Value) -> bool {
+    let mut has_a_field = false;
+    for (name, value) in key {
+        match item.get(name) {
+            Some(given) if given == value.value() => has_a_field = true,
+            Some(_) => return false,
+            None => {}
+        }
+    }
+    has_a_field
 }
 
 /// A field and everything beneath it, such as `spec.containers[name="app"].image`.
@@ -122,11 +132,8 @@ impl FieldPath {
 
     /// What is left of this path beneath `field`, if it leads there. Nothing is left if it covers it.
     pub(crate) fn beneath(&self, field: &Self) -> Option<&[Step]> {
-        self.0
-            .iter()
-            .zip(&field.0)
-            .all(|(a, b)| a.covers(b))
-            .then(|| self.0.get(field.0.len()..).unwrap_or_default())
+        let leads_there = self.0.iter().zip(&field.0).all(|(a, b)| a.covers(b));
+        leads_there.then(|| self.0.get(field.0.len()..).unwrap_or_default())
     }
 
     /// The path up to the first step for which `is_end` holds.
@@ -160,7 +167,10 @@ impl FieldPath {
 
     /// The same path with its first field renamed, if that field is `from`.
     pub(crate) fn rerooted(&self, from: &str, to: &str) -> Option<Self> {
-        let rest = self.0.get(1..).filter(|_| self.starts_with(&[from]))?;
+        if !self.starts_with(&[from]) {
+            return None;
+        }
+        let rest = self.0.get(1..)?;
         Some(Self([&[Step::field(to)], rest].concat()))
     }
 
@@ -183,21 +193,21 @@ fn remove(steps: &[Step], value: &mut Value) -> bool {
         ([Step::Field(name)], Value::Object(members)) => members.remove(name.as_str()).is_some(),
         ([Step::Field(name), rest @ ..], Value::Object(members)) => {
             let name = name.as_str();
-            let removed = members
-                .get_mut(name)
-                .is_some_and(|child| remove(rest, child));
-            if removed
-                && members
-                    .get(name)
-                    .and_then(Value::as_object)
-                    .is_some_and(serde_json::Map::is_empty)
-            {
+            let Some(child) = members.get_mut(name) else {
+                return false;
+            };
+            let removed = remove(rest, child);
+            if removed && child.as_object().is_some_and(serde_json::Map::is_empty) {
                 members.remove(name);
             }
             removed
         }
         ([step], Value::Array(items)) => {
-            step.position_in(items).map(|at| items.remove(at)).is_some()
+            let Some(position) = step.position_in(items) else {
+                return false;
+            };
+            items.remove(position);
+            true
         }
         ([step, rest @ ..], Value::Array(items)) => step
             .position_in(items)

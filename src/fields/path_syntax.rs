@@ -41,10 +41,11 @@ impl Parser<'_> {
     }
 
     fn eat(&mut self, c: char) -> bool {
-        self.rest
-            .strip_prefix(c)
-            .map(|rest| self.rest = rest)
-            .is_some()
+        let Some(rest) = self.rest.strip_prefix(c) else {
+            return false;
+        };
+        self.rest = rest;
+        true
     }
 
     /// Spaces are allowed between brackets.
@@ -58,9 +59,8 @@ impl Parser<'_> {
     }
 
     fn name(&mut self) -> Result<String, PathError> {
-        let (name, rest) = self
-            .rest
-            .split_at(self.rest.find(|c| !is_plain(c)).unwrap_or(self.rest.len()));
+        let end = self.rest.find(|c| !is_plain(c)).unwrap_or(self.rest.len());
+        let (name, rest) = self.rest.split_at(end);
         if name.is_empty() {
             return Err(self.expected(r#"a field name, or ["a quoted one"]"#));
         }
@@ -101,12 +101,37 @@ impl Parser<'_> {
             }
             name = self.key_name()?;
         }
-        match name.parse() {
-            _ if is_quoted && fields.is_empty() => Ok(Step::field(name)),
-            Ok(index) if fields.is_empty() => Ok(Step::Index(index)),
-            _ => Err(self.expected("`=` and a value")),
+        if fields.is_empty() {
+            if is_quoted {
+                return Ok(Step::field(name));
+            }
+            if let Ok(index) = name.parse() {
+                return Ok(Step::Index(index));
+            }
+        }
+        Err(self.expected("`=` and a value"))
+    }
+
+    fn step(&mut self, previous: Option<&Step>) -> Result<Step, PathError> {
+        if self.eat('[') {
+            let step = self.bracket()?;
+            if !self.eat_spaced(']') {
+                return Err(self.expected("`]`"));
+            }
+            Ok(step)
+        } else if starts_anew(previous) || self.eat('.') {
+            Ok(Step::field(self.name()?))
+        } else if self.eat('|') {
+            Ok(Step::Embedded)
+        } else {
+            Err(self.expected(r#"`.`, `[` or `|` (write other keys as ["a.io/b"])"#))
         }
     }
+}
+
+/// At the start of a path and after `|`, a step must follow, and a field name takes no dot.
+fn starts_anew(previous: Option<&Step>) -> bool {
+    matches!(previous, None | Some(Step::Embedded))
 }
 
 impl FromStr for FieldPath {
@@ -118,22 +143,12 @@ impl FromStr for FieldPath {
             rest: path.strip_prefix('.').unwrap_or(path),
         };
         let mut steps = Vec::new();
-        let starts_anew = |steps: &[Step]| matches!(steps.last(), None | Some(Step::Embedded));
-        while starts_anew(&steps) || !parser.rest.is_empty() {
+        while starts_anew(steps.last()) || !parser.rest.is_empty() {
             if steps.len() == MAX_PATH_DEPTH {
                 return Err(parser.expected("a shorter path"));
-            } else if parser.eat('[') {
-                steps.push(parser.bracket()?);
-                if !parser.eat_spaced(']') {
-                    return Err(parser.expected("`]`"));
-                }
-            } else if !starts_anew(&steps) && parser.eat('|') {
-                steps.push(Step::Embedded);
-            } else if starts_anew(&steps) || parser.eat('.') {
-                steps.push(Step::field(parser.name()?));
-            } else {
-                return Err(parser.expected(r#"`.`, `[` or `|` (write other keys as ["a.io/b"])"#));
             }
+            let step = parser.step(steps.last())?;
+            steps.push(step);
         }
         Ok(Self::from_steps(steps))
     }
@@ -166,15 +181,17 @@ impl fmt::Display for Step {
 
 impl fmt::Display for FieldPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let starts_anew =
-            std::iter::once(true).chain(self.steps().iter().map(|step| *step == Step::Embedded));
-        self.steps()
-            .iter()
-            .zip(starts_anew)
-            .try_for_each(|(step, starts_anew)| match step {
-                Step::Field(name) if starts_anew && is_plain_name(name) => f.write_str(name),
-                _ => step.fmt(f),
-            })
+        let mut previous = None;
+        for step in self.steps() {
+            match step {
+                Step::Field(name) if starts_anew(previous) && is_plain_name(name) => {
+                    f.write_str(name)?;
+                }
+                _ => step.fmt(f)?,
+            }
+            previous = Some(step);
+        }
+        Ok(())
     }
 }
 

@@ -6,13 +6,9 @@ use std::str::FromStr;
 
 use serde_json::Value;
 
-use super::{FieldPath, Literal, MAX_PATH_DEPTH, Step};
+use super::fields_v1::{FieldsV1Error, decode_step, encode_step};
+use super::{FieldPath, MAX_PATH_DEPTH, Step};
 use crate::json::{Document, Json};
-
-/// A text that is not FieldsV1. It never quotes the text.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("not FieldsV1: {0}")]
-pub struct FieldsV1Error(String);
 
 /// A set of fields. It parses from, and prints as, the FieldsV1 JSON of `managedFields`.
 ///
@@ -30,67 +26,6 @@ pub struct FieldSet {
     children: BTreeMap<Step, FieldSet>,
 }
 
-/// The step that a FieldsV1 key names. Keys of an unknown kind are skipped, as the API server does.
-pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
-    let malformed = || FieldsV1Error("a key is malformed".to_owned());
-    let json = |text| serde_json::from_str::<Value>(text).map_err(|_| malformed());
-    Ok(Some(match key.split_once(':').ok_or_else(malformed)? {
-        ("f", name) => Step::field(name),
-        ("k", text) if let Some(name) = plain_name(text) => {
-            Step::key([("name".to_owned(), Literal::new(name.into()))])
-        }
-        ("k", text) => match json(text)? {
-            Value::Object(fields) if !fields.is_empty() => Step::key(
-                fields
-                    .into_iter()
-                    .map(|(name, value)| (name, Literal::new(value))),
-            ),
-            _ => return Err(malformed()),
-        },
-        ("v", text) => Step::Value(Literal::new(json(text)?)),
-        ("i", text) => Step::Index(text.parse().map_err(|_| malformed())?),
-        (kind, _) if kind.chars().count() == 1 => return Ok(None),
-        _ => return Err(malformed()),
-    }))
-}
-
-/// `web` of `{"name":"web"}`. Most keys are like that, and need no parser.
-fn plain_name(key: &str) -> Option<&str> {
-    let name = key.strip_prefix(r#"{"name":""#)?.strip_suffix(r#""}"#)?;
-    name.bytes()
-        .all(|byte| !matches!(byte, b'"' | b'\\' | ..b' '))
-        .then_some(name)
-}
-
-/// Whether unparsed FieldsV1 has nothing beneath this node.
-pub(super) fn is_leaf(node: Json<'_>) -> bool {
-    node.members().all(|(key, _)| key == ".")
-}
-
-/// Whether the node is a member itself, and does not only lead to some.
-pub(super) fn has_own_member(node: Json<'_>) -> bool {
-    node.exists() && (!node.has_children() || node.get(".").exists())
-}
-
-fn encode_step(step: &Step) -> String {
-    match step {
-        Step::Field(name) => format!("f:{name}"),
-        Step::Key(fields) => {
-            format!(
-                "k:{}",
-                fields
-                    .iter()
-                    .map(|(name, value)| (name.as_str(), value.value().clone()))
-                    .collect::<Value>()
-            )
-        }
-        Step::Value(value) => format!("v:{}", value.value()),
-        Step::Index(index) => format!("i:{index}"),
-        Step::Any => "*:".to_owned(),
-        Step::Embedded => "|:".to_owned(),
-    }
-}
-
 impl FieldSet {
     pub(crate) const EMPTY: &'static Self = &Self {
         member: false,
@@ -101,8 +36,10 @@ impl FieldSet {
     pub(crate) fn of<'p>(paths: impl IntoIterator<Item = &'p FieldPath>) -> Self {
         fn build(sorted: &[&[Step]], depth: usize) -> FieldSet {
             let runs = sorted.chunk_by(|a, b| a.get(depth) == b.get(depth));
-            let children = runs
-                .filter_map(|run| Some((run.first()?.get(depth)?.clone(), build(run, depth + 1))));
+            let children = runs.filter_map(|run| {
+                let step = run.first()?.get(depth)?;
+                Some((step.clone(), build(run, depth + 1)))
+            });
             FieldSet {
                 member: sorted.first().is_some_and(|path| path.len() == depth),
                 children: children.collect(),
@@ -151,9 +88,9 @@ impl FieldSet {
     /// The members of either set.
     #[must_use]
     pub fn union(&self, other: &Self) -> Self {
-        let mut all = self.clone();
-        all.absorb(other.clone());
-        all
+        let mut union = self.clone();
+        union.absorb(other.clone());
+        union
     }
 
     /// The members of both sets.
@@ -178,22 +115,24 @@ impl FieldSet {
 
     /// The members at or beneath a member of `roots`, and those on the way there.
     pub(crate) fn along(&self, roots: &Self) -> Self {
-        match roots {
-            _ if roots.member => self.clone(),
-            _ if roots.is_empty() => Self::default(),
-            _ => self.combined(roots, self.member, Self::along),
+        if roots.member {
+            self.clone()
+        } else if roots.is_empty() {
+            Self::default()
+        } else {
+            self.combined(roots, self.member, Self::along)
         }
     }
 
-    /// Each child, combined with its like in `other`. Both are in order, so nothing is looked up.
+    /// Each child, combined with its counterpart in `other`. Both are in order, so nothing is looked up.
     fn combined(&self, other: &Self, member: bool, combine: fn(&Self, &Self) -> Self) -> Self {
         let mut others = other.children.iter().peekable();
         let children = self.children.iter().map(|(step, child)| {
             while others.next_if(|(other, _)| *other < step).is_some() {}
-            let like = others
+            let counterpart = others
                 .next_if(|(other, _)| *other == step)
-                .map_or(Self::EMPTY, |(_, like)| like);
-            (step, combine(child, like))
+                .map_or(Self::EMPTY, |(_, other)| other);
+            (step, combine(child, counterpart))
         });
         let children = children
             .filter(|(_, child)| !child.is_empty())
@@ -221,20 +160,22 @@ impl FieldSet {
 
     /// Whether `path` is a member or lies beneath one.
     pub(crate) fn covers(&self, path: &FieldPath) -> bool {
-        let nodes = path.steps().iter().scan(self, |node, step| {
-            *node = node.child(step);
-            Some(*node)
-        });
-        nodes.into_iter().any(Self::is_member)
+        let mut node = self;
+        for step in path.steps() {
+            node = node.child(step);
+            if node.member {
+                return true;
+            }
+        }
+        false
     }
 
     pub(crate) fn insert_steps(&mut self, steps: &[Step]) {
-        steps
-            .iter()
-            .fold(self, |node, step| {
-                node.children.entry(step.clone()).or_default()
-            })
-            .member = true;
+        let mut node = self;
+        for step in steps {
+            node = node.children.entry(step.clone()).or_default();
+        }
+        node.member = true;
     }
 
     pub(crate) fn is_member(&self) -> bool {
@@ -271,9 +212,15 @@ impl FieldSet {
         if !json.is_object() {
             return Err(FieldsV1Error("a value is not an object".to_owned()));
         }
-        let mut member = !json.has_children() || depth == MAX_PATH_DEPTH;
+        if depth == MAX_PATH_DEPTH {
+            return Ok(Self {
+                member: true,
+                children: BTreeMap::new(),
+            });
+        }
+        let mut member = !json.has_children();
         let mut children = Vec::new();
-        for (key, child) in json.members().filter(|_| depth < MAX_PATH_DEPTH) {
+        for (key, child) in json.members() {
             if key == "." {
                 member = true;
             } else if let Some(step) = decode_step(&key)? {
@@ -303,11 +250,8 @@ impl FromStr for FieldSet {
     type Err = FieldsV1Error;
 
     fn from_str(text: &str) -> Result<Self, FieldsV1Error> {
-        Self::from_json(
-            Document::parse(text)
-                .map_err(|error| FieldsV1Error(error.to_string()))?
-                .root(),
-        )
+        let document = Document::parse(text).map_err(|error| FieldsV1Error(error.to_string()))?;
+        Self::from_json(document.root())
     }
 }
 
@@ -341,25 +285,6 @@ mod tests {
 
     use super::*;
     use crate::fields::arbitrary::{seeded, set};
-
-    #[test]
-    fn a_key_reads_the_same_however_it_is_spaced() {
-        for name in [
-            "web",
-            "",
-            "é",
-            r"w\u0065b",
-            r#"a\"}"#,
-            r#"a","port":"b"#,
-            "a\"",
-            "a\\",
-            "a\n",
-        ] {
-            let [tight, spaced] =
-                ["", " "].map(|space| decode_step(&format!(r#"k:{{{space}"name":"{name}"}}"#)));
-            assert_eq!(tight, spaced, "{name}");
-        }
-    }
 
     #[test]
     fn any_order_reads_and_one_order_prints() {

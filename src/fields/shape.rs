@@ -1,7 +1,7 @@
 //! What `managedFields` give away about an object's schema.
 
 use super::union::{Node, Union};
-use super::{FieldSet, ListKind, Step};
+use super::{FieldPath, FieldSet, ListKind, Step};
 use crate::json::Json;
 
 /// The union of some FieldsV1 sets.
@@ -39,18 +39,17 @@ impl<'a> Shape<'a> {
     }
 
     /// Whether `path` is a member, or lies inside a field that is owned whole.
-    pub(crate) fn has_whole(&self, path: &super::FieldPath) -> bool {
+    pub(crate) fn has_whole(&self, path: &FieldPath) -> bool {
         let steps = path.steps();
-        let is_inside = |length| {
-            steps.get(..length).is_some_and(|above| {
-                !above.last().is_some_and(Step::is_item) && self.looks_atomic(above)
-            })
-        };
-        self.at(steps).is_member || (1..steps.len()).any(is_inside)
+        if self.at(steps).is_member {
+            return true;
+        }
+        let mut ancestors = (1..steps.len()).filter_map(|length| steps.get(..length));
+        ancestors.any(|above| !above.last().is_some_and(Step::is_item) && self.looks_atomic(above))
     }
 
-    /// The same, or whether a member lies beneath it.
-    pub(crate) fn touches(&self, path: &super::FieldPath) -> bool {
+    /// Whether [`Self::has_whole`] holds, or a member lies beneath `path`.
+    pub(crate) fn touches(&self, path: &FieldPath) -> bool {
         self.at(path.steps()).exists() || self.has_whole(path)
     }
 
@@ -60,22 +59,23 @@ impl<'a> Shape<'a> {
         path: &[Step],
         items: impl IntoIterator<Item = Json<'j>>,
     ) -> Option<ListKind> {
-        let longest = |kind: &ListKind| {
-            if let ListKind::Keyed(names) = kind {
-                names.len()
-            } else {
-                0
-            }
-        };
-        let known = self
-            .union
-            .list_kinds(&self.sets, path)
-            .into_iter()
-            .max_by_key(longest);
-        known.or_else(|| {
-            let mut items = items.into_iter().peekable();
-            let named = items.peek().is_some() && items.all(|item| item.get("name").exists());
-            (named && !self.at(path).is_member).then(|| ListKind::Keyed(vec!["name".to_owned()]))
-        })
+        let known = self.union.list_kinds(&self.sets, path);
+        if let Some(kind) = known.into_iter().max_by_key(key_count) {
+            return Some(kind);
+        }
+        let mut items = items.into_iter().peekable();
+        let are_named = items.peek().is_some() && items.all(|item| item.get("name").exists());
+        if are_named && !self.at(path).is_member {
+            Some(ListKind::Keyed(vec!["name".to_owned()]))
+        } else {
+            None
+        }
+    }
+}
+
+fn key_count(kind: &ListKind) -> usize {
+    match kind {
+        ListKind::Keyed(names) => names.len(),
+        ListKind::Set | ListKind::Positional => 0,
     }
 }

@@ -3,39 +3,63 @@
 use super::MAX_PATH_DEPTH;
 use crate::json::{Json, Pair, changed_members};
 
+/// Each with its power of 1024.
+const BINARY_UNITS: [(&str, i32); 6] = [
+    ("Ki", 1),
+    ("Mi", 2),
+    ("Gi", 3),
+    ("Ti", 4),
+    ("Pi", 5),
+    ("Ei", 6),
+];
+/// Each with its power of 1000.
+const DECIMAL_UNITS: [(&str, i32); 10] = [
+    ("n", -3),
+    ("u", -2),
+    ("m", -1),
+    ("", 0),
+    ("k", 1),
+    ("M", 2),
+    ("G", 3),
+    ("T", 4),
+    ("P", 5),
+    ("E", 6),
+];
+
 /// `1.5Gi` and `1536Mi` are one quantity.
 pub(crate) fn same_quantity(a: &str, b: &str) -> bool {
-    fn amount(text: &str) -> Option<f64> {
-        let number = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-        let power = |unit: &str, units: &[&str]| {
-            (1..)
-                .zip(units)
-                .find(|(_, known)| **known == unit)
-                .map(|found| found.0)
-        };
-        let unit = text.strip_prefix(number)?;
-        let factor = power(unit, &["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"])
-            .map(|power| 1024_f64.powi(power))
-            .or_else(|| {
-                power(unit, &["n", "u", "m", "", "k", "M", "G", "T", "P", "E"])
-                    .map(|power| 1000_f64.powi(power - 4))
-            });
-        Some(number.parse::<f64>().ok()? * factor?)
+    match (amount(a), amount(b)) {
+        (Some(a), Some(b)) => (a - b).abs() <= a.abs() * 1e-15,
+        _ => false,
     }
-    amount(a)
-        .zip(amount(b))
-        .is_some_and(|(a, b)| (a - b).abs() <= a.abs() * 1e-15)
+}
+
+fn amount(quantity: &str) -> Option<f64> {
+    let number = quantity.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let unit = quantity.strip_prefix(number)?;
+    Some(number.parse::<f64>().ok()? * factor_of(unit)?)
+}
+
+fn factor_of(unit: &str) -> Option<f64> {
+    if let Some((_, power)) = BINARY_UNITS.iter().find(|(name, _)| *name == unit) {
+        return Some(1024_f64.powi(*power));
+    }
+    let (_, power) = DECIMAL_UNITS.iter().find(|(name, _)| *name == unit)?;
+    Some(1000_f64.powi(*power))
 }
 
 /// A whole number with the largest unit that leaves it whole. Nobody writes a quantity with a leading zero.
 fn is_normal_quantity(old: &str, new: &str) -> bool {
     let number = new.trim_end_matches(|c: char| c.is_ascii_alphabetic());
-    let step = if new.ends_with('i') { 1024 } else { 1000 };
-    let is_normal = |count: i64| count.to_string() == number && (count % step != 0 || new == "0");
+    let Ok(count) = number.parse::<i64>() else {
+        return false;
+    };
+    let base = if new.ends_with('i') { 1024 } else { 1000 };
+    let has_largest_unit = count % base != 0 || new == "0";
     let is_padded = old
         .strip_prefix('0')
         .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
-    number.parse().is_ok_and(is_normal) && !is_padded && same_quantity(old, new)
+    count.to_string() == number && has_largest_unit && !is_padded && same_quantity(old, new)
 }
 
 /// As Go prints it: `1h0m0s`, `1m30s`, `1.5s` or `500ms`.
@@ -44,17 +68,18 @@ fn is_normal_duration(old: &str, new: &str) -> bool {
         return false;
     };
     let length = std::time::Duration::from(duration);
-    let (hours, minutes) = (length.as_secs() / 3600, length.as_secs() / 60 % 60);
+    let hours = length.as_secs() / 3600;
+    let minutes = length.as_secs() / 60 % 60;
     // Rust prints what is less than a minute just as Go does.
     let rest = std::time::Duration::new(length.as_secs() % 60, length.subsec_nanos());
-    let seconds = || rest.as_secs_f64();
     let normal = match (hours, minutes) {
         (0, 0) if rest.is_zero() => "0s".to_owned(),
         (0, 0) => format!("{rest:?}"),
-        (0, _) => format!("{minutes}m{}s", seconds()),
-        _ => format!("{hours}h{minutes}m{}s", seconds()),
+        (0, _) => format!("{minutes}m{}s", rest.as_secs_f64()),
+        _ => format!("{hours}h{minutes}m{}s", rest.as_secs_f64()),
     };
-    new.strip_prefix(if duration.is_negative() { "-" } else { "" }) == Some(&normal)
+    let sign = if duration.is_negative() { "-" } else { "" };
+    new.strip_prefix(sign) == Some(&normal)
 }
 
 fn is_normal_time(old: &str, new: &str) -> bool {
@@ -68,9 +93,12 @@ pub(crate) fn is_normalised(values: Pair<'_>) -> bool {
     values.differs() && means_the_same(values, 0)
 }
 
-fn means_the_same(values @ Pair { old, new }: Pair<'_>, depth: usize) -> bool {
-    let is_zero =
-        |value: Json<'_>| !value.exists() || ["false", "0", "\"\"", "[]"].contains(&value.raw());
+fn is_zero(value: Json<'_>) -> bool {
+    !value.exists() || ["false", "0", "\"\"", "[]"].contains(&value.raw())
+}
+
+fn means_the_same(values: Pair<'_>, depth: usize) -> bool {
+    let Pair { old, new } = values;
     let is_map = |value: Json<'_>| value.is_object() || !value.exists();
     if depth == MAX_PATH_DEPTH {
         false
@@ -87,13 +115,16 @@ fn means_the_same(values @ Pair { old, new }: Pair<'_>, depth: usize) -> bool {
                 .zip(new.items())
                 .all(|(old, new)| means_the_same(Pair::new(old, new), depth + 1))
     } else {
-        let before = old.as_str().unwrap_or(old.raw().into());
-        let forms = [is_normal_quantity, is_normal_duration, is_normal_time];
-        !values.differs()
-            || new
-                .as_str()
-                .is_some_and(|after| forms.iter().any(|is_normal| is_normal(&before, &after)))
+        !values.differs() || is_normal_spelling(values)
     }
+}
+
+fn is_normal_spelling(scalars: Pair<'_>) -> bool {
+    let Some(new) = scalars.new.as_str() else {
+        return false;
+    };
+    let old = scalars.old.as_str().unwrap_or(scalars.old.raw().into());
+    is_normal_quantity(&old, &new) || is_normal_duration(&old, &new) || is_normal_time(&old, &new)
 }
 
 #[cfg(test)]

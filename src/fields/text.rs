@@ -40,9 +40,8 @@ pub(crate) fn quoted(text: &str) -> String {
 
 /// `text` as one word that is safe to paste into a shell.
 pub(crate) fn shell_word(text: &str) -> String {
-    if text.bytes().all(|byte| {
-        byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'/' | b':' | b'_' | b'-' | b'@')
-    }) {
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"./:_-@".contains(&byte);
+    if text.bytes().all(is_plain) {
         return text.to_owned();
     }
     format!("'{}'", printable(text).replace('\'', r"'\''"))
@@ -55,10 +54,8 @@ pub(crate) fn digest(text: &str) -> String {
 
 /// The first twelve bytes of a hash.
 pub(crate) fn hex(hash: &[u8]) -> String {
-    format!(
-        "{:024x}",
-        hash.first_chunk().copied().map_or(0, u128::from_be_bytes) >> 32
-    )
+    let first_sixteen = hash.first_chunk().copied().map_or(0, u128::from_be_bytes);
+    format!("{:024x}", first_sixteen >> 32)
 }
 
 #[cfg(test)]

@@ -6,7 +6,7 @@
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
-use super::set::{decode_step, has_own_member, is_leaf};
+use super::fields_v1::{decode_step, has_own_member, is_leaf};
 use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Step};
 use crate::json::Json;
 
@@ -49,9 +49,11 @@ impl Union {
         self.parsed.get_or_init(|| {
             let mut union = FieldSet::default();
             // The API server discards managedFields that it cannot decode.
-            sets.iter()
-                .filter_map(|set| FieldSet::from_json(*set).ok())
-                .for_each(|set| union.absorb(set));
+            for set in sets {
+                if let Ok(fields) = FieldSet::from_json(*set) {
+                    union.absorb(fields);
+                }
+            }
             union
         })
     }
@@ -91,35 +93,38 @@ impl Union {
 
     /// What each set has at `path`, unless it is time to parse them.
     fn walk<'a>(&self, sets: &[Json<'a>], path: &[Step]) -> Option<Vec<Json<'a>>> {
-        let is_cheap = self.parsed.get().is_none()
-            && self.walks.replace(self.walks.get() + 1) < MAX_WALKS
-            && (1..MAX_PATH_DEPTH).contains(&path.len());
-        let follow = |mut nodes: Vec<Json<'a>>, step: &Step| {
-            if let Step::Field(name) = step {
-                nodes.retain_mut(|node| {
-                    *node = node.get_field(name);
-                    node.exists()
-                });
-                return Some(nodes);
-            }
-            // An item's key has several spellings, so each has to be decoded.
-            let is_short =
-                nodes.iter().map(|node| node.raw().len()).sum::<usize>() <= MAX_WALKED_LIST;
-            let members = nodes.into_iter().flat_map(Json::members);
-            let is_it = |key: &str| decode_step(key).is_ok_and(|own| own.as_ref() == Some(step));
-            is_short.then(|| {
-                members
-                    .filter(|(key, _)| is_it(key))
-                    .map(|(_, child)| child)
-                    .collect()
-            })
-        };
-        if is_cheap {
-            path.iter().try_fold(sets.to_vec(), follow)
-        } else {
-            None
+        if self.parsed.get().is_some() {
+            return None;
+        }
+        let earlier_walks = self.walks.replace(self.walks.get() + 1);
+        if earlier_walks >= MAX_WALKS || !(1..MAX_PATH_DEPTH).contains(&path.len()) {
+            return None;
+        }
+        path.iter().try_fold(sets.to_vec(), follow)
+    }
+}
+
+/// What `nodes` have at `step`. Nothing, if `step` leads into a list that is too long to walk.
+fn follow<'a>(mut nodes: Vec<Json<'a>>, step: &Step) -> Option<Vec<Json<'a>>> {
+    if let Step::Field(name) = step {
+        nodes.retain_mut(|node| {
+            *node = node.get_field(name);
+            node.exists()
+        });
+        return Some(nodes);
+    }
+    // An item's key has several spellings, so each has to be decoded.
+    let bytes: usize = nodes.iter().map(|node| node.raw().len()).sum();
+    if bytes > MAX_WALKED_LIST {
+        return None;
+    }
+    let mut children = Vec::new();
+    for (key, child) in nodes.into_iter().flat_map(Json::members) {
+        if decode_step(&key).is_ok_and(|decoded| decoded.as_ref() == Some(step)) {
+            children.push(child);
         }
     }
+    Some(children)
 }
 
 /// The part of a key with one field that names that field: `{"name"` of `k:{"name":"web"}`, still escaped.
