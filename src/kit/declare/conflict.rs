@@ -44,17 +44,14 @@ impl FieldConflict {
 
 impl fmt::Display for FieldConflict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let line = |(object, fields): &(String, BTreeSet<FieldPath>)| {
-            format!(
-                "{object}: another writer changed {}",
-                fields
-                    .iter()
-                    .map(ToString::to_string)
-                    .collect::<Vec<_>>()
-                    .join(", ")
-            )
-        };
-        f.write_str(&self.0.iter().map(line).collect::<Vec<_>>().join("\n"))
+        let mut separator = "";
+        for (object, fields) in &self.0 {
+            let fields: Vec<_> = fields.iter().map(ToString::to_string).collect();
+            let fields = fields.join(", ");
+            write!(f, "{separator}{object}: another writer changed {fields}")?;
+            separator = "\n";
+        }
+        Ok(())
     }
 }
 

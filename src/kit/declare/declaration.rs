@@ -44,10 +44,8 @@ impl Declaration {
         owned: &K,
         policies: &[(&str, ConflictPolicy)],
     ) -> Result<Self, BoxError> {
-        let mut declaration = Self::new(
-            field_manager,
-            without_placeholders::<K>(&serde_json::to_value(owned)?),
-        );
+        let owned = without_placeholders::<K>(&serde_json::to_value(owned)?);
+        let mut declaration = Self::new(field_manager, owned);
         for (path, policy) in policies {
             declaration = declaration.policy(path.parse()?, *policy);
         }
@@ -67,14 +65,13 @@ impl Declaration {
         self
     }
 
+    /// To the API server, a manager's own earlier updates are another owner's.
+    pub(super) fn is_ours(&self, manager: &str) -> bool {
+        manager == self.field_manager || self.predecessors.iter().any(|name| name == manager)
+    }
+
     pub(super) fn governing(&self, field: &FieldPath) -> Option<ConflictPolicy> {
         let covering = self.policies.iter().filter(|(path, _)| path.covers(field));
-        let named_steps = |path: &FieldPath| {
-            path.steps()
-                .iter()
-                .filter(|step| **step != Step::Any)
-                .count()
-        };
         covering
             .max_by_key(|(path, _)| (path.steps().len(), named_steps(path)))
             .map(|(_, policy)| *policy)
@@ -96,12 +93,12 @@ impl Declaration {
             members.retain(|name, value| name != "metadata" || *value != json!({}));
         }
         let paths: Vec<_> = self.policies.iter().map(|(path, _)| path.steps()).collect();
-        let ungoverned = (fields != json!({}))
-            .then(|| first_ungoverned(&fields, &paths, &[]))
-            .flatten();
-        ungoverned.map_or(Ok(fields), |steps| {
-            Err(ApplyError::NoPolicy(FieldPath::from_steps(steps)))
-        })
+        if fields != json!({})
+            && let Some(steps) = first_ungoverned(&fields, &paths, &[])
+        {
+            return Err(ApplyError::NoPolicy(FieldPath::from_steps(steps)));
+        }
+        Ok(fields)
     }
 
     pub(super) fn kind(&self) -> &str {
@@ -121,13 +118,22 @@ impl Declaration {
         uid: Option<&str>,
     ) -> Value {
         let mut payload = fields.clone();
-        let metadata = json!({"name": name, "resourceVersion": resource_version, "uid": uid});
-        json_patch::merge(
-            &mut payload,
-            &json!({"apiVersion": self.owned.get("apiVersion"), "kind": self.kind(), "metadata": metadata}),
-        );
+        let identity = json!({
+            "apiVersion": self.owned.get("apiVersion"),
+            "kind": self.kind(),
+            "metadata": {"name": name, "resourceVersion": resource_version, "uid": uid},
+        });
+        json_patch::merge(&mut payload, &identity);
         payload
     }
+}
+
+/// How many steps of `path` are not `[*]`.
+fn named_steps(path: &FieldPath) -> usize {
+    path.steps()
+        .iter()
+        .filter(|step| **step != Step::Any)
+        .count()
 }
 
 /// Leaves out each empty map that `K` would fill in again. One that was set, such as `emptyDir: {}`, stays.
@@ -136,10 +142,8 @@ fn without_placeholders<K: Serialize + DeserializeOwned>(whole: &Value) -> Value
     for path in empty_maps(whole, &[]) {
         let mut without = kept.clone();
         path.remove_from(&mut without);
-        if K::deserialize(&without)
-            .and_then(serde_json::to_value)
-            .is_ok_and(|refilled| refilled == *whole)
-        {
+        let refilled = K::deserialize(&without).and_then(serde_json::to_value);
+        if refilled.is_ok_and(|refilled| refilled == *whole) {
             kept = without;
         }
     }
@@ -161,42 +165,53 @@ fn empty_maps(value: &Value, at: &[&str]) -> Vec<FieldPath> {
 
 /// The path from `value` to a field that none of `paths` covers. `keys` only name a list item.
 fn first_ungoverned(value: &Value, paths: &[&[Step]], keys: &[&str]) -> Option<Vec<Step>> {
-    let beneath = |step: Step, child, leads_there: &dyn Fn(&Step) -> bool| {
-        let onward = paths
-            .iter()
-            .filter_map(|path| path.split_first())
-            .filter(|(first, _)| leads_there(first));
-        let (firsts, rests): (Vec<_>, Vec<_>) = onward.unzip();
-        let keys = firsts
-            .iter()
-            .filter(|_| step.is_item())
-            .flat_map(|first| match first {
-                Step::Key(fields) => fields.iter().map(|(name, _)| name.as_str()).collect(),
-                _ => vec!["name"],
-            });
-        first_ungoverned(child, &rests, &keys.collect::<Vec<_>>())
-            .map(|rest| [vec![step], rest].concat())
-    };
+    if paths.iter().any(|path| path.is_empty()) {
+        return None;
+    }
     match value {
-        _ if paths.iter().any(|path| path.is_empty()) => None,
-        Value::Object(members) if !members.is_empty() => {
-            let mut fields = members
-                .iter()
-                .filter(|(name, _)| !keys.contains(&name.as_str()));
-            fields.find_map(|(name, child)| {
-                beneath(Step::field(name), child, &|first| {
-                    first.covers(&Step::field(name))
-                })
-            })
-        }
+        Value::Object(members) if !members.is_empty() => members
+            .iter()
+            .filter(|(name, _)| !keys.contains(&name.as_str()))
+            .find_map(|(name, child)| {
+                let field = Step::field(name);
+                first_ungoverned_at(&field, child, paths, |first| first.covers(&field))
+            }),
         Value::Array(items) if !paths.is_empty() => {
             items.iter().enumerate().find_map(|(at, item)| {
-                beneath(Step::Index(at), item, &|first| first.selects(at, item))
+                first_ungoverned_at(&Step::Index(at), item, paths, |first| {
+                    first.selects(at, item)
+                })
             })
         }
         Value::Object(_) if !paths.is_empty() => None,
         _ => Some(Vec::new()),
     }
+}
+
+/// [`first_ungoverned`] in the `child` at `step`, under the paths whose first step `leads_there`.
+fn first_ungoverned_at(
+    step: &Step,
+    child: &Value,
+    paths: &[&[Step]],
+    leads_there: impl Fn(&Step) -> bool,
+) -> Option<Vec<Step>> {
+    let mut onward = Vec::new();
+    let mut keys = Vec::new();
+    for (first, rest) in paths.iter().filter_map(|path| path.split_first()) {
+        if !leads_there(first) {
+            continue;
+        }
+        onward.push(rest);
+        if step.is_item() {
+            match first {
+                Step::Key(fields) => keys.extend(fields.iter().map(|(name, _)| name.as_str())),
+                _ => keys.push("name"),
+            }
+        }
+    }
+    let mut steps = first_ungoverned(child, &onward, &keys)?;
+    steps.insert(0, step.clone());
+    Some(steps)
 }
 
 #[cfg(test)]

@@ -18,6 +18,8 @@
 mod conflict;
 mod declaration;
 mod error;
+mod owners;
+mod rulings;
 mod write;
 
 pub use conflict::FieldConflict;

@@ -1,20 +1,20 @@
 //! Writing a declaration by server-side apply.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::api::{Patch, PatchParams};
 use kube::{Api, Resource, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::owners::{Owners, leftovers, other_owners, paths_of};
+use super::rulings::{Rulings, as_the_server_prints, contested_fields};
 use super::{ApplyError, Declaration, FieldConflict};
+use crate::fields::FieldPath;
 use crate::fields::patch::Patch as Operations;
-use crate::fields::{ConflictPolicy, FieldPath, FieldSet, Step};
 use crate::json::{Document, Json, Pair};
-use crate::k8s::{BoxError, back_off};
+use crate::k8s::{BoxError, back_off, has_code};
 
 const MAX_ATTEMPTS: u32 = 10;
 /// No object has this version, so an apply with it creates the object or fails.
@@ -72,16 +72,12 @@ where
             return Ok(Applied::untouched(current));
         };
         attempt += 1;
-        match Box::pin(
-            Write {
-                api,
-                name,
-                declaration: &declaration,
-            }
-            .run(current),
-        )
-        .await
-        {
+        let write = DeclaredWrite {
+            api,
+            name,
+            declaration: &declaration,
+        };
+        match Box::pin(write.run(current)).await {
             Err(ApplyError::Api(error)) if is_stale(&error) && attempt < MAX_ATTEMPTS => {
                 back_off(attempt).await;
             }
@@ -90,157 +86,99 @@ where
     }
 }
 
-fn contested_fields(error: &kube::Error) -> BTreeSet<&str> {
-    let kube::Error::Api(status) = error else {
-        return BTreeSet::new();
-    };
-    let causes = status.details.iter().flat_map(|details| &details.causes);
-    causes
-        .filter(|cause| cause.reason == "FieldManagerConflict")
-        .map(|cause| cause.field.as_str())
-        .collect()
-}
-
 fn is_stale(error: &kube::Error) -> bool {
-    crate::k8s::has_code(error, 409) && contested_fields(error).is_empty()
+    has_code(error, 409) && contested_fields(error).is_empty()
 }
 
-/// A path as the API server prints it, where a key's dots look like any others.
-fn as_the_server_prints(path: &FieldPath) -> String {
-    let step = |step: &Step| {
-        if let Step::Field(name) = step {
-            format!(".{name}")
-        } else {
-            step.to_string()
-        }
-    };
-    path.steps().iter().map(step).collect()
-}
-
-fn paths_of(entry: &ManagedFieldsEntry) -> Vec<FieldPath> {
-    let fields = entry
-        .fields_v1
-        .as_ref()
-        .and_then(|fields| fields.0.to_string().parse::<FieldSet>().ok());
-    fields.map(|fields| fields.paths()).unwrap_or_default()
-}
-
-/// Fields, each with its managers.
-type Owners = BTreeMap<FieldPath, Vec<String>>;
-
-struct Write<'a, K> {
+/// One attempt to write a declaration.
+struct DeclaredWrite<'a, K> {
     api: &'a Api<K>,
     name: &'a str,
     declaration: &'a Declaration,
 }
 
-impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
+impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> DeclaredWrite<'_, K> {
     async fn run(&self, current: Option<K>) -> Result<Applied<K>, ApplyError> {
-        let mut fields = self.declaration.fields()?;
+        let declared = self.declaration.fields()?;
         let Some(current) = current else {
-            if fields
-                .as_object()
-                .is_none_or(|fields| fields.keys().all(|name| name == "metadata"))
-            {
-                return Ok(Applied::untouched(None));
-            }
-            return match self.send(&fields, None, false).await {
-                Ok(created) => Ok(Applied::untouched(Some(created))),
-                Err(error) => Err(self
-                    .as_stale_if_changed(error, NOT_YET_CREATED)
-                    .await
-                    .into()),
-            };
+            return self.create(&declared).await;
         };
-        let declared = fields.clone();
         let current = self.drop_leftovers(current, &declared).await?;
+        match self
+            .send(&declared, Some(&current), PatchParams::default())
+            .await
+        {
+            Ok(object) => Ok(Applied::untouched(Some(object))),
+            Err(error) => self.settle_conflicts(error, &current, &declared).await,
+        }
+    }
+
+    async fn create(&self, declared: &Value) -> Result<Applied<K>, ApplyError> {
+        let is_only_metadata = declared
+            .as_object()
+            .is_none_or(|fields| fields.keys().all(|name| name == "metadata"));
+        if is_only_metadata {
+            return Ok(Applied::untouched(None));
+        }
+        match self.send(declared, None, PatchParams::default()).await {
+            Ok(created) => Ok(Applied::untouched(Some(created))),
+            Err(error) => {
+                let error = self.as_stale_if_changed(error, NOT_YET_CREATED).await;
+                Err(error.into())
+            }
+        }
+    }
+
+    /// Applies again, with each field that `error` contests either forced or left out.
+    async fn settle_conflicts(
+        &self,
+        error: kube::Error,
+        current: &K,
+        declared: &Value,
+    ) -> Result<Applied<K>, ApplyError> {
         let version = current.resource_version().unwrap_or_default();
-        let error = match self.send(&fields, Some(&current), false).await {
-            Ok(object) => return Ok(Applied::untouched(Some(object))),
-            Err(error) => error,
-        };
         let contested = contested_fields(&error);
         let mut rivals = if current.managed_fields().is_empty() {
-            self.untracked_owners(&current, &declared).await?
+            self.untracked_owners(current, declared).await?
         } else {
-            self.other_owners(&current)
+            other_owners(current.managed_fields(), &self.declaration.field_manager)
         };
         rivals.retain(|path, _| {
-            contested.contains(as_the_server_prints(path).as_str())
-                && path.find(&declared).is_some()
+            contested.contains(as_the_server_prints(path).as_str()) && path.find(declared).is_some()
         });
         if rivals.is_empty() {
             return Err(self.as_stale_if_changed(error, &version).await.into());
         }
 
-        let live = serde_json::to_value(&current).map_err(kube::Error::SerdeError)?;
-        let (mut deferred, mut refused, mut forced) =
-            (Vec::new(), BTreeSet::new(), BTreeSet::new());
-        for (path, owners) in rivals {
-            let policy = self
-                .declaration
-                .governing(&path)
-                .ok_or_else(|| ApplyError::NoPolicy(path.clone()))?;
-            let is_ours = owners.iter().all(|owner| self.is_ours(owner));
-            if is_ours
-                || policy == ConflictPolicy::Override
-                || (policy == ConflictPolicy::Error && path.find(&live) == path.find(&declared))
-            {
-                forced.insert(as_the_server_prints(&path));
-                continue;
-            }
-            path.remove_from(&mut fields);
-            if policy == ConflictPolicy::Error {
-                _ = refused.insert(path);
-            } else {
-                deferred.push(path);
-            }
-        }
+        let live = serde_json::to_value(current).map_err(kube::Error::SerdeError)?;
+        let rulings = Rulings::on(rivals, self.declaration, declared, &live)?;
         // Force covers the whole request, so it is used only once every conflict has been ruled on.
-        let ruled_on: BTreeSet<_> = deferred
-            .iter()
-            .chain(&refused)
-            .map(as_the_server_prints)
-            .chain(forced.iter().cloned())
-            .collect();
-        if !contested.iter().all(|field| ruled_on.contains(*field)) {
+        if !rulings.settle(&contested) {
             return Err(self.as_stale_if_changed(error, &version).await.into());
         }
+        let parameters = PatchParams {
+            force: !rulings.forced.is_empty(),
+            ..PatchParams::default()
+        };
         let object = self
-            .send(&fields, Some(&current), !forced.is_empty())
+            .send(&rulings.fields_to_send, Some(current), parameters)
             .await?;
-        let place = object
-            .namespace()
-            .map_or(String::new(), |namespace| format!("{namespace}/"));
-        let refused = FieldConflict::new(
-            format!("{} {place}{}", self.declaration.kind(), self.name),
-            refused,
-        );
         Ok(Applied {
+            refused: FieldConflict::new(self.describe(&object), rulings.refused),
+            deferred: rulings.deferred,
             object: Some(object),
-            deferred,
-            refused,
         })
     }
 
-    async fn send(
-        &self,
-        fields: &Value,
-        current: Option<&K>,
-        force: bool,
-    ) -> Result<K, kube::Error> {
-        self.send_with(
-            fields,
-            current,
-            PatchParams {
-                force,
-                ..PatchParams::default()
-            },
-        )
-        .await
+    fn describe(&self, object: &K) -> String {
+        let kind = self.declaration.kind();
+        match object.namespace() {
+            Some(namespace) => format!("{kind} {namespace}/{}", self.name),
+            None => format!("{kind} {}", self.name),
+        }
     }
 
-    async fn send_with(
+    async fn send(
         &self,
         fields: &Value,
         current: Option<&K>,
@@ -262,13 +200,8 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
 
     /// An object without managedFields is all someone else's. A dry run gives the declared fields' paths.
     async fn untracked_owners(&self, current: &K, declared: &Value) -> Result<Owners, kube::Error> {
-        let rehearsed = self
-            .send_with(
-                declared,
-                Some(current),
-                PatchParams::default().force().dry_run(),
-            )
-            .await?;
+        let parameters = PatchParams::default().force().dry_run();
+        let rehearsed = self.send(declared, Some(current), parameters).await?;
         let paths = rehearsed.managed_fields().iter().flat_map(paths_of);
         Ok(paths
             .map(|path| (path, vec!["before-first-apply".to_owned()]))
@@ -291,91 +224,25 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> Write<'_, K> {
         error
     }
 
-    /// To the API server, a manager's own earlier updates are another owner's.
-    fn is_ours(&self, manager: &str) -> bool {
-        manager == self.declaration.field_manager
-            || self
-                .declaration
-                .predecessors
-                .iter()
-                .any(|name| name == manager)
-    }
-
-    /// Every field of every entry but this declaration's own, with its managers.
-    fn other_owners(&self, object: &K) -> Owners {
-        let mut owners = Owners::new();
-        for entry in object.managed_fields() {
-            let manager = entry.manager.clone().unwrap_or_default();
-            if manager != self.declaration.field_manager
-                || entry.operation.as_deref() != Some("Apply")
-            {
-                for path in paths_of(entry) {
-                    owners.entry(path).or_default().push(manager.clone());
-                }
-            }
-        }
-        owners
-    }
-
-    /// Deletes what only an earlier manager holds at a policy path that is no longer declared.
-    /// Apply alone would leave it, since this manager never owned it.
+    /// Apply alone would leave the [`leftovers`], since this manager never owned them.
     async fn drop_leftovers(&self, object: K, declared: &Value) -> Result<K, kube::Error> {
-        let Declaration {
-            policies,
-            predecessors,
-            field_manager,
-            ..
-        } = self.declaration;
-        let owners = if predecessors.is_empty() {
-            BTreeMap::new()
-        } else {
-            self.other_owners(&object)
-        };
-        let is_leftover = |path: &&FieldPath| {
-            let mut managers = owners
-                .iter()
-                .filter(|(field, _)| path.covers(field))
-                .flat_map(|(_, managers)| managers)
-                .peekable();
-            path.find(declared).is_none()
-                && managers.peek().is_some()
-                && managers.all(|manager| predecessors.contains(manager))
-        };
-        let given_up: Vec<_> = policies
-            .iter()
-            .map(|(path, _)| path)
-            .filter(is_leftover)
-            .collect();
-        let is_given_up = |field: &FieldPath| {
-            given_up.iter().any(|path| path.covers(field)) && field.find(declared).is_none()
-        };
-        let leftovers: FieldSet = owners
-            .keys()
-            .filter(|field| is_given_up(field))
-            .cloned()
-            .collect();
+        let leftovers = leftovers(self.declaration, declared, object.managed_fields());
         if leftovers.is_empty() {
             return Ok(object);
         }
-        let live =
-            Document::of(&serde_json::to_value(&object).map_err(kube::Error::SerdeError)?).ok();
+        let live = serde_json::to_value(&object).map_err(kube::Error::SerdeError)?;
+        let live = Document::of(&live).ok();
+        let live = live.as_ref().map_or(Json::ABSENT, Document::root);
+        let version = json!(object.resource_version()).to_string();
+
         let mut operations = Operations::default();
-        operations.add(
-            "/metadata/resourceVersion",
-            &json!(object.resource_version()).to_string(),
-        );
-        operations.restore(
-            &leftovers,
-            Pair::new(
-                Json::ABSENT,
-                live.as_ref().map_or(Json::ABSENT, Document::root),
-            ),
-        );
-        let patch = Patch::<()>::Json(
-            serde_json::from_str(&operations.to_json()).map_err(kube::Error::SerdeError)?,
-        );
+        operations.add("/metadata/resourceVersion", &version);
+        // To restore fields from an absent object is to remove them.
+        operations.restore(&leftovers, Pair::new(Json::ABSENT, live));
+        let patch = serde_json::from_str(&operations.to_json()).map_err(kube::Error::SerdeError)?;
+        let parameters = PatchParams::apply(&self.declaration.field_manager);
         self.api
-            .patch(self.name, &PatchParams::apply(field_manager), &patch)
+            .patch(self.name, &parameters, &Patch::<()>::Json(patch))
             .await
     }
 }

@@ -77,8 +77,8 @@ pub(crate) fn api_for(
         .types
         .as_ref()
         .and_then(|types| GroupVersionKind::try_from(types).ok());
-    let resource =
-        ApiResource::from_gvk(&kind.ok_or_else(|| MergeError::UnsupportedKind(String::new()))?);
+    let kind = kind.ok_or_else(|| MergeError::UnsupportedKind(String::new()))?;
+    let resource = ApiResource::from_gvk(&kind);
     Ok(match &object.metadata.namespace {
         Some(namespace) => Api::namespaced_with(client.clone(), namespace, &resource),
         None => Api::all_with(client.clone(), &resource),
@@ -95,7 +95,8 @@ pub async fn ensure(
     field_manager: &str,
     desired: &DynamicObject,
 ) -> Result<Ensured, EnsureError> {
-    let (api, desired) = (api_for(client, desired)?, with_digest(desired));
+    let api = api_for(client, desired)?;
+    let desired = with_digest(desired);
     let parameters = PostParams {
         field_manager: Some(field_manager.to_owned()),
         ..PostParams::default()
@@ -118,18 +119,13 @@ async fn ensure_once(
     desired: &DynamicObject,
 ) -> Result<Ensured, EnsureError> {
     let Some(live) = api.get_opt(&desired.name_any()).await? else {
-        return Ok(Ensured::Created(
-            api.create(parameters, &fresh(desired)?).await?,
-        ));
+        let created = api.create(parameters, &fresh(desired)?).await?;
+        return Ok(Ensured::Created(created));
     };
+    let field_manager = parameters.field_manager.as_deref().unwrap_or_default();
     let mut merged = live.clone();
-    if !merge_desired(&mut merged, desired)?
-        || only_defaults_differ(
-            &live,
-            &merged,
-            parameters.field_manager.as_deref().unwrap_or_default(),
-        )
-    {
+    let changed = merge_desired(&mut merged, desired)?;
+    if !changed || only_defaults_differ(&live, &merged, field_manager) {
         return Ok(Ensured::Unchanged(live));
     }
     let stored = api
@@ -142,7 +138,8 @@ async fn ensure_once(
     })
 }
 
-/// Merging checks the kind, and carries out every `key-` of the pod template too.
+/// The object to create. Merging `desired` onto it checks the kind, and carries out the `key-`
+/// removals of the pod template too.
 fn fresh(desired: &DynamicObject) -> Result<DynamicObject, MergeError> {
     let mut fresh = desired.clone();
     strip_removals(&mut fresh.metadata);
@@ -164,8 +161,10 @@ pub async fn recreate(
     field_manager: &str,
     desired: &DynamicObject,
 ) -> Result<Ensured, EnsureError> {
-    let (api, name) = (api_for(client, desired)?, desired.name_any());
-    // The name is checked last, but a Service's addresses are still taken by the old object.
+    let api = api_for(client, desired)?;
+    let name = desired.name_any();
+    // The API server validates before it finds the name taken, so a dry run tells whether `desired` is
+    // valid. Only a Service's addresses fail it wrongly, since the old object still has them.
     let rehearsal = PostParams {
         dry_run: true,
         field_manager: Some(field_manager.to_owned()),
@@ -181,23 +180,22 @@ pub async fn recreate(
     {
         return Err(error.into());
     }
-    let gone = async {
-        while api
-            .get_metadata_opt(&name)
-            .await?
-            .is_some_and(|left| left.metadata.deletion_timestamp.is_some())
-        {
-            tokio::time::sleep(Duration::from_millis(200)).await;
-        }
-        Ok::<_, kube::Error>(())
-    };
-    tokio::time::timeout(DELETION_TIMEOUT, gone)
+    tokio::time::timeout(DELETION_TIMEOUT, wait_for_deletion(&api, &name))
         .await
         .map_err(|_| EnsureError::StillDeleting)??;
     ensure(client, field_manager, desired).await
 }
 
-/// Only of what gets defaults, which also keeps a digest of a Secret's data out of its metadata.
+async fn wait_for_deletion(api: &Api<DynamicObject>, name: &str) -> Result<(), kube::Error> {
+    while let Some(object) = api.get_metadata_opt(name).await?
+        && object.metadata.deletion_timestamp.is_some()
+    {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    Ok(())
+}
+
+/// The digest covers only what gets defaults, so none of a Secret's data ends up in its metadata.
 fn with_digest(desired: &DynamicObject) -> DynamicObject {
     let mut desired = desired.clone();
     if let Some(spec) = DEFAULTED

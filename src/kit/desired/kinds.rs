@@ -11,7 +11,7 @@ pub(super) enum Storage {
     Custom,
 }
 
-pub(super) struct Kind {
+pub(super) struct MergeRule {
     pub(super) storage: Storage,
     /// Top-level fields that become what is desired, so that they can also be cleared.
     pub(super) replaced: &'static [&'static str],
@@ -21,7 +21,7 @@ pub(super) struct Kind {
     pub(super) immutable: &'static [(&'static str, Option<&'static str>)],
 }
 
-const SPEC: Kind = Kind {
+const SPEC: MergeRule = MergeRule {
     storage: Storage::BuiltIn,
     replaced: &["spec"],
     kept: &[],
@@ -29,30 +29,30 @@ const SPEC: Kind = Kind {
 };
 const SELECTOR: (&str, Option<&str>) = ("/spec/selector", None);
 
-pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
+pub(super) fn merge_rule(group: &str, kind: &str) -> Option<MergeRule> {
     const RBAC: &str = "rbac.authorization.k8s.io";
     Some(match (group, kind) {
-        ("", "Namespace") => Kind {
+        ("", "Namespace") => MergeRule {
             replaced: &[],
             ..SPEC
         },
-        ("", "ConfigMap") => Kind {
+        ("", "ConfigMap") => MergeRule {
             replaced: &["data", "binaryData", "immutable"],
             kept: &["/immutable"],
             ..SPEC
         },
-        ("", "Secret") => Kind {
+        ("", "Secret") => MergeRule {
             replaced: &["data", "immutable"],
             kept: &["/immutable"],
             immutable: &[("/type", Some("Opaque"))],
             ..SPEC
         },
-        ("", "ServiceAccount") => Kind {
+        ("", "ServiceAccount") => MergeRule {
             replaced: &["automountServiceAccountToken", "imagePullSecrets"],
             kept: &["/imagePullSecrets"],
             ..SPEC
         },
-        ("", "Service") => Kind {
+        ("", "Service") => MergeRule {
             storage: Storage::Service,
             kept: &[
                 "/spec/clusterIP",
@@ -63,17 +63,17 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
             ],
             ..SPEC
         },
-        ("apps", "Deployment") => Kind {
+        ("apps", "Deployment") => MergeRule {
             kept: &["/spec/replicas", "/spec/paused", "/spec/selector"],
             immutable: &[SELECTOR],
             ..SPEC
         },
-        ("apps", "DaemonSet") => Kind {
+        ("apps", "DaemonSet") => MergeRule {
             kept: &["/spec/selector"],
             immutable: &[SELECTOR],
             ..SPEC
         },
-        ("apps", "StatefulSet") => Kind {
+        ("apps", "StatefulSet") => MergeRule {
             kept: &[
                 "/spec/replicas",
                 "/spec/selector",
@@ -87,38 +87,38 @@ pub(super) fn kind(group: &str, kind: &str) -> Option<Kind> {
             ],
             ..SPEC
         },
-        (RBAC, "Role") => Kind {
+        (RBAC, "Role") => MergeRule {
             replaced: &["rules"],
             ..SPEC
         },
-        (RBAC, "ClusterRole") => Kind {
+        (RBAC, "ClusterRole") => MergeRule {
             replaced: &["rules", "aggregationRule"],
             ..SPEC
         },
-        (RBAC, "RoleBinding" | "ClusterRoleBinding") => Kind {
+        (RBAC, "RoleBinding" | "ClusterRoleBinding") => MergeRule {
             replaced: &["subjects"],
             immutable: &[("/roleRef/kind", None), ("/roleRef/name", None)],
             ..SPEC
         },
-        ("networking.k8s.io", "Ingress") => Kind {
+        ("networking.k8s.io", "Ingress") => MergeRule {
             kept: &["/spec/ingressClassName"],
             ..SPEC
         },
-        ("route.openshift.io", "Route") => Kind {
+        ("route.openshift.io", "Route") => MergeRule {
             kept: &["/spec/host"],
             ..SPEC
         },
         (
             "admissionregistration.k8s.io",
             "ValidatingWebhookConfiguration" | "MutatingWebhookConfiguration",
-        ) => Kind {
+        ) => MergeRule {
             replaced: &["webhooks"],
             kept: &["/webhooks"],
             ..SPEC
         },
         ("autoscaling", "HorizontalPodAutoscaler") | ("policy", "PodDisruptionBudget") => SPEC,
         ("monitoring.coreos.com", "ServiceMonitor" | "PodMonitor")
-        | ("cert-manager.io", "Certificate") => Kind {
+        | ("cert-manager.io", "Certificate") => MergeRule {
             storage: Storage::Custom,
             ..SPEC
         },

@@ -2,8 +2,10 @@
 
 mod builder;
 mod ensure;
+mod immutable;
 mod kinds;
 mod overlay;
+mod pointer;
 mod stored;
 mod typed;
 mod zeros;
@@ -14,4 +16,5 @@ pub use overlay::{ImmutableChange, MergeError, merge_desired};
 pub use typed::{OnImmutable, child_of, ensure_typed};
 
 pub(crate) use ensure::api_for;
-pub(crate) use overlay::{fold_string_data, immutable_changes};
+pub(crate) use immutable::immutable_changes;
+pub(crate) use overlay::fold_string_data;

@@ -5,10 +5,11 @@ use base64::prelude::BASE64_STANDARD;
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 
-use super::kinds::{self, Kind};
-use super::stored::is_stored_form;
+use super::immutable::immutable_changes;
+use super::kinds::{self, MergeRule};
+use super::pointer::{at, copy, group_and_kind, items_at, put, text_at};
 use crate::fields::FieldPath;
-use crate::kit::merge::{merge_crd, merge_json_metadata, set, without_empties};
+use crate::kit::merge::{merge_crd, merge_json_metadata, set};
 
 /// A change that takes deleting the object and creating it again.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -37,32 +38,6 @@ pub enum MergeError {
     Malformed(#[from] serde_json::Error),
 }
 
-fn group_and_kind(object: &Value) -> (&str, &str) {
-    let text = |key| object.get(key).and_then(Value::as_str).unwrap_or_default();
-    (
-        text("apiVersion")
-            .split_once('/')
-            .map_or("", |(group, _)| group),
-        text("kind"),
-    )
-}
-
-fn at<'v>(object: &'v Value, pointer: &str) -> &'v Value {
-    object.pointer(pointer).unwrap_or(&Value::Null)
-}
-
-/// Sets a field whose parent exists. Null removes it.
-fn put(object: &mut Value, pointer: &str, value: Value) {
-    let (parent, name) = pointer.rsplit_once('/').unwrap_or_default();
-    if let Some(Value::Object(members)) = object.pointer_mut(parent) {
-        if value.is_null() {
-            members.remove(name)
-        } else {
-            members.insert(name.to_owned(), value)
-        };
-    }
-}
-
 /// Makes `existing` what is desired, keeps what others set, and says whether anything changed.
 ///
 /// Metadata is merged as by [`merge_metadata`](crate::kit::merge::merge_metadata), a pod
@@ -77,83 +52,70 @@ pub fn merge_desired(
     existing: &mut DynamicObject,
     desired: &DynamicObject,
 ) -> Result<bool, MergeError> {
-    let (live, mut desired) = (
-        serde_json::to_value(&*existing)?,
-        serde_json::to_value(desired)?,
-    );
+    let live = serde_json::to_value(&*existing)?;
+    let mut desired = serde_json::to_value(desired)?;
     fold_string_data(&mut desired);
-    let (group, name) = group_and_kind(&desired);
-    if (group, name) != group_and_kind(&live) {
+    let (group, kind) = group_and_kind(&desired);
+    if (group, kind) != group_and_kind(&live) {
         return Err(MergeError::KindMismatch);
     }
-    if (group, name) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
+    if (group, kind) == ("apiextensions.k8s.io", "CustomResourceDefinition") {
         let mut crd = serde_json::from_value(live)?;
         let changed = merge_crd(&mut crd, &serde_json::from_value(desired)?);
         *existing = serde_json::from_value(serde_json::to_value(crd)?)?;
         return Ok(changed);
     }
-    let kind =
-        kinds::kind(group, name).ok_or_else(|| MergeError::UnsupportedKind(name.to_owned()))?;
+    let rule = kinds::merge_rule(group, kind)
+        .ok_or_else(|| MergeError::UnsupportedKind(kind.to_owned()))?;
     let is_stored = existing.metadata.creation_timestamp.is_some();
     if is_stored && let Some(field) = immutable_changes(&live, &desired).into_iter().next() {
         return Err(MergeError::Immutable(ImmutableChange { field }));
     }
     let mut merged = live.clone();
     merge_json_metadata(&mut merged, &desired)?;
-    let once_only = ["type", "roleRef"]
-        .into_iter()
-        .filter(|field| !is_stored && desired.get(field).is_some());
-    for field in kind.replaced.iter().copied().chain(once_only) {
-        put(
-            &mut merged,
-            &format!("/{field}"),
-            desired.get(field).cloned().unwrap_or_default(),
-        );
+    for field in rule.replaced {
+        copy(&desired, &mut merged, &format!("/{field}"));
     }
-    keep_what_others_set(&kind, &live, &mut merged, is_stored)?;
+    if !is_stored {
+        // These can be set only when the object is created.
+        for pointer in ["/type", "/roleRef"] {
+            if desired.pointer(pointer).is_some() {
+                copy(&desired, &mut merged, pointer);
+            }
+        }
+    }
+    keep_what_others_set(&rule, &live, &mut merged, is_stored)?;
     default_subject_groups(&mut merged);
     Ok(set(existing, serde_json::from_value(merged)?))
 }
 
 fn keep_what_others_set(
-    kind: &Kind,
+    rule: &MergeRule,
     live: &Value,
     merged: &mut Value,
     is_stored: bool,
 ) -> Result<(), serde_json::Error> {
-    let service_type = at(merged, "/spec/type")
-        .as_str()
-        .unwrap_or_default()
-        .to_owned();
-    let mut kept: Vec<_> = kind
-        .kept
-        .iter()
-        .copied()
-        .filter(|_| service_type != "ExternalName")
-        .collect();
-    if service_type == "LoadBalancer" {
-        kept.extend([
-            "/spec/loadBalancerClass",
-            "/spec/loadBalancerIP",
-            "/spec/loadBalancerSourceRanges",
-        ]);
-        kept.extend(
-            (at(merged, "/spec/externalTrafficPolicy") == "Local")
-                .then_some("/spec/healthCheckNodePort"),
-        );
-    }
-    for pointer in kept {
-        if at(merged, pointer).is_null() {
-            put(merged, pointer, at(live, pointer).clone());
+    let service_type = text_at(merged, "/spec/type").to_owned();
+    if service_type != "ExternalName" {
+        for pointer in rule.kept {
+            keep_unless_set(live, merged, pointer);
         }
     }
-    // The control plane fills an aggregated role, and claim templates were found equal.
-    let owned_elsewhere = [
-        ("/rules", !at(merged, "/aggregationRule").is_null()),
-        ("/spec/volumeClaimTemplates", is_stored),
-    ];
-    for (pointer, _) in owned_elsewhere.into_iter().filter(|(_, applies)| *applies) {
-        put(merged, pointer, at(live, pointer).clone());
+    if service_type == "LoadBalancer" {
+        keep_unless_set(live, merged, "/spec/loadBalancerClass");
+        keep_unless_set(live, merged, "/spec/loadBalancerIP");
+        keep_unless_set(live, merged, "/spec/loadBalancerSourceRanges");
+        if at(merged, "/spec/externalTrafficPolicy") == "Local" {
+            keep_unless_set(live, merged, "/spec/healthCheckNodePort");
+        }
+    }
+    // The control plane fills an aggregated role.
+    if !at(merged, "/aggregationRule").is_null() {
+        copy(live, merged, "/rules");
+    }
+    // `immutable_changes` has found the claim templates equal.
+    if is_stored {
+        copy(live, merged, "/spec/volumeClaimTemplates");
     }
     if matches!(service_type.as_str(), "NodePort" | "LoadBalancer") {
         keep_in_items(live, merged, "/spec/ports", "/nodePort");
@@ -161,53 +123,55 @@ fn keep_what_others_set(
     for injected in ["/clientConfig/caBundle", "/namespaceSelector"] {
         keep_in_items(live, merged, "/webhooks", injected);
     }
-    // `kubectl rollout restart` annotates the pod template.
-    if let Some(wanted) = merged
-        .pointer("/spec/template")
-        .filter(|template| template.get("metadata").is_some())
-    {
-        let mut template =
-            json!({"metadata": live.pointer("/spec/template/metadata").unwrap_or(&json!({}))});
-        merge_json_metadata(&mut template, wanted)?;
-        put(
-            merged,
-            "/spec/template/metadata",
-            at(&template, "/metadata").clone(),
-        );
-    }
-    Ok(())
+    keep_template_metadata(live, merged)
 }
 
-/// The one default outside a spec. Without it, a binding would be rewritten on every pass.
-fn default_subject_groups(binding: &mut Value) {
-    for subject in binding
-        .get_mut("subjects")
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten()
-    {
-        if at(subject, "/apiGroup").as_str().is_none_or(str::is_empty) {
-            let group =
-                (at(subject, "/kind") != "ServiceAccount").then_some("rbac.authorization.k8s.io");
-            put(subject, "/apiGroup", group.into());
-        }
+fn keep_unless_set(live: &Value, merged: &mut Value, pointer: &str) {
+    if at(merged, pointer).is_null() {
+        copy(live, merged, pointer);
     }
 }
 
 /// Keeps `field` in each item of `list` that does not set it. Items are matched by name.
 fn keep_in_items(live: &Value, merged: &mut Value, list: &str, field: &str) {
-    let known = at(live, list).as_array().map_or(&[][..], Vec::as_slice);
-    let items = merged
-        .pointer_mut(list)
-        .and_then(Value::as_array_mut)
-        .into_iter()
-        .flatten();
-    for item in items.filter(|item| at(item, field).is_null()) {
-        if let Some(same) = known
-            .iter()
-            .find(|other| other.get("name") == item.get("name"))
-        {
-            put(item, field, at(same, field).clone());
+    let Some(Value::Array(items)) = merged.pointer_mut(list) else {
+        return;
+    };
+    let live_items = items_at(live, list);
+    for item in items {
+        let name = item.get("name");
+        if let Some(live_item) = live_items.iter().find(|other| other.get("name") == name) {
+            keep_unless_set(live_item, item, field);
+        }
+    }
+}
+
+/// `kubectl rollout restart` annotates the pod template.
+fn keep_template_metadata(live: &Value, merged: &mut Value) -> Result<(), serde_json::Error> {
+    let wanted = at(merged, "/spec/template");
+    if wanted.get("metadata").is_none() {
+        return Ok(());
+    }
+    let live_metadata = live.pointer("/spec/template/metadata");
+    let mut template = json!({"metadata": live_metadata.unwrap_or(&json!({}))});
+    merge_json_metadata(&mut template, wanted)?;
+    let metadata = at(&template, "/metadata").clone();
+    put(merged, "/spec/template/metadata", metadata);
+    Ok(())
+}
+
+/// The one default outside a spec. Without it, a binding would be rewritten on every pass.
+fn default_subject_groups(binding: &mut Value) {
+    let Some(Value::Array(subjects)) = binding.get_mut("subjects") else {
+        return;
+    };
+    for subject in subjects {
+        if text_at(subject, "/apiGroup").is_empty() {
+            let group = match text_at(subject, "/kind") {
+                "ServiceAccount" => Value::Null,
+                _ => "rbac.authorization.k8s.io".into(),
+            };
+            put(subject, "/apiGroup", group);
         }
     }
 }
@@ -215,112 +179,15 @@ fn keep_in_items(live: &Value, merged: &mut Value, list: &str, field: &str) {
 /// Moves a Secret's `stringData` into `data`, as the API server does.
 pub(crate) fn fold_string_data(object: &mut Value) {
     if group_and_kind(object) == ("", "Secret")
-        && let Some(Value::Object(plain)) = object
-            .as_object_mut()
-            .and_then(|members| members.remove("stringData"))
+        && let Some(members) = object.as_object_mut()
+        && let Some(Value::Object(mut data)) = members.remove("stringData")
     {
-        let encode = |(key, value): (String, Value)| {
-            (
-                key,
-                BASE64_STANDARD.encode(value.as_str().unwrap_or_default()),
-            )
-        };
-        json_patch::merge(
-            object,
-            &json!({"data": plain.into_iter().map(encode).collect::<Value>()}),
-        );
-    }
-}
-
-/// The immutable fields that `desired` would change. One that it leaves out is no change.
-pub(crate) fn immutable_changes(live: &Value, desired: &Value) -> Vec<FieldPath> {
-    let differs =
-        |pointer: &str| without_empties(at(live, pointer)) != without_empties(at(desired, pointer));
-    let (group, name) = group_and_kind(desired);
-    let mut changed = Vec::new();
-    for (pointer, default) in kinds::kind(group, name)
-        .iter()
-        .flat_map(|kind| kind.immutable)
-    {
-        let is_default = at(live, pointer).is_null()
-            && at(desired, pointer).as_str() == *default
-            && default.is_some();
-        changed.extend(
-            (!at(desired, pointer).is_null() && !is_default && differs(pointer))
-                .then_some(*pointer),
-        );
-    }
-    match (group, name) {
-        ("", "ConfigMap" | "Secret") if at(live, "/immutable") == true => {
-            changed.extend(
-                ["/data", "/binaryData"]
-                    .into_iter()
-                    .filter(|pointer| differs(pointer)),
-            );
-            changed.extend((at(desired, "/immutable") == false).then_some("/immutable"));
+        for value in data.values_mut() {
+            let plain = value.as_str().unwrap_or_default();
+            *value = BASE64_STANDARD.encode(plain).into();
         }
-        ("", "Service") => {
-            let has_address = |service| {
-                at(service, "/spec/clusterIP")
-                    .as_str()
-                    .is_some_and(|address| !address.is_empty())
-            };
-            changed.extend(
-                (has_address(live) && has_address(desired) && differs("/spec/clusterIP"))
-                    .then_some("/spec/clusterIP"),
-            );
-        }
-        ("apps", "StatefulSet") if !same_claim_templates(live, desired) => {
-            changed.push("/spec/volumeClaimTemplates");
-        }
-        _ => {}
+        json_patch::merge(object, &json!({"data": data}));
     }
-    let is_changed = |pointer: &&str| {
-        !at(desired, pointer).is_null() && !is_stored_form(at(live, pointer), at(desired, pointer))
-    };
-    changed.extend(
-        kinds::immutable_and_unmerged(group, name)
-            .iter()
-            .copied()
-            .filter(is_changed),
-    );
-    changed
-        .into_iter()
-        .map(|pointer| FieldPath::of_fields(pointer.split('/').skip(1)))
-        .collect()
-}
-
-fn same_claim_templates(live: &Value, desired: &Value) -> bool {
-    let [live, desired] = [live, desired].map(|set| {
-        at(set, "/spec/volumeClaimTemplates")
-            .as_array()
-            .cloned()
-            .unwrap_or_default()
-    });
-    live.len() == desired.len()
-        && live.iter().zip(desired).all(|(live, mut desired)| {
-            if at(&desired, "/spec/volumeMode")
-                .as_str()
-                .is_none_or(str::is_empty)
-            {
-                put(
-                    &mut desired,
-                    "/spec/volumeMode",
-                    at(live, "/spec/volumeMode").clone(),
-                );
-            }
-            [
-                "/metadata/name",
-                "/metadata/labels",
-                "/metadata/annotations",
-                "/spec",
-            ]
-            .iter()
-            .all(|pointer| {
-                let (live, desired) = (at(live, pointer), at(&desired, pointer));
-                is_stored_form(live, desired) && is_stored_form(desired, live)
-            })
-        })
 }
 
 #[cfg(test)]

@@ -1,5 +1,6 @@
 //! Telling what the API server made of a value from a real difference.
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ManagedFieldsEntry;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
@@ -12,12 +13,15 @@ use crate::kit::merge::without_empties;
 pub(super) const DEFAULTED: [&str; 2] = ["spec", "webhooks"];
 
 fn same_quantity(live: &Value, wanted: &Value) -> bool {
-    let [live, wanted] = [live, wanted].map(|value| {
-        value
-            .as_str()
-            .map_or_else(|| value.to_string(), str::to_owned)
-    });
-    spelling::same_quantity(&live, &wanted)
+    spelling::same_quantity(&quantity_text(live), &quantity_text(wanted))
+}
+
+/// A quantity may be written as a string or as a number.
+fn quantity_text(quantity: &Value) -> String {
+    match quantity {
+        Value::String(text) => text.clone(),
+        _ => quantity.to_string(),
+    }
 }
 
 /// Whether `live` is `wanted` as a built-in kind stores it: with defaults added, some zero values
@@ -55,27 +59,30 @@ pub(super) fn only_defaults_differ(
     merged: &DynamicObject,
     field_manager: &str,
 ) -> bool {
-    let others = live
+    if live.metadata != merged.metadata
+        || !DEFAULTED
+            .into_iter()
+            .any(|field| is_stored_as_merged(live, merged, field))
+    {
+        return false;
+    }
+    let drops_anothers_field = live
         .managed_fields()
         .iter()
-        .filter(|entry| entry.manager.as_deref() != Some(field_manager));
-    let mut theirs = others
-        .filter_map(|entry| {
-            entry
-                .fields_v1
-                .as_ref()?
-                .0
-                .to_string()
-                .parse::<FieldSet>()
-                .ok()
-        })
-        .flat_map(|set| set.paths());
-    let is_as_stored = |field| {
-        let values = live.data.get(field).zip(merged.data.get(field));
-        values
-            .is_some_and(|(stored, wanted)| is_stored_at(Storage::of(live), field, stored, wanted))
-    };
-    live.metadata == merged.metadata
-        && DEFAULTED.into_iter().any(is_as_stored)
-        && !theirs.any(|path| path.find(&live.data).is_some() && path.find(&merged.data).is_none())
+        .filter(|entry| entry.manager.as_deref() != Some(field_manager))
+        .filter_map(fields_of)
+        .flat_map(|fields| fields.paths())
+        .any(|path| path.find(&live.data).is_some() && path.find(&merged.data).is_none());
+    !drops_anothers_field
+}
+
+fn is_stored_as_merged(live: &DynamicObject, merged: &DynamicObject, field: &str) -> bool {
+    match (live.data.get(field), merged.data.get(field)) {
+        (Some(stored), Some(wanted)) => is_stored_at(Storage::of(live), field, stored, wanted),
+        _ => false,
+    }
+}
+
+fn fields_of(entry: &ManagedFieldsEntry) -> Option<FieldSet> {
+    entry.fields_v1.as_ref()?.0.to_string().parse().ok()
 }

@@ -35,9 +35,8 @@ pub async fn ensure_typed<K>(
 where
     K: Resource + Serialize + DeserializeOwned + 'static,
 {
-    if TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>()
-        && desired.meta().namespace.is_none()
-    {
+    let is_namespaced = TypeId::of::<K::Scope>() == TypeId::of::<NamespaceResourceScope>();
+    if is_namespaced && desired.meta().namespace.is_none() {
         return Err(EnsureError::NoNamespace);
     }
     let desired = erased(desired).map_err(MergeError::Malformed)?;
@@ -47,9 +46,8 @@ where
         }
         other => other?,
     };
-    Ok(serde_json::to_value(ensured.into_object())
-        .and_then(serde_json::from_value)
-        .map_err(MergeError::Malformed)?)
+    let typed = serde_json::to_value(ensured.into_object()).and_then(serde_json::from_value);
+    Ok(typed.map_err(MergeError::Malformed)?)
 }
 
 /// Metadata with `owner`'s name and namespace, and `owner` as the controller, so that the garbage

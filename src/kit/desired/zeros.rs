@@ -62,27 +62,27 @@ impl Storage {
             .types
             .as_ref()
             .and_then(|types| GroupVersionKind::try_from(types).ok());
-        kind.and_then(|kind| kinds::kind(&kind.group, &kind.kind))
-            .map_or(Self::BuiltIn, |kind| kind.storage)
+        let rule = kind.and_then(|kind| kinds::merge_rule(&kind.group, &kind.kind));
+        rule.map_or(Self::BuiltIn, |rule| rule.storage)
+    }
+
+    fn is_map(self, name: &str) -> bool {
+        MAPS.contains(&name) || (self == Self::Service && name == "selector")
     }
 
     /// Whether the field `name` of `parent` is absent once `value` has been written to it.
     pub(super) fn drops(self, parent: &str, name: &str, value: &Value) -> bool {
-        let is_map = |name| MAPS.contains(&name) || (self == Self::Service && name == "selector");
+        let keeps_zeros =
+            self == Self::Custom || self.is_map(parent) || POINTERS_UNDER.contains(&(parent, name));
         match value {
             Value::Null => true,
-            _ if self == Self::Custom
-                || is_map(parent)
-                || POINTERS_UNDER.contains(&(parent, name)) =>
-            {
-                false
-            }
+            _ if keeps_zeros => false,
             Value::Bool(_) | Value::Number(_) => {
                 (value == false || value == 0) && PLAIN_SCALARS.contains(&name)
             }
             Value::String(text) => text.is_empty() && !POINTER_STRINGS.contains(&name),
             Value::Array(items) => items.is_empty(),
-            Value::Object(members) => members.values().all(Value::is_null) && is_map(name),
+            Value::Object(members) => members.values().all(Value::is_null) && self.is_map(name),
         }
     }
 }

@@ -18,13 +18,13 @@ pub trait HasConditions {
 
 /// A condition's status, reason and message.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct State {
+pub(super) struct ConditionState {
     pub(super) holds: Option<bool>,
     pub(super) reason: &'static str,
     pub(super) message: String,
 }
 
-impl State {
+impl ConditionState {
     pub(super) fn new(holds: Option<bool>, reason: &'static str, message: &str) -> Self {
         Self {
             holds,
@@ -69,26 +69,28 @@ pub(super) fn condition_type(step: &str, action: Action) -> String {
 pub(super) fn set(
     conditions: &mut Vec<Condition>,
     type_: &str,
-    state: State,
+    state: ConditionState,
     generation: Option<i64>,
 ) {
-    let status = state
-        .holds
-        .map_or("Unknown", |holds| if holds { "True" } else { "False" });
+    let status = match state.holds {
+        Some(true) => "True",
+        Some(false) => "False",
+        None => "Unknown",
+    };
     let known = conditions
         .iter_mut()
         .find(|condition| condition.type_ == type_);
-    let since = known
-        .as_ref()
-        .filter(|known| known.status == status)
-        .map(|known| known.last_transition_time.clone());
+    let last_transition_time = match &known {
+        Some(known) if known.status == status => known.last_transition_time.clone(),
+        _ => Time(Timestamp::now()),
+    };
     let condition = Condition {
         type_: type_.to_owned(),
         status: status.to_owned(),
         reason: state.reason.to_owned(),
         message: state.message,
         observed_generation: generation,
-        last_transition_time: since.unwrap_or_else(|| Time(Timestamp::now())),
+        last_transition_time,
     };
     match known {
         Some(known) => *known = condition,

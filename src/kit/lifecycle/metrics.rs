@@ -65,24 +65,28 @@ impl StepMetrics {
             Some(Outcome::Stop(_) | Outcome::StopFor(..)) => "stop",
             Some(_) => "ok",
         };
-        let labels = |more: &[(&'static str, &str)]| -> Labels {
-            [("controller", controller), ("subroutine", step)]
-                .iter()
-                .chain(more)
-                .map(|(key, value)| (*key, (*value).to_owned()))
-                .collect()
-        };
-        let (action, ending) = (("action", action.as_str()), ("outcome", ending));
+        let action = ("action", action.as_str());
+        let ending = ("outcome", ending);
         self.durations
-            .get_or_create(&labels(&[action, ending]))
+            .get_or_create(&labels(controller, step, &[action, ending]))
             .observe(took.as_secs_f64());
         if outcome.is_none() {
-            self.errors.get_or_create(&labels(&[action])).inc();
+            self.errors
+                .get_or_create(&labels(controller, step, &[action]))
+                .inc();
         }
         if let Some(wait) = outcome.and_then(Outcome::requeue) {
             self.requeues
-                .get_or_create(&labels(&[ending]))
+                .get_or_create(&labels(controller, step, &[ending]))
                 .observe(wait.as_secs_f64());
         }
     }
+}
+
+fn labels(controller: &str, step: &str, more: &[(&'static str, &str)]) -> Labels {
+    [("controller", controller), ("subroutine", step)]
+        .iter()
+        .chain(more)
+        .map(|(key, value)| (*key, (*value).to_owned()))
+        .collect()
 }

@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::phase::Phase;
-use super::progress::{Progress, SOON};
-use super::save::Stored;
+use super::progress::{PassProgress, SOON};
+use super::save::LiveObject;
 use super::{Context, Lifecycle, LifecycleError, REFRESH_LABEL, Reconciled};
 use crate::k8s::has_code;
 
@@ -23,10 +23,10 @@ impl<K: Reconciled> Lifecycle<K> {
         namespace: Option<&str>,
         name: &str,
     ) -> Result<Option<Duration>, LifecycleError> {
-        let Some(mut stored) = self.fetch_with_finalizers(namespace, name).await? else {
+        let Some(mut live) = self.fetch_with_finalizers(namespace, name).await? else {
             return Ok(None);
         };
-        let mut object = stored.object()?;
+        let mut object = live.object()?;
         let phase = Phase::of(
             &json_of(&object)?,
             self.initializer.as_deref(),
@@ -42,7 +42,7 @@ impl<K: Reconciled> Lifecycle<K> {
         let saved = if self.is_read_only {
             Ok(())
         } else {
-            stored.save(&changed, self.patches_spec).await
+            live.save(&changed, self.patches_spec).await
         };
         match (progress.error, saved) {
             (None, Ok(())) => Ok(progress.requeue),
@@ -58,20 +58,20 @@ impl<K: Reconciled> Lifecycle<K> {
         &self,
         namespace: Option<&str>,
         name: &str,
-    ) -> Result<Option<Stored<K>>, kube::Error> {
-        let Some(mut stored) =
-            Stored::<K>::fetch(&self.client, &self.name, namespace, name).await?
+    ) -> Result<Option<LiveObject<K>>, kube::Error> {
+        let Some(mut live) =
+            LiveObject::<K>::fetch(&self.client, &self.name, namespace, name).await?
         else {
             return Ok(None);
         };
-        let mut object = stored.object()?;
+        let mut object = live.object()?;
         if object.meta().deletion_timestamp.is_none()
             && !self.is_read_only
             && self.add_finalizers(&mut object)
         {
-            stored.save(&json_of(&object)?, false).await?;
+            live.save(&json_of(&object)?, false).await?;
         }
-        Ok((!stored.is_gone()).then_some(stored))
+        Ok((!live.is_gone()).then_some(live))
     }
 
     fn add_finalizers(&self, object: &mut K) -> bool {
@@ -90,7 +90,10 @@ impl<K: Reconciled> Lifecycle<K> {
 
     /// How much longer the spread leaves the object alone.
     fn rest_left(&self, object: &K, phase: Phase<'_>) -> Option<Duration> {
-        let (_, schedule) = self.spread.filter(|_| phase == Phase::Processing)?;
+        if phase != Phase::Processing {
+            return None;
+        }
+        let (_, schedule) = self.spread?;
         schedule(&mut object.clone()).time_left(object.meta(), Timestamp::now())
     }
 
@@ -109,7 +112,7 @@ impl<K: Reconciled> Lifecycle<K> {
         &self,
         mut object: K,
         phase: Phase<'_>,
-        progress: &mut Progress,
+        progress: &mut PassProgress,
     ) -> Result<Value, kube::Error> {
         let is_marker_done = match phase {
             Phase::Initializing(_) => progress.is_settled() && !progress.skipped_rest,
@@ -127,14 +130,15 @@ impl<K: Reconciled> Lifecycle<K> {
         json_of(&object)
     }
 
-    fn begin_rest(&self, object: &mut K, progress: &mut Progress) {
+    fn begin_rest(&self, object: &mut K, progress: &mut PassProgress) {
         let Some((spread, schedule)) = self.spread else {
             return;
         };
         if let Some(labels) = &mut object.meta_mut().labels {
             labels.remove(REFRESH_LABEL);
         }
-        let (wait, generation) = (spread.draw(), object.meta().generation);
+        let wait = spread.draw();
+        let generation = object.meta().generation;
         schedule(object).rest_for(wait, generation);
         progress.come_back_within(wait);
     }

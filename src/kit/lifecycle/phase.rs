@@ -22,13 +22,20 @@ impl<'a> Phase<'a> {
         initializer: Option<&'a str>,
         terminator: Option<&'a str>,
     ) -> Self {
-        let listed = |marker: Option<&'a str>, field| {
-            marker.filter(|marker| markers(object, field).contains(marker))
-        };
         if object.pointer("/metadata/deletionTimestamp").is_some() {
-            listed(terminator, TERMINATORS).map_or(Self::Finalizing, Self::Terminating)
+            match terminator {
+                Some(marker) if markers(object, TERMINATORS).contains(&marker) => {
+                    Self::Terminating(marker)
+                }
+                _ => Self::Finalizing,
+            }
         } else {
-            listed(initializer, INITIALIZERS).map_or(Self::Processing, Self::Initializing)
+            match initializer {
+                Some(marker) if markers(object, INITIALIZERS).contains(&marker) => {
+                    Self::Initializing(marker)
+                }
+                _ => Self::Processing,
+            }
         }
     }
 
@@ -73,6 +80,7 @@ impl<'a> Phase<'a> {
 fn markers<'v>(object: &'v Value, field: &str) -> Vec<&'v str> {
     match object.get("status").and_then(|status| status.get(field)) {
         Some(Value::Array(names)) => names.iter().filter_map(Value::as_str).collect(),
-        other => other.and_then(Value::as_str).into_iter().collect(),
+        Some(Value::String(name)) => vec![name],
+        _ => Vec::new(),
     }
 }

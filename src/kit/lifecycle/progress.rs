@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use kube::ResourceExt;
 
-use super::conditions::{self, READY, State, condition_type};
+use super::conditions::{self, ConditionState, READY, condition_type};
 use super::phase::Phase;
 use super::{Action, Context, Failure, Lifecycle, LifecycleError, Outcome, Reconciled, Step};
 use crate::k8s::BoxError;
@@ -15,15 +15,15 @@ const BLOCKED_DELETION_RETRY: Duration = Duration::from_secs(10);
 
 /// How far the steps got.
 #[derive(Default)]
-pub(super) struct Progress {
+pub(super) struct PassProgress {
     pub(super) requeue: Option<Duration>,
     pub(super) error: Option<LifecycleError>,
     pub(super) skipped_rest: bool,
     /// What keeps the object from being ready.
-    obstacle: Option<State>,
+    obstacle: Option<ConditionState>,
 }
 
-impl Progress {
+impl PassProgress {
     pub(super) fn come_back_within(&mut self, wait: Duration) {
         self.requeue = Some(self.requeue.map_or(wait, |known| known.min(wait)));
     }
@@ -40,12 +40,14 @@ impl Progress {
         }
         match result {
             Ok(Outcome::Done | Outcome::DoneUntil(_) | Outcome::Skip(_)) => {}
-            Ok(Outcome::Pending(..)) => _ = self.obstacle.get_or_insert(state),
+            Ok(Outcome::Pending(..)) => {
+                self.obstacle.get_or_insert(state);
+            }
             Ok(Outcome::Stop(_) | Outcome::StopFor(..)) => self.obstacle = Some(state),
             Ok(Outcome::SkipRestReady(_)) => self.skipped_rest = true,
             Ok(Outcome::SkipRestNotReady(message)) => {
                 self.skipped_rest = true;
-                self.obstacle = Some(State::new(Some(false), "Stopped", &message));
+                self.obstacle = Some(ConditionState::new(Some(false), "Stopped", &message));
             }
             Err(error) => {
                 self.obstacle = Some(state);
@@ -65,21 +67,22 @@ impl Progress {
 
     /// A deletion that ended early must be taken up again, even if no step asked for that.
     fn resume_deletion(&mut self) {
-        self.requeue.get_or_insert(if self.skipped_rest {
+        let wait = if self.skipped_rest {
             SOON
         } else {
             BLOCKED_DELETION_RETRY
-        });
+        };
+        self.requeue.get_or_insert(wait);
     }
 }
 
 /// A step, and what it is asked to do.
-struct Task<'a, K> {
+struct StepTask<'a, K> {
     step: &'a dyn Step<K>,
     action: Action,
 }
 
-impl<K: Reconciled> Task<'_, K> {
+impl<K: Reconciled> StepTask<'_, K> {
     fn condition_type(&self) -> String {
         condition_type(self.step.name(), self.action)
     }
@@ -94,10 +97,13 @@ impl<K: Reconciled> Task<'_, K> {
             | Outcome::Stop(_)
             | Outcome::StopFor(..) => return,
         };
-        let uses = |task: &Self, name: &str| task.step.finalizers().contains(&name);
         object
             .finalizers_mut()
-            .retain(|name| !uses(self, name) || still_to_run.iter().any(|task| uses(task, name)));
+            .retain(|name| !self.uses(name) || still_to_run.iter().any(|task| task.uses(name)));
+    }
+
+    fn uses(&self, finalizer: &str) -> bool {
+        self.step.finalizers().contains(&finalizer)
     }
 }
 
@@ -107,10 +113,10 @@ impl<K: Reconciled> Lifecycle<K> {
         object: &mut K,
         context: &Context,
         phase: Phase<'_>,
-    ) -> Progress {
+    ) -> PassProgress {
         let agenda = self.agenda(object, phase);
         self.add_missing_conditions(object, &agenda);
-        let mut progress = Progress::default();
+        let mut progress = PassProgress::default();
         let mut remaining = agenda.iter();
         while let Some(task) = remaining.next() {
             let result = self.run_task(task, object, context).await;
@@ -128,31 +134,22 @@ impl<K: Reconciled> Lifecycle<K> {
                 break;
             }
         }
-        self.set_condition(
-            object,
-            READY,
-            progress
-                .obstacle
-                .clone()
-                .unwrap_or_else(|| State::of(Ok(&Outcome::Done))),
-        );
+        let ready = match &progress.obstacle {
+            Some(obstacle) => obstacle.clone(),
+            None => ConditionState::of(Ok(&Outcome::Done)),
+        };
+        self.set_condition(object, READY, ready);
         progress
     }
 
     /// The steps that have something to do, in the order in which they run.
-    fn agenda(&self, object: &K, phase: Phase<'_>) -> Vec<Task<'_, K>> {
-        let task = |step| {
-            Some(Task {
-                step,
-                action: phase.action_of(step, object.finalizers())?,
-            })
-        };
-        let mut agenda: Vec<_> = self
-            .steps
-            .iter()
-            .map(Box::as_ref)
-            .filter_map(task)
-            .collect();
+    fn agenda(&self, object: &K, phase: Phase<'_>) -> Vec<StepTask<'_, K>> {
+        let mut agenda = Vec::new();
+        for step in self.steps.iter().map(Box::as_ref) {
+            if let Some(action) = phase.action_of(step, object.finalizers()) {
+                agenda.push(StepTask { step, action });
+            }
+        }
         if phase.is_deleting() {
             agenda.reverse();
         }
@@ -162,11 +159,11 @@ impl<K: Reconciled> Lifecycle<K> {
     /// Runs one step, and tells the metrics, its condition and the error reporters how it ended.
     async fn run_task(
         &self,
-        task: &Task<'_, K>,
+        task: &StepTask<'_, K>,
         object: &mut K,
         context: &Context,
     ) -> Result<Outcome, BoxError> {
-        let Task { step, action } = *task;
+        let StepTask { step, action } = *task;
         let started = Instant::now();
         let result = step.run(action, object, context).await;
         if let Some(metrics) = &self.metrics {
@@ -186,23 +183,25 @@ impl<K: Reconciled> Lifecycle<K> {
                 object: &*object,
                 error: &**error,
             };
-            self.reporters.iter().for_each(|report| report(&failure));
+            for report in &self.reporters {
+                report(&failure);
+            }
         }
         result
     }
 
-    fn add_missing_conditions(&self, object: &mut K, agenda: &[Task<'_, K>]) {
+    fn add_missing_conditions(&self, object: &mut K, agenda: &[StepTask<'_, K>]) {
         let Some(conditions) = self.conditions else {
             return;
         };
-        for type_ in agenda.iter().map(Task::condition_type) {
+        for type_ in agenda.iter().map(StepTask::condition_type) {
             if !conditions(object).iter().any(|known| known.type_ == type_) {
-                self.set_condition(object, &type_, State::new(None, "Unknown", ""));
+                self.set_condition(object, &type_, ConditionState::new(None, "Unknown", ""));
             }
         }
     }
 
-    fn mark_skipped(&self, object: &mut K, outcome: &Outcome, later: &[Task<'_, K>]) {
+    fn mark_skipped(&self, object: &mut K, outcome: &Outcome, later: &[StepTask<'_, K>]) {
         let (is_ready, message) = match outcome {
             Outcome::SkipRestReady(message) => (true, message),
             Outcome::SkipRestNotReady(message) => (false, message),
@@ -212,12 +211,12 @@ impl<K: Reconciled> Lifecycle<K> {
             self.set_condition(
                 object,
                 &task.condition_type(),
-                State::new(Some(is_ready), "Skipped", message),
+                ConditionState::new(Some(is_ready), "Skipped", message),
             );
         }
     }
 
-    fn set_condition(&self, object: &mut K, type_: &str, state: State) {
+    fn set_condition(&self, object: &mut K, type_: &str, state: ConditionState) {
         let generation = object.meta().generation;
         if let Some(conditions) = self.conditions {
             conditions::set(conditions(object), type_, state, generation);
@@ -225,6 +224,6 @@ impl<K: Reconciled> Lifecycle<K> {
     }
 }
 
-fn state_of(result: &Result<Outcome, BoxError>) -> State {
-    State::of(result.as_ref().map_err(|error| &**error as _))
+fn state_of(result: &Result<Outcome, BoxError>) -> ConditionState {
+    ConditionState::of(result.as_ref().map_err(|error| &**error as _))
 }

@@ -1,5 +1,7 @@
 //! Carrying a pass's changes over to an object that others have changed meanwhile.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Map, Value};
 
 /// The lists that several controllers share, and what identifies an item of each.
@@ -18,48 +20,70 @@ pub(super) fn merge_patch(
     after: &Value,
     live: &Value,
 ) -> Option<Value> {
-    let is_list = |value: &Value| value.is_array() || value.is_null();
     if before == after {
         return None;
     }
-    if let Some((_, key)) = SHARED_LISTS
-        .iter()
-        .find(|(name, _)| *name == pointer && [before, after, live].into_iter().all(is_list))
+    if let Some((_, key)) = SHARED_LISTS.iter().find(|(list, _)| *list == pointer)
+        && is_list(before)
+        && is_list(after)
+        && is_list(live)
     {
-        let items = rebased(*key, items(before), items(after), items(live));
-        return (items != self::items(live)).then(|| {
-            if items.is_empty() {
-                Value::Null
-            } else {
-                items.into()
-            }
-        });
+        return list_patch(*key, items(before), items(after), items(live));
     }
     // Dropping a whole map means dropping the keys that the pass saw in it.
     let drops_map = after.is_null()
         && before.is_object()
         && matches!(pointer, "/metadata/labels" | "/metadata/annotations");
-    if !after.is_object() && !drops_map {
-        return (after != live).then(|| after.clone());
+    if after.is_object() || drops_map {
+        return map_patch(pointer, before, after, live);
     }
-    let names = [before, after]
+    (after != live).then(|| after.clone())
+}
+
+fn map_patch(pointer: &str, before: &Value, after: &Value, live: &Value) -> Option<Value> {
+    let names: BTreeSet<_> = [before, after]
         .into_iter()
         .filter_map(Value::as_object)
-        .flat_map(Map::keys);
-    let member = |name: &String| {
-        let [before, after, live] =
-            [before, after, live].map(|value| value.get(name).unwrap_or(&Value::Null));
-        Some((
-            name.clone(),
-            merge_patch(&format!("{pointer}/{name}"), before, after, live)?,
-        ))
-    };
-    let patch: Map<_, _> = names
-        .collect::<std::collections::BTreeSet<_>>()
-        .into_iter()
-        .filter_map(member)
+        .flat_map(Map::keys)
         .collect();
+    let mut patch = Map::new();
+    for name in names {
+        let change = merge_patch(
+            &format!("{pointer}/{name}"),
+            member(before, name),
+            member(after, name),
+            member(live, name),
+        );
+        if let Some(change) = change {
+            patch.insert(name.clone(), change);
+        }
+    }
     (!patch.is_empty()).then(|| patch.into())
+}
+
+/// A merge patch replaces a list whole.
+fn list_patch(
+    key: Option<&str>,
+    before: &[Value],
+    after: &[Value],
+    live: &[Value],
+) -> Option<Value> {
+    let items = rebased(key, before, after, live);
+    if items == live {
+        None
+    } else if items.is_empty() {
+        Some(Value::Null)
+    } else {
+        Some(items.into())
+    }
+}
+
+fn member<'v>(map: &'v Value, name: &str) -> &'v Value {
+    map.get(name).unwrap_or(&Value::Null)
+}
+
+fn is_list(value: &Value) -> bool {
+    value.is_array() || value.is_null()
 }
 
 fn items(list: &Value) -> &[Value] {

@@ -12,8 +12,26 @@ use crate::k8s::{back_off, has_code};
 
 const MAX_ATTEMPTS: u32 = 5;
 
+/// What one patch saves.
+#[derive(Clone, Copy)]
+enum SavedPart {
+    Status,
+    Metadata,
+    AllButStatus,
+}
+
+impl SavedPart {
+    fn includes(self, field: &str) -> bool {
+        match self {
+            Self::Status => field == "status",
+            Self::Metadata => field == "metadata",
+            Self::AllButStatus => field != "status",
+        }
+    }
+}
+
 /// An object as the API server last showed it.
-pub(super) struct Stored<K> {
+pub(super) struct LiveObject<K> {
     api: Api<DynamicObject>,
     parameters: PatchParams,
     live: DynamicObject,
@@ -21,7 +39,7 @@ pub(super) struct Stored<K> {
     kind: PhantomData<fn() -> K>,
 }
 
-impl<K: Reconciled> Stored<K> {
+impl<K: Reconciled> LiveObject<K> {
     pub(super) async fn fetch(
         client: &Client,
         field_manager: &str,
@@ -57,47 +75,35 @@ impl<K: Reconciled> Stored<K> {
     pub(super) async fn save(&mut self, after: &Value, with_spec: bool) -> Result<(), kube::Error> {
         // Through the type, so that fields which it does not know are no difference.
         let before = serde_json::to_value(self.object()?).map_err(kube::Error::SerdeError)?;
-        let (is_status, is_rest) = (
-            |field: &str| field == "status",
-            |field: &str| field == "metadata" || (with_spec && field != "status"),
-        );
+        let rest = if with_spec {
+            SavedPart::AllButStatus
+        } else {
+            SavedPart::Metadata
+        };
         if self.live.metadata.deletion_timestamp.is_some() {
-            let status = self.patch(&before, after, true, is_status).await;
-            return self.patch(&before, after, false, is_rest).await.and(status);
+            let saved_status = self.patch(&before, after, SavedPart::Status).await;
+            self.patch(&before, after, rest).await?;
+            return saved_status;
         }
-        self.patch(&before, after, false, is_rest).await?;
-        self.patch(&before, after, true, is_status).await
+        self.patch(&before, after, rest).await?;
+        self.patch(&before, after, SavedPart::Status).await
     }
 
     async fn patch(
         &mut self,
         before: &Value,
         after: &Value,
-        is_status: bool,
-        is_saved: impl Fn(&str) -> bool,
+        part: SavedPart,
     ) -> Result<(), kube::Error> {
         let name = self.live.name_any();
         let mut attempt = 0;
-        loop {
+        while let Some(patch) = self.rebased_patch(before, after, part) {
             attempt += 1;
-            let Some(Value::Object(mut fields)) = merge_patch("", before, after, &json!(self.live))
-            else {
-                return Ok(());
-            };
-            fields.retain(|field, _| is_saved(field));
-            if fields.is_empty() {
-                return Ok(());
-            }
-            let mut patch = Value::Object(fields);
-            json_patch::merge(
-                &mut patch,
-                &json!({"metadata": {"resourceVersion": self.live.resource_version()}}),
-            );
-            let patch = Patch::Merge(patch);
-            let sent = if is_status {
-                self.api.patch_status(&name, &self.parameters, &patch).await
-            } else {
-                self.api.patch(&name, &self.parameters, &patch).await
+            let sent = match part {
+                SavedPart::Status => self.api.patch_status(&name, &self.parameters, &patch).await,
+                SavedPart::Metadata | SavedPart::AllButStatus => {
+                    self.api.patch(&name, &self.parameters, &patch).await
+                }
             };
             let error = match sent {
                 Ok(live) => {
@@ -108,19 +114,36 @@ impl<K: Reconciled> Stored<K> {
                 Err(error) => return Err(error),
             };
             back_off(attempt).await;
-            match self
-                .api
-                .get_opt(&name)
-                .await?
-                .filter(|live| live.uid() == self.live.uid())
-            {
-                None => {
-                    self.is_gone = true;
-                    return Ok(());
-                }
-                Some(live) if has_code(&error, 409) && attempt < MAX_ATTEMPTS => self.live = live,
-                Some(_) => return Err(error),
+            let reread = self.api.get_opt(&name).await?;
+            let Some(live) = reread.filter(|live| live.uid() == self.live.uid()) else {
+                self.is_gone = true;
+                return Ok(());
+            };
+            if !has_code(&error, 409) || attempt >= MAX_ATTEMPTS {
+                return Err(error);
             }
+            self.live = live;
         }
+        Ok(())
+    }
+
+    /// What the pass changed in `part`, if anything, as a patch that holds only for the live version.
+    fn rebased_patch(
+        &self,
+        before: &Value,
+        after: &Value,
+        part: SavedPart,
+    ) -> Option<Patch<Value>> {
+        let Value::Object(mut fields) = merge_patch("", before, after, &json!(self.live))? else {
+            return None;
+        };
+        fields.retain(|field, _| part.includes(field));
+        if fields.is_empty() {
+            return None;
+        }
+        let mut patch = Value::Object(fields);
+        let precondition = json!({"metadata": {"resourceVersion": self.live.resource_version()}});
+        json_patch::merge(&mut patch, &precondition);
+        Some(Patch::Merge(patch))
     }
 }

@@ -31,8 +31,13 @@ impl Schedule {
             .as_ref()
             .is_some_and(|labels| labels.contains_key(REFRESH_LABEL));
         let left = self.next_reconcile_time.as_ref()?.0.duration_since(now);
-        (left.is_positive() && !is_asked_for && self.observed_generation == metadata.generation)
-            .then(|| left.unsigned_abs())
+        let is_due =
+            !left.is_positive() || is_asked_for || self.observed_generation != metadata.generation;
+        if is_due {
+            None
+        } else {
+            Some(left.unsigned_abs())
+        }
     }
 
     pub(super) fn rest_for(&mut self, wait: Duration, generation: Option<i64>) {

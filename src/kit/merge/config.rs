@@ -87,22 +87,15 @@ impl ConfigMerger {
     pub fn merge(&self, layers: &[impl AsRef<str>]) -> Result<Value, ConfigError> {
         let mut merged = Map::new();
         for (number, text) in (1..).zip(layers) {
-            for document in documents::parse(text.as_ref())
-                .map_err(|cause| ConfigError::Unreadable(number, cause))?
-            {
+            let documents = documents::parse(text.as_ref())
+                .map_err(|cause| ConfigError::Unreadable(number, cause))?;
+            for document in documents {
                 let Value::Object(layer) = document else {
                     return Err(ConfigError::Unreadable(number, "not a mapping".to_owned()));
                 };
-                let kind = |map: &Map<_, _>| {
-                    Some(["apiVersion", "kind"].map(|key| map.get(key).cloned()))
-                        .filter(|kind| *kind != [None, None])
-                };
                 if number == 1 && merged.is_empty() {
                     merged = layer;
-                } else if !merged.is_empty()
-                    && kind(&layer).is_some()
-                    && kind(&layer) != kind(&merged)
-                {
+                } else if !merged.is_empty() && names_another_kind(&layer, &merged) {
                     return Err(ConfigError::OtherKind(number));
                 } else {
                     self.overlay(&mut merged, layer, &[])?;
@@ -120,34 +113,57 @@ impl ConfigMerger {
     ) -> Result<(), ConfigError> {
         for (key, value) in layer {
             let path = FieldPath::from_steps([parent, &[Step::field(&key)]].concat());
-            let special = self
-                .special_cases
-                .iter()
-                .find(|(case, _)| case.covers(&path) && case.steps().len() == path.steps().len());
-            let merged = match (special, base.remove(&key), value) {
-                (Some((_, merge)), old, value) => merge(old, value, &path)
-                    .map_err(|error| ConfigError::SpecialCase(path, error))?,
-                (None, old, Value::Object(inner)) => {
-                    let mut map = if let Some(Value::Object(map)) = old {
-                        map
-                    } else {
-                        Map::new()
-                    };
-                    self.overlay(&mut map, inner, path.steps())?;
-                    Some(map.into())
-                }
-                // Replacing a map would take the special cases inside it away.
-                (None, Some(old @ Value::Object(_)), _)
-                    if self.special_cases.iter().any(|(case, _)| path.covers(case)) =>
-                {
-                    Some(old)
-                }
-                (None, _, value) => Some(value),
-            };
-            base.extend(merged.map(|value| (key, value)));
+            let old = base.remove(&key);
+            if let Some(merged) = self.merge_value(old, value, path)? {
+                base.insert(key, merged);
+            }
         }
         Ok(())
     }
+
+    /// The value at `path` once a layer has set it to `new`. `None` removes the key.
+    fn merge_value(
+        &self,
+        old: Option<Value>,
+        new: Value,
+        path: FieldPath,
+    ) -> Result<Option<Value>, ConfigError> {
+        if let Some(merge) = self.special_case_at(&path) {
+            return merge(old, new, &path).map_err(|error| ConfigError::SpecialCase(path, error));
+        }
+        let merged = match (old, new) {
+            (old, Value::Object(layer)) => {
+                let mut map = match old {
+                    Some(Value::Object(map)) => map,
+                    _ => Map::new(),
+                };
+                self.overlay(&mut map, layer, path.steps())?;
+                map.into()
+            }
+            // Replacing a map would take the special cases inside it away.
+            (Some(old @ Value::Object(_)), _) if self.has_special_case_within(&path) => old,
+            (_, new) => new,
+        };
+        Ok(Some(merged))
+    }
+
+    fn special_case_at(&self, path: &FieldPath) -> Option<&SpecialCase> {
+        self.special_cases
+            .iter()
+            .find(|(case, _)| case.covers(path) && case.steps().len() == path.steps().len())
+            .map(|(_, merge)| merge)
+    }
+
+    fn has_special_case_within(&self, path: &FieldPath) -> bool {
+        self.special_cases.iter().any(|(case, _)| path.covers(case))
+    }
+}
+
+/// A layer with neither `apiVersion` nor `kind` fits any.
+fn names_another_kind(layer: &Map<String, Value>, merged: &Map<String, Value>) -> bool {
+    let keys = ["apiVersion", "kind"];
+    keys.iter().any(|key| layer.contains_key(*key))
+        && keys.iter().any(|key| layer.get(*key) != merged.get(*key))
 }
 
 /// `config` with only the keys that survive a round trip through `T`. Values stay as they were
@@ -171,10 +187,8 @@ pub fn prune<T: Serialize + DeserializeOwned>(config: &Value) -> Result<Value, C
             _ => written.clone(),
         }
     }
-    Ok(common(
-        config,
-        &serde_json::to_value(T::deserialize(config)?)?,
-    ))
+    let known = serde_json::to_value(T::deserialize(config)?)?;
+    Ok(common(config, &known))
 }
 
 /// Checks that each of `paths` has a value. `{}`, `0` and `false` are values.
@@ -197,14 +211,9 @@ pub fn require(config: &Value, paths: &[FieldPath]) -> Result<(), ConfigError> {
 pub fn set_config_map_key(config_map: &mut ConfigMap, key: &str, config: &Value) -> bool {
     let mut config = config.clone();
     config.sort_all_objects();
-    super::set(
-        config_map
-            .data
-            .get_or_insert_default()
-            .entry(key.to_owned())
-            .or_default(),
-        format!("{config}\n"),
-    )
+    let data = config_map.data.get_or_insert_default();
+    let stored = data.entry(key.to_owned()).or_default();
+    super::set(stored, format!("{config}\n"))
 }
 
 #[cfg(test)]

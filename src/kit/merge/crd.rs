@@ -22,26 +22,22 @@ pub fn merge_crd(
 
 fn defaulted(mut spec: CustomResourceDefinitionSpec) -> CustomResourceDefinitionSpec {
     let names = &mut spec.names;
-    names.singular = names
-        .singular
-        .take()
-        .filter(|name| !name.is_empty())
-        .or(Some(names.kind.to_lowercase()));
-    names.list_kind = names
-        .list_kind
-        .take()
-        .filter(|name| !name.is_empty())
-        .or(Some(format!("{}List", names.kind)));
-    spec.preserve_unknown_fields
-        .take_if(|preserves| !*preserves);
+    if names.singular.as_deref().is_none_or(str::is_empty) {
+        names.singular = Some(names.kind.to_lowercase());
+    }
+    if names.list_kind.as_deref().is_none_or(str::is_empty) {
+        names.list_kind = Some(format!("{}List", names.kind));
+    }
+    if spec.preserve_unknown_fields == Some(false) {
+        spec.preserve_unknown_fields = None;
+    }
     let conversion = spec.conversion.get_or_insert(CustomResourceConversion {
         strategy: "None".to_owned(),
         webhook: None,
     });
-    if let Some(service) = conversion
-        .webhook
-        .as_mut()
-        .and_then(|webhook| webhook.client_config.as_mut()?.service.as_mut())
+    if let Some(webhook) = &mut conversion.webhook
+        && let Some(client_config) = &mut webhook.client_config
+        && let Some(service) = &mut client_config.service
     {
         service.port.get_or_insert(443);
     }

@@ -8,6 +8,15 @@ use serde_json::Value;
 
 use super::{set, set_if_some};
 
+/// The keys of `metadata` that [`merge_metadata`] writes.
+const MERGED_KEYS: [&str; 5] = [
+    "name",
+    "namespace",
+    "labels",
+    "annotations",
+    "ownerReferences",
+];
+
 /// Adds or overwrites each required key and keeps the others. A required `key-` removes `key`,
 /// even if `key` is required too.
 pub fn merge_map(
@@ -20,10 +29,10 @@ pub fn merge_map(
         .map(|key| key.trim_end_matches('-'))
         .collect();
     let mut changed = false;
-    for (key, value) in required
-        .iter()
-        .filter(|(key, _)| !key.ends_with('-') && !removals.contains(&key.as_str()))
-    {
+    for (key, value) in required {
+        if key.ends_with('-') || removals.contains(&key.as_str()) {
+            continue;
+        }
         changed |= existing.insert(key.clone(), value.clone()).as_ref() != Some(value);
     }
     for key in removals {
@@ -39,6 +48,13 @@ fn group(owner: &OwnerReference) -> Option<&str> {
     }
 }
 
+fn is_same_owner(owner: &OwnerReference, wanted: &OwnerReference) -> bool {
+    owner.name == wanted.name
+        && owner.kind == wanted.kind
+        && group(owner).is_some()
+        && group(owner) == group(wanted)
+}
+
 /// Adds or replaces each required owner, matched by group, kind and name, and keeps the others.
 /// A required uid of `UID-` removes the owner with that uid, and `-` alone one with any.
 pub fn merge_owner_references(
@@ -47,18 +63,14 @@ pub fn merge_owner_references(
 ) -> bool {
     let before = existing.clone();
     for wanted in required {
-        let is_same = |owner: &OwnerReference| {
-            owner.name == wanted.name
-                && owner.kind == wanted.kind
-                && group(owner).is_some()
-                && group(owner) == group(wanted)
-        };
         if wanted.uid.ends_with('-') {
             let uid = wanted.uid.trim_end_matches('-');
-            existing.retain(|owner| !(is_same(owner) && (uid.is_empty() || owner.uid == uid)));
+            existing.retain(|owner| {
+                !(is_same_owner(owner, wanted) && (uid.is_empty() || owner.uid == uid))
+            });
         } else if let Some(owner) = existing
             .iter_mut()
-            .find(|owner| is_same(owner) || *owner == wanted)
+            .find(|owner| is_same_owner(owner, wanted) || *owner == wanted)
         {
             owner.clone_from(wanted);
         } else {
@@ -74,29 +86,40 @@ fn merge_optional<T: Default>(
     required: Option<&T>,
     merge: impl FnOnce(&mut T, &T) -> bool,
 ) -> bool {
+    let Some(required) = required else {
+        return false;
+    };
     let was_absent = existing.is_none();
-    let changed =
-        required.is_some_and(|required| merge(existing.get_or_insert_default(), required));
-    existing.take_if(|_| was_absent && !changed);
+    let changed = merge(existing.get_or_insert_default(), required);
+    if was_absent && !changed {
+        *existing = None;
+    }
     changed
+}
+
+fn non_empty(text: Option<&str>) -> Option<String> {
+    text.filter(|text| !text.is_empty()).map(str::to_owned)
 }
 
 /// Merges the name, namespace, labels, annotations and owner references, and nothing else.
 pub fn merge_metadata(existing: &mut ObjectMeta, required: &ObjectMeta) -> bool {
-    let given = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-    set_if_some(&mut existing.name, given(&required.name))
-        | set_if_some(&mut existing.namespace, given(&required.namespace))
-        | merge_optional(&mut existing.labels, required.labels.as_ref(), merge_map)
-        | merge_optional(
-            &mut existing.annotations,
-            required.annotations.as_ref(),
-            merge_map,
-        )
-        | merge_optional(
-            &mut existing.owner_references,
-            required.owner_references.as_ref(),
-            |existing, required| merge_owner_references(existing, required),
-        )
+    let mut changed = set_if_some(&mut existing.name, non_empty(required.name.as_deref()));
+    changed |= set_if_some(
+        &mut existing.namespace,
+        non_empty(required.namespace.as_deref()),
+    );
+    changed |= merge_optional(&mut existing.labels, required.labels.as_ref(), merge_map);
+    changed |= merge_optional(
+        &mut existing.annotations,
+        required.annotations.as_ref(),
+        merge_map,
+    );
+    changed |= merge_optional(
+        &mut existing.owner_references,
+        required.owner_references.as_ref(),
+        |existing, required| merge_owner_references(existing, required),
+    );
+    changed
 }
 
 /// [`merge_metadata`] on whole objects as JSON. Keys of `metadata` that it does not know stay.
@@ -108,25 +131,25 @@ pub fn merge_json_metadata(
     existing: &mut Value,
     required: &Value,
 ) -> Result<bool, serde_json::Error> {
-    let read =
-        |object: &Value| ObjectMeta::deserialize(object.get("metadata").unwrap_or(&Value::Null));
-    let mut merged = read(existing)?;
+    let mut merged = metadata_of(existing)?;
+    if !merge_metadata(&mut merged, &metadata_of(required)?) {
+        return Ok(false);
+    }
     let mut changed = false;
-    if merge_metadata(&mut merged, &read(required)?)
-        && let (Value::Object(merged), Some(Value::Object(metadata))) =
-            (serde_json::to_value(merged)?, existing.get_mut("metadata"))
+    if let Value::Object(merged) = serde_json::to_value(merged)?
+        && let Some(Value::Object(metadata)) = existing.get_mut("metadata")
     {
-        let is_merged = |key: &str| {
-            matches!(
-                key,
-                "name" | "namespace" | "labels" | "annotations" | "ownerReferences"
-            )
-        };
-        for (key, value) in merged.into_iter().filter(|(key, _)| is_merged(key)) {
-            changed |= set(metadata.entry(key).or_insert(Value::Null), value);
+        for (key, value) in merged {
+            if MERGED_KEYS.contains(&key.as_str()) {
+                changed |= set(metadata.entry(key).or_insert(Value::Null), value);
+            }
         }
     }
     Ok(changed)
+}
+
+fn metadata_of(object: &Value) -> Result<ObjectMeta, serde_json::Error> {
+    ObjectMeta::deserialize(object.get("metadata").unwrap_or(&Value::Null))
 }
 
 /// Turns required metadata into metadata that can be created, by carrying out its removals.

@@ -6,6 +6,8 @@ mod crd;
 mod generations;
 mod metadata;
 
+use serde_json::{Map, Value};
+
 pub use config::{ConfigError, ConfigMerger, prune, require, set_config_map_key};
 pub use crd::merge_crd;
 pub use generations::{Generation, Generations};
@@ -26,15 +28,14 @@ pub fn set_if_some<T: PartialEq>(existing: &mut Option<T>, required: Option<T>) 
 }
 
 /// `value` without nulls, empty lists and empty maps, which the API server does not tell from absence.
-pub(crate) fn without_empties(value: &serde_json::Value) -> serde_json::Value {
-    use serde_json::Value;
+pub(crate) fn without_empties(value: &Value) -> Value {
     match value {
         Value::Object(members) => {
-            let members = members
+            let members: Map<_, _> = members
                 .iter()
-                .map(|(name, member)| (name.clone(), without_empties(member)));
-            let members: serde_json::Map<_, _> =
-                members.filter(|(_, member)| !member.is_null()).collect();
+                .map(|(name, member)| (name.clone(), without_empties(member)))
+                .filter(|(_, member)| !member.is_null())
+                .collect();
             if members.is_empty() {
                 Value::Null
             } else {
