@@ -106,17 +106,11 @@ impl<'a> Context<'a> {
         if !self.ledger.is_a_replicas {
             return Ok(None);
         }
-        Ok(
-            match self.looked_up.get(Lookup::new(
-                Topic::Ledger,
-                ["", "v1", "configmaps"],
-                namespace,
-                "",
-            ))? {
-                Fetched::Unknown(cause) => Some(cause),
-                _ => None,
-            },
-        )
+        let lookup = Lookup::new(Topic::Ledger, ["", "v1", "configmaps"], namespace, "");
+        match self.looked_up.get(lookup)? {
+            Fetched::Unknown(cause) => Ok(Some(cause)),
+            _ => Ok(None),
+        }
     }
 
     /// A Namespace is selected by its own labels, old or new.
@@ -176,18 +170,19 @@ impl<'a> Context<'a> {
         labels: NamespaceLabels<'_>,
     ) -> (Vec<&'a Rule>, bool) {
         let exceptions = self.exceptions.within(&target.namespace);
-        let exceptions = exceptions
+        let in_force = exceptions
             .filter(|exception| !exception.has_ended(self.now) && exception.is_within(policy));
-        let mut is_certain = true;
-        let rules = policy
-            .rules
-            .iter()
-            .chain(exceptions.flat_map(|exception| &exception.rules))
-            .filter(|rule| {
-                let scope = rule.scope.covers(target, labels);
-                is_certain &= scope != InScope::Unknown;
-                scope != InScope::No
-            });
-        (rules.collect(), is_certain)
+        let teams_rules = in_force.flat_map(|exception| &exception.rules);
+        let mut rules = Vec::new();
+        let mut are_certain = true;
+        for rule in policy.rules.iter().chain(teams_rules) {
+            match rule.scope.covers(target, labels) {
+                InScope::No => continue,
+                InScope::Unknown => are_certain = false,
+                InScope::Yes => {}
+            }
+            rules.push(rule);
+        }
+        (rules, are_certain)
     }
 }

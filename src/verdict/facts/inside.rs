@@ -1,7 +1,5 @@
 //! What is in a Namespace or a CRD, as far as Tenure can see.
 
-use std::borrow::Cow;
-
 use super::context::Context;
 use super::lookup::{AGGREGATE_TO_PARENTS, Fetched, Lookup, Needs, Topic};
 use super::review::Review;
@@ -40,20 +38,15 @@ impl<'a> Inside<'a> {
     ) -> Needs<Result<Self, &'a str>> {
         let with_secrets = policies
             .flat_map(Policy::protections)
-            .any(|one| one.has_resource("", "secrets"));
+            .any(|protection| protection.has_resource("", "secrets"));
         let topic = Topic::Contents { with_secrets };
-        Ok(
-            match context.looked_up.get(Lookup::new(
-                topic,
-                [&place.group, "", &place.resource],
-                &place.namespace,
-                "",
-            ))? {
-                Fetched::Found(found) => Ok(Self(found)),
-                Fetched::Missing => Ok(Self(Json::ABSENT)),
-                Fetched::Unknown(cause) => Err(cause),
-            },
-        )
+        let resource = [&*place.group, "", &place.resource];
+        let lookup = Lookup::new(topic, resource, &place.namespace, "");
+        Ok(match context.looked_up.get(lookup)? {
+            Fetched::Found(found) => Ok(Self(found)),
+            Fetched::Missing => Ok(Self(Json::ABSENT)),
+            Fetched::Unknown(cause) => Err(cause),
+        })
     }
 
     pub(crate) fn objects(self) -> impl Iterator<Item = (Target<'a>, Object<'a>)> {
@@ -87,28 +80,22 @@ impl<'a> Inside<'a> {
             let [group, resource, outage] = kind
                 .get_each(["group", "resource", "outage"])
                 .map(Json::text);
-            let is_named = |protection: &Protection<'_>| {
-                if resource.is_empty() {
-                    protection.has_group(&group)
-                } else {
-                    protection.has_resource(&group, &resource)
-                }
-            };
-            if !protections.iter().any(is_named) {
+            let is_protected = protections.iter().any(|protection| match &*resource {
+                "" => protection.has_group(&group),
+                resource => protection.has_resource(&group, resource),
+            });
+            if !is_protected {
                 continue;
             }
             if !outage.is_empty() {
                 return Some(format!("{outage}, and it may have protected objects"));
             }
-            forbidden.push(
-                Target {
-                    group,
-                    resource,
-                    namespace: Cow::default(),
-                    name: Cow::default(),
-                }
-                .resource_name(),
-            );
+            let kind = Target {
+                group,
+                resource,
+                ..Target::default()
+            };
+            forbidden.push(kind.resource_name());
         }
         if forbidden.is_empty() {
             return None;

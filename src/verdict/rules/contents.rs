@@ -51,40 +51,30 @@ pub(crate) fn judge_all<'p>(
         return Ok(Vec::new());
     }
 
-    let inside = match Inside::look_up(
-        &place,
-        deletions.iter().map(|deletion| deletion.policy),
-        context,
-    )? {
-        Ok(inside) => inside,
-        Err(cause) => {
-            return deletions
-                .iter()
-                .map(|deletion| deletion.with_unknown_contents(cause))
-                .collect();
-        }
-    };
-    let namespaces = if target.is_namespace() {
-        HashMap::from([(target.name.to_string(), own_labels)])
-    } else if deletions
-        .iter()
-        .any(|deletion| deletion.policy.selects_namespaces())
-    {
-        all_namespaces(context)?
-    } else {
-        HashMap::new()
-    };
-    deletions
-        .iter()
-        .map(|deletion| deletion.judge(inside, &namespaces))
-        .collect()
+    let guarding = deletions.iter().map(|deletion| deletion.policy);
+    let inside = Inside::look_up(&place, guarding.clone(), context)?;
+    let mut namespaces = Namespaces::new();
+    if target.is_namespace() {
+        namespaces.insert(target.name.to_string(), own_labels);
+    } else if inside.is_ok() && guarding.into_iter().any(Policy::selects_namespaces) {
+        namespaces = all_namespaces(context)?;
+    }
+    let mut rulings = Vec::new();
+    for deletion in &deletions {
+        rulings.push(match inside {
+            Ok(inside) => deletion.judge(inside, &namespaces)?,
+            Err(cause) => deletion.with_unknown_contents(cause)?,
+        });
+    }
+    Ok(rulings)
 }
 
 /// A CRD whose names were not accepted has never had an object.
 fn has_never_been_served(container: &Object<'_>) -> bool {
     let mut conditions = container.json.get("status").get("conditions").items();
-    conditions
-        .any(|one| one.get("type").text() == "Established" && one.get("status").text() == "False")
+    conditions.any(|condition| {
+        condition.get("type").text() == "Established" && condition.get("status").text() == "False"
+    })
 }
 
 fn all_namespaces(context: &Context<'_>) -> Needs<Namespaces> {
@@ -92,11 +82,9 @@ fn all_namespaces(context: &Context<'_>) -> Needs<Namespaces> {
     let Fetched::Found(all) = context.looked_up.get(lookup)? else {
         return Ok(HashMap::new());
     };
-    Ok(all
-        .get("items")
-        .items()
-        .map(Object::new)
-        .map(|one| (one.name.to_string(), one.labels()))
+    let namespaces = all.get("items").items().map(Object::new);
+    Ok(namespaces
+        .map(|namespace| (namespace.name.to_string(), namespace.labels()))
         .collect())
 }
 
@@ -185,14 +173,12 @@ impl<'p, 'a> Deletion<'p, 'a> {
             Some(unlock) => Finding::Unlocked(unlock, Fields::default()),
             None => Finding::ContentsUnknown(cause.to_owned()),
         };
-        Ok(self.ruling(
-            if may_protect {
-                self.context.protection_mode(self.policy)
-            } else {
-                self.actor.mode
-            },
-            finding,
-        ))
+        let mode = if may_protect {
+            self.context.protection_mode(self.policy)
+        } else {
+            self.actor.mode
+        };
+        Ok(self.ruling(mode, finding))
     }
 
     fn judge(&self, inside: Inside<'_>, namespaces: &Namespaces) -> Needs<Ruling<'p>> {
@@ -220,9 +206,8 @@ impl<'p, 'a> Deletion<'p, 'a> {
         if !progress.wanted.is_empty() {
             return Err(progress.wanted.into_iter().collect());
         }
-        if !progress
-            .refused
-            .contains_key(&self.context.protection_mode(self.policy))
+        let protection_mode = self.context.protection_mode(self.policy);
+        if !progress.refused.contains_key(&protection_mode)
             && let Some(cause) = inside.blind_spot(&self.protections)
         {
             match self.unlock_for_deletions()? {
@@ -242,28 +227,21 @@ impl<'p, 'a> Deletion<'p, 'a> {
     }
 
     fn conclude(&self, mut progress: Progress<'p>) -> Ruling<'p> {
-        let (mode, finding) = match (progress.refused.pop_last(), progress.unlock) {
-            (Some((mode, contents)), _) => (mode, Finding::Contains(contents)),
-            (None, Some(unlock)) => (
-                self.actor.mode,
-                Finding::Unlocked(unlock, Fields::default()),
-            ),
-            (None, None) if progress.held > 0 => (
-                self.actor.mode,
-                Finding::Deleted {
-                    inside: progress.held,
-                },
-            ),
-            (None, None) => return Ruling::default(),
+        let mut ruling = if let Some((strictest, contents)) = progress.refused.pop_last() {
+            self.ruling(strictest, Finding::Contains(contents))
+        } else if let Some(unlock) = progress.unlock {
+            let finding = Finding::Unlocked(unlock, Fields::default());
+            self.ruling(self.actor.mode, finding)
+        } else if progress.held > 0 {
+            let inside = progress.held;
+            self.ruling(self.actor.mode, Finding::Deleted { inside })
+        } else {
+            return Ruling::default();
         };
-        let mut ruling = self.ruling(mode, finding);
         if !self.review.dry_run {
             for (holder, objects) in progress.counted {
-                let tally = Tally::new(&self.policy.name, holder).with_deletion(
-                    self.id.clone(),
-                    objects,
-                    self.context.now,
-                );
+                let tally = Tally::new(&self.policy.name, holder);
+                let tally = tally.with_deletion(self.id.clone(), objects, self.context.now);
                 ruling.amendments.push(Amendment::Add(Note::Tally(tally)));
             }
         }
@@ -295,12 +273,12 @@ impl<'p, 'a> Deletion<'p, 'a> {
             ..*self.context
         };
         let ruling = judge(Route::Validate, self.policy, deletion, &context)?.unwrap_or_default();
-        let Some(decision) = ruling
-            .decision
-            .filter(|one| !matches!(one.finding, Finding::ByAPerson(_)))
-        else {
+        let Some(decision) = ruling.decision else {
             return Ok(());
         };
+        if matches!(decision.finding, Finding::ByAPerson(_)) {
+            return Ok(());
+        }
         progress.held += 1;
         if ruling.amendments.iter().any(Amendment::counts_a_deletion) {
             *progress.counted.entry(holder).or_default() += 1;

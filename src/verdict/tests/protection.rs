@@ -247,7 +247,7 @@ fn a_write_with_too_many_entries_passes_only_for_the_holder() {
             old,
             &crowded(with(old.clone(), &json!({"data": {"a": "2"}}))),
         );
-        let said = World::new(&json!({"unknownControllers": "Enforce"}))
+        let said = World::new(&json!({"unknownControllers": "Enforce", "fields": null}))
             .send(&write)
             .said;
         assert_eq!(

@@ -236,13 +236,6 @@ impl Application<'_> {
         });
     }
 
-    /// As `argocd app terminate-op` does. A sync that is being retried keeps to its own commit.
-    pub fn stop_syncing(&self) {
-        let terminate = json!([{"op": "test", "path": "/status/operationState/phase", "value": "Running"},
-            {"op": "replace", "path": "/status/operationState/phase", "value": "Terminating"}]);
-        drop(self.argo.api.patch(&self.target(), &terminate));
-    }
-
     /// As `argocd app delete` does: the application stays until Argo CD has deleted its objects.
     pub fn start_deleting(&self) {
         self.patch(&json!({"metadata": {"finalizers": [CASCADE]}}));

@@ -19,9 +19,9 @@ pub struct Stage<'c> {
     platform: Application<'c>,
 }
 
-/// An application that syncs and prunes by itself, and never gives up.
+/// An application that syncs and prunes by itself, and tries again as often as by default, but sooner.
 pub fn automated() -> Value {
-    let retry = json!({"limit": -1, "backoff": {"duration": "1s", "factor": 1}});
+    let retry = json!({"limit": 5, "backoff": {"duration": "1s", "factor": 1}});
     json!({"syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "retry": retry}})
 }
 
@@ -96,7 +96,6 @@ impl<'c> Stage<'c> {
         self.replicas =
             std::mem::take(&mut self.replicas).map(|replica| replica.map(Server::ready));
         self.tenure("resume").succeeded();
-        self.platform.stop_syncing();
         self.commit_the_platform(true);
         self.platform.becomes("Synced");
         let is_ready = |policy: Value| condition(&policy, "Ready")["status"] == "True";

@@ -170,7 +170,6 @@ impl<'c> Teams<'c> {
     }
 
     fn commit(&self, objects: &[&Value]) {
-        self.application.stop_syncing();
         self.application.push(objects);
     }
 
