@@ -1,5 +1,6 @@
 //! A certificate authority of Tenure's own, and the serving certificates that it signs.
 
+use std::net::IpAddr;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -37,12 +38,8 @@ fn parameters(
 impl KeyedCertificate {
     pub(crate) fn new_authority(now: Timestamp, lifetime: SignedDuration) -> Result<Self> {
         // Each authority has a name of its own, so that two in one bundle are never confused.
-        let mut parameters = parameters(
-            &format!("tenure-ca-{:016x}", fastrand::u64(..)),
-            &[],
-            now,
-            lifetime,
-        )?;
+        let name = format!("tenure-ca-{:016x}", fastrand::u64(..));
+        let mut parameters = parameters(&name, &[], now, lifetime)?;
         parameters.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
         parameters.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
         let key = KeyPair::generate()?;
@@ -54,10 +51,10 @@ impl KeyedCertificate {
 
     /// Whether both parts can be read, and the key is that of the first certificate.
     pub(crate) fn is_whole(&self) -> bool {
-        let public_key =
-            CertificateInfo::of(self.certificate.as_bytes()).map(|info| info.public_key);
-        KeyPair::from_pem(&self.key)
-            .is_ok_and(|key| public_key.is_ok_and(|public_key| public_key == key.public_key_raw()))
+        let Ok(info) = CertificateInfo::of(self.certificate.as_bytes()) else {
+            return false;
+        };
+        KeyPair::from_pem(&self.key).is_ok_and(|key| info.public_key == key.public_key_raw())
     }
 
     /// A serving certificate for `hosts`, signed by this authority.
@@ -98,15 +95,6 @@ impl CertificateInfo {
             .find(|block| block.label == "CERTIFICATE")
             .context("no PEM certificate")?;
         let certificate = pem.parse_x509()?;
-        let host = |name: &GeneralName<'_>| match name {
-            GeneralName::DNSName(name) => Some((*name).to_owned()),
-            GeneralName::IPAddress(bytes) => <[u8; 4]>::try_from(*bytes)
-                .map(std::net::IpAddr::from)
-                .or(<[u8; 16]>::try_from(*bytes).map(std::net::IpAddr::from))
-                .ok()
-                .map(|address| address.to_string()),
-            _ => None,
-        };
         let names = certificate.subject_alternative_name()?;
         Ok(Self {
             public_key: certificate.public_key().subject_public_key.data.to_vec(),
@@ -120,8 +108,22 @@ impl CertificateInfo {
             hosts: names
                 .iter()
                 .flat_map(|names| &names.value.general_names)
-                .filter_map(host)
+                .filter_map(host_of)
                 .collect(),
         })
+    }
+}
+
+fn host_of(name: &GeneralName<'_>) -> Option<String> {
+    match name {
+        GeneralName::DNSName(name) => Some((*name).to_owned()),
+        GeneralName::IPAddress(bytes) => {
+            let address = match <[u8; 4]>::try_from(*bytes) {
+                Ok(v4) => IpAddr::from(v4),
+                Err(_) => IpAddr::from(<[u8; 16]>::try_from(*bytes).ok()?),
+            };
+            Some(address.to_string())
+        }
+        _ => None,
     }
 }

@@ -29,21 +29,60 @@ fn text(secret: &Secret, key: &str) -> Option<String> {
     String::from_utf8(secret.data.as_ref()?.get(key)?.0.clone()).ok()
 }
 
+fn keyed_certificate(secret: &Secret, name: &str) -> Option<KeyedCertificate> {
+    Some(KeyedCertificate {
+        certificate: text(secret, &format!("{name}.crt"))?,
+        key: text(secret, &format!("{name}.key"))?,
+    })
+}
+
 /// Checking the keys is slow and this runs at every tick, so those that are `known` to be good are not checked again.
 fn read(secret: &Secret, known: Option<&Certificates>) -> Option<Certificates> {
-    let pair = |name: &str| {
-        let (certificate, key) = (
-            text(secret, &format!("{name}.crt"))?,
-            text(secret, &format!("{name}.key"))?,
-        );
-        Some(KeyedCertificate { certificate, key })
-    };
     let stored = Certificates {
-        authority: pair("ca")?,
-        serving: pair("tls")?,
+        authority: keyed_certificate(secret, "ca")?,
+        serving: keyed_certificate(secret, "tls")?,
     };
-    (known == Some(&stored) || (stored.authority.is_whole() && stored.serving.is_whole()))
-        .then_some(stored)
+    let is_good =
+        known == Some(&stored) || (stored.authority.is_whole() && stored.serving.is_whole());
+    is_good.then_some(stored)
+}
+
+fn serve_with(replica: &dyn Replica, serving: &KeyedCertificate) {
+    match replica.serve_with(serving) {
+        Ok(()) => {
+            let info = CertificateInfo::of(serving.certificate.as_bytes()).ok();
+            let expires = info.map(|info| tracing::field::display(info.expires));
+            tracing::info!(expires, "loaded the serving certificate");
+        }
+        Err(error) => {
+            tracing::error!(
+                error = format!("{error:#}"),
+                "cannot serve with the Secret's certificate"
+            );
+        }
+    }
+}
+
+/// `rotated_for` is the value of the `ROTATE` annotation that these certificates answer.
+fn declaration_of(certificates: &Certificates, rotated_for: Option<&str>) -> Declaration {
+    let Certificates { authority, serving } = certificates;
+    let secret = json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "data": {
+            "ca.crt": bytes(&authority.certificate),
+            "ca.key": bytes(&authority.key),
+            "tls.crt": bytes(&serving.certificate),
+            "tls.key": bytes(&serving.key),
+            ROTATED_FOR: rotated_for.map(bytes),
+        },
+    });
+    Declaration::new(FIELD_MANAGER, secret)
+        .policy(FieldPath::of_fields(["data"]), ConflictPolicy::Override)
+}
+
+fn bytes(text: &str) -> ByteString {
+    ByteString(text.as_bytes().to_vec())
 }
 
 pub(super) struct SharedSecret {
@@ -68,25 +107,11 @@ impl SharedSecret {
             decode::<Secret>,
         );
         let watch = watch.telling(move |seen| {
-            let Some(certificates) = seen.ok().and_then(|store| read(store.all().first()?, None))
-            else {
-                return;
-            };
-            match replica.serve_with(&certificates.serving) {
-                Ok(()) => {
-                    let expires = CertificateInfo::of(certificates.serving.certificate.as_bytes())
-                        .map(|info| info.expires);
-                    tracing::info!(
-                        expires = expires.ok().map(tracing::field::display),
-                        "loaded the serving certificate"
-                    );
-                }
-                Err(error) => {
-                    tracing::error!(
-                        error = format!("{error:#}"),
-                        "cannot serve with the Secret's certificate"
-                    );
-                }
+            if let Ok(store) = seen
+                && let Some(secret) = store.all().first()
+                && let Some(certificates) = read(secret, None)
+            {
+                serve_with(&*replica, &certificates.serving);
             }
         });
         Self {
@@ -99,12 +124,11 @@ impl SharedSecret {
 
     /// Notes the Secret's state, as every replica should in case it has to lead.
     pub(super) fn remember(&mut self) {
-        let stored = self
-            .mirror
-            .all()
-            .first()
-            .and_then(|secret| read(secret, self.last_good.as_ref()));
-        self.last_good = stored.or(self.last_good.take());
+        if let Some(secret) = self.mirror.all().first()
+            && let Some(stored) = read(secret, self.last_good.as_ref())
+        {
+            self.last_good = Some(stored);
+        }
     }
 
     pub(super) fn last_bundle(&mut self) -> Option<String> {
@@ -127,12 +151,9 @@ impl SharedSecret {
             });
             applied.await?.or_refused()?;
         }
-        Ok(self
-            .last_good
-            .insert(certificates)
-            .authority
-            .certificate
-            .clone())
+        let bundle = certificates.authority.certificate.clone();
+        self.last_good = Some(certificates);
+        Ok(bundle)
     }
 
     /// What the Secret should hold, and the write that it takes, if any.
@@ -141,13 +162,11 @@ impl SharedSecret {
         secret: Option<&Secret>,
         trusted: Option<&str>,
     ) -> Result<(Certificates, Option<Declaration>)> {
-        let (now, stored) = (
-            Timestamp::now(),
-            secret.and_then(|secret| read(secret, self.last_good.as_ref())),
-        );
+        let now = Timestamp::now();
+        let stored = secret.and_then(|secret| read(secret, self.last_good.as_ref()));
         let request = secret.and_then(|secret| secret.annotations().get(ROTATE));
-        let is_requested = request.is_some()
-            && request.cloned() != secret.and_then(|secret| text(secret, ROTATED_FOR));
+        let last_request = secret.and_then(|secret| text(secret, ROTATED_FOR));
+        let is_requested = request.is_some() && request != last_request.as_ref();
         let next = match stored.clone().or_else(|| self.last_good.clone()) {
             None => Certificates::new(&self.hosts, now)?,
             Some(current) => {
@@ -163,17 +182,7 @@ impl SharedSecret {
         if stored.as_ref() == Some(&next) {
             return Ok((next, None));
         }
-        let bytes = |text: &String| ByteString(text.clone().into_bytes());
-        let Certificates { authority, serving } = &next;
-        let data = json!({"ca.crt": bytes(&authority.certificate), "ca.key": bytes(&authority.key),
-            "tls.crt": bytes(&serving.certificate), "tls.key": bytes(&serving.key), ROTATED_FOR: request.map(bytes)});
-        let declaration = Declaration::new(
-            FIELD_MANAGER,
-            json!({"apiVersion": "v1", "kind": "Secret", "data": data}),
-        );
-        Ok((
-            next,
-            Some(declaration.policy(FieldPath::of_fields(["data"]), ConflictPolicy::Override)),
-        ))
+        let declaration = declaration_of(&next, request.map(String::as_str));
+        Ok((next, Some(declaration)))
     }
 }

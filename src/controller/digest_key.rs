@@ -51,20 +51,23 @@ impl SharedDigestKey {
         }
     }
 
-    /// For the leader. Its key is the one that it last saw, so a deleted Secret voids no digest.
+    /// For the leader. It stores the key that it last saw, so digests stay valid if the Secret is deleted.
     pub(super) async fn store_if_missing(&self) -> Result<()> {
         if !self.stored.is_current() || !self.stored.all().is_empty() {
             return Ok(());
         }
-        let data = json!({KEY: ByteString(self.replica.digest_key().0.to_vec())});
-        let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": SECRET}, "data": data});
+        let key = ByteString(self.replica.digest_key().0.to_vec());
+        let secret = json!({
+            "apiVersion": "v1",
+            "kind": "Secret",
+            "metadata": {"name": SECRET},
+            "data": {KEY: key},
+        });
         let parameters = PatchParams::apply(FIELD_MANAGER).force();
-        let written = self
-            .api
+        self.api
             .patch_metadata(SECRET, &parameters, &Patch::Apply(secret))
-            .await;
-        written
-            .map(drop)
-            .with_context(|| format!("cannot write the Secret {SECRET}"))
+            .await
+            .with_context(|| format!("cannot write the Secret {SECRET}"))?;
+        Ok(())
     }
 }

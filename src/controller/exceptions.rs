@@ -9,10 +9,10 @@ use kube::Client;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
 
-use super::Replica;
+use super::{Namespaces, Replica};
 use crate::k8s::FIELD_MANAGER;
 use crate::k8s::calls::untyped;
-use crate::ownership::{Exceptions, Policy};
+use crate::ownership::{Exceptions, Policy, PolicySet};
 use crate::policy::OwnershipException;
 use crate::state::exceptions::{Seen, WatchedExceptions};
 
@@ -28,64 +28,72 @@ pub(super) async fn keep_status(
     watched: WatchedExceptions,
     replica: Arc<dyn Replica>,
 ) {
-    let mut last = None;
+    let mut last_round: Option<(Instant, _, _)> = None;
     loop {
         tokio::time::sleep(TICK).await;
-        let (Some(all), Some(policies), Some(namespaces)) =
-            (watched.current(), replica.policies(), replica.namespaces())
-        else {
+        let Some(exceptions) = watched.current() else {
             continue;
         };
-        let is_done = |(at, exceptions, known): &(Instant, _, _)| {
-            at.elapsed() < REFRESH && Arc::ptr_eq(exceptions, &all) && Arc::ptr_eq(known, &policies)
+        let Some(policies) = replica.policies() else {
+            continue;
         };
-        if last.as_ref().is_some_and(is_done) {
+        let Some(namespaces) = replica.namespaces() else {
+            continue;
+        };
+        if let Some((ended_at, last_exceptions, last_policies)) = &last_round
+            && ended_at.elapsed() < REFRESH
+            && Arc::ptr_eq(last_exceptions, &exceptions)
+            && Arc::ptr_eq(last_policies, &policies)
+        {
             continue;
         }
-        let labels: HashMap<_, _> = namespaces
-            .iter()
-            .map(|namespace| (&namespace.name, &namespace.labels))
-            .collect();
-        for object in watched.objects.all() {
-            let Seen {
-                namespace, name, ..
-            } = &*object;
-            let matches = |policy: &&Policy| {
-                policy
-                    .scope
-                    .may_have_namespace(Some(namespace), labels.get(namespace).copied())
-            };
-            let status = status_of(
-                &object,
-                &all,
-                &policies.iter().filter(matches).collect::<Vec<_>>(),
-            );
-            if object.has_status(&status) {
-                continue;
-            }
-            let api = untyped::<OwnershipException>(&client, Some(namespace));
-            let (parameters, patch) = (
-                PatchParams::apply(FIELD_MANAGER),
-                Patch::Merge(json!({"status": status})),
-            );
-            if let Ok(Err(error)) =
-                tokio::time::timeout(CALL_TIMEOUT, api.patch_status(name, &parameters, &patch))
-                    .await
-            {
-                tracing::debug!(%error, namespace, name, "cannot write an exception's status");
-            }
-            tokio::time::sleep(PAUSE).await;
-        }
-        last = Some((Instant::now(), all, policies));
+        update_statuses(&client, &watched, &exceptions, &policies, &namespaces).await;
+        last_round = Some((Instant::now(), exceptions, policies));
     }
 }
 
-fn status_of(object: &Seen, all: &Exceptions, policies: &[&Policy]) -> Value {
+async fn update_statuses(
+    client: &Client,
+    watched: &WatchedExceptions,
+    exceptions: &Exceptions,
+    policies: &PolicySet,
+    namespaces: &Namespaces,
+) {
+    let labels_by_namespace: HashMap<_, _> = namespaces
+        .iter()
+        .map(|namespace| (&namespace.name, &namespace.labels))
+        .collect();
+    for object in watched.objects.all() {
+        let namespace = &object.namespace;
+        let labels = labels_by_namespace.get(namespace).copied();
+        let matching: Vec<_> = policies
+            .iter()
+            .filter(|policy| policy.scope.may_have_namespace(Some(namespace), labels))
+            .collect();
+        let status = status_of(&object, exceptions, &matching);
+        if !object.has_status(&status) {
+            write_status(client, namespace, &object.name, &status).await;
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+}
+
+async fn write_status(client: &Client, namespace: &str, name: &str, status: &Value) {
+    let api = untyped::<OwnershipException>(client, Some(namespace));
+    let parameters = PatchParams::apply(FIELD_MANAGER);
+    let patch = Patch::Merge(json!({"status": status}));
+    let write = api.patch_status(name, &parameters, &patch);
+    if let Ok(Err(error)) = tokio::time::timeout(CALL_TIMEOUT, write).await {
+        tracing::debug!(%error, namespace, name, "cannot write an exception's status");
+    }
+}
+
+fn status_of(object: &Seen, exceptions: &Exceptions, policies: &[&Policy]) -> Value {
     let accepting = object.exception.clone().and_then(|exception| {
         if exception.has_ended(Timestamp::now()) {
             return Err("it has ended".to_owned());
         }
-        all.check_room(&exception.namespace, &exception.name)?;
+        exceptions.check_room(&exception.namespace, &exception.name)?;
         exception.accepted_by(policies)
     });
     let names: Vec<_> = accepting
@@ -93,5 +101,6 @@ fn status_of(object: &Seen, all: &Exceptions, policies: &[&Policy]) -> Value {
         .flatten()
         .map(|policy| &policy.name)
         .collect();
-    json!({"acceptedBy": names, "message": accepting.as_ref().err().map_or("", String::as_str), "observedGeneration": object.generation})
+    let message = accepting.as_ref().err().map_or("", String::as_str);
+    json!({"acceptedBy": names, "message": message, "observedGeneration": object.generation})
 }

@@ -49,13 +49,12 @@ impl Drop for Keeper {
 }
 
 pub(super) async fn keep(client: Client, namespace: String, replica: Arc<dyn Replica>) {
-    let (store, next_search) = (Store::within(&client, &namespace), Instant::now());
     let mut keeper = Keeper {
+        store: Store::within(&client, &namespace),
         client,
-        store,
         replica,
         history: Arc::default(),
-        next_search,
+        next_search: Instant::now(),
         reported: HashMap::new(),
     };
     let mut was_failing = false;
@@ -67,7 +66,7 @@ pub(super) async fn keep(client: Client, namespace: String, replica: Arc<dyn Rep
             .context("the API server did not answer")
             .flatten();
         keeper.replica.set_failing("historyBudget", result.is_err());
-        if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
+        if !was_failing && let Err(error) = &result {
             tracing::error!(
                 error = format!("{error:#}"),
                 "cannot look after the history"
@@ -82,12 +81,14 @@ impl Keeper {
         self.history = Arc::new(self.store.read_again(&self.history).await?);
         self.replica.set_history_bytes(self.history.weight());
         let tidied = self.tidy().await;
-        tidied.and(self.report_fights().await)
+        let reported = self.report_fights().await;
+        tidied.and(reported)
     }
 
     async fn tidy(&self) -> Result<()> {
         let history = Arc::clone(&self.history);
-        for step in spawn_blocking(move || tidying(&history, Timestamp::now())).await?? {
+        let steps = spawn_blocking(move || tidying(&history, Timestamp::now())).await??;
+        for step in steps {
             if let Some(page) = &step.write {
                 self.store.write(page).await?;
             }
@@ -99,28 +100,31 @@ impl Keeper {
     }
 
     async fn report_fights(&mut self) -> Result<()> {
-        let (history, started) = (Arc::clone(&self.history), Instant::now());
+        let started = Instant::now();
         if started < self.next_search {
             return Ok(());
         }
+        let history = Arc::clone(&self.history);
         let fights = spawn_blocking(move || fights_going_on(&history, Timestamp::now())).await?;
         self.next_search = started + started.elapsed() * SEARCH_PAUSE;
         self.replica.set_fights(fights.len());
+        self.create_events(&fights).await
+    }
 
+    async fn create_events(&mut self, fights: &[Fight]) -> Result<()> {
         self.reported
             .retain(|_, sent| sent.elapsed() < REPORT_AGAIN);
-        let key = |fight: &Fight| (fight.object.clone(), fight.over.clone());
-        let news: Vec<_> = fights
+        let unreported: Vec<_> = fights
             .iter()
-            .filter(|fight| !self.reported.contains_key(&key(fight)))
+            .filter(|fight| !self.reported.contains_key(&key_of(fight)))
             .collect();
-        if news.is_empty() {
+        if unreported.is_empty() {
             return Ok(());
         }
         // A record names a resource, and an Event a kind.
         let catalog = Catalog::discover(&self.client).await?;
-        for fight in news.into_iter().take(MAX_EVENTS_A_ROUND) {
-            self.reported.insert(key(fight), Instant::now());
+        for fight in unreported.into_iter().take(MAX_EVENTS_A_ROUND) {
+            self.reported.insert(key_of(fight), Instant::now());
             let event = event(fight, &catalog);
             let namespace = event
                 .involved_object
@@ -137,13 +141,17 @@ impl Keeper {
     }
 }
 
+fn key_of(fight: &Fight) -> (String, String) {
+    (fight.object.clone(), fight.over.clone())
+}
+
 fn fights_going_on(history: &History, now: Timestamp) -> Vec<Fight> {
-    let (pages, mut fights) = (
-        history.since(now.saturating_sub(SEARCHED).unwrap_or(now)),
-        Fights::default(),
-    );
-    for line in in_order(pages.map(|page| ((), page))).filter_map(|((), line)| line.ok()) {
-        if let Ok(record) = serde_json::from_slice(&line) {
+    let pages = history.since(now.saturating_sub(SEARCHED).unwrap_or(now));
+    let mut fights = Fights::default();
+    for ((), line) in in_order(pages.map(|page| ((), page))) {
+        if let Ok(line) = line
+            && let Ok(record) = serde_json::from_slice(&line)
+        {
             fights.add(&record);
         }
     }
@@ -162,7 +170,6 @@ fn event(fight: &Fight, catalog: &Catalog) -> Event {
         first,
         ..
     } = fight;
-    let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let served = catalog
         .resolve(&target.resource_name())
         .map(|served| &served.resource);
@@ -173,27 +180,31 @@ fn event(fight: &Fight, catalog: &Catalog) -> Event {
     let now = Some(Time(Timestamp::now()));
     Event {
         metadata: ObjectMeta {
-            generate_name: text("tenure."),
+            generate_name: Some("tenure.".to_owned()),
             ..ObjectMeta::default()
         },
         involved_object: ObjectReference {
             api_version: served.map(|served| served.api_version.clone()),
             kind: served.map(|served| served.kind.clone()),
-            namespace: text(&target.namespace),
-            name: text(&target.name),
+            namespace: non_empty(&target.namespace),
+            name: non_empty(&target.name),
             ..ObjectReference::default()
         },
-        type_: text("Warning"),
-        reason: text("Fight"),
-        message: text(&clipped(&printable(&message), 1000)),
+        type_: Some("Warning".to_owned()),
+        reason: Some("Fight".to_owned()),
+        message: non_empty(&clipped(&printable(&message), 1000)),
         source: Some(EventSource {
-            component: text("tenure"),
+            component: Some("tenure".to_owned()),
             host: None,
         }),
-        reporting_component: text("tenure"),
+        reporting_component: Some("tenure".to_owned()),
         count: Some(1),
         first_timestamp: now.clone(),
         last_timestamp: now,
         ..Event::default()
     }
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    (!text.is_empty()).then(|| text.to_owned())
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use futures::FutureExt;
 use jiff::Timestamp;
 use kube::Client;
 use tokio::sync::watch;
@@ -15,7 +16,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::certificates::SharedSecret;
 use super::digest_key::SharedDigestKey;
-use super::registration::{Endpoint, Inputs, LiveRegistration, Registrar, Screening};
+use super::registration::{
+    Endpoint, Inputs, LiveRegistration, Registrar, Screening, WrittenRegistration,
+};
 use super::status::{self, Registered};
 use super::{Replica, exceptions, history, suspension, unlocks};
 use crate::install::manifests::NAME;
@@ -29,6 +32,7 @@ use crate::state::suspension::{Switch, WatchedSwitch};
 const TICK: Duration = Duration::from_millis(500);
 const LEASE_RENEWAL: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(8);
+const RESIGN_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long every API server gets to see a new CA before that CA signs anything.
 const TRUST_DELAY: Duration = Duration::from_secs(10);
 
@@ -81,7 +85,11 @@ struct Leader {
 /// precondition, so the Lease only keeps two releases from undoing each other during an upgrade.
 pub(crate) async fn run_registration(
     client: Client,
-    Settings {
+    settings: Settings,
+    replica: Arc<dyn Replica>,
+    stop: CancellationToken,
+) {
+    let Settings {
         namespace,
         endpoint,
         trust,
@@ -89,20 +97,13 @@ pub(crate) async fn run_registration(
         switch,
         exceptions,
         status_metrics,
-    }: Settings,
-    replica: Arc<dyn Replica>,
-    stop: CancellationToken,
-) {
+    } = settings;
     let bundle = match trust {
-        Trust::SelfIssued => Bundle::Secret(
-            SharedSecret::follow(
-                &client,
-                &namespace,
-                endpoint.hosts(&namespace),
-                Arc::clone(&replica),
-            )
-            .into(),
-        ),
+        Trust::SelfIssued => {
+            let hosts = endpoint.hosts(&namespace);
+            let secret = SharedSecret::follow(&client, &namespace, hosts, Arc::clone(&replica));
+            Bundle::Secret(Box::new(secret))
+        }
         Trust::File(path) => Bundle::File(path),
     };
     let mut leader = Leader {
@@ -124,18 +125,20 @@ pub(crate) async fn run_registration(
     };
     while stop.run_until_cancelled(leader.term()).await.is_some() {}
     leader.tasks = None;
-    if let Ok(Err(error)) = timeout(Duration::from_secs(2), leader.candidate.resign()).await {
+    if let Ok(Err(error)) = timeout(RESIGN_TIMEOUT, leader.candidate.resign()).await {
         tracing::debug!(%error, "cannot give up the Lease; it will expire");
     }
+}
+
+/// Not an `async fn`, whose future would hold `call` twice.
+fn with_timeout<T>(call: impl Future<Output = Result<T>>) -> impl Future<Output = Result<T>> {
+    timeout(CALL_TIMEOUT, call).map(|result| result.context("the API server did not answer")?)
 }
 
 impl Leader {
     /// Stands for the Lease once, and leads or follows until it is time to stand again.
     async fn term(&mut self) {
-        let stood = timeout(CALL_TIMEOUT, self.stand())
-            .await
-            .context("the API server did not answer")
-            .flatten();
+        let stood = with_timeout(self.stand()).await;
         let result = match stood.context("cannot take part in the election") {
             Ok(true) => self.lead().await,
             lost => {
@@ -175,7 +178,8 @@ impl Leader {
     }
 
     fn follow(&mut self) {
-        (self.tasks, self.published) = (None, None);
+        self.tasks = None;
+        self.published = None;
         self.replica.set_failing("caBundle", false);
         self.replica.set_failing("registeredPolicies", false);
         self.replica.set_failing("digestKey", false);
@@ -187,57 +191,67 @@ impl Leader {
         }
     }
 
+    /// Starts the tasks that run for as long as this replica leads.
+    fn spawn_tasks(&self) -> Vec<AbortOnDropHandle<()>> {
+        let Self {
+            client,
+            namespace,
+            replica,
+            ..
+        } = self;
+        let mut handles = vec![
+            tasks::spawn(
+                "the exceptions' status",
+                exceptions::keep_status(
+                    client.clone(),
+                    self.exceptions.clone(),
+                    Arc::clone(replica),
+                ),
+            ),
+            tasks::spawn(
+                "the clearing of Unlocks",
+                unlocks::clear_expired(client.clone()),
+            ),
+            tasks::spawn(
+                "the warning of Unlocks' ends",
+                unlocks::warn_of_ends(client.clone(), Arc::clone(replica)),
+            ),
+            tasks::spawn(
+                "the record of suspensions",
+                suspension::record(
+                    Switch::within(client, namespace),
+                    self.switch.clone(),
+                    namespace.clone(),
+                    Arc::clone(replica),
+                ),
+            ),
+            tasks::spawn(
+                "the upkeep of the history",
+                history::keep(client.clone(), namespace.clone(), Arc::clone(replica)),
+            ),
+        ];
+        if let Some(metrics) = &self.status_metrics {
+            let keep_status =
+                status::keep(client.clone(), self.registered.subscribe(), metrics.clone());
+            handles.push(tasks::spawn("the policies' status", keep_status));
+        }
+        handles.into_iter().map(AbortOnDropHandle::new).collect()
+    }
+
     async fn lead(&mut self) -> Result<()> {
-        self.tasks.get_or_insert_with(|| {
+        if self.tasks.is_none() {
             tracing::info!("leading");
-            let (client, replica, namespace) = (
-                || self.client.clone(),
-                || Arc::clone(&self.replica),
-                &self.namespace,
-            );
-            let switch = Switch::within(&self.client, namespace);
-            let keep_status = |metrics| {
-                tasks::spawn(
-                    "the policies' status",
-                    status::keep(client(), self.registered.subscribe(), metrics),
-                )
-            };
-            let record_suspensions =
-                suspension::record(switch, self.switch.clone(), namespace.clone(), replica());
-            let tasks = [
-                tasks::spawn(
-                    "the exceptions' status",
-                    exceptions::keep_status(client(), self.exceptions.clone(), replica()),
-                ),
-                tasks::spawn("the clearing of Unlocks", unlocks::clear_expired(client())),
-                tasks::spawn(
-                    "the warning of Unlocks' ends",
-                    unlocks::warn_of_ends(client(), replica()),
-                ),
-                tasks::spawn("the record of suspensions", record_suspensions),
-                tasks::spawn(
-                    "the upkeep of the history",
-                    history::keep(client(), namespace.clone(), replica()),
-                ),
-            ];
-            tasks
-                .into_iter()
-                .chain(self.status_metrics.clone().map(keep_status))
-                .map(AbortOnDropHandle::new)
-                .collect()
-        });
+            self.tasks = Some(self.spawn_tasks());
+        }
         let started = Instant::now();
         while started.elapsed() < LEASE_RENEWAL {
-            let result = timeout(CALL_TIMEOUT, self.tick())
-                .await
-                .context("the API server did not answer")
-                .flatten();
+            let result = with_timeout(self.tick()).await;
             // The pause also lets the API server take up a registration before it is called ready.
             tokio::time::sleep(TICK).await;
-            let registered = result
-                .as_ref()
-                .map(Clone::clone)
-                .map_err(|error| format!("{error:#}"));
+            let registered = match &result {
+                Ok(policies) => Ok(policies.clone()),
+                Err(error) => Err(format!("{error:#}")),
+            };
             self.registered
                 .send_if_modified(|known| status::replace_if_different(known, registered));
             result?;
@@ -254,15 +268,19 @@ impl Leader {
                     .with_context(|| format!("cannot read {}", path.display()));
             }
         };
-        let trusted = self
-            .published
-            .as_ref()
-            .filter(|(_, since)| since.elapsed() >= TRUST_DELAY);
+        let trusted = match &self.published {
+            Some((bundle, since)) if since.elapsed() >= TRUST_DELAY => Some(bundle.as_str()),
+            _ => None,
+        };
         let advanced = secret
-            .advance(trusted.map(|(bundle, _)| &**bundle))
+            .advance(trusted)
             .await
             .context("cannot keep the certificates");
-        let last_good = advanced.is_err().then(|| secret.last_bundle()).flatten();
+        let last_good = if advanced.is_err() {
+            secret.last_bundle()
+        } else {
+            None
+        };
         self.report(
             "certificate",
             &advanced,
@@ -280,8 +298,10 @@ impl Leader {
             &is_shared,
             "each replica goes on with a digest key of its own",
         );
-        let Some((policies, namespaces)) = self.replica.policies().zip(self.replica.namespaces())
-        else {
+        let Some(policies) = self.replica.policies() else {
+            return Ok(None);
+        };
+        let Some(namespaces) = self.replica.namespaces() else {
             return Ok(None);
         };
         self.replica
@@ -298,18 +318,26 @@ impl Leader {
             .register(inputs)
             .await
             .context("cannot write the webhook configurations")?;
-        let has_our_bundle = written.as_ref().map(|written| written.has_our_bundle);
-        self.replica
-            .set_failing("caBundle", has_our_bundle == Some(false));
-        let has_refusals = written
-            .as_ref()
-            .is_some_and(|written| written.policies.refused().next().is_some());
-        self.replica.set_failing("registeredPolicies", has_refusals);
-        self.published = match self.published.take() {
-            _ if has_our_bundle != Some(true) => None,
-            Some(published) if published.0 == bundle => Some(published),
-            _ => Some((bundle, Instant::now())),
-        };
+        self.note_registration(written.as_ref(), bundle);
         Ok(written.map(|written| written.policies))
+    }
+
+    /// Shows in the metrics how the registration went, and notes since when it has held `bundle`.
+    fn note_registration(&mut self, written: Option<&WrittenRegistration>, bundle: String) {
+        let lacks_our_bundle = written.is_some_and(|written| !written.has_our_bundle);
+        self.replica.set_failing("caBundle", lacks_our_bundle);
+        let has_refusals =
+            written.is_some_and(|written| written.policies.refused().next().is_some());
+        self.replica.set_failing("registeredPolicies", has_refusals);
+
+        let was_published = self
+            .published
+            .as_ref()
+            .is_some_and(|(published, _)| *published == bundle);
+        if written.is_none() || lacks_our_bundle {
+            self.published = None;
+        } else if !was_published {
+            self.published = Some((bundle, Instant::now()));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! Tenure looking after itself: its manifests, certificates and registration, and the policies' status.
+//! Tenure looking after itself: its certificates and registration, and the policies' status.
 
 pub(crate) mod authority;
 mod certificates;

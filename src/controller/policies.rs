@@ -1,6 +1,7 @@
 //! The cluster's OwnershipPolicy objects, as every replica follows them.
 
 use std::collections::BTreeMap;
+use std::mem;
 use std::sync::Arc;
 
 use kube::api::DynamicObject;
@@ -15,21 +16,24 @@ use crate::policy::OwnershipPolicy;
 
 /// One policy object.
 #[derive(Clone, Default)]
-struct Known {
+struct KnownPolicy {
     generation: Option<i64>,
     is_valid: bool,
     in_force: Option<Arc<Policy>>,
 }
 
-fn read(object: &DynamicObject, known: Known) -> Known {
+/// By their UIDs.
+type KnownPolicies = BTreeMap<Option<String>, KnownPolicy>;
+
+fn read(object: &DynamicObject, known: KnownPolicy) -> KnownPolicy {
     let generation = object.metadata.generation;
-    let is_news = known.generation.is_none() || known.generation != generation;
-    if !is_news && known.in_force.is_some() {
+    let has_changed = known.generation.is_none() || known.generation != generation;
+    if !has_changed && known.in_force.is_some() {
         return known;
     }
     let stored = json!(object);
     match Policy::from_document(stored.clone()) {
-        Ok(policy) => Known {
+        Ok(policy) => KnownPolicy {
             generation,
             is_valid: true,
             in_force: Some(policy.into()),
@@ -44,10 +48,14 @@ fn read(object: &DynamicObject, known: Known) -> Known {
             } else {
                 "it has no good version, and guards nothing"
             };
-            if is_news {
-                tracing::error!(policy = object.name_any(), %error, "invalid policy; {consequence}");
+            if has_changed {
+                tracing::error!(
+                    policy = object.name_any(),
+                    %error,
+                    "invalid policy; {consequence}"
+                );
             }
-            Known {
+            KnownPolicy {
                 generation,
                 is_valid: false,
                 in_force,
@@ -56,9 +64,37 @@ fn read(object: &DynamicObject, known: Known) -> Known {
     }
 }
 
+fn read_all(objects: &[Arc<DynamicObject>], mut known: KnownPolicies) -> KnownPolicies {
+    let mut current = KnownPolicies::new();
+    for object in objects {
+        let uid = object.uid();
+        let before = known.remove(&uid).unwrap_or_default();
+        current.insert(uid, read(object, before));
+    }
+    current
+}
+
+fn supply(replica: &dyn Replica, known: &KnownPolicies) {
+    replica.set_failing("policies", !known.values().all(|policy| policy.is_valid));
+    let mut policies: Vec<_> = known
+        .values()
+        .filter_map(|policy| policy.in_force.clone())
+        .collect();
+    policies.sort_by(|a, b| a.name.cmp(&b.name));
+    let policies = PolicySet::of(policies);
+    // A write of a status changes no policy.
+    let has_changed = replica
+        .policies()
+        .is_none_or(|before| before.versions() != policies.versions());
+    if has_changed {
+        replica.set_policies(policies);
+    }
+}
+
 /// The objects are watched untyped, so that one bad policy cannot hide the others.
 pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>) {
-    let (mut known, mut was_missing) = (BTreeMap::<Option<String>, Known>::new(), false);
+    let mut known = KnownPolicies::new();
+    let mut was_missing = false;
     let watch = Watch::new(
         Collection::of::<OwnershipPolicy>(client, None),
         decode::<DynamicObject>,
@@ -72,28 +108,9 @@ pub(crate) fn follow_cluster_policies(client: &Client, replica: Arc<dyn Replica>
         }
         was_missing = is_missing;
         replica.set_missing("crd", is_missing);
-        let Ok(store) = seen else { return };
-        let objects = store.all();
-        let current = objects.iter().map(|object| {
-            (
-                object.uid(),
-                read(object, known.remove(&object.uid()).unwrap_or_default()),
-            )
-        });
-        known = current.collect();
-        replica.set_failing("policies", !known.values().all(|policy| policy.is_valid));
-        let mut policies: Vec<_> = known
-            .values()
-            .filter_map(|policy| policy.in_force.clone())
-            .collect();
-        policies.sort_by(|a, b| a.name.cmp(&b.name));
-        let policies = PolicySet::of(policies);
-        // A write of a status changes no policy.
-        if replica
-            .policies()
-            .is_none_or(|before| before.versions() != policies.versions())
-        {
-            replica.set_policies(policies);
+        if let Ok(store) = seen {
+            known = read_all(&store.all(), mem::take(&mut known));
+            supply(&*replica, &known);
         }
     });
     watch.start();

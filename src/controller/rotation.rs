@@ -43,7 +43,6 @@ impl Certificates {
 
     /// The certificates after the next move, which are the same if none is due.
     pub(super) fn advanced(mut self, situation: &Situation<'_>) -> Result<Self> {
-        const END: &str = "-----END CERTIFICATE-----\n";
         let Situation {
             now,
             hosts,
@@ -55,30 +54,36 @@ impl Certificates {
         let is_signed_by_newest = serving.issuer == authority.subject;
         let is_unusable =
             serving.expires < now || !hosts.iter().all(|host| serving.hosts.contains(host));
+        let is_time_to_reissue = if is_signed_by_newest {
+            is_due(&serving, now)
+        } else {
+            bundle_is_trusted
+        };
         if rotation_is_forced || is_due(&authority, now) {
-            let newest = KeyedCertificate::new_authority(now, AUTHORITY_LIFETIME)?;
-            self.authority = KeyedCertificate {
-                certificate: newest.certificate + &self.authority.certificate,
-                key: newest.key,
-            };
-        } else if is_unusable
-            || if is_signed_by_newest {
-                is_due(&serving, now)
-            } else {
-                bundle_is_trusted
-            }
-        {
+            self.add_authority(now)?;
+        } else if is_unusable || is_time_to_reissue {
             self.serving = self.authority.issue(hosts, now, SERVING_LIFETIME)?;
         } else if is_signed_by_newest && now.duration_since(serving.issued) > RETIREMENT_DELAY {
-            let newest = self
-                .authority
-                .certificate
-                .split_inclusive(END)
-                .next()
-                .unwrap_or_default();
-            self.authority.certificate.truncate(newest.len());
+            self.retire_old_authorities();
         }
         Ok(self)
+    }
+
+    fn add_authority(&mut self, now: Timestamp) -> Result<()> {
+        let newest = KeyedCertificate::new_authority(now, AUTHORITY_LIFETIME)?;
+        self.authority = KeyedCertificate {
+            certificate: newest.certificate + &self.authority.certificate,
+            key: newest.key,
+        };
+        Ok(())
+    }
+
+    fn retire_old_authorities(&mut self) {
+        const END: &str = "-----END CERTIFICATE-----\n";
+        let bundle = &mut self.authority.certificate;
+        if let Some(position) = bundle.find(END) {
+            bundle.truncate(position + END.len());
+        }
     }
 }
 
@@ -88,8 +93,8 @@ mod tests {
 
     /// How many CAs are trusted, and whether the newest signed the serving certificate.
     fn stage(certificates: &Certificates) -> (usize, bool) {
-        let [authority, serving] = [&certificates.authority, &certificates.serving]
-            .map(|pair| CertificateInfo::of(pair.certificate.as_bytes()).unwrap());
+        let authority = CertificateInfo::of(certificates.authority.certificate.as_bytes()).unwrap();
+        let serving = CertificateInfo::of(certificates.serving.certificate.as_bytes()).unwrap();
         (
             certificates.authority.certificate.matches("BEGIN").count(),
             serving.issuer == authority.subject,
@@ -98,10 +103,8 @@ mod tests {
 
     #[test]
     fn an_ageing_ca_is_replaced_with_an_overlap() {
-        let (hosts, start) = (
-            ["tenure.svc".to_owned(), "127.0.0.1".to_owned()],
-            Timestamp::from_second(1_800_000_000).unwrap(),
-        );
+        let hosts = ["tenure.svc".to_owned(), "127.0.0.1".to_owned()];
+        let start = Timestamp::from_second(1_800_000_000).unwrap();
         let mut certificates = Certificates::new(&hosts, start).unwrap();
         let mut advance = |days: i64, minutes: i64, bundle_is_trusted| {
             let now = start + SignedDuration::from_mins(days * 24 * 60 + minutes);

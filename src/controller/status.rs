@@ -22,12 +22,12 @@ use crate::policy::{OwnershipPolicy, ResourcePattern, is_dns_label};
 pub(super) type Registered = Result<Option<Arc<Screening>>, String>;
 
 pub(super) fn replace_if_different(known: &mut Registered, new: Registered) -> bool {
-    let identity = |registered: &Registered| {
-        registered
-            .clone()
-            .map(|policies| policies.as_ref().map(Arc::as_ptr))
+    let differs = match (&*known, &new) {
+        (Ok(Some(known)), Ok(Some(new))) => !Arc::ptr_eq(known, new),
+        (Ok(None), Ok(None)) => false,
+        (Err(known), Err(new)) => known != new,
+        _ => true,
     };
-    let differs = identity(known) != identity(&new);
     *known = new;
     differs
 }
@@ -76,10 +76,8 @@ impl Step<OwnershipPolicy> for Valid {
         _: &'a Context,
     ) -> StepResult<'a> {
         let checked = Policy::new(policy);
-        let (spec, status) = (
-            serde_json::to_string(&policy.spec).ok(),
-            policy.status.get_or_insert_default(),
-        );
+        let spec = serde_json::to_string(&policy.spec).ok();
+        let status = policy.status.get_or_insert_default();
         let outcome = match checked {
             Ok(_) => {
                 status.last_valid_spec = spec;
@@ -109,44 +107,58 @@ impl Step<OwnershipPolicy> for Registration {
         policy: &'a mut OwnershipPolicy,
         _: &'a Context,
     ) -> StepResult<'a> {
-        let is_this = |checked: &Policy| {
-            checked.name == policy.name_any() && checked.generation == policy.metadata.generation
-        };
-        let waiting = || {
-            Outcome::Pending(
-                Duration::from_secs(5),
-                "waiting for the webhook configurations".to_owned(),
-            )
-        };
-        let mut namespaces = policy
-            .spec
-            .matches
-            .iter()
-            .flat_map(|matches| matches.namespaces.iter().flatten());
-        let impossible = namespaces.find(|name| !name.contains('*') && !is_dns_label(name));
         let outcome = match &*self.0.borrow() {
-            Ok(None) => waiting(),
-            Ok(Some(policies)) => {
-                let refusal = policies.refused().find(|(refused, _)| is_this(refused));
-                match (refusal, policies.accepted(&policy.name_any()), impossible) {
-                    (Some((_, cause)), Some(_), _) => Outcome::Stop(format!(
-                        "it cannot be registered: {cause}. Its last registered version decides which writes are judged"
-                    )),
-                    (Some((_, cause)), None, _) => {
-                        Outcome::Stop(format!("it cannot be registered: {cause}"))
-                    }
-                    (None, accepted, _) if !accepted.is_some_and(is_this) => waiting(),
-                    (None, _, Some(name)) => Outcome::Stop(format!(
-                        "spec.match.namespaces: no namespace can be named {name:?}; a pattern takes a `*`. \
-                         The rest of the policy is in force"
-                    )),
-                    (None, _, None) => Outcome::Done,
-                }
-            }
+            Ok(None) => waiting_for_registration(),
+            Ok(Some(screening)) => registration_outcome(policy, screening),
             Err(cause) => Outcome::Stop(cause.clone()),
         };
         Box::pin(std::future::ready(Ok(outcome)))
     }
+}
+
+fn waiting_for_registration() -> Outcome {
+    Outcome::Pending(
+        Duration::from_secs(5),
+        "waiting for the webhook configurations".to_owned(),
+    )
+}
+
+fn registration_outcome(policy: &OwnershipPolicy, screening: &Screening) -> Outcome {
+    let accepted = screening.accepted(&policy.name_any());
+    let refusal = screening
+        .refused()
+        .find(|(refused, _)| is_same_version(refused, policy));
+    if let Some((_, cause)) = refusal {
+        let consequence = if accepted.is_some() {
+            ". Its last registered version decides which writes are judged"
+        } else {
+            ""
+        };
+        return Outcome::Stop(format!("it cannot be registered: {cause}{consequence}"));
+    }
+    if !accepted.is_some_and(|accepted| is_same_version(accepted, policy)) {
+        return waiting_for_registration();
+    }
+    match impossible_namespace(policy) {
+        Some(name) => Outcome::Stop(format!(
+            "spec.match.namespaces: no namespace can be named {name:?}; a pattern takes a `*`. \
+             The rest of the policy is in force"
+        )),
+        None => Outcome::Done,
+    }
+}
+
+fn is_same_version(checked: &Policy, policy: &OwnershipPolicy) -> bool {
+    checked.name == policy.name_any() && checked.generation == policy.metadata.generation
+}
+
+fn impossible_namespace(policy: &OwnershipPolicy) -> Option<&String> {
+    policy
+        .spec
+        .matches
+        .iter()
+        .flat_map(|matches| matches.namespaces.iter().flatten())
+        .find(|name| !name.contains('*') && !is_dns_label(name))
 }
 
 struct ResourcesKnown;
@@ -163,49 +175,41 @@ impl Step<OwnershipPolicy> for ResourcesKnown {
         context: &'a Context,
     ) -> StepResult<'a> {
         Box::pin(async move {
-            let matches = policy
-                .spec
-                .matches
-                .iter()
-                .chain(policy.spec.fields.iter().flat_map(|rule| &rule.matches));
-            let mut unknown: Vec<_> = matches
-                .flat_map(|matches| matches.resources.iter().flatten())
-                .filter(|name| !name.contains('*'))
-                .collect();
-            let mut down = String::new();
-            if !unknown.is_empty() {
-                let catalog = Catalog::discover(context.client()).await?;
-                unknown.retain(|name| !catalog.serves(&ResourcePattern::new(name)));
-                let is_named = |version: &&String| {
-                    version
-                        .split('/')
-                        .next()
-                        .is_some_and(|group| unknown.iter().any(|name| name.ends_with(group)))
-                };
-                down = catalog
-                    .unavailable
-                    .iter()
-                    .find(is_named)
-                    .cloned()
-                    .unwrap_or_default();
-            }
+            let mut unknown = resources_named_in(policy);
             if unknown.is_empty() {
                 return Ok(Outcome::Done);
             }
-            let names = unknown
-                .iter()
-                .map(|name| name.as_str())
-                .collect::<Vec<_>>()
-                .join(", ");
-            let cure = if down.is_empty() {
-                "write plurals, such as deployments.apps".to_owned()
-            } else {
-                format!("the API {down} is down")
-            };
-            let message = format!(
-                "the cluster has no resource named {names}; {cure}. The rest of the policy is in force"
-            );
+            let catalog = Catalog::discover(context.client()).await?;
+            unknown.retain(|name| !catalog.serves(&ResourcePattern::new(name)));
+            if unknown.is_empty() {
+                return Ok(Outcome::Done);
+            }
+            let message = unknown_resources_message(&unknown, &catalog);
             Ok(Outcome::StopFor(Duration::from_secs(20), message))
         })
     }
+}
+
+/// Patterns are left out.
+fn resources_named_in(policy: &OwnershipPolicy) -> Vec<&str> {
+    let of_rules = policy.spec.fields.iter().flat_map(|rule| &rule.matches);
+    let matches = policy.spec.matches.iter().chain(of_rules);
+    matches
+        .flat_map(|matches| matches.resources.iter().flatten())
+        .map(String::as_str)
+        .filter(|name| !name.contains('*'))
+        .collect()
+}
+
+fn unknown_resources_message(unknown: &[&str], catalog: &Catalog) -> String {
+    let down = catalog.unavailable.iter().find(|version| {
+        let group = version.split('/').next().unwrap_or_default();
+        unknown.iter().any(|name| name.ends_with(group))
+    });
+    let cure = match down {
+        Some(version) if !version.is_empty() => format!("the API {version} is down"),
+        _ => "write plurals, such as deployments.apps".to_owned(),
+    };
+    let names = unknown.join(", ");
+    format!("the cluster has no resource named {names}; {cure}. The rest of the policy is in force")
 }

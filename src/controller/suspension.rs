@@ -15,6 +15,7 @@ use crate::state::suspension::{Recorded, SUSPENSION, Suspension, Switch, Watched
 use crate::verdict::Reason;
 
 const INTERVAL: Duration = Duration::from_millis(500);
+const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(super) async fn record(
     switch: Switch,
@@ -22,10 +23,12 @@ pub(super) async fn record(
     namespace: String,
     replica: Arc<dyn Replica>,
 ) {
-    let log = Log { namespace, replica };
-    let (mut was_active, mut was_failing) = (false, false);
+    let log = SuspensionLog { namespace, replica };
+    let mut was_active = false;
+    let mut was_failing = false;
     loop {
-        let (latest, now) = (watched.latest(), Timestamp::now());
+        let latest = watched.latest();
+        let now = Timestamp::now();
         if was_active && latest.is_none() {
             log.write(
                 Reason::Resumed,
@@ -40,7 +43,7 @@ pub(super) async fn record(
             .is_some_and(|suspension| suspension.is_active(now));
         if let Some(suspension) = latest {
             let result = log.catch_up(&switch, &suspension, now).await;
-            if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
+            if !was_failing && let Err(error) = &result {
                 tracing::error!(%error, "cannot record the suspension");
             }
             was_failing = result.is_err();
@@ -49,12 +52,12 @@ pub(super) async fn record(
     }
 }
 
-struct Log {
+struct SuspensionLog {
     namespace: String,
     replica: Arc<dyn Replica>,
 }
 
-impl Log {
+impl SuspensionLog {
     async fn catch_up(
         &self,
         switch: &Switch,
@@ -71,51 +74,43 @@ impl Log {
         }
         let mut noted = suspension.clone();
         noted.recorded = Some(reached);
-        match tokio::time::timeout(Duration::from_secs(10), switch.update(&noted)).await? {
+        match tokio::time::timeout(CALL_TIMEOUT, switch.update(&noted)).await? {
             // The watch is behind, and will show what is left to record.
             Err(error) if has_code(&error, 409) || has_code(&error, 404) => return Ok(()),
             result => result?,
         }
-        let Suspension {
-            by,
-            reason,
-            since,
-            until,
-            resumed_by,
-            resumed_at,
-            recorded,
-            ..
-        } = suspension;
-        if *recorded != Some(Recorded::Start) {
-            let cause = if suspension.lifts_protection() {
-                &format!("{reason} (with --deletions)")
-            } else {
-                reason
-            };
-            self.write(
-                Reason::Suspended,
-                since.unwrap_or(now),
-                by,
-                cause,
-                Some(*until),
-            );
+        if suspension.recorded != Some(Recorded::Start) {
+            self.write_start(suspension, now);
         }
         if reached == Recorded::End {
-            let cause = if resumed_at.is_some() {
-                "it was ended early"
-            } else {
-                "it expired"
-            };
-            let user = resumed_by.as_deref().unwrap_or_default();
-            self.write(
-                Reason::Resumed,
-                resumed_at.unwrap_or(*until),
-                user,
-                cause,
-                None,
-            );
+            self.write_end(suspension);
         }
         Ok(())
+    }
+
+    fn write_start(&self, suspension: &Suspension, now: Timestamp) {
+        let cause = if suspension.lifts_protection() {
+            &format!("{} (with --deletions)", suspension.reason)
+        } else {
+            &suspension.reason
+        };
+        let time = suspension.since.unwrap_or(now);
+        self.write(
+            Reason::Suspended,
+            time,
+            &suspension.by,
+            cause,
+            Some(suspension.until),
+        );
+    }
+
+    fn write_end(&self, suspension: &Suspension) {
+        let (time, cause) = match suspension.resumed_at {
+            Some(resumed_at) => (resumed_at, "it was ended early"),
+            None => (suspension.until, "it expired"),
+        };
+        let user = suspension.resumed_by.as_deref().unwrap_or_default();
+        self.write(Reason::Resumed, time, user, cause, None);
     }
 
     fn write(

@@ -15,6 +15,7 @@ use crate::fields::text::{clipped, digest, printable};
 use crate::k8s::collection::{Collection, decode};
 use crate::k8s::{events, has_code};
 use crate::policy::{Unlock, UnlockSpec};
+use crate::verdict::Ledger;
 
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 const INTERVAL: Duration = Duration::from_mins(10);
@@ -49,30 +50,37 @@ async fn list(
         .await
 }
 
+fn has_long_ended(unlock: &Unlock) -> bool {
+    Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR
+}
+
+/// Tries every deletion, and gives the first error.
 async fn sweep(client: &Client) -> Result<(), kube::Error> {
     let mut result = Ok(());
-    for unlock in list(client, |unlock| {
-        Timestamp::now().duration_since(unlock.spec.until.0) > KEPT_FOR
-    })
-    .await?
-    {
-        // It may be renewed this very moment.
-        let unchanged = Preconditions {
-            resource_version: unlock.resource_version(),
-            uid: unlock.uid(),
-        };
-        let api =
-            Api::<Unlock>::namespaced(client.clone(), &unlock.namespace().unwrap_or_default());
-        result = result.and(
-            api.delete(
-                &unlock.name_any(),
-                &DeleteParams::default().preconditions(unchanged),
-            )
-            .await
-            .map(drop),
-        );
+    for unlock in list(client, has_long_ended).await? {
+        let deleted = delete_if_unchanged(client, &unlock).await;
+        result = result.and(deleted);
     }
     result
+}
+
+/// It may be renewed this very moment.
+async fn delete_if_unchanged(client: &Client, unlock: &Unlock) -> Result<(), kube::Error> {
+    let unchanged = DeleteParams::default().preconditions(Preconditions {
+        resource_version: unlock.resource_version(),
+        uid: unlock.uid(),
+    });
+    let namespace = unlock.namespace().unwrap_or_default();
+    let api = Api::<Unlock>::namespaced(client.clone(), &namespace);
+    api.delete(&unlock.name_any(), &unchanged).await?;
+    Ok(())
+}
+
+/// The UID and spec of each version of an Unlock that the ledger has.
+fn grants_in(ledger: &Ledger) -> impl Iterator<Item = (String, UnlockSpec)> {
+    ledger
+        .grants()
+        .map(|grant| (grant.uid.clone(), grant.spec.clone()))
 }
 
 fn is_ending(spec: &UnlockSpec, now: Timestamp) -> bool {
@@ -82,31 +90,30 @@ fn is_ending(spec: &UnlockSpec, now: Timestamp) -> bool {
 
 /// Makes one Event for each Unlock whose kept edits are about to be reverted, and counts those for the alert.
 pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
-    let (mut warned, mut last) = (BTreeSet::new(), None::<(Vec<_>, Instant)>);
+    let mut warned = BTreeSet::new();
+    let mut last_listing: Option<(Vec<_>, Instant)> = None;
     loop {
         tokio::time::sleep(WARNING_INTERVAL).await;
-        let (Some(ledger), now) = (replica.ledger(), Timestamp::now()) else {
+        let Some(ledger) = replica.ledger() else {
             continue;
         };
-        let granted = || {
-            ledger
-                .grants()
-                .map(|grant| (grant.uid.clone(), grant.spec.clone()))
-        };
-        let due: Vec<_> = granted().filter(|(_, spec)| is_ending(spec, now)).collect();
+        let now = Timestamp::now();
+        let due: Vec<_> = grants_in(&ledger)
+            .filter(|(_, spec)| is_ending(spec, now))
+            .collect();
         if due.is_empty() {
             replica.set_unlocks_ending(0);
             warned.clear();
             continue;
         }
-        let all: Vec<_> = granted().collect();
-        if last
-            .as_ref()
-            .is_some_and(|(known, at)| *known == all && at.elapsed() < CONFIRM_AFTER)
+        let grants: Vec<_> = grants_in(&ledger).collect();
+        if let Some((known, listed_at)) = &last_listing
+            && *known == grants
+            && listed_at.elapsed() < CONFIRM_AFTER
         {
             continue;
         }
-        last = Some((all, Instant::now()));
+        last_listing = Some((grants, Instant::now()));
         let is_due = |unlock: &Unlock| {
             due.contains(&(unlock.uid().unwrap_or_default(), unlock.spec.clone()))
         };
@@ -117,29 +124,44 @@ pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
             continue;
         };
         replica.set_unlocks_ending(unlocks.len());
-        for unlock in &unlocks {
-            // With a name that only a renewal changes, a new leader does not repeat it.
-            let name = format!(
-                "tenure.{}",
-                digest(&format!("{:?} {}", unlock.uid(), unlock.spec.until.0))
-            );
-            if warned.contains(&name) {
-                continue;
-            }
-            let Some(is_there) = events::create(&client, &warning(&name, unlock, now)).await else {
-                break;
-            };
-            warned.extend(is_there.then_some(name));
+        create_warnings(&client, &unlocks, &mut warned, now).await;
+    }
+}
+
+/// `warned` has the names of the Events that exist already.
+async fn create_warnings(
+    client: &Client,
+    unlocks: &[Unlock],
+    warned: &mut BTreeSet<String>,
+    now: Timestamp,
+) {
+    for unlock in unlocks {
+        let name = warning_name(unlock);
+        if warned.contains(&name) {
+            continue;
+        }
+        let Some(exists) = events::create(client, &warning(&name, unlock, now)).await else {
+            break;
+        };
+        if exists {
+            warned.insert(name);
         }
     }
 }
 
+/// Only a renewal changes the name, so a new leader does not repeat the warning.
+fn warning_name(unlock: &Unlock) -> String {
+    let identity = format!("{:?} {}", unlock.uid(), unlock.spec.until.0);
+    format!("tenure.{}", digest(&identity))
+}
+
 fn warning(name: &str, unlock: &Unlock, now: Timestamp) -> Event {
-    let (namespace, until) = (unlock.namespace().unwrap_or_default(), unlock.spec.until.0);
+    let namespace = unlock.namespace().unwrap_or_default();
+    let until = unlock.spec.until.0;
     let reason = printable(clipped(&unlock.spec.reason, 100)).into_owned();
     let message = format!(
-        "the unlock for {reason} ends at {until:.0}, and the edits that it keeps are then reverted. Put them into Git \
-         (tenure scan -n {namespace} --drift -o patch), or renew it"
+        "the unlock for {reason} ends at {until:.0}, and the edits that it keeps are then \
+         reverted. Put them into Git (tenure scan -n {namespace} --drift -o patch), or renew it"
     );
     Event {
         metadata: ObjectMeta {

@@ -73,7 +73,7 @@ pub(super) fn only_if(applies: bool, expression: impl Into<String>) -> String {
 
 /// `expression` with a comment above it, for whoever reads the registration.
 pub(super) fn explained(comment: &str, expression: String) -> String {
-    if [TRUE, FALSE].contains(&&*expression) {
+    if expression == TRUE || expression == FALSE {
         expression
     } else {
         format!("// {comment}\n{expression}")
@@ -107,29 +107,22 @@ pub(super) fn quoted(text: &str) -> String {
 }
 
 pub(super) fn list(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    format!(
-        "[{}]",
-        texts
-            .into_iter()
-            .map(|text| quoted(text.as_ref()))
-            .collect::<Vec<_>>()
-            .join(", ")
-    )
+    let literals: Vec<_> = texts
+        .into_iter()
+        .map(|text| quoted(text.as_ref()))
+        .collect();
+    format!("[{}]", literals.join(", "))
 }
 
 /// A regular expression for any of `globs`, without anchors.
 pub(super) fn pattern<'g>(globs: impl IntoIterator<Item = &'g Glob>) -> String {
-    let one = |glob: &Glob| {
-        glob.as_str()
-            .split('*')
-            .map(regex::escape)
-            .collect::<Vec<_>>()
-            .join(".*")
-    };
-    format!(
-        "(?:{})",
-        Vec::from_iter(globs.into_iter().map(one).collect::<BTreeSet<_>>()).join("|")
-    )
+    let alternatives: BTreeSet<_> = globs.into_iter().map(glob_pattern).collect();
+    format!("(?:{})", Vec::from_iter(alternatives).join("|"))
+}
+
+fn glob_pattern(glob: &Glob) -> String {
+    let literal_parts: Vec<_> = glob.as_str().split('*').map(regex::escape).collect();
+    literal_parts.join(".*")
 }
 
 /// How much of a condition's budget of a million one match may take, and the answer if it would take more.
@@ -158,10 +151,8 @@ pub(super) fn matches_regex(value: &str, regex: &str, limit: Limit) -> String {
         return TRUE.to_owned();
     }
     // CEL charges a tenth of the text's length times a quarter of the expression's.
-    let (longest, test) = (
-        limit.cost * 40 / regex.len().max(1),
-        format!("{value}.matches({})", quoted(regex)),
-    );
+    let longest = limit.cost * 40 / regex.len().max(1);
+    let test = format!("{value}.matches({})", quoted(regex));
     if limit.otherwise {
         format!("(size({value}) > {longest} || {test})")
     } else {
@@ -177,15 +168,11 @@ pub(super) fn matches<'g>(
     limit: Limit,
 ) -> String {
     let (names, patterns): (Vec<_>, Vec<_>) = globs.into_iter().partition(|glob| glob.is_literal());
-    let listed = list(
-        names
-            .iter()
-            .map(|name| name.as_str())
-            .collect::<BTreeSet<_>>(),
-    );
-    if (limit.otherwise && listed.len() > MAX_LISTED)
-        || patterns.iter().any(|glob| glob.as_str() == "*")
-    {
+    let names: BTreeSet<_> = names.into_iter().map(Glob::as_str).collect();
+    let listed = list(&names);
+    let is_too_long = limit.otherwise && listed.len() > MAX_LISTED;
+    let matches_anything = patterns.iter().any(|glob| glob.as_str() == "*");
+    if is_too_long || matches_anything {
         return TRUE.to_owned();
     }
     any([

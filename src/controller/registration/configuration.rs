@@ -30,13 +30,20 @@ pub(super) fn size_of(webhooks: &[Value]) -> usize {
 /// Whether every webhook's `caBundle` has `bundle` in it.
 pub(super) fn trusts(configuration: &DynamicObject, bundle: &str) -> bool {
     webhooks_of(configuration).iter().all(|webhook| {
-        let stored = webhook
+        let encoded = webhook
             .pointer("/clientConfig/caBundle")
             .and_then(Value::as_str)
             .unwrap_or_default();
-        String::from_utf8_lossy(&BASE64_STANDARD.decode(stored).unwrap_or_default())
-            .contains(bundle.trim())
+        let stored = BASE64_STANDARD.decode(encoded).unwrap_or_default();
+        String::from_utf8_lossy(&stored).contains(bundle.trim())
     })
+}
+
+fn owning_role(configuration: &DynamicObject) -> Option<&OwnerReference> {
+    configuration
+        .owner_references()
+        .iter()
+        .find(|owner| owner.kind == "ClusterRole" && owner.name == NAME)
 }
 
 fn is_retired(webhook: &Value, wanted: &[Value]) -> bool {
@@ -54,23 +61,25 @@ impl LiveConfiguration {
                 "the webhook configuration would be larger than 1 MiB".to_owned(),
             ));
         }
-        let whole = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind,
-            "metadata": {"name": NAME}, "webhooks": webhooks});
+        let whole = json!({
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+            "metadata": {"name": NAME},
+            "webhooks": webhooks,
+        });
         // A merge patch replaces the list, so what others have added to it plays no part.
         let patch = if self.get().is_some() {
             Patch::Merge(whole)
         } else {
             Patch::Apply(whole)
         };
-        match self
-            .api
-            .patch(NAME, &PatchParams::apply(FIELD_MANAGER).dry_run(), &patch)
-            .await
-        {
+        let dry_run = PatchParams::apply(FIELD_MANAGER).dry_run();
+        match self.api.patch(NAME, &dry_run, &patch).await {
+            Ok(_) => Ok(None),
             Err(kube::Error::Api(status)) if [400, 413, 422].contains(&status.code) => {
                 Ok(Some(status.message))
             }
-            result => result.map(|_| None),
+            Err(error) => Err(error),
         }
     }
 
@@ -84,6 +93,14 @@ impl LiveConfiguration {
             result => result?,
         };
         let written = applied.or_refused()?.context("nothing was written")?;
+        self.remove_retired(written, wanted).await
+    }
+
+    async fn remove_retired(
+        &self,
+        written: DynamicObject,
+        wanted: &[Value],
+    ) -> Result<DynamicObject> {
         let kept: Vec<_> = webhooks_of(&written)
             .iter()
             .filter(|webhook| !is_retired(webhook, wanted))
@@ -93,14 +110,12 @@ impl LiveConfiguration {
         }
         let patch =
             json!({"metadata": {"resourceVersion": written.resource_version()}, "webhooks": kept});
-        Ok(self
+        let parameters = PatchParams::apply(FIELD_MANAGER);
+        let patched = self
             .api
-            .patch(
-                NAME,
-                &PatchParams::apply(FIELD_MANAGER),
-                &Patch::Merge(patch),
-            )
-            .await?)
+            .patch(NAME, &parameters, &Patch::Merge(patch))
+            .await?;
+        Ok(patched)
     }
 
     async fn declare(
@@ -117,19 +132,21 @@ impl LiveConfiguration {
             None
         };
         let applied = apply(&self.api, NAME, |live| {
-            let is_role =
-                |owner: &&OwnerReference| owner.kind == "ClusterRole" && owner.name == NAME;
             let owner = match live {
-                Some(live) => live.owner_references().iter().find(is_role).cloned(),
+                Some(live) => owning_role(live).cloned(),
                 None => role.as_ref().and_then(|role| role.owner_ref(&())),
             };
-            let retired = live
-                .into_iter()
-                .flat_map(webhooks_of)
-                .filter(|one| keeps_retired && is_retired(one, wanted));
-            let webhooks: Vec<_> = wanted.iter().chain(retired).collect();
-            let fields = json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind,
-                "metadata": {"ownerReferences": owner.map(|owner| [owner])}, "webhooks": webhooks});
+            let mut webhooks: Vec<_> = wanted.iter().collect();
+            if keeps_retired && let Some(live) = live {
+                let registered = webhooks_of(live).iter();
+                webhooks.extend(registered.filter(|webhook| is_retired(webhook, wanted)));
+            }
+            let fields = json!({
+                "apiVersion": self.resource.api_version,
+                "kind": self.resource.kind,
+                "metadata": {"ownerReferences": owner.map(|owner| [owner])},
+                "webhooks": webhooks,
+            });
             let declaration = Declaration::new(FIELD_MANAGER, fields)
                 .policy("metadata.ownerReferences".parse()?, Override)
                 .policy("webhooks".parse()?, Override)
@@ -151,22 +168,23 @@ pub(crate) async fn set_suspended(
     let Some(live) = api.get_opt(NAME).await? else {
         return Ok(());
     };
-    let changes = live.webhooks.iter().flatten().filter_map(|webhook| {
-        let wanted = Purpose::failing_closed(&webhook.name)?.failure_policy(suspended);
-        (webhook.failure_policy.as_deref() != Some(wanted))
-            .then(|| json!({"name": webhook.name, "failurePolicy": wanted}))
-    });
-    let changes: Vec<_> = changes.collect();
+    let mut changes = Vec::new();
+    for webhook in live.webhooks.iter().flatten() {
+        let Some(purpose) = Purpose::failing_closed(&webhook.name) else {
+            continue;
+        };
+        let wanted = purpose.failure_policy(suspended);
+        if webhook.failure_policy.as_deref() != Some(wanted) {
+            changes.push(json!({"name": webhook.name, "failurePolicy": wanted}));
+        }
+    }
     if changes.is_empty() {
         return Ok(());
     }
     let patch =
         json!({"metadata": {"resourceVersion": live.resource_version()}, "webhooks": changes});
-    api.patch(
-        NAME,
-        &PatchParams::apply(FIELD_MANAGER),
-        &Patch::Strategic(patch),
-    )
-    .await
-    .map(drop)
+    let parameters = PatchParams::apply(FIELD_MANAGER);
+    api.patch(NAME, &parameters, &Patch::Strategic(patch))
+        .await?;
+    Ok(())
 }

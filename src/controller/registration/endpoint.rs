@@ -1,5 +1,6 @@
 //! Where the API server finds Tenure.
 
+use std::net::IpAddr;
 use std::str::FromStr;
 
 use base64::Engine;
@@ -19,12 +20,12 @@ impl FromStr for Endpoint {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let url = text
-            .parse::<Uri>()
-            .ok()
-            .filter(|url| url.scheme_str() == Some("https") && url.query().is_none());
-        url.map(Self::Url)
-            .ok_or("expected a URL such as https://host:8443")
+        match text.parse::<Uri>() {
+            Ok(url) if url.scheme_str() == Some("https") && url.query().is_none() => {
+                Ok(Self::Url(url))
+            }
+            _ => Err("expected a URL such as https://host:8443"),
+        }
     }
 }
 
@@ -34,10 +35,10 @@ impl Endpoint {
         let mut hosts = vec![format!("{NAME}.{namespace}.svc")];
         if let Self::Url(url) = self {
             let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-            hosts.push(
-                host.parse::<std::net::IpAddr>()
-                    .map_or_else(|_| host.to_owned(), |address| address.to_string()),
-            );
+            hosts.push(match host.parse::<IpAddr>() {
+                Ok(address) => address.to_string(),
+                Err(_) => host.to_owned(),
+            });
         }
         hosts
     }
@@ -45,11 +46,13 @@ impl Endpoint {
     pub(super) fn client_config(&self, namespace: &str, path: &str, bundle: &str) -> Value {
         let bundle = BASE64_STANDARD.encode(bundle);
         match self {
-            Self::Service => {
-                json!({"caBundle": bundle, "service": {"namespace": namespace, "name": NAME, "port": 443, "path": path}})
-            }
-            Self::Url(url) => {
-                json!({"caBundle": bundle, "url": format!("{}{path}", url.to_string().trim_end_matches('/'))})
+            Self::Service => json!({
+                "caBundle": bundle,
+                "service": {"namespace": namespace, "name": NAME, "port": 443, "path": path},
+            }),
+            Self::Url(base) => {
+                let url = format!("{}{path}", base.to_string().trim_end_matches('/'));
+                json!({"caBundle": bundle, "url": url})
             }
         }
     }

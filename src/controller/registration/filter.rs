@@ -9,7 +9,7 @@ use super::cel::{
     FALSE, Limit, TRUE, all, any, exists, explained, list, matches, matches_regex, not, only_if,
     pattern,
 };
-use super::write::{self, GROUPS, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
+use super::request::{self, GROUPS, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
 use crate::ownership::config_sync::INVENTORY_ID;
 use crate::ownership::{ClaimScheme, Manager, OWN_ANNOTATIONS, Policy};
 use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
@@ -19,7 +19,8 @@ const MAX_ITEMS: usize = 32;
 const IS_CONTROLLED: &str =
     "metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))";
 /// `kind.group` in lower case.
-const OWNERS_KIND: &str = "owner.kind.lowerAscii() + (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '')";
+const OWNERS_KIND: &str = "owner.kind.lowerAscii() + \
+    (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '')";
 
 /// Controllers copy tracking labels and annotations to their child objects, where they claim nothing.
 #[derive(Clone, Copy, PartialEq)]
@@ -30,28 +31,36 @@ pub(super) enum Copies {
 
 /// The filter for some policies.
 #[derive(Clone, Copy)]
-pub(super) struct Filter<'a>(pub(super) &'a [&'a Policy]);
+pub(super) struct WriteFilter<'a> {
+    policies: &'a [&'a Policy],
+}
 
-impl<'a> Filter<'a> {
+impl<'a> WriteFilter<'a> {
+    pub(super) fn of(policies: &'a [&'a Policy]) -> Self {
+        Self { policies }
+    }
+
     /// For the webhook that sends a write to be judged and recorded.
     pub(super) fn validating(self, is_namespaced: bool) -> String {
-        let needs_no_trace = only_if(is_namespaced, write::is_to_subresource("eviction"));
+        let needs_no_trace = only_if(is_namespaced, request::is_to_subresource("eviction"));
         let is_recorded = only_if(
-            self.0.iter().any(|policy| policy.records_all_by_people),
-            not(&write::is_by_a_controller()),
+            self.policies
+                .iter()
+                .any(|policy| policy.records_all_by_people),
+            not(&request::is_by_a_controller()),
         );
         let is_judged = any([
-            not(&write::is_by_the_control_plane()),
-            write::is_a_deletion_worth_a_look(),
+            not(&request::is_by_the_control_plane()),
+            request::is_a_deletion_worth_a_look(),
         ]);
         all([
-            write::changes_something(),
+            request::changes_something(),
             explained(
                 "Of the control plane's writes, only deletions matter.",
                 is_judged,
             ),
             self.is_in_a_namespace(is_namespaced),
-            write::with_metadata(any([
+            request::with_metadata(any([
                 needs_no_trace,
                 all([is_recorded, self.is_in_scope_if_a_secret()]),
                 self.may_be_held(Copies::Count),
@@ -61,40 +70,41 @@ impl<'a> Filter<'a> {
 
     /// For the webhook that may patch an update.
     pub(super) fn mutating(self, is_namespaced: bool) -> String {
+        let is_worth_a_patch = any([
+            request::changes_something(),
+            explained(
+                "`tenure lock` has digests dropped by an empty patch.",
+                request::is_to("", "secrets"),
+            ),
+        ]);
+        let is_a_scale = explained(
+            "An autoscaler's write may lack its managedFields entry.",
+            request::is_to_subresource("scale"),
+        );
+        let is_held = any([
+            explained(
+                "Only what is already held is patched.",
+                self.bears_a_trace("[before]", Copies::Count),
+            ),
+            self.is_needed_by_a_rule(),
+        ]);
+        let edits_what_is_held = all([
+            not(&request::is_by_the_control_plane()),
+            request::with_an_updates_metadata(self.is_in_scope_and(is_held)),
+        ]);
         all([
-            any([
-                write::changes_something(),
-                explained(
-                    "`tenure lock` has digests dropped by an empty patch.",
-                    write::is_to("", "secrets"),
-                ),
-            ]),
+            is_worth_a_patch,
             self.is_in_a_namespace(is_namespaced),
-            any([
-                explained(
-                    "An autoscaler's write may lack its managedFields entry.",
-                    write::is_to_subresource("scale"),
-                ),
-                all([
-                    not(&write::is_by_the_control_plane()),
-                    write::with_an_updates_metadata(self.is_in_scope_and(any([
-                        explained(
-                            "Only what is already held is patched.",
-                            self.bears_a_trace("[before]", Copies::Count),
-                        ),
-                        self.is_needed_by_a_rule(),
-                    ]))),
-                ]),
-            ]),
+            any([is_a_scale, edits_what_is_held]),
         ])
     }
 
-    /// It needs `before` and `after`.
+    /// The caller must bind `before` and `after`, with `request::with_metadata`.
     pub(super) fn may_be_held(self, copies: Copies) -> String {
         any([
             explained(
                 "A Scale does not show who holds its parent.",
-                write::is_to_subresource("scale"),
+                request::is_to_subresource("scale"),
             ),
             explained(
                 "Helm writes its release record first.",
@@ -118,18 +128,22 @@ impl<'a> Filter<'a> {
     }
 
     fn managers(self) -> impl Iterator<Item = &'a Manager> + Clone {
-        self.0.iter().flat_map(|policy| &policy.managers)
+        self.policies.iter().flat_map(|policy| &policy.managers)
+    }
+
+    fn has_reconcilers(self) -> bool {
+        self.managers().any(|manager| manager.tool.reconciler_rules)
     }
 
     /// Plain names are left to the webhook's selector.
     fn is_in_a_namespace(self, is_namespaced: bool) -> String {
         let has_patterns = self
-            .0
+            .policies
             .iter()
             .flat_map(|policy| &policy.scope.namespaces)
             .any(|glob| !glob.is_literal());
         if is_namespaced && has_patterns {
-            is_in_a_namespace_of(self.0.iter().copied())
+            is_in_a_namespace_of(self.policies.iter().copied())
         } else {
             TRUE.to_owned()
         }
@@ -138,24 +152,24 @@ impl<'a> Filter<'a> {
     /// Other Secrets never leave the API server.
     fn is_in_scope_if_a_secret(self) -> String {
         let guarding = self
-            .0
+            .policies
             .iter()
             .copied()
             .filter(|policy| policy.scope.has_resource("", "secrets"));
         let has_secrets = self
-            .0
+            .policies
             .iter()
             .any(|policy| policy.needs_resource("", "secrets"));
         any([
             (!has_secrets).to_string(),
-            not(&write::is_to("", "secrets")),
+            not(&request::is_to("", "secrets")),
             is_in_a_namespace_of(guarding),
         ])
     }
 
     fn is_in_scope_and(self, matters: String) -> String {
         all([
-            not(&write::is_a_plain_status_update()),
+            not(&request::is_a_plain_status_update()),
             self.is_in_scope_if_a_secret(),
             matters,
         ])
@@ -190,18 +204,15 @@ impl<'a> Filter<'a> {
 
     /// Whether `key` is a tracking label or annotation, or one of Tenure's.
     fn is_a_tracking_key(self) -> String {
-        let claims = self
+        let mut keys: Vec<_> = self
             .managers()
             .flat_map(|manager| &manager.schemes)
-            .flat_map(ClaimScheme::keys);
-        let inventory = self
-            .managers()
-            .any(|manager| manager.tool.reconciler_rules)
-            .then_some(INVENTORY_ID);
-        let keys: Vec<_> = claims
-            .chain(&inventory)
+            .flat_map(ClaimScheme::keys)
             .map(|mark| Glob::new(&*mark.key))
             .collect();
+        if self.has_reconcilers() {
+            keys.push(Glob::new(&*INVENTORY_ID.key));
+        }
         any([matches("key", &keys, Limit::EACH), is_tenures_key()])
     }
 
@@ -217,21 +228,30 @@ impl<'a> Filter<'a> {
         )
     }
 
-    fn field_managers(self, scales: bool) -> impl Iterator<Item = &'a Glob> {
+    fn autoscalers_field_managers(self) -> impl Iterator<Item = &'a Glob> {
         self.managers()
-            .filter(move |manager| manager.tool.is_an_autoscaler() == scales)
+            .filter(|manager| manager.tool.is_an_autoscaler())
+            .flat_map(|manager| &manager.field_managers)
+    }
+
+    fn other_field_managers(self) -> impl Iterator<Item = &'a Glob> {
+        self.managers()
+            .filter(|manager| !manager.tool.is_an_autoscaler())
             .flat_map(|manager| &manager.field_managers)
     }
 
     /// Whether the managedFields `entry` is under a manager's name.
     fn is_a_managers_entry(self) -> String {
-        let is_named = |names: Vec<_>| matches("entry.manager", names, Limit::EACH);
         // An autoscaler shares its name with the whole controller manager.
         let is_an_autoscalers = all([
             "entry.?subresource == optional.of('scale')".to_owned(),
-            is_named(self.field_managers(true).collect()),
+            matches(
+                "entry.manager",
+                self.autoscalers_field_managers(),
+                Limit::EACH,
+            ),
         ]);
-        let is_anothers = is_named(self.field_managers(false).collect());
+        let is_anothers = matches("entry.manager", self.other_field_managers(), Limit::EACH);
         all([
             "has(entry.manager)".to_owned(),
             any([is_anothers, is_an_autoscalers]),
@@ -244,7 +264,7 @@ impl<'a> Filter<'a> {
                 .to_owned(),
             matches(
                 "request.options.fieldManager",
-                self.field_managers(false),
+                self.other_field_managers(),
                 Limit::EACH,
             ),
         ])
@@ -253,78 +273,80 @@ impl<'a> Filter<'a> {
     /// An `owner` rule holds a field of any object that it matches, unless that owner holds only what it claims.
     /// And an object is protected whether or not it is claimed.
     fn is_needed_by_a_rule(self) -> String {
-        let scopes = self.0.iter().flat_map(|policy| {
-            let needs_no_claim =
-                |name: &String| policy.manager(name).is_some_and(|owner| !owner.has_marks());
-            let rules = policy
-                .rules
-                .iter()
-                .filter(move |rule| rule.owner.as_ref().is_some_and(needs_no_claim));
-            rules
-                .map(|rule| &rule.scope)
-                .chain(&policy.protected)
-                .map(|scope| (scope, &policy.scope))
-        });
-        let has_reconcilers = self.managers().any(|manager| manager.tool.reconciler_rules);
+        let mut scopes = Vec::new();
+        for policy in self.policies {
+            for rule in &policy.rules {
+                let owner = rule.owner.as_ref().and_then(|name| policy.manager(name));
+                if owner.is_some_and(|owner| !owner.has_marks()) {
+                    scopes.push((&rule.scope, &policy.scope));
+                }
+            }
+            for protected in &policy.protected {
+                scopes.push((protected, &policy.scope));
+            }
+        }
         any([
-            all([not(IS_CREATE), is_at_an_address_in(scopes)]),
+            all([not(IS_CREATE), is_at_an_address_in(scopes.into_iter())]),
             only_if(
-                has_reconcilers,
+                self.has_reconcilers(),
                 "request.resource.group == 'configsync.gke.io'",
             ),
         ])
     }
 
     fn is_anyone_elses_release_record(self) -> String {
-        let policies = self
-            .0
+        let policies: Vec<_> = self
+            .policies
             .iter()
             .copied()
-            .filter(|policy| policy.release_keepers().next().is_some());
-        let keepers = policies.clone().flat_map(Policy::release_keepers);
-        let types: BTreeSet<_> = keepers
+            .filter(|policy| policy.release_keepers().next().is_some())
+            .collect();
+        let types: BTreeSet<_> = policies
+            .iter()
+            .flat_map(|policy| policy.release_keepers())
             .filter_map(|manager| manager.tool.release_secret_type.as_ref())
             .collect();
-        // A user who is that manager in only some of the policies is anyone else in the rest.
-        let in_all = |of: fn(&Subjects) -> &Vec<Glob>| -> Vec<_> {
-            let listed = |policy: &'a Policy| {
-                policy
-                    .release_keepers()
-                    .flat_map(move |manager| of(&manager.subjects))
-            };
-            let is_in_all = |glob: &&Glob| {
-                policies
-                    .clone()
-                    .all(|policy| listed(policy).any(|own| own == *glob))
-            };
-            policies
-                .clone()
-                .take(1)
-                .flat_map(listed)
-                .filter(is_in_all)
-                .collect()
-        };
+        let is_of_a_release_type = format!(
+            "[oldObject, object].exists(secret, secret != null && secret.?type.orValue('') in {})",
+            list(&types)
+        );
+        let users = keepers_in_every_policy(&policies, |subjects| &subjects.users);
+        let groups = keepers_in_every_policy(&policies, |subjects| &subjects.groups);
         let limit = Limit {
             otherwise: false,
             ..Limit::ONCE
         };
-        let (users, groups) = (
-            in_all(|subjects| &subjects.users),
-            in_all(|subjects| &subjects.groups),
-        );
+        let is_by_a_keeper = any([matches(USER, users, limit), is_in_a_group(groups, limit)]);
         all([
-            only_if(!types.is_empty(), write::is_to("", "secrets")),
-            format!(
-                "[oldObject, object].exists(secret, secret != null && secret.?type.orValue('') in {})",
-                list(&types)
-            ),
-            is_in_a_namespace_of(policies.clone()),
-            not(&any([
-                matches(USER, users, limit),
-                is_in_a_group(groups, limit),
-            ])),
+            only_if(!types.is_empty(), request::is_to("", "secrets")),
+            is_of_a_release_type,
+            is_in_a_namespace_of(policies.iter().copied()),
+            not(&is_by_a_keeper),
         ])
     }
+}
+
+/// The users or groups that keep releases in all of `policies`. One that does so in only some of
+/// them is anyone else in the rest.
+fn keepers_in_every_policy<'p>(
+    policies: &[&'p Policy],
+    names_of: fn(&Subjects) -> &Vec<Glob>,
+) -> Vec<&'p Glob> {
+    let Some((first, others)) = policies.split_first() else {
+        return Vec::new();
+    };
+    let mut common: Vec<_> = first
+        .release_keepers()
+        .flat_map(|keeper| names_of(&keeper.subjects))
+        .collect();
+    for policy in others {
+        common.retain(|name| {
+            policy
+                .release_keepers()
+                .any(|keeper| names_of(&keeper.subjects).contains(name))
+        });
+    }
+    common
 }
 
 fn is_tenures_key() -> String {
@@ -383,44 +405,45 @@ pub(super) fn is_at_an_address_in<'s>(
     let addresses: BTreeSet<_> = scopes
         .map(|(narrow, policy)| address_pattern(narrow, policy))
         .collect();
-    let regex = format!("(?s)^(?:{})$", Vec::from_iter(addresses.clone()).join("|"));
+    if addresses.is_empty() {
+        return FALSE.to_owned();
+    }
+    let regex = format!("(?s)^(?:{})$", Vec::from_iter(addresses).join("|"));
     let address = format!(
-        "{NAMESPACE} + '/' + request.resource.group + '/' + request.resource.resource\n + '/' + {NAME}"
+        "{NAMESPACE} + '/' + request.resource.group + '/' + request.resource.resource\n \
+         + '/' + {NAME}"
     );
-    only_if(
-        !addresses.is_empty(),
-        exists(
-            &format!("[{address}]"),
-            "address",
-            &matches_regex("address", &regex, Limit::ONCE),
-        ),
+    exists(
+        &format!("[{address}]"),
+        "address",
+        &matches_regex("address", &regex, Limit::ONCE),
     )
 }
 
 /// A regular expression for `NAMESPACE/GROUP/RESOURCE/NAME` of the objects that a rule may match.
 fn address_pattern(rule: &Scope, policy: &Scope) -> String {
-    fn narrower<'s, T>(rule: &'s [T], policy: &'s [T]) -> &'s [T] {
-        if rule.is_empty() { policy } else { rule }
-    }
-    let any_of = |globs: &[Glob]| {
-        if globs.is_empty() {
-            ".*".to_owned()
-        } else {
-            pattern(globs)
-        }
-    };
-    let kind = |ResourcePattern { resource, groups }: &ResourcePattern| {
-        format!("{}/{}", pattern(groups), pattern([resource]))
-    };
-    let kinds: Vec<_> = narrower(&rule.resources, &policy.resources)
+    let namespaces = pattern_or_anything(narrower(&rule.namespaces, &policy.namespaces));
+    let resources: Vec<_> = narrower(&rule.resources, &policy.resources)
         .iter()
-        .map(kind)
+        .map(resource_pattern)
         .collect();
+    let names = pattern_or_anything(narrower(&rule.names, &policy.names));
     // A Namespace's own address may have no namespace.
-    let namespaces = any_of(narrower(&rule.namespaces, &policy.namespaces));
-    format!(
-        "(?:{namespaces})?/(?:{})/{}",
-        kinds.join("|"),
-        any_of(narrower(&rule.names, &policy.names))
-    )
+    format!("(?:{namespaces})?/(?:{})/{names}", resources.join("|"))
+}
+
+fn narrower<'s, T>(rule: &'s [T], policy: &'s [T]) -> &'s [T] {
+    if rule.is_empty() { policy } else { rule }
+}
+
+fn pattern_or_anything(globs: &[Glob]) -> String {
+    if globs.is_empty() {
+        ".*".to_owned()
+    } else {
+        pattern(globs)
+    }
+}
+
+fn resource_pattern(ResourcePattern { resource, groups }: &ResourcePattern) -> String {
+    format!("{}/{}", pattern(groups), pattern([resource]))
 }

@@ -44,7 +44,7 @@ pub(super) fn is_tenures(webhook: &Value) -> bool {
 }
 
 #[derive(Default)]
-struct Seen {
+struct SeenConfiguration {
     is_listed: bool,
     object: Option<Arc<DynamicObject>>,
     lost_at: Option<Instant>,
@@ -52,15 +52,29 @@ struct Seen {
     paths: HashMap<String, Option<Instant>>,
 }
 
-impl Seen {
+impl SeenConfiguration {
+    fn update(&mut self, kind: &str, object: Option<Arc<DynamicObject>>) {
+        if object.is_none() && self.object.is_some() {
+            self.lost_at = Some(Instant::now());
+            tracing::error!(
+                "the {kind} {NAME} is missing, so nothing is guarded until it is put back"
+            );
+        }
+        self.note_paths(object.as_deref());
+        self.is_listed = true;
+        self.object = object;
+    }
+
     fn note_paths(&mut self, configuration: Option<&DynamicObject>) {
+        // Every path counts as having left, until the loop below finds that it is still there.
         self.paths
             .retain(|_, left| left.get_or_insert_with(Instant::now).elapsed() < PATH_GRACE);
-        let paths = configuration
-            .into_iter()
-            .flat_map(webhooks_of)
-            .filter_map(path_of);
-        self.paths.extend(paths.map(|path| (path.to_owned(), None)));
+        let Some(configuration) = configuration else {
+            return;
+        };
+        for path in webhooks_of(configuration).iter().filter_map(path_of) {
+            self.paths.insert(path.to_owned(), None);
+        }
     }
 
     fn names(&self, path: &str) -> bool {
@@ -74,7 +88,7 @@ impl Seen {
 pub(super) struct LiveConfiguration {
     pub(super) resource: ApiResource,
     pub(super) api: Api<DynamicObject>,
-    seen: watch::Sender<Seen>,
+    seen: watch::Sender<SeenConfiguration>,
     /// When the last read for an unknown path began.
     reread: Mutex<Option<Instant>>,
 }
@@ -86,29 +100,18 @@ impl LiveConfiguration {
             "v1",
             kind,
         ));
-        let (api, seen) = (
-            Api::all_with(client.clone(), &resource),
-            watch::Sender::new(Seen::default()),
-        );
+        let api = Api::all_with(client.clone(), &resource);
+        let seen = watch::Sender::new(SeenConfiguration::default());
         let noted = seen.clone();
         let watch = Watch::new(
             Collection::new(client, &resource, None).named(NAME),
             decode::<DynamicObject>,
         );
         let watch = watch.telling(move |copy| {
-            let Ok(object) = copy.map(|copy| copy.all().pop()) else {
-                return;
-            };
-            noted.send_modify(|seen| {
-                if object.is_none() && seen.object.is_some() {
-                    seen.lost_at = Some(Instant::now());
-                    tracing::error!(
-                        "the {kind} {NAME} is missing, so nothing is guarded until it is put back"
-                    );
-                }
-                seen.note_paths(object.as_deref());
-                (seen.is_listed, seen.object) = (true, object);
-            });
+            if let Ok(copy) = copy {
+                let object = copy.all().pop();
+                noted.send_modify(|seen| seen.update(kind, object));
+            }
         });
         watch.start();
         Self {
@@ -131,12 +134,16 @@ impl LiveConfiguration {
                 .is_none_or(|time| time.elapsed() >= RECREATION_DELAY)
     }
 
-    /// The watch may be behind the API server that calls. All who wait share one read that began after they came.
+    fn names(&self, path: &str) -> bool {
+        self.seen.borrow().names(path)
+    }
+
+    /// The watch may be behind the API server that calls. Callers that wait share one read, which began after they asked.
     async fn reread(&self) {
-        let came = Instant::now();
+        let asked_at = Instant::now();
         let mut last = self.reread.lock().await;
         match *last {
-            Some(began) if began >= came => return,
+            Some(began) if began >= asked_at => return,
             Some(began) => sleep_until(began + REREAD_INTERVAL).await,
             None => {}
         }
@@ -180,11 +187,10 @@ impl LiveRegistration {
         } else {
             &self.validating
         };
-        let is_named = || configuration.seen.borrow().names(path);
-        if is_named() {
+        if configuration.names(path) {
             return true;
         }
         Box::pin(configuration.reread()).await;
-        is_named()
+        configuration.names(path)
     }
 }

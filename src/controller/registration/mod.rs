@@ -10,14 +10,15 @@ mod paths;
 mod protection;
 mod purpose;
 mod registrar;
+mod request;
 mod resources;
 mod screening;
+mod webhook;
 mod webhooks;
-mod write;
 
 pub(crate) use configuration::set_suspended;
 pub(crate) use endpoint::Endpoint;
 pub(crate) use live::LiveRegistration;
 pub(crate) use paths::Call;
-pub(super) use registrar::{Inputs, Registrar};
+pub(super) use registrar::{Inputs, Registrar, WrittenRegistration};
 pub(super) use screening::Screening;

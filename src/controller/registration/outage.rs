@@ -12,13 +12,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::cel::{Limit, MAX_LISTED, TRUE, all, any, exists, explained, matches, not, only_if};
-use super::filter::{Copies, Filter, is_in_a_group};
-use super::write::{self, NAME, NAMESPACE, USER};
+use super::filter::{Copies, WriteFilter, is_in_a_group};
+use super::request::{self, NAME, NAMESPACE, USER};
 use crate::ownership::Policy;
 use crate::policy::{Glob, Mode, Scope, Selector, Subjects};
 
 /// Each namespace's labels, by its name.
-pub(super) type NamespaceLabels = BTreeMap<String, BTreeMap<String, String>>;
+pub(super) type LabelsByNamespace = BTreeMap<String, BTreeMap<String, String>>;
 
 /// Each list of subjects has a condition, and so a budget, to itself.
 const SUBJECTS: Limit = Limit {
@@ -32,7 +32,7 @@ const NAMESPACES: Limit = Limit {
 };
 
 /// The policies that fail closed.
-pub(super) struct Closed<'p> {
+pub(super) struct ClosedPolicies<'p> {
     pub(super) policies: Vec<&'p Policy>,
     /// Their namespaces, if the webhook lists those by name.
     pub(super) names: Option<BTreeSet<&'p str>>,
@@ -56,6 +56,20 @@ pub(super) fn plain_names<'p>(policies: &[&'p Policy]) -> Option<BTreeSet<&'p st
     Some(names)
 }
 
+/// The existing namespaces that one of the policies matches.
+fn matched_names<'n>(policies: &[&Policy], namespaces: &'n LabelsByNamespace) -> BTreeSet<&'n str> {
+    let mut names = BTreeSet::new();
+    for (name, labels) in namespaces {
+        let is_matched = policies
+            .iter()
+            .any(|policy| policy.scope.may_have_namespace(Some(name), Some(labels)));
+        if is_matched {
+            names.insert(name.as_str());
+        }
+    }
+    names
+}
+
 /// The `namespaceSelector` that all of the policies have, if they have the same.
 pub(super) fn common_selector<'p>(policies: &[&'p Policy]) -> Option<&'p Selector> {
     let first = policies.first()?.scope.selector.as_ref()?;
@@ -65,8 +79,8 @@ pub(super) fn common_selector<'p>(policies: &[&'p Policy]) -> Option<&'p Selecto
         .then_some(first)
 }
 
-impl<'p> Closed<'p> {
-    pub(super) fn of(policies: &[&'p Policy], namespaces: &'p NamespaceLabels) -> Self {
+impl<'p> ClosedPolicies<'p> {
+    pub(super) fn of(policies: &[&'p Policy], namespaces: &'p LabelsByNamespace) -> Self {
         let policies: Vec<_> = policies
             .iter()
             .copied()
@@ -81,12 +95,7 @@ impl<'p> Closed<'p> {
             .iter()
             .all(|policy| policy.scope.is_limited_to_namespaces());
         let names = if selectors_differ && are_all_limited {
-            let matched = namespaces.iter().filter(|(name, labels)| {
-                policies
-                    .iter()
-                    .any(|policy| policy.scope.may_have_namespace(Some(name), Some(labels)))
-            });
-            Some(matched.map(|(name, _)| name.as_str()).collect())
+            Some(matched_names(&policies, namespaces))
         } else {
             plain_names(&policies)
         };
@@ -101,9 +110,9 @@ impl<'p> Closed<'p> {
             .any(|policy| policy.unknown_controllers != Mode::Enforce);
         let is_harmless = any([
             spares_controllers.to_string(),
-            write::is_to_subresource("status"),
-            write::finishes_a_deletion(),
-            write::is_metadata_only(),
+            request::is_to_subresource("status"),
+            request::finishes_a_deletion(),
+            request::is_metadata_only(),
         ]);
         let may_be_held = all([
             explained(
@@ -111,26 +120,28 @@ impl<'p> Closed<'p> {
                 self.match_the_object(is_namespaced),
             ),
             any([
-                only_if(!is_namespaced, write::deletes_a_container()),
-                Filter(&self.policies).may_be_held(Copies::Ignore),
+                only_if(!is_namespaced, request::deletes_a_container()),
+                WriteFilter::of(&self.policies).may_be_held(Copies::Ignore),
             ]),
         ]);
         let is_judged = all([
-            write::changes_something(),
-            not(&write::is_by_the_control_plane()),
+            request::changes_something(),
+            not(&request::is_by_the_control_plane()),
         ]);
-        let users = self.passing().flat_map(|subjects| &subjects.users);
-        let groups = self.passing().flat_map(|subjects| &subjects.groups);
+        let users = self.passing_subjects().flat_map(|subjects| &subjects.users);
+        let groups = self
+            .passing_subjects()
+            .flat_map(|subjects| &subjects.groups);
         vec![
             (
                 "may-be-held",
-                all([is_judged, write::with_metadata(may_be_held)]),
+                all([is_judged, request::with_metadata(may_be_held)]),
             ),
             (
                 "not-a-controllers-harmless-write",
                 not(&all([
-                    write::is_by_a_controller(),
-                    write::with_metadata(is_harmless),
+                    request::is_by_a_controller(),
+                    request::with_metadata(is_harmless),
                 ])),
             ),
             ("not-a-listed-user", not(&matches(USER, users, SUBJECTS))),
@@ -141,7 +152,7 @@ impl<'p> Closed<'p> {
         ]
     }
 
-    fn passing(&self) -> impl Iterator<Item = &'p Subjects> {
+    fn passing_subjects(&self) -> impl Iterator<Item = &'p Subjects> {
         self.policies.iter().flat_map(|policy| {
             let managers = policy.managers.iter().map(|manager| &manager.subjects);
             managers.chain([&policy.exempt, &policy.break_glass])
@@ -161,10 +172,10 @@ impl<'p> Closed<'p> {
             alike.entry(format!("{rest:?}")).or_default().push(scope);
         }
         let is_left_to_the_selector = self.names.is_some() && alike.len() == 1;
-        let tests = alike
+        let tests: BTreeSet<_> = alike
             .values()
-            .map(|scopes| match_the_object(scopes, is_namespaced, is_left_to_the_selector));
-        let tests: BTreeSet<_> = tests.collect();
+            .map(|scopes| match_alike_scopes(scopes, is_namespaced, is_left_to_the_selector))
+            .collect();
         if tests.iter().map(String::len).sum::<usize>() <= MAX_LISTED {
             any(tests)
         } else {
@@ -173,7 +184,12 @@ impl<'p> Closed<'p> {
     }
 }
 
-fn match_the_object(scopes: &[&Scope], is_namespaced: bool, are_namespaces_listed: bool) -> String {
+/// The `scopes` differ only in their namespaces and resources.
+fn match_alike_scopes(
+    scopes: &[&Scope],
+    is_namespaced: bool,
+    are_namespaces_listed: bool,
+) -> String {
     let Some(scope) = scopes.first() else {
         return TRUE.to_owned();
     };
@@ -196,7 +212,7 @@ fn match_the_object(scopes: &[&Scope], is_namespaced: bool, are_namespaces_liste
     ]);
     all([
         any([
-            only_if(!is_namespaced, not(&write::is_to("", "namespaces"))),
+            only_if(!is_namespaced, not(&request::is_to("", "namespaces"))),
             in_namespace,
         ]),
         any([
@@ -204,7 +220,7 @@ fn match_the_object(scopes: &[&Scope], is_namespaced: bool, are_namespaces_liste
             matches(NAME, &scope.names, Limit::ONCE),
         ]),
         any([
-            write::is_to_subresource("scale"),
+            request::is_to_subresource("scale"),
             selects(scope.object_selector.as_ref()),
         ]),
     ])
@@ -221,7 +237,7 @@ fn selects(selector: Option<&Selector>) -> String {
     }
     let takes_it = all([
         "size(metadata) > 0".to_owned(),
-        write::meets("metadata", &requirements),
+        request::meets("metadata", &requirements),
     ]);
     exists("[before, after]", "metadata", &takes_it)
 }

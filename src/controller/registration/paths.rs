@@ -56,10 +56,8 @@ impl Token {
     pub(super) fn random() -> Result<Self> {
         let bytes = generate(&SystemRandom::new())
             .map_err(|_| anyhow!("the system gives no random numbers"))?;
-        Ok(Self(format!(
-            "{:0TOKEN_LENGTH$x}",
-            u128::from_be_bytes(bytes.expose())
-        )))
+        let number = u128::from_be_bytes(bytes.expose());
+        Ok(Self(format!("{number:0TOKEN_LENGTH$x}")))
     }
 
     pub(super) fn of(webhook: &Value) -> Option<Self> {
@@ -83,10 +81,9 @@ pub(super) fn path_of(webhook: &Value) -> Option<&str> {
         .get("url")
         .or_else(|| client.pointer("/service/path"))?
         .as_str()?;
-    address.get(
-        Call::ALL
-            .iter()
-            .filter_map(|call| address.rfind(call.route()))
-            .max()?..,
-    )
+    let start = Call::ALL
+        .iter()
+        .filter_map(|call| address.rfind(call.route()))
+        .max()?;
+    address.get(start..)
 }

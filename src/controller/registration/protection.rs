@@ -13,8 +13,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cel::{Limit, MAX_LISTED, TRUE, all, any, explained, list, matches, not, only_if};
 use super::filter::is_at_an_address_in;
+use super::request::{self, IS_DELETE, NAME, NAMESPACE, USER};
 use super::resources::Resource;
-use super::write::{self, IS_DELETE, NAME, NAMESPACE, USER};
 use crate::ownership::{DELETABLE, Policy, Protection};
 use crate::policy::{Requirement, ResourcePattern, Scope, Selector};
 use crate::verdict::control_plane::GARBAGE_COLLECTORS;
@@ -92,12 +92,12 @@ impl<'p> Protections<'p> {
         vec![
             (
                 "may-be-protected",
-                write::with_metadata(all([IS_STILL_THERE.to_owned(), destroys_it])),
+                request::with_metadata(all([IS_STILL_THERE.to_owned(), destroys_it])),
             ),
             (
                 "not-the-control-plane",
                 any([
-                    not(&write::is_by_the_control_plane()),
+                    not(&request::is_by_the_control_plane()),
                     is_by_the_garbage_collector(),
                 ]),
             ),
@@ -129,7 +129,7 @@ impl<'p> Protections<'p> {
             any([
                 IS_DELETE.to_owned(),
                 is_let_go("after"),
-                only_if(labels_matter, write::CHANGES_THE_LABELS),
+                only_if(labels_matter, request::CHANGES_THE_LABELS),
             ]),
             is_at_an_address_in(self.all.iter().map(
                 |Protection {
@@ -161,7 +161,7 @@ impl<'p> Protections<'p> {
         let roughly = || {
             any([
                 IS_DELETE.to_owned(),
-                only_if(labels_matter, write::CHANGES_THE_LABELS),
+                only_if(labels_matter, request::CHANGES_THE_LABELS),
             ])
         };
         let for_a_crd =
@@ -170,14 +170,14 @@ impl<'p> Protections<'p> {
             explained(
                 "The Namespace may hold such an object.",
                 all([
-                    write::is_to("", "namespaces"),
+                    request::is_to("", "namespaces"),
                     self.any_or_roughly(for_a_namespace, roughly),
                 ]),
             ),
             explained(
                 "The CRD may have such an object.",
                 all([
-                    write::deletes_a_definition(),
+                    request::deletes_a_definition(),
                     self.any_or_roughly(for_a_crd, || TRUE.to_owned()),
                 ]),
             ),
@@ -202,7 +202,7 @@ pub(super) fn conditions_for_a_policy(policies: &[&Policy]) -> Vec<(&'static str
     vec![
         (
             "protects",
-            write::with_metadata(all([
+            request::with_metadata(all([
                 IS_STILL_THERE.to_owned(),
                 not(&is_deletable("before")),
                 protects,
@@ -211,8 +211,8 @@ pub(super) fn conditions_for_a_policy(policies: &[&Policy]) -> Vec<(&'static str
         (
             "not-a-person",
             any([
-                write::is_by_a_controller(),
-                write::is_by_the_control_plane(),
+                request::is_by_a_controller(),
+                request::is_by_the_control_plane(),
             ]),
         ),
     ]
@@ -241,7 +241,7 @@ fn is_let_go(metadata: &str) -> String {
     );
     any([
         is_deletable(metadata),
-        all([write::is_to("", "persistentvolumeclaims"), has_a_pod]),
+        all([request::is_to("", "persistentvolumeclaims"), has_a_pod]),
     ])
 }
 
@@ -257,7 +257,7 @@ fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> Strin
     } else {
         // Of all cluster-scoped objects, only a Namespace is in a namespace, and it is selected by its own labels.
         requirements.extend(requirements_of(protection));
-        let is_a_namespace = write::is_to("", "namespaces");
+        let is_a_namespace = request::is_to("", "namespaces");
         any([
             only_if(!protection.is_limited_to_namespaces(), not(&is_a_namespace)),
             all([is_a_namespace, is_in_its_namespaces(protection, NAME)]),
@@ -281,8 +281,8 @@ fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> Strin
 /// Whether the object met `requirements`, and now `is_gone` or no longer meets them.
 fn ends_with_the_labels(requirements: &[Requirement], is_gone: String) -> String {
     all([
-        write::meets("before", requirements),
-        any([is_gone, not(&write::meets("after", requirements))]),
+        request::meets("before", requirements),
+        any([is_gone, not(&request::meets("after", requirements))]),
     ])
 }
 

@@ -29,7 +29,7 @@ impl Purpose {
     pub(super) fn failing_closed(name: &str) -> Option<Self> {
         [Self::Closed, Self::Protects]
             .into_iter()
-            .find(|one| name.starts_with(one.name()) && name.ends_with(".tenure.dev"))
+            .find(|purpose| name.starts_with(purpose.name()) && name.ends_with(".tenure.dev"))
     }
 
     pub(super) fn call(self) -> Call {

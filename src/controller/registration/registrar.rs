@@ -4,13 +4,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use kube::api::DynamicObject;
 use kube::{Client, ResourceExt};
 use serde_json::Value;
 
 use super::configuration::trusts;
 use super::endpoint::Endpoint;
 use super::live::{LiveRegistration, webhooks_of};
-use super::outage::NamespaceLabels;
+use super::outage::LabelsByNamespace;
 use super::paths::Token;
 use super::resources::Resources;
 use super::screening::Screening;
@@ -30,19 +31,33 @@ pub(crate) struct Inputs<'a> {
     pub(crate) suspended: Suspended,
 }
 
-pub(crate) struct Written {
+pub(crate) struct WrittenRegistration {
     pub(crate) policies: Arc<Screening>,
     /// False if someone else supplies a `caBundle` without Tenure's CA.
     pub(crate) has_our_bundle: bool,
 }
 
 /// Webhooks that the API server has accepted in a dry run.
-struct Plan {
+struct RegistrationPlan {
     setting: Setting,
     policies: Arc<Screening>,
     webhooks: [Vec<Value>; 2],
-    /// For each configuration, the version that holds its webhooks, and whether that has Tenure's CA.
-    written: [Option<(Option<String>, bool)>; 2],
+    /// For each configuration, the version that holds its webhooks.
+    written: [Option<WrittenVersion>; 2],
+}
+
+struct WrittenVersion {
+    resource_version: Option<String>,
+    has_our_bundle: bool,
+}
+
+impl WrittenVersion {
+    fn of(stored: &DynamicObject, bundle: &str) -> Self {
+        Self {
+            resource_version: stored.resource_version(),
+            has_our_bundle: trusts(stored, bundle),
+        }
+    }
 }
 
 pub(crate) struct Registrar {
@@ -51,13 +66,13 @@ pub(crate) struct Registrar {
     endpoint: Endpoint,
     live: Arc<LiveRegistration>,
     resources: Resources,
-    namespaces: Option<(Arc<NamespaceLabels>, Instant)>,
+    namespaces: Option<(Arc<LabelsByNamespace>, Instant)>,
     /// Kept alive, so that their versions stay unique.
     policies: Option<PolicySet>,
     /// The token to register while the registration has none.
     new_token: Option<Token>,
     screening: Screening,
-    plan: Option<Plan>,
+    plan: Option<RegistrationPlan>,
 }
 
 impl Registrar {
@@ -90,7 +105,10 @@ impl Registrar {
 
     /// Writes each configuration if it, or what it should hold, has changed since the last call. Gives nothing
     /// while a deleted one may not be put back yet.
-    pub(crate) async fn register(&mut self, inputs: Inputs<'_>) -> Result<Option<Written>> {
+    pub(crate) async fn register(
+        &mut self,
+        inputs: Inputs<'_>,
+    ) -> Result<Option<WrittenRegistration>> {
         let live: Vec<_> = self
             .live
             .both()
@@ -109,30 +127,15 @@ impl Registrar {
             .await?;
         if has_new_policies {
             self.screening.restart(inputs.policies);
-            (self.policies, self.namespaces, self.plan) =
-                (Some(inputs.policies.clone()), None, None);
+            self.policies = Some(inputs.policies.clone());
+            self.namespaces = None;
+            self.plan = None;
         }
-        self.namespaces
-            .take_if(|(_, taken)| taken.elapsed() >= NAMESPACE_INTERVAL);
-        let (namespaces, _) = self.namespaces.get_or_insert_with(|| {
-            let labels = inputs
-                .namespaces
-                .iter()
-                .map(|namespace| (namespace.name.clone(), namespace.labels.clone()));
-            (Arc::new(labels.collect()), Instant::now())
-        });
-
-        // Every leader goes on with the registered token, so a change of leader changes no path.
-        let token = match (registered.find_map(Token::of), self.new_token.take()) {
-            (Some(registered), _) => registered,
-            (None, new) => self
-                .new_token
-                .insert(new.map_or_else(Token::random, Ok)?)
-                .clone(),
-        };
+        let namespaces = self.namespace_labels(&inputs.namespaces);
+        let token = self.token(registered.find_map(Token::of))?;
         let setting = Setting {
             resources: self.resources.settled.clone(),
-            namespaces: Arc::clone(namespaces),
+            namespaces,
             own_namespace: self.namespace.clone(),
             endpoint: self.endpoint.clone(),
             bundle: inputs.bundle.to_owned(),
@@ -148,69 +151,87 @@ impl Registrar {
             .map_err(|error| anyhow!(token.hidden_in(&format!("{error:#}"))))
     }
 
-    async fn plan_for(&mut self, setting: Setting, policies: &PolicySet) -> Result<()> {
-        match &mut self.plan {
-            Some(plan)
-                if plan.setting == setting
-                    || plan.webhooks == self.screening.webhooks(&setting) =>
-            {
-                plan.setting = setting;
-            }
-            _ => {
-                self.plan = None;
-                self.screening.run(&self.live, &setting, policies).await?;
-                let (policies, webhooks) = (
-                    Arc::new(self.screening.clone()),
-                    self.screening.webhooks(&setting),
-                );
-                self.plan = Some(Plan {
-                    setting,
-                    policies,
-                    webhooks,
-                    written: [None, None],
-                });
-            }
+    /// A snapshot of `namespaces`, which is taken again once it is `NAMESPACE_INTERVAL` old.
+    fn namespace_labels(&mut self, namespaces: &Namespaces) -> Arc<LabelsByNamespace> {
+        if let Some((labels, taken)) = &self.namespaces
+            && taken.elapsed() < NAMESPACE_INTERVAL
+        {
+            return Arc::clone(labels);
         }
+        let labels = namespaces
+            .iter()
+            .map(|namespace| (namespace.name.clone(), namespace.labels.clone()))
+            .collect();
+        let labels = Arc::new(labels);
+        self.namespaces = Some((Arc::clone(&labels), Instant::now()));
+        labels
+    }
+
+    /// Every leader goes on with the registered token, so a change of leader changes no path.
+    fn token(&mut self, registered: Option<Token>) -> Result<Token> {
+        if let Some(registered) = registered {
+            self.new_token = None;
+            return Ok(registered);
+        }
+        if let Some(token) = &self.new_token {
+            return Ok(token.clone());
+        }
+        let token = Token::random()?;
+        self.new_token = Some(token.clone());
+        Ok(token)
+    }
+
+    async fn plan_for(&mut self, setting: Setting, policies: &PolicySet) -> Result<()> {
+        if let Some(plan) = &mut self.plan
+            && (plan.setting == setting || plan.webhooks == self.screening.webhooks(&setting))
+        {
+            plan.setting = setting;
+            return Ok(());
+        }
+        self.plan = None;
+        self.screening.run(&self.live, &setting, policies).await?;
+        self.plan = Some(RegistrationPlan {
+            policies: Arc::new(self.screening.clone()),
+            webhooks: self.screening.webhooks(&setting),
+            setting,
+            written: [None, None],
+        });
         Ok(())
     }
 
-    async fn write(&mut self) -> Result<Option<Written>> {
-        let Some(Plan {
-            setting,
-            policies,
-            webhooks,
-            written,
-        }) = &mut self.plan
-        else {
+    async fn write(&mut self) -> Result<Option<WrittenRegistration>> {
+        let Some(plan) = &mut self.plan else {
             return Ok(None);
         };
-        let mut has_our_bundle = true;
-        for ((configuration, webhooks), written) in
-            self.live.both().into_iter().zip(&*webhooks).zip(written)
-        {
+        let wanted = self.live.both().into_iter().zip(&plan.webhooks);
+        for ((configuration, webhooks), written) in wanted.zip(&mut plan.written) {
             if !configuration.may_be_written() {
                 return Ok(None);
             }
-            let version = configuration.get().and_then(|live| live.resource_version());
-            if written
-                .as_ref()
-                .is_none_or(|(written, _)| *written != version)
+            let live_version = configuration.get().and_then(|live| live.resource_version());
+            if let Some(written) = written
+                && written.resource_version == live_version
             {
-                let stored = configuration.write(&self.client, webhooks).await?;
-                let is_trusted = trusts(&stored, &setting.bundle);
-                if !is_trusted {
-                    let kind = &configuration.resource.kind;
-                    tracing::warn!(
-                        kind,
-                        "another manager set a caBundle without Tenure's CA, so calls may fail"
-                    );
-                }
-                *written = Some((stored.resource_version(), is_trusted));
+                continue;
             }
-            has_our_bundle &= written.as_ref().is_some_and(|(_, is_trusted)| *is_trusted);
+            let stored = configuration.write(&self.client, webhooks).await?;
+            let version = WrittenVersion::of(&stored, &plan.setting.bundle);
+            if !version.has_our_bundle {
+                let kind = &configuration.resource.kind;
+                tracing::warn!(
+                    kind,
+                    "another manager set a caBundle without Tenure's CA, so calls may fail"
+                );
+            }
+            *written = Some(version);
         }
-        Ok(Some(Written {
-            policies: Arc::clone(policies),
+        let has_our_bundle = plan
+            .written
+            .iter()
+            .flatten()
+            .all(|version| version.has_our_bundle);
+        Ok(Some(WrittenRegistration {
+            policies: Arc::clone(&plan.policies),
             has_our_bundle,
         }))
     }

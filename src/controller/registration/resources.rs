@@ -56,16 +56,16 @@ impl Resource {
     }
 
     fn all_of(served: &Served) -> impl Iterator<Item = Self> {
-        let itself = served.is_writable.then(String::new);
-        itself
-            .into_iter()
-            .chain(served.subresources.iter().cloned())
-            .map(|subresource| Self {
-                group: served.resource.group.clone(),
-                plural: served.resource.plural.clone(),
-                subresource,
-                is_namespaced: served.is_namespaced,
-            })
+        let mut subresources = served.subresources.clone();
+        if served.is_writable {
+            subresources.push(String::new());
+        }
+        subresources.into_iter().map(|subresource| Self {
+            group: served.resource.group.clone(),
+            plural: served.resource.plural.clone(),
+            subresource,
+            is_namespaced: served.is_namespaced,
+        })
     }
 
     fn all_in(rule: &Value) -> impl Iterator<Item = Self> {
@@ -116,11 +116,10 @@ impl Resources {
         at_once: bool,
         registered: impl Iterator<Item = &Value>,
     ) -> Result<()> {
-        if !at_once
-            && self
-                .polled
-                .is_some_and(|polled| polled.elapsed() < POLL_INTERVAL)
-        {
+        let was_just_polled = self
+            .polled
+            .is_some_and(|polled| polled.elapsed() < POLL_INTERVAL);
+        if was_just_polled && !at_once {
             return Ok(());
         }
         let news = self
@@ -131,36 +130,45 @@ impl Resources {
         self.polled = Some(Instant::now());
         let is_quiet = news.is_none();
         if let Some(catalog) = news {
-            self.pending = Some((
-                catalog,
-                self.pending
-                    .as_ref()
-                    .map_or_else(Instant::now, |(_, since)| *since),
-            ));
+            let since = match &self.pending {
+                Some((_, since)) => *since,
+                None => Instant::now(),
+            };
+            self.pending = Some((catalog, since));
         }
         let due = self
             .pending
             .take_if(|(_, since)| at_once || is_quiet || since.elapsed() > MAX_DELAY);
         if let Some((catalog, _)) = due {
-            let group_of = |version: &String| {
-                version
-                    .split_once('/')
-                    .map_or("", |(group, _)| group)
-                    .to_owned()
-            };
-            let down: BTreeSet<_> = catalog.unavailable.iter().map(group_of).collect();
-            let rules = registered
-                .filter_map(|webhook| webhook.get("rules")?.as_array())
-                .flatten();
-            let last_known = rules
-                .flat_map(Resource::all_in)
-                .filter(|resource| down.contains(&resource.group));
-            let served = catalog.in_every_version().flat_map(Resource::all_of);
-            self.settled = served
-                .chain(last_known)
-                .filter(Resource::can_matter)
-                .collect();
+            self.settled = resources_in(&catalog, registered);
         }
         Ok(())
     }
+}
+
+/// What is served, and what the `registered` webhooks have for the groups that are down.
+fn resources_in<'w>(
+    catalog: &Catalog,
+    registered: impl Iterator<Item = &'w Value>,
+) -> BTreeSet<Resource> {
+    let down: BTreeSet<_> = catalog
+        .unavailable
+        .iter()
+        .map(|version| group_of(version))
+        .collect();
+    let rules = registered
+        .filter_map(|webhook| webhook.get("rules")?.as_array())
+        .flatten();
+    let last_known = rules
+        .flat_map(Resource::all_in)
+        .filter(|resource| down.contains(resource.group.as_str()));
+    let served = catalog.in_every_version().flat_map(Resource::all_of);
+    served
+        .chain(last_known)
+        .filter(Resource::can_matter)
+        .collect()
+}
+
+fn group_of(api_version: &str) -> &str {
+    api_version.split_once('/').map_or("", |(group, _)| group)
 }

@@ -11,26 +11,25 @@ use super::live::LiveRegistration;
 use super::webhooks::Setting;
 use crate::ownership::{Policy, PolicySet};
 
-/// Policies by their names.
-type Policies = BTreeMap<String, Arc<Policy>>;
+type PoliciesByName = BTreeMap<String, Arc<Policy>>;
 
 /// What the API server has said of the policies so far. It outlasts a search that is cut short.
 #[derive(Clone, Default)]
 pub(crate) struct Screening {
     /// A policy whose latest version is refused stays here in the version that was accepted.
-    accepted: Policies,
+    accepted: PoliciesByName,
     /// Each with the API server's reason.
     refused: Vec<(Arc<Policy>, String)>,
 }
 
-fn webhooks(setting: &Setting, policies: &Policies) -> [Vec<Value>; 2] {
+fn webhooks(setting: &Setting, policies: &PoliciesByName) -> [Vec<Value>; 2] {
     setting.webhooks(&policies.values().map(Arc::as_ref).collect::<Vec<_>>())
 }
 
 async fn refusal(
     live: &LiveRegistration,
     setting: &Setting,
-    policies: &Policies,
+    policies: &PoliciesByName,
 ) -> Result<Option<String>> {
     for (configuration, webhooks) in live.both().into_iter().zip(webhooks(setting, policies)) {
         if let Some(cause) = configuration.refusal(&webhooks).await? {
@@ -43,10 +42,8 @@ async fn refusal(
 /// The API server quotes the whole value between naming a field and saying what is wrong with it.
 fn shortened(cause: &str) -> String {
     const KEPT: usize = 200;
-    let (start, end) = (
-        cause.floor_char_boundary(KEPT),
-        cause.floor_char_boundary(cause.len().saturating_sub(KEPT)),
-    );
+    let start = cause.floor_char_boundary(KEPT);
+    let end = cause.floor_char_boundary(cause.len().saturating_sub(KEPT));
     match (cause.get(..start), cause.get(end..)) {
         (Some(head), Some(tail)) if start < end => format!("{head} … {tail}"),
         _ => cause.to_owned(),
@@ -75,20 +72,21 @@ impl Screening {
             .retain(|name, _| policies.iter().any(|policy| policy.name == *name));
     }
 
+    /// Whether this very version of the policy has been accepted or refused.
+    fn is_decided(&self, policy: &Arc<Policy>) -> bool {
+        let accepted = self.accepted.get(&policy.name);
+        accepted.is_some_and(|accepted| Arc::ptr_eq(accepted, policy))
+            || self
+                .refused
+                .iter()
+                .any(|(refused, _)| Arc::ptr_eq(refused, policy))
+    }
+
     fn undecided(&self, policies: &PolicySet) -> Vec<Arc<Policy>> {
-        let is_undecided = |policy: &&Arc<Policy>| {
-            let refused = self.refused.iter().map(|(refused, _)| refused);
-            !self
-                .accepted
-                .get(&policy.name)
-                .into_iter()
-                .chain(refused)
-                .any(|known| Arc::ptr_eq(known, policy))
-        };
         policies
             .shared()
             .iter()
-            .filter(is_undecided)
+            .filter(|policy| !self.is_decided(policy))
             .cloned()
             .collect()
     }
@@ -101,11 +99,9 @@ impl Screening {
         batch: &[Arc<Policy>],
     ) -> Result<Option<String>> {
         let mut trial = self.accepted.clone();
-        trial.extend(
-            batch
-                .iter()
-                .map(|policy| (policy.name.clone(), Arc::clone(policy))),
-        );
+        for policy in batch {
+            trial.insert(policy.name.clone(), Arc::clone(policy));
+        }
         let cause = refusal(live, setting, &trial).await?;
         if cause.is_none() {
             self.accepted = trial;
@@ -120,14 +116,11 @@ impl Screening {
         setting: &Setting,
         policies: &PolicySet,
     ) -> Result<()> {
-        if self
-            .try_with(live, setting, &self.undecided(policies))
-            .await?
-            .is_none()
-        {
+        let undecided = self.undecided(policies);
+        if self.try_with(live, setting, &undecided).await?.is_none() {
             return Ok(());
         }
-        if let Some(cause) = refusal(live, setting, &Policies::new()).await? {
+        if let Some(cause) = refusal(live, setting, &PoliciesByName::new()).await? {
             bail!("the API server refuses them whatever the policies: {cause}");
         }
         if refusal(live, setting, &self.accepted).await?.is_some() {
@@ -136,11 +129,24 @@ impl Screening {
         // Where there is no room for all, the largest are left out.
         let mut undecided = self.undecided(policies);
         undecided.sort_by_cached_key(|policy| size_of(&setting.webhooks(&[policy]).concat()));
-        let mut batches = vec![undecided.as_slice()];
+        self.bisect(live, setting, &undecided).await
+    }
+
+    /// Halves each batch that is refused until a single policy is to blame. Earlier policies are tried first.
+    async fn bisect(
+        &mut self,
+        live: &LiveRegistration,
+        setting: &Setting,
+        undecided: &[Arc<Policy>],
+    ) -> Result<()> {
+        let mut batches = vec![undecided];
         while let Some(batch) = batches.pop() {
-            match (self.try_with(live, setting, batch).await?, batch) {
-                (None, _) | (_, []) => {}
-                (Some(cause), [policy]) => {
+            let Some(cause) = self.try_with(live, setting, batch).await? else {
+                continue;
+            };
+            match batch {
+                [] => {}
+                [policy] => {
                     tracing::error!(
                         policy = policy.name,
                         cause,
@@ -148,7 +154,7 @@ impl Screening {
                     );
                     self.refused.push((Arc::clone(policy), cause));
                 }
-                (Some(_), _) => {
+                _ => {
                     let (first, second) = batch.split_at(batch.len() / 2);
                     batches.extend([second, first]);
                 }

@@ -22,28 +22,27 @@ pub(super) const MAX_KEYS: usize = 500;
 
 /// Match conditions have no variables. A comprehension over one value stands in for one.
 pub(super) fn with_metadata(body: String) -> String {
-    bound(
-        |object| {
-            format!("{object} != null && has({object}.metadata) ? {object}.metadata : dyn({{}})")
-        },
+    bind_metadata(
+        &metadata_or_empty("oldObject"),
+        &metadata_or_empty("object"),
         body,
     )
 }
 
 /// The same at less cost, for a webhook that gets only updates, which have both objects.
 pub(super) fn with_an_updates_metadata(body: String) -> String {
-    bound(|object| format!("{object}.metadata"), body)
+    bind_metadata("oldObject.metadata", "object.metadata", body)
 }
 
-fn bound(metadata_of: fn(&str) -> String, body: String) -> String {
-    if [TRUE, FALSE].contains(&&*body) {
+fn metadata_or_empty(object: &str) -> String {
+    format!("{object} != null && has({object}.metadata) ? {object}.metadata : dyn({{}})")
+}
+
+fn bind_metadata(before: &str, after: &str, body: String) -> String {
+    if body == TRUE || body == FALSE {
         return body;
     }
-    format!(
-        "[{}].all(before,\n[{}].all(after,\n{body}))",
-        metadata_of("oldObject"),
-        metadata_of("object")
-    )
+    format!("[{before}].all(before,\n[{after}].all(after,\n{body}))")
 }
 
 pub(super) fn is_to(group: &str, resource: &str) -> String {
@@ -66,13 +65,11 @@ pub(super) fn is_by_the_control_plane() -> String {
         .iter()
         .copied()
         .chain(controllers.iter().map(String::as_str));
-    let (node, nodes) = (
-        quoted(control_plane::NODE_PREFIX),
-        quoted(control_plane::NODE_GROUP),
-    );
+    let node_prefix = quoted(control_plane::NODE_PREFIX);
+    let node_group = quoted(control_plane::NODE_GROUP);
     any([
         format!("{USER} in {}", list(users)),
-        format!("{USER}.startsWith({node}) && {nodes} in {GROUPS}"),
+        format!("{USER}.startsWith({node_prefix}) && {node_group} in {GROUPS}"),
     ])
 }
 
@@ -118,39 +115,44 @@ pub(super) fn relabels_a_namespace() -> String {
 
 /// Whether the labels in `metadata` meet all of a selector's requirements.
 pub(super) fn meets(metadata: &str, requirements: &[Requirement]) -> String {
-    all(requirements.iter().map(
-        |Requirement {
-             key,
-             operator,
-             values,
-         }| {
-            let label = format!("{metadata}.?labels[?{}]", quoted(key));
-            let is_there = format!("{label}.hasValue()");
-            let is_listed = all([
-                is_there.clone(),
-                format!("{label}.value() in {}", list(values)),
-            ]);
-            match operator {
-                SelectorOperator::In => is_listed,
-                SelectorOperator::NotIn => not(&is_listed),
-                SelectorOperator::Exists => is_there,
-                SelectorOperator::DoesNotExist => not(&is_there),
-            }
-        },
-    ))
+    all(requirements
+        .iter()
+        .map(|requirement| meets_requirement(metadata, requirement)))
+}
+
+fn meets_requirement(metadata: &str, requirement: &Requirement) -> String {
+    let label = format!("{metadata}.?labels[?{}]", quoted(&requirement.key));
+    let is_there = format!("{label}.hasValue()");
+    let is_listed = all([
+        is_there.clone(),
+        format!("{label}.value() in {}", list(&requirement.values)),
+    ]);
+    match requirement.operator {
+        SelectorOperator::In => is_listed,
+        SelectorOperator::NotIn => not(&is_listed),
+        SelectorOperator::Exists => is_there,
+        SelectorOperator::DoesNotExist => not(&is_there),
+    }
 }
 
 pub(super) fn is_a_plain_status_update() -> String {
-    let unchanged = "['labels', 'annotations', 'ownerReferences', 'finalizers'].all(part, before[?part] == after[?part])";
+    let unchanged = "['labels', 'annotations', 'ownerReferences', 'finalizers']\
+                     .all(part, before[?part] == after[?part])";
     all([is_to_subresource("status"), unchanged.to_owned()])
 }
 
 /// Whether it is an update that changes nothing but labels, annotations and the status.
 pub(super) fn is_metadata_only() -> String {
+    let keeps_its_size =
+        format!("{IS_UPDATE} && size(object) == size(oldObject) && size(object) <= {MAX_KEYS}");
+    let keeps_owners_and_finalizers = "before.?ownerReferences == after.?ownerReferences && \
+                                       before.?finalizers == after.?finalizers";
+    let keeps_other_fields = "object.all(field, field in ['metadata', 'status'] || \
+                              object[?field] == oldObject[?field])";
     all([
-        format!("{IS_UPDATE} && size(object) == size(oldObject) && size(object) <= {MAX_KEYS}"),
-        "before.?ownerReferences == after.?ownerReferences && before.?finalizers == after.?finalizers".to_owned(),
-        "object.all(field, field in ['metadata', 'status'] || object[?field] == oldObject[?field])".to_owned(),
+        &keeps_its_size,
+        keeps_owners_and_finalizers,
+        keeps_other_fields,
     ])
 }
 
