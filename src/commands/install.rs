@@ -15,15 +15,15 @@ use super::shared::arguments::duration;
 use super::shared::kube::KubeFlags;
 use super::shared::output::{Exit, Terminal, ask, note};
 use crate::fields::documents;
-use crate::install::apply::{install, installed_namespace, uninstall};
-use crate::install::manifests::{self, Parameters};
+use crate::install::manifests::{self, IssuerRef, Parameters};
+use crate::install::{install, installed_namespace, uninstall};
 use crate::policy::{OwnershipPolicy, is_dns_label};
 use crate::simulator::DEFAULT_NAMESPACE;
 
 const POLL: Duration = Duration::from_secs(1);
 
 #[derive(Args, Debug)]
-struct Shape {
+struct ManifestFlags {
     /// The image to run, which you build and push
     #[arg(long, default_value = concat!("tenure:", env!("CARGO_PKG_VERSION")))]
     image: String,
@@ -35,22 +35,25 @@ struct Shape {
     cert_manager_issuer: Option<String>,
 }
 
-impl Shape {
+impl ManifestFlags {
     fn in_namespace(self, namespace: &str) -> Result<Parameters> {
         if !is_dns_label(namespace) {
             bail!("{namespace:?} is not a namespace name");
         }
-        let issuer = self
-            .cert_manager_issuer
-            .as_deref()
-            .map(|issuer| issuer.split_once('/').unwrap_or(("Issuer", issuer)));
-        let issuer = issuer.map(|(kind, name)| (kind.to_owned(), name.to_owned()));
         Ok(Parameters {
             namespace: namespace.to_owned(),
             image: self.image,
             replicas: self.replicas,
-            issuer,
+            issuer: self.cert_manager_issuer.as_deref().map(parse_issuer),
         })
+    }
+}
+
+fn parse_issuer(text: &str) -> IssuerRef {
+    let (kind, name) = text.split_once('/').unwrap_or(("Issuer", text));
+    IssuerRef {
+        kind: kind.to_owned(),
+        name: name.to_owned(),
     }
 }
 
@@ -64,24 +67,30 @@ pub(crate) struct Manifests {
     #[arg(short, long, value_name = "NS", default_value = DEFAULT_NAMESPACE)]
     namespace: String,
     /// How to print them
-    #[arg(short, long, value_name = "FORMAT", default_value = "yaml", value_parser = ["yaml", "json"])]
+    #[arg(
+        short,
+        long,
+        value_name = "FORMAT",
+        default_value = "yaml",
+        value_parser = ["yaml", "json"]
+    )]
     output: String,
     #[command(flatten)]
-    shape: Shape,
+    flags: ManifestFlags,
 }
 
 impl Manifests {
     pub(crate) fn run(self) -> Result<Exit> {
-        let objects = manifests::build(&self.shape.in_namespace(&self.namespace)?)?;
+        let objects = manifests::build(&self.flags.in_namespace(&self.namespace)?)?;
         let mut terminal = Terminal::new();
         if self.output == "json" {
             terminal.json(&json!({"apiVersion": "v1", "kind": "List", "items": objects}))?;
         } else {
             for object in &objects {
                 terminal.line("---")?;
-                documents::to_yaml(object)?
-                    .lines()
-                    .try_for_each(|line| terminal.line(line))?;
+                for line in documents::to_yaml(object)?.lines() {
+                    terminal.line(line)?;
+                }
             }
         }
         terminal.flush()?;
@@ -105,51 +114,70 @@ pub(crate) struct Install {
     #[arg(long)]
     wait: bool,
     /// How long --wait waits
-    #[arg(long, value_name = "DURATION", default_value = "5m", value_parser = duration, requires = "wait")]
+    #[arg(
+        long,
+        value_name = "DURATION",
+        default_value = "5m",
+        value_parser = duration,
+        requires = "wait"
+    )]
     timeout: SignedDuration,
     #[command(flatten)]
-    shape: Shape,
+    flags: ManifestFlags,
     #[command(flatten)]
     kube: KubeFlags,
 }
 
 impl Install {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let parameters = self
-            .shape
-            .in_namespace(self.kube.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE))?;
-        let (client, namespace) = (self.kube.client().await?, &parameters.namespace);
+        let namespace = self.kube.namespace.as_deref().unwrap_or(DEFAULT_NAMESPACE);
+        let parameters = self.flags.in_namespace(namespace)?;
+        let client = self.kube.client().await?;
         install(&client, &parameters, &mut report).await?;
         if self.wait {
             wait_until_working(&client, namespace, self.timeout.unsigned_abs()).await?;
-        } else if let Ok(Some(rollout)) = replicas::read(&client, namespace).await
-            && !rollout.is_complete
-        {
-            let state = if rollout.ready == 0 {
-                "Nothing is running yet"
-            } else {
-                "The new replicas are not all ready yet"
-            };
-            note(format!(
-                "{state}. To follow the replicas, pass --wait; to see how they are, run: tenure doctor"
-            ));
+        } else {
+            note_an_incomplete_rollout(&client, namespace).await;
         }
-        let policies = Api::<OwnershipPolicy>::all(client)
-            .list_metadata(&ListParams::default().limit(1))
-            .await;
-        if policies.is_ok_and(|policies| policies.items.is_empty()) {
-            note(
-                "There is no policy, so nothing is guarded. To start: tenure scan --suggest | kubectl apply -f -",
-            );
-        }
+        note_a_lack_of_policies(client).await;
         Ok(Exit::Fine)
+    }
+}
+
+async fn note_an_incomplete_rollout(client: &Client, namespace: &str) {
+    let Ok(Some(rollout)) = replicas::read(client, namespace).await else {
+        return;
+    };
+    if rollout.is_complete {
+        return;
+    }
+    let state = if rollout.ready == 0 {
+        "Nothing is running yet"
+    } else {
+        "The new replicas are not all ready yet"
+    };
+    note(format!(
+        "{state}. To follow the replicas, pass --wait; to see how they are, run: tenure doctor"
+    ));
+}
+
+async fn note_a_lack_of_policies(client: Client) {
+    let policies = Api::<OwnershipPolicy>::all(client)
+        .list_metadata(&ListParams::default().limit(1))
+        .await;
+    if policies.is_ok_and(|policies| policies.items.is_empty()) {
+        note(
+            "There is no policy, so nothing is guarded. To start: \
+             tenure scan --suggest | kubectl apply -f -",
+        );
     }
 }
 
 /// Ready pods are not enough: one of them has yet to register the webhooks, and the Service to route to them.
 /// It reports each change, and gives up early on a pod that waiting will not fix.
 async fn wait_until_working(client: &Client, namespace: &str, timeout: Duration) -> Result<()> {
-    let (started, mut reported) = (Instant::now(), String::new());
+    let started = Instant::now();
+    let mut reported = String::new();
     loop {
         let rollout = replicas::read(client, namespace)
             .await?
@@ -170,7 +198,8 @@ async fn wait_until_working(client: &Client, namespace: &str, timeout: Duration)
         }
         if started.elapsed() >= timeout {
             bail!(
-                "Tenure is installed, but is not ready after {timeout:?}: {state}. For more, run: tenure doctor"
+                "Tenure is installed, but is not ready after {timeout:?}: {state}. \
+                 For more, run: tenure doctor"
             );
         }
         if state != reported {
@@ -217,7 +246,8 @@ impl Uninstall {
             "but keep the policies"
         };
         note(
-            "The history goes with Tenure. To keep it, save it before you uninstall: tenure audit -o json > history.jsonl",
+            "The history goes with Tenure. To keep it, save it before you uninstall: \
+             tenure audit -o json > history.jsonl",
         );
         let question =
             format!("Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}?");

@@ -10,10 +10,8 @@ use super::manifests::NAME;
 
 /// Nothing if Tenure is not installed, or the user may not see where.
 pub(crate) async fn namespace(client: &Client) -> Option<String> {
-    if let Ok(binding) = Api::<ClusterRoleBinding>::all(client.clone())
-        .get_opt(NAME)
-        .await
-    {
+    let bindings = Api::<ClusterRoleBinding>::all(client.clone());
+    if let Ok(binding) = bindings.get_opt(NAME).await {
         return binding?
             .subjects?
             .into_iter()
@@ -32,12 +30,10 @@ pub(crate) async fn namespace(client: &Client) -> Option<String> {
 
 /// Whether Tenure is installed in `namespace`, or runs elsewhere with its state there.
 pub(crate) async fn is_in(client: &Client, namespace: &str) -> Result<bool, kube::Error> {
-    Ok(Api::<ServiceAccount>::namespaced(client.clone(), namespace)
-        .get_metadata_opt(NAME)
-        .await?
-        .is_some()
-        || Api::<Lease>::namespaced(client.clone(), namespace)
-            .get_metadata_opt(NAME)
-            .await?
-            .is_some())
+    let accounts = Api::<ServiceAccount>::namespaced(client.clone(), namespace);
+    if accounts.get_metadata_opt(NAME).await?.is_some() {
+        return Ok(true);
+    }
+    let leases = Api::<Lease>::namespaced(client.clone(), namespace);
+    Ok(leases.get_metadata_opt(NAME).await?.is_some())
 }

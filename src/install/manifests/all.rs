@@ -20,23 +20,24 @@ fn namespace(parameters: &Parameters) -> Value {
     )
 }
 
-fn crd(_: &Parameters) -> Value {
-    let traits = |tool: &'static Tool| {
-        Some(PresetTraits {
-            name: tool.preset?.to_string(),
-            field_managers: &tool.field_managers,
-            needs_subjects: tool.subjects().is_empty(),
-            takes_a_claim: tool.claim_label.is_some(),
-            takes_an_installation: tool.installation_key.is_some(),
-        })
-    };
-    object(
-        "",
-        "",
-        None,
-        "",
-        &policy::definition(&Tool::all().iter().filter_map(traits).collect::<Vec<_>>()),
-    )
+/// A definition has its own kind and name, and only lacks Tenure's labels.
+fn crd(definition: &Value) -> Value {
+    object("", "", None, "", definition)
+}
+
+fn preset_traits(tool: &'static Tool) -> Option<PresetTraits<'static>> {
+    Some(PresetTraits {
+        name: tool.preset?.to_string(),
+        field_managers: &tool.field_managers,
+        needs_subjects: tool.subjects().is_empty(),
+        takes_a_claim: tool.claim_label.is_some(),
+        takes_an_installation: tool.installation_key.is_some(),
+    })
+}
+
+fn policy_crd(_: &Parameters) -> Value {
+    let presets: Vec<_> = Tool::all().iter().filter_map(preset_traits).collect();
+    crd(&policy::definition(&presets))
 }
 
 /// Shipped empty, so that whatever removes the installation removes the registration too.
@@ -55,8 +56,13 @@ fn registration(kind: &str, parameters: &Parameters) -> Value {
 }
 
 fn certificate(parameters: &Parameters) -> Option<Value> {
-    let ((kind, name), namespace) = (parameters.issuer.as_ref()?, &parameters.namespace);
-    let spec = json!({"secretName": CERT_MANAGER_SECRET, "dnsNames": [format!("{NAME}.{namespace}.svc")], "issuerRef": {"kind": kind, "name": name}});
+    let issuer = parameters.issuer.as_ref()?;
+    let namespace = &parameters.namespace;
+    let spec = json!({
+        "secretName": CERT_MANAGER_SECRET,
+        "dnsNames": [format!("{NAME}.{namespace}.svc")],
+        "issuerRef": {"kind": issuer.kind, "name": issuer.name},
+    });
     Some(object(
         "cert-manager.io/v1",
         "Certificate",
@@ -70,9 +76,9 @@ fn certificate(parameters: &Parameters) -> Option<Value> {
 pub(crate) fn build(parameters: &Parameters) -> Result<Vec<DynamicObject>> {
     let builder = Builder::new()
         .with(namespace)
-        .with(crd)
-        .with(|_| object("", "", None, "", &policy::unlock_definition()))
-        .with(|_| object("", "", None, "", &policy::exception_definition()))
+        .with(policy_crd)
+        .with(|_| crd(&policy::unlock_definition()))
+        .with(|_| crd(&policy::exception_definition()))
         .with(rbac::service_account)
         .with(rbac::cluster_role)
         .with(rbac::parents_role)

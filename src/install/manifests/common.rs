@@ -18,8 +18,14 @@ pub(crate) struct Parameters {
     pub(crate) namespace: String,
     pub(crate) image: String,
     pub(crate) replicas: u16,
-    /// The kind and name of a cert-manager issuer, to use in place of Tenure's own CA.
-    pub(crate) issuer: Option<(String, String)>,
+    /// To use in place of Tenure's own CA.
+    pub(crate) issuer: Option<IssuerRef>,
+}
+
+/// A cert-manager issuer.
+pub(crate) struct IssuerRef {
+    pub(crate) kind: String,
+    pub(crate) name: String,
 }
 
 pub(super) fn object(
@@ -30,7 +36,11 @@ pub(super) fn object(
     body: &Value,
 ) -> Value {
     let labels = json!({"app.kubernetes.io/name": NAME, "app.kubernetes.io/managed-by": NAME});
-    let mut object = json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace, "labels": labels}});
+    let mut object = json!({
+        "apiVersion": api_version,
+        "kind": kind,
+        "metadata": {"name": name, "namespace": namespace, "labels": labels},
+    });
     json_patch::merge(&mut object, body);
     object
 }

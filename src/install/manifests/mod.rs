@@ -6,4 +6,4 @@ mod rbac;
 mod workload;
 
 pub(crate) use all::build;
-pub(crate) use common::{INJECT_CA, INSTALLED, NAME, Parameters, SECRET};
+pub(crate) use common::{INJECT_CA, INSTALLED, IssuerRef, NAME, Parameters, SECRET};

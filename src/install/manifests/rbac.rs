@@ -18,11 +18,11 @@ fn rule(group: &str, resources: &[&str], verbs: &[&str]) -> Value {
 }
 
 /// An apply that creates is authorised by name, so `create` opens no other object.
-fn own(group: &str, resources: &[&str], name: &str, verbs: &[&str]) -> Value {
+fn named_rule(group: &str, resources: &[&str], name: &str, verbs: &[&str]) -> Value {
     json!({"apiGroups": [group], "resources": resources, "resourceNames": [name], "verbs": verbs})
 }
 
-const KEEP: &[&str] = &["get", "list", "watch", "create", "patch"];
+const READ_AND_APPLY: &[&str] = &["get", "list", "watch", "create", "patch"];
 
 pub(super) fn service_account(parameters: &Parameters) -> Value {
     object(
@@ -35,7 +35,7 @@ pub(super) fn service_account(parameters: &Parameters) -> Value {
 }
 
 pub(super) fn cluster_role(_: &Parameters) -> Value {
-    let rules = [
+    let mut rules = vec![
         rule(
             "tenure.dev",
             &["ownershippolicies"],
@@ -63,18 +63,23 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
             &["customresourcedefinitions"],
             &["get"],
         ),
-        own(
+        named_rule(
             "admissionregistration.k8s.io",
             &[
                 "mutatingwebhookconfigurations",
                 "validatingwebhookconfigurations",
             ],
             NAME,
-            KEEP,
+            READ_AND_APPLY,
         ),
-        own(RBAC, &["clusterroles"], NAME, &["get"]),
+        named_rule(RBAC, &["clusterroles"], NAME, &["get"]),
     ];
-    // The sources and autoscalers that are asked before a refusal, and whose inventories are watched.
+    rules.extend(source_rules());
+    object(RBAC_V1, "ClusterRole", None, NAME, &json!({"rules": rules}))
+}
+
+/// For the sources and autoscalers that are asked before a refusal, and whose inventories are watched.
+fn source_rules() -> Vec<Value> {
     let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for kind in Tool::all().iter().flat_map(Tool::kinds_read) {
         sources
@@ -82,16 +87,10 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
             .or_default()
             .insert(kind.resource.as_str());
     }
-    let sources = sources
+    sources
         .into_iter()
-        .map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list", "watch"]));
-    object(
-        RBAC_V1,
-        "ClusterRole",
-        None,
-        NAME,
-        &json!({"rules": rules.into_iter().chain(sources).collect::<Value>()}),
-    )
+        .map(|(group, resources)| rule(group, &Vec::from_iter(resources), &["list", "watch"]))
+        .collect()
 }
 
 /// Gathers users' roles that let Tenure look up and list their own kinds.
@@ -146,10 +145,10 @@ fn aggregated(name: &str, to: &str, rule: &Value) -> Value {
 
 pub(super) fn role(parameters: &Parameters) -> Value {
     let rules = [
-        own("", &["secrets"], SECRET, KEEP),
+        named_rule("", &["secrets"], SECRET, READ_AND_APPLY),
         // The ledger and the history take as many as they need.
-        rule("", &["configmaps"], &[KEEP, &["delete"]].concat()),
-        own(
+        rule("", &["configmaps"], &[READ_AND_APPLY, &["delete"]].concat()),
+        named_rule(
             "coordination.k8s.io",
             &["leases"],
             NAME,

@@ -9,7 +9,10 @@ fn pod_labels() -> Value {
 }
 
 pub(super) fn service(parameters: &Parameters) -> Value {
-    let ports = json!([{"name": "https", "port": 443, "targetPort": "https"}, {"name": "metrics", "port": 9090, "targetPort": "metrics"}]);
+    let ports = json!([
+        {"name": "https", "port": 443, "targetPort": "https"},
+        {"name": "metrics", "port": 9090, "targetPort": "metrics"},
+    ]);
     object(
         "v1",
         "Service",
@@ -19,15 +22,12 @@ pub(super) fn service(parameters: &Parameters) -> Value {
     )
 }
 
-pub(super) fn deployment(
-    Parameters {
-        namespace,
-        image,
-        replicas,
-        issuer,
-    }: &Parameters,
-) -> Value {
-    let own_namespace = format!("--namespace={namespace}");
+fn probe(path: &str) -> Value {
+    json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": 5, "timeoutSeconds": 3})
+}
+
+fn container(parameters: &Parameters) -> Value {
+    let own_namespace = format!("--namespace={}", parameters.namespace);
     let mut args = vec![
         "serve",
         "--in-cluster",
@@ -37,54 +37,89 @@ pub(super) fn deployment(
         "--admin-listen=[::]:9090",
         "--shutdown-delay=5s",
     ];
-    args.extend(
-        issuer
-            .iter()
-            .flat_map(|_| ["--tls-cert=/tls/tls.crt", "--tls-key=/tls/tls.key"]),
-    );
-    let probe = |path| json!({"httpGet": {"path": path, "port": "metrics"}, "periodSeconds": 5, "timeoutSeconds": 3});
-    let container = json!({
+    let mut volume_mounts = None;
+    if parameters.issuer.is_some() {
+        args.extend(["--tls-cert=/tls/tls.crt", "--tls-key=/tls/tls.key"]);
+        volume_mounts = Some(json!([{"name": "tls", "mountPath": "/tls", "readOnly": true}]));
+    }
+    json!({
         "name": NAME,
-        "image": image,
+        "image": parameters.image,
         "args": args,
-        "ports": [{"name": "https", "containerPort": 8443}, {"name": "metrics", "containerPort": 9090}],
+        "ports": [
+            {"name": "https", "containerPort": 8443},
+            {"name": "metrics", "containerPort": 9090},
+        ],
         "readinessProbe": probe("/readyz"),
         "livenessProbe": probe("/healthz"),
         // A CPU limit would only add latency to the cluster's writes.
         "resources": {"requests": {"cpu": "50m", "memory": "64Mi"}, "limits": {"memory": "512Mi"}},
-        "securityContext": {"allowPrivilegeEscalation": false, "readOnlyRootFilesystem": true, "capabilities": {"drop": ["ALL"]}},
-        "volumeMounts": issuer.as_ref().map(|_| json!([{"name": "tls", "mountPath": "/tls", "readOnly": true}])),
-    });
-    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
-        json!({"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": pod_labels()}})
-    });
-    let pod = json!({
+        "securityContext": {
+            "allowPrivilegeEscalation": false,
+            "readOnlyRootFilesystem": true,
+            "capabilities": {"drop": ["ALL"]},
+        },
+        "volumeMounts": volume_mounts,
+    })
+}
+
+fn spread_over(topology_key: &str) -> Value {
+    json!({
+        "maxSkew": 1,
+        "topologyKey": topology_key,
+        "whenUnsatisfiable": "ScheduleAnyway",
+        "labelSelector": {"matchLabels": pod_labels()},
+    })
+}
+
+fn pod_spec(parameters: &Parameters) -> Value {
+    let volumes = parameters
+        .issuer
+        .is_some()
+        .then(|| json!([{"name": "tls", "secret": {"secretName": CERT_MANAGER_SECRET}}]));
+    json!({
         "serviceAccountName": NAME,
         // They would be named `TENURE_*`, like the flags.
         "enableServiceLinks": false,
         "nodeSelector": {"kubernetes.io/os": "linux"},
         "securityContext": {"runAsNonRoot": true, "seccompProfile": {"type": "RuntimeDefault"}},
-        "topologySpreadConstraints": spread,
-        "containers": [container],
-        "volumes": issuer.as_ref().map(|_| json!([{"name": "tls", "secret": {"secretName": CERT_MANAGER_SECRET}}])),
-    });
+        "topologySpreadConstraints": [
+            spread_over("kubernetes.io/hostname"),
+            spread_over("topology.kubernetes.io/zone"),
+        ],
+        "containers": [container(parameters)],
+        "volumes": volumes,
+    })
+}
+
+pub(super) fn deployment(parameters: &Parameters) -> Value {
     let spec = json!({
-        "replicas": replicas,
+        "replicas": parameters.replicas,
         "selector": {"matchLabels": pod_labels()},
-        "strategy": {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
-        "template": {"metadata": {"labels": {"app.kubernetes.io/name": NAME, PRIVATE_PATHS: "true"}}, "spec": pod},
+        "strategy": {
+            "type": "RollingUpdate",
+            "rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0},
+        },
+        "template": {
+            "metadata": {"labels": {"app.kubernetes.io/name": NAME, PRIVATE_PATHS: "true"}},
+            "spec": pod_spec(parameters),
+        },
     });
     object(
         "apps/v1",
         "Deployment",
-        Some(namespace),
+        Some(&parameters.namespace),
         NAME,
         &json!({"spec": spec}),
     )
 }
 
 pub(super) fn disruption_budget(parameters: &Parameters) -> Value {
-    let spec = json!({"maxUnavailable": 1, "unhealthyPodEvictionPolicy": "AlwaysAllow", "selector": {"matchLabels": pod_labels()}});
+    let spec = json!({
+        "maxUnavailable": 1,
+        "unhealthyPodEvictionPolicy": "AlwaysAllow",
+        "selector": {"matchLabels": pod_labels()},
+    });
     object(
         "policy/v1",
         "PodDisruptionBudget",
