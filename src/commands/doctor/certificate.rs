@@ -4,41 +4,31 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Diagnosis, Facts, Status};
+use super::diagnosis::{Diagnosis, Status};
+use super::facts::Facts;
 use crate::controller::authority::CertificateInfo;
 use crate::policy::Glob;
 
 fn certificates_in(pem: &[u8]) -> Vec<CertificateInfo> {
     let pem = String::from_utf8_lossy(pem);
     pem.split_inclusive("-----END CERTIFICATE-----")
-        .filter_map(|one| CertificateInfo::of(one.as_bytes()).ok())
+        .filter_map(|block| CertificateInfo::of(block.as_bytes()).ok())
         .collect()
 }
 
 /// The name that the API server asks for.
 fn host_of(webhook: &Value) -> Option<String> {
-    let text = |key: &str| {
-        webhook
-            .pointer(&format!("/clientConfig/{key}"))
-            .and_then(Value::as_str)
-    };
-    match text("url") {
-        Some(url) => Some(
-            url.parse::<http::Uri>()
-                .ok()?
-                .host()?
-                .trim_matches(['[', ']'])
-                .to_owned(),
-        ),
-        None => Some(format!(
-            "{}.{}.svc",
-            text("service/name")?,
-            text("service/namespace")?
-        )),
+    let config = webhook.get("clientConfig")?;
+    if let Some(url) = config.get("url").and_then(Value::as_str) {
+        let url: http::Uri = url.parse().ok()?;
+        return Some(url.host()?.trim_matches(['[', ']']).to_owned());
     }
+    let name = config.pointer("/service/name")?.as_str()?;
+    let namespace = config.pointer("/service/namespace")?.as_str()?;
+    Some(format!("{name}.{namespace}.svc"))
 }
 
-/// By names alone. The write that `doctor` sends tries the signatures.
+/// Compares only the issuers' names. The write that `doctor` sends tests the signatures.
 fn trusts(webhook: &Value, chain: &[CertificateInfo]) -> bool {
     let bundle = webhook
         .pointer("/clientConfig/caBundle")
@@ -73,36 +63,38 @@ impl Facts {
             };
             return Ok(status
                 .because(format!("there is no certificate in the Secret {secret}"))
-                .help(self.logs()));
+                .help(self.logs_command()));
         };
-        let is_named = |host: &String| hosts.iter().any(|name| Glob::new(name).matches(host));
         let until = expires.strftime("%F");
-        Ok(if *expires < now {
-            Status::Failed
-                .because(format!(
-                    "the certificate in the Secret {secret} expired on {until}"
-                ))
-                .help(self.logs())
-        } else if let Some(host) = self
-            .webhooks()
-            .filter_map(host_of)
-            .find(|host| !is_named(host))
-        {
-            Status::Failed.because(format!(
+        if *expires < now {
+            let message = format!("the certificate in the Secret {secret} expired on {until}");
+            return Ok(Status::Failed.because(message).help(self.logs_command()));
+        }
+        if let Some(host) = self.host_missing_from(hosts) {
+            let message = format!(
                 "the certificate is for {}, not for {host}",
                 hosts.join(", ")
-            ))
-        } else if !self.webhooks().all(|webhook| trusts(webhook, &chain)) {
-            Status::Failed
-                .because(format!("a webhook's caBundle lacks the certificate's issuer, {issuer}"))
-                .help("see who set it: kubectl get validatingwebhookconfiguration/tenure -o yaml --show-managed-fields")
-        } else if expires.duration_since(now) < expires.duration_since(*issued) / 4 {
-            // Tenure and cert-manager both renew when a third is left.
-            Status::Warning
-                .because(format!("valid until {until}, and overdue for renewal"))
-                .help(self.logs())
-        } else {
-            Status::Ok.because(format!("valid until {until}"))
-        })
+            );
+            return Ok(Status::Failed.because(message));
+        }
+        if !self.webhooks().all(|webhook| trusts(webhook, &chain)) {
+            let message = format!("a webhook's caBundle lacks the certificate's issuer, {issuer}");
+            let help = "see who set it: kubectl get validatingwebhookconfiguration/tenure \
+                        -o yaml --show-managed-fields";
+            return Ok(Status::Failed.because(message).help(help));
+        }
+        // Tenure and cert-manager both renew when a third is left.
+        if expires.duration_since(now) < expires.duration_since(*issued) / 4 {
+            let message = format!("valid until {until}, and overdue for renewal");
+            return Ok(Status::Warning.because(message).help(self.logs_command()));
+        }
+        Ok(Status::Ok.because(format!("valid until {until}")))
+    }
+
+    /// A host that a webhook calls, and that none of a certificate's `names` covers.
+    fn host_missing_from(&self, names: &[String]) -> Option<String> {
+        self.webhooks()
+            .filter_map(host_of)
+            .find(|host| !names.iter().any(|name| Glob::new(name).matches(host)))
     }
 }

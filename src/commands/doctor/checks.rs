@@ -3,7 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::{Diagnosis, Facts, Probe, Status, webhooks_in};
+use super::diagnosis::{Check, Diagnosis, Status};
+use super::facts::{Facts, Probe, webhooks_in};
 use crate::verdict::SEEN;
 
 /// Three terms of the Lease, which leaves room for this machine's clock to be off.
@@ -12,16 +13,34 @@ const REINSTALL: &str = "install again, the way Tenure was installed; that resto
 const MAX_RIGHTS_SHOWN: usize = 5;
 
 impl Facts {
+    /// In the order in which one thing depends on another, so the first failure is the one to fix.
+    pub(crate) fn examine(&self, now: Timestamp) -> Vec<Check> {
+        let mut checks = vec![
+            Check::new("replicas", self.replicas(now)),
+            Check::new("rights", self.rights()),
+            Check::new("leader", self.leader(now)),
+            Check::new("certificate", self.serving_certificate(now)),
+            Check::new("registration", self.webhook_configurations()),
+            Check::new("policies", self.policy_count()),
+        ];
+        if let Ok(Some(policies)) = &self.policies {
+            for policy in policies {
+                let name = format!("policy/{}", text_at(policy, "/metadata/name"));
+                checks.push(Check::new(&name, Ok(self.policy(policy, now))));
+            }
+        }
+        checks.push(Check::new("write", self.probe_write()));
+        checks
+    }
+
     fn live_leader(&self, now: Timestamp) -> Option<&str> {
         let lease = self.lease.as_ref().ok()?.as_ref()?.spec.as_ref()?;
         let is_fresh = now.duration_since(lease.renew_time.as_ref()?.0) < STALE_LEASE;
-        lease
-            .holder_identity
-            .as_deref()
-            .filter(|holder| is_fresh && !holder.is_empty())
+        let holder = lease.holder_identity.as_deref()?;
+        (is_fresh && !holder.is_empty()).then_some(holder)
     }
 
-    pub(super) fn replicas(&self, now: Timestamp) -> Result<Diagnosis, &String> {
+    fn replicas(&self, now: Timestamp) -> Result<Diagnosis, &String> {
         let namespace = &self.namespace;
         let describe =
             format!("kubectl describe pods -n {namespace} -l app.kubernetes.io/name=tenure");
@@ -45,7 +64,7 @@ impl Facts {
         })
     }
 
-    pub(super) fn rights(&self) -> Result<Diagnosis, &String> {
+    fn rights(&self) -> Result<Diagnosis, &String> {
         let missing = self.missing_rights.as_ref()?;
         if missing.is_empty() {
             return Ok(Status::Ok.because("the ServiceAccount may do all that it needs to"));
@@ -55,28 +74,28 @@ impl Facts {
             .take(MAX_RIGHTS_SHOWN)
             .map(ToString::to_string)
             .collect();
-        shown.extend(
-            (missing.len() > shown.len())
-                .then(|| format!("and {} more", missing.len() - shown.len())),
-        );
+        if missing.len() > MAX_RIGHTS_SHOWN {
+            shown.push(format!("and {} more", missing.len() - MAX_RIGHTS_SHOWN));
+        }
         Ok(Status::Failed
             .because(format!("the ServiceAccount may not: {}", shown.join(", ")))
             .help(REINSTALL))
     }
 
-    pub(super) fn leader(&self, now: Timestamp) -> Result<Diagnosis, &String> {
+    fn leader(&self, now: Timestamp) -> Result<Diagnosis, &String> {
         self.lease.as_ref()?;
         Ok(match self.live_leader(now) {
             Some(holder) => Status::Ok.because(format!("{holder} holds the Lease")),
             None => Status::Failed
                 .because(
-                    "no replica holds the Lease, so nothing keeps the registration, certificate and status current",
+                    "no replica holds the Lease, so nothing keeps the registration, \
+                     certificate and status current",
                 )
-                .help(self.logs()),
+                .help(self.logs_command()),
         })
     }
 
-    pub(super) fn webhook_configurations(&self) -> Result<Diagnosis, &String> {
+    fn webhook_configurations(&self) -> Result<Diagnosis, &String> {
         let [Some(validating), Some(mutating)] = self.registration.as_ref()? else {
             let help = "a running replica puts it back within seconds; see the checks above";
             return Ok(Status::Failed
@@ -86,22 +105,24 @@ impl Facts {
         let uses_the_service = self
             .webhooks()
             .any(|webhook| webhook.pointer("/clientConfig/service").is_some());
-        Ok(
-            match [validating, mutating].map(|configuration| webhooks_in(configuration).len()) {
-                [0, _] => Status::Failed
-                    .because("no webhook is registered, so no write is judged")
-                    .help(self.logs()),
-                _ if uses_the_service && !*self.has_service.as_ref()? => Status::Failed
-                    .because("the webhooks call the Service tenure, which is missing")
-                    .help(REINSTALL),
-                [validating, mutating] => Status::Ok.because(format!(
-                    "webhooks: {validating} validating, {mutating} mutating"
-                )),
-            },
-        )
+        let validating = webhooks_in(validating).len();
+        let mutating = webhooks_in(mutating).len();
+        Ok(if validating == 0 {
+            Status::Failed
+                .because("no webhook is registered, so no write is judged")
+                .help(self.logs_command())
+        } else if uses_the_service && !*self.has_service.as_ref()? {
+            Status::Failed
+                .because("the webhooks call the Service tenure, which is missing")
+                .help(REINSTALL)
+        } else {
+            Status::Ok.because(format!(
+                "webhooks: {validating} validating, {mutating} mutating"
+            ))
+        })
     }
 
-    pub(super) fn policy_count(&self) -> Result<Diagnosis, &String> {
+    fn policy_count(&self) -> Result<Diagnosis, &String> {
         Ok(match self.policies.as_ref()?.as_ref().map(Vec::len) {
             None => Status::Failed
                 .because("the OwnershipPolicy CRD is missing")
@@ -114,44 +135,53 @@ impl Facts {
     }
 
     /// A status outlives the server that wrote it, so `Ready` counts only while one leads.
-    pub(super) fn policy(&self, policy: &Value, now: Timestamp) -> Diagnosis {
-        let conditions = policy
-            .pointer("/status/conditions")
-            .and_then(Value::as_array)
-            .into_iter()
-            .flatten();
-        let mut current = conditions
-            .filter(|one| one.get("observedGeneration") == policy.pointer("/metadata/generation"));
-        let Some(ready) =
-            current.find(|condition| condition.get("type").is_some_and(|name| name == "Ready"))
-        else {
+    fn policy(&self, policy: &Value, now: Timestamp) -> Diagnosis {
+        let Some(ready) = current_ready_condition(policy) else {
             return Status::Failed
                 .because("Tenure has not taken up this version of it")
-                .help(self.logs());
+                .help(self.logs_command());
         };
-        let text =
-            |value: Option<&Value>| value.and_then(Value::as_str).unwrap_or_default().to_owned();
-        if text(ready.get("status")) != "True" {
-            Status::Failed.because(format!("not Ready: {}", text(ready.get("message"))))
+        if text_at(ready, "/status") != "True" {
+            Status::Failed.because(format!("not Ready: {}", text_at(ready, "/message")))
         } else if self.lease.is_ok() && self.live_leader(now).is_none() {
             Status::Failed.because("its status says Ready, but no replica keeps that current")
         } else {
-            Status::Ok.because(format!(
-                "Ready, in mode {}",
-                text(policy.pointer("/spec/mode"))
-            ))
+            Status::Ok.because(format!("Ready, in mode {}", text_at(policy, "/spec/mode")))
         }
     }
 
-    pub(super) fn probe_write(&self) -> Result<Diagnosis, &String> {
+    fn probe_write(&self) -> Result<Diagnosis, &String> {
         Ok(match self.probe.as_ref()? {
-            Probe::Accepted { warnings } if warnings.iter().any(|warning| warning.starts_with(SEEN)) => {
+            Probe::Accepted { warnings }
+                if warnings.iter().any(|warning| warning.starts_with(SEEN)) =>
+            {
                 Status::Ok.because("a dry-run write reached Tenure")
             }
             Probe::Accepted { .. } => Status::Failed
                 .because("a dry-run write did not reach Tenure")
-                .help("if all above is ok, let the API server reach the pods on port 8443: look at firewalls and NetworkPolicies"),
-            Probe::Failed(cause) => Status::Failed.because(format!("a dry-run write of a policy failed: {cause}")),
+                .help(
+                    "if all above is ok, let the API server reach the pods on port 8443: \
+                     look at firewalls and NetworkPolicies",
+                ),
+            Probe::Failed(cause) => {
+                Status::Failed.because(format!("a dry-run write of a policy failed: {cause}"))
+            }
         })
     }
+}
+
+/// The `Ready` condition, if it is about this generation of the policy.
+fn current_ready_condition(policy: &Value) -> Option<&Value> {
+    let generation = policy.pointer("/metadata/generation");
+    let conditions = policy.pointer("/status/conditions")?.as_array()?;
+    conditions.iter().find(|condition| {
+        condition.get("observedGeneration") == generation && text_at(condition, "/type") == "Ready"
+    })
+}
+
+fn text_at<'v>(value: &'v Value, pointer: &str) -> &'v str {
+    value
+        .pointer(pointer)
+        .and_then(Value::as_str)
+        .unwrap_or_default()
 }

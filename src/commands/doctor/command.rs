@@ -33,38 +33,28 @@ impl Doctor {
             None => own_namespace(&client).await,
         };
         let mut checks = examine(&client, &namespace).await;
-        let unlistable = async {
-            let cluster = self.kube.cluster().await?;
-            contents::unlistable(
-                &cluster,
-                &PolicyFlag::default().load(Some(&cluster)).await?,
-                &namespace,
-            )
-            .await
-        };
+        let unlistable = self.unlistable_kinds(&namespace).await;
         checks.push(Check::of_contents(
-            unlistable.await.map_err(|error| explain(&error)),
+            unlistable.map_err(|error| explain(&error)),
         ));
-        checks.extend(suspension(&client, &namespace).await);
-        let count = |status| {
-            checks
-                .iter()
-                .filter(|check| check.result.status == status)
-                .count()
-        };
-        let (failed, unknown) = (count(Status::Failed), count(Status::Unknown));
+        if let Some(check) = suspension(&client, &namespace).await {
+            checks.push(check);
+        }
+
+        let failed = count(&checks, Status::Failed);
+        let unknown = count(&checks, Status::Unknown);
+        let is_healthy = failed == 0 && unknown == 0;
         let mut terminal = Terminal::new();
         if self.output.is_json() {
-            terminal.json(&json!({"namespace": namespace, "healthy": failed + unknown == 0, "checks": checks}))?;
+            let report = json!({"namespace": namespace, "healthy": is_healthy, "checks": checks});
+            terminal.json(&report)?;
         } else {
             print(&checks, &mut terminal)?;
-            match (failed, unknown) {
-                (0, 0) => terminal.line(format!("Tenure works, in namespace {namespace}."))?,
-                (0, _) => {}
-                _ => terminal.line(format!(
-                    "{} failed. Start with the first.",
-                    counted(failed, "check")
-                ))?,
+            if is_healthy {
+                terminal.line(format!("Tenure works, in namespace {namespace}."))?;
+            } else if failed > 0 {
+                let failures = counted(failed, "check");
+                terminal.line(format!("{failures} failed. Start with the first."))?;
             }
         }
         terminal.flush()?;
@@ -73,6 +63,19 @@ impl Doctor {
         }
         Ok(Exit::conflict_if(failed > 0))
     }
+
+    async fn unlistable_kinds(&self, namespace: &str) -> Result<Vec<String>> {
+        let cluster = self.kube.cluster().await?;
+        let policies = PolicyFlag::default().load(Some(&cluster)).await?;
+        contents::unlistable(&cluster, &policies, namespace).await
+    }
+}
+
+fn count(checks: &[Check], status: Status) -> usize {
+    checks
+        .iter()
+        .filter(|check| check.result.status == status)
+        .count()
 }
 
 pub(crate) async fn examine(client: &Client, namespace: &str) -> Vec<Check> {
@@ -103,12 +106,9 @@ fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {
             Status::Unknown => styled("unknown", YELLOW),
         };
         rows.push(vec![cell(name), status, cell(&result.message)]);
-        rows.extend(
-            result
-                .help
-                .iter()
-                .map(|help| vec![cell(" "), cell(" "), cell(format!("help: {help}"))]),
-        );
+        if let Some(help) = &result.help {
+            rows.push(vec![cell(" "), cell(" "), cell(format!("help: {help}"))]);
+        }
     }
     terminal.table(&["CHECK", "RESULT", "DETAILS"], rows)?;
     terminal.line("")

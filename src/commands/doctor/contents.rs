@@ -19,46 +19,61 @@ pub(crate) async fn unlistable(
     policies: &Policies,
     namespace: &str,
 ) -> Result<Vec<String>> {
-    let can_be_inside = |served: &&Served| {
-        let target = served.target();
-        (served.is_namespaced || target.is_custom())
-            && (!target.is("", "secrets") || is_protected(&target, policies))
-            && policies
-                .own
-                .iter()
-                .any(|policy| policy.scope.has_resource(&target.group, &target.resource))
-    };
-    let if_hidden = async |served: &Served| {
-        let (group, resource) = (
-            Some(served.resource.group.clone()),
-            Some(served.resource.plural.clone()),
-        );
-        let listing = ResourceAttributes {
-            verb: Some("list".to_owned()),
-            group,
-            resource,
-            ..ResourceAttributes::default()
-        };
-        if may(&cluster.client, namespace, listing).await? {
-            return Ok(None);
-        }
-        let mut matters = is_protected(&served.target(), policies);
-        if !matters {
-            let look = async |object| {
-                matters |= is_held(
-                    &Object::new(Document::of(&object)?.root()),
-                    served,
-                    policies,
-                );
-                Ok(())
-            };
-            cluster.for_each(served, None, None, look).await?;
-        }
-        anyhow::Ok(matters.then(|| served.name()))
-    };
-    let kinds = futures::stream::iter(cluster.guardable(false, policies).filter(can_be_inside));
-    let answers: Vec<_> = kinds.map(if_hidden).buffered(8).try_collect().await?;
+    let kinds = cluster
+        .guardable(false, policies)
+        .filter(|served| can_be_inside(served, policies));
+    let answers: Vec<_> = futures::stream::iter(kinds)
+        .map(|served| name_if_hidden(cluster, policies, namespace, served))
+        .buffered(8)
+        .try_collect()
+        .await?;
     Ok(answers.into_iter().flatten().collect())
+}
+
+fn can_be_inside(served: &Served, policies: &Policies) -> bool {
+    let target = served.target();
+    (served.is_namespaced || target.is_custom())
+        && (!target.is("", "secrets") || is_protected(&target, policies))
+        && policies
+            .own
+            .iter()
+            .any(|policy| policy.scope.has_resource(&target.group, &target.resource))
+}
+
+async fn name_if_hidden(
+    cluster: &Cluster,
+    policies: &Policies,
+    namespace: &str,
+    served: &Served,
+) -> Result<Option<String>> {
+    let listing = ResourceAttributes {
+        verb: Some("list".to_owned()),
+        group: Some(served.resource.group.clone()),
+        resource: Some(served.resource.plural.clone()),
+        ..ResourceAttributes::default()
+    };
+    if may(&cluster.client, namespace, listing).await? {
+        return Ok(None);
+    }
+    let matters = is_protected(&served.target(), policies)
+        || has_a_held_object(cluster, served, policies).await?;
+    Ok(matters.then(|| served.name()))
+}
+
+async fn has_a_held_object(
+    cluster: &Cluster,
+    served: &Served,
+    policies: &Policies,
+) -> Result<bool> {
+    let mut found = false;
+    cluster
+        .for_each(served, None, None, async |object| {
+            let document = Document::of(&object)?;
+            found |= is_held(&Object::new(document.root()), served, policies);
+            Ok(())
+        })
+        .await?;
+    Ok(found)
 }
 
 fn is_protected(kind: &Target<'_>, policies: &Policies) -> bool {

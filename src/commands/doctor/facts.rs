@@ -9,20 +9,68 @@ use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::authorization::v1::{
     ResourceAttributes, SubjectAccessReview, SubjectAccessReviewSpec,
 };
+use k8s_openapi::api::coordination::v1::Lease;
 use k8s_openapi::api::core::v1::{Secret, Service};
-use kube::api::PostParams;
+use kube::api::{DynamicObject, PostParams};
 use kube::{Api, Client, Resource};
 use serde_json::{Value, json};
 
+use super::replicas;
 use super::rights::{self, Right};
-use super::{Facts, Probe, Read, replicas};
+use super::rollout::Rollout;
 use crate::commands::shared::output::explain;
 use crate::install::manifests::{NAME, SECRET};
 use crate::k8s::calls::{untyped, with_warnings};
 use crate::k8s::collection::Collection;
 use crate::policy::{API_VERSION, OwnershipPolicy};
 
-fn read<T>(result: Result<T, impl Into<anyhow::Error>>) -> Read<T> {
+/// What was read, or why it could not be.
+pub(crate) type Fact<T> = Result<T, String>;
+
+/// `None` is an object that does not exist.
+pub(crate) struct Facts {
+    pub(crate) namespace: String,
+    pub(crate) rollout: Fact<Option<Rollout>>,
+    pub(crate) lease: Fact<Option<Lease>>,
+    /// The validating webhook configuration, and the mutating one.
+    pub(crate) registration: Fact<[Option<Value>; 2]>,
+    pub(crate) has_service: Fact<bool>,
+    /// The name of the Secret that the replicas serve from, and its `tls.crt`.
+    pub(crate) certificate: Fact<(String, Option<Vec<u8>>)>,
+    pub(crate) missing_rights: Fact<Vec<Right>>,
+    /// `None` without the CRD.
+    pub(crate) policies: Fact<Option<Vec<Value>>>,
+    pub(crate) probe: Fact<Probe>,
+}
+
+/// What became of a dry-run write of a policy.
+pub(crate) enum Probe {
+    Accepted { warnings: Vec<String> },
+    Failed(String),
+}
+
+impl Facts {
+    pub(super) fn webhooks(&self) -> impl Iterator<Item = &Value> {
+        let configurations = self.registration.iter().flatten().flatten();
+        configurations.flat_map(webhooks_in)
+    }
+
+    pub(super) fn logs_command(&self) -> String {
+        format!(
+            "kubectl logs -n {} -l app.kubernetes.io/name=tenure --tail 50",
+            self.namespace
+        )
+    }
+}
+
+pub(super) fn webhooks_in(configuration: &Value) -> &[Value] {
+    configuration
+        .get("webhooks")
+        .and_then(Value::as_array)
+        .map_or(&[], Vec::as_slice)
+}
+
+fn read<T>(result: Result<T, impl Into<anyhow::Error>>) -> Fact<T> {
     result.map_err(|error| explain(&error.into()))
 }
 
@@ -64,28 +112,30 @@ async fn registration(client: &Client) -> Result<[Option<Value>; 2]> {
 }
 
 /// With cert-manager, the pods mount another Secret than Tenure's own.
+fn mounted_secret(deployment: &DynamicObject) -> Option<&str> {
+    let volumes = deployment
+        .data
+        .pointer("/spec/template/spec/volumes")?
+        .as_array()?;
+    let volume = volumes
+        .iter()
+        .find(|volume| volume.get("name").is_some_and(|name| name == "tls"))?;
+    volume.pointer("/secret/secretName")?.as_str()
+}
+
 async fn certificate(client: &Client, namespace: &str) -> Result<(String, Option<Vec<u8>>)> {
     let deployment = untyped::<Deployment>(client, Some(namespace))
         .get_opt(NAME)
         .await?;
-    let volumes = deployment
+    let name = deployment
         .as_ref()
-        .and_then(|one| one.data.pointer("/spec/template/spec/volumes")?.as_array());
-    let mounted = volumes
-        .into_iter()
-        .flatten()
-        .find(|volume| volume.get("name").is_some_and(|name| name == "tls"));
-    let name = mounted
-        .and_then(|volume| volume.pointer("/secret/secretName")?.as_str())
-        .unwrap_or(SECRET)
-        .to_owned();
+        .and_then(mounted_secret)
+        .unwrap_or(SECRET);
     let secret = Api::<Secret>::namespaced(client.clone(), namespace)
-        .get_opt(&name)
+        .get_opt(name)
         .await?;
-    Ok((
-        name,
-        secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0)),
-    ))
+    let pem = secret.and_then(|secret| Some(secret.data?.remove("tls.crt")?.0));
+    Ok((name.to_owned(), pem))
 }
 
 /// Whether the ServiceAccount of the Tenure in `namespace` may do that.
@@ -115,12 +165,14 @@ pub(crate) async fn may(
     Ok(answer.status.is_some_and(|status| status.allowed))
 }
 
+async fn if_missing(client: &Client, namespace: &str, right: Right) -> Result<Option<Right>> {
+    let is_granted = may(client, namespace, right.0.clone()).await?;
+    Ok(if is_granted { None } else { Some(right) })
+}
+
 async fn missing_rights(client: &Client, namespace: &str) -> Result<Vec<Right>> {
-    let if_missing = async |right: Right| {
-        anyhow::Ok((!may(client, namespace, right.0.clone()).await?).then_some(right))
-    };
     let answers: Vec<_> = futures::stream::iter(rights::needed(namespace)?)
-        .map(if_missing)
+        .map(|right| if_missing(client, namespace, right))
         .buffered(8)
         .try_collect()
         .await?;
@@ -128,15 +180,19 @@ async fn missing_rights(client: &Client, namespace: &str) -> Result<Vec<Right>> 
 }
 
 async fn probe(client: &Client) -> Result<Probe> {
-    let policy = json!({"apiVersion": API_VERSION, "kind": "OwnershipPolicy",
-        "metadata": {"generateName": "tenure-doctor-"}, "spec": {"mode": "Audit"}});
-    let request = kube::core::Request::new(OwnershipPolicy::url_path(&(), None)).create(
-        &PostParams {
-            dry_run: true,
-            ..PostParams::default()
-        },
-        policy.to_string().into_bytes(),
-    )?;
+    let policy = json!({
+        "apiVersion": API_VERSION,
+        "kind": "OwnershipPolicy",
+        "metadata": {"generateName": "tenure-doctor-"},
+        "spec": {"mode": "Audit"},
+    });
+    let dry_run = PostParams {
+        dry_run: true,
+        ..PostParams::default()
+    };
+    let path = OwnershipPolicy::url_path(&(), None);
+    let request =
+        kube::core::Request::new(path).create(&dry_run, policy.to_string().into_bytes())?;
     match with_warnings(client, request).await {
         Ok((_, warnings)) => Ok(Probe::Accepted { warnings }),
         Err(kube::Error::Api(status)) if status.code != 403 => Ok(Probe::Failed(status.message)),

@@ -29,36 +29,36 @@ impl fmt::Display for Right {
             ("/", subresource),
             (" ", name),
         ] {
-            part.iter()
-                .filter(|part| !part.is_empty())
-                .try_for_each(|part| write!(f, "{separator}{part}"))?;
+            if let Some(part) = part
+                && !part.is_empty()
+            {
+                write!(f, "{separator}{part}")?;
+            }
         }
         Ok(())
     }
 }
 
 fn granted_by(rule: &PolicyRule, namespace: Option<&String>, rights: &mut Vec<Right>) {
-    let names = rule
-        .resource_names
-        .as_ref()
-        .map_or(vec![None], |names| names.iter().map(Some).collect());
+    let names = match &rule.resource_names {
+        Some(names) => names.iter().map(Some).collect(),
+        None => vec![None],
+    };
     for group in rule.api_groups.iter().flatten() {
         for resource in rule.resources.iter().flatten() {
             let (resource, subresource) = resource.split_once('/').unwrap_or((resource, ""));
-            for (verb, name) in rule
-                .verbs
-                .iter()
-                .flat_map(|verb| names.iter().map(move |name| (verb, name)))
-            {
-                rights.push(Right(ResourceAttributes {
-                    verb: Some(verb.clone()),
-                    group: Some(group.clone()),
-                    resource: Some(resource.to_owned()),
-                    subresource: Some(subresource.to_owned()),
-                    name: name.cloned(),
-                    namespace: namespace.cloned(),
-                    ..ResourceAttributes::default()
-                }));
+            for verb in &rule.verbs {
+                for &name in &names {
+                    rights.push(Right(ResourceAttributes {
+                        verb: Some(verb.clone()),
+                        group: Some(group.clone()),
+                        resource: Some(resource.to_owned()),
+                        subresource: Some(subresource.to_owned()),
+                        name: name.cloned(),
+                        namespace: namespace.cloned(),
+                        ..ResourceAttributes::default()
+                    }));
+                }
             }
         }
     }
@@ -73,11 +73,11 @@ pub(crate) fn needed(namespace: &str) -> Result<Vec<Right>> {
         issuer: None,
     };
     let mut rights = Vec::new();
-    // The other roles are for users.
-    for object in manifests::build(&parameters)?
-        .into_iter()
-        .filter(|object| object.metadata.name.as_deref() == Some(manifests::NAME))
-    {
+    for object in manifests::build(&parameters)? {
+        // The other roles are for users.
+        if object.metadata.name.as_deref() != Some(manifests::NAME) {
+            continue;
+        }
         let Some(rules) = object.data.get("rules") else {
             continue;
         };

@@ -73,10 +73,8 @@ fn of_container(pod: &str, container: &ContainerStatus) -> Option<Obstacle> {
 }
 
 fn of_pod(pod: &Pod) -> Option<Obstacle> {
-    let (name, status) = (
-        format!("pod/{}", pod.name_any()),
-        pod.status.clone().unwrap_or_default(),
-    );
+    let name = format!("pod/{}", pod.name_any());
+    let status = pod.status.clone().unwrap_or_default();
     let conditions = status.conditions.unwrap_or_default();
     let condition = |name: &str| conditions.iter().find(|condition| condition.type_ == name);
     if condition("Ready").is_some_and(|ready| ready.status == "True") {
@@ -87,25 +85,40 @@ fn of_pod(pod: &Pod) -> Option<Obstacle> {
         .iter()
         .chain(&status.container_statuses)
         .flatten();
+    if let Some(obstacle) = containers.find_map(|container| of_container(&name, container)) {
+        return Some(obstacle);
+    }
     let unmet = ["PodScheduled", "Ready"]
         .into_iter()
         .filter_map(condition)
         .find(|found| found.status != "True");
-    containers
-        .find_map(|container| of_container(&name, container))
-        .or_else(|| {
-            Some(match unmet {
-                Some(unmet) => worded(&name, unmet.reason.as_deref(), unmet.message.as_deref()),
-                None => worded(&name, status.phase.as_deref(), status.message.as_deref()),
-            })
-        })
+    Some(match unmet {
+        Some(unmet) => worded(&name, unmet.reason.as_deref(), unmet.message.as_deref()),
+        None => worded(&name, status.phase.as_deref(), status.message.as_deref()),
+    })
+}
+
+fn of_deployment(status: &DeploymentStatus) -> Option<Obstacle> {
+    let conditions = status.conditions.as_ref()?;
+    let failure = conditions
+        .iter()
+        .find(|condition| condition.type_ == "ReplicaFailure")?;
+    Some(worded(
+        "no pod can be made",
+        failure.reason.as_deref(),
+        failure.message.as_deref(),
+    ))
+}
+
+fn is_current_pod_of(set: &DynamicObject, pod: &Pod) -> bool {
+    const HASH: &str = "pod-template-hash";
+    pod.metadata.deletion_timestamp.is_none() && set.labels().get(HASH) == pod.labels().get(HASH)
 }
 
 impl Rollout {
     /// The broken pods of an earlier revision are no obstacle: this may be the upgrade that fixes them.
     pub(crate) fn of(deployment: &Deployment, sets: &[DynamicObject], pods: &[Pod]) -> Self {
         const REVISION: &str = "deployment.kubernetes.io/revision";
-        const HASH: &str = "pod-template-hash";
         let status = deployment.status.clone().unwrap_or_default();
         let wanted = deployment.spec.replicas.unwrap_or(1);
         let ready = status.ready_replicas.unwrap_or_default();
@@ -119,27 +132,10 @@ impl Rollout {
         let latest = sets
             .iter()
             .find(|set| set.annotations().get(REVISION) == deployment.annotations().get(REVISION));
-        let is_latest = |pod: &&Pod| {
-            pod.metadata.deletion_timestamp.is_none()
-                && latest.is_some_and(|set| set.labels().get(HASH) == pod.labels().get(HASH))
-        };
-        let failure = status
-            .conditions
+        let latest_pods = pods
             .iter()
-            .flatten()
-            .find(|found| found.type_ == "ReplicaFailure");
-        let failure = failure.map(|found| {
-            worded(
-                "no pod can be made",
-                found.reason.as_deref(),
-                found.message.as_deref(),
-            )
-        });
-        let obstacles = pods
-            .iter()
-            .filter(is_latest)
-            .filter_map(of_pod)
-            .chain(failure);
+            .filter(|pod| latest.is_some_and(|set| is_current_pod_of(set, pod)));
+        let obstacles = latest_pods.filter_map(of_pod).chain(of_deployment(&status));
         let counts = [
             status.replicas,
             status.updated_replicas,

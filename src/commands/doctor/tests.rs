@@ -2,8 +2,9 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
 
+use super::facts::{Facts, Probe};
 use super::rollout::Rollout;
-use super::{Facts, Probe, Status, rights};
+use super::{Status, rights};
 use crate::controller::authority::KeyedCertificate;
 
 const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
