@@ -4,7 +4,7 @@
 use std::borrow::Cow;
 
 use super::token::{common_prefix, skip_until};
-use super::{Children, Json, Members};
+use super::value::{Children, Json, Members};
 
 /// A value before and after a write.
 #[derive(Clone, Copy, Debug)]
@@ -32,33 +32,34 @@ impl<'a> Pair<'a> {
     }
 }
 
-/// Each level compares the bytes of all that is beneath it again. Past this many, other bytes are another value.
+/// Each level compares the bytes of all that is beneath it again. Below this depth, values
+/// whose bytes differ count as different.
 const MAX_COMPARED_DEPTH: usize = 256;
 
 /// Equality as Kubernetes sees it: key order, number spelling and null fields do not count.
 pub(crate) fn same(old: Json<'_>, new: Json<'_>) -> bool {
+    let root = Pair::new(old, new);
+    if root.is_identical() {
+        return true;
+    }
     let mut pending = Vec::new();
-    let mut next = Some((Pair::new(old, new), 0)).filter(|(pair, _)| !pair.is_identical());
-    while let Some((pair @ Pair { old, new }, depth)) = next {
+    // The root stays out of `pending`, so that comparing two scalars allocates nothing.
+    let mut next = Some((root, 0));
+    while let Some((pair, depth)) = next {
         if depth > MAX_COMPARED_DEPTH {
             return false;
         }
+        let Pair { old, new } = pair;
         if old.is_object() && new.is_object() {
-            pending.extend(
-                changed_members(pair)
-                    .into_iter()
-                    .map(|(_, pair)| (pair, depth + 1)),
-            );
+            let members = changed_members(pair).into_iter();
+            pending.extend(members.map(|(_, member)| (member, depth + 1)));
         } else if old.is_array() && new.is_array() && old.items().count() == new.items().count() {
-            let pairs = old
-                .items()
-                .zip(new.items())
-                .map(|(old, new)| Pair::new(old, new));
-            pending.extend(
-                pairs
-                    .filter(|pair| !pair.is_identical())
-                    .map(|pair| (pair, depth + 1)),
-            );
+            for (old_item, new_item) in old.items().zip(new.items()) {
+                let item = Pair::new(old_item, new_item);
+                if !item.is_identical() {
+                    pending.push((item, depth + 1));
+                }
+            }
         } else if !same_scalar(old, new) {
             return false;
         }
@@ -86,9 +87,10 @@ fn same_scalar(old: Json<'_>, new: Json<'_>) -> bool {
 ///
 /// Both sides nearly always list their keys in one order, so they are walked together and only
 /// the keys that fall out of step are paired afterwards.
-pub(crate) fn changed_members<'a>(objects: Pair<'a>) -> Vec<(Cow<'a, str>, Pair<'a>)> {
+pub(crate) fn changed_members(objects: Pair<'_>) -> Vec<(Cow<'_, str>, Pair<'_>)> {
     let mut changed = Vec::new();
-    let (mut olds, mut news) = (objects.old.raw_members(), objects.new.raw_members());
+    let mut olds = objects.old.raw_members();
+    let mut news = objects.new.raw_members();
     let (mut old, mut new) = next_unlike(&mut olds, &mut news);
     loop {
         match (old, new) {
@@ -111,42 +113,56 @@ pub(crate) fn changed_members<'a>(objects: Pair<'a>) -> Vec<(Cow<'a, str>, Pair<
             (_, None) => break,
         }
     }
-    if changed.len() < 2 {
-        return changed;
+    if changed.len() > 1 {
+        pair_up_by_name(&mut changed);
     }
-    changed.sort_by(|a, b| a.0.cmp(&b.0));
-    changed.dedup_by(|(name, later), (same, first)| {
-        if name == same {
-            let either = |first: Json<'a>, later| {
-                if first.tokens.is_empty() {
-                    later
-                } else {
-                    first
-                }
-            };
-            *first = Pair::new(either(first.old, later.old), either(first.new, later.new));
-        }
-        name == same
-    });
-    changed.retain(|(_, pair)| !pair.is_identical());
     changed
 }
 
-type Member<'a> = Option<(Json<'a>, Json<'a>)>;
+/// A key that fell out of step was noted twice: as removed, and as added.
+fn pair_up_by_name(changed: &mut Vec<(Cow<'_, str>, Pair<'_>)>) {
+    changed.sort_by(|a, b| a.0.cmp(&b.0));
+    changed.dedup_by(|(later_name, later), (name, kept)| {
+        if later_name != name {
+            return false;
+        }
+        if kept.old.tokens.is_empty() {
+            kept.old = later.old;
+        }
+        if kept.new.tokens.is_empty() {
+            kept.new = later.new;
+        }
+        true
+    });
+    changed.retain(|(_, pair)| !pair.is_identical());
+}
+
+/// A key and its value, or nothing at the end of the object.
+type NextMember<'a> = Option<(Json<'a>, Json<'a>)>;
 
 /// The next member of each side, after those that are the same text on both. The same text has
 /// the same tokens, so only one side is walked.
-fn next_unlike<'a>(olds: &mut Members<'a>, news: &mut Members<'a>) -> (Member<'a>, Member<'a>) {
-    let text = |&Children { text, rest }: &Children<'a>| {
-        let (start, end) = (rest.first()?.start as usize, rest.last()?.end as usize);
-        Some((start, text.as_bytes().get(start..end)?))
-    };
-    if let Some(((start, old), (_, new))) = text(&olds.0).zip(text(&news.0)) {
-        let (count, _) = skip_until(start + common_prefix(old, new), olds.0.rest, true);
+fn next_unlike<'a>(
+    olds: &mut Members<'a>,
+    news: &mut Members<'a>,
+) -> (NextMember<'a>, NextMember<'a>) {
+    if let Some((start, old)) = remaining_text(&olds.0)
+        && let Some((_, new)) = remaining_text(&news.0)
+    {
+        let first_difference = start + common_prefix(old, new);
+        let (count, _) = skip_until(first_difference, olds.0.rest, true);
         olds.0.rest = olds.0.rest.get(count..).unwrap_or_default();
         news.0.rest = news.0.rest.get(count..).unwrap_or_default();
     }
     (olds.next(), news.next())
+}
+
+/// The text of the children that are left, and the offset at which it starts.
+#[inline]
+fn remaining_text<'a>(children: &Children<'a>) -> Option<(usize, &'a [u8])> {
+    let start = children.rest.first()?.start as usize;
+    let end = children.rest.last()?.end as usize;
+    Some((start, children.text.as_bytes().get(start..end)?))
 }
 
 /// A list item with its position.
@@ -154,9 +170,10 @@ pub(crate) type Placed<'a> = (usize, Json<'a>);
 
 /// The items of each list, without those that stand unchanged at the same position in both.
 pub(crate) fn changed_items(lists: Pair<'_>) -> (Vec<Placed<'_>>, Vec<Placed<'_>>) {
-    let (mut olds, mut news) = (Vec::new(), Vec::new());
-    let (mut old_items, mut new_items) =
-        (lists.old.items().enumerate(), lists.new.items().enumerate());
+    let mut olds = Vec::new();
+    let mut news = Vec::new();
+    let mut old_items = lists.old.items().enumerate();
+    let mut new_items = lists.new.items().enumerate();
     loop {
         match (old_items.next(), new_items.next()) {
             (None, None) => return (olds, news),

@@ -1,19 +1,19 @@
 //! Scanning a review, whose `oldObject` is nearly the same text as the `object` before it.
 //!
-//! Where it is, the tokens are copied, which is many times quicker than scanning. Only equal text is copied, so lining
-//! the two up wrongly costs nothing but time.
+//! Where it is, the tokens are copied, which is many times quicker than scanning. Only equal text
+//! is copied, so lining the two up wrongly costs nothing but time.
 
 use std::ops::Range;
 
 use super::scan::{JsonError, Scanner};
 use super::token::{narrow, skip_until};
 
-/// Of the two objects: inside the review, and inside its request.
+/// `object` and `oldObject` stand inside the review and inside its request.
 const DEPTH_OF_OBJECTS: usize = 2;
 /// Bounds the recursion.
 const MAX_DEPTH: usize = 32;
 
-enum Next {
+enum CopyAttempt {
     /// The tokens of one or more members or items are copied, and the last of those ends here.
     Copied(usize),
     /// It has to be scanned. With the token of the earlier value that it is probably like.
@@ -28,7 +28,8 @@ impl Scanner<'_> {
         depth: usize,
         earlier: Option<usize>,
     ) -> Result<usize, JsonError> {
-        let (has_keys, index) = (self.byte(at) == b'{', self.tokens.len());
+        let has_keys = self.byte(at) == b'{';
+        let index = self.tokens.len();
         let mut unused = earlier
             .and_then(|earlier| self.inside(earlier, self.byte(at)))
             .unwrap_or_default();
@@ -39,18 +40,21 @@ impl Scanner<'_> {
             return self.value(at, depth);
         }
         self.push(at, at, 1);
-        let (mut at, mut previous) = (at + 1, None);
+        let mut at = at + 1;
+        let mut previous_value = None;
         loop {
             let end = match self.copy(at, &mut unused, has_keys) {
-                Next::Copied(end) => end,
-                Next::Differs(earlier) => {
+                CopyAttempt::Copied(end) => end,
+                CopyAttempt::Differs(earlier) => {
                     let start = if has_keys { self.key(at)? } else { at };
-                    let is_old = depth + 1 == DEPTH_OF_OBJECTS
+                    let is_old_object = depth + 1 == DEPTH_OF_OBJECTS
                         && self.bytes.get(at..start) == Some(br#""oldObject":"#);
-                    let earlier = previous
-                        .replace(self.tokens.len())
-                        .filter(|_| is_old)
-                        .or(earlier);
+                    let earlier = if is_old_object {
+                        previous_value.or(earlier)
+                    } else {
+                        earlier
+                    };
+                    previous_value = Some(self.tokens.len());
                     self.value_like(start, depth + 1, earlier)?
                 }
             };
@@ -67,40 +71,42 @@ impl Scanner<'_> {
 
     /// The tokens inside the value at `index`, if it starts with `opener`.
     fn inside(&self, index: usize, opener: u8) -> Option<Range<usize>> {
-        let token = self
-            .tokens
-            .get(index)
-            .filter(|token| self.byte(token.start as usize) == opener)?;
+        let token = self.tokens.get(index)?;
+        if self.byte(token.start as usize) != opener {
+            return None;
+        }
         Some(index + 1..index + token.span())
     }
 
-    /// Takes the members or items at `at` from the `unused` ones of the earlier value, while their text is the same.
-    fn copy(&mut self, at: usize, unused: &mut Range<usize>, has_keys: bool) -> Next {
+    /// Takes the members or items at `at` from the `unused` ones of the earlier value, while their
+    /// text is the same.
+    fn copy(&mut self, at: usize, unused: &mut Range<usize>, has_keys: bool) -> CopyAttempt {
         while let Some(tokens @ [first, ..]) = self.tokens.get(unused.clone()) {
-            let (earlier, from, distance) =
-                (first.start as usize, unused.start, narrow(at) - first.start);
-            let same = self.repeated.length(self.bytes, earlier, at);
-            if let (count, Some(end)) = skip_until(earlier + same, tokens, has_keys) {
+            let earlier = first.start as usize;
+            let from = unused.start;
+            let distance = narrow(at) - first.start;
+            let same_bytes = self.repeated.length(self.bytes, earlier, at);
+            if let (count, Some(end)) = skip_until(earlier + same_bytes, tokens, has_keys) {
                 unused.start += count;
-                let copies = self.tokens.len();
+                let first_copy = self.tokens.len();
                 self.tokens.extend_from_within(from..unused.start);
                 self.tokens
                     .iter_mut()
-                    .skip(copies)
+                    .skip(first_copy)
                     .for_each(|token| token.shift(distance));
-                return Next::Copied((end + distance) as usize);
+                return CopyAttempt::Copied((end + distance) as usize);
             }
             // Most keys are sorted, so the lesser of two is the one that the other side lacks.
-            let is_its_key = !has_keys || first.len() <= same;
-            if !is_its_key && self.byte(earlier + same) > self.byte(at + same) {
+            let is_same_key = !has_keys || first.len() <= same_bytes;
+            if !is_same_key && self.byte(earlier + same_bytes) > self.byte(at + same_bytes) {
                 break;
             }
             let value = from + usize::from(has_keys);
             unused.start = value + self.tokens.get(value).map_or(1, |value| value.span());
-            if is_its_key {
-                return Next::Differs(Some(value));
+            if is_same_key {
+                return CopyAttempt::Differs(Some(value));
             }
         }
-        Next::Differs(None)
+        CopyAttempt::Differs(None)
     }
 }

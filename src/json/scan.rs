@@ -2,13 +2,15 @@
 
 use wide::u8x16;
 
-use super::token::{Repeated, Token, narrow};
+use super::token::{RepeatedText, Token, narrow};
 
 /// The API server reads 10,000 levels, and a review wraps a few more around an object.
 pub(crate) const MAX_NESTING: usize = 10_100;
 /// Two objects of the API server's 3 MiB cannot hold this many keys and values.
 pub(crate) const MAX_TOKENS: usize = 4_000_000;
 const BLOCK: usize = 64;
+/// In place of a closing bracket, where no container is open.
+const NO_CLOSER: u8 = 0;
 
 /// Why a text was not read. It gives an offset and never quotes the text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,17 +38,20 @@ pub(super) fn scan(
         open: Vec::with_capacity(32),
         stops: 0,
         block_end: 0,
-        repeated: Repeated::default(),
+        repeated: RepeatedText::default(),
     };
     let end = read(&mut scanner)?;
-    match scanner.next(end).0 {
-        _ if scanner.tokens.len() > MAX_TOKENS => Err(JsonError::TooLarge),
-        end if end == text.len() => Ok(scanner.tokens),
-        wrong => Err(JsonError::Syntax(wrong)),
+    let (end, _) = scanner.next(end);
+    if scanner.tokens.len() > MAX_TOKENS {
+        return Err(JsonError::TooLarge);
     }
+    if end != text.len() {
+        return Err(JsonError::Syntax(end));
+    }
+    Ok(scanner.tokens)
 }
 
-/// The API server writes none.
+/// Cold, because the API server writes no white space.
 #[cold]
 fn after_white_space(bytes: &[u8], mut at: usize) -> (usize, u8) {
     while matches!(bytes.get(at), Some(b' ' | b'\n' | b'\r' | b'\t')) {
@@ -55,26 +60,21 @@ fn after_white_space(bytes: &[u8], mut at: usize) -> (usize, u8) {
     (at, bytes.get(at).copied().unwrap_or(0))
 }
 
-/// A bit for each quote, backslash or control character in the first block of `bytes`, and one for their end.
+/// A bit for each quote, backslash or control character in the first block of `bytes`, and one for
+/// their end.
 #[inline]
 fn stops_in(bytes: &[u8]) -> u64 {
     let Some(block) = bytes.first_chunk::<BLOCK>() else {
         return last_stops(bytes);
     };
-    block
-        .as_chunks::<16>()
-        .0
-        .iter()
-        .rev()
-        .fold(0, |later, chunk| {
-            let chunk = u8x16::from_array(*chunk);
-            let is = |byte| chunk.simd_eq(u8x16::splat(byte));
-            (later << 16)
-                | u64::from(
-                    (is(b'"') | is(b'\\') | chunk.min(u8x16::splat(0x1f)).simd_eq(chunk))
-                        .to_bitmask(),
-                )
-        })
+    let (chunks, _) = block.as_chunks::<16>();
+    chunks.iter().rev().fold(0, |later, chunk| {
+        let chunk = u8x16::from_array(*chunk);
+        let quotes = chunk.simd_eq(u8x16::splat(b'"'));
+        let backslashes = chunk.simd_eq(u8x16::splat(b'\\'));
+        let controls = chunk.min(u8x16::splat(0x1f)).simd_eq(chunk);
+        (later << 16) | u64::from((quotes | backslashes | controls).to_bitmask())
+    })
 }
 
 #[cold]
@@ -87,12 +87,13 @@ fn last_stops(bytes: &[u8]) -> u64 {
 pub(super) struct Scanner<'a> {
     pub(super) bytes: &'a [u8],
     pub(super) tokens: Vec<Token>,
-    /// Each open container's token, and the closer of the one around it. On the call stack, depth could overflow it.
+    /// Each open container's token, and the closer of the one around it. Recursion in its place
+    /// could overflow the call stack.
     open: Vec<(usize, u8)>,
     /// [`stops_in`] the block that ends at `block_end`. One block serves several short strings.
     stops: u64,
     block_end: usize,
-    pub(super) repeated: Repeated,
+    pub(super) repeated: RepeatedText,
 }
 
 #[expect(
@@ -102,7 +103,7 @@ pub(super) struct Scanner<'a> {
 impl Scanner<'_> {
     /// Scans the value at `at`, which is inside `depth` containers, and gives its end.
     pub(super) fn value(&mut self, mut at: usize, depth: usize) -> Result<usize, JsonError> {
-        let mut closer = 0;
+        let mut closer = NO_CLOSER;
         loop {
             if self.tokens.len() >= MAX_TOKENS {
                 return Err(JsonError::TooLarge);
@@ -123,14 +124,16 @@ impl Scanner<'_> {
                             return Err(JsonError::TooDeep);
                         }
                         self.open.push((self.tokens.len() - 1, closer));
-                        (closer, at) = (inner_closer, inside);
+                        closer = inner_closer;
+                        at = inside;
                         continue;
                     }
                 }
                 _ => at = self.scalar(start)?,
             }
+            // A value has ended. Close containers until a comma starts the next one.
             loop {
-                if closer == 0 {
+                if closer == NO_CLOSER {
                     return Ok(at);
                 }
                 let (here, byte) = self.next(at);
@@ -191,7 +194,8 @@ impl Scanner<'_> {
     pub(super) fn close(&mut self, index: usize, end: usize) {
         let extent = narrow(self.tokens.len() - index);
         if let Some(token) = self.tokens.get_mut(index) {
-            (token.end, token.extent) = (narrow(end), extent);
+            token.end = narrow(end);
+            token.extent = extent;
         }
     }
 
@@ -200,7 +204,8 @@ impl Scanner<'_> {
         let mut at = self.plain_text_end(start + 1);
         let mut extent = 1;
         if self.byte(at) != b'"' {
-            (at, extent) = (self.escaped_text_end(at)?, Token::ESCAPED);
+            at = self.escaped_text_end(at)?;
+            extent = Token::ESCAPED;
         }
         self.push(start, at + 1, extent);
         Ok(at + 1)
@@ -219,10 +224,8 @@ impl Scanner<'_> {
     fn plain_text_end(&mut self, mut at: usize) -> usize {
         loop {
             if at >= self.block_end {
-                (self.stops, self.block_end) = (
-                    stops_in(self.bytes.get(at..).unwrap_or_default()),
-                    at + BLOCK,
-                );
+                self.stops = stops_in(self.bytes.get(at..).unwrap_or_default());
+                self.block_end = at + BLOCK;
             }
             match self.stops >> (at + BLOCK - self.block_end) {
                 0 => at = self.block_end,
@@ -269,7 +272,8 @@ impl Scanner<'_> {
             at = self.digits_end(at + 1)?;
         }
         if matches!(self.byte(at), b'e' | b'E') {
-            at = self.digits_end(at + 1 + usize::from(matches!(self.byte(at + 1), b'+' | b'-')))?;
+            let has_sign = matches!(self.byte(at + 1), b'+' | b'-');
+            at = self.digits_end(at + 1 + usize::from(has_sign))?;
         }
         Ok(at)
     }

@@ -23,10 +23,8 @@ fn rebuilt(json: Json<'_>) -> Value {
 
 fn assert_read_alike(new: &str, old: &str) {
     let text = format!(r#"{{"request":{{"object":{new},"oldObject":{old},"dryRun":true}}}}"#);
-    let [copied, scanned] = [
-        Document::parse_review(&text),
-        Document::parse(text.as_str()),
-    ];
+    let copied = Document::parse_review(&text);
+    let scanned = Document::parse(text.as_str());
     assert_eq!(
         copied.map(|document| document.tokens),
         scanned.map(|document| document.tokens),

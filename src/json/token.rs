@@ -20,7 +20,8 @@ impl Token {
         self.extent.max(1) as usize
     }
 
-    /// The same, in a walk past many values. Most are one token, and with a branch the processor need not wait for each.
+    /// The same, in a walk past many values. Most are one token, and with a branch the processor
+    /// need not wait for each.
     #[inline]
     pub(super) fn likely_span(self) -> usize {
         if self.extent <= 1 {
@@ -32,7 +33,8 @@ impl Token {
 
     #[inline]
     pub(super) fn shift(&mut self, distance: u32) {
-        (self.start, self.end) = (self.start + distance, self.end + distance);
+        self.start += distance;
+        self.end += distance;
     }
 
     #[inline]
@@ -59,67 +61,58 @@ pub(super) fn narrow(offset: usize) -> u32 {
     offset as u32
 }
 
-/// Of a container's `tokens`, how many belong to the members or items that end before `offset`, and where the last of
-/// those ends. The byte after a value has to come before it too, or a number might go on.
+/// Of a container's `tokens`, how many belong to the members or items that end before `offset`, and
+/// where the last of those ends. The byte after a value has to come before it too, or a number
+/// might go on.
 #[inline]
 pub(super) fn skip_until(offset: usize, tokens: &[Token], has_keys: bool) -> (usize, Option<u32>) {
-    let (mut next, mut end) = (usize::from(has_keys), None);
-    while let Some(value) = tokens
-        .get(next)
-        .filter(|value| (value.end as usize) < offset)
+    let key_tokens = usize::from(has_keys);
+    let mut next_value = key_tokens;
+    let mut end = None;
+    while let Some(value) = tokens.get(next_value)
+        && (value.end as usize) < offset
     {
-        (next, end) = (
-            next + value.likely_span() + usize::from(has_keys),
-            Some(value.end),
-        );
+        next_value += value.likely_span() + key_tokens;
+        end = Some(value.end);
     }
-    (next - usize::from(has_keys), end)
+    (next_value - key_tokens, end)
 }
 
 #[inline]
 pub(super) fn common_prefix(a: &[u8], b: &[u8]) -> usize {
-    // The C library compares with the widest instructions that the processor has, but does not say where they differ.
+    // The C library compares with the widest instructions that the processor has, but does not say
+    // where they differ.
     let blocks = a.as_chunks::<512>().0.iter().zip(b.as_chunks::<512>().0);
     let mut same = 512 * blocks.take_while(|(a, b)| a == b).count();
-    for (a, b) in a
-        .as_chunks::<32>()
-        .0
-        .iter()
-        .zip(b.as_chunks::<32>().0)
-        .skip(same / 32)
-    {
-        match u8x32::from_array(*a)
-            .simd_eq(u8x32::from_array(*b))
-            .to_bitmask()
-        {
+    let vectors = a.as_chunks::<32>().0.iter().zip(b.as_chunks::<32>().0);
+    for (a, b) in vectors.skip(same / 32) {
+        let equal_bytes = u8x32::from_array(*a).simd_eq(u8x32::from_array(*b));
+        match equal_bytes.to_bitmask() {
             u32::MAX => same += 32,
-            equal => return same + equal.trailing_ones() as usize,
+            mask => return same + mask.trailing_ones() as usize,
         }
     }
-    same + a
-        .iter()
-        .zip(b)
-        .skip(same)
-        .take_while(|(a, b)| a == b)
-        .count()
+    let tail = a.iter().zip(b).skip(same);
+    same + tail.take_while(|(a, b)| a == b).count()
 }
 
-/// The latest stretch of text that was found to repeat earlier text. Without it, each level of nesting would compare
-/// the same bytes again.
+/// The latest stretch of text that was found to repeat earlier text. Without it, each level of
+/// nesting would compare the same bytes again.
 #[derive(Default)]
-pub(super) struct Repeated {
+pub(super) struct RepeatedText {
     distance: usize,
     end: usize,
 }
 
-impl Repeated {
+impl RepeatedText {
     /// How many bytes from `at` on are the same as those from `earlier` on. `at` never goes back.
     pub(super) fn length(&mut self, text: &[u8], earlier: usize, at: usize) -> usize {
         if at - earlier != self.distance || at >= self.end {
-            let [a, b] = [earlier, at].map(|start| text.get(start..).unwrap_or_default());
+            let original = text.get(earlier..).unwrap_or_default();
+            let repeat = text.get(at..).unwrap_or_default();
             *self = Self {
                 distance: at - earlier,
-                end: at + common_prefix(a, b),
+                end: at + common_prefix(original, repeat),
             };
         }
         self.end - at
