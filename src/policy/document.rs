@@ -5,6 +5,8 @@ use serde_json::Value;
 use super::{API_VERSION, OwnershipPolicy, Problem};
 use crate::fields::documents::drop_nulls;
 
+const TOP_LEVEL_KEYS: [&str; 5] = ["apiVersion", "kind", "metadata", "spec", "status"];
+
 /// Reads a policy strictly: a key that means nothing is a mistake.
 pub(crate) fn from_document(mut object: Value) -> Result<OwnershipPolicy, Problem> {
     drop_nulls(&mut object);
@@ -17,15 +19,10 @@ pub(crate) fn from_document(mut object: Value) -> Result<OwnershipPolicy, Proble
             None => return Err(Problem::at(key, format!("is missing; expected {expected}"))),
         }
     }
-    let is_known = |key: &&String| {
-        matches!(
-            key.as_str(),
-            "apiVersion" | "kind" | "metadata" | "spec" | "status"
-        )
-    };
-    if let Some(key) = object
-        .as_object()
-        .and_then(|members| members.keys().find(|key| !is_known(key)))
+    if let Some(members) = object.as_object()
+        && let Some(key) = members
+            .keys()
+            .find(|key| !TOP_LEVEL_KEYS.contains(&key.as_str()))
     {
         return Err(Problem::at(
             key,

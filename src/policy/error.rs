@@ -33,14 +33,12 @@ impl Problem {
 
     /// The same problem, seen from the enclosing field.
     pub(crate) fn within(self, outer: impl fmt::Display) -> Self {
-        Self {
-            place: if self.place.is_empty() {
-                outer.to_string()
-            } else {
-                format!("{outer}.{}", self.place)
-            },
-            ..self
-        }
+        let place = if self.place.is_empty() {
+            outer.to_string()
+        } else {
+            format!("{outer}.{}", self.place)
+        };
+        Self { place, ..self }
     }
 
     /// Converts each item of the list `field`, and places any problem at its item.
@@ -49,13 +47,16 @@ impl Problem {
         items: &[T],
         mut convert: impl FnMut(&T) -> Result<U, Self>,
     ) -> Result<Vec<U>, Self> {
-        let placed = |(index, item)| {
-            convert(item).map_err(|problem| problem.within(format_args!("{field}[{index}]")))
-        };
-        items.iter().enumerate().map(placed).collect()
+        let mut converted = Vec::with_capacity(items.len());
+        for (index, item) in items.iter().enumerate() {
+            let value = convert(item)
+                .map_err(|problem| problem.within(format_args!("{field}[{index}]")))?;
+            converted.push(value);
+        }
+        Ok(converted)
     }
 
-    /// An empty list could mean everything or nothing, so it is neither.
+    /// An empty list could mean everything or nothing, so it is refused.
     pub(crate) fn unless_filled<T>(field: &str, list: Option<&Vec<T>>) -> Result<(), Self> {
         match list {
             Some(list) if list.is_empty() => Err(Self::at(

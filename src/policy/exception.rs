@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{FieldRule, crd};
+use super::{FieldRule, schema};
 
 /// A team's own field rules for its namespace.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -52,12 +52,7 @@ pub(crate) fn exception_definition() -> Value {
         {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
         {"name": "Message", "type": "string", "jsonPath": ".status.message", "priority": 1},
     ]);
-    crd::set(
-        &mut definition,
-        "/spec/versions/0",
-        "additionalPrinterColumns",
-        columns,
-    );
-    crd::bound(&mut definition);
+    schema::set_printer_columns(&mut definition, columns);
+    schema::add_size_limits(&mut definition);
     definition
 }

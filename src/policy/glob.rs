@@ -11,10 +11,11 @@ pub(crate) struct Glob {
 impl Glob {
     pub(crate) fn new(text: impl Into<String>) -> Self {
         let text = text.into();
-        Self {
-            stars: text.find('*').zip(text.rfind('*')),
-            text,
-        }
+        let stars = match (text.find('*'), text.rfind('*')) {
+            (Some(first), Some(last)) => Some((first, last)),
+            _ => None,
+        };
+        Self { text, stars }
     }
 
     pub(crate) fn as_str(&self) -> &str {
@@ -36,16 +37,19 @@ impl Glob {
         let (before, after) = self.text.split_at(last);
         let (prefix, between) = before.split_at(first);
         let suffix = after.trim_start_matches('*');
-        let Some(middle) = name
-            .strip_prefix(prefix)
-            .and_then(|rest| rest.strip_suffix(suffix))
-        else {
+        let Some(rest) = name.strip_prefix(prefix) else {
             return false;
         };
-        let mut parts = between.split('*').filter(|part| !part.is_empty());
-        parts
-            .try_fold(middle, |rest, part| Some(rest.split_once(part)?.1))
-            .is_some()
+        let Some(mut rest) = rest.strip_suffix(suffix) else {
+            return false;
+        };
+        for part in between.split('*').filter(|part| !part.is_empty()) {
+            let Some((_, after_part)) = rest.split_once(part) else {
+                return false;
+            };
+            rest = after_part;
+        }
+        true
     }
 }
 

@@ -1,6 +1,7 @@
 //! Label selectors. Unlike Kubernetes' own type, these refuse a misspelt key.
 
 use std::collections::BTreeMap;
+use std::slice;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -52,42 +53,96 @@ pub enum SelectorOperator {
     DoesNotExist,
 }
 
-fn check_label<'a>(key: &str, mut values: impl Iterator<Item = &'a String>) -> Result<(), String> {
+/// The operators between a key and its values. `!=` and `==` come before the `=` that they contain.
+const WRITTEN_OPERATORS: [(&str, SelectorOperator); 5] = [
+    ("!=", NotIn),
+    ("==", In),
+    ("=", In),
+    (" notin ", NotIn),
+    (" in ", In),
+];
+
+fn check_label(key: &str, values: &[String]) -> Result<(), String> {
     if !is_qualified_name(key) {
         return Err(format!("{key:?} is not a label key"));
     }
-    values
-        .find(|value| !is_label_value(value))
-        .map_or(Ok(()), |value| {
-            Err(format!("{value:?} is not a label value"))
+    match values.iter().find(|value| !is_label_value(value)) {
+        Some(value) => Err(format!("{value:?} is not a label value")),
+        None => Ok(()),
+    }
+}
+
+fn has_one_of<T: AsRef<str>>(label: Option<T>, values: &[String]) -> bool {
+    label.is_some_and(|label| values.iter().any(|value| label.as_ref() == value))
+}
+
+impl Requirement {
+    fn check(&self) -> Result<(), Problem> {
+        check_label(&self.key, &self.values).map_err(|cause| Problem::at("key", cause))?;
+        let takes_values = matches!(self.operator, In | NotIn);
+        let has_values = !self.values.is_empty();
+        if takes_values != has_values {
+            return Err(Problem::at(
+                "values",
+                "In and NotIn need values; Exists and DoesNotExist take none",
+            ));
+        }
+        Ok(())
+    }
+
+    /// One term of a selector as kubectl takes it.
+    fn from_text(term: &str) -> Option<Self> {
+        for (written, operator) in WRITTEN_OPERATORS {
+            if let Some((key, list)) = term.split_once(written) {
+                let values = list
+                    .trim_matches([' ', '(', ')'])
+                    .split(',')
+                    .map(|value| value.trim().to_owned())
+                    .collect();
+                return Self::on_key(key, operator, values);
+            }
+        }
+        match term.strip_prefix('!') {
+            Some(key) => Self::on_key(key, DoesNotExist, Vec::new()),
+            None => Self::on_key(term, Exists, Vec::new()),
+        }
+    }
+
+    fn on_key(key: &str, operator: SelectorOperator, values: Vec<String>) -> Option<Self> {
+        let key = key.trim();
+        if !is_qualified_name(key) {
+            return None;
+        }
+        Some(Self {
+            key: key.to_owned(),
+            operator,
+            values,
         })
+    }
+
+    /// `label` is the value of its key.
+    fn is_met_by<T: AsRef<str>>(&self, label: Option<T>) -> bool {
+        match self.operator {
+            In => has_one_of(label, &self.values),
+            NotIn => !has_one_of(label, &self.values),
+            Exists => label.is_some(),
+            DoesNotExist => label.is_none(),
+        }
+    }
 }
 
 impl Selector {
     pub(super) fn check(&self) -> Result<(), Problem> {
         for (key, value) in &self.match_labels {
-            check_label(key, std::iter::once(value))
+            check_label(key, slice::from_ref(value))
                 .map_err(|cause| Problem::at("matchLabels", cause))?;
         }
         Problem::each(
             "matchExpressions",
             &self.match_expressions,
-            |Requirement {
-                 key,
-                 operator,
-                 values,
-             }| {
-                check_label(key, values.iter()).map_err(|cause| Problem::at("key", cause))?;
-                if matches!(operator, In | NotIn) == values.is_empty() {
-                    return Err(Problem::at(
-                        "values",
-                        "In and NotIn need values; Exists and DoesNotExist take none",
-                    ));
-                }
-                Ok(())
-            },
-        )
-        .map(drop)
+            Requirement::check,
+        )?;
+        Ok(())
     }
 
     /// A selector as kubectl takes it: `a=b,c!=d,e in (f,g),!h`.
@@ -97,43 +152,10 @@ impl Selector {
             is_in_list = (is_in_list || c == '(') && c != ')';
             c == ',' && !is_in_list
         });
-        let requirement = |term: &str| {
-            let operators = [
-                ("!=", NotIn),
-                ("==", In),
-                ("=", In),
-                (" notin ", NotIn),
-                (" in ", In),
-            ];
-            let binary = operators
-                .into_iter()
-                .find_map(|(word, operator)| Some((term.split_once(word)?, operator)));
-            let (key, operator, values) = match binary {
-                Some(((key, values), operator)) => (
-                    key,
-                    operator,
-                    values.trim_matches([' ', '(', ')']).split(',').collect(),
-                ),
-                None => term
-                    .strip_prefix('!')
-                    .map_or((term, Exists, Vec::new()), |key| {
-                        (key, DoesNotExist, Vec::new())
-                    }),
-            };
-            let values = values
-                .into_iter()
-                .map(|value| value.trim().to_owned())
-                .collect();
-            is_qualified_name(key.trim()).then(|| Requirement {
-                key: key.trim().to_owned(),
-                operator,
-                values,
-            })
-        };
         let requirements = terms
             .map(str::trim)
             .filter(|term| !term.is_empty())
-            .map(requirement);
+            .map(Requirement::from_text);
         Some(Self {
             match_labels: BTreeMap::new(),
             match_expressions: requirements.collect::<Option<_>>()?,
@@ -157,23 +179,14 @@ impl Selector {
 
     /// `label` gives the value of a key.
     pub(crate) fn matches<T: AsRef<str>>(&self, label: impl Fn(&str) -> Option<T>) -> bool {
-        let is_among = |key: &str, values: &[String]| {
-            label(key).is_some_and(|found| values.iter().any(|value| found.as_ref() == value))
-        };
-        self.match_labels
+        let has_labels = self
+            .match_labels
             .iter()
-            .all(|(key, value)| is_among(key, std::slice::from_ref(value)))
-            && self.match_expressions.iter().all(
-                |Requirement {
-                     key,
-                     operator,
-                     values,
-                 }| match operator {
-                    In => is_among(key, values),
-                    NotIn => !is_among(key, values),
-                    Exists => label(key).is_some(),
-                    DoesNotExist => label(key).is_none(),
-                },
-            )
+            .all(|(key, value)| has_one_of(label(key), slice::from_ref(value)));
+        has_labels
+            && self
+                .match_expressions
+                .iter()
+                .all(|requirement| requirement.is_met_by(label(&requirement.key)))
     }
 }

@@ -59,8 +59,8 @@ impl Subject {
     }
 }
 
-/// The accounts of web pages that write for whoever clicks. Any namespace will do, because being taken for a
-/// person frees nothing.
+/// The accounts of web pages that write for whoever clicks. Any namespace will do, because
+/// being taken for a person frees nothing.
 pub(crate) static PEOPLE_ACCOUNTS: LazyLock<Vec<Glob>> = LazyLock::new(|| {
     [
         "argocd-server",
@@ -89,7 +89,8 @@ impl User<'_> {
             .split_once(':')
     }
 
-    /// Whether this is no ServiceAccount, or one of the [`PEOPLE_ACCOUNTS`]. Ask about the control plane first.
+    /// Whether this is no ServiceAccount, or one of the [`PEOPLE_ACCOUNTS`]. The control plane's
+    /// users count too, so the caller must rule them out first.
     pub(crate) fn is_person(&self) -> bool {
         self.service_account().is_none() || Glob::any(&PEOPLE_ACCOUNTS, &self.name)
     }
@@ -104,36 +105,31 @@ pub(crate) struct Subjects {
 
 impl Subjects {
     pub(crate) fn new(field: &str, subjects: &[Subject]) -> Result<Self, Problem> {
-        let mut all = Self::default();
-        Problem::each(
-            field,
-            subjects,
-            |Subject {
-                 kind,
-                 namespace,
-                 name,
-                 ..
-             }| {
-                match (kind, namespace.as_deref()) {
-                    _ if name.is_empty() => return Err(Problem::at("name", "is empty")),
-                    (SubjectKind::User, None) => all.users.push(Glob::new(name)),
-                    (SubjectKind::Group, None) => all.groups.push(Glob::new(name)),
-                    (SubjectKind::ServiceAccount, None | Some("")) => {
-                        return Err(Problem::at("namespace", "a ServiceAccount needs one"));
-                    }
-                    (SubjectKind::ServiceAccount, Some(namespace)) => {
-                        all.users.push(Glob::new(format!(
-                            "system:serviceaccount:{namespace}:{name}"
-                        )));
-                    }
-                    (_, Some(_)) => {
-                        return Err(Problem::at("namespace", "only a ServiceAccount has one"));
-                    }
-                }
-                Ok(())
-            },
-        )?;
-        Ok(all)
+        let mut checked = Self::default();
+        Problem::each(field, subjects, |subject| checked.add(subject))?;
+        Ok(checked)
+    }
+
+    fn add(&mut self, subject: &Subject) -> Result<(), Problem> {
+        let name = &subject.name;
+        if name.is_empty() {
+            return Err(Problem::at("name", "is empty"));
+        }
+        match (subject.kind, subject.namespace.as_deref()) {
+            (SubjectKind::User, None) => self.users.push(Glob::new(name)),
+            (SubjectKind::Group, None) => self.groups.push(Glob::new(name)),
+            (SubjectKind::ServiceAccount, None | Some("")) => {
+                return Err(Problem::at("namespace", "a ServiceAccount needs one"));
+            }
+            (SubjectKind::ServiceAccount, Some(namespace)) => {
+                let user = format!("system:serviceaccount:{namespace}:{name}");
+                self.users.push(Glob::new(user));
+            }
+            (_, Some(_)) => {
+                return Err(Problem::at("namespace", "only a ServiceAccount has one"));
+            }
+        }
+        Ok(())
     }
 
     /// The most comparisons that [`Self::include`] makes.

@@ -29,17 +29,19 @@ pub(crate) fn is_dns_subdomain(name: &str) -> bool {
 
 /// Whether `key` can be the key of a label or an annotation.
 pub(crate) fn is_qualified_name(key: &str) -> bool {
-    let (prefix, name) = key
-        .split_once('/')
-        .map_or((None, key), |(prefix, name)| (Some(prefix), name));
-    prefix.is_none_or(is_dns_subdomain) && !name.is_empty() && is_label_value(name)
+    let name = match key.split_once('/') {
+        Some((prefix, _)) if !is_dns_subdomain(prefix) => return false,
+        Some((_, name)) => name,
+        None => key,
+    };
+    !name.is_empty() && is_label_value(name)
 }
 
 pub(super) fn is_label_value(value: &str) -> bool {
-    let is_mark = |c: char| matches!(c, '-' | '_' | '.');
-    let is_allowed = |c: char| c.is_ascii_alphanumeric() || is_mark(c);
+    let is_punctuation = |c: char| matches!(c, '-' | '_' | '.');
+    let is_allowed = |c: char| c.is_ascii_alphanumeric() || is_punctuation(c);
     value.len() <= 63
         && value.chars().all(is_allowed)
-        && !value.starts_with(is_mark)
-        && !value.ends_with(is_mark)
+        && !value.starts_with(is_punctuation)
+        && !value.ends_with(is_punctuation)
 }

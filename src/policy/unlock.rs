@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Match, Problem, Scope, Subject, Subjects, crd};
+use super::{Match, Problem, Scope, Subject, Subjects, schema};
 
 /// Shows who made an Unlock. What counts is Tenure's own note of that, which users cannot write.
 pub(crate) const OPENED_BY: &str = "tenure.dev/opened-by";
@@ -59,19 +59,17 @@ impl UnlockSpec {
     /// Its subjects, if it names any, and its objects.
     pub(crate) fn reach(&self) -> Result<(Option<Subjects>, Scope), Problem> {
         let UnlockMatch { resources, names } = self.matches.clone().unwrap_or_default();
-        let scope = Scope::new(Some(&Match {
+        let subjects = match &self.subjects {
+            Some(subjects) => Some(Subjects::new("spec.subjects", subjects)?),
+            None => None,
+        };
+        let objects = Match {
             resources,
             names,
             ..Match::default()
-        }));
-        let subjects = self
-            .subjects
-            .as_ref()
-            .map(|subjects| Subjects::new("spec.subjects", subjects));
-        Ok((
-            subjects.transpose()?,
-            scope.map_err(|problem| problem.within("spec.match"))?,
-        ))
+        };
+        let scope = Scope::new(Some(&objects)).map_err(|problem| problem.within("spec.match"))?;
+        Ok((subjects, scope))
     }
 }
 
@@ -87,12 +85,7 @@ pub(crate) fn unlock_definition() -> Value {
         {"name": "Deletions", "type": "boolean", "jsonPath": ".spec.deletions", "priority": 1},
         {"name": "Reason", "type": "string", "jsonPath": ".spec.reason"},
     ]);
-    crd::set(
-        &mut definition,
-        "/spec/versions/0",
-        "additionalPrinterColumns",
-        columns,
-    );
-    crd::bound(&mut definition);
+    schema::set_printer_columns(&mut definition, columns);
+    schema::add_size_limits(&mut definition);
     definition
 }
