@@ -1,6 +1,7 @@
 //! Which manager an object is under.
 
 use std::borrow::Cow;
+use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
@@ -37,8 +38,10 @@ impl<'p> Holder<'p> {
 
     /// The parts of `NAME` or `NAME:INSTANCE`.
     pub(crate) fn split(text: &str) -> (&str, Option<&str>) {
-        text.split_once(':')
-            .map_or((text, None), |(name, instance)| (name, Some(instance)))
+        match text.split_once(':') {
+            Some((name, instance)) => (name, Some(instance)),
+            None => (text, None),
+        }
     }
 
     /// Whether `NAME` or `NAME:INSTANCE` means this holder.
@@ -47,7 +50,8 @@ impl<'p> Holder<'p> {
         *self.manager.name == *name && instance.is_none_or(|instance| *self.instance == *instance)
     }
 
-    /// Whether `object` was handed over to this holder, `held` has a lower precedence, or the tool is upgrading.
+    /// Whether `object` was handed over to this holder, `held` has a lower precedence, or the tool
+    /// is upgrading.
     pub(crate) fn may_take_over(&self, held: &Holder<'_>, object: &Object<'_>) -> bool {
         object
             .mark(&HAND_OVER_TO)
@@ -73,11 +77,11 @@ impl<'p> Holder<'p> {
 impl fmt::Display for Holder<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.manager.name)?;
-        if self.instance.is_empty() {
-            Ok(())
-        } else {
-            f.write_str(":").and(f.write_str(&self.shown_instance()))
+        if !self.instance.is_empty() {
+            f.write_str(":")?;
+            f.write_str(&self.shown_instance())?;
         }
+        Ok(())
     }
 }
 
@@ -99,7 +103,8 @@ pub(crate) struct Claim<'p> {
 }
 
 impl<'p> Claim<'p> {
-    /// The claim that a manager without marks has, or would have if no stronger one stood in its way.
+    /// The claim that a manager without marks has, or would have if no stronger one stood in its
+    /// way.
     pub(crate) fn unmarked(manager: &'p Manager, object: &Object<'_>) -> Option<Self> {
         by_controller(manager, object).or_else(|| by_entry(manager, object))
     }
@@ -108,13 +113,15 @@ impl<'p> Claim<'p> {
         matches!(self.basis, Basis::Marks(_))
     }
 
-    /// An operator makes a deleted child again, and deleting one is how people ask it to. But what was in it is gone.
+    /// People delete an operator's child to have it made again, so that is allowed, unless the
+    /// child holds data that would be lost.
     pub(crate) fn guards_against_deletion(&self, object: &Object<'_>) -> bool {
         !matches!(self.basis, Basis::Controller)
             || HOLD_DATA.iter().any(|(group, kind)| object.is(group, kind))
     }
 
-    /// Whether the instance comes from a label that is as long as labels get, and so may hold only the start of a name.
+    /// Whether the instance comes from a label that is as long as labels get, and so may hold only
+    /// the start of a name.
     pub(crate) fn may_be_cut_short(&self, object: &Object<'_>) -> bool {
         let Basis::Marks(scheme) = self.basis else {
             return false;
@@ -125,24 +132,25 @@ impl<'p> Claim<'p> {
         } else {
             63
         };
-        let mut labels = scheme
-            .keys()
-            .filter(|mark| mark.place == Place::Labels)
-            .take(1);
-        labels.any(|label| {
-            object
-                .mark(label)
-                .is_some_and(|value| value.len() >= longest)
-        })
+        let Some(label) = scheme.keys().find(|mark| mark.place == Place::Labels) else {
+            return false;
+        };
+        object
+            .mark(label)
+            .is_some_and(|value| value.len() >= longest)
     }
 
     /// The Application, Kustomization or the like that it stands for.
     pub(crate) fn source(&self) -> Option<Source<'_>> {
-        self.holder
-            .manager
-            .tool
-            .source(&self.holder.instance)
-            .filter(|source| self.is_by_marks() && !source.name.is_empty())
+        if !self.is_by_marks() {
+            return None;
+        }
+        let source = self.holder.manager.tool.source(&self.holder.instance)?;
+        if source.name.is_empty() {
+            None
+        } else {
+            Some(source)
+        }
     }
 
     pub(crate) fn has_mark(&self, place: Place, key: &str) -> bool {
@@ -170,16 +178,27 @@ impl<'p> Claim<'p> {
 /// Controllers copy marks to child objects, so it takes more than their presence.
 fn are_genuine(scheme: &ClaimScheme, manager: &Manager, object: &Object<'_>) -> bool {
     let is_owned = |key: &Mark| manager.entries(object).any(|entry| entry.owns(key));
+    if scheme.self_naming_key().is_some() || scheme.keys().all(is_owned) {
+        return true;
+    }
     // Where the API server has lost track of who wrote them, a copy is told by its controller.
-    let is_untracked = || {
-        object.is_too_large_to_track()
-            || scheme
-                .keys()
-                .all(|key| is_owned(key) || object.has_merged_away(key))
-    };
-    scheme.self_naming_key().is_some()
-        || scheme.keys().all(is_owned)
-        || (object.controller().is_none() && is_untracked())
+    if object.controller().is_some() {
+        return false;
+    }
+    object.is_too_large_to_track()
+        || scheme
+            .keys()
+            .all(|key| is_owned(key) || object.has_merged_away(key))
+}
+
+fn by_marks<'p>(manager: &'p Manager, scheme: &'p ClaimScheme, instance: &str) -> Claim<'p> {
+    Claim {
+        holder: Holder {
+            manager,
+            instance: instance.into(),
+        },
+        basis: Basis::Marks(scheme),
+    }
 }
 
 fn by_controller<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> {
@@ -192,33 +211,37 @@ fn by_controller<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<
 }
 
 fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> {
-    let owns_content = |entry: &Entry<'_>| {
-        entry.subresource.is_empty()
-            && entry
-                .fields
-                .members()
-                .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
-    };
-    // A Namespace has only metadata. Whoever creates one owns its name label, unless that was by an apply.
-    let is_a_namespace = manager.claims_by_entries && object.is("", "Namespace");
+    if !manager.claims_by_entries {
+        return None;
+    }
+    // A Namespace has only metadata. Whoever creates one owns its name label, unless that was by an
+    // apply.
+    let is_a_namespace = object.is("", "Namespace");
     let was_applied = is_a_namespace
         && !object
             .entries
             .iter()
             .any(|entry| entry.owns(&NAMESPACE_NAME));
-    let made_the_namespace = |entry: &Entry<'_>| {
-        is_a_namespace
-            && entry.subresource.is_empty()
-            && (was_applied || entry.owns(&NAMESPACE_NAME))
-    };
-    (manager.claims_by_entries
-        && manager
-            .entries(object)
-            .any(|entry| owns_content(entry) || made_the_namespace(entry)))
-    .then(|| Claim {
-        holder: Holder::whole(manager),
-        basis: Basis::Entry,
-    })
+    for entry in manager.entries(object) {
+        if !entry.subresource.is_empty() {
+            continue;
+        }
+        let made_the_namespace = is_a_namespace && (was_applied || entry.owns(&NAMESPACE_NAME));
+        if made_the_namespace || owns_content(entry) {
+            return Some(Claim {
+                holder: Holder::whole(manager),
+                basis: Basis::Entry,
+            });
+        }
+    }
+    None
+}
+
+fn owns_content(entry: &Entry<'_>) -> bool {
+    entry
+        .fields
+        .members()
+        .any(|(key, _)| !matches!(&*key, "f:metadata" | "f:status"))
 }
 
 /// The claims on an object.
@@ -232,65 +255,59 @@ pub(crate) struct Claims<'p> {
 
 impl<'p> Claims<'p> {
     pub(crate) fn on(object: &Object<'_>, policy: &'p Policy) -> Self {
-        let mut claims = Self::default();
         if let Some((tool, instance)) = &object.listed_by {
-            let managers = policy
-                .managers
-                .iter()
-                .filter(|manager| manager.tool.name == *tool);
-            claims.all.extend(managers.filter_map(|manager| {
-                let holder = Holder {
-                    manager,
-                    instance: (**instance).into(),
-                };
-                Some(Claim {
-                    holder,
-                    basis: Basis::Marks(manager.schemes.first()?),
-                })
-            }));
-            return claims;
+            return Self::by_inventory(tool, instance, policy);
         }
-        let is_a_copy = policy
-            .managers
-            .iter()
-            .any(|manager| manager.has_copied(object));
-        for manager in &policy.managers {
+        let managers = &policy.managers;
+        let is_a_copy = managers.iter().any(|manager| manager.has_copied(object));
+        let mut claims = Self::default();
+        for manager in managers {
             for scheme in manager.schemes.iter().filter(|scheme| scheme.is_on(object)) {
-                match scheme.instance_on(object) {
-                    Some(instance) if !is_a_copy && are_genuine(scheme, manager, object) => {
-                        claims.all.push(Claim {
-                            holder: Holder {
-                                manager,
-                                instance: instance.into(),
-                            },
-                            basis: Basis::Marks(scheme),
-                        });
-                    }
-                    _ => claims.copied.push(manager),
+                if let Some(instance) = scheme.instance_on(object)
+                    && !is_a_copy
+                    && are_genuine(scheme, manager, object)
+                {
+                    claims.all.push(by_marks(manager, scheme, &instance));
+                } else {
+                    claims.copied.push(manager);
                 }
             }
         }
-        for weaker in [by_controller, by_entry] {
+        for weaker_claim in [by_controller, by_entry] {
             if claims.all.is_empty() && !is_a_copy {
-                claims.all.extend(
-                    policy
-                        .managers
-                        .iter()
-                        .filter_map(|manager| weaker(manager, object)),
-                );
+                let found = managers
+                    .iter()
+                    .filter_map(|manager| weaker_claim(manager, object));
+                claims.all.extend(found);
             }
         }
-        if claims.all.len() > 1 {
-            let offered_to = object.mark(&HAND_OVER_TO).unwrap_or_default();
-            // The sort is stable, so the first listed wins a tie.
-            claims.all.sort_by_key(|claim| {
-                std::cmp::Reverse((
-                    claim.holder.is_named_by(&offered_to),
-                    claim.holder.manager.precedence,
-                ))
-            });
+        claims.put_holder_first(object);
+        claims
+    }
+
+    /// For an object that is known only from the inventory of this `instance` of `tool`.
+    fn by_inventory(tool: &str, instance: &str, policy: &'p Policy) -> Self {
+        let mut claims = Self::default();
+        for manager in &policy.managers {
+            if manager.tool.name == tool
+                && let Some(scheme) = manager.schemes.first()
+            {
+                claims.all.push(by_marks(manager, scheme, instance));
+            }
         }
         claims
+    }
+
+    fn put_holder_first(&mut self, object: &Object<'_>) {
+        if self.all.len() < 2 {
+            return;
+        }
+        let offered_to = object.mark(&HAND_OVER_TO).unwrap_or_default();
+        // The sort is stable, so the first listed wins a tie.
+        self.all.sort_by_key(|claim| {
+            let was_offered_it = claim.holder.is_named_by(&offered_to);
+            Reverse((was_offered_it, claim.holder.manager.precedence))
+        });
     }
 
     pub(crate) fn holding(&self) -> Option<&Claim<'p>> {

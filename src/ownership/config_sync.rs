@@ -71,13 +71,12 @@ impl SyncId {
     #[must_use]
     pub fn from_manager(manager: &str) -> Option<Self> {
         let mut parts = manager.split('_');
-        let scope = parts
-            .next()
-            .filter(|scope| *scope == ROOT_SCOPE || is_dns_subdomain(scope))?;
-        Some(Self::new(
-            scope,
-            parts.next().unwrap_or(default_name(scope)),
-        ))
+        let scope = parts.next()?;
+        if scope != ROOT_SCOPE && !is_dns_subdomain(scope) {
+            return None;
+        }
+        let name = parts.next().unwrap_or(default_name(scope));
+        Some(Self::new(scope, name))
     }
 
     /// The name of its reconciler, and of that reconciler's service account.
@@ -210,18 +209,16 @@ pub fn validate_manager(
     let Some(owner) = SyncId::from_manager(manager) else {
         return Ok(());
     };
-    let is_root = reconciler
-        .strip_prefix(ROOT_RECONCILER)
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'));
+    let is_update = operation == ReconcilerAction::Update;
     let allowed = match id.as_sync() {
         // reconciler-manager maintains the finalizers of every sync.
-        Some(_) if reconciler == "reconciler-manager" && operation == ReconcilerAction::Update => {
-            true
-        }
-        Some(sync) if sync.reconciler() == reconciler => operation == ReconcilerAction::Update,
+        Some(_) if reconciler == "reconciler-manager" && is_update => true,
+        Some(sync) if sync.reconciler() == reconciler => is_update,
         _ => {
-            (is_root && !owner.is_root() && operation != ReconcilerAction::Delete)
-                || owner.reconciler() == reconciler
+            let may_adopt = is_root_reconciler(reconciler)
+                && !owner.is_root()
+                && operation != ReconcilerAction::Delete;
+            may_adopt || owner.reconciler() == reconciler
         }
     };
     if allowed {
@@ -233,6 +230,12 @@ pub fn validate_manager(
         object: id.to_string(),
         owner: owner.reconciler(),
     })
+}
+
+fn is_root_reconciler(reconciler: &str) -> bool {
+    reconciler
+        .strip_prefix(ROOT_RECONCILER)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('-'))
 }
 
 /// Whether `sync` may act on `object`. Any sync may on one whose management is not enabled.
@@ -249,32 +252,29 @@ pub fn is_manager(sync: &SyncId, object: &Value) -> bool {
 
 pub(crate) fn with_object<T>(value: &Value, read: impl FnOnce(&Object<'_>) -> T) -> T {
     let document = Document::of(value).ok();
-    read(&Object::new(
-        document.as_ref().map_or(Json::ABSENT, Document::root),
-    ))
+    let json = document.as_ref().map_or(Json::ABSENT, Document::root);
+    read(&Object::new(json))
 }
 
 /// [`can_manage`], on an object that is already parsed.
 pub(crate) fn may(sync: &SyncId, object: &Object<'_>, operation: ReconcilerAction) -> bool {
+    if !is_enabled(object) {
+        return true;
+    }
     let manager = object.mark(&MANAGER).unwrap_or_default();
-    !is_enabled(object)
-        || validate_manager(
-            &sync.reconciler(),
-            &manager,
-            &ObjectId::of(object),
-            operation,
-        )
-        .is_ok()
+    let id = ObjectId::of(object);
+    validate_manager(&sync.reconciler(), &manager, &id, operation).is_ok()
 }
 
 /// [`is_manager`], on an object that is already parsed.
 pub(crate) fn manages(sync: &SyncId, object: &Object<'_>) -> bool {
-    is_managed(object)
-        && object
-            .mark(&MANAGER)
-            .and_then(|manager| SyncId::from_manager(&manager))
-            .as_ref()
-            == Some(sync)
+    if !is_managed(object) {
+        return false;
+    }
+    let Some(manager) = object.mark(&MANAGER) else {
+        return false;
+    };
+    SyncId::from_manager(&manager).as_ref() == Some(sync)
 }
 
 fn is_enabled(object: &Object<'_>) -> bool {
@@ -345,10 +345,8 @@ mod tests {
             json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop", "annotations": {
                 MODE.key: "enabled", MANAGER.key: "shop_root-sync", RESOURCE_ID.key: id}}})
         };
-        let (own, other) = (
-            SyncId::new("shop", "root-sync"),
-            SyncId::new("shop", "repo-sync"),
-        );
+        let own = SyncId::new("shop", "root-sync");
+        let other = SyncId::new("shop", "repo-sync");
         assert!(is_manager(&own, &object("_namespace_shop")));
         assert!(!is_manager(&other, &object("_namespace_shop")));
         assert!(!is_manager(&own, &object("copied")));

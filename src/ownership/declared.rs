@@ -36,43 +36,44 @@ pub(crate) struct Declared<'a> {
 
 impl<'a> Declared<'a> {
     pub(crate) fn by(manager: &Manager, object: &Object<'a>) -> Result<Self, Unreadable> {
-        let listed = |source, fields: FieldSet, name| {
-            let listed = Some(Document::parse(fields.to_string()).map_err(|_| Unreadable(name))?);
-            Ok(Self {
-                source,
-                entries: Vec::new(),
-                listed,
-                is_secret: object.is_secret(),
-                parsed: fields.into(),
-            })
-        };
         if manager.tool.holds_no_field_of(object) {
-            return listed(Origin::DeclaredFields, FieldSet::default(), "");
+            return Self::from_annotation("", Origin::DeclaredFields, FieldSet::default(), object);
         }
         if let Some(name) = &manager.tool.declared_fields
             && let Some(text) = object.map(Place::Annotations).get(name).as_str()
         {
-            return listed(
-                Origin::DeclaredFields,
-                text.parse().map_err(|_| Unreadable(name))?,
-                name,
-            );
+            let fields = text.parse().map_err(|_| Unreadable(name))?;
+            return Self::from_annotation(name, Origin::DeclaredFields, fields, object);
         }
         if Self::is_client_side(manager, object) {
-            let name = &*LAST_APPLIED.key;
-            let manifest = Document::parse(object.mark(&LAST_APPLIED).unwrap_or_default())
-                .map_err(|_| Unreadable(name))?;
-            return listed(
-                Origin::LastApplied,
-                listed_fields(
-                    manifest.root(),
-                    object.json,
-                    &Shape::new(object.field_sets()),
-                ),
-                name,
-            );
+            return Self::by_last_applied(object);
         }
         Ok(Self::by_entries(manager, object))
+    }
+
+    fn by_last_applied(object: &Object<'a>) -> Result<Self, Unreadable> {
+        let name = &*LAST_APPLIED.key;
+        let text = object.mark(&LAST_APPLIED).unwrap_or_default();
+        let manifest = Document::parse(text).map_err(|_| Unreadable(name))?;
+        let shape = Shape::new(object.field_sets());
+        let fields = listed_fields(manifest.root(), object.json, &shape);
+        Self::from_annotation(name, Origin::LastApplied, fields, object)
+    }
+
+    fn from_annotation(
+        name: &'static str,
+        source: Origin,
+        fields: FieldSet,
+        object: &Object<'a>,
+    ) -> Result<Self, Unreadable> {
+        let listed = Document::parse(fields.to_string()).map_err(|_| Unreadable(name))?;
+        Ok(Self {
+            source,
+            entries: Vec::new(),
+            listed: Some(listed),
+            is_secret: object.is_secret(),
+            parsed: fields.into(),
+        })
     }
 
     pub(crate) fn by_entries(manager: &Manager, object: &Object<'a>) -> Self {
@@ -87,34 +88,28 @@ impl<'a> Declared<'a> {
     }
 
     /// A client-side apply owns every defaulted field, and none that already had the applied value,
-    /// so its entry says little. The annotation is the manager's if its latest way of applying wrote it.
+    /// so its entry says little. The annotation is the manager's if its latest way of applying
+    /// wrote it.
     pub(crate) fn is_client_side(manager: &Manager, object: &Object<'_>) -> bool {
         let manifest = object.map(LAST_APPLIED.place).get(&LAST_APPLIED.key);
         // An operator may copy the annotation from its own resource.
         if !manifest.exists() || manager.controller.is_some() {
             return false;
         }
-        let latest = |wanted: fn(&Entry<'_>) -> bool| {
-            manager
-                .entries(object)
-                .filter(|entry| wanted(entry))
-                .map(Entry::time)
-                .max()
-        };
-        // Once its entry has been merged away, its marks in the manifest show whose that is.
-        let is_merged_away = || {
-            object.has_merged_away(&LAST_APPLIED)
-                && !manager.entries(object).any(|entry| entry.is_apply)
-                && manager
-                    .schemes
-                    .iter()
-                    .flat_map(ClaimScheme::keys)
-                    .any(|mark| manifest.raw().contains(&*mark.key))
-        };
-        object.entries.is_empty()
-            || is_merged_away()
-            || latest(|entry| !entry.is_apply && entry.owns(&LAST_APPLIED))
-                > latest(|entry| entry.is_apply)
+        if object.entries.is_empty() || is_merged_away_manifest_of(manager, manifest, object) {
+            return true;
+        }
+        let last_client_side = manager
+            .entries(object)
+            .filter(|entry| !entry.is_apply && entry.owns(&LAST_APPLIED))
+            .map(Entry::time)
+            .max();
+        let last_server_side = manager
+            .entries(object)
+            .filter(|entry| entry.is_apply)
+            .map(Entry::time)
+            .max();
+        last_client_side > last_server_side
     }
 
     /// The fields as unparsed FieldsV1.
@@ -130,11 +125,31 @@ impl<'a> Declared<'a> {
     }
 
     pub(crate) fn contains(&self, path: &FieldPath) -> bool {
-        let as_applied = || {
-            path.rerooted("data", "stringData")
-                .filter(|_| self.is_secret)
-        };
-        let has = |path: &FieldPath| self.parsed.at(&self.entries, path.steps()).is_member;
-        has(path) || as_applied().is_some_and(|path| has(&path))
+        if self.has_member(path) {
+            return true;
+        }
+        // A Secret's `data` may have been applied as `stringData`.
+        self.is_secret
+            && path
+                .rerooted("data", "stringData")
+                .is_some_and(|as_applied| self.has_member(&as_applied))
     }
+
+    fn has_member(&self, path: &FieldPath) -> bool {
+        self.parsed.at(&self.entries, path.steps()).is_member
+    }
+}
+
+/// Once the entry that wrote the last-applied `manifest` has been merged away, the marks in the
+/// manifest show whose it is.
+fn is_merged_away_manifest_of(manager: &Manager, manifest: Json<'_>, object: &Object<'_>) -> bool {
+    if !object.has_merged_away(&LAST_APPLIED) || manager.entries(object).any(|entry| entry.is_apply)
+    {
+        return false;
+    }
+    manager
+        .schemes
+        .iter()
+        .flat_map(ClaimScheme::keys)
+        .any(|mark| manifest.raw().contains(&*mark.key))
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Author, Policy, Rule};
-use crate::policy::{OwnershipExceptionSpec, Problem};
+use crate::policy::{FieldRule, OwnershipExceptionSpec, Problem};
 
 /// Every write in a namespace goes through its exceptions, and those in others do not.
 const MAX_IN_A_NAMESPACE: usize = 64;
@@ -40,20 +40,7 @@ impl Exception {
         }
         Problem::unless_filled("spec.fields", Some(&spec.fields))?;
         let rules = Problem::each("spec.fields", &spec.fields, |field| {
-            let rule = Rule::new(field, Author::Exception(name.to_owned()))?;
-            if rule.owner.is_some() {
-                return Err(Problem::at(
-                    "owner",
-                    "only a policy can say who holds a field",
-                ));
-            }
-            if rule.scope.is_limited_to_namespaces() || !rule.scope.excluded_namespaces.is_empty() {
-                return Err(Problem::at(
-                    "match",
-                    "an exception is for its own namespace, and cannot choose others",
-                ));
-            }
-            Ok(rule)
+            checked_rule(field, name)
         })?;
         Ok(Self {
             namespace: namespace.to_owned(),
@@ -64,25 +51,18 @@ impl Exception {
     }
 
     pub(crate) fn from_document(object: &Value) -> Result<Self, Problem> {
-        let text = |key: &str| {
-            let text = object
-                .pointer(&format!("/metadata/{key}"))
-                .and_then(Value::as_str)
-                .filter(|text| !text.is_empty());
-            text.ok_or_else(|| Problem::at(format!("metadata.{key}"), "is missing"))
-        };
-        Self::new(
-            text("namespace")?,
-            text("name")?,
-            object.get("spec").cloned().unwrap_or_default(),
-        )
+        let namespace = required_metadata(object, "namespace")?;
+        let name = required_metadata(object, "name")?;
+        let spec = object.get("spec").cloned().unwrap_or_default();
+        Self::new(namespace, name, spec)
     }
 
     pub(crate) fn has_ended(&self, now: Timestamp) -> bool {
         self.until.is_some_and(|until| until <= now)
     }
 
-    /// Whether `policy` delegates all of its paths. The caller knows whether the policy matches its namespace.
+    /// Whether `policy` delegates all of its paths. The caller knows whether the policy matches its
+    /// namespace.
     pub(crate) fn is_within(&self, policy: &Policy) -> bool {
         policy
             .delegated
@@ -103,16 +83,11 @@ impl Exception {
         if !accepting.is_empty() {
             return Ok(accepting);
         }
-        let offer = |policy: &&Policy| {
-            let paths: Vec<_> = policy
-                .delegated_paths()
-                .iter()
-                .map(ToString::to_string)
-                .collect();
-            (!paths.is_empty())
-                .then(|| format!("policy {} delegates only {}", policy.name, paths.join(", ")))
-        };
-        let offers: Vec<_> = policies.iter().filter_map(offer).collect();
+        let offers: Vec<_> = policies
+            .iter()
+            .copied()
+            .filter_map(describe_delegation)
+            .collect();
         let offers = if offers.is_empty() {
             "none has delegate.paths".to_owned()
         } else {
@@ -125,6 +100,43 @@ impl Exception {
     }
 }
 
+fn checked_rule(field: &FieldRule, exception_name: &str) -> Result<Rule, Problem> {
+    let rule = Rule::new(field, Author::Exception(exception_name.to_owned()))?;
+    if rule.owner.is_some() {
+        return Err(Problem::at(
+            "owner",
+            "only a policy can say who holds a field",
+        ));
+    }
+    if rule.scope.is_limited_to_namespaces() || !rule.scope.excluded_namespaces.is_empty() {
+        return Err(Problem::at(
+            "match",
+            "an exception is for its own namespace, and cannot choose others",
+        ));
+    }
+    Ok(rule)
+}
+
+fn required_metadata<'v>(object: &'v Value, key: &str) -> Result<&'v str, Problem> {
+    match object.pointer(&format!("/metadata/{key}")) {
+        Some(Value::String(text)) if !text.is_empty() => Ok(text),
+        _ => Err(Problem::at(format!("metadata.{key}"), "is missing")),
+    }
+}
+
+fn describe_delegation(policy: &Policy) -> Option<String> {
+    let paths: Vec<_> = policy
+        .delegated_paths()
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    if paths.is_empty() {
+        return None;
+    }
+    let paths = paths.join(", ");
+    Some(format!("policy {} delegates only {paths}", policy.name))
+}
+
 /// By namespace, and there by name.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Exceptions(BTreeMap<String, BTreeMap<String, Arc<Exception>>>);
@@ -134,10 +146,11 @@ impl Exceptions {
 
     /// An object that is invalid counts for nothing, and its status says why.
     pub(crate) fn add_valid(&mut self, objects: impl IntoIterator<Item = Value>) {
-        objects
-            .into_iter()
-            .flat_map(|object| Exception::from_document(&object))
-            .for_each(|one| self.add(one.into()));
+        for object in objects {
+            if let Ok(exception) = Exception::from_document(&object) {
+                self.add(Arc::new(exception));
+            }
+        }
     }
 
     /// It replaces the one of its name.
@@ -164,16 +177,13 @@ impl Exceptions {
 
     /// Fails if the namespace is full without the exception of this name.
     pub(crate) fn check_room(&self, namespace: &str, name: &str) -> Result<(), String> {
-        if self
-            .within(namespace)
-            .filter(|other| other.name != name)
-            .count()
-            < MAX_IN_A_NAMESPACE
-        {
+        let others = self.within(namespace).filter(|other| other.name != name);
+        if others.count() < MAX_IN_A_NAMESPACE {
             return Ok(());
         }
         Err(format!(
-            "namespace {namespace} has {MAX_IN_A_NAMESPACE} exceptions, which is the limit; merge or delete some"
+            "namespace {namespace} has {MAX_IN_A_NAMESPACE} exceptions, which is the limit; \
+             merge or delete some"
         ))
     }
 }

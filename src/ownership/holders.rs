@@ -17,7 +17,8 @@ pub(crate) struct Holders<'p, 'a> {
     holds_undeclared_fields: bool,
 }
 
-/// What is free unless someone has declared it: metadata, and what `kubectl rollout restart` and `kubectl debug` set.
+/// What is free unless someone has declared it: metadata, and what `kubectl rollout restart` and
+/// `kubectl debug` set.
 const FREE: [&[&str]; 3] = [
     &["metadata"],
     &[
@@ -38,31 +39,29 @@ impl<'p, 'a> Holders<'p, 'a> {
         object: &'a Object<'a>,
         claims: &'a Claims<'p>,
     ) -> Self {
-        let owner = |rule: &&'a Rule| {
-            let manager = policy.manager(rule.owner.as_ref()?)?;
-            let holder = if manager.has_marks() {
-                claims.of(manager)?.holder.clone()
-            } else {
-                Holder::whole(manager)
-            };
-            Some((rule.path_on(object.is_secret()), holder))
-        };
+        let mut owned = Vec::new();
+        for rule in rules {
+            if let Some(holder) = owner_named_by(rule, policy, claims) {
+                owned.push((rule.path_on(object.is_secret()), holder));
+            }
+        }
         let claimant = claims.holding().map(|claim| claim.holder.manager);
-        let unmarked = policy.managers.iter().filter(|manager| {
-            !manager.has_marks()
-                && claimant != Some(manager)
-                && manager.entries(object).next().is_some()
-        });
+        let unmarked = policy
+            .managers
+            .iter()
+            .filter(|manager| !manager.has_marks() && claimant != Some(manager))
+            .filter(|manager| manager.entries(object).next().is_some())
+            .map(|manager| (manager, Declared::by_entries(manager, object)))
+            .collect();
+        let holds_undeclared_fields = policy.holds_undeclared_fields()
+            && claimant.is_some_and(|manager| !manager.tool.holds_no_field_of(object));
         Self {
             object,
             claims,
-            owned: rules.iter().filter_map(owner).collect(),
-            unmarked: unmarked
-                .map(|manager| (manager, Declared::by_entries(manager, object)))
-                .collect(),
+            owned,
+            unmarked,
             declared: OnceCell::new(),
-            holds_undeclared_fields: policy.holds_undeclared_fields()
-                && claimant.is_some_and(|manager| !manager.tool.holds_no_field_of(object)),
+            holds_undeclared_fields,
         }
     }
 
@@ -74,10 +73,8 @@ impl<'p, 'a> Holders<'p, 'a> {
         let declared = self
             .declared
             .get_or_init(|| Declared::by(claim.holder.manager, self.object));
-        Ok(Some((
-            &claim.holder,
-            declared.as_ref().map_err(|error| *error)?,
-        )))
+        let declared = declared.as_ref().map_err(|error| *error)?;
+        Ok(Some((&claim.holder, declared)))
     }
 
     pub(crate) fn by_rule(&self, field: &FieldPath) -> Option<&Holder<'p>> {
@@ -105,20 +102,31 @@ impl<'p, 'a> Holders<'p, 'a> {
         if let Some(holder) = self.by_rule(field) {
             return Ok(Some((holder.clone(), Origin::Rule)));
         }
-        if let Some((holder, declared)) = self
-            .claimed()?
-            .filter(|(_, declared)| declared.contains(field))
+        if let Some((holder, declared)) = self.claimed()?
+            && declared.contains(field)
         {
             return Ok(Some((holder.clone(), declared.source)));
         }
-        let unmarked = self
-            .unmarked
-            .iter()
-            .find(|(_, declared)| declared.contains(field));
-        let rest = self
-            .of_undeclared_fields()
-            .filter(|_| !FREE.iter().any(|free| field.starts_with(free)));
-        let unmarked = unmarked.map(|(manager, _)| (Holder::whole(manager), Origin::ManagedFields));
-        Ok(unmarked.or_else(|| Some((rest?.clone(), Origin::Undeclared))))
+        for (manager, declared) in &self.unmarked {
+            if declared.contains(field) {
+                return Ok(Some((Holder::whole(manager), Origin::ManagedFields)));
+            }
+        }
+        if let Some(holder) = self.of_undeclared_fields()
+            && !FREE.iter().any(|free| field.starts_with(free))
+        {
+            return Ok(Some((holder.clone(), Origin::Undeclared)));
+        }
+        Ok(None)
+    }
+}
+
+/// A manager with marks holds a rule's field only on an object that it claims.
+fn owner_named_by<'p>(rule: &Rule, policy: &'p Policy, claims: &Claims<'p>) -> Option<Holder<'p>> {
+    let manager = policy.manager(rule.owner.as_ref()?)?;
+    if manager.has_marks() {
+        claims.of(manager).map(|claim| claim.holder.clone())
+    } else {
+        Some(Holder::whole(manager))
     }
 }

@@ -5,7 +5,8 @@ use crate::fields::{FieldPath, ListKind, Literal, Shape, Step};
 use crate::json::Json;
 use crate::policy::{Glob, Selector};
 
-/// Teams write sources, and each rule and path is tried on the whole object. Those past the limits free nothing.
+/// Teams write sources, and each rule and path is tried on the whole object. Those past the limits
+/// free nothing.
 const MAX_RULES: usize = 128;
 const MAX_PATHS: usize = 128;
 const MAX_PATTERN_BYTES: usize = 1024;
@@ -19,46 +20,49 @@ pub(crate) struct Ignored {
 }
 
 impl Ignored {
-    /// `sides` are the object before and after a write, in which a pointer's positions are looked up.
+    /// `sides` are the object before and after a write, in which a pointer's positions are looked
+    /// up.
     pub(crate) fn by(format: &Inventory, source: Json<'_>, sides: [&Object<'_>; 2]) -> Self {
-        let (spec, [object, _]) = (source.get("spec"), sides);
-        let shape = Shape::new(sides.iter().flat_map(|side| side.field_sets()));
-        let pointed = |pointer: Json<'_>| {
-            pointer
-                .as_str()
-                .and_then(|pointer| from_pointer(&pointer, sides, &shape))
-        };
-        let mut ignored = Self::default();
+        let spec = source.get("spec");
         match format {
-            Inventory::Application => {
-                let rules = spec.get("ignoreDifferences").items().take(MAX_RULES);
-                let rules: Vec<_> = rules.filter(|rule| is_argo_target(*rule, object)).collect();
-                ignored
-                    .paths
-                    .extend(listed(&rules, "jsonPointers").filter_map(pointed));
-                ignored.paths.extend(
-                    listed(&rules, "jqPathExpressions").filter_map(|path| from_jq(&path.text())),
-                );
-                ignored
-                    .field_managers
-                    .extend(listed(&rules, "managedFieldsManagers").map(|name| name.text().into()));
-            }
-            Inventory::Flux => {
-                let rules = spec
-                    .get("ignore")
-                    .items()
-                    .chain(spec.get("driftDetection").get("ignore").items());
-                let rules: Vec<_> = rules
-                    .take(MAX_RULES)
-                    .filter(|rule| is_flux_target(rule.get("target"), object))
-                    .collect();
-                ignored
-                    .paths
-                    .extend(listed(&rules, "paths").filter_map(pointed));
-            }
-            Inventory::ResourceGroup(_) => {}
+            Inventory::Application => Self::by_application(spec, sides),
+            Inventory::Flux => Self::by_flux_source(spec, sides),
+            Inventory::ResourceGroup(_) => Self::default(),
         }
-        ignored
+    }
+
+    fn by_application(spec: Json<'_>, sides: [&Object<'_>; 2]) -> Self {
+        let [object, _] = sides;
+        let rules: Vec<_> = spec
+            .get("ignoreDifferences")
+            .items()
+            .take(MAX_RULES)
+            .filter(|rule| is_argo_target(*rule, object))
+            .collect();
+        let mut paths = from_pointers(listed(&rules, "jsonPointers"), sides);
+        paths.extend(listed(&rules, "jqPathExpressions").filter_map(|path| from_jq(&path.text())));
+        let field_managers = listed(&rules, "managedFieldsManagers")
+            .map(|name| name.text().into())
+            .collect();
+        Self {
+            paths,
+            field_managers,
+        }
+    }
+
+    fn by_flux_source(spec: Json<'_>, sides: [&Object<'_>; 2]) -> Self {
+        let [object, _] = sides;
+        let kustomization_rules = spec.get("ignore").items();
+        let helm_release_rules = spec.get("driftDetection").get("ignore").items();
+        let rules: Vec<_> = kustomization_rules
+            .chain(helm_release_rules)
+            .take(MAX_RULES)
+            .filter(|rule| is_flux_target(rule.get("target"), object))
+            .collect();
+        Self {
+            paths: from_pointers(listed(&rules, "paths"), sides),
+            field_managers: Vec::new(),
+        }
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -86,56 +90,61 @@ fn is_argo_target(rule: Json<'_>, object: &Object<'_>) -> bool {
 
 /// Each key is an anchored regular expression or a selector, and one that is left out matches all.
 fn is_flux_target(target: Json<'_>, object: &Object<'_>) -> bool {
-    let is_like = |(key, text): (&str, &str)| {
-        let pattern = target.get(key).text();
-        if pattern.is_empty() || pattern == text {
-            return true;
-        }
-        // Names are ASCII, and Unicode's classes are slow to compile.
-        let regex = regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$"))
-            .unicode(false)
-            .size_limit(1 << 16)
-            .build();
-        regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
-    };
-    let selects = |(key, place)| {
-        let selector = Selector::from_text(&target.get(key).text());
-        selector.is_some_and(|selector| selector.matches(|key| object.map(place).get(key).as_str()))
-    };
-    let Object {
-        kind,
-        name,
-        namespace,
-        ..
-    } = object;
-    let identity = [
-        ("group", object.group()),
-        ("version", object.version()),
-        ("kind", kind),
-        ("name", name),
-        ("namespace", namespace),
-    ];
     target.raw().len() <= MAX_PATTERN_BYTES
-        && identity.into_iter().all(is_like)
-        && [
-            ("labelSelector", Place::Labels),
-            ("annotationSelector", Place::Annotations),
-        ]
-        .into_iter()
-        .all(selects)
+        && pattern_matches(target.get("group"), object.group())
+        && pattern_matches(target.get("version"), object.version())
+        && pattern_matches(target.get("kind"), &object.kind)
+        && pattern_matches(target.get("name"), &object.name)
+        && pattern_matches(target.get("namespace"), &object.namespace)
+        && selector_matches(target.get("labelSelector"), object.map(Place::Labels))
+        && selector_matches(
+            target.get("annotationSelector"),
+            object.map(Place::Annotations),
+        )
 }
 
-/// A JSON pointer as a path. A position becomes the keys of the item there, where the list has keys.
-fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Option<FieldPath> {
-    let (mut values, mut steps) = (sides.map(|side| side.json), Vec::new());
-    let tokens = if pointer.is_empty() {
-        None
-    } else {
-        Some(pointer.strip_prefix('/')?.split('/'))
+fn pattern_matches(pattern: Json<'_>, text: &str) -> bool {
+    let pattern = pattern.text();
+    if pattern.is_empty() || pattern == text {
+        return true;
+    }
+    // Names are ASCII, and Unicode's classes are slow to compile.
+    let regex = regex::bytes::RegexBuilder::new(&format!("^(?:{pattern})$"))
+        .unicode(false)
+        .size_limit(1 << 16)
+        .build();
+    regex.is_ok_and(|regex| regex.is_match(text.as_bytes()))
+}
+
+fn selector_matches(selector: Json<'_>, marks: Json<'_>) -> bool {
+    let Some(selector) = Selector::from_text(&selector.text()) else {
+        return false;
     };
-    for token in tokens.into_iter().flatten() {
+    selector.matches(|key| marks.get(key).as_str())
+}
+
+fn from_pointers<'a>(
+    pointers: impl Iterator<Item = Json<'a>>,
+    sides: [&Object<'_>; 2],
+) -> Vec<FieldPath> {
+    let shape = Shape::new(sides.iter().flat_map(|side| side.field_sets()));
+    pointers
+        .filter_map(|pointer| from_pointer(&pointer.as_str()?, sides, &shape))
+        .collect()
+}
+
+/// A JSON pointer as a path. A position becomes the keys of the item there, where the list has
+/// keys.
+fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Option<FieldPath> {
+    let mut values = sides.map(|side| side.json);
+    let mut steps = Vec::new();
+    if pointer.is_empty() {
+        return Some(FieldPath::from_steps(steps));
+    }
+    for token in pointer.strip_prefix('/')?.split('/') {
         if let Some(list) = values.into_iter().find(|value| value.is_array()) {
-            let (position, kind) = (token.parse().ok()?, shape.list_kind(&steps, list.items()));
+            let position = token.parse().ok()?;
+            let kind = shape.list_kind(&steps, list.items());
             values = values.map(|list| list.items().nth(position).unwrap_or(Json::ABSENT));
             let item = values.into_iter().find(|item| item.exists())?;
             steps.push(kind.unwrap_or(ListKind::Positional).step(position, item)?);
@@ -152,40 +161,46 @@ fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Op
 fn from_jq(expression: &str) -> Option<FieldPath> {
     let mut steps = Vec::new();
     for stage in expression.split('|').map(str::trim) {
-        if let Some(test) = stage
-            .strip_prefix("select(")
-            .and_then(|rest| rest.strip_suffix(')'))
+        if let Some(arguments) = stage.strip_prefix("select(")
+            && let Some(test) = arguments.strip_suffix(')')
         {
-            let (key, value) = test.split_once("==")?;
-            let key = key
-                .trim()
-                .strip_prefix('.')
-                .filter(|key| key.chars().all(char::is_alphanumeric))?;
             steps.pop_if(|last| *last == Step::Any)?;
-            steps.push(Step::key([(
-                key.to_owned(),
-                Literal::new(serde_json::from_str(value).ok()?),
-            )]));
-            continue;
+            steps.push(from_jq_test(test)?);
+        } else {
+            steps.extend_from_slice(from_jq_path(stage)?.steps());
         }
-        // Between quotes stand keys; everything else differs from a field path only in spelling.
-        let pieces: Vec<_> = stage.split('"').collect();
-        let mut path = String::new();
-        for pair in pieces.chunks(2) {
-            let syntax = pair
-                .first()?
-                .replace('?', "")
-                .replace("[]", "[*]")
-                .replace(".[", "[");
-            match (pair.get(1), syntax.strip_suffix('.')) {
-                (None, _) => path.push_str(&syntax),
-                (Some(key), Some(before)) => path.extend([before, "[\"", key, "\"]"]),
-                (Some(key), None) => path.extend([&syntax, "\"", key, "\""]),
-            }
-        }
-        steps.extend_from_slice(path.parse::<FieldPath>().ok()?.steps());
     }
     Some(FieldPath::from_steps(steps))
+}
+
+/// `.name == "x"` as the step to the list item with that key.
+fn from_jq_test(test: &str) -> Option<Step> {
+    let (key, value) = test.split_once("==")?;
+    let key = key.trim().strip_prefix('.')?;
+    if !key.chars().all(char::is_alphanumeric) {
+        return None;
+    }
+    let value = Literal::new(serde_json::from_str(value).ok()?);
+    Some(Step::key([(key.to_owned(), value)]))
+}
+
+/// Between quotes stand keys; everything else differs from a field path only in spelling.
+fn from_jq_path(jq_path: &str) -> Option<FieldPath> {
+    let mut pieces = jq_path.split('"');
+    let mut path = String::new();
+    while let Some(unquoted) = pieces.next() {
+        let syntax = unquoted
+            .replace('?', "")
+            .replace("[]", "[*]")
+            .replace(".[", "[");
+        let quoted_key = pieces.next();
+        match (quoted_key, syntax.strip_suffix('.')) {
+            (None, _) => path.push_str(&syntax),
+            (Some(key), Some(before)) => path.extend([before, "[\"", key, "\"]"]),
+            (Some(key), None) => path.extend([&syntax, "\"", key, "\""]),
+        }
+    }
+    path.parse().ok()
 }
 
 #[cfg(test)]
@@ -196,8 +211,12 @@ mod tests {
     use crate::json::Document;
 
     fn web() -> Value {
-        json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "web", "labels": {"a": "1"}},
-            "spec": {"containers": [{"name": "app"}], "args": ["x"]}})
+        json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"namespace": "shop", "name": "web", "labels": {"a": "1"}},
+            "spec": {"containers": [{"name": "app"}], "args": ["x"]},
+        })
     }
 
     #[test]
@@ -259,10 +278,8 @@ mod tests {
             (flux(json!({"kind": "Deploy"})), ""),
             (flux(json!({"labelSelector": "a!=1"})), ""),
         ] {
-            let (document, web) = (
-                Document::of(&source).unwrap(),
-                Document::of(&web()).unwrap(),
-            );
+            let document = Document::of(&source).unwrap();
+            let web = Document::of(&web()).unwrap();
             let paths = Ignored::by(&format, document.root(), [&Object::new(web.root()); 2]).paths;
             assert_eq!(
                 paths

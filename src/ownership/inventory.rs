@@ -5,20 +5,60 @@ use jiff::Timestamp;
 use super::{Inventory, Object};
 use crate::json::Json;
 
+/// The conditions under which an Application's list of objects cannot be believed. When it cannot
+/// read Git, Argo CD marks every object as one to prune.
+const APPLICATION_FAULTS: [&str; 5] = [
+    "ComparisonError",
+    "InvalidSpecError",
+    "UnknownError",
+    "SyncError",
+    "ExcludedResourceWarning",
+];
+
+/// The keys by which an Application or a ResourceGroup names an object.
+const IDENTITY_KEYS: [&str; 4] = ["group", "kind", "namespace", "name"];
+
+fn listed_identity(item: Json<'_>) -> [String; 4] {
+    IDENTITY_KEYS.map(|key| item.get(key).text().into_owned())
+}
+
+/// In the order of [`IDENTITY_KEYS`].
+fn identity_of<'o>(object: &'o Object<'_>) -> [&'o str; 4] {
+    [
+        object.group(),
+        &object.kind,
+        &object.namespace,
+        &object.name,
+    ]
+}
+
+fn is_item_for(item: Json<'_>, identity: [&str; 4]) -> bool {
+    IDENTITY_KEYS.map(|key| item.get(key).text()) == identity
+}
+
 fn condition<'a>(source: Json<'a>, name: &str) -> Json<'a> {
     source
         .get("status")
         .get("conditions")
         .items()
-        .find(|one| one.get("type").text() == name)
+        .find(|condition| condition.get("type").text() == name)
         .unwrap_or(Json::ABSENT)
+}
+
+fn condition_is_true(source: Json<'_>, name: &str) -> bool {
+    condition(source, name).get("status").text() == "True"
+}
+
+fn is_terminating(source: Json<'_>) -> bool {
+    source.get("metadata").get("deletionTimestamp").exists()
 }
 
 /// False for a source whose objects are in another cluster.
 pub(crate) fn applies_here(format: &Inventory, source: Json<'_>) -> bool {
-    let (spec, destination) = (source.get("spec"), source.get("spec").get("destination"));
+    let spec = source.get("spec");
     match format {
         Inventory::Application => {
+            let destination = spec.get("destination");
             destination.get("name").text() == "in-cluster"
                 || destination.get("server").text().trim_end_matches('/')
                     == "https://kubernetes.default.svc"
@@ -30,16 +70,13 @@ pub(crate) fn applies_here(format: &Inventory, source: Json<'_>) -> bool {
 
 /// The group, kind, namespace and name of each object that `inventory` lists.
 pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<[String; 4]> {
-    let identity = |item: Json<'_>| {
-        ["group", "kind", "namespace", "name"].map(|key| item.get(key).text().into_owned())
-    };
     let status = inventory.get("status");
     match format {
         Inventory::Application => status
             .get("resources")
             .items()
             .filter(|item| !item.get("hook").is_true())
-            .map(identity)
+            .map(listed_identity)
             .collect(),
         Inventory::Flux => status
             .get("inventory")
@@ -51,12 +88,13 @@ pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<[String; 4]
             .get("spec")
             .get("resources")
             .items()
-            .map(identity)
+            .map(listed_identity)
             .collect(),
     }
 }
 
-/// `NAMESPACE_NAME_GROUP_KIND`. In the name of an RBAC object, a colon is written as two underscores.
+/// `NAMESPACE_NAME_GROUP_KIND`. In the name of an RBAC object, a colon is written as two
+/// underscores.
 fn read_id(id: &str) -> Option<[String; 4]> {
     let (namespace, rest) = id.split_once('_')?;
     let (rest, kind) = rest.rsplit_once('_')?;
@@ -71,136 +109,130 @@ fn read_id(id: &str) -> Option<[String; 4]> {
 
 /// How many objects an Application shows that it is about to delete, if `object` is one of them.
 pub(crate) fn planned_deletions(application: Json<'_>, object: &Object<'_>) -> Option<usize> {
-    let identity = |item: Json<'_>| {
-        ["group", "kind", "namespace", "name"].map(|key| item.get(key).text().into_owned())
-    };
-    let is_terminating = application
-        .get("metadata")
-        .get("deletionTimestamp")
-        .exists();
-    // A sync of chosen objects prunes only those, and may leave out their namespaces.
+    let deletes_everything = is_terminating(application);
     let chosen = application.get("operation").get("sync").get("resources");
-    let is_chosen = |item: Json<'_>| {
-        let is_it = |one: Json<'_>| {
-            ["kind", "name"]
-                .iter()
-                .all(|key| one.get(key).text() == item.get(key).text())
-        };
-        !chosen.has_children() || chosen.items().any(is_it)
-    };
-    let goes = |item: &Json<'_>| {
-        !item.get("hook").is_true()
-            && (is_terminating || (item.get("requiresPruning").is_true() && is_chosen(*item)))
-    };
-    let doomed: Vec<_> = application
-        .get("status")
-        .get("resources")
+    let resources = application.get("status").get("resources");
+    let doomed: Vec<_> = resources
         .items()
-        .filter(goes)
-        .map(identity)
+        .filter(|item| !item.get("hook").is_true())
+        .filter(|item| deletes_everything || is_pruned(*item, chosen))
+        .map(listed_identity)
         .collect();
-    let own = [
-        object.group(),
-        &object.kind,
-        &object.namespace,
-        &object.name,
-    ];
-    doomed.iter().any(|one| *one == own).then_some(doomed.len())
+    let identity = identity_of(object);
+    let is_doomed = doomed.iter().any(|listed| *listed == identity);
+    is_doomed.then_some(doomed.len())
 }
 
-/// False for a source that is failing, syncing, suspended or being deleted, or that applies to another cluster.
+/// A sync of `chosen` objects prunes only those, and may leave out their namespaces.
+fn is_pruned(item: Json<'_>, chosen: Json<'_>) -> bool {
+    if !item.get("requiresPruning").is_true() {
+        return false;
+    }
+    !chosen.has_children()
+        || chosen.items().any(|choice| {
+            choice.get("kind").text() == item.get("kind").text()
+                && choice.get("name").text() == item.get("name").text()
+        })
+}
+
+/// False for a source that is failing, syncing, suspended or being deleted, or that applies to
+/// another cluster.
 pub(crate) fn is_settled(format: &Inventory, source: Json<'_>) -> bool {
-    let (spec, status) = (source.get("spec"), source.get("status"));
-    let is_true = |name| condition(source, name).get("status").text() == "True";
-    let observed = status.get("observedGeneration");
-    let is_behind =
-        observed.exists() && observed.raw() != source.get("metadata").get("generation").raw();
-    let is_settled = match format {
-        // When it cannot read Git, Argo CD marks every object as one to prune.
-        Inventory::Application => {
-            let doubts = [
-                "ComparisonError",
-                "InvalidSpecError",
-                "UnknownError",
-                "SyncError",
-                "ExcludedResourceWarning",
-            ];
-            applies_here(format, source)
-                && ["Synced", "OutOfSync"].contains(&&*status.get("sync").get("status").text())
-                && ["", "Succeeded"].contains(&&*status.get("operationState").get("phase").text())
-                && !source.get("operation").exists()
-                && !doubts.iter().any(|name| condition(source, name).exists())
-        }
-        Inventory::Flux => {
-            applies_here(format, source)
-                && !spec.get("suspend").is_true()
-                && (is_true("Ready") || !condition(source, "Ready").exists())
-                && !["Reconciling", "Stalled"].into_iter().any(is_true)
-        }
-        Inventory::ResourceGroup(_) => {
-            let has_errors = |stage| status.get(stage).get("errors").has_children();
-            !["Reconciling", "Stalled", "Syncing"]
-                .into_iter()
-                .any(is_true)
-                && !["source", "rendering", "sync"].into_iter().any(has_errors)
-        }
+    if !applies_here(format, source) {
+        return false;
+    }
+    let is_at_rest = match format {
+        Inventory::Application => application_is_at_rest(source),
+        Inventory::Flux => flux_source_is_at_rest(source),
+        Inventory::ResourceGroup(_) => config_sync_is_at_rest(source),
     };
-    is_settled && !is_behind && !source.get("metadata").get("deletionTimestamp").exists()
+    is_at_rest && !status_is_stale(source) && !is_terminating(source)
+}
+
+fn application_is_at_rest(application: Json<'_>) -> bool {
+    let status = application.get("status");
+    let sync_status = status.get("sync").get("status").text();
+    let phase = status.get("operationState").get("phase").text();
+    matches!(&*sync_status, "Synced" | "OutOfSync")
+        && matches!(&*phase, "" | "Succeeded")
+        && !application.get("operation").exists()
+        && !APPLICATION_FAULTS
+            .iter()
+            .any(|name| condition(application, name).exists())
+}
+
+fn flux_source_is_at_rest(source: Json<'_>) -> bool {
+    !source.get("spec").get("suspend").is_true()
+        && (condition_is_true(source, "Ready") || !condition(source, "Ready").exists())
+        && !condition_is_true(source, "Reconciling")
+        && !condition_is_true(source, "Stalled")
+}
+
+fn config_sync_is_at_rest(sync: Json<'_>) -> bool {
+    let status = sync.get("status");
+    let has_errors = |stage| status.get(stage).get("errors").has_children();
+    !condition_is_true(sync, "Reconciling")
+        && !condition_is_true(sync, "Stalled")
+        && !condition_is_true(sync, "Syncing")
+        && !["source", "rendering", "sync"].into_iter().any(has_errors)
+}
+
+fn status_is_stale(source: Json<'_>) -> bool {
+    let observed = source.get("status").get("observedGeneration");
+    observed.exists() && observed.raw() != source.get("metadata").get("generation").raw()
 }
 
 /// False only if `inventory` would list `object` if it wanted it, and does not.
 pub(crate) fn may_want(format: &Inventory, inventory: Json<'_>, object: &Object<'_>) -> bool {
-    let (status, identity) = (
-        inventory.get("status"),
-        [
-            object.group(),
-            &object.kind,
-            &object.namespace,
-            &object.name,
-        ],
-    );
-    let is_it = |item: &Json<'_>| {
-        ["group", "kind", "namespace", "name"].map(|key| item.get(key).text()) == identity
-    };
     match format {
-        // A hook is listed as one to prune, or not at all.
-        Inventory::Application => {
-            let is_kept = |item: Json<'_>| {
-                item.get("hook").is_true() || !item.get("requiresPruning").is_true()
-            };
-            let resources = status.get("resources");
-            !resources.exists()
-                || resources.items().filter(is_it).any(is_kept)
-                || object.is_a_hook()
-        }
-        // A HelmRelease lists neither its hooks nor the HelmChart that it makes.
-        Inventory::Flux => {
-            let is_never_listed =
-                object.is_a_hook() || object.is("source.toolkit.fluxcd.io", "HelmChart");
-            !status.get("inventory").exists()
-                || status
-                    .get("inventory")
-                    .get("entries")
-                    .items()
-                    .any(|entry| is_id_of(&entry.get("id").text(), object))
-                || (is_never_listed && inventory.get("kind").text() != "Kustomization")
-        }
-        Inventory::ResourceGroup(_) => {
-            let resources = inventory.get("spec").get("resources");
-            !resources.exists() || resources.items().any(|item| is_it(&item))
-        }
+        Inventory::Application => application_may_want(inventory, object),
+        Inventory::Flux => flux_source_may_want(inventory, object),
+        Inventory::ResourceGroup(_) => resource_group_may_want(inventory, object),
     }
+}
+
+fn application_may_want(application: Json<'_>, object: &Object<'_>) -> bool {
+    let resources = application.get("status").get("resources");
+    if !resources.exists() {
+        return true;
+    }
+    let identity = identity_of(object);
+    // A hook is listed as one to prune, or not at all.
+    let is_kept = resources
+        .items()
+        .filter(|item| is_item_for(*item, identity))
+        .any(|item| item.get("hook").is_true() || !item.get("requiresPruning").is_true());
+    is_kept || object.is_a_hook()
+}
+
+fn flux_source_may_want(source: Json<'_>, object: &Object<'_>) -> bool {
+    let inventory = source.get("status").get("inventory");
+    if !inventory.exists() {
+        return true;
+    }
+    let mut entries = inventory.get("entries").items();
+    if entries.any(|entry| is_id_of(&entry.get("id").text(), object)) {
+        return true;
+    }
+    // A HelmRelease lists neither its hooks nor the HelmChart that it makes.
+    let is_never_listed = object.is_a_hook() || object.is("source.toolkit.fluxcd.io", "HelmChart");
+    is_never_listed && source.get("kind").text() != "Kustomization"
+}
+
+fn resource_group_may_want(resource_group: Json<'_>, object: &Object<'_>) -> bool {
+    let resources = resource_group.get("spec").get("resources");
+    let identity = identity_of(object);
+    !resources.exists() || resources.items().any(|item| is_item_for(item, identity))
 }
 
 /// A HelmRelease takes the namespace from the manifest, whatever the kind's scope.
 fn is_id_of(id: &str, object: &Object<'_>) -> bool {
-    read_id(id).is_some_and(|[group, kind, namespace, name]| {
-        object.is(&group, &kind)
-            && name == object.name.replace("__", ":")
-            && (namespace.is_empty()
-                || object.namespace.is_empty()
-                || namespace == object.namespace)
-    })
+    let Some([group, kind, namespace, name]) = read_id(id) else {
+        return false;
+    };
+    object.is(&group, &kind)
+        && name == object.name.replace("__", ":")
+        && (namespace.is_empty() || object.namespace.is_empty() || namespace == object.namespace)
 }
 
 /// When the source was last found to have all that it declares, if it has that now.
@@ -214,10 +246,8 @@ pub(crate) fn synced_at(format: &Inventory, source: Json<'_>) -> Option<Timestam
         Inventory::Flux => condition(source, "Ready").get("lastTransitionTime"),
         Inventory::ResourceGroup(_) => status.get("sync").get("lastUpdate"),
     };
-    time.text()
-        .parse()
-        .ok()
-        .filter(|_| is_settled(format, source))
+    let time = time.text().parse().ok()?;
+    is_settled(format, source).then_some(time)
 }
 
 /// Whether a `HorizontalPodAutoscaler` or a `ScaledObject` aims at `object`.
@@ -237,15 +267,18 @@ mod tests {
     use crate::json::Document;
 
     fn has_dropped(format: &Inventory, source: &[&Value], object: &Value) -> bool {
-        let [mut merged, mut web] = [
-            json!({}),
-            json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"namespace": "shop", "name": "web"}}),
-        ];
+        let mut merged = json!({});
+        let mut web = json!({
+            "apiVersion": "apps/v1",
+            "kind": "Deployment",
+            "metadata": {"namespace": "shop", "name": "web"},
+        });
         for part in source {
             json_patch::merge(&mut merged, part);
         }
         json_patch::merge(&mut web, object);
-        let (source, web) = (Document::of(&merged).unwrap(), Document::of(&web).unwrap());
+        let source = Document::of(&merged).unwrap();
+        let web = Document::of(&web).unwrap();
         is_settled(format, source.root())
             && !may_want(format, source.root(), &Object::new(web.root()))
     }
@@ -258,8 +291,12 @@ mod tests {
             json_patch::merge(&mut item, &more);
             json!({"status": {"resources": [item]}})
         };
-        let healthy = json!({"spec": {"destination": {"server": "https://kubernetes.default.svc"}}, "status": {"sync": {"status": "OutOfSync"}}});
-        let (pruning, plain) = (listing(json!({"requiresPruning": true})), json!({}));
+        let healthy = json!({
+            "spec": {"destination": {"server": "https://kubernetes.default.svc"}},
+            "status": {"sync": {"status": "OutOfSync"}},
+        });
+        let pruning = listing(json!({"requiresPruning": true}));
+        let plain = json!({});
         assert!(has_dropped(
             &Inventory::Application,
             &[&healthy, &pruning],
@@ -295,8 +332,14 @@ mod tests {
 
     #[test]
     fn flux_drops_an_object_only_while_it_is_healthy_and_would_list_it() {
-        let listing = |id: &str| json!({"kind": "HelmRelease", "status": {"inventory": {"entries": [{"id": id}]}}});
-        let (other, plain) = (listing("blog_web_apps_Deployment"), json!({}));
+        let listing = |id: &str| {
+            json!({
+                "kind": "HelmRelease",
+                "status": {"inventory": {"entries": [{"id": id}]}},
+            })
+        };
+        let other = listing("blog_web_apps_Deployment");
+        let plain = json!({});
         assert!(has_dropped(&Inventory::Flux, &[&other], &plain));
         for doubt in [
             listing("shop_web_apps_Deployment"),

@@ -6,7 +6,7 @@ use super::{ClaimScheme, Entry, Installation, MAX_UPDATE_ENTRIES, Mark, Object, 
 use crate::fields::text::printable;
 use crate::json::Json;
 use crate::policy::{
-    ClaimKey, Glob, ManagerSpec, Problem, Subjects, WhenOwnerIsGone, is_dns_label,
+    ClaimKey, Glob, ManagerSpec, Problem, Subject, Subjects, WhenOwnerIsGone, is_dns_label,
     is_qualified_name,
 };
 
@@ -37,52 +37,23 @@ impl PartialEq for Manager {
 }
 
 impl Manager {
-    /// `all` are the policy's managers.
-    pub(super) fn new(spec: &ManagerSpec, all: &[ManagerSpec]) -> Result<Self, Problem> {
+    /// `specs` are all of the policy's managers.
+    pub(super) fn new(spec: &ManagerSpec, specs: &[ManagerSpec]) -> Result<Self, Problem> {
         if !is_dns_label(&spec.name) {
-            return Err(Problem::at(
-                "name",
-                format!(
-                    "{:?} is not a DNS label: use lower case, digits and `-`",
-                    spec.name
-                ),
-            ));
+            let cause = format!(
+                "{:?} is not a DNS label: use lower case, digits and `-`",
+                spec.name
+            );
+            return Err(Problem::at("name", cause));
         }
         let tool = Tool::of(spec.preset);
-        let subjects = spec.subjects.clone().unwrap_or_else(|| tool.subjects());
-        if subjects.is_empty() {
-            let kind = spec
-                .preset
-                .map_or("a manager without a preset".to_owned(), |preset| {
-                    preset.to_string()
-                });
-            return Err(Problem::at(
-                "subjects",
-                format!("{kind} needs subjects: list {}", tool.other_users()),
-            ));
-        }
-        Problem::unless_filled("fieldManagers", spec.field_managers.as_ref())?;
-        let is_free = |name: &&String| {
-            !all.iter()
-                .flat_map(|other| other.field_managers.iter().flatten())
-                .any(|own| Glob::new(own).matches(name))
-        };
-        let usual = || {
-            tool.field_managers
-                .iter()
-                .chain(tool.other_field_managers.iter().filter(is_free))
-                .cloned()
-                .collect()
-        };
-        let field_managers = spec.field_managers.clone().unwrap_or_else(usual);
-        if field_managers.iter().any(String::is_empty) {
-            return Err(Problem::at("fieldManagers", "a name is empty"));
-        }
+        let subjects = subjects_of(spec, tool)?;
+        let field_managers = field_managers_of(spec, tool, specs)?;
         let mut manager = Self {
             name: spec.name.as_str().into(),
             tool,
             subjects: Subjects::new("subjects", &subjects)?,
-            field_managers: field_managers.into_iter().map(Glob::new).collect(),
+            field_managers,
             schemes: tool.claims.clone(),
             controller: None,
             claims_by_entries: tool.claims_by_field_manager,
@@ -91,55 +62,50 @@ impl Manager {
             installation: spec.installation.clone(),
             help: spec.help.clone(),
         };
-        if spec
-            .help
-            .as_ref()
-            .is_some_and(|help| help.trim().is_empty())
+        if let Some(help) = &spec.help
+            && help.trim().is_empty()
         {
             return Err(Problem::at(
                 "help",
                 "is empty; say where a change belongs, or leave the key out",
             ));
         }
-        spec.claim
-            .iter()
-            .try_for_each(|claim| manager.claim_by(claim))?;
-        manager.limit_to_its_installation(all)?;
+        if let Some(claim) = &spec.claim {
+            manager.claim_by(claim)?;
+        }
+        manager.limit_to_its_installation(specs)?;
         Ok(manager)
     }
 
-    fn limit_to_its_installation(&mut self, all: &[ManagerSpec]) -> Result<(), Problem> {
-        let (key, installation) = match (&self.tool.installation_key, &self.installation) {
-            (None, None) => return Ok(()),
-            (None, Some(_)) => {
+    fn limit_to_its_installation(&mut self, specs: &[ManagerSpec]) -> Result<(), Problem> {
+        let Some(key) = &self.tool.installation_key else {
+            if self.installation.is_some() {
                 return Err(Problem::at(
                     "installation",
                     "this manager's tool has no installation id",
                 ));
             }
-            (Some(_), Some(id)) if id.is_empty() => {
-                return Err(Problem::at("installation", "is empty"));
-            }
-            (Some(key), Some(id)) => (key, Installation::Only(id.clone())),
-            (Some(key), None) => {
-                let alike = all.iter().filter(|other| other.preset == self.tool.preset);
-                (
-                    key,
-                    Installation::AllBut(
-                        alike
-                            .filter_map(|other| other.installation.clone())
-                            .collect(),
-                    ),
-                )
+            return Ok(());
+        };
+        let installation = match &self.installation {
+            Some(id) if id.is_empty() => return Err(Problem::at("installation", "is empty")),
+            Some(id) => Installation::Only(id.clone()),
+            None => {
+                let named_by_others = specs
+                    .iter()
+                    .filter(|other| other.preset == self.tool.preset)
+                    .filter_map(|other| other.installation.clone());
+                Installation::AllBut(named_by_others.collect())
             }
         };
-        self.schemes
-            .iter_mut()
-            .for_each(|scheme| scheme.limit_to(key, installation.clone()));
+        for scheme in &mut self.schemes {
+            scheme.limit_to(key, installation.clone());
+        }
         Ok(())
     }
 
-    /// Whether the two are one tool, installed twice. Both then write under the same field manager names.
+    /// Whether the two are one tool, installed twice. Both then write under the same field manager
+    /// names.
     pub(crate) fn is_another_installation_of(&self, other: &Self) -> bool {
         self.tool.preset == other.tool.preset && self.installation != other.installation
     }
@@ -149,28 +115,19 @@ impl Manager {
         Some(printable(self.help.as_ref()?.trim()).replace("{instance}", instance))
     }
 
-    fn claim_by(
-        &mut self,
-        ClaimKey {
+    fn claim_by(&mut self, claim: &ClaimKey) -> Result<(), Problem> {
+        let ClaimKey {
             annotation,
             label,
             controller,
             by_field_manager,
-        }: &ClaimKey,
-    ) -> Result<(), Problem> {
-        let scheme = |place, key: &String| {
-            let scheme = is_qualified_name(key).then(|| {
-                vec![ClaimScheme::by_key(Mark {
-                    place,
-                    key: key.clone().into(),
-                })]
-            });
-            scheme.ok_or_else(|| {
-                Problem::at("claim", format!("{key:?} is not a label or annotation key"))
-            })
-        };
-        let takes_it = self.tool.claim_label.is_some() && (label.is_some() || annotation.is_some());
-        if let Some(preset) = self.tool.preset.filter(|_| !takes_it) {
+        } = claim;
+        let by_field_manager = by_field_manager.unwrap_or_default();
+        let preset_takes_it =
+            self.tool.claim_label.is_some() && (label.is_some() || annotation.is_some());
+        if let Some(preset) = self.tool.preset
+            && !preset_takes_it
+        {
             return Err(Problem::at(
                 "claim",
                 format!("the {preset} preset does not take this one"),
@@ -182,14 +139,13 @@ impl Manager {
                 "this claim needs them, to tell the manager's entries by",
             ));
         }
-        match (
-            label,
-            annotation,
-            controller,
-            by_field_manager.unwrap_or_default(),
-        ) {
-            (Some(key), None, None, false) => self.schemes = scheme(Place::Labels, key)?,
-            (None, Some(key), None, false) => self.schemes = scheme(Place::Annotations, key)?,
+        match (label, annotation, controller, by_field_manager) {
+            (Some(key), None, None, false) => {
+                self.schemes = vec![scheme_by_key(Place::Labels, key)?];
+            }
+            (None, Some(key), None, false) => {
+                self.schemes = vec![scheme_by_key(Place::Annotations, key)?];
+            }
             (None, None, Some(kind), false) if !kind.is_empty() => {
                 self.controller = Some(Glob::new(kind.to_lowercase()));
             }
@@ -224,12 +180,16 @@ impl Manager {
         self.tool.is_an_autoscaler()
     }
 
-    /// The field manager names that nobody else may use. An autoscaler shares its name with the whole controller
-    /// manager, so it has none, and only the entries that come through `/scale` are its own.
+    /// The field manager names that nobody else may use. An autoscaler shares its name with the
+    /// whole controller manager, so it has none, and only the entries that come through `/scale`
+    /// are its own.
     pub(crate) fn reserved_names(&self) -> impl Iterator<Item = &Glob> {
-        self.field_managers
-            .iter()
-            .filter(|_| !self.is_an_autoscaler())
+        let names: &[Glob] = if self.is_an_autoscaler() {
+            &[]
+        } else {
+            &self.field_managers
+        };
+        names.iter()
     }
 
     pub(crate) fn reserves(&self, field_manager: &str) -> bool {
@@ -239,31 +199,24 @@ impl Manager {
 
     /// Whether `object` is a copy that this manager has made of another's object.
     pub(crate) fn has_copied(&self, object: &Object<'_>) -> bool {
-        let is_controlled_by = |kind: &str| {
-            object
-                .controller()
-                .is_some_and(|owner| owner.get("kind").text() == kind)
-        };
-        self.tool
-            .copies
-            .iter()
-            .any(|copy| copy.kind == object.kind && is_controlled_by(&copy.controller))
+        self.tool.copies.iter().any(|copy| copy.describes(object))
     }
 
     /// The object's controller reference, if it is of a kind that this manager claims by.
     pub(crate) fn controller_of<'a>(&self, object: &Object<'a>) -> Option<Json<'a>> {
-        let (wanted, owner) = (self.controller.as_ref()?, object.controller()?);
-        let (kind, version) = (
-            owner.get("kind").text().to_lowercase(),
-            owner.get("apiVersion").text(),
-        );
-        let kind = version
-            .split_once('/')
-            .map_or_else(|| kind.clone(), |(group, _)| format!("{kind}.{group}"));
-        wanted.matches(&kind).then_some(owner)
+        let wanted = self.controller.as_ref()?;
+        let owner = object.controller()?;
+        let kind = owner.get("kind").text().to_lowercase();
+        let api_version = owner.get("apiVersion").text();
+        let qualified_kind = match api_version.split_once('/') {
+            Some((group, _)) => format!("{kind}.{group}"),
+            None => kind,
+        };
+        wanted.matches(&qualified_kind).then_some(owner)
     }
 
-    /// An operator's entries are known by the name under which the controller reference was written.
+    /// An operator's entries are known by the name under which the controller reference was
+    /// written.
     pub(crate) fn owns_entry(&self, entry: &Entry<'_>, object: &Object<'_>) -> bool {
         if self.writes_as(&entry.manager)
             && (!self.is_an_autoscaler() || entry.subresource == "scale")
@@ -275,7 +228,8 @@ impl Manager {
             && self.controller_of(object).is_some()
     }
 
-    /// Whether the API server, for want of room, merges an entry of this manager's into `ancient-changes`.
+    /// Whether the API server, for want of room, merges an entry of this manager's into
+    /// `ancient-changes`.
     pub(crate) fn is_merged_away(&self, old: &Object<'_>, new: &Object<'_>) -> bool {
         new.entries.len() >= MAX_UPDATE_ENTRIES
             && self.entries(old).any(|entry| {
@@ -285,12 +239,12 @@ impl Manager {
 
     /// A write of the status takes no field back, so it does not count.
     pub(crate) fn last_write_to(&self, object: &Object<'_>) -> Option<jiff::Timestamp> {
-        self.entries(object)
+        let latest = self
+            .entries(object)
             .filter(|entry| entry.subresource != "status")
             .map(Entry::time)
-            .max()?
-            .parse()
-            .ok()
+            .max()?;
+        latest.parse().ok()
     }
 
     pub(crate) fn entries<'o, 'a>(
@@ -302,4 +256,68 @@ impl Manager {
             .iter()
             .filter(|entry| self.owns_entry(entry, object))
     }
+}
+
+fn subjects_of(spec: &ManagerSpec, tool: &Tool) -> Result<Vec<Subject>, Problem> {
+    let subjects = spec.subjects.clone().unwrap_or_else(|| tool.subjects());
+    if !subjects.is_empty() {
+        return Ok(subjects);
+    }
+    let kind = match spec.preset {
+        Some(preset) => preset.to_string(),
+        None => "a manager without a preset".to_owned(),
+    };
+    Err(Problem::at(
+        "subjects",
+        format!("{kind} needs subjects: list {}", tool.other_users()),
+    ))
+}
+
+fn field_managers_of(
+    spec: &ManagerSpec,
+    tool: &Tool,
+    specs: &[ManagerSpec],
+) -> Result<Vec<Glob>, Problem> {
+    Problem::unless_filled("fieldManagers", spec.field_managers.as_ref())?;
+    let names = match &spec.field_managers {
+        Some(names) => names.clone(),
+        None => default_field_managers(tool, specs),
+    };
+    if names.iter().any(String::is_empty) {
+        return Err(Problem::at("fieldManagers", "a name is empty"));
+    }
+    Ok(names.into_iter().map(Glob::new).collect())
+}
+
+/// A name that the tool has only in some installs stays with a manager that lists it.
+fn default_field_managers(tool: &Tool, specs: &[ManagerSpec]) -> Vec<String> {
+    let unlisted = tool
+        .other_field_managers
+        .iter()
+        .filter(|name| !is_listed_by_a_manager(name, specs));
+    tool.field_managers
+        .iter()
+        .chain(unlisted)
+        .cloned()
+        .collect()
+}
+
+fn is_listed_by_a_manager(field_manager: &str, specs: &[ManagerSpec]) -> bool {
+    specs
+        .iter()
+        .flat_map(|spec| spec.field_managers.iter().flatten())
+        .any(|listed| Glob::new(listed).matches(field_manager))
+}
+
+fn scheme_by_key(place: Place, key: &str) -> Result<ClaimScheme, Problem> {
+    if !is_qualified_name(key) {
+        return Err(Problem::at(
+            "claim",
+            format!("{key:?} is not a label or annotation key"),
+        ));
+    }
+    Ok(ClaimScheme::by_key(Mark {
+        place,
+        key: key.to_owned().into(),
+    }))
 }

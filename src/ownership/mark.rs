@@ -79,11 +79,13 @@ impl Mark {
     }
 
     pub(crate) fn covers(&self, place: Place, key: &str) -> bool {
-        place == self.place
-            && if self.key.ends_with('/') {
-                key.starts_with(&*self.key)
-            } else {
-                key == self.key
-            }
+        if place != self.place {
+            return false;
+        }
+        if self.key.ends_with('/') {
+            key.starts_with(&*self.key)
+        } else {
+            key == self.key
+        }
     }
 }

@@ -3,6 +3,7 @@
 mod claim;
 pub mod config_sync;
 mod declared;
+mod entry;
 mod exceptions;
 mod holders;
 mod ignored;
@@ -18,14 +19,15 @@ mod tools;
 
 pub(crate) use claim::{Basis, Claim, Claims, Holder};
 pub(crate) use declared::{Declared, LAST_APPLIED, Origin, Unreadable};
+pub(crate) use entry::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY};
 pub(crate) use exceptions::{Exception, Exceptions};
 pub(crate) use holders::Holders;
 pub(crate) use ignored::Ignored;
 pub(crate) use manager::Manager;
 pub(crate) use mark::{DELETABLE, HAND_OVER_TO, Mark, OWN_ANNOTATIONS, Place};
-pub(crate) use object::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Object};
+pub(crate) use object::Object;
 pub(crate) use policies::Policy;
 pub(crate) use policy_set::PolicySet;
 pub(crate) use protection::Protection;
 pub(crate) use rule::{Author, Rule};
-pub(crate) use tools::{ClaimScheme, Installation, Inventory, Kind, Source, Tool};
+pub(crate) use tools::{Allowance, ClaimScheme, Installation, Inventory, Kind, Source, Tool};

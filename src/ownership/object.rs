@@ -4,76 +4,13 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use super::{DELETABLE, Mark, Place};
+use super::{DELETABLE, Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Place};
 use crate::fields::embedded::Strings;
-use crate::fields::{FieldPath, Shape};
 use crate::json::Json;
-
-/// The API server keeps this many `Update` entries, and merges older ones into one.
-pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;
-pub(crate) const MERGED_ENTRY: &str = "ancient-changes";
 
 /// The API server drops all of managedFields from an object that etcd would not take with them. No
 /// smaller object comes near that limit.
 const LEAST_UNTRACKED_BYTES: usize = 128 << 10;
-
-/// One `managedFields` entry.
-#[derive(Clone, Debug)]
-pub(crate) struct Entry<'a> {
-    pub(crate) manager: Cow<'a, str>,
-    pub(crate) is_apply: bool,
-    pub(crate) subresource: Cow<'a, str>,
-    pub(crate) fields: Json<'a>,
-    pub(crate) json: Json<'a>,
-    time: Json<'a>,
-}
-
-impl<'a> Entry<'a> {
-    fn new(json: Json<'a>) -> Self {
-        let [manager, operation, subresource, fields, time] =
-            json.get_each(["manager", "operation", "subresource", "fieldsV1", "time"]);
-        Self {
-            manager: manager.text(),
-            is_apply: operation.text() == "Apply",
-            subresource: subresource.text(),
-            fields,
-            json,
-            time,
-        }
-    }
-
-    pub(crate) fn raw(&self) -> &'a str {
-        self.json.raw()
-    }
-
-    pub(crate) fn owns(&self, mark: &Mark) -> bool {
-        self.fields
-            .get_field("metadata")
-            .get_field(mark.place.field())
-            .get_field(&mark.key)
-            .exists()
-    }
-
-    /// Whether it owns the field, a part of it, or an atomic field around it.
-    pub(crate) fn lists(&self, field: &FieldPath) -> bool {
-        Shape::new([self.fields]).touches(field)
-    }
-
-    /// RFC 3339 in UTC, so that later times sort later.
-    pub(crate) fn time(&self) -> Cow<'a, str> {
-        self.time.text()
-    }
-
-    pub(crate) fn api_version(&self) -> Cow<'a, str> {
-        self.json.get("apiVersion").text()
-    }
-
-    /// The API server keeps one entry per updater and version, and one per applier.
-    pub(crate) fn identity(&self) -> (Cow<'a, str>, Cow<'a, str>, Option<Cow<'a, str>>) {
-        let version = (!self.is_apply).then(|| self.api_version());
-        (self.manager.clone(), self.subresource.clone(), version)
-    }
-}
 
 /// A Kubernetes object, or the absence of one.
 #[derive(Clone, Debug)]
@@ -84,7 +21,8 @@ pub(crate) struct Object<'a> {
     pub(crate) namespace: Cow<'a, str>,
     pub(crate) name: Cow<'a, str>,
     pub(crate) entries: Vec<Entry<'a>>,
-    /// For an object that is known only from a source's inventory: the name of that source's tool, and its instance.
+    /// For an object that is known only from a source's inventory: the name of that source's tool,
+    /// and its instance.
     pub(crate) listed_by: Option<(Cow<'a, str>, Cow<'a, str>)>,
     api_version: Cow<'a, str>,
     labels: Json<'a>,
@@ -205,18 +143,9 @@ impl<'a> Object<'a> {
                 return BTreeSet::new();
             };
             let key = format!(r#"k:{{"uid":{}}}"#, owner.get("uid").raw());
-            let wrote_it = |entry: &&Entry<'_>| {
-                entry.manager != MERGED_ENTRY
-                    && entry
-                        .fields
-                        .get_field("metadata")
-                        .get_field("ownerReferences")
-                        .get(&key)
-                        .exists()
-            };
             self.entries
                 .iter()
-                .filter(wrote_it)
+                .filter(|entry| entry.manager != MERGED_ENTRY && entry.owns_owner_reference(&key))
                 .map(|entry| entry.manager.to_string())
                 .collect()
         })
@@ -287,11 +216,15 @@ impl<'a> Object<'a> {
 
     /// The entry into which the API server has merged `entry`, if it is gone for want of room.
     pub(crate) fn merged_entry_for(&self, entry: &Entry<'_>) -> Option<&Entry<'a>> {
-        let updates = || self.entries.iter().filter(|own| !own.is_apply);
-        let is_full = !entry.is_apply && updates().count() >= MAX_UPDATE_ENTRIES;
-        updates().find(|own| {
-            is_full && own.manager == MERGED_ENTRY && own.api_version() == entry.api_version()
-        })
+        if entry.is_apply || self.updates().count() < MAX_UPDATE_ENTRIES {
+            return None;
+        }
+        self.updates()
+            .find(|own| own.manager == MERGED_ENTRY && own.api_version() == entry.api_version())
+    }
+
+    fn updates(&self) -> impl Iterator<Item = &Entry<'a>> {
+        self.entries.iter().filter(|entry| !entry.is_apply)
     }
 
     /// The entry that continues `entry` on this object.

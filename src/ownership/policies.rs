@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Author, Manager, Protection, Rule};
+use super::{Allowance, Author, Manager, Protection, Rule};
 use crate::fields::FieldPath;
 use crate::policy::{
     ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
@@ -43,13 +43,13 @@ pub(crate) struct Delegated {
 }
 
 impl Delegated {
-    fn new(Delegate { paths, unlocks }: &Delegate) -> Result<Self, Problem> {
-        let paths = Problem::each("spec.delegate.paths", paths, |path| {
+    fn new(delegate: &Delegate) -> Result<Self, Problem> {
+        let paths = Problem::each("spec.delegate.paths", &delegate.paths, |path| {
             path.parse().map_err(|error| Problem::at("", error))
         })?;
         Ok(Self {
             paths,
-            unlocks: *unlocks,
+            unlocks: delegate.unlocks,
         })
     }
 
@@ -83,33 +83,33 @@ impl Policy {
             rules.push(Rule::new(&rule, Author::Preset)?);
         }
         let Deletions { protect, limit } = spec.deletions.clone().unwrap_or_default();
+        let protected = Problem::each("spec.deletions.protect", &protect, |objects| {
+            Scope::new(Some(objects))
+        })?;
+        let delegated = spec.delegate.as_ref().map(Delegated::new).transpose()?;
+        let exempt = Subjects::new("spec.exempt", &spec.exempt)?;
         let administrators = ["system:masters", "kubeadm:cluster-admins"]
             .map(|group| Subject::named(SubjectKind::Group, group));
+        let break_glass = spec.break_glass.as_deref().unwrap_or(&administrators);
+        let break_glass = Subjects::new("spec.breakGlass", break_glass)?;
         Ok(Self {
             name,
             generation: policy.metadata.generation,
             mode: spec.mode,
-            unknown_controllers: spec
-                .unknown_controllers
-                .map_or(spec.mode, |own| own.min(spec.mode)),
+            unknown_controllers: spec.unknown_controllers.unwrap_or(spec.mode).min(spec.mode),
             undeclared_fields: spec
                 .undeclared_fields
                 .unwrap_or(UndeclaredFields::HeldFromPeople),
-            protected: Problem::each("spec.deletions.protect", &protect, |one| {
-                Scope::new(Some(one))
-            })?,
-            deletion_limit: limit.map(usize::from),
-            delegated: spec.delegate.as_ref().map(Delegated::new).transpose()?,
-            records_all_by_people: spec.record == Some(Recorded::AllByPeople),
             on_failure: spec.failure_policy,
             scope,
-            rules,
             managers,
-            exempt: Subjects::new("spec.exempt", &spec.exempt)?,
-            break_glass: Subjects::new(
-                "spec.breakGlass",
-                spec.break_glass.as_deref().unwrap_or(&administrators),
-            )?,
+            rules,
+            exempt,
+            break_glass,
+            protected,
+            deletion_limit: limit.map(usize::from),
+            delegated,
+            records_all_by_people: spec.record == Some(Recorded::AllByPeople),
         })
     }
 
@@ -119,7 +119,8 @@ impl Policy {
 
     /// What stays in force while the spec of a stored policy is invalid.
     pub(crate) fn last_valid(mut stored: Value) -> Option<Self> {
-        let spec = serde_json::from_str(stored.pointer("/status/lastValidSpec")?.as_str()?).ok()?;
+        let text = stored.pointer("/status/lastValidSpec")?.as_str()?;
+        let spec = serde_json::from_str(text).ok()?;
         *stored.get_mut("spec")? = spec;
         Some(Self {
             generation: None,
@@ -140,13 +141,12 @@ impl Policy {
 
     /// The manager that a person means: by its name, or else by its preset's.
     pub(crate) fn manager_called(&self, name: &str) -> Option<&Manager> {
-        let is_called = |Manager { tool, .. }: &&Manager| {
-            tool.preset.is_some_and(|preset| {
-                name == tool.name || name.eq_ignore_ascii_case(&preset.to_string())
-            })
-        };
-        self.manager(name)
-            .or_else(|| self.managers.iter().find(is_called))
+        if let Some(manager) = self.manager(name) {
+            return Some(manager);
+        }
+        self.managers
+            .iter()
+            .find(|manager| manager.tool.is_called(name))
     }
 
     pub(crate) fn protections(&self) -> impl Iterator<Item = Protection<'_>> + Clone {
@@ -157,14 +157,12 @@ impl Policy {
 
     /// The most comparisons that it takes to find out who `user` is to this policy.
     pub(crate) fn comparisons_for(&self, user: &User<'_>) -> usize {
-        let subjects = self
+        let for_managers: usize = self
             .managers
             .iter()
-            .map(|manager| &manager.subjects)
-            .chain([&self.exempt, &self.break_glass]);
-        subjects
-            .map(|subjects| subjects.comparisons_for(user))
-            .sum()
+            .map(|manager| manager.subjects.comparisons_for(user))
+            .sum();
+        for_managers + self.exempt.comparisons_for(user) + self.break_glass.comparisons_for(user)
     }
 
     /// Whether it keeps something from being deleted.
@@ -173,14 +171,9 @@ impl Policy {
     }
 
     pub(crate) fn selects_namespaces(&self) -> bool {
-        let narrower = self
-            .rules
-            .iter()
-            .map(|rule| &rule.scope)
-            .chain(&self.protected);
-        narrower
-            .chain([&self.scope])
-            .any(|scope| scope.selector.is_some())
+        self.scope.selector.is_some()
+            || self.rules.iter().any(|rule| rule.scope.selector.is_some())
+            || self.protected.iter().any(|scope| scope.selector.is_some())
     }
 
     /// Whether a person who does not hold a claimed object may add to it.
@@ -196,12 +189,11 @@ impl Policy {
 
     /// Whether an Unlock that `author` made counts here.
     pub(crate) fn honours_an_unlock_by(&self, author: &User<'_>, is_for_deletions: bool) -> bool {
-        self.break_glass.include(author)
-            || (!is_for_deletions
-                && self
-                    .delegated
-                    .as_ref()
-                    .is_some_and(|delegated| delegated.unlocks))
+        let delegates_unlocks = self
+            .delegated
+            .as_ref()
+            .is_some_and(|delegated| delegated.unlocks);
+        self.break_glass.include(author) || (delegates_unlocks && !is_for_deletions)
     }
 
     /// The managers that keep release records in Secrets.
@@ -211,10 +203,13 @@ impl Policy {
             .filter(|manager| manager.tool.release_secret_type.is_some())
     }
 
-    /// Whether it needs writes to this resource: those that it matches, and Secrets for their release records.
+    /// Whether it needs writes to this resource: those that it matches, and Secrets for their
+    /// release records.
     pub(crate) fn needs_resource(&self, group: &str, resource: &str) -> bool {
         self.scope.has_resource(group, resource)
-            || ((group, resource) == ("", "secrets") && self.release_keepers().next().is_some())
+            || (group.is_empty()
+                && resource == "secrets"
+                && self.release_keepers().next().is_some())
     }
 
     pub(crate) fn fails_closed(&self) -> bool {
@@ -224,76 +219,85 @@ impl Policy {
 
 /// They come after the policy's own, which can therefore narrow them.
 fn built_in_rules(manager: &Manager) -> impl Iterator<Item = FieldRule> {
-    let own = manager
-        .tool
+    let tool = manager.tool;
+    let for_the_manager = tool
         .may_change
         .iter()
-        .map(|allowance| (allowance, Some(vec![manager.name.to_string()])));
-    own.chain(
-        manager
-            .tool
-            .anyone_may_change
-            .iter()
-            .map(|allowance| (allowance, None)),
-    )
-    .flat_map(|(allowance, writers)| {
-        allowance.paths.iter().map(move |path| FieldRule {
-            path: path.clone(),
-            owner: None,
-            writers: writers.clone(),
-            subjects: None,
-            on_conflict: Some(ConflictPolicy::Override),
-            matches: Some(Match {
-                resources: Some(allowance.resources.clone()),
-                ..Match::default()
-            }),
-        })
+        .flat_map(|allowance| override_rules(allowance, Some(manager)));
+    let for_anyone = tool
+        .anyone_may_change
+        .iter()
+        .flat_map(|allowance| override_rules(allowance, None));
+    for_the_manager.chain(for_anyone)
+}
+
+/// Without a `writer`, they are for anyone.
+fn override_rules(
+    allowance: &Allowance,
+    writer: Option<&Manager>,
+) -> impl Iterator<Item = FieldRule> {
+    allowance.paths.iter().map(move |path| FieldRule {
+        path: path.clone(),
+        owner: None,
+        writers: writer.map(|manager| vec![manager.name.to_string()]),
+        subjects: None,
+        on_conflict: Some(ConflictPolicy::Override),
+        matches: Some(Match {
+            resources: Some(allowance.resources.clone()),
+            ..Match::default()
+        }),
     })
 }
 
 fn check_distinct(managers: &[Manager], specs: &[ManagerSpec]) -> Result<(), Problem> {
     for (index, (manager, spec)) in managers.iter().zip(specs).enumerate() {
         for (earlier, earlier_spec) in managers.iter().zip(specs).take(index) {
-            if earlier == manager {
-                return Err(Problem::at(
-                    format!("spec.managers[{index}].name"),
-                    format!("{:?} is used twice", manager.name),
-                ));
-            }
-            if manager.is_another_installation_of(earlier) {
-                if spec.subjects == earlier_spec.subjects {
-                    let cause = format!(
-                        "are those of {:?}; each installation needs its own",
-                        earlier.name
-                    );
-                    return Err(Problem::at(
-                        format!("spec.managers[{index}].subjects"),
-                        cause,
-                    ));
-                }
-            } else if let Some(shared) = manager
-                .shared_name(earlier)
-                .or_else(|| earlier.shared_name(manager))
-            {
-                let is_one_tool =
-                    spec.preset == earlier_spec.preset && manager.tool.installation_key.is_some();
-                let advice = if is_one_tool {
-                    "; give each a different installation"
-                } else {
-                    ""
-                };
-                let cause = format!(
-                    "{shared:?} is already a field manager name of {:?}{advice}",
-                    earlier.name
-                );
-                return Err(Problem::at(
-                    format!("spec.managers[{index}].fieldManagers"),
-                    cause,
-                ));
-            }
+            check_distinct_from(manager, spec, earlier, earlier_spec)
+                .map_err(|problem| problem.within(format_args!("spec.managers[{index}]")))?;
         }
     }
     Ok(())
+}
+
+fn check_distinct_from(
+    manager: &Manager,
+    spec: &ManagerSpec,
+    earlier: &Manager,
+    earlier_spec: &ManagerSpec,
+) -> Result<(), Problem> {
+    if earlier == manager {
+        return Err(Problem::at(
+            "name",
+            format!("{:?} is used twice", manager.name),
+        ));
+    }
+    if manager.is_another_installation_of(earlier) {
+        if spec.subjects == earlier_spec.subjects {
+            let cause = format!(
+                "are those of {:?}; each installation needs its own",
+                earlier.name
+            );
+            return Err(Problem::at("subjects", cause));
+        }
+        return Ok(());
+    }
+    let shared = manager
+        .shared_name(earlier)
+        .or_else(|| earlier.shared_name(manager));
+    let Some(shared) = shared else {
+        return Ok(());
+    };
+    let is_one_tool = spec.preset == earlier_spec.preset && manager.tool.installation_key.is_some();
+    let advice = if is_one_tool {
+        "; give each a different installation"
+    } else {
+        ""
+    };
+    let cause = format!(
+        "{shared:?} is already a field manager name of {:?}{advice}",
+        earlier.name
+    );
+    Err(Problem::at("fieldManagers", cause))
 }
 
 #[cfg(test)]

@@ -6,10 +6,14 @@ use serde_json::{Value, json};
 
 use super::{Exception, Exceptions, Policy, Tool};
 use crate::fields::documents;
-use crate::policy::PolicyError;
+use crate::policy::{API_VERSION, PolicyError, Problem};
 
 fn usual_manager(tool: &Tool) -> Value {
-    json!({"name": tool.name, "preset": tool.preset, "subjects": tool.placeholder().map(|subject| [subject])})
+    json!({
+        "name": tool.name,
+        "preset": tool.preset,
+        "subjects": tool.placeholder().map(|subject| [subject]),
+    })
 }
 
 /// Valid policies with distinct names.
@@ -28,10 +32,7 @@ impl PolicySet {
         if objects.is_empty() {
             return Err(PolicyError::new(source, "holds no OwnershipPolicy"));
         }
-        let Self {
-            policies: mut all,
-            mut exceptions,
-        } = self.clone();
+        let mut extended = self.clone();
         for (index, object) in objects.into_iter().enumerate() {
             let is_an_exception = object
                 .get("kind")
@@ -41,41 +42,41 @@ impl PolicySet {
                 Some(name) => format!("{source}: policy {name}"),
                 None => format!("{source}: document {}", index + 1),
             };
-            if is_an_exception {
-                exceptions.add(
-                    Exception::from_document(&object)
-                        .map_err(|problem| PolicyError::new(&place, problem))?
-                        .into(),
-                );
-                continue;
-            }
-            let checked = Policy::from_document(object);
-            let checked = checked.map_err(|problem| PolicyError::new(&place, problem))?;
-            if all.iter().any(|known| known.name == checked.name) {
-                return Err(PolicyError::new(
-                    place,
-                    "metadata.name: another policy has this name",
-                ));
-            }
-            all.push(Arc::new(checked));
+            let added = if is_an_exception {
+                extended.add_exception(&object)
+            } else {
+                extended.add_policy(object)
+            };
+            added.map_err(|problem| PolicyError::new(place, problem))?;
         }
-        *self = Self {
-            policies: all,
-            exceptions,
-        };
+        *self = extended;
+        Ok(())
+    }
+
+    fn add_exception(&mut self, document: &Value) -> Result<(), Problem> {
+        let exception = Exception::from_document(document)?;
+        self.exceptions.add(Arc::new(exception));
+        Ok(())
+    }
+
+    fn add_policy(&mut self, document: Value) -> Result<(), Problem> {
+        let policy = Policy::from_document(document)?;
+        if self.iter().any(|known| known.name == policy.name) {
+            return Err(Problem::at("metadata.name", "another policy has this name"));
+        }
+        self.policies.push(Arc::new(policy));
         Ok(())
     }
 
     /// What `tenure serve` enforces when it is given nothing else.
     pub(crate) fn built_in() -> Result<Self, PolicyError> {
-        let managers = Tool::all()
+        let managers: Value = Tool::all()
             .iter()
             .filter(|tool| tool.built_in)
-            .map(usual_manager);
-        Self::of_presets(
-            "built-in",
-            &json!({"mode": "Enforce", "managers": managers.collect::<Value>()}),
-        )
+            .map(usual_manager)
+            .collect();
+        let spec = json!({"mode": "Enforce", "managers": managers});
+        Self::of_presets("built-in", &spec)
     }
 
     /// Every preset, for reading a cluster that has no policy yet.
@@ -88,7 +89,12 @@ impl PolicySet {
     }
 
     fn of_presets(name: &str, spec: &Value) -> Result<Self, PolicyError> {
-        let policy = json!({"apiVersion": crate::policy::API_VERSION, "kind": "OwnershipPolicy", "metadata": {"name": name}, "spec": spec});
+        let policy = json!({
+            "apiVersion": API_VERSION,
+            "kind": "OwnershipPolicy",
+            "metadata": {"name": name},
+            "spec": spec,
+        });
         let mut set = Self::default();
         set.read(name, &policy.to_string())?;
         Ok(set)
@@ -106,7 +112,7 @@ impl PolicySet {
     pub(crate) fn versions(&self) -> Vec<usize> {
         self.policies
             .iter()
-            .map(|checked| Arc::as_ptr(checked).addr())
+            .map(|policy| Arc::as_ptr(policy).addr())
             .collect()
     }
 

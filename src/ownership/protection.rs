@@ -12,7 +12,8 @@ pub(crate) struct Protection<'p> {
 }
 
 impl Protection<'_> {
-    /// Whether it protects `object`. `labels` are its namespace's, which may be the protected ones if they are not known.
+    /// Whether it protects `object`. `labels` are its namespace's. If they are not known, they are
+    /// taken to match.
     pub(crate) fn covers(
         self,
         target: &Target<'_>,

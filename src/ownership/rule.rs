@@ -34,9 +34,9 @@ impl Rule {
             .map_err(|error| Problem::at("path", error))?;
         Problem::unless_filled("writers", spec.writers.as_ref())?;
         Problem::unless_filled("subjects", spec.subjects.as_ref())?;
-        if spec.on_conflict.is_none()
-            && (spec.owner.is_none() || spec.writers.is_some() || spec.subjects.is_some())
-        {
+        let only_names_an_owner =
+            spec.owner.is_some() && spec.writers.is_none() && spec.subjects.is_none();
+        if spec.on_conflict.is_none() && !only_names_an_owner {
             return Err(Problem::at(
                 "onConflict",
                 "is missing; only a rule with an owner and no writers can do without",
@@ -49,67 +49,55 @@ impl Rule {
                 "Defer cannot reach inside a string, since it would rewrite the comments there",
             ));
         }
+        let subjects = match &spec.subjects {
+            Some(subjects) => Some(Subjects::new("subjects", subjects)?),
+            None => None,
+        };
+        let scope = Scope::new(spec.matches.as_ref()).map_err(|problem| problem.within("match"))?;
         Ok(Self {
             author,
             secret_path: path.rerooted("stringData", "data"),
             path,
             owner: spec.owner.clone(),
             writers: spec.writers.clone(),
-            subjects: spec
-                .subjects
-                .as_ref()
-                .map(|subjects| Subjects::new("subjects", subjects))
-                .transpose()?,
+            subjects,
             on_conflict: spec.on_conflict,
-            scope: Scope::new(spec.matches.as_ref()).map_err(|problem| problem.within("match"))?,
+            scope,
         })
     }
 
     /// A policy's rule, which may name only that policy's `managers`.
     pub(super) fn of_policy(spec: &FieldRule, managers: &[Manager]) -> Result<Self, Problem> {
-        let known = |field: &str, name: &String| {
-            if managers.iter().any(|manager| *manager.name == *name) {
-                return Ok(());
-            }
-            let names: Vec<_> = managers.iter().map(|manager| &*manager.name).collect();
-            Err(Problem::at(
-                field,
-                format!(
-                    "unknown manager {name:?}; this policy has [{}]",
-                    names.join(", ")
-                ),
-            ))
-        };
-        spec.owner
-            .iter()
-            .try_for_each(|name| known("owner", name))?;
-        spec.writers
-            .iter()
-            .flatten()
-            .try_for_each(|name| known("writers", name))?;
+        if let Some(owner) = &spec.owner {
+            check_is_a_manager("owner", owner, managers)?;
+        }
+        for writer in spec.writers.iter().flatten() {
+            check_is_a_manager("writers", writer, managers)?;
+        }
         Self::new(spec, Author::Policy)
     }
 
     pub(crate) fn path_on(&self, is_secret: bool) -> &FieldPath {
-        self.secret_path
-            .as_ref()
-            .filter(|_| is_secret)
-            .unwrap_or(&self.path)
+        match &self.secret_path {
+            Some(secret_path) if is_secret => secret_path,
+            _ => &self.path,
+        }
     }
 
     /// Whether its `onConflict` is for `user`, who writes as `manager`.
     pub(crate) fn lists(&self, manager: Option<&Manager>, user: &User<'_>) -> bool {
-        (self.writers.is_none() && self.subjects.is_none())
-            || manager.is_some_and(|manager| {
-                self.writers
-                    .iter()
-                    .flatten()
-                    .any(|name| *name == *manager.name)
-            })
-            || self
-                .subjects
-                .as_ref()
-                .is_some_and(|subjects| subjects.include(user))
+        if self.writers.is_none() && self.subjects.is_none() {
+            return true;
+        }
+        if let Some(manager) = manager
+            && let Some(writers) = &self.writers
+            && writers.iter().any(|name| *name == *manager.name)
+        {
+            return true;
+        }
+        self.subjects
+            .as_ref()
+            .is_some_and(|subjects| subjects.include(user))
     }
 
     /// The name of the OwnershipException that it is from.
@@ -128,4 +116,16 @@ impl Rule {
             Some(ConflictPolicy::Defer | ConflictPolicy::Share)
         )
     }
+}
+
+fn check_is_a_manager(field: &str, name: &str, managers: &[Manager]) -> Result<(), Problem> {
+    if managers.iter().any(|manager| *manager.name == *name) {
+        return Ok(());
+    }
+    let names: Vec<_> = managers.iter().map(|manager| &*manager.name).collect();
+    let names = names.join(", ");
+    Err(Problem::at(
+        field,
+        format!("unknown manager {name:?}; this policy has [{names}]"),
+    ))
 }

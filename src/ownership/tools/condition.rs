@@ -16,7 +16,13 @@ pub(super) enum Condition {
 }
 
 impl Condition {
-    pub(super) fn holds_for(&self, object: &Object<'_>) -> bool {
+    pub(super) fn any_holds(conditions: &[Self], object: &Object<'_>) -> bool {
+        conditions
+            .iter()
+            .any(|condition| condition.holds_for(object))
+    }
+
+    fn holds_for(&self, object: &Object<'_>) -> bool {
         let value = |place, key: &str| object.map(place).get(key).text();
         match self {
             Self::Is { annotation, is } => value(Place::Annotations, annotation) == *is,

@@ -31,6 +31,15 @@ pub(crate) enum Installation {
     AllBut(Vec<String>),
 }
 
+impl Installation {
+    fn includes(&self, id: &str) -> bool {
+        match self {
+            Self::Only(own) => own == id,
+            Self::AllBut(others) => others.iter().all(|other| other != id),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 struct ClaimMark {
@@ -45,10 +54,10 @@ struct ClaimMark {
 
 impl ClaimMark {
     fn value_on(&self, object: &Object<'_>) -> &Template {
-        self.if_cluster_scoped
-            .as_ref()
-            .filter(|_| object.namespace.is_empty())
-            .unwrap_or(&self.value)
+        match &self.if_cluster_scoped {
+            Some(template) if object.namespace.is_empty() => template,
+            _ => &self.value,
+        }
     }
 }
 
@@ -89,24 +98,26 @@ impl ClaimScheme {
             .map(|mark| &mark.key)
     }
 
-    /// Whether the object has these marks, be they a claim or a copy. Usually the first one is enough to tell.
+    /// Whether the object has these marks, be they a claim or a copy. Usually the first one is
+    /// enough to tell.
     pub(crate) fn is_on(&self, object: &Object<'_>) -> bool {
-        let is_its_installation = |(key, installation): &(Mark, Installation)| {
-            let id = object.mark(key).unwrap_or_default();
-            match installation {
-                Installation::Only(own) => *own == id,
-                Installation::AllBut(others) => others.iter().all(|other| *other != id),
-            }
-        };
         let needed = if self.shares_its_keys {
             self.marks.len()
         } else {
             1
         };
-        self.keys()
+        let has_keys = self
+            .keys()
             .take(needed)
-            .all(|key| object.mark(key).is_some())
-            && self.installation.as_ref().is_none_or(is_its_installation)
+            .all(|key| object.mark(key).is_some());
+        has_keys && self.is_for_the_installation_on(object)
+    }
+
+    fn is_for_the_installation_on(&self, object: &Object<'_>) -> bool {
+        let Some((key, installation)) = &self.installation else {
+            return true;
+        };
+        installation.includes(&object.mark(key).unwrap_or_default())
     }
 
     /// The keys and their companions.
@@ -144,16 +155,14 @@ impl ClaimScheme {
         object: &Object<'_>,
     ) -> Option<Vec<(&Mark, String)>> {
         let values = self.instance.read(instance)?;
-        let marks = self.marks.iter().map(|mark| {
-            (
-                &mark.key,
-                mark.value_on(object).write(&values, Some(object)),
-            )
-        });
-        let id = match &self.installation {
-            Some((key, Installation::Only(id))) => Some((key, id.clone())),
-            _ => None,
-        };
-        Some(marks.chain(id).collect())
+        let mut marks = Vec::new();
+        for mark in &self.marks {
+            let value = mark.value_on(object).write(&values, Some(object));
+            marks.push((&mark.key, value));
+        }
+        if let Some((key, Installation::Only(id))) = &self.installation {
+            marks.push((key, id.clone()));
+        }
+        Some(marks)
     }
 }

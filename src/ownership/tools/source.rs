@@ -55,11 +55,10 @@ impl SourceTemplate {
     }
 
     pub(super) fn with(&self, values: &Values<'_>) -> Source<'_> {
-        let namespace = self
-            .namespace
-            .as_ref()
-            .map(|namespace| namespace.write(values, None))
-            .unwrap_or_default();
+        let namespace = match &self.namespace {
+            Some(template) => template.write(values, None),
+            None => String::new(),
+        };
         Source {
             kind: &self.is,
             namespace,

@@ -10,11 +10,24 @@ use crate::ownership::Object;
 pub(super) type Values<'t> = Vec<(&'t str, &'t str)>;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-enum Part {
+enum Segment {
     Text(String),
     Variable(String),
     /// `{object.name}` and the like: what the text has to say there about the object that it is on.
     Object(Identity),
+}
+
+impl Segment {
+    fn placeholder(name: &str) -> Self {
+        match name {
+            "object.group" => Self::Object(Identity::Group),
+            "object.kind" => Self::Object(Identity::Kind),
+            "object.lowerKind" => Self::Object(Identity::LowerKind),
+            "object.namespace" => Self::Object(Identity::Namespace),
+            "object.name" => Self::Object(Identity::Name),
+            _ => Self::Variable(name.to_owned()),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,41 +51,40 @@ impl Identity {
     }
 }
 
-/// Such as `kustomization/{namespace}/{name}`. A variable ends where the text after it first occurs.
+/// Such as `kustomization/{namespace}/{name}`. A variable ends where the text after it first
+/// occurs.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(from = "String")]
-pub(super) struct Template(Vec<Part>);
+pub(super) struct Template(Vec<Segment>);
 
 impl From<String> for Template {
     fn from(text: String) -> Self {
-        let part = |(position, piece): (usize, &str)| match piece {
-            "" => None,
-            _ if position % 2 == 0 => Some(Part::Text(piece.to_owned())),
-            "object.group" => Some(Part::Object(Identity::Group)),
-            "object.kind" => Some(Part::Object(Identity::Kind)),
-            "object.lowerKind" => Some(Part::Object(Identity::LowerKind)),
-            "object.namespace" => Some(Part::Object(Identity::Namespace)),
-            "object.name" => Some(Part::Object(Identity::Name)),
-            _ => Some(Part::Variable(piece.to_owned())),
-        };
-        Self(
-            text.split(['{', '}'])
-                .enumerate()
-                .filter_map(part)
-                .collect(),
-        )
+        let mut segments = Vec::new();
+        for (position, piece) in text.split(['{', '}']).enumerate() {
+            if piece.is_empty() {
+                continue;
+            }
+            let is_in_braces = position % 2 == 1;
+            segments.push(if is_in_braces {
+                Segment::placeholder(piece)
+            } else {
+                Segment::Text(piece.to_owned())
+            });
+        }
+        Self(segments)
     }
 }
 
 impl Template {
     pub(super) fn names_the_object(&self) -> bool {
-        self.0.contains(&Part::Object(Identity::Name))
+        self.0.contains(&Segment::Object(Identity::Name))
     }
 
     /// The variables' values, if `text` fits.
     pub(super) fn read<'t>(&'t self, text: &'t str) -> Option<Values<'t>> {
         let mut values = Vec::new();
-        self.read_into(text, None, &mut values).map(|()| values)
+        self.read_into(text, None, &mut values)?;
+        Some(values)
     }
 
     pub(super) fn read_into<'t>(
@@ -81,13 +93,13 @@ impl Template {
         object: Option<&Object<'_>>,
         values: &mut Values<'t>,
     ) -> Option<()> {
-        for (position, part) in self.0.iter().enumerate() {
-            rest = match part {
-                Part::Text(text) => rest.strip_prefix(text.as_str())?,
-                Part::Object(identity) => rest.strip_prefix(&*identity.of(object?))?,
-                Part::Variable(name) => {
+        for (position, segment) in self.0.iter().enumerate() {
+            rest = match segment {
+                Segment::Text(text) => rest.strip_prefix(text.as_str())?,
+                Segment::Object(identity) => rest.strip_prefix(&*identity.of(object?))?,
+                Segment::Variable(name) => {
                     let end = match self.0.get(position + 1) {
-                        Some(Part::Text(next)) => rest.find(next.as_str())?,
+                        Some(Segment::Text(next)) => rest.find(next.as_str())?,
                         _ => rest.len(),
                     };
                     let (value, rest) = rest.split_at_checked(end)?;
@@ -102,18 +114,19 @@ impl Template {
     /// A variable without a value is left empty.
     pub(super) fn write(&self, values: &Values<'_>, object: Option<&Object<'_>>) -> String {
         let mut text = String::with_capacity(64);
-        for part in &self.0 {
-            match part {
-                Part::Text(own) => text.push_str(own),
-                Part::Variable(name) => {
-                    text.extend(
-                        values
-                            .iter()
-                            .find(|(known, _)| known == name)
-                            .map(|found| found.1),
-                    );
+        for segment in &self.0 {
+            match segment {
+                Segment::Text(own) => text.push_str(own),
+                Segment::Variable(name) => {
+                    if let Some((_, value)) = values.iter().find(|(known, _)| known == name) {
+                        text.push_str(value);
+                    }
                 }
-                Part::Object(identity) => text.extend(object.map(|object| identity.of(object))),
+                Segment::Object(identity) => {
+                    if let Some(object) = object {
+                        text.push_str(&identity.of(object));
+                    }
+                }
             }
         }
         text

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{FILES, Tool, read};
+use super::tool::{FILES, Tool, read};
 use crate::fields::FieldSet;
 use crate::ownership::config_sync::with_object;
 use crate::ownership::{Claims, PolicySet};
@@ -27,7 +27,8 @@ fn marked(tool: &Tool, instance: &str, field_manager: &str, object: &Value) -> V
             .iter()
             .find_map(|scheme| scheme.marks_of(instance, object))
     });
-    let (mut object, mut owned) = (object.clone(), FieldSet::default());
+    let mut object = object.clone();
+    let mut owned = FieldSet::default();
     for (mark, value) in marks.unwrap() {
         object["metadata"][mark.place.field()][&*mark.key] = value.into();
         owned.insert(&mark.place.path(&mark.key));

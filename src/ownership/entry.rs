@@ -1,0 +1,82 @@
+//! One entry of `metadata.managedFields`.
+
+use std::borrow::Cow;
+
+use super::Mark;
+use crate::fields::{FieldPath, Shape};
+use crate::json::Json;
+
+/// The API server keeps this many `Update` entries, and merges older ones into one.
+pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;
+pub(crate) const MERGED_ENTRY: &str = "ancient-changes";
+
+/// One `managedFields` entry.
+#[derive(Clone, Debug)]
+pub(crate) struct Entry<'a> {
+    pub(crate) manager: Cow<'a, str>,
+    pub(crate) is_apply: bool,
+    pub(crate) subresource: Cow<'a, str>,
+    pub(crate) fields: Json<'a>,
+    pub(crate) json: Json<'a>,
+    time: Json<'a>,
+}
+
+impl<'a> Entry<'a> {
+    pub(super) fn new(json: Json<'a>) -> Self {
+        let [manager, operation, subresource, fields, time] =
+            json.get_each(["manager", "operation", "subresource", "fieldsV1", "time"]);
+        Self {
+            manager: manager.text(),
+            is_apply: operation.text() == "Apply",
+            subresource: subresource.text(),
+            fields,
+            json,
+            time,
+        }
+    }
+
+    pub(crate) fn raw(&self) -> &'a str {
+        self.json.raw()
+    }
+
+    pub(crate) fn owns(&self, mark: &Mark) -> bool {
+        self.fields
+            .get_field("metadata")
+            .get_field(mark.place.field())
+            .get_field(&mark.key)
+            .exists()
+    }
+
+    /// `key` is the reference's FieldsV1 key: `k:{"uid":…}`.
+    pub(super) fn owns_owner_reference(&self, key: &str) -> bool {
+        self.fields
+            .get_field("metadata")
+            .get_field("ownerReferences")
+            .get(key)
+            .exists()
+    }
+
+    /// Whether it owns the field, a part of it, or an atomic field around it.
+    pub(crate) fn lists(&self, field: &FieldPath) -> bool {
+        Shape::new([self.fields]).touches(field)
+    }
+
+    /// RFC 3339 in UTC, so that later times sort later.
+    pub(crate) fn time(&self) -> Cow<'a, str> {
+        self.time.text()
+    }
+
+    pub(crate) fn api_version(&self) -> Cow<'a, str> {
+        self.json.get("apiVersion").text()
+    }
+
+    /// The API server keeps one entry per updater and version, and one per applier.
+    pub(crate) fn identity(&self) -> (Cow<'a, str>, Cow<'a, str>, Option<Cow<'a, str>>) {
+        let version = if self.is_apply {
+            None
+        } else {
+            Some(self.api_version())
+        };
+        (self.manager.clone(), self.subresource.clone(), version)
+    }
+}
