@@ -37,7 +37,7 @@ impl From<anyhow::Error> for Stop {
 
 pub(crate) type Simulated<T> = Result<T, Stop>;
 
-/// In the form that a loop over lookups takes, which a failure ends too.
+/// Converts a result for a loop that answers lookups. A failure counts as an answer, so that it ends the loop.
 pub(crate) fn settled<T>(result: Simulated<T>) -> Needs<Result<T>> {
     match result {
         Ok(value) => Ok(Ok(value)),
@@ -142,12 +142,10 @@ impl<'p> Admission<'p, '_> {
         let patched = admit(&review, self.policies, &self.context, |review, answer| {
             played.is_refused |= answer.denial.is_some();
             played.amendments.extend(answer.amendments);
-            played.findings.extend(
-                answer
-                    .decisions
-                    .into_iter()
-                    .map(|one| Judgement::new(one, review, self.context.now)),
-            );
+            for decision in answer.decisions {
+                let judgement = Judgement::new(decision, review, self.context.now);
+                played.findings.push(judgement);
+            }
         })?;
         played.object = match (patched, change) {
             _ if played.is_refused => old.clone(),
@@ -167,20 +165,15 @@ impl<'p> Admission<'p, '_> {
         change: Change<'_>,
         writer: &Writer,
     ) -> Result<Value> {
-        let (operation, subresource, before, after) = match change {
-            Change::Delete => ("DELETE", "", old.to_json(), Value::Null),
-            Change::Scale { field, .. } => (
-                "UPDATE",
-                "scale",
-                old.to_scale(field)?,
-                new.to_scale(field)?,
-            ),
-            _ => (
-                if old.exists() { "UPDATE" } else { "CREATE" },
-                "",
-                old.to_json(),
-                new.to_json(),
-            ),
+        let operation = match change {
+            Change::Delete => "DELETE",
+            Change::Apply { .. } | Change::Update(_) if !old.exists() => "CREATE",
+            _ => "UPDATE",
+        };
+        let (subresource, before, after) = match change {
+            Change::Delete => ("", old.to_json(), Value::Null),
+            Change::Scale { field, .. } => ("scale", old.to_scale(field)?, new.to_scale(field)?),
+            Change::Apply { .. } | Change::Update(_) => ("", old.to_json(), new.to_json()),
         };
         let typed = if old.exists() {
             &old.content
@@ -192,14 +185,22 @@ impl<'p> Admission<'p, '_> {
             .and_then(Value::as_str)
             .and_then(|text| text.rsplit('/').next());
         let id = id_of(typed);
-        Ok(
-            json!({"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": {
-            "uid": "", "operation": operation, "subResource": subresource, "oldObject": before, "object": after,
-            "resource": {"group": id.group, "version": version, "resource": self.resource},
-            "namespace": id.namespace, "name": id.name,
-            "userInfo": {"username": writer.user.name, "groups": writer.user.groups},
-            "options": {"fieldManager": new.exists().then_some(&writer.field_manager)}}}),
-        )
+        Ok(json!({
+            "apiVersion": "admission.k8s.io/v1",
+            "kind": "AdmissionReview",
+            "request": {
+                "uid": "",
+                "operation": operation,
+                "subResource": subresource,
+                "oldObject": before,
+                "object": after,
+                "resource": {"group": id.group, "version": version, "resource": self.resource},
+                "namespace": id.namespace,
+                "name": id.name,
+                "userInfo": {"username": writer.user.name, "groups": writer.user.groups},
+                "options": {"fieldManager": new.exists().then_some(&writer.field_manager)},
+            },
+        }))
     }
 }
 
@@ -213,19 +214,19 @@ pub(crate) fn admit<'p>(
 ) -> Simulated<Option<Value>> {
     let review = Review::new(sent.root()).map_err(anyhow::Error::from)?;
     let answer = Answer::new(Route::Mutate, policies, &review, context)?;
-    let patched = (!answer.patch.is_empty())
-        .then(|| with_patch(sent, &answer.patch))
-        .transpose()
-        .context("Tenure's patch")?;
+    let patched = if answer.patch.is_empty() {
+        None
+    } else {
+        Some(with_patch(sent, &answer.patch).context("Tenure's patch")?)
+    };
     take(&review, answer);
-    let review = patched
-        .as_ref()
-        .map_or(Ok(review), |(sent, _)| Review::new(sent.root()))
-        .map_err(anyhow::Error::from)?;
-    take(
-        &review,
-        Answer::new(Route::Validate, policies, &review, context)?,
-    );
+
+    let review = match &patched {
+        Some((resent, _)) => Review::new(resent.root()).map_err(anyhow::Error::from)?,
+        None => review,
+    };
+    let answer = Answer::new(Route::Validate, policies, &review, context)?;
+    take(&review, answer);
     Ok(patched.map(|(_, object)| object))
 }
 
@@ -235,10 +236,8 @@ fn with_patch(sent: &Document<'_>, patch: &Patch) -> Result<(Document<'static>, 
     let object = review
         .pointer_mut("/request/object")
         .context("there is no object")?;
-    json_patch::patch(
-        object,
-        &serde_json::from_str::<json_patch::Patch>(&patch.to_json())?,
-    )?;
+    let operations: json_patch::Patch = serde_json::from_str(&patch.to_json())?;
+    json_patch::patch(object, &operations)?;
     let object = object.clone();
     Ok((Document::of(&review)?, object))
 }

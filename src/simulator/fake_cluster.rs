@@ -19,6 +19,11 @@ pub(crate) fn usual_plural(group: &str, kind: &str) -> String {
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, "", kind)).plural
 }
 
+/// An empty part of a lookup matches anything.
+fn is_any_or(wanted: &str, found: &str) -> bool {
+    wanted.is_empty() || wanted == found
+}
+
 #[derive(Default)]
 pub(crate) struct FakeCluster {
     pub(crate) objects: BTreeMap<ObjectId, Stored>,
@@ -35,10 +40,8 @@ impl FakeCluster {
     pub(crate) fn add(&mut self, object: &Value) -> Result<()> {
         let mut stored = Stored::of(object)?;
         if object.pointer("/metadata/uid").is_none() {
-            json_patch::merge(
-                &mut stored.content,
-                &json!({"metadata": {"uid": format!("given-{}", self.objects.len())}}),
-            );
+            let uid = format!("given-{}", self.objects.len());
+            json_patch::merge(&mut stored.content, &json!({"metadata": {"uid": uid}}));
         }
         self.objects.insert(id_of(object), stored);
         Ok(())
@@ -68,10 +71,8 @@ impl FakeCluster {
 
     /// The field behind an object's `/scale`.
     pub(crate) fn replicas_field(&self, id: &ObjectId) -> String {
-        let definition = self.cluster_scoped(
-            "CustomResourceDefinition",
-            &format!("{}.{}", self.plural(id), id.group),
-        );
+        let crd_name = format!("{}.{}", self.plural(id), id.group);
+        let definition = self.cluster_scoped("CustomResourceDefinition", &crd_name);
         let field = definition
             .and_then(|crd| crd.pointer("/spec/versions/0/subresources/scale/specReplicasPath"));
         field
@@ -84,9 +85,10 @@ impl FakeCluster {
         let own = self
             .cluster_scoped("Namespace", namespace)
             .and_then(|found| found.pointer("/metadata/labels"));
-        let mut labels = own
-            .cloned()
-            .map_or(Ok(self.namespace_labels.clone()), serde_json::from_value)?;
+        let mut labels = match own {
+            Some(labels) => serde_json::from_value(labels.clone())?,
+            None => self.namespace_labels.clone(),
+        };
         labels.insert(
             "kubernetes.io/metadata.name".to_owned(),
             namespace.to_owned(),
@@ -94,19 +96,28 @@ impl FakeCluster {
         Ok(labels)
     }
 
+    /// What the deletion of a namespace or a CRD would take with it.
+    fn contents(&self, lookup: &Lookup) -> Result<Found> {
+        let mut lists = Vec::new();
+        for (id, stored) in &self.objects {
+            let is_inside = is_any_or(&lookup.namespace, &id.namespace)
+                && (lookup.resource.is_empty()
+                    || (id.group == lookup.group && self.plural(id) == lookup.resource));
+            if is_inside {
+                lists.push(json!({
+                    "apiVersion": stored.content.get("apiVersion"),
+                    "kind": id.kind,
+                    "resource": self.plural(id),
+                    "list": {"items": [stored.to_json()]},
+                }));
+            }
+        }
+        Ok(Document::of(&json!({"lists": lists}))?.into())
+    }
+
     fn look_up(&self, lookup: &Lookup) -> Result<Found> {
-        let is_any_or = |wanted: &str, found: &str| wanted.is_empty() || wanted == found;
         if matches!(lookup.topic, Topic::Contents { .. }) {
-            let is_inside = |id: &ObjectId| {
-                is_any_or(&lookup.namespace, &id.namespace)
-                    && (lookup.resource.is_empty()
-                        || (id.group == lookup.group && self.plural(id) == lookup.resource))
-            };
-            let lists = self.objects.iter().filter(|(id, _)| is_inside(id)).map(|(id, stored)| {
-                let version = stored.content.get("apiVersion");
-                json!({"apiVersion": version, "kind": id.kind, "resource": self.plural(id), "list": {"items": [stored.to_json()]}})
-            });
-            return Ok(Document::of(&json!({"lists": lists.collect::<Value>()}))?.into());
+            return self.contents(lookup);
         }
         let matching = self.objects.iter().filter(|(id, _)| {
             id.group == lookup.group
@@ -150,12 +161,11 @@ impl FakeCluster {
         writer: &Writer,
         now: Timestamp,
     ) -> Result<Played<'p>> {
-        let (own, old, resource) = (
-            policies.own.iter().collect::<Vec<_>>(),
-            self.get(id),
-            self.plural(id),
-        );
-        let (ledger, labels) = (self.ledger(), self.labels_of(&id.namespace)?);
+        let own: Vec<_> = policies.own.iter().collect();
+        let old = self.get(id);
+        let resource = self.plural(id);
+        let ledger = self.ledger();
+        let labels = self.labels_of(&id.namespace)?;
         let mut exceptions = policies.own.exceptions.clone();
         let stored = self
             .objects
@@ -163,36 +173,42 @@ impl FakeCluster {
             .filter(|(id, _)| id.group == "tenure.dev" && id.kind == "OwnershipException");
         exceptions.add_valid(stored.map(|(_, stored)| stored.content.clone()));
         let played = self.settle(|looked_up| {
-            let alone = Context::new(now, &policies.own_namespace, looked_up);
-            let context = Context {
-                ledger: &ledger,
-                exceptions: &exceptions,
-                namespace_labels: Some(&labels),
-                ..alone
+            let admission = Admission {
+                policies: &own,
+                context: Context {
+                    ledger: &ledger,
+                    exceptions: &exceptions,
+                    namespace_labels: Some(&labels),
+                    ..Context::new(now, &policies.own_namespace, looked_up)
+                },
+                resource: &resource,
             };
-            settled(
-                Admission {
-                    policies: &own,
-                    context,
-                    resource: &resource,
-                }
-                .play(&old, change, writer),
-            )
+            settled(admission.play(&old, change, writer))
         })??;
         for amendment in &played.amendments {
-            match amendment {
-                Amendment::Add(note) => self
-                    .notes
-                    .insert(note.key(), note.after(self.notes.get(&note.key()))),
-                Amendment::Remove(note) => self.notes.remove(&note.key()),
-            };
+            self.amend_ledger(amendment);
         }
-        self.objects.insert(id.clone(), played.object.clone());
-        let is_emptied = |other: &ObjectId| {
-            id.kind == "Namespace" && other.namespace == id.name && !played.object.exists()
-        };
-        self.objects
-            .retain(|other, stored| stored.exists() && !is_emptied(other));
+        self.store(id, &played.object);
         Ok(played)
+    }
+
+    fn amend_ledger(&mut self, amendment: &Amendment) {
+        match amendment {
+            Amendment::Add(note) => {
+                let merged = note.after(self.notes.get(&note.key()));
+                self.notes.insert(note.key(), merged);
+            }
+            Amendment::Remove(note) => {
+                self.notes.remove(&note.key());
+            }
+        }
+    }
+
+    fn store(&mut self, id: &ObjectId, object: &Stored) {
+        self.objects.insert(id.clone(), object.clone());
+        self.objects.retain(|_, stored| stored.exists());
+        if id.kind == "Namespace" && !object.exists() {
+            self.objects.retain(|other, _| other.namespace != id.name);
+        }
     }
 }

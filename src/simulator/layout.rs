@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::id_of;
+use crate::fields::documents::drop_nulls;
 use crate::fields::manifest::is_never_held;
 use crate::fields::{FieldPath, FieldSet, ListKind, Literal, MAX_PATH_DEPTH, Step};
 use crate::policy::Target;
@@ -75,45 +76,46 @@ fn step_to(kind: &ListKind, item: &Value) -> Option<Step> {
     let ListKind::Keyed(names) = kind else {
         return Some(Step::Value(Literal::new(item.clone())));
     };
-    let field = |name: &String| {
-        let value = item
-            .get(name)
-            .cloned()
-            .or_else(|| (name == "protocol").then(|| "TCP".into()));
-        Some((name.clone(), Literal::new(value?)))
-    };
-    names
-        .iter()
-        .map(field)
-        .collect::<Option<Vec<_>>>()
-        .map(Step::key)
+    let mut key = Vec::new();
+    for name in names {
+        let value = match item.get(name) {
+            Some(value) => value.clone(),
+            None if name == "protocol" => "TCP".into(),
+            None => return None,
+        };
+        key.push((name.clone(), Literal::new(value)));
+    }
+    Some(Step::key(key))
+}
+
+fn ends_in_one_of(path: &[Step], names: &[&str]) -> bool {
+    matches!(path.last(), Some(Step::Field(name)) if names.contains(&name.as_str()))
+}
+
+fn is_filled_map(value: &Value) -> bool {
+    value.as_object().is_some_and(|members| !members.is_empty())
 }
 
 impl<'o> Layout<'o> {
     /// `typed` has the kind, which an object that does not exist yet lacks.
     pub(super) fn new(object: &'o Value, owned: FieldSet, typed: &Value) -> Self {
         let id = id_of(typed);
-        let is_built_in = !Target {
+        let target = Target {
             group: id.group.into(),
             ..Target::default()
-        }
-        .is_custom();
+        };
         Self {
             object,
             owned,
-            is_built_in,
+            is_built_in: !target.is_custom(),
             is_service: id.kind == "Service",
         }
     }
 
     /// Nothing for a list that is one field.
     fn list_kind(&self, path: &[Step]) -> Option<ListKind> {
-        if let Some(seen) = self
-            .owned
-            .at(path)
-            .children()
-            .find_map(|(step, _)| ListKind::of(step))
-        {
+        let owned = self.owned.at(path);
+        if let Some(seen) = owned.children().find_map(|(step, _)| ListKind::of(step)) {
             return Some(seen);
         }
         let [parents @ .., Step::Field(name)] = path else {
@@ -142,21 +144,18 @@ impl<'o> Layout<'o> {
 
     fn is_atomic_map(&self, path: &[Step]) -> bool {
         let owned = self.owned.at(path);
-        let is_called = |names: &[&str]| matches!(path.last(), Some(Step::Field(name)) if names.contains(&&**name));
-        if owned.has_children() || is_called(&["metadata", "labels", "annotations"]) {
+        if owned.has_children() || ends_in_one_of(path, &["metadata", "labels", "annotations"]) {
             return false;
         }
-        if is_called(&ATOMIC_MAPS) {
+        if ends_in_one_of(path, &ATOMIC_MAPS) {
             return self.is_built_in || owned.is_member();
         }
         // Someone who owns an empty struct whole has only declared it empty.
-        let is_filled =
-            |value: &Value| value.as_object().is_some_and(|members| !members.is_empty());
         owned.is_member()
-            && !(self.is_built_in && is_called(&DEFAULTED_STRUCTS))
+            && !(self.is_built_in && ends_in_one_of(path, &DEFAULTED_STRUCTS))
             && FieldPath::from_steps(path)
                 .find(self.object)
-                .is_some_and(is_filled)
+                .is_some_and(is_filled_map)
     }
 
     /// Nothing for what is one field, or absent.
@@ -165,14 +164,15 @@ impl<'o> Layout<'o> {
         match values {
             _ if path.len() >= MAX_PATH_DEPTH - 1 => return None,
             [Value::Object(members)] if !self.is_atomic_map(path) => {
-                parts.extend(
-                    members
-                        .iter()
-                        .map(|(name, value)| (Step::field(name), vec![value])),
-                );
-                parts.retain(|step, _| {
-                    path.len() > 1 || !is_never_held(&[path, std::slice::from_ref(step)].concat())
-                });
+                for (name, value) in members {
+                    let step = Step::field(name);
+                    // Only the top two levels have fields that are never held.
+                    let is_left_out = path.len() <= 1
+                        && is_never_held(&[path, std::slice::from_ref(&step)].concat());
+                    if !is_left_out {
+                        parts.insert(step, vec![value]);
+                    }
+                }
             }
             [Value::Array(items)] => {
                 for (step, item) in self.steps(path, items)?.into_iter().zip(items) {
@@ -185,13 +185,10 @@ impl<'o> Layout<'o> {
     }
 
     pub(super) fn difference(&self, old: &Value, new: &Value) -> Difference {
-        let (mut difference, empty) = (Difference::default(), json!({"metadata": {}}));
-        self.compare(
-            &[if old.is_null() { &empty } else { old }],
-            &[new],
-            &mut Vec::new(),
-            &mut difference,
-        );
+        let empty = json!({"metadata": {}});
+        let old = if old.is_null() { &empty } else { old };
+        let mut difference = Difference::default();
+        self.compare(&[old], &[new], &mut Vec::new(), &mut difference);
         difference
     }
 
@@ -205,7 +202,8 @@ impl<'o> Layout<'o> {
         if old == new {
             return;
         }
-        let (before, after) = (self.parts(path, old), self.parts(path, new));
+        let before = self.parts(path, old);
+        let after = self.parts(path, new);
         if before.is_none() || after.is_none() {
             if !old.is_empty() {
                 found.lost.insert_steps(path);
@@ -214,13 +212,12 @@ impl<'o> Layout<'o> {
                 found.written.insert_steps(path);
             }
         }
-        let (before, after) = (before.unwrap_or_default(), after.unwrap_or_default());
-        for step in before
-            .keys()
-            .chain(after.keys().filter(|step| !before.contains_key(step)))
-        {
-            let [old, new] =
-                [&before, &after].map(|parts| parts.get(step).map_or(&[][..], Vec::as_slice));
+        let before = before.unwrap_or_default();
+        let after = after.unwrap_or_default();
+        let added = after.keys().filter(|step| !before.contains_key(step));
+        for step in before.keys().chain(added) {
+            let old = before.get(step).map(Vec::as_slice).unwrap_or_default();
+            let new = after.get(step).map(Vec::as_slice).unwrap_or_default();
             path.push(step.clone());
             self.compare(old, new, path, found);
             path.pop();
@@ -229,10 +226,11 @@ impl<'o> Layout<'o> {
 
     /// What an applier of `manifest` owns: a map or list only by its parts, unless it has none.
     pub(super) fn listed(&self, manifest: &Value) -> FieldSet {
-        let all = self.difference(&Value::Null, manifest).written;
-        all.paths()
+        let written = self.difference(&Value::Null, manifest).written;
+        written
+            .paths()
             .into_iter()
-            .filter(|path| path.ends_in_item() || !all.at(path.steps()).has_children())
+            .filter(|path| path.ends_in_item() || !written.at(path.steps()).has_children())
             .collect()
     }
 
@@ -257,40 +255,28 @@ impl<'o> Layout<'o> {
                     if change.is_null() {
                         members.remove(name);
                     } else {
-                        self.merge(
-                            members.entry(name).or_insert(Value::Null),
-                            change,
-                            path,
-                            is_apply,
-                        );
+                        let member = members.entry(name).or_insert(Value::Null);
+                        self.merge(member, change, path, is_apply);
                     }
                     path.pop();
                 }
             }
             (Value::Array(items), Value::Array(changes))
-                if let Some((mut known, steps)) =
-                    self.steps(path, items).zip(self.steps(path, changes)) =>
+                if let Some(mut item_steps) = self.steps(path, items)
+                    && let Some(change_steps) = self.steps(path, changes) =>
             {
-                for (step, change) in steps.into_iter().zip(changes) {
-                    let position = known
-                        .iter()
-                        .position(|known| *known == step)
-                        .unwrap_or_else(|| {
-                            known.push(step.clone());
-                            items.push(Value::Null);
-                            items.len() - 1
-                        });
-                    let is_deleted = change
-                        .get("$patch")
-                        .is_some_and(|directive| directive == "delete");
+                for (step, change) in change_steps.into_iter().zip(changes) {
+                    let existing = item_steps.iter().position(|known| *known == step);
+                    let position = existing.unwrap_or(items.len());
+                    if existing.is_none() {
+                        item_steps.push(step.clone());
+                        items.push(Value::Null);
+                    }
+                    let is_deleted = change.get("$patch").and_then(Value::as_str) == Some("delete");
+                    let change = if is_deleted { &Value::Null } else { change };
                     path.push(step);
                     if let Some(item) = items.get_mut(position) {
-                        self.merge(
-                            item,
-                            if is_deleted { &Value::Null } else { change },
-                            path,
-                            is_apply,
-                        );
+                        self.merge(item, change, path, is_apply);
                     }
                     path.pop();
                 }
@@ -298,7 +284,7 @@ impl<'o> Layout<'o> {
             }
             (value, overlay) => {
                 value.clone_from(overlay);
-                crate::fields::documents::drop_nulls(value);
+                drop_nulls(value);
             }
         }
     }

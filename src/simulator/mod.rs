@@ -4,17 +4,18 @@
 //! verdict looks up comes from a real cluster, or from a [`FakeCluster`].
 
 mod admission;
+mod entry;
 mod fake_cluster;
 mod id;
 mod layout;
+mod manifest;
 pub(crate) mod policies;
 mod stored;
 
-pub(crate) use admission::{Admission, Judgement, Played};
-pub(crate) use admission::{Simulated, admit, settled};
-pub(crate) use fake_cluster::FakeCluster;
-pub(crate) use fake_cluster::usual_plural;
+pub(crate) use admission::{Admission, Judgement, Played, Simulated, admit, settled};
+pub(crate) use fake_cluster::{FakeCluster, usual_plural};
 pub use id::id_of;
 pub(crate) use layout::{ATOMIC_MAPS, DEFAULTED_STRUCTS};
+pub(crate) use manifest::as_stored;
 pub(crate) use policies::{DEFAULT_NAMESPACE, Labels, Policies};
-pub(crate) use stored::{Change, Stored, Writer, as_stored};
+pub(crate) use stored::{Change, Stored, Writer};

@@ -45,18 +45,20 @@ impl Policies {
 
     /// The manager that a person means, in the first policy that has it, or else among the presets.
     pub(crate) fn manager_called(&self, name: &str) -> Result<(&Arc<Policy>, &Manager)> {
-        let mut all = self.own.shared().iter().chain(self.presets.shared());
-        all.find_map(|policy| Some((policy, policy.manager_called(name)?)))
+        let mut policies = self.own.shared().iter().chain(self.presets.shared());
+        policies
+            .find_map(|policy| Some((policy, policy.manager_called(name)?)))
             .ok_or_else(|| self.no_manager(name))
     }
 
     pub(crate) fn no_manager(&self, name: &str) -> anyhow::Error {
-        let names = self
+        let names: BTreeSet<_> = self
             .or_presets()
             .iter()
             .flat_map(|policy| &policy.managers)
-            .map(|manager| &*manager.name);
-        let names = Vec::from_iter(names.collect::<BTreeSet<_>>()).join(", ");
+            .map(|manager| &*manager.name)
+            .collect();
+        let names = Vec::from_iter(names).join(", ");
         match self.unknown {
             Some(cause) => {
                 anyhow!("{name:?} is no preset, and {cause}; pass --policy, or use one of: {names}")

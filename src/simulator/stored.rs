@@ -4,11 +4,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::id_of;
+use super::entry::StoredEntry;
 use super::layout::{Difference, Layout};
+use super::manifest::as_stored;
 use crate::fields::text::digest;
 use crate::fields::{FieldPath, FieldSet};
-use crate::kit::desired::fold_string_data;
 use crate::policy::User;
 
 #[derive(Default)]
@@ -35,100 +35,23 @@ pub(crate) enum Change<'a> {
     Delete,
 }
 
-/// A managedFields entry.
-#[derive(Clone)]
-struct Entry {
-    json: Value,
-    /// Its `fieldsV1`, parsed.
-    fields: FieldSet,
-}
-
-impl Entry {
-    fn of(json: Value) -> Result<Self> {
-        let fields = json
-            .get("fieldsV1")
-            .map(|fields| fields.to_string().parse())
-            .transpose()?;
-        Ok(Self {
-            json,
-            fields: fields.unwrap_or_default(),
-        })
-    }
-
-    fn with_fields(&self, fields: FieldSet) -> Result<Self> {
-        let mut json = self.json.clone();
-        if let Some(members) = json.as_object_mut().filter(|_| fields != self.fields) {
-            members.insert(
-                "fieldsV1".to_owned(),
-                serde_json::from_str(&fields.to_string())?,
-            );
-        }
-        Ok(Self { json, fields })
-    }
-
-    fn key(&self) -> [Option<&str>; 3] {
-        ["manager", "operation", "subresource"]
-            .map(|key| self.json.get(key).and_then(Value::as_str))
-    }
-}
-
 /// An object, or by default the absence of one.
 #[derive(Clone, Default)]
 pub(crate) struct Stored {
     /// Without managedFields.
     pub(crate) content: Value,
-    entries: Vec<Entry>,
+    entries: Vec<StoredEntry>,
 }
 
-/// A manifest as the API server would store it, without managedFields.
-pub(crate) fn as_stored(manifest: &Value) -> Value {
-    let mut manifest = manifest.clone();
-    if let Some(metadata) = manifest.get_mut("metadata").and_then(Value::as_object_mut) {
-        metadata.remove("managedFields");
-    }
-    fold_string_data(&mut manifest);
-    default_protocols(&mut manifest);
-    manifest
-}
-
-/// A port's protocol is part of its key, and manifests leave it to the default.
-fn default_protocols(object: &mut Value) {
-    fn walk(value: &mut Value, number: &str) {
-        match value {
-            Value::Object(members) if members.get(number).is_some_and(Value::is_number) => {
-                _ = members.entry("protocol").or_insert(json!("TCP"));
-            }
-            Value::Object(members) => members.values_mut().for_each(|member| walk(member, number)),
-            Value::Array(items) => items.iter_mut().for_each(|item| walk(item, number)),
-            _ => {}
-        }
-    }
-    let id = id_of(object);
-    match (id.group.as_str(), id.kind.as_str()) {
-        ("", "Service") => walk(object, "port"),
-        ("" | "apps" | "batch", _) => walk(object, "containerPort"),
-        _ => {}
-    }
-}
-
-fn count_at(field: &str) -> FieldPath {
+fn replicas_path(field: &str) -> FieldPath {
     FieldPath::of_fields(field.split('.').skip(1))
 }
 
 impl Stored {
     pub(crate) fn of(object: &Value) -> Result<Self> {
-        let given = object
-            .pointer("/metadata/managedFields")
-            .filter(|entries| !entries.is_null());
-        let entries = given
-            .cloned()
-            .map_or(Ok(Vec::new()), serde_json::from_value)
-            .map_err(anyhow::Error::from);
-        let entries =
-            entries.and_then(|entries| entries.into_iter().map(Entry::of).collect::<Result<_>>());
         Ok(Self {
             content: as_stored(object),
-            entries: entries.context("metadata.managedFields")?,
+            entries: StoredEntry::all_of(object).context("metadata.managedFields")?,
         })
     }
 
@@ -159,19 +82,18 @@ impl Stored {
     fn owned(&self) -> FieldSet {
         self.entries
             .iter()
-            .fold(FieldSet::default(), |all, entry| all.union(&entry.fields))
+            .fold(FieldSet::default(), |owned, entry| {
+                owned.union(&entry.fields)
+            })
     }
 
     fn layout(&self, manifest: &Value) -> Layout<'_> {
-        Layout::new(
-            &self.content,
-            self.owned(),
-            if self.exists() {
-                &self.content
-            } else {
-                manifest
-            },
-        )
+        let typed = if self.exists() {
+            &self.content
+        } else {
+            manifest
+        };
+        Layout::new(&self.content, self.owned(), typed)
     }
 
     /// `object` after `kubectl patch`. A map is merged in by this object's list keys, and a list is a JSON patch.
@@ -212,26 +134,31 @@ impl Stored {
         let (content, listed) = match change {
             Change::Delete => return Ok(Self::default()),
             Change::Update(object) => (as_stored(object), None),
-            Change::Scale { replicas, field } => (self.with_count(field, json!(replicas)), None),
+            Change::Scale { replicas, field } => (self.with_replicas(field, json!(replicas)), None),
             Change::Apply { manifest, last } => {
                 let (content, listed) = self.applied(&as_stored(manifest), last, writer);
                 (content, Some(listed))
             }
         };
-        let mut own = json!({"manager": writer.field_manager, "operation": if listed.is_some() { "Apply" } else { "Update" },
-            "apiVersion": content.get("apiVersion"), "fieldsType": "FieldsV1", "time": format!("{time:.0}")});
+        let mut fresh = json!({
+            "manager": writer.field_manager,
+            "operation": if listed.is_some() { "Apply" } else { "Update" },
+            "apiVersion": content.get("apiVersion"),
+            "fieldsType": "FieldsV1",
+            "time": format!("{time:.0}"),
+        });
         if matches!(change, Change::Scale { .. }) {
-            json_patch::merge(&mut own, &json!({"subresource": "scale"}));
+            json_patch::merge(&mut fresh, &json!({"subresource": "scale"}));
         }
-        let (own, Difference { lost, written }) = (
-            Entry::of(own)?,
-            self.layout(&content).difference(&self.content, &content),
-        );
-        let earlier = self.entries.iter().find(|entry| entry.key() == own.key());
+        let fresh = StoredEntry::of(fresh)?;
+        let Difference { lost, written } =
+            self.layout(&content).difference(&self.content, &content);
+        let earlier = self.entries.iter().find(|entry| entry.key() == fresh.key());
         // An entry's time is that of its last real change.
-        let own = earlier
-            .filter(|_| lost.is_empty() && written.is_empty())
-            .unwrap_or(&own);
+        let own = match earlier {
+            Some(earlier) if lost.is_empty() && written.is_empty() => earlier,
+            _ => &fresh,
+        };
         let fields = match (listed, earlier) {
             (Some(listed), _) => listed,
             (None, Some(earlier)) => earlier.fields.outside(&lost).union(&written),
@@ -239,11 +166,11 @@ impl Stored {
             (None, None) if self.exists() && !self.has_entries() => FieldSet::default(),
             (None, None) => written,
         };
-        let others = self.entries.iter().filter(|entry| entry.key() != own.key());
-        let entries = others
-            .map(|entry| entry.with_fields(entry.fields.outside(&lost)))
-            .chain([own.with_fields(fields)]);
-        let mut entries = entries.collect::<Result<Vec<_>>>()?;
+        let mut entries = Vec::new();
+        for other in self.entries.iter().filter(|entry| entry.key() != own.key()) {
+            entries.push(other.with_fields(other.fields.outside(&lost))?);
+        }
+        entries.push(own.with_fields(fields)?);
         entries.retain(|entry| !entry.fields.is_empty());
         Ok(Self {
             content: self.with_identity(content, time),
@@ -254,10 +181,15 @@ impl Stored {
     /// What the API server sets when it creates an object, and then keeps.
     fn with_identity(&self, mut content: Value, time: Timestamp) -> Value {
         let identity = if self.exists() {
-            let kept = |name| self.content.get("metadata")?.get(name);
-            json!({"uid": kept("uid"), "creationTimestamp": kept("creationTimestamp")})
+            json!({
+                "uid": self.content.pointer("/metadata/uid"),
+                "creationTimestamp": self.content.pointer("/metadata/creationTimestamp"),
+            })
         } else {
-            json!({"uid": digest(&format!("{time}{content}")), "creationTimestamp": format!("{time:.0}")})
+            json!({
+                "uid": digest(&format!("{time}{content}")),
+                "creationTimestamp": format!("{time:.0}"),
+            })
         };
         json_patch::merge(&mut content, &json!({"metadata": identity}));
         content
@@ -270,21 +202,18 @@ impl Stored {
         last: Option<&Value>,
         writer: &Writer,
     ) -> (Value, FieldSet) {
-        let (layout, mut content) = (self.layout(manifest), self.content.clone());
+        let layout = self.layout(manifest);
+        let mut content = self.content.clone();
         layout.apply(&mut content, manifest);
         let listed = layout.listed(manifest);
 
-        let (mut own, mut others) = (FieldSet::default(), FieldSet::default());
+        let mut own = FieldSet::default();
+        let mut others = FieldSet::default();
         for entry in &self.entries {
             let is_own = entry.key() == [Some(&*writer.field_manager), Some("Apply"), None];
             let set = if is_own { &mut own } else { &mut others };
             set.absorb(entry.fields.clone());
         }
-        // A list item goes with whatever others have put into it. A map stays for as long as they own a part.
-        let goes = |path: &FieldPath| {
-            listed.at(path.steps()).is_empty()
-                && (path.ends_in_item() || !others.at(path.steps()).has_children())
-        };
         let only_its_own = own
             .paths()
             .into_iter()
@@ -292,68 +221,74 @@ impl Stored {
         let last_listed = last
             .into_iter()
             .flat_map(|last| layout.listed(&as_stored(last)).paths());
-        for path in only_its_own.chain(last_listed).filter(goes) {
-            path.remove_from(&mut content);
+        for path in only_its_own.chain(last_listed) {
+            let is_dropped = listed.at(path.steps()).is_empty();
+            // A list item goes with whatever others have put into it. A map stays for as long as they own a part.
+            if is_dropped && (path.ends_in_item() || !others.at(path.steps()).has_children()) {
+                path.remove_from(&mut content);
+            }
         }
         (content, listed)
     }
 
-    fn with_count(&self, field: &str, count: Value) -> Value {
+    fn with_replicas(&self, field: &str, replicas: Value) -> Value {
+        let mut patch = replicas;
+        for name in field.rsplit('.').filter(|name| !name.is_empty()) {
+            patch = json!({name: patch});
+        }
         let mut content = self.content.clone();
-        let names = field.rsplit('.').filter(|name| !name.is_empty());
-        json_patch::merge(
-            &mut content,
-            &names.fold(count, |inner, name| json!({name: inner})),
-        );
+        json_patch::merge(&mut content, &patch);
         content
     }
 
-    /// Its `/scale`, which shows only the count and who owns that.
+    /// Its `/scale`, which shows only the replica count and who owns that.
     pub(super) fn to_scale(&self, field: &str) -> Result<Value> {
-        let (count, at) = (count_at(field), |pointer| self.content.pointer(pointer));
-        let content = json!({"apiVersion": "autoscaling/v1", "kind": "Scale",
-            "metadata": {"name": at("/metadata/name"), "namespace": at("/metadata/namespace"), "uid": at("/metadata/uid")},
-            "spec": {"replicas": count.find(&self.content).unwrap_or(&json!(1))}});
-        let owners = self
+        let replicas = replicas_path(field);
+        let content = json!({
+            "apiVersion": "autoscaling/v1",
+            "kind": "Scale",
+            "metadata": {
+                "name": self.content.pointer("/metadata/name"),
+                "namespace": self.content.pointer("/metadata/namespace"),
+                "uid": self.content.pointer("/metadata/uid"),
+            },
+            "spec": {"replicas": replicas.find(&self.content).unwrap_or(&json!(1))},
+        });
+        let entries = self
             .entries
             .iter()
-            .filter(|entry| entry.fields.contains(&count));
-        let entries =
-            owners.map(|entry| entry.with_fields(FieldSet::of([&count_at(".spec.replicas")])));
-        Ok(Self {
-            content,
-            entries: entries.collect::<Result<_>>()?,
-        }
-        .to_json())
+            .filter(|entry| entry.fields.contains(&replicas))
+            .map(|owner| owner.with_fields(FieldSet::of([&replicas_path(".spec.replicas")])))
+            .collect::<Result<_>>()?;
+        Ok(Self { content, entries }.to_json())
     }
 
-    /// The object once the count and its owners have been carried over from `scale`.
+    /// The object once the replica count and its owners have been carried over from `scale`.
     pub(super) fn with_scale(&self, field: &str, scale: &Self) -> Result<Self> {
-        let (count, mut entries) = (FieldSet::of([&count_at(field)]), Vec::new());
+        let replicas_field = FieldSet::of([&replicas_path(field)]);
+        let mut entries = Vec::new();
         for entry in &self.entries {
-            let owns_it = scale.entries.iter().any(|owner| owner.key() == entry.key());
-            entries.push(entry.with_fields(if owns_it {
-                entry.fields.union(&count)
+            let fields = if scale.has_entry_like(entry) {
+                entry.fields.union(&replicas_field)
             } else {
-                entry.fields.outside(&count)
-            })?);
+                entry.fields.outside(&replicas_field)
+            };
+            entries.push(entry.with_fields(fields)?);
         }
-        for owner in scale
-            .entries
-            .iter()
-            .filter(|owner| self.entries.iter().all(|entry| entry.key() != owner.key()))
-        {
-            entries.push(owner.with_fields(count.clone())?);
+        for owner in &scale.entries {
+            if !self.has_entry_like(owner) {
+                entries.push(owner.with_fields(replicas_field.clone())?);
+            }
         }
         entries.retain(|entry| !entry.fields.is_empty());
-        let replicas = scale
-            .content
-            .pointer("/spec/replicas")
-            .cloned()
-            .unwrap_or(json!(0));
+        let replicas = scale.content.pointer("/spec/replicas").cloned();
         Ok(Self {
-            content: self.with_count(field, replicas),
+            content: self.with_replicas(field, replicas.unwrap_or(json!(0))),
             entries,
         })
+    }
+
+    fn has_entry_like(&self, other: &StoredEntry) -> bool {
+        self.entries.iter().any(|entry| entry.key() == other.key())
     }
 }
