@@ -38,18 +38,14 @@ impl Applier {
     pub fn new(preset: Preset, instance: &str) -> Result<Self, InstanceError> {
         let presets =
             PolicySet::every_preset().map_err(|error| InstanceError(error.to_string()))?;
-        let found = presets.shared().iter().find_map(|policy| {
-            Some((
-                policy,
-                policy
-                    .managers
-                    .iter()
-                    .find(|manager| manager.tool.preset == Some(preset))?,
-            ))
-        });
-        let (policy, manager) =
-            found.ok_or_else(|| InstanceError(format!("{preset} is no preset")))?;
-        Self::under(policy, manager, Some(instance))
+        for policy in presets.shared() {
+            for manager in &policy.managers {
+                if manager.tool.preset == Some(preset) {
+                    return Self::under(policy, manager, Some(instance));
+                }
+            }
+        }
+        Err(InstanceError(format!("{preset} is no preset")))
     }
 
     pub(crate) fn under(
@@ -57,27 +53,14 @@ impl Applier {
         manager: &Manager,
         instance: Option<&str>,
     ) -> Result<Self, InstanceError> {
-        let applier = Self {
+        if let Some(instance) = instance {
+            check_instance(manager, instance)?;
+        }
+        Ok(Self {
             policy: Arc::clone(policy),
             manager: Arc::clone(&manager.name),
             instance: instance.map(str::to_owned),
-        };
-        let is_valid = |instance: &str| {
-            marks_of(manager, instance, &Object::new(Json::ABSENT)).is_some()
-                && (!manager.tool.reconciler_rules || SyncId::from_manager(instance).is_some())
-        };
-        match instance.filter(|instance| instance.is_empty() || !is_valid(instance)) {
-            None => Ok(applier),
-            Some(_) if !manager.has_marks() => Err(InstanceError(format!(
-                "{} has no tracking labels or annotations, and so no instances",
-                manager.name
-            ))),
-            Some(instance) => Err(InstanceError(format!(
-                "{instance:?} is no instance of {}; expected {}",
-                manager.name,
-                manager.tool.instance_form()
-            ))),
-        }
+        })
     }
 
     pub(super) fn manager(&self) -> Option<&Manager> {
@@ -91,72 +74,32 @@ impl Applier {
 
     pub(super) fn instance_on(&self, live: &Object<'_>) -> Option<String> {
         let manager = self.manager()?;
-        let held = || {
-            Some(
-                Claims::on(live, &self.policy)
-                    .of(manager)?
-                    .holder
-                    .instance
-                    .to_string(),
-            )
-        };
-        self.instance
-            .clone()
-            .or_else(held)
-            .or_else(|| manager.tool.default_instance.clone())
+        if let Some(instance) = &self.instance {
+            return Some(instance.clone());
+        }
+        match Claims::on(live, &self.policy).of(manager) {
+            Some(claim) => Some(claim.holder.instance.to_string()),
+            None => manager.tool.default_instance.clone(),
+        }
     }
 
-    /// The manager as the API server sees it. Its user is the first of its subjects that each of `policies` takes
-    /// for this tool, and a service account if there is one.
+    /// The manager as the API server sees it.
     pub(crate) fn writer(&self, live: &Object<'_>, policies: &[&Policy]) -> Writer {
         let Some(manager) = self.manager() else {
             return Writer::default();
         };
         // Config Sync tells its reconcilers apart by their accounts' names.
-        let sync = self
-            .instance_on(live)
-            .filter(|_| manager.tool.reconciler_rules);
-        let any = sync
-            .and_then(|sync| SyncId::from_manager(&sync))
-            .map_or(ANY.to_owned(), |sync| sync.reconciler());
-        let filled = |subject: &Glob| subject.as_str().replace('*', &any);
-        let users = manager
-            .subjects
-            .users
-            .iter()
-            .map(|name| authenticated(&filled(name), &[]));
-        let members = manager
-            .subjects
-            .groups
-            .iter()
-            .map(|group| authenticated(ANY, &[filled(group)]));
-        let is_refused = |user: &User<'_>| {
-            let mut alike = policies
-                .iter()
-                .flat_map(|policy| &policy.managers)
-                .filter(|other| manager.shared_name(other).is_some());
-            alike.any(|other| !other.subjects.include(user))
-        };
-        let user = users
-            .chain(members)
-            .min_by_key(|user| (is_refused(user), user.service_account().is_none()));
-
-        let entries = manager
-            .entries(live)
-            .filter(|entry| entry.subresource.is_empty());
-        let in_use = entries
-            .min_by_key(|entry| !entry.is_apply)
-            .map(|entry| entry.manager.to_string());
-        let usual = || {
-            manager
-                .field_managers
-                .first()
-                .map_or(&*manager.name, Glob::as_str)
-                .replace('*', ANY)
+        let wildcard = if manager.tool.reconciler_rules
+            && let Some(instance) = self.instance_on(live)
+            && let Some(sync) = SyncId::from_manager(&instance)
+        {
+            sync.reconciler()
+        } else {
+            ANY.to_owned()
         };
         Writer {
-            user: user.unwrap_or_default(),
-            field_manager: in_use.unwrap_or_else(usual),
+            user: user_of(manager, &wildcard, policies),
+            field_manager: field_manager_of(manager, live),
         }
     }
 
@@ -165,29 +108,92 @@ impl Applier {
     pub fn marked(&self, manifest: &Value, live: Option<&Value>) -> Value {
         let mut marked = manifest.clone();
         let instance = with_object(live.unwrap_or(&Value::Null), |live| self.instance_on(live));
-        with_object(manifest, |object| {
-            let Some(marks) = self
-                .manager()
-                .zip(instance)
-                .and_then(|(manager, instance)| marks_of(manager, &instance, object))
-            else {
-                return;
-            };
-            // A mode in the source stands: it is how Config Sync is told to let go.
-            if self.tool().reconciler_rules
-                && object.mark(&MODE).is_some_and(|mode| mode != "enabled")
-            {
-                return;
-            }
+        if let Some(manager) = self.manager()
+            && let Some(instance) = instance
+        {
+            let marks = with_object(manifest, |object| marks_to_add(manager, &instance, object));
             for (mark, value) in marks {
-                json_patch::merge(
-                    &mut marked,
-                    &json!({"metadata": {mark.place.field(): {&*mark.key: value}}}),
-                );
+                let patch = json!({"metadata": {mark.place.field(): {&*mark.key: value}}});
+                json_patch::merge(&mut marked, &patch);
             }
-        });
+        }
         marked
     }
+}
+
+fn check_instance(manager: &Manager, instance: &str) -> Result<(), InstanceError> {
+    let is_valid = !instance.is_empty()
+        && marks_of(manager, instance, &Object::new(Json::ABSENT)).is_some()
+        && (!manager.tool.reconciler_rules || SyncId::from_manager(instance).is_some());
+    if is_valid {
+        return Ok(());
+    }
+    let name = &manager.name;
+    let message = if manager.has_marks() {
+        let form = manager.tool.instance_form();
+        format!("{instance:?} is no instance of {name}; expected {form}")
+    } else {
+        format!("{name} has no tracking labels or annotations, and so no instances")
+    };
+    Err(InstanceError(message))
+}
+
+/// The first of the manager's subjects that each of `policies` takes for this tool, and a service account if there
+/// is one. `wildcard` replaces each `*` in a subject.
+fn user_of(manager: &Manager, wildcard: &str, policies: &[&Policy]) -> User<'static> {
+    let filled = |subject: &Glob| subject.as_str().replace('*', wildcard);
+    let subjects = &manager.subjects;
+    let users = subjects
+        .users
+        .iter()
+        .map(|name| authenticated(&filled(name), &[]));
+    let members = subjects
+        .groups
+        .iter()
+        .map(|group| authenticated(ANY, &[filled(group)]));
+    users
+        .chain(members)
+        .min_by_key(|user| {
+            let is_refused = is_refused_as(manager, user, policies);
+            (is_refused, user.service_account().is_none())
+        })
+        .unwrap_or_default()
+}
+
+/// Whether one of `policies` has this manager too, but without `user` among its subjects.
+fn is_refused_as(manager: &Manager, user: &User<'_>, policies: &[&Policy]) -> bool {
+    policies
+        .iter()
+        .flat_map(|policy| &policy.managers)
+        .any(|other| manager.shared_name(other).is_some() && !other.subjects.include(user))
+}
+
+/// The name that it already uses on `live`, preferably to apply, or else its usual one.
+fn field_manager_of(manager: &Manager, live: &Object<'_>) -> String {
+    let in_use = manager
+        .entries(live)
+        .filter(|entry| entry.subresource.is_empty())
+        .min_by_key(|entry| !entry.is_apply);
+    if let Some(entry) = in_use {
+        return entry.manager.to_string();
+    }
+    let usual = manager
+        .field_managers
+        .first()
+        .map_or(&*manager.name, Glob::as_str);
+    usual.replace('*', ANY)
+}
+
+fn marks_to_add<'m>(
+    manager: &'m Manager,
+    instance: &str,
+    manifest: &Object<'_>,
+) -> Vec<(&'m Mark, String)> {
+    // A mode in the source stands: it is how Config Sync is told to let go.
+    if manager.tool.reconciler_rules && manifest.mark(&MODE).is_some_and(|mode| mode != "enabled") {
+        return Vec::new();
+    }
+    marks_of(manager, instance, manifest).unwrap_or_default()
 }
 
 fn marks_of<'m>(

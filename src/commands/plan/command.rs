@@ -9,16 +9,17 @@ use futures::{StreamExt, TryStreamExt};
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{ContestedField, Live, Planner, Row};
+use super::print::print;
+use super::{Live, Planner, Row};
 use crate::commands::shared::input::read_manifests;
 use crate::commands::shared::kube::{Cluster, KubeFlags, PolicyFlag};
 use crate::commands::shared::output::{
-    Exit, OutputFlag, PLAIN, RED, Terminal, YELLOW, cell, counted, explain, note, show_progress,
-    styled,
+    Exit, OutputFlag, Terminal, counted, explain, note, show_progress,
 };
 use crate::ownership::config_sync::ObjectId;
-use crate::policy::Mode;
 use crate::simulator::{Policies, settled};
+
+const CONCURRENT_READS: usize = 16;
 
 /// Show what applying manifests as a manager would do. Nothing is written
 #[derive(Args, Debug)]
@@ -48,10 +49,8 @@ pub(crate) struct Plan {
 
 impl Plan {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let (declared, previous) = (
-            read_manifests(&self.filename)?,
-            read_manifests(&self.previous)?,
-        );
+        let declared = read_manifests(&self.filename)?;
+        let previous = read_manifests(&self.previous)?;
         if declared.is_empty() && previous.is_empty() {
             bail!("the manifests hold no object");
         }
@@ -69,78 +68,82 @@ impl Plan {
             declared,
             previous,
         )?;
-        let mut inventory = Ok(());
-        if self.previous.is_empty() {
-            inventory = cluster
+        let inventory = if self.previous.is_empty() {
+            cluster
                 .settle(|looked_up| settled(planner.add_inventory(looked_up)))
-                .await?;
-        }
-        let mut rows = foresee(
-            &cluster,
-            &planner,
-            planner.ids().map(|id| (id, 0)).collect(),
-        )
-        .await?;
+                .await?
+        } else {
+            Ok(())
+        };
+        let each_alone = planner.ids().map(|id| (id, 0)).collect();
+        let mut rows = foresee(&cluster, &planner, each_alone).await?;
+        judge_deletions_together(&cluster, &planner, &mut rows).await?;
 
-        // Each deletion has been judged as if it were the only one.
-        let mut counts: BTreeMap<_, usize> = BTreeMap::new();
-        rows.iter()
-            .filter(|row| row.is_counted)
-            .for_each(|row| *counts.entry(row.holder.clone()).or_default() += 1);
-        let counted_rows = planner
-            .ids()
-            .zip(&mut rows)
-            .filter(|(_, row)| row.is_counted);
-        let (again, stale): (Vec<_>, Vec<_>) = counted_rows
-            .map(|(id, row)| {
-                (
-                    (id, counts.get(&row.holder).map_or(0, |count| count - 1)),
-                    row,
-                )
-            })
-            .unzip();
-        for (row, judged) in stale
-            .into_iter()
-            .zip(foresee(&cluster, &planner, again).await?)
-        {
-            *row = judged;
+        if let Some(warning) = policies.ledger_warning() {
+            note(format!("warning: {warning}"));
         }
-        policies
-            .ledger_warning()
-            .inspect(|warning| note(format!("warning: {warning}")));
         let mut terminal = Terminal::new();
         if self.output.is_json() {
-            terminal.json(&json!({"manager": self.manager, "objects": rows}))
+            terminal.json(&json!({"manager": self.manager, "objects": rows}))?;
         } else {
-            print(&rows, &policies, &mut terminal)
-        }?;
+            print(&rows, &policies, &mut terminal)?;
+        }
         terminal.flush()?;
-        if let Some(cause) = policies.unknown {
-            bail!("the plan is incomplete: {cause}; pass them with --policy");
-        }
-        if let Err(cause) = inventory {
-            let cause = format!("what would be pruned is not known: {cause}; pass --previous");
-            ensure!(
-                policies
-                    .own
-                    .iter()
-                    .all(|one| one.deletion_limit.is_none() && one.protected.is_empty()),
-                "the plan is incomplete: {cause}"
-            );
-            note(format!("warning: {cause}"));
-        }
-        match rows
+        ensure_complete(&rows, &policies, inventory)?;
+        Ok(Exit::conflict_if(rows.iter().any(Row::is_refused)))
+    }
+}
+
+fn ensure_complete(rows: &[Row], policies: &Policies, inventory: Result<(), String>) -> Result<()> {
+    if let Some(cause) = policies.unknown {
+        bail!("the plan is incomplete: {cause}; pass them with --policy");
+    }
+    if let Err(cause) = inventory {
+        let cause = format!("what would be pruned is not known: {cause}; pass --previous");
+        let guards_against_pruning = policies
+            .own
             .iter()
-            .filter(|row| row.operation == Row::UNKNOWN)
-            .count()
-        {
-            0 => Ok(Exit::conflict_if(rows.iter().any(Row::is_refused))),
-            unknown => bail!(
-                "the plan is incomplete: {} could not be read or judged",
-                counted(unknown, "object")
-            ),
+            .any(|policy| policy.deletion_limit.is_some() || !policy.protected.is_empty());
+        ensure!(!guards_against_pruning, "the plan is incomplete: {cause}");
+        note(format!("warning: {cause}"));
+    }
+    let unknown = rows
+        .iter()
+        .filter(|row| row.operation == Row::UNKNOWN)
+        .count();
+    ensure!(
+        unknown == 0,
+        "the plan is incomplete: {} could not be read or judged",
+        counted(unknown, "object")
+    );
+    Ok(())
+}
+
+/// Each deletion in `rows` was judged as if it were the only one. Those that count against a limit are judged again,
+/// along with the other deletions of the same holder.
+async fn judge_deletions_together(
+    cluster: &Cluster,
+    planner: &Planner<'_>,
+    rows: &mut [Row],
+) -> Result<()> {
+    let mut by_holder: BTreeMap<_, usize> = BTreeMap::new();
+    for row in rows.iter().filter(|row| row.is_counted) {
+        *by_holder.entry(row.holder.clone()).or_default() += 1;
+    }
+    let mut deletions = Vec::new();
+    let mut stale_rows = Vec::new();
+    for (id, row) in planner.ids().zip(rows) {
+        if row.is_counted {
+            let deleted_along = by_holder.get(&row.holder).map_or(0, |count| count - 1);
+            deletions.push((id, deleted_along));
+            stale_rows.push(row);
         }
     }
+    let judged_rows = foresee(cluster, planner, deletions).await?;
+    for (stale, judged) in stale_rows.into_iter().zip(judged_rows) {
+        *stale = judged;
+    }
+    Ok(())
 }
 
 /// One row for each object, which comes with the number of others that are deleted along with it.
@@ -151,15 +154,19 @@ async fn foresee(
 ) -> Result<Vec<Row>> {
     let total = objects.len();
     let reading = futures::stream::iter(objects).map(async |(id, along)| {
-        let (live, now) = (read(cluster, planner, id).await, Timestamp::now());
+        let live = read(cluster, planner, id).await;
+        let now = Timestamp::now();
         cluster
             .settle(|looked_up| settled(planner.row(id, &live, (now, along), looked_up)))
             .await
     });
-    let counting = reading.buffered(16).enumerate().map(|(done, row)| {
-        show_progress(format!("{} of {}", done + 1, counted(total, "object")));
-        row
-    });
+    let counting = reading
+        .buffered(CONCURRENT_READS)
+        .enumerate()
+        .map(|(done, row)| {
+            show_progress(format!("{} of {}", done + 1, counted(total, "object")));
+            row
+        });
     let rows = counting.try_collect().await;
     show_progress("");
     rows
@@ -175,71 +182,4 @@ async fn read(cluster: &Cluster, planner: &Planner<'_>, id: &ObjectId) -> Result
         .await
         .map_err(|error| explain(&error))?;
     Ok(live.map_or(Live::Absent, Live::Found))
-}
-
-fn print(rows: &[Row], policies: &Policies, terminal: &mut Terminal) -> std::io::Result<()> {
-    let mut table = Vec::new();
-    let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
-    for row in rows {
-        *counts.entry(&row.operation).or_default() += 1;
-        let contested = |outcome,
-                         ContestedField {
-                             path,
-                             holder,
-                             policy,
-                             mode,
-                         }: &ContestedField| {
-            let once = if *mode == Mode::Enforce {
-                String::new()
-            } else {
-                format!(" (once {policy} is enforced)")
-            };
-            format!("{outcome}: {path}, held by {holder}{once}")
-        };
-        let refused = row
-            .refused
-            .iter()
-            .map(|field| styled(contested("refused", field), RED));
-        let deferred = row
-            .deferred
-            .iter()
-            .map(|field| styled(contested("deferred", field), YELLOW));
-        let immutable = row
-            .immutable
-            .iter()
-            .map(|path| styled(format!("immutable: {path}"), RED));
-        let mut details = row
-            .notes
-            .iter()
-            .map(cell)
-            .chain(refused)
-            .chain(deferred)
-            .chain(immutable);
-        let operation = styled(&row.operation, if row.is_refused() { RED } else { PLAIN });
-        let kind = format!("{}.{}", row.kind.to_lowercase(), row.group);
-        let object = cell(format!("{}/{}", kind.trim_end_matches('.'), row.name));
-        table.push(
-            [operation, cell(&row.namespace), object]
-                .into_iter()
-                .chain(details.next())
-                .collect(),
-        );
-        table.extend(details.map(|detail| vec![cell(" "), cell(" "), cell(" "), detail]));
-    }
-    terminal.table(&["OPERATION", "NAMESPACE", "OBJECT", "DETAILS"], table)?;
-    let doubt = if policies.unknown.is_some() || counts.contains_key(Row::UNKNOWN) {
-        ", as far as is known"
-    } else {
-        ""
-    };
-    let counts: Vec<_> = counts
-        .iter()
-        .map(|(operation, count)| format!("{count} {operation}"))
-        .collect();
-    let refused = rows.iter().filter(|row| row.is_refused()).count();
-    terminal.line("")?;
-    terminal.line(format!(
-        "{}; {refused} would be refused{doubt}.",
-        counts.join(", ")
-    ))
 }

@@ -17,6 +17,7 @@ mod applier;
 pub(crate) mod command;
 mod operation;
 mod planner;
+mod print;
 mod row;
 
 use std::collections::BTreeMap;
@@ -30,7 +31,7 @@ pub use operation::PlannedAction;
 
 pub(crate) use applier::ANY;
 pub(crate) use planner::Planner;
-pub(crate) use row::{ContestedField, Row};
+pub(crate) use row::Row;
 
 /// What is known about an object in the cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -64,15 +65,15 @@ pub fn three_way(
     previous: &[Value],
     live: &BTreeMap<ObjectId, Live>,
 ) -> Vec<Diff> {
-    let gone = previous.iter().map(|object| (id_of(object), None));
-    let all: BTreeMap<_, _> = gone
-        .chain(
-            declared
-                .iter()
-                .map(|object| (id_of(object), Some(object.clone()))),
-        )
-        .collect();
-    all.into_iter()
+    let mut declarations = BTreeMap::new();
+    for object in previous {
+        declarations.insert(id_of(object), None);
+    }
+    for object in declared {
+        declarations.insert(id_of(object), Some(object.clone()));
+    }
+    declarations
+        .into_iter()
         .map(|(id, declared)| Diff {
             live: live.get(&id).cloned().unwrap_or(Live::Absent),
             id,

@@ -64,21 +64,24 @@ impl Applier {
         with_object(declared.unwrap_or(&Value::Null), |declared| {
             with_object(live, |live| {
                 let instance = self.instance_on(live).unwrap_or_default();
-                let sync =
-                    SyncId::from_manager(&instance).filter(|_| manager.tool.reconciler_rules);
+                let sync = if manager.tool.reconciler_rules {
+                    SyncId::from_manager(&instance)
+                } else {
+                    None
+                };
                 let own = Holder {
                     manager,
                     instance: instance.into(),
                 };
-                Sides {
+                let sides = Sides {
                     manager,
                     own,
                     sync,
                     claims: Claims::on(live, &self.policy),
                     declared,
                     live,
-                }
-                .operation()
+                };
+                sides.operation()
             })
         })
     }
@@ -132,12 +135,11 @@ impl Sides<'_> {
     }
 
     fn may_update(&self) -> bool {
-        let is_sibling =
-            |holder: &Holder<'_>| self.sync.is_some() && holder.manager == self.manager;
         let is_open = self.claims.holding().is_none_or(|held| {
+            let is_sibling = self.sync.is_some() && held.holder.manager == self.manager;
             !self.manager.has_marks()
                 || matches!(held.basis, Basis::Entry)
-                || is_sibling(&held.holder)
+                || is_sibling
                 || self.claims.include(&self.own)
                 || self.own.may_take_over(&held.holder, self.live)
         });
@@ -172,17 +174,30 @@ impl Sides<'_> {
             }
             None => live.exists() && holder.is_none(),
         };
-        match is_ours {
-            false => PlannedAction::NoOp,
-            true if manager.tool.keeps(live) => PlannedAction::Abandon,
-            true => PlannedAction::Delete,
+        if !is_ours {
+            PlannedAction::NoOp
+        } else if manager.tool.keeps(live) {
+            PlannedAction::Abandon
+        } else {
+            PlannedAction::Delete
         }
     }
 }
 
 /// Config Sync's own labels and annotations, with their values.
 fn own_metadata(object: &Object<'_>) -> BTreeMap<(Place, String), String> {
-    let is_own = |place, key: &str, value: &str| match (place, key) {
+    let mut metadata = BTreeMap::new();
+    for (place, key, value) in object.marks() {
+        let value = value.text();
+        if is_own_metadata(place, &key, &value) {
+            metadata.insert((place, key.into_owned()), value.into_owned());
+        }
+    }
+    metadata
+}
+
+fn is_own_metadata(place: Place, key: &str, value: &str) -> bool {
+    match (place, key) {
         (Place::Labels, "app.kubernetes.io/managed-by")
         | (Place::Annotations, "hnc.x-k8s.io/managed-by") => value == "configmanagement.gke.io",
         (Place::Annotations, "config.k8s.io/owning-inventory") => true,
@@ -191,13 +206,7 @@ fn own_metadata(object: &Object<'_>) -> BTreeMap<(Place, String), String> {
                 || key.starts_with("configmanagement.gke.io/")
                 || key.starts_with("configsync.gke.io/")
         }
-    };
-    let marks = object
-        .marks()
-        .map(|(place, key, value)| ((place, key.into_owned()), value.text().into_owned()));
-    marks
-        .filter(|((place, key), value)| is_own(*place, key, value))
-        .collect()
+    }
 }
 
 #[cfg(test)]
@@ -212,7 +221,11 @@ mod tests {
     use crate::policy::Preset;
 
     fn manifest(annotations: &Value) -> Value {
-        json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "cfg", "namespace": "shop", "annotations": annotations}})
+        json!({
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": "cfg", "namespace": "shop", "annotations": annotations},
+        })
     }
 
     /// The object as `applier` leaves it.
@@ -225,7 +238,8 @@ mod tests {
                 .collect()
         });
         let fields: Value = serde_json::from_str(&marks.to_string()).unwrap();
-        object["metadata"]["managedFields"] = json!([{"manager": applier.manager().unwrap().field_managers[0].as_str(), "fieldsV1": fields}]);
+        let manager = applier.manager().unwrap().field_managers[0].as_str();
+        object["metadata"]["managedFields"] = json!([{"manager": manager, "fieldsV1": fields}]);
         Live::Found(object)
     }
 
@@ -259,10 +273,8 @@ mod tests {
                 json!({"helm.sh/resource-policy": "keep"}),
             ),
         ] {
-            let (applier, rival) = (
-                Applier::new(preset, own).unwrap(),
-                Applier::new(preset, other).unwrap(),
-            );
+            let applier = Applier::new(preset, own).unwrap();
+            let rival = Applier::new(preset, other).unwrap();
             let declared = applier.marked(&manifest(&none), None);
             let handed = json!({"tenure.dev/hand-over-to": format!("{}:{own}", applier.manager)});
             for (live, if_declared, if_dropped) in [
@@ -291,7 +303,8 @@ mod tests {
     #[test]
     fn config_sync_reads_its_mode_and_its_opt_out() {
         let root = Applier::new(Preset::ConfigSync, ":root").unwrap();
-        let (none, ignore) = (json!({}), json!({MUTATION.key: "ignore"}));
+        let none = json!({});
+        let ignore = json!({MUTATION.key: "ignore"});
         for (declared, live, expected) in [
             (
                 json!({MODE.key: "disabled"}),

@@ -13,12 +13,14 @@ use crate::k8s::catalog::{Catalog, Served};
 use crate::kit::desired::immutable_changes;
 use crate::ownership::config_sync::{MODE, ObjectId};
 use crate::ownership::{Declared, Holder, LAST_APPLIED, Object};
-use crate::simulator::{Admission, Change, Played, Policies, Simulated, Stored, as_stored, id_of};
+use crate::simulator::{
+    Admission, Change, Judgement, Policies, Simulated, Stored, as_stored, id_of,
+};
 use crate::verdict::{Amendment, Context, LookedUp, Note, Reason, Verdict, inventory_of};
 
 /// What the manifests say about one object.
 #[derive(Default)]
-struct Manifests {
+struct Declarations {
     declared: Option<Value>,
     previous: Option<Value>,
     /// Those that declare it.
@@ -32,7 +34,7 @@ pub(crate) struct Planner<'a> {
     manager: &'a str,
     /// The CRDs among the manifests, whose kinds the cluster need not know yet.
     definitions: Vec<Value>,
-    objects: BTreeMap<ObjectId, Manifests>,
+    objects: BTreeMap<ObjectId, Declarations>,
 }
 
 impl<'a> Planner<'a> {
@@ -46,8 +48,9 @@ impl<'a> Planner<'a> {
         declared: Vec<(String, Value)>,
         previous: Vec<(String, Value)>,
     ) -> Result<Self> {
-        let definitions = declared.iter().map(|(_, object)| object);
-        let definitions = definitions
+        let definitions = declared
+            .iter()
+            .map(|(_, object)| object)
             .filter(|object| id_of(object).kind == "CustomResourceDefinition")
             .cloned()
             .collect();
@@ -58,10 +61,7 @@ impl<'a> Planner<'a> {
             definitions,
             objects: BTreeMap::new(),
         };
-        let of_instance = planner
-            .applier(None)?
-            .tool()
-            .applies_in(Holder::split(manager).1.unwrap_or_default());
+        let of_instance = planner.applier(None)?.tool().applies_in(planner.instance());
         let namespace = asked_for.or(of_instance.as_deref()).unwrap_or(usual);
         for (_, manifest) in previous {
             let manifest = planner.placed(manifest, namespace);
@@ -79,11 +79,8 @@ impl<'a> Planner<'a> {
 
     /// Adds what the manager's source lists as declared before. The error says why that could not be read.
     pub(crate) fn add_inventory(&mut self, looked_up: &LookedUp) -> Simulated<Result<(), String>> {
-        let (applier, instance) = (
-            self.applier(None)?,
-            Holder::split(self.manager).1.unwrap_or_default(),
-        );
-        let listed = match inventory_of(applier.tool(), instance, looked_up)? {
+        let applier = self.applier(None)?;
+        let listed = match inventory_of(applier.tool(), self.instance(), looked_up)? {
             Ok(listed) => listed,
             Err(cause) => return Ok(Err(cause)),
         };
@@ -91,13 +88,17 @@ impl<'a> Planner<'a> {
             let Some(served) = self.catalog.in_any_version(&group, &kind) else {
                 continue;
             };
-            let metadata =
-                json!({"name": name, "namespace": served.is_namespaced.then_some(namespace)});
-            let manifest = json!({"apiVersion": served.resource.api_version, "kind": kind, "metadata": metadata});
-            self.objects.entry(id_of(&manifest)).or_insert(Manifests {
-                previous: Some(manifest),
-                ..Manifests::default()
+            let manifest = json!({
+                "apiVersion": served.resource.api_version,
+                "kind": kind,
+                "metadata": {"name": name, "namespace": served.is_namespaced.then_some(namespace)},
             });
+            self.objects
+                .entry(id_of(&manifest))
+                .or_insert(Declarations {
+                    previous: Some(manifest),
+                    ..Declarations::default()
+                });
         }
         Ok(Ok(()))
     }
@@ -107,19 +108,24 @@ impl<'a> Planner<'a> {
         self.objects.keys()
     }
 
+    /// Empty if none was given.
+    fn instance(&self) -> &'a str {
+        let (_, instance) = Holder::split(self.manager);
+        instance.unwrap_or_default()
+    }
+
     /// Under the first policy that knows the manager, preferring those that match the object.
     fn applier(&self, coverage: Option<&Coverage<'_, '_>>) -> Result<Applier> {
         let matching = coverage.map(Coverage::policy_names).unwrap_or_default();
         let mut policies: Vec<_> = self.policies.or_presets().shared().iter().collect();
         policies.sort_by_key(|policy| !matching.contains(&policy.name.as_str()));
         let (name, instance) = Holder::split(self.manager);
-        let Some((policy, manager)) = policies
-            .iter()
-            .find_map(|policy| Some((policy, policy.manager_called(name)?)))
-        else {
-            return Err(self.policies.no_manager(name));
-        };
-        Ok(Applier::under(policy, manager, instance)?)
+        for policy in policies {
+            if let Some(manager) = policy.manager_called(name) {
+                return Ok(Applier::under(policy, manager, instance)?);
+            }
+        }
+        Err(self.policies.no_manager(name))
     }
 
     /// An earlier manifest may be in a version that the cluster has since dropped.
@@ -146,13 +152,12 @@ impl<'a> Planner<'a> {
     /// The manifest in the namespace that it would be applied to.
     fn placed(&self, mut manifest: Value, usual: &str) -> Value {
         let id = id_of(&manifest);
-        let by_definition = || {
-            self.definition(&id)
-                .is_none_or(|crd| crd.pointer("/spec/scope") != Some(&json!("Cluster")))
+        let is_namespaced = match self.served(&manifest) {
+            Some(served) => served.is_namespaced,
+            None => self
+                .definition(&id)
+                .is_none_or(|crd| crd.pointer("/spec/scope") != Some(&json!("Cluster"))),
         };
-        let is_namespaced = self
-            .served(&manifest)
-            .map_or_else(by_definition, |served| served.is_namespaced);
         let namespace = if id.namespace.is_empty() {
             usual
         } else {
@@ -171,18 +176,19 @@ impl<'a> Planner<'a> {
             .objects
             .get(id)
             .and_then(|known| known.declared.as_ref().or(known.previous.as_ref()));
-        let is_down = |version: &String| {
-            manifest.is_some_and(|one| one.get("apiVersion") == Some(&json!(version)))
+        let Some(manifest) = manifest else {
+            return Ok(None);
         };
-        match manifest.and_then(|manifest| self.served(manifest)) {
-            None if self.catalog.unavailable.iter().any(is_down) => {
-                Err("its API does not answer".to_owned())
-            }
-            served => Ok(served),
+        let served = self.served(manifest);
+        let is_its_api = |version: &String| manifest.get("apiVersion") == Some(&json!(version));
+        if served.is_none() && self.catalog.unavailable.iter().any(is_its_api) {
+            return Err("its API does not answer".to_owned());
         }
+        Ok(served)
     }
 
-    /// `read` is the live object, or why it could not be read. `deleted_along` more of its holder's go in this plan.
+    /// `read` is the live object, or why it could not be read. The plan deletes `deleted_along` other
+    /// objects of the same holder.
     pub(crate) fn row(
         &self,
         id: &ObjectId,
@@ -192,7 +198,7 @@ impl<'a> Planner<'a> {
     ) -> Simulated<Row> {
         let mut row = Row::new(id.clone(), PlannedAction::NoOp);
         match (self.objects.get(id), read) {
-            (Some(Manifests { files, .. }), _) if files.len() > 1 => {
+            (Some(Declarations { files, .. }), _) if files.len() > 1 => {
                 row.ends_as(
                     PlannedAction::Error,
                     format!("declared more than once: {}", files.join(", ")),
@@ -200,7 +206,7 @@ impl<'a> Planner<'a> {
             }
             (_, Err(cause)) => row.ends_as(Row::UNKNOWN, cause),
             (Some(manifests), Ok(live)) => {
-                return self.foresee(id, manifests, live, (now, deleted_along), looked_up);
+                return self.foresee(id, manifests, live, now, deleted_along, looked_up);
             }
             (None, _) => {}
         }
@@ -210,149 +216,150 @@ impl<'a> Planner<'a> {
     fn foresee(
         &self,
         id: &ObjectId,
-        Manifests {
-            declared, previous, ..
-        }: &Manifests,
+        manifests: &Declarations,
         live: &Live,
-        (now, deleted_along): (Timestamp, usize),
+        now: Timestamp,
+        deleted_along: usize,
         looked_up: &LookedUp,
     ) -> Simulated<Row> {
-        use PlannedAction::{Create, Delete, Error, ManagementConflict, NoOp, Update, UpdateMarks};
+        use PlannedAction::{Create, Delete, Error, ManagementConflict, Update};
 
-        let resource = self
-            .served_for(id)
-            .ok()
-            .flatten()
-            .map_or("", |served| &served.resource.plural);
-        let found = if let Live::Found(object) = live {
-            Some(object)
-        } else {
-            None
+        let declared = manifests.declared.as_ref();
+        let found = match live {
+            Live::Found(object) => Some(object),
+            Live::Absent | Live::Unknown => None,
         };
-        let document = Document::of(found.or(declared.as_ref()).unwrap_or(&Value::Null))
-            .context("cannot read it")?;
+        let resource = match self.served_for(id) {
+            Ok(Some(served)) => served.resource.plural.as_str(),
+            Ok(None) | Err(_) => "",
+        };
+        let document =
+            Document::of(found.or(declared).unwrap_or(&Value::Null)).context("cannot read it")?;
         let object = Object::new(document.root());
         let coverage = Coverage::of(&object, resource, self.policies);
         let applier = self.applier(Some(&coverage))?;
-        let marked = declared
-            .as_ref()
-            .map(|manifest| applier.marked(manifest, found));
+        let marked = declared.map(|manifest| applier.marked(manifest, found));
         let operation = applier.operation(marked.as_ref(), live);
-        let holder = coverage
-            .holding()
-            .filter(|_| found.is_some())
-            .map(|claim| claim.holder.to_string());
-        let mut row = Row {
-            holder: holder.clone(),
-            ..Row::new(id.clone(), operation)
-        };
 
-        let lacks_its_kind = declared
-            .as_ref()
-            .is_some_and(|manifest| self.served_as_written(manifest).is_none());
-        match operation {
-            Create | Update if lacks_its_kind && self.definition(id).is_none() => {
-                row.ends_as(
-                    Error,
-                    "the cluster does not serve this kind in this apiVersion",
-                );
-                return Ok(row);
-            }
-            Error => row
-                .notes
-                .push(format!("{} must be `disabled` or left out", MODE.key)),
-            UpdateMarks => row
-                .notes
-                .push("only its own metadata, since the live object ignores mutation".to_owned()),
-            Update if applier.operation(None, live) == NoOp => {
-                row.notes.extend(
-                    applier
-                        .tool()
-                        .to_adopt
-                        .iter()
-                        .map(|needs| format!("not its own yet, so {needs}")),
-                );
-            }
-            _ => {}
+        let mut row = Row::new(id.clone(), operation);
+        if found.is_some() {
+            row.holder = coverage.holding().map(|claim| claim.holder.to_string());
         }
-        if ![Create, Update, Delete, ManagementConflict].contains(&operation) {
+        if matches!(operation, Create | Update)
+            && declared.is_some_and(|manifest| self.served_as_written(manifest).is_none())
+            && self.definition(id).is_none()
+        {
+            row.ends_as(
+                Error,
+                "the cluster does not serve this kind in this apiVersion",
+            );
+            return Ok(row);
+        }
+        row.notes.extend(note_on(operation, &applier, live));
+        if !matches!(operation, Create | Update | Delete | ManagementConflict) {
             return Ok(row);
         }
 
-        let last = last_applied(&applier, &object, previous.as_ref());
-        let change = marked
-            .as_ref()
-            .map_or(Change::Delete, |manifest| Change::Apply {
+        let last = last_applied(&applier, &object, manifests.previous.as_ref());
+        let change = match &marked {
+            Some(manifest) => Change::Apply {
                 manifest,
                 last: last.as_ref(),
-            });
+            },
+            None => Change::Delete,
+        };
         let covering: Vec<_> = coverage.views.iter().map(|(policy, _)| *policy).collect();
         let policies: Vec<_> = self.policies.or_presets().iter().collect();
-        let context = Context {
-            deleted_along,
-            ..coverage.context(now, looked_up)
-        };
         let admission = Admission {
             policies: &policies,
-            context,
+            context: Context {
+                deleted_along,
+                ..coverage.context(now, looked_up)
+            },
             resource,
         };
         let stored = Stored::of(found.unwrap_or(&Value::Null))?;
-        let Played {
-            findings,
-            amendments,
-            ..
-        } = admission.play(&stored, change, &applier.writer(&object, &covering))?;
-        row.is_counted = amendments
+        let played = admission.play(&stored, change, &applier.writer(&object, &covering))?;
+        row.is_counted = played
+            .amendments
             .iter()
-            .any(|one| matches!(one, Amendment::Add(Note::Tally(_))));
+            .any(|amendment| matches!(amendment, Amendment::Add(Note::Tally(_))));
 
         if operation == ManagementConflict {
-            // Its labels and annotations do not show that the holder's source is gone, has let go, or shares it.
-            let holder = holder.as_deref().unwrap_or("another manager");
-            match findings
-                .iter()
-                .find(|finding| finding.policy.name == applier.policy.name)
-                .map(|own| own.reason)
-            {
-                None | Some(Reason::Takeover) => row
-                    .notes
-                    .push(format!("held by {holder}; see `tenure hand-over`")),
-                Some(reason) => row.ends_as(Update, format!("takes it from {holder} [{reason}]")),
-            }
+            reconsider_conflict(&mut row, &applier, &played.findings);
         }
         if row.operation != ManagementConflict.to_string() {
-            for finding in &findings {
+            for finding in &played.findings {
                 row.add(finding);
             }
-            let immutable = found
-                .zip(marked)
-                .map(|(live, marked)| immutable_changes(live, &as_stored(&marked)));
-            row.immutable = immutable
-                .iter()
-                .flatten()
-                .map(ToString::to_string)
-                .collect();
+            if let Some(live) = found
+                && let Some(marked) = &marked
+            {
+                let changes = immutable_changes(live, &as_stored(marked));
+                row.immutable = changes.iter().map(ToString::to_string).collect();
+            }
         }
-        // What shows that a source is gone, or why it could not be asked.
-        let contesting = findings.iter().filter(|one| {
-            one.verdict != Verdict::Allow && !one.is_undecided && one.reason != Reason::Contains
-        });
         row.notes
-            .extend(contesting.filter_map(|finding| finding.cause.clone()));
+            .extend(played.findings.iter().filter_map(note_on_source));
         Ok(row)
     }
 }
 
+fn note_on(operation: PlannedAction, applier: &Applier, live: &Live) -> Option<String> {
+    match operation {
+        PlannedAction::Error => Some(format!("{} must be `disabled` or left out", MODE.key)),
+        PlannedAction::UpdateMarks => {
+            Some("only its own metadata, since the live object ignores mutation".to_owned())
+        }
+        PlannedAction::Update if applier.operation(None, live) == PlannedAction::NoOp => {
+            let needs = applier.tool().to_adopt.as_ref()?;
+            Some(format!("not its own yet, so {needs}"))
+        }
+        _ => None,
+    }
+}
+
+/// An object's labels and annotations do not show that its holder's source is gone, has let go, or shares it. The
+/// verdict knows, and may turn a management conflict into an update.
+fn reconsider_conflict(row: &mut Row, applier: &Applier, findings: &[Judgement<'_>]) {
+    let holder = row.holder.as_deref().unwrap_or("another manager");
+    let own = findings
+        .iter()
+        .find(|finding| finding.policy.name == applier.policy.name);
+    match own.map(|finding| finding.reason) {
+        None | Some(Reason::Takeover) => {
+            let note = format!("held by {holder}; see `tenure hand-over`");
+            row.notes.push(note);
+        }
+        Some(reason) => {
+            let note = format!("takes it from {holder} [{reason}]");
+            row.ends_as(PlannedAction::Update, note);
+        }
+    }
+}
+
+/// What shows that a source is gone, or why it could not be asked.
+fn note_on_source(finding: &Judgement<'_>) -> Option<String> {
+    if finding.verdict == Verdict::Allow
+        || finding.is_undecided
+        || finding.reason == Reason::Contains
+    {
+        return None;
+    }
+    finding.cause.clone()
+}
+
 /// The manifest by which a manager that does not apply server-side knows what to remove.
 fn last_applied(applier: &Applier, live: &Object<'_>, previous: Option<&Value>) -> Option<Value> {
-    let manager = applier
-        .manager()
-        .filter(|manager| !manager.entries(live).any(|entry| entry.is_apply))?;
-    let annotation = live
-        .mark(&LAST_APPLIED)
-        .filter(|_| Declared::is_client_side(manager, live));
-    annotation
-        .and_then(|text| serde_json::from_str(&text).ok())
-        .or_else(|| previous.cloned())
+    let manager = applier.manager()?;
+    if manager.entries(live).any(|entry| entry.is_apply) {
+        return None;
+    }
+    if let Some(annotation) = live.mark(&LAST_APPLIED)
+        && Declared::is_client_side(manager, live)
+        && let Ok(manifest) = serde_json::from_str(&annotation)
+    {
+        return Some(manifest);
+    }
+    previous.cloned()
 }

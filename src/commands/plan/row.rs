@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
+use super::PlannedAction;
 use crate::ownership::config_sync::ObjectId;
 use crate::policy::{ConflictPolicy, Mode};
 use crate::simulator::Judgement;
@@ -39,20 +40,12 @@ impl Row {
     /// The operation where the live object could not be read, or a policy could not decide.
     pub(crate) const UNKNOWN: &str = "unknown";
 
-    pub(super) fn new(
-        ObjectId {
-            group,
-            kind,
-            namespace,
-            name,
-        }: ObjectId,
-        operation: impl Display,
-    ) -> Self {
+    pub(super) fn new(id: ObjectId, operation: impl Display) -> Self {
         Self {
-            group,
-            kind,
-            namespace,
-            name,
+            group: id.group,
+            kind: id.kind,
+            namespace: id.namespace,
+            name: id.name,
             operation: operation.to_string(),
             ..Self::default()
         }
@@ -79,33 +72,35 @@ impl Row {
         } = *finding;
         let summary = format!("policy {}: {}", policy.name, finding.summary);
         if finding.is_undecided {
-            return self.ends_as(Self::UNKNOWN, summary);
+            self.ends_as(Self::UNKNOWN, summary);
+            return;
         }
         if reason == Reason::Unlocked {
-            return self.notes.push(format!(
+            self.notes.push(format!(
                 "passes policy {} only while it is unlocked",
                 policy.name
             ));
+            return;
         }
         if verdict == Verdict::Allow {
             return;
         }
         if mode < policy.mode {
-            return self.notes.push(format!(
+            self.notes.push(format!(
                 "passes as an unknown controller, under {mode}; {summary}"
             ));
+            return;
         }
         if finding.conflicts.is_empty() {
             self.ends_as(
-                super::PlannedAction::ManagementConflict,
+                PlannedAction::ManagementConflict,
                 format!("{summary} [{reason}]"),
             );
         }
         for conflict in &finding.conflicts {
-            let (path, holder) = (conflict.path.to_string(), conflict.holder.to_string());
             let field = ContestedField {
-                path,
-                holder,
+                path: conflict.path.to_string(),
+                holder: conflict.holder.to_string(),
                 policy: policy.name.clone(),
                 mode,
             };
