@@ -1,6 +1,6 @@
 //! What the verdict says of a change to each field.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Values};
 use std::ops::Bound::{Included, Unbounded};
 
 use serde::Serialize;
@@ -34,16 +34,19 @@ pub(crate) enum Outcome {
 
 impl Outcome {
     fn of(finding: &Judgement<'_>, conflict: Option<&Conflict<'_>>) -> Self {
-        let of_all = finding
-            .conflicts
-            .is_empty()
-            .then_some(ConflictPolicy::Error);
-        match (
-            conflict.map(|conflict| conflict.resolution).or(of_all),
-            finding.mode,
-        ) {
-            _ if finding.is_undecided => Self::Unknown,
-            _ if finding.verdict == Verdict::Allow => Self::Allowed,
+        if finding.is_undecided {
+            return Self::Unknown;
+        }
+        if finding.verdict == Verdict::Allow {
+            return Self::Allowed;
+        }
+        let resolution = match conflict {
+            Some(conflict) => Some(conflict.resolution),
+            // With no conflict on any field, the write is refused as a whole.
+            None if finding.conflicts.is_empty() => Some(ConflictPolicy::Error),
+            None => None,
+        };
+        match (resolution, finding.mode) {
             (None | Some(ConflictPolicy::Override | ConflictPolicy::Share), _) => Self::Allowed,
             (_, Mode::Audit) => Self::Recorded,
             (_, Mode::Warn) => Self::Warned,
@@ -55,7 +58,7 @@ impl Outcome {
 
 /// What a change by a person who is no manager runs into.
 #[derive(Clone)]
-pub(super) struct Hold<'p> {
+pub(super) struct FieldHold<'p> {
     pub(super) policy: &'p Policy,
     pub(super) holder: Holder<'p>,
     pub(super) reason: Reason,
@@ -64,7 +67,7 @@ pub(super) struct Hold<'p> {
     pub(super) path: Option<FieldPath>,
 }
 
-impl<'p> Hold<'p> {
+impl<'p> FieldHold<'p> {
     fn of(finding: &Judgement<'p>, conflict: Option<&Conflict<'p>>) -> Option<Self> {
         let Judgement {
             policy,
@@ -76,10 +79,8 @@ impl<'p> Hold<'p> {
             verdict == Verdict::Deny && finding.conflicts.is_empty() && reason != Reason::Undecided;
         let (holder, resolution) = match conflict {
             Some(conflict) => (conflict.holder.clone(), conflict.resolution),
-            None => (
-                finding.holder.clone().filter(|_| is_refused_whole)?,
-                ConflictPolicy::Error,
-            ),
+            None if is_refused_whole => (finding.holder.clone()?, ConflictPolicy::Error),
+            None => return None,
         };
         Some(Self {
             policy,
@@ -92,8 +93,8 @@ impl<'p> Hold<'p> {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Answer<'p> {
-    pub(super) hold: Option<Hold<'p>>,
+pub(super) struct FieldAnswer<'p> {
+    pub(super) hold: Option<FieldHold<'p>>,
     /// Why the verdict could not tell.
     pub(super) undecided: Option<String>,
     /// These two are for the user who was asked about.
@@ -112,64 +113,57 @@ pub(super) struct Questions<'p, 'a> {
 
 impl<'p> Questions<'p, '_> {
     /// One answer for each field.
-    pub(super) fn ask(&self, fields: &[Field]) -> Simulated<Vec<Answer<'p>>> {
-        let outcome = self.user.map(|_| self.unless_contested());
-        let mut answers = vec![
-            Answer {
-                outcome,
-                ..Answer::default()
-            };
-            fields.len()
-        ];
+    pub(super) fn ask(&self, fields: &[Field]) -> Simulated<Vec<FieldAnswer<'p>>> {
+        let uncontested = FieldAnswer {
+            outcome: self.user.is_some().then(|| self.unless_contested()),
+            ..FieldAnswer::default()
+        };
+        let mut answers = vec![uncontested; fields.len()];
         // Judging takes time linear in the object, so fields share an update where they can. A change to a tracking
         // label is ruled on before any other, and a changed key would hide its item's other fields.
-        let asked = fields
-            .iter()
-            .zip(&mut answers)
-            .filter(|(field, _)| !is_never_held(field.path.steps()));
-        let (mut alone, mut together): (Vec<_>, Vec<_>) = asked
-            .partition(|(Field { path, .. }, _)| path.starts_with(&["metadata"]) || is_key(path));
-        for one in alone.chunks_mut(1) {
-            self.try_changing(one, true)?;
+        let mut together = Vec::new();
+        for (field, answer) in fields.iter().zip(&mut answers) {
+            if is_never_held(field.path.steps()) {
+                continue;
+            }
+            if field.path.starts_with(&["metadata"]) || is_key(&field.path) {
+                self.try_changing(&mut [(field, answer)], true)?;
+            } else {
+                together.push((field, answer));
+            }
         }
         self.try_changing(&mut together, false)?;
         Ok(answers)
     }
 
-    /// With what stands in its way that the claim does not show. Without a user, that is for a person who is no manager.
+    /// What becomes of a deletion, and what stands in its way besides the claim. Without a user, it is asked for a
+    /// person who is no manager.
     pub(super) fn ask_about_deletion(&self) -> Simulated<(Outcome, Vec<String>)> {
         let Some(admission) = self.for_the_user else {
             return Ok((Outcome::Unknown, Vec::new()));
         };
-        let writer = Writer {
-            user: self.user.cloned().unwrap_or_default(),
-            field_manager: FIELD_MANAGER.to_owned(),
-        };
-        let findings = admission
-            .play(&self.stored, Change::Delete, &writer)?
-            .findings;
-        let is_hidden = |one: &&Judgement<'_>| {
-            one.verdict == Verdict::Deny
-                && !matches!(one.reason, Reason::Claimed | Reason::Undecided)
-        };
-        let obstacle = |one: &Judgement<'_>| match self.user {
-            None if one.reason == Reason::Contains && !one.is_undecided => {
-                format!(
-                    "its deletion would destroy {} [Contains]",
-                    one.cause.as_deref().unwrap_or_default()
-                )
+        let writer = writing_as(self.user.cloned().unwrap_or_default());
+        let played = admission.play(&self.stored, Change::Delete, &writer)?;
+        let mut outcome = Outcome::Allowed;
+        let mut obstacles = Vec::new();
+        for finding in &played.findings {
+            outcome = outcome.max(Outcome::of(finding, None));
+            if finding.verdict == Verdict::Deny
+                && !matches!(finding.reason, Reason::Claimed | Reason::Undecided)
+            {
+                obstacles.push(self.obstacle(finding));
             }
-            _ => format!("{} [{}]", one.summary, one.reason),
-        };
-        let outcome = findings
-            .iter()
-            .map(|finding| Outcome::of(finding, None))
-            .max()
-            .unwrap_or_default();
-        Ok((
-            outcome,
-            findings.iter().filter(is_hidden).map(obstacle).collect(),
-        ))
+        }
+        Ok((outcome, obstacles))
+    }
+
+    fn obstacle(&self, finding: &Judgement<'_>) -> String {
+        if self.user.is_none() && finding.reason == Reason::Contains && !finding.is_undecided {
+            let contents = finding.cause.as_deref().unwrap_or_default();
+            format!("its deletion would destroy {contents} [Contains]")
+        } else {
+            format!("{} [{}]", finding.summary, finding.reason)
+        }
     }
 
     fn unless_contested(&self) -> Outcome {
@@ -181,42 +175,29 @@ impl<'p> Questions<'p, '_> {
     }
 
     fn as_the_user(&self, change: Change<'_>) -> Simulated<Vec<Judgement<'p>>> {
-        let Some((admission, user)) = self.for_the_user.zip(self.user.cloned()) else {
+        let (Some(admission), Some(user)) = (self.for_the_user, self.user) else {
             return Ok(Vec::new());
         };
-        Ok(admission
-            .play(
-                &self.stored,
-                change,
-                &Writer {
-                    user,
-                    field_manager: FIELD_MANAGER.to_owned(),
-                },
-            )?
-            .findings)
+        let played = admission.play(&self.stored, change, &writing_as(user.clone()))?;
+        Ok(played.findings)
     }
 
     fn try_changing(
         &self,
-        asked: &mut [(&Field, &mut Answer<'p>)],
+        asked: &mut [(&Field, &mut FieldAnswer<'p>)],
         is_alone: bool,
     ) -> Simulated<()> {
         let mut edited = self.object.clone();
         for (field, _) in &*asked {
             edit(&mut edited, field);
         }
-        let anyone = Writer {
-            user: User::default(),
-            field_manager: FIELD_MANAGER.to_owned(),
-        };
-        for finding in self
-            .for_anyone
-            .play(&self.stored, Change::Update(&edited), &anyone)?
-            .findings
-        {
-            let conflicts = ByPath::of(&finding, is_alone);
+        let change = Change::Update(&edited);
+        let anyone = writing_as(User::default());
+        let played = self.for_anyone.play(&self.stored, change, &anyone)?;
+        for finding in played.findings {
+            let conflicts = ConflictsByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
-                let holds = Hold::of(&finding, conflicts.about(field))
+                let holds = FieldHold::of(&finding, conflicts.about(field))
                     .into_iter()
                     .chain(answer.hold.take());
                 answer.hold = holds.max_by_key(|hold| hold.resolution.strictness());
@@ -225,16 +206,22 @@ impl<'p> Questions<'p, '_> {
                 }
             }
         }
-        for finding in self.as_the_user(Change::Update(&edited))? {
-            let conflicts = ByPath::of(&finding, is_alone);
+        for finding in self.as_the_user(change)? {
+            let conflicts = ConflictsByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
-                answer.outcome = answer
-                    .outcome
-                    .max(Some(Outcome::of(&finding, conflicts.about(field))));
+                let outcome = Outcome::of(&finding, conflicts.about(field));
+                answer.outcome = answer.outcome.max(Some(outcome));
                 answer.is_unlocked |= finding.reason == Reason::Unlocked;
             }
         }
         Ok(())
+    }
+}
+
+fn writing_as(user: User<'static>) -> Writer {
+    Writer {
+        user,
+        field_manager: FIELD_MANAGER.to_owned(),
     }
 }
 
@@ -266,18 +253,23 @@ fn edit(object: &mut Value, field: &Field) {
 }
 
 /// One finding's conflicts.
-struct ByPath<'f, 'p> {
+struct ConflictsByPath<'f, 'p> {
     conflicts: BTreeMap<&'f [Step], &'f Conflict<'p>>,
     /// Whether the write changed one field, so that every conflict is about it.
     is_alone: bool,
 }
 
-impl<'f, 'p> ByPath<'f, 'p> {
+impl<'f, 'p> ConflictsByPath<'f, 'p> {
     fn of(finding: &'f Judgement<'p>, is_alone: bool) -> Self {
-        let mut all = Vec::from_iter(&finding.conflicts);
-        all.sort_by_key(|one| one.resolution.strictness());
+        // Of several conflicts on one path, the map keeps the last, which is then the strictest.
+        let mut sorted = Vec::from_iter(&finding.conflicts);
+        sorted.sort_by_key(|conflict| conflict.resolution.strictness());
+        let conflicts = sorted
+            .into_iter()
+            .map(|conflict| (conflict.path.steps(), conflict))
+            .collect();
         Self {
-            conflicts: all.into_iter().map(|one| (one.path.steps(), one)).collect(),
+            conflicts,
             is_alone,
         }
     }
@@ -285,18 +277,21 @@ impl<'f, 'p> ByPath<'f, 'p> {
     /// The strictest. Of two that are as strict, the one on the field itself says more, and `max` takes the last.
     fn about(&self, field: &Field) -> Option<&'f Conflict<'p>> {
         let steps = field.path.steps();
-        let anywhere = self.conflicts.values().take_while(|_| self.is_alone);
+        let anywhere = if self.is_alone {
+            self.conflicts.values()
+        } else {
+            Values::default()
+        };
         let around = (1..steps.len()).filter_map(|length| self.conflicts.get(steps.get(..length)?));
         let within = self
             .conflicts
-            .range::<[Step], _>((Included(steps), Unbounded));
-        let within = within
+            .range::<[Step], _>((Included(steps), Unbounded))
             .take_while(|(path, _)| path.starts_with(steps))
             .map(|(_, conflict)| conflict);
         anywhere
             .chain(around)
             .chain(within)
             .copied()
-            .max_by_key(|one| one.resolution.strictness())
+            .max_by_key(|conflict| conflict.resolution.strictness())
     }
 }

@@ -57,21 +57,17 @@ impl Held {
             Some(ConflictPolicy::Defer) => "; a rule defers changes",
             _ => "",
         };
-        self.rules_inside
-            .iter()
-            .fold(by_rule.to_owned(), |text, path| {
-                text + "; see the rule for " + path
-            })
+        let mut text = by_rule.to_owned();
+        for path in &self.rules_inside {
+            text.push_str("; see the rule for ");
+            text.push_str(path);
+        }
+        text
     }
 
     pub(crate) fn comment(&self) -> String {
-        let (why, writers) = (
-            self.grounds(),
-            self.field_managers
-                .iter()
-                .map(String::as_str)
-                .collect::<Vec<_>>(),
-        );
+        let why = self.grounds();
+        let writers: Vec<_> = self.field_managers.iter().map(String::as_str).collect();
         let comment = match &self.holder {
             Some(holder) => format!("held by {holder} ({why})"),
             None if !writers.is_empty()

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Outcome, Report, Why, report};
+use super::why::Why;
+use super::{ObjectReport, Outcome, report};
 use crate::commands::shared::authenticated;
 use crate::commands::shared::tests::{policy, with_sources};
 use crate::simulator::settled;
@@ -17,8 +18,14 @@ fn flux(more: &Value) -> Value {
 }
 
 /// `sources` are the Kustomizations of that name, if they can be read.
-fn asked(object: &Value, spec: &Value, sources: Option<&Value>, user: Option<&str>) -> Report {
-    let (policies, user) = (policy(spec), user.map(|name| authenticated(name, &[])));
+fn asked(
+    object: &Value,
+    spec: &Value,
+    sources: Option<&Value>,
+    user: Option<&str>,
+) -> ObjectReport {
+    let policies = policy(spec);
+    let user = user.map(|name| authenticated(name, &[]));
     with_sources(sources, |looked_up| {
         settled(report(
             object,
@@ -32,7 +39,7 @@ fn asked(object: &Value, spec: &Value, sources: Option<&Value>, user: Option<&st
     .unwrap()
 }
 
-fn why(report: &Report, path: &str) -> (bool, Why) {
+fn why(report: &ObjectReport, path: &str) -> (bool, Why) {
     let field = report
         .fields
         .iter()
@@ -51,15 +58,14 @@ fn each_field_has_its_reason() {
     let let_go = held(&annotations(
         &json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"}),
     ));
-    let (usual, strict) = (flux(&json!({"undeclaredFields": "Free"})), flux(&json!({})));
+    let usual = flux(&json!({"undeclaredFields": "Free"}));
+    let strict = flux(&json!({}));
     let releasing =
         json!({"managers": [{"name": "flux", "preset": "Flux", "whenOwnerIsGone": "Release"}]});
     let ops = json!({"fields": [{"path": "data.mine", "owner": "ops"}],
         "managers": [{"name": "ops", "subjects": [{"kind": "User", "name": "ops"}]}]});
-    let (gone, ignoring) = (
-        json!([]),
-        json!([{"spec": {"ignore": [{"paths": ["/data/a"]}]}}]),
-    );
+    let gone = json!([]);
+    let ignoring = json!([{"spec": {"ignore": [{"paths": ["/data/a"]}]}}]);
     for (object, spec, sources, path, expected) in [
         (&object, &usual, None, "data.a", (true, Why::Declared)),
         (
@@ -133,10 +139,14 @@ fn each_field_has_its_reason() {
 
 #[test]
 fn a_users_outcome_follows_rules_and_modes() {
-    let rules = json!([{"path": "data.kept", "onConflict": "Defer"}, {"path": "data.open", "onConflict": "Override"}]);
-    let spec = flux(
-        &json!({"fields": rules, "unknownControllers": "Warn", "exempt": [{"kind": "User", "name": "backup"}]}),
-    );
+    let spec = flux(&json!({
+        "fields": [
+            {"path": "data.kept", "onConflict": "Defer"},
+            {"path": "data.open", "onConflict": "Override"},
+        ],
+        "unknownControllers": "Warn",
+        "exempt": [{"kind": "User", "name": "backup"}],
+    }));
     for (user, expected) in [
         (
             "alice",

@@ -2,13 +2,13 @@
 
 use serde::Serialize;
 
-use super::answers::{Answer, Hold};
+use super::answers::{FieldAnswer, FieldHold};
 use super::yaml::Field;
 use crate::commands::shared::Coverage;
 use crate::fields::manifest::is_never_held;
 use crate::fields::{FieldPath, Shape};
 use crate::ownership::{
-    Claims, Declared, Holder, Holders, Object, Origin, Policy, Rule, Unreadable,
+    Claims, Declared, Holder, Holders, Object, Origin, Place, Policy, Rule, Unreadable,
 };
 use crate::verdict::{Context, Needs, Reason, SourcesAnswers};
 
@@ -42,7 +42,7 @@ pub(crate) enum Why {
 }
 
 /// The object as one policy sees it.
-pub(super) struct View<'p, 'a> {
+pub(super) struct PolicyView<'p, 'a> {
     policy: &'p Policy,
     claims: &'a Claims<'p>,
     rules: Vec<&'a Rule>,
@@ -52,13 +52,58 @@ pub(super) struct View<'p, 'a> {
     let_go: Option<Declared<'a>>,
 }
 
+impl<'p, 'a> PolicyView<'p, 'a> {
+    fn new(
+        policy: &'p Policy,
+        claims: &'a Claims<'p>,
+        object: &'a Object<'a>,
+        coverage: &'a Coverage<'p, '_>,
+        context: &Context<'a>,
+    ) -> Needs<Self> {
+        let labels = coverage.labels.as_ref();
+        let (mut rules, _) = context.matching_rules(policy, &coverage.target, labels.as_slice());
+        rules.retain(|rule| rule.scope.selects([object.map(Place::Labels)]));
+        let holder = claims.holding().map(|claim| claim.holder.manager);
+        Ok(Self {
+            policy,
+            claims,
+            holders: Holders::new(policy, &rules, object, claims),
+            rules,
+            sources: SourcesAnswers::about(object, claims, policy, context)?,
+            let_go: holder
+                .filter(|manager| manager.tool.holds_no_field_of(object))
+                .map(|manager| Declared::by_entries(manager, object)),
+        })
+    }
+
+    fn has_let_go_of(&self, path: &FieldPath) -> bool {
+        self.let_go
+            .as_ref()
+            .is_some_and(|declared| declared.contains(path))
+    }
+}
+
 pub(super) struct Reasons<'p, 'a> {
     object: &'a Object<'a>,
-    pub(super) views: Vec<View<'p, 'a>>,
+    pub(super) views: Vec<PolicyView<'p, 'a>>,
     is_never_guarded: bool,
 }
 
-pub(super) type Explained<'p> = (Option<Holder<'p>>, Option<Origin>, Why);
+pub(super) struct Explained<'p> {
+    pub(super) holder: Option<Holder<'p>>,
+    pub(super) source: Option<Origin>,
+    pub(super) why: Why,
+}
+
+impl Explained<'_> {
+    fn free(why: Why) -> Self {
+        Self {
+            holder: None,
+            source: None,
+            why,
+        }
+    }
+}
 
 /// The field that the API server moves when `path` changes. Items that share a key are one field, and so is an
 /// atomic item.
@@ -69,14 +114,13 @@ pub(super) fn owned_as(path: &FieldPath, shape: &Shape<'_>) -> FieldPath {
         .unwrap_or_else(|| path.clone())
 }
 
-fn held(holder: Holder<'_>, source: Option<Origin>) -> Explained<'_> {
-    let why = match source {
+fn why_held(holder: &Holder<'_>, source: Option<Origin>) -> Why {
+    match source {
         Some(Origin::Rule) => Why::Rule,
         Some(Origin::Undeclared) => Why::Undeclared,
         _ if holder.manager.is_an_autoscaler() => Why::Autoscaler,
         _ => Why::Declared,
-    };
-    (Some(holder), source, why)
+    }
 }
 
 impl<'p, 'a> Reasons<'p, 'a> {
@@ -85,31 +129,11 @@ impl<'p, 'a> Reasons<'p, 'a> {
         coverage: &'a Coverage<'p, '_>,
         context: &Context<'a>,
     ) -> Needs<Self> {
-        let view = |(policy, claims): &'a (&'p Policy, Claims<'p>)| {
-            let mut rules = context
-                .matching_rules(
-                    policy,
-                    &coverage.target,
-                    coverage.labels.as_ref().as_slice(),
-                )
-                .0;
-            rules.retain(|rule| {
-                rule.scope
-                    .selects([object.map(crate::ownership::Place::Labels)])
-            });
-            let holder = claims.holding().map(|claim| claim.holder.manager);
-            Ok(View {
-                policy,
-                claims,
-                holders: Holders::new(policy, &rules, object, claims),
-                rules,
-                sources: SourcesAnswers::about(object, claims, policy, context)?,
-                let_go: holder
-                    .filter(|one| one.tool.holds_no_field_of(object))
-                    .map(|one| Declared::by_entries(one, object)),
-            })
-        };
-        let views = coverage.views.iter().map(view).collect::<Needs<_>>()?;
+        let views = coverage
+            .views
+            .iter()
+            .map(|(policy, claims)| PolicyView::new(policy, claims, object, coverage, context))
+            .collect::<Needs<_>>()?;
         Ok(Self {
             object,
             views,
@@ -122,65 +146,68 @@ impl<'p, 'a> Reasons<'p, 'a> {
         &self,
         field: &Field,
         owned_as: &FieldPath,
-        answer: &Answer<'p>,
+        answer: &FieldAnswer<'p>,
     ) -> Result<Explained<'p>, Unreadable> {
         if let Some(hold) = &answer.hold {
             return self.of_hold(field, hold);
         }
         if self.is_never_guarded || is_never_held(field.path.steps()) {
-            return Ok((None, None, Why::NeverHeld));
+            return Ok(Explained::free(Why::NeverHeld));
         }
         for view in &self.views {
             let why = match view.holders.of(owned_as)? {
                 Some((holder, source)) if answer.undecided.is_some() => {
-                    return Ok(held(holder, Some(source)));
+                    return Ok(Explained {
+                        why: why_held(&holder, Some(source)),
+                        holder: Some(holder),
+                        source: Some(source),
+                    });
                 }
                 Some((holder, _)) if view.sources.releases(holder.manager) => Why::SourceGone,
                 Some((_, source)) if field.is_open_map && source != Origin::Undeclared => {
                     Why::EmptyMap
                 }
                 Some(_) if !view.sources.ignored.is_empty() => Why::IgnoredBySource,
-                None if view
-                    .let_go
-                    .as_ref()
-                    .is_some_and(|declared| declared.contains(owned_as)) =>
-                {
-                    Why::LetGo
-                }
+                None if view.has_let_go_of(owned_as) => Why::LetGo,
                 None if self.object.entries.is_empty() && view.claims.holding().is_some() => {
                     Why::Untracked
                 }
                 _ => continue,
             };
-            return Ok((None, None, why));
+            return Ok(Explained::free(why));
         }
-        Ok((None, None, Why::NotDeclared))
+        Ok(Explained::free(Why::NotDeclared))
     }
 
-    fn of_hold(&self, field: &Field, hold: &Hold<'p>) -> Result<Explained<'p>, Unreadable> {
+    fn of_hold(&self, field: &Field, hold: &FieldHold<'p>) -> Result<Explained<'p>, Unreadable> {
         let mut source = None;
-        for view in self
-            .views
-            .iter()
-            .filter(|view| view.policy.name == hold.policy.name)
-        {
-            for path in hold.path.iter().chain([&field.path]) {
-                source = source.or(view
-                    .holders
-                    .of(path)?
-                    .filter(|(one, _)| *one == hold.holder)
-                    .map(|found| found.1));
+        for view in &self.views {
+            if view.policy.name != hold.policy.name {
+                continue;
             }
-            // What a holder with no source has left is undeclared.
-            let is_left = view.holders.of_undeclared_fields() == Some(&hold.holder)
-                && !field.path.starts_with(&["metadata"]);
-            source = source.or(is_left.then_some(Origin::Undeclared));
+            for path in hold.path.iter().chain([&field.path]) {
+                if let Some((holder, origin)) = view.holders.of(path)?
+                    && holder == hold.holder
+                {
+                    source.get_or_insert(origin);
+                }
+            }
+            // If nothing else gives the field to its holder, it holds it as an undeclared one.
+            if view.holders.of_undeclared_fields() == Some(&hold.holder)
+                && !field.path.starts_with(&["metadata"])
+            {
+                source.get_or_insert(Origin::Undeclared);
+            }
         }
-        let holder = hold.holder.clone();
-        Ok(match hold.reason {
-            Reason::MarkEdited | Reason::ForgedClaim => (Some(holder), source, Why::Mark),
-            _ if hold.path.is_none() => (Some(holder), source, Why::ToolState),
-            _ => held(holder, source),
+        let why = match hold.reason {
+            Reason::MarkEdited | Reason::ForgedClaim => Why::Mark,
+            _ if hold.path.is_none() => Why::ToolState,
+            _ => why_held(&hold.holder, source),
+        };
+        Ok(Explained {
+            holder: Some(hold.holder.clone()),
+            source,
+            why,
         })
     }
 

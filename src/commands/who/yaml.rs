@@ -19,8 +19,11 @@ pub(super) struct Field {
     pub(super) is_open_map: bool,
 }
 
-/// A line's text, and the position of its field if it has one.
-pub(super) type Line = (String, Option<usize>);
+pub(super) struct YamlLine {
+    pub(super) text: String,
+    /// The position of its field, if it has one.
+    pub(super) field: Option<usize>,
+}
 
 /// `is_public` says which of a Secret's annotations may be shown: several tools copy the whole
 /// manifest into one.
@@ -28,31 +31,29 @@ pub(super) fn lines(
     object: &Object<'_>,
     shape: &Shape<'_>,
     is_public: &dyn Fn(&str) -> bool,
-) -> (Vec<Line>, Vec<Field>) {
-    let (path, place, lines, fields) = Default::default();
-    let is_workload = object.group() == "apps";
-    let mut writer = Writer {
+) -> (Vec<YamlLine>, Vec<Field>) {
+    let mut writer = YamlWriter {
         shape,
         is_secret: object.is_secret(),
-        is_workload,
+        is_workload: object.group() == "apps",
         is_public,
-        path,
-        place,
-        lines,
-        fields,
+        path: Vec::new(),
+        place: Vec::new(),
+        lines: Vec::new(),
+        fields: Vec::new(),
     };
     writer.members(object.json, "", "", true);
     (writer.lines, writer.fields)
 }
 
-struct Writer<'a> {
+struct YamlWriter<'a> {
     shape: &'a Shape<'a>,
     is_secret: bool,
     is_workload: bool,
     is_public: &'a dyn Fn(&str) -> bool,
     path: Vec<Step>,
     place: Vec<Step>,
-    lines: Vec<Line>,
+    lines: Vec<YamlLine>,
     fields: Vec<Field>,
 }
 
@@ -64,7 +65,7 @@ fn text_of(text: &str) -> String {
     }
 }
 
-impl Writer<'_> {
+impl YamlWriter<'_> {
     fn is_hidden(&self) -> bool {
         self.is_secret
             && match self.path.as_slice() {
@@ -76,15 +77,23 @@ impl Writer<'_> {
             }
     }
 
+    /// `field` is the value on the line, if that is a field.
     fn push(&mut self, text: String, field: Option<Json<'_>>) {
+        let Some(value) = field else {
+            self.lines.push(YamlLine { text, field: None });
+            return;
+        };
         let is_atomic =
             matches!(self.path.last(), Some(Step::Field(name)) if ATOMIC_MAPS.contains(&&**name));
-        self.lines.push((text, field.map(|_| self.fields.len())));
-        self.fields.extend(field.map(|value| Field {
+        self.lines.push(YamlLine {
+            text,
+            field: Some(self.fields.len()),
+        });
+        self.fields.push(Field {
             path: FieldPath::from_steps(self.path.as_slice()),
             place: self.place.clone(),
             is_open_map: value.is_object() && !value.has_children() && !is_atomic,
-        }));
+        });
     }
 
     fn scalar(&self, value: Json<'_>) -> String {
@@ -98,16 +107,12 @@ impl Writer<'_> {
     /// `first` starts the first line and `indent` the others. They differ in a list item.
     fn members(&mut self, object: Json<'_>, first: &str, indent: &str, has_fields: bool) {
         let is_metadata = self.path == [Step::field("metadata")];
-        for (position, (name, value)) in object
+        let shown = object
             .members()
-            .filter(|(name, _)| !(is_metadata && name == "managedFields"))
-            .enumerate()
-        {
-            let key = format!(
-                "{}{}:",
-                if position == 0 { first } else { indent },
-                text_of(&name)
-            );
+            .filter(|(name, _)| !(is_metadata && name == "managedFields"));
+        for (position, (name, value)) in shown.enumerate() {
+            let prefix = if position == 0 { first } else { indent };
+            let key = format!("{prefix}{}:", text_of(&name));
             let is_struct = self.is_workload && DEFAULTED_STRUCTS.contains(&&*name);
             self.place.push(Step::field(&*name));
             self.path.push(Step::field(name));
@@ -130,10 +135,11 @@ impl Writer<'_> {
     }
 
     fn items(&mut self, key: String, list: Json<'_>, indent: &str, has_fields: bool) {
-        let kind = self
-            .shape
-            .list_kind(&self.path, list.items())
-            .filter(|_| has_fields);
+        let kind = if has_fields {
+            self.shape.list_kind(&self.path, list.items())
+        } else {
+            None
+        };
         self.push(key, (has_fields && kind.is_none()).then_some(list));
         for (position, item) in list.items().enumerate() {
             let step = kind.as_ref().and_then(|kind| kind.step(position, item));
