@@ -11,7 +11,7 @@ const SWITCHES: [&str; 2] = ["refused", "would-refuse"];
 
 #[derive(Parser)]
 #[command(no_binary_name = true, disable_help_flag = true)]
-struct Flags {
+struct FilterFlags {
     #[command(flatten)]
     filter: Filter,
 }
@@ -25,30 +25,68 @@ pub(super) fn parse(query: &Query) -> Result<Filter, String> {
             (key, _) if SWITCHES.contains(&key) => format!("--{key}"),
             (key, value) => format!("--{key}={value}"),
         });
-    let first_line = |error: clap::Error| {
-        error
-            .to_string()
-            .lines()
-            .next()
-            .unwrap_or_default()
-            .trim_start_matches("error: ")
-            .replace("'--", "'")
-    };
-    Flags::try_parse_from(flags)
-        .map(|flags| flags.filter)
-        .map_err(first_line)
+    match FilterFlags::try_parse_from(flags) {
+        Ok(flags) => Ok(flags.filter),
+        Err(error) => Err(reworded(&error)),
+    }
 }
 
-/// One control of a form: its key, its label, and its choices or else an example.
-pub(super) enum Control<'a> {
-    Text(&'a str, &'a str, &'a str),
-    Choice(&'a str, &'a str, Vec<&'a str>),
+/// The first line of clap's message, with the flags spelt as they are in an address.
+fn reworded(error: &clap::Error) -> String {
+    let message = error.to_string();
+    let first_line = message.lines().next().unwrap_or_default();
+    first_line.trim_start_matches("error: ").replace("'--", "'")
 }
 
-impl Control<'_> {
-    fn key(&self) -> &str {
-        let (Self::Text(key, ..) | Self::Choice(key, ..)) = self;
-        key
+/// One control of a form.
+pub(super) struct Control<'a> {
+    key: &'a str,
+    label: &'a str,
+    widget: Widget<'a>,
+}
+
+enum Widget<'a> {
+    Text { example: &'a str },
+    Select { choices: Vec<&'a str> },
+}
+
+impl<'a> Control<'a> {
+    pub(super) fn text(key: &'a str, label: &'a str, example: &'a str) -> Self {
+        let widget = Widget::Text { example };
+        Self { key, label, widget }
+    }
+
+    pub(super) fn choice(key: &'a str, label: &'a str, choices: Vec<&'a str>) -> Self {
+        let widget = Widget::Select { choices };
+        Self { key, label, widget }
+    }
+
+    fn render(&self, value: Option<&str>) -> Markup {
+        html! {
+            label {
+                (self.label)
+                @match &self.widget {
+                    Widget::Text { example } => {
+                        input name=(self.key) value=[value]
+                            placeholder=(example) spellcheck="false";
+                    }
+                    Widget::Select { choices } => {
+                        select name=(self.key) { (options(choices, value)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// A value that is not among the choices is added to them.
+fn options(choices: &[&str], value: Option<&str>) -> Markup {
+    let unlisted = value.filter(|value| !choices.contains(value));
+    html! {
+        option value="" { "Any" }
+        @for choice in choices.iter().copied().chain(unlisted) {
+            option selected[value == Some(choice)] { (choice) }
+        }
     }
 }
 
@@ -60,38 +98,16 @@ pub(super) fn form<'a>(
     mut controls: Vec<Control<'a>>,
 ) -> Markup {
     if !clusters.is_empty() {
-        controls.insert(
-            0,
-            Control::Choice(
-                "cluster",
-                "Cluster",
-                clusters.iter().map(String::as_str).collect(),
-            ),
-        );
+        let names = clusters.iter().map(String::as_str).collect();
+        controls.insert(0, Control::choice("cluster", "Cluster", names));
     }
-    let others = query
+    let set_by_links = query
         .pairs()
-        .filter(|(key, _)| *key != "page" && controls.iter().all(|one| one.key() != *key));
+        .filter(|(key, _)| *key != "page" && controls.iter().all(|control| control.key != *key));
     html! {
         form action={ "./" (page) } role="search" {
-            @for control in &controls {
-                @let value = query.get(control.key());
-                @match control {
-                    Control::Text(key, label, example) => {
-                        label { (label) input name=(key) value=[value] placeholder=(example) spellcheck="false"; }
-                    }
-                    Control::Choice(key, label, choices) => label {
-                        (label)
-                        select name=(key) {
-                            option value="" { "Any" }
-                            @for choice in choices.iter().copied().chain(value.filter(|value| !choices.contains(value))) {
-                                option selected[value == Some(choice)] { (choice) }
-                            }
-                        }
-                    },
-                }
-            }
-            @for (key, value) in others {
+            @for control in &controls { (control.render(query.get(control.key))) }
+            @for (key, value) in set_by_links {
                 label {
                     (key)
                     @if SWITCHES.contains(&key) {
@@ -107,9 +123,9 @@ pub(super) fn form<'a>(
     }
 }
 
-/// The part of `all` that the address asks for, and links to the parts beside it.
-pub(super) fn paged<'a, T>(all: &'a [T], page: &str, query: &Query) -> (&'a [T], Markup) {
-    let last = all.len().div_ceil(ROWS_PER_PAGE).max(1);
+/// The part of `rows` that the address asks for, and links to the parts beside it.
+pub(super) fn paged<'a, T>(rows: &'a [T], page: &str, query: &Query) -> (&'a [T], Markup) {
+    let last = rows.len().div_ceil(ROWS_PER_PAGE).max(1);
     let current = query
         .get("page")
         .and_then(|text| text.parse().ok())
@@ -125,10 +141,6 @@ pub(super) fn paged<'a, T>(all: &'a [T], page: &str, query: &Query) -> (&'a [T],
             }
         }
     };
-    (
-        all.chunks(ROWS_PER_PAGE)
-            .nth(current - 1)
-            .unwrap_or_default(),
-        links,
-    )
+    let shown = rows.chunks(ROWS_PER_PAGE).nth(current - 1);
+    (shown.unwrap_or_default(), links)
 }

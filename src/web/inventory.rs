@@ -4,14 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::html::Place;
+use super::html::ObjectRef;
 use crate::commands::scan::Report;
 use crate::policy::Mode;
 use crate::simulator::Policies;
 
 /// What the scan found out about one object.
 #[derive(Default)]
-pub(super) struct Item {
+pub(super) struct ScannedObject {
     pub(super) namespace: String,
     pub(super) resource: String,
     pub(super) name: String,
@@ -28,7 +28,7 @@ pub(super) struct Item {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(super) enum Category {
     Held,
     Contested,
     Drifted,
@@ -36,7 +36,7 @@ pub(super) enum Kind {
     Unguarded,
 }
 
-impl Kind {
+impl Category {
     pub(super) const ALL: [Self; 5] = [
         Self::Held,
         Self::Contested,
@@ -45,38 +45,38 @@ impl Kind {
         Self::Unguarded,
     ];
 
-    /// Its word in an address, its title, and what it means.
-    pub(super) fn words(self) -> [&'static str; 3] {
+    /// Its word in an address.
+    pub(super) fn key(self) -> &'static str {
         match self {
-            Self::Held => [
-                "held",
-                "Held",
-                "A tool or an operator holds the object, or some of its fields.",
-            ],
-            Self::Contested => [
-                "contested",
-                "Contested",
-                "Two tools or applications claim it. The first one holds it.",
-            ],
-            Self::Drifted => [
-                "drifted",
-                "Drifted",
-                "Someone other than its holder changed or added a field.",
-            ],
-            Self::SourceGone => [
-                "gone",
-                "Source gone",
-                "Its Application or Kustomization no longer has it.",
-            ],
-            Self::Unguarded => [
-                "unguarded",
-                "Unguarded",
-                "Nothing claims it, or no policy names its holder.",
-            ],
+            Self::Held => "held",
+            Self::Contested => "contested",
+            Self::Drifted => "drifted",
+            Self::SourceGone => "gone",
+            Self::Unguarded => "unguarded",
         }
     }
 
-    pub(super) fn includes(self, item: &Item) -> bool {
+    pub(super) fn title(self) -> &'static str {
+        match self {
+            Self::Held => "Held",
+            Self::Contested => "Contested",
+            Self::Drifted => "Drifted",
+            Self::SourceGone => "Source gone",
+            Self::Unguarded => "Unguarded",
+        }
+    }
+
+    pub(super) fn meaning(self) -> &'static str {
+        match self {
+            Self::Held => "A tool or an operator holds the object, or some of its fields.",
+            Self::Contested => "Two tools or applications claim it. The first one holds it.",
+            Self::Drifted => "Someone other than its holder changed or added a field.",
+            Self::SourceGone => "Its Application or Kustomization no longer has it.",
+            Self::Unguarded => "Nothing claims it, or no policy names its holder.",
+        }
+    }
+
+    pub(super) fn includes(self, item: &ScannedObject) -> bool {
         match self {
             Self::Held => !item.holders.is_empty(),
             Self::Contested => !item.claims.is_empty(),
@@ -89,10 +89,10 @@ impl Kind {
     }
 }
 
-pub(super) struct Inventory {
+pub(super) struct ScanResult {
     pub(super) time: Timestamp,
     /// In order of namespace, resource and name.
-    pub(super) items: Vec<Item>,
+    pub(super) items: Vec<ScannedObject>,
     /// By policy.
     pub(super) modes: BTreeMap<String, Mode>,
     /// What could not be read.
@@ -100,30 +100,38 @@ pub(super) struct Inventory {
 }
 
 #[derive(Default)]
-struct Items(BTreeMap<[String; 3], Item>);
+struct ObjectsByName(BTreeMap<[String; 3], ScannedObject>);
 
-impl Items {
-    fn at(&mut self, key: [&str; 3]) -> &mut Item {
-        self.0.entry(key.map(str::to_owned)).or_default()
+impl ObjectsByName {
+    fn at(&mut self, namespace: &str, resource: &str, name: &str) -> &mut ScannedObject {
+        let key = [namespace, resource, name].map(str::to_owned);
+        self.0.entry(key).or_default()
     }
 
-    fn called(&mut self, object: &str) -> &mut Item {
-        let Place {
-            namespace,
-            resource,
-            name,
-            ..
-        } = Place::parse(object, &[]);
-        self.at([namespace, resource, name])
+    fn called(&mut self, object: &str) -> &mut ScannedObject {
+        let place = ObjectRef::parse(object, &[]);
+        self.at(place.namespace, place.resource, place.name)
+    }
+
+    fn into_sorted(self) -> Vec<ScannedObject> {
+        self.0
+            .into_iter()
+            .map(|([namespace, resource, name], item)| ScannedObject {
+                namespace,
+                resource,
+                name,
+                ..item
+            })
+            .collect()
     }
 }
 
-impl Inventory {
+impl ScanResult {
     pub(super) fn new(report: Report, policies: &Policies, time: Timestamp) -> Self {
-        let mut items = Items::default();
+        let mut items = ObjectsByName::default();
         for row in &report.holdings {
             for name in &row.names {
-                let item = items.at([&row.namespace, &row.resource, name]);
+                let item = items.at(&row.namespace, &row.resource, name);
                 item.holders.push(row.holder.clone());
                 if let Some(policies) = &row.policies {
                     item.policies
@@ -145,19 +153,13 @@ impl Inventory {
             items.called(&row.object).source_is_gone = Some(row.evidence);
         }
         for row in report.unguarded {
-            row.objects
-                .iter()
-                .for_each(|object| items.called(object).maker = Some(row.field_manager.clone()));
+            for object in &row.objects {
+                items.called(object).maker = Some(row.field_manager.clone());
+            }
         }
-        let named = |([namespace, resource, name], item): ([String; 3], Item)| Item {
-            namespace,
-            resource,
-            name,
-            ..item
-        };
         Self {
             time,
-            items: items.0.into_iter().map(named).collect(),
+            items: items.into_sorted(),
             modes: policies
                 .own
                 .iter()

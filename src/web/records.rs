@@ -15,12 +15,18 @@ use crate::verdict::Reason;
 /// For all clusters together. A record takes about 1 KiB.
 pub(super) const MAX_RECORDS: usize = 400_000;
 
-type Chunk = Arc<[Record<'static>]>;
+/// The records of one page of the history, or of all the files.
+#[derive(Clone, Default)]
+struct Chunk {
+    records: Arc<[Record<'static>]>,
+    /// Whether all of it could be read.
+    is_whole: bool,
+}
 
 #[derive(Clone, Default)]
 pub(super) struct Records {
-    /// By the page's name and resourceVersion, each with whether all of it could be read.
-    chunks: BTreeMap<(String, String), (Chunk, bool)>,
+    /// By the page's name and resourceVersion.
+    chunks: BTreeMap<(String, String), Chunk>,
     coverage: Coverage,
     /// What is missing from them, and why.
     pub(super) problems: Vec<String>,
@@ -29,15 +35,15 @@ pub(super) struct Records {
     pub(super) last_policy_change: Option<Timestamp>,
 }
 
-fn parse(page: &Page, cluster: Option<&str>) -> (Chunk, bool) {
+fn parse(page: &Page, cluster: Option<&str>) -> Chunk {
     let Ok(lines) = page.lines() else {
-        return (Chunk::default(), false);
+        return Chunk::default();
     };
     let records = lines
         .iter()
         .filter_map(|line| serde_json::from_slice::<Record<'_>>(line).ok());
     // The context's name replaces `--cluster-name`, since links must lead back to the cluster.
-    let chunk: Chunk = records
+    let records: Arc<[_]> = records
         .map(|record| {
             Record {
                 cluster: cluster.map(Into::into),
@@ -46,29 +52,31 @@ fn parse(page: &Page, cluster: Option<&str>) -> (Chunk, bool) {
             .into_owned()
         })
         .collect();
-    let is_whole = chunk.len() == lines.len();
-    (chunk, is_whole)
+    let is_whole = records.len() == lines.len();
+    Chunk { records, is_whole }
 }
 
 impl Records {
-    pub(super) fn of_files(
-        Collected {
+    pub(super) fn of_files(collected: Collected) -> Self {
+        let Collected {
             records,
             left_out,
             coverage,
             unread: mut problems,
             ..
-        }: Collected,
-    ) -> Self {
+        } = collected;
         if left_out > 0 {
             problems.push(format!(
                 "The first {} records are left out; `tenure audit` reads them all",
                 number(left_out)
             ));
         }
-        let chunks = BTreeMap::from([(Default::default(), (Vec::from(records).into(), true))]);
+        let chunk = Chunk {
+            records: Vec::from(records).into(),
+            is_whole: true,
+        };
         Self {
-            chunks,
+            chunks: BTreeMap::from([(Default::default(), chunk)]),
             coverage,
             problems,
             ..Self::default()
@@ -88,43 +96,45 @@ impl Records {
             ..Self::default()
         };
         history.cover(&mut new.coverage, cluster, now);
-        let (mut pages, mut count) = (Vec::from_iter(&history.pages), 0);
+        let mut count = 0;
+        let mut pages = Vec::from_iter(&history.pages);
         pages.sort_by_key(|page| page.until());
-        while let Some(page) = pages.pop_if(|_| count < limit) {
+        while count < limit
+            && let Some(page) = pages.pop()
+        {
             let key = (page.name.clone(), page.version.clone());
-            let (chunk, is_whole) = self
-                .chunks
-                .get(&key)
-                .cloned()
-                .unwrap_or_else(|| parse(page, cluster));
-            if !is_whole {
+            let chunk = match self.chunks.get(&key) {
+                Some(parsed) => parsed.clone(),
+                None => parse(page, cluster),
+            };
+            if !chunk.is_whole {
                 new.problems.push(format!(
                     "the ConfigMap {} has records that this release cannot read",
                     page.name
                 ));
             }
-            chunk
-                .iter()
-                .for_each(|record| new.coverage.see(record, cluster));
-            count += chunk.len();
-            new.chunks.insert(key, (chunk, is_whole));
+            for record in chunk.records.iter() {
+                new.coverage.see(record, cluster);
+            }
+            count += chunk.records.len();
+            new.chunks.insert(key, chunk);
         }
         let changes = new
             .iter()
             .filter(|record| record.reason == Reason::PolicyChanged);
         new.last_policy_change = changes.map(|record| record.time).max();
         new.from = pages.last().map(|page| page.until());
-        new.problems.extend(
-            new.from.map(|from| {
-                format!("records before {from:.0} are left out; choose fewer contexts")
-            }),
-        );
+        if let Some(from) = new.from {
+            new.problems.push(format!(
+                "records before {from:.0} are left out; choose fewer contexts"
+            ));
+        }
         new
     }
 
     /// In no order.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Record<'static>> {
-        self.chunks.values().flat_map(|(chunk, _)| chunk.iter())
+        self.chunks.values().flat_map(|chunk| chunk.records.iter())
     }
 
     pub(super) fn covered(&self, since: Option<Timestamp>, until: Option<Timestamp>) -> Covered {

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use kube::Client;
 use kube::api::DynamicObject;
 
-use super::inventory::Inventory;
+use super::inventory::ScanResult;
 use super::records::Records;
 use crate::commands::doctor::Check;
 use crate::commands::shared::fleet::Member;
@@ -54,12 +54,12 @@ impl<T> Latest<T> {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Known {
+pub(super) struct ClusterData {
     /// For the page of an object, which is read when it is asked for.
     pub(super) client: Option<Client>,
     pub(super) history: History,
     pub(super) records: Latest<Records>,
-    pub(super) inventory: Latest<Inventory>,
+    pub(super) inventory: Latest<ScanResult>,
     /// How far the first scan has come.
     pub(super) progress: String,
     pub(super) checks: Latest<Vec<Check>>,
@@ -72,7 +72,7 @@ pub(super) struct Site {
     pub(super) member: Member,
     /// The only namespace that is scanned.
     pub(super) namespace: Option<String>,
-    known: Mutex<Known>,
+    known: Mutex<ClusterData>,
 }
 
 impl Site {
@@ -84,7 +84,7 @@ impl Site {
         }
     }
 
-    pub(super) fn with<T>(&self, act: impl FnOnce(&mut Known) -> T) -> T {
+    pub(super) fn with<T>(&self, act: impl FnOnce(&mut ClusterData) -> T) -> T {
         act(&mut self.known.lock().unwrap_or_else(PoisonError::into_inner))
     }
 }

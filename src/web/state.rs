@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 use jiff::Timestamp;
 
 use super::html::{Links, Query};
-use super::inventory::{Inventory, Item};
+use super::inventory::{ScanResult, ScannedObject};
 use super::records::Records;
-use super::site::{Known, Site};
+use super::site::{ClusterData, Site};
 use crate::commands::audit::Filter;
 use crate::records::Record;
 use crate::records::report::summary::{Summariser, Summary};
@@ -18,7 +18,7 @@ use crate::records::report::summary::{Summariser, Summary};
 const LEFT_AFTER_SECONDS: i64 = 20;
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct UiState {
     pub(super) sites: Vec<Site>,
     files: Option<Arc<Records>>,
     /// The clusters that records name.
@@ -27,14 +27,14 @@ pub(super) struct State {
     last_visit: AtomicI64,
 }
 
-impl State {
+impl UiState {
     pub(super) fn of_clusters(sites: impl Iterator<Item = Site>) -> Self {
         let sites = sites.collect::<Vec<_>>();
-        let clusters = sites
-            .iter()
-            .filter(|_| sites.len() > 1)
-            .map(|site| site.member.name.clone())
-            .collect();
+        let clusters = if sites.len() > 1 {
+            sites.iter().map(|site| site.member.name.clone()).collect()
+        } else {
+            Vec::new()
+        };
         Self {
             sites,
             clusters,
@@ -55,7 +55,7 @@ impl State {
         }
     }
 
-    /// What tells a cluster from the others. It is empty if there are none.
+    /// What tells a cluster from the others. It is empty if there is only one.
     pub(super) fn label<'s>(&self, site: &'s Site) -> &'s str {
         if self.sites.len() > 1 {
             &site.member.name
@@ -64,7 +64,7 @@ impl State {
         }
     }
 
-    pub(super) fn change(&self, site: &Site, change: impl FnOnce(&mut Known)) {
+    pub(super) fn change(&self, site: &Site, change: impl FnOnce(&mut ClusterData)) {
         site.with(change);
         self.version.fetch_add(1, Ordering::SeqCst);
     }
@@ -83,30 +83,33 @@ impl State {
     }
 
     /// All clusters, or only the one that the page is filtered by.
-    pub(super) fn view(&self, only: Option<&str>) -> View<'_> {
-        let (version, mut clusters, mut twins) =
-            (self.version(), Vec::<ClusterView<'_>>::new(), Vec::new());
-        for site in self
-            .sites
-            .iter()
-            .filter(|site| only.is_none_or(|name| name == self.label(site)))
-        {
-            let (name, known) = (site.member.name.as_str(), site.with(|known| known.clone()));
-            match clusters.iter().find(|other| {
+    pub(super) fn view(&self, only: Option<&str>) -> Snapshot<'_> {
+        let version = self.version();
+        let mut clusters: Vec<ClusterSnapshot<'_>> = Vec::new();
+        let mut twins = Vec::new();
+        for site in &self.sites {
+            let label = self.label(site);
+            if only.is_some_and(|wanted| wanted != label) {
+                continue;
+            }
+            let name = site.member.name.as_str();
+            let known = site.with(|known| known.clone());
+            let twin = clusters.iter().find(|other| {
                 known
                     .history
                     .is_of_the_same_cluster_as(&other.known.history)
-            }) {
-                Some(other) => twins.push((name, other.name)),
-                None => clusters.push(ClusterView {
+            });
+            match twin {
+                Some(twin) => twins.push((name, twin.name)),
+                None => clusters.push(ClusterSnapshot {
                     name,
-                    label: self.label(site),
+                    label,
                     site,
                     known,
                 }),
             }
         }
-        View {
+        Snapshot {
             version,
             now: Timestamp::now(),
             clusters,
@@ -117,25 +120,25 @@ impl State {
     }
 }
 
-pub(super) struct ClusterView<'s> {
+pub(super) struct ClusterSnapshot<'s> {
     pub(super) name: &'s str,
     pub(super) label: &'s str,
     pub(super) site: &'s Site,
-    pub(super) known: Known,
+    pub(super) known: ClusterData,
 }
 
 /// The state at one moment, for one page.
-pub(super) struct View<'s> {
+pub(super) struct Snapshot<'s> {
     pub(super) version: u64,
     pub(super) now: Timestamp,
-    pub(super) clusters: Vec<ClusterView<'s>>,
+    pub(super) clusters: Vec<ClusterSnapshot<'s>>,
     /// Each context that leads to the same cluster as an earlier one, with that one. It would be counted twice.
     pub(super) twins: Vec<(&'s str, &'s str)>,
     pub(super) files: Option<&'s Records>,
     pub(super) labels: &'s [String],
 }
 
-impl View<'_> {
+impl Snapshot<'_> {
     pub(super) fn links(&self, filters: Query) -> Links<'_> {
         Links {
             filters: Some(filters),
@@ -155,6 +158,10 @@ impl View<'_> {
         self.sources().next().is_some()
     }
 
+    pub(super) fn cluster(&self, label: &str) -> Option<&ClusterSnapshot<'_>> {
+        self.clusters.iter().find(|cluster| cluster.label == label)
+    }
+
     /// The oldest first.
     pub(super) fn records(&self, keeps: impl Fn(&Record<'_>) -> bool) -> Vec<&Record<'static>> {
         let mut records: Vec<_> = self
@@ -168,10 +175,8 @@ impl View<'_> {
 
     pub(super) fn summary(&self, records: &[&Record<'_>], filter: &Filter) -> Summary {
         let mut summary = Summariser::of(records.iter().copied());
-        for covered in self
-            .sources()
-            .map(|source| source.covered(filter.since, filter.until))
-        {
+        for source in self.sources() {
+            let covered = source.covered(filter.since, filter.until);
             summary.covered.covers.extend(covered.covers);
             summary.covered.gaps.extend(covered.gaps);
         }
@@ -180,13 +185,13 @@ impl View<'_> {
     }
 
     /// Each with its cluster's label.
-    pub(super) fn inventories(&self) -> impl Iterator<Item = (&str, &Inventory)> {
+    pub(super) fn inventories(&self) -> impl Iterator<Item = (&str, &ScanResult)> {
         self.clusters
             .iter()
             .filter_map(|cluster| Some((cluster.label, cluster.known.inventory.value.as_deref()?)))
     }
 
-    pub(super) fn items(&self) -> impl Iterator<Item = (&str, &Item)> {
+    pub(super) fn items(&self) -> impl Iterator<Item = (&str, &ScannedObject)> {
         self.inventories()
             .flat_map(|(label, inventory)| inventory.items.iter().map(move |item| (label, item)))
     }

@@ -1,5 +1,6 @@
 //! Keeping what is known of each cluster up to date. While no page is open, nothing is asked.
 
+use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -9,10 +10,10 @@ use jiff::Timestamp;
 use kube::api::DynamicObject;
 use tokio::runtime::Handle;
 
-use super::inventory::Inventory;
+use super::inventory::ScanResult;
 use super::records::MAX_RECORDS;
 use super::site::Site;
-use super::state::State;
+use super::state::UiState;
 use crate::commands::doctor::command as doctor;
 use crate::commands::scan::survey::survey;
 use crate::commands::shared::fleet::Remote;
@@ -29,19 +30,18 @@ const SCAN_EVERY: Duration = Duration::from_mins(10);
 const RETRY_AFTER: Duration = Duration::from_secs(15);
 
 /// Each task has a thread, so that a slow cluster or a long scan holds up nothing else.
-pub(super) fn start(state: &Arc<State>) -> io::Result<()> {
+pub(super) fn start(state: &Arc<UiState>) -> io::Result<()> {
     for position in 0..state.sites.len() {
-        for task in [Task::History, Task::Status, Task::Scan] {
-            let (state, runtime) = (Arc::clone(state), Handle::current());
+        for task in [WatchTask::History, WatchTask::Status, WatchTask::Scan] {
+            let state = Arc::clone(state);
+            let runtime = Handle::current();
             std::thread::Builder::new().spawn(move || {
                 if let Some(site) = state.sites.get(position) {
-                    runtime.block_on(
-                        Watcher {
-                            state: &state,
-                            site,
-                        }
-                        .run(task),
-                    );
+                    let watcher = Watcher {
+                        state: &state,
+                        site,
+                    };
+                    runtime.block_on(watcher.run(task));
                 }
             })?;
         }
@@ -50,23 +50,23 @@ pub(super) fn start(state: &Arc<State>) -> io::Result<()> {
 }
 
 #[derive(Clone, Copy)]
-enum Task {
+enum WatchTask {
     History,
     Status,
     Scan,
 }
 
 struct Watcher<'s> {
-    state: &'s State,
+    state: &'s UiState,
     site: &'s Site,
 }
 
 impl Watcher<'_> {
-    async fn run(&self, task: Task) {
+    async fn run(&self, task: WatchTask) {
         match task {
-            Task::History => self.follow_history().await,
-            Task::Status => self.follow_status().await,
-            Task::Scan => self.scan_now_and_then().await,
+            WatchTask::History => self.follow_history().await,
+            WatchTask::Status => self.follow_status().await,
+            WatchTask::Scan => self.scan_now_and_then().await,
         }
     }
 
@@ -82,24 +82,19 @@ impl Watcher<'_> {
     }
 
     async fn follow_history(&self) {
-        let (mut remote, mut last_seen) = (Remote::new(self.site.member.clone()), None);
-        let (label, limit) = (
-            self.state.label(self.site),
-            MAX_RECORDS / self.state.sites.len().max(1),
-        );
+        let mut remote = Remote::new(self.site.member.clone());
+        let mut last_seen = None;
+        let cluster = Some(self.state.label(self.site)).filter(|label| !label.is_empty());
+        let limit = MAX_RECORDS / self.state.sites.len().max(1);
         loop {
-            let (result, now) = (
-                remote.refresh().await.map_err(|error| explain(&error)),
-                Timestamp::now(),
-            );
-            let (history, length) = (
-                &remote.history,
-                if result.is_ok() {
-                    HISTORY_EVERY
-                } else {
-                    RETRY_AFTER
-                },
-            );
+            let result = remote.refresh().await.map_err(|error| explain(&error));
+            let now = Timestamp::now();
+            let history = &remote.history;
+            let length = if result.is_ok() {
+                HISTORY_EVERY
+            } else {
+                RETRY_AFTER
+            };
             let versions = history
                 .pages
                 .iter()
@@ -112,14 +107,7 @@ impl Watcher<'_> {
                     .site
                     .with(|known| known.records.value.clone())
                     .unwrap_or_default();
-                let records = result.map(|()| {
-                    earlier.updated(
-                        history,
-                        Some(label).filter(|label| !label.is_empty()),
-                        limit,
-                        now,
-                    )
-                });
+                let records = result.map(|()| earlier.updated(history, cluster, limit, now));
                 self.state.change(self.site, |known| {
                     known.history = history.clone();
                     known.records.set(records);
@@ -142,9 +130,11 @@ impl Watcher<'_> {
         }
     }
 
-    async fn follow_status_while_connected(&self) -> Result<std::convert::Infallible> {
+    async fn follow_status_while_connected(&self) -> Result<Infallible> {
         let (client, namespace) = self.site.member.connect().await?;
-        let (mut examined, mut last_seen) = (None::<(Instant, usize)>, None);
+        // When the checks last ran, and how many replicas were serving then.
+        let mut examined: Option<(Instant, usize)> = None;
+        let mut last_seen = None;
         loop {
             client.list_core_api_versions().await?;
             let suspension = doctor::suspension(&client, &namespace).await;
@@ -152,15 +142,17 @@ impl Watcher<'_> {
             let unlocks = list(Collection::of::<Unlock>(&client, only)).await;
             let exceptions = list(Collection::of::<OwnershipException>(&client, only)).await;
             let seen = Some((
-                suspension.as_ref().map(|one| one.result.message.clone()),
+                suspension
+                    .as_ref()
+                    .map(|check| check.result.message.clone()),
                 unlocks.clone(),
                 exceptions.clone(),
             ));
             if last_seen != seen {
                 last_seen = seen;
                 self.state.change(self.site, |known| {
-                    (known.client, known.suspension) =
-                        (Some(client.clone()), suspension.map(Arc::new));
+                    known.client = Some(client.clone());
+                    known.suspension = suspension.map(Arc::new);
                     known.unlocks.set(unlocks);
                     known.exceptions.set(exceptions);
                 });
@@ -181,12 +173,9 @@ impl Watcher<'_> {
 
     async fn scan_now_and_then(&self) {
         loop {
-            // A changed policy changes what is guarded, and in which mode.
-            let last_change = || {
-                self.site
-                    .with(|known| known.records.value.as_ref()?.last_policy_change)
-            };
-            let (started, seen, result) = (Timestamp::now(), last_change(), self.scan().await);
+            let started = Timestamp::now();
+            let seen = self.last_policy_change();
+            let result = self.scan().await;
             let length = if result.is_ok() {
                 SCAN_EVERY
             } else {
@@ -195,15 +184,30 @@ impl Watcher<'_> {
             self.state.change(self.site, |known| {
                 known.inventory.set(result.map_err(|error| explain(&error)));
             });
+            // A changed policy changes what is guarded, and in which mode.
             self.pause(length, || {
-                last_change().is_some_and(|change| Some(change) != seen && change > started)
+                self.last_policy_change()
+                    .is_some_and(|change| Some(change) != seen && change > started)
             })
             .await;
         }
     }
 
-    async fn scan(&self) -> Result<Inventory> {
-        let (started, namespace) = (Timestamp::now(), self.site.namespace.as_deref());
+    fn last_policy_change(&self) -> Option<Timestamp> {
+        self.site
+            .with(|known| known.records.value.as_ref()?.last_policy_change)
+    }
+
+    /// Only the first scan shows its progress. During later ones, the last result is shown.
+    fn show_progress(&self, step: String) {
+        if self.site.with(|known| known.inventory.value.is_none()) {
+            self.state.change(self.site, |known| known.progress = step);
+        }
+    }
+
+    async fn scan(&self) -> Result<ScanResult> {
+        let started = Timestamp::now();
+        let namespace = self.site.namespace.as_deref();
         let mut kube = self.site.member.kube.clone();
         kube.namespace.clone_from(&self.site.namespace);
         let cluster = kube.cluster().await?;
@@ -211,16 +215,9 @@ impl Watcher<'_> {
         let kinds = cluster
             .guardable(namespace.is_some(), &policies)
             .collect::<Vec<_>>();
-        let progress = |step| {
-            if self.site.with(|known| known.inventory.value.is_none()) {
-                self.state.change(self.site, |known| known.progress = step);
-            }
-        };
-        Ok(Inventory::new(
-            survey(&cluster, &policies, &kinds, namespace, true, &progress).await?,
-            &policies,
-            started,
-        ))
+        let progress = |step| self.show_progress(step);
+        let report = survey(&cluster, &policies, &kinds, namespace, true, &progress).await?;
+        Ok(ScanResult::new(report, &policies, started))
     }
 }
 

@@ -1,6 +1,6 @@
 //! Writes over time. It is SVG, because the content security policy allows no `style` attribute.
 
-use jiff::SignedDuration;
+use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
 use super::links::{Links, link};
@@ -18,49 +18,70 @@ fn total(bucket: &Bucket) -> u64 {
 }
 
 fn column(left: usize, bucket: &Bucket, peak: u64) -> Markup {
+    let mut bars = Vec::new();
     let mut top = HEIGHT;
+    for (verdict, count) in bucket.verdicts.iter().rev() {
+        let height = (count.saturating_mul(HEIGHT) / peak).max(HEIGHT / 100);
+        top = top.saturating_sub(height);
+        bars.push((verdict, top, height));
+    }
     html! {
-        title { (time(bucket.start)) @for (verdict, count) in &bucket.verdicts { ", " (count) " " (verdict) } }
+        title {
+            (time(bucket.start))
+            @for (verdict, count) in &bucket.verdicts { ", " (count) " " (verdict) }
+        }
         rect .slot x=(left) width=(COLUMN) height=(HEIGHT) {}
-        @for (verdict, count) in bucket.verdicts.iter().rev() {
-            @let height = (count.saturating_mul(HEIGHT) / peak).max(HEIGHT / 100);
-            @let y = { top = top.saturating_sub(height); top };
-            rect .(verdict) x=(left + 1) y=(y) width=(COLUMN - 2) height=(height) {}
+        @for (verdict, top, height) in bars {
+            rect .(verdict) x=(left + 1) y=(top) width=(COLUMN - 2) height=(height) {}
         }
     }
 }
 
+/// When the first `count` buckets end.
+fn end_of(count: usize, start: Timestamp, width: SignedDuration) -> Option<Timestamp> {
+    let length = width.checked_mul(count.try_into().ok()?)?;
+    start.checked_add(length).ok()
+}
+
+fn address(bucket: &Bucket, end: Option<Timestamp>, links: &Links<'_>) -> Option<String> {
+    let since = bucket.start.to_string();
+    let until = end.map(|end| end.to_string()).unwrap_or_default();
+    links.address("decisions", &[("since", &since), ("until", &until)])
+}
+
 pub(crate) fn timeline(summary: &Summary, links: &Links<'_>) -> Markup {
-    let (Some(first), buckets) = (summary.timeline.first(), &summary.timeline) else {
+    let buckets = &summary.timeline;
+    let Some(first) = buckets.first() else {
         return html! {};
     };
-    let (peak, columns) = (
-        buckets.iter().map(total).max().unwrap_or(1).max(1),
-        buckets.len().max(MIN_COLUMNS),
-    );
+    let peak = buckets.iter().map(total).max().unwrap_or(1).max(1);
+    let columns = buckets.len().max(MIN_COLUMNS);
     let width = SignedDuration::from_secs(summary.bucket_seconds);
-    let after = |count: usize| {
-        first
-            .start
-            .checked_add(width.checked_mul(count.try_into().ok()?)?)
-            .ok()
-    };
     html! {
         section .wide #timeline {
             h2 { "Timeline" }
             p .axis {
                 span { "Writes per " (format!("{width:#}")) "; the peak is " (number(peak)) }
-                span { @for verdict in [Verdict::Deny, Verdict::Defer, Verdict::Allow] { i .key.(verdict) {} (verdict) } }
+                span {
+                    @for verdict in [Verdict::Deny, Verdict::Defer, Verdict::Allow] {
+                        i .key.(verdict) {} (verdict)
+                    }
+                }
             }
             svg .chart viewBox={ "0 0 " (columns * COLUMN) " " (HEIGHT) } preserveAspectRatio="none"
                 aria-label="Writes over time" {
-                @for (position, bucket) in buckets.iter().enumerate().filter(|(_, bucket)| total(bucket) > 0) {
-                    @let until = after(position + 1).map(|end| end.to_string()).unwrap_or_default();
-                    @let address = links.address("decisions", &[("since", &bucket.start.to_string()), ("until", &until)]);
-                    g { (link(address, column(position * COLUMN, bucket, peak))) }
+                @for (position, bucket) in buckets.iter().enumerate() {
+                    @if total(bucket) > 0 {
+                        @let end = end_of(position + 1, first.start, width);
+                        @let column = column(position * COLUMN, bucket, peak);
+                        g { (link(address(bucket, end, links), column)) }
+                    }
                 }
             }
-            p .axis { (time(first.start)) @if let Some(end) = after(columns) { (time(end)) } }
+            p .axis {
+                (time(first.start))
+                @if let Some(end) = end_of(columns, first.start, width) { (time(end)) }
+            }
         }
     }
 }

@@ -52,28 +52,34 @@ impl Query {
 
 /// One object. The cluster is empty unless there are several.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Place<'a> {
+pub(crate) struct ObjectRef<'a> {
     pub(crate) cluster: &'a str,
     pub(crate) namespace: &'a str,
     pub(crate) resource: &'a str,
     pub(crate) name: &'a str,
 }
 
-impl<'a> Place<'a> {
+/// Takes ` in CLUSTER` off the end. The cluster is empty if there is no such ending.
+fn split_cluster<'a>(text: &'a str, clusters: &'a [String]) -> (&'a str, &'a str) {
+    for cluster in clusters {
+        if let Some(rest) = text.strip_suffix(cluster.as_str())
+            && let Some(object) = rest.strip_suffix(" in ")
+        {
+            return (object, cluster);
+        }
+    }
+    (text, "")
+}
+
+impl<'a> ObjectRef<'a> {
     /// Reads what the reports call an object: `deployments.apps/web -n shop`, and then perhaps `in CLUSTER`.
     pub(crate) fn parse(text: &'a str, clusters: &'a [String]) -> Self {
-        let is_in = |cluster: &'a String| {
-            Some((
-                text.strip_suffix(&**cluster)?.strip_suffix(" in ")?,
-                &**cluster,
-            ))
+        let (text, cluster) = split_cluster(text, clusters);
+        let (text, namespace) = match text.rsplit_once(" -n ") {
+            // A quoted name can contain ` -n ` too.
+            Some((object, namespace)) if !namespace.contains([' ', '\'']) => (object, namespace),
+            _ => (text, ""),
         };
-        let (text, cluster) = clusters.iter().find_map(is_in).unwrap_or((text, ""));
-        let is_a_name = |(_, namespace): &(&str, &str)| !namespace.contains([' ', '\'']);
-        let (text, namespace) = text
-            .rsplit_once(" -n ")
-            .filter(is_a_name)
-            .unwrap_or((text, ""));
         let unquoted = text
             .strip_prefix('\'')
             .and_then(|text| text.strip_suffix('\''))
@@ -88,13 +94,11 @@ impl<'a> Place<'a> {
     }
 
     pub(crate) fn of(query: &'a Query) -> Self {
-        let [cluster, namespace, resource, name] = ["cluster", "namespace", "resource", "name"]
-            .map(|key| query.get(key).unwrap_or_default());
         Self {
-            cluster,
-            namespace,
-            resource,
-            name,
+            cluster: query.get("cluster").unwrap_or_default(),
+            namespace: query.get("namespace").unwrap_or_default(),
+            resource: query.get("resource").unwrap_or_default(),
+            name: query.get("name").unwrap_or_default(),
         }
     }
 
@@ -106,17 +110,11 @@ impl<'a> Place<'a> {
     }
 
     pub(crate) fn address(&self) -> String {
-        let Self {
-            cluster,
-            namespace,
-            resource,
-            name,
-        } = *self;
         let pairs = [
-            ("cluster", cluster),
-            ("namespace", namespace),
-            ("resource", resource),
-            ("name", name),
+            ("cluster", self.cluster),
+            ("namespace", self.namespace),
+            ("resource", self.resource),
+            ("name", self.name),
         ];
         Query::default().with(&pairs).at("object")
     }
@@ -161,20 +159,19 @@ impl Links<'_> {
     }
 
     pub(crate) fn decisions_about(&self, object: &str, text: impl Render) -> Markup {
-        let place = Place::parse(object, self.clusters);
-        link(
-            self.filters
-                .as_ref()
-                .map(|filters| place.filter(filters).at("decisions")),
-            text,
-        )
+        let Some(filters) = &self.filters else {
+            return text.render();
+        };
+        let place = ObjectRef::parse(object, self.clusters);
+        link(Some(place.filter(filters).at("decisions")), text)
     }
 
     pub(crate) fn object(&self, object: &str) -> Markup {
+        if self.filters.is_none() {
+            return object.render();
+        }
         link(
-            self.filters
-                .as_ref()
-                .map(|_| Place::parse(object, self.clusters).address()),
+            Some(ObjectRef::parse(object, self.clusters).address()),
             object,
         )
     }
@@ -214,10 +211,10 @@ mod tests {
                 ["", "", "clusterroles.rbac", "a -n b"],
             ),
         ] {
-            let place = Place::parse(text, &clusters);
+            let place = ObjectRef::parse(text, &clusters);
             assert_eq!(
                 place,
-                Place {
+                ObjectRef {
                     cluster,
                     namespace,
                     resource,
@@ -225,7 +222,7 @@ mod tests {
                 }
             );
             assert_eq!(
-                Place::of(&Query::parse(place.address().split_once('?').unwrap().1)),
+                ObjectRef::of(&Query::parse(place.address().split_once('?').unwrap().1)),
                 place
             );
         }

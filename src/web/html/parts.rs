@@ -43,7 +43,9 @@ pub(crate) fn table(
         } @else {
             table {
                 thead { tr { @for title in header {
-                    th .number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) }
+                    th .number[title.starts_with('#')] scope="col" {
+                        (title.trim_start_matches('#'))
+                    }
                 } } }
                 tbody { @for row in rows { tr { (row) } } }
             }

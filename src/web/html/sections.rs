@@ -17,9 +17,12 @@ use crate::verdict::Verdict;
 /// How long a list may be.
 const MAX_ROWS: usize = 50;
 
-fn part_of(title: &str, which: &str, shown: usize, all: usize) -> String {
-    if all > shown {
-        format!("{title}: the {which} {shown} of {}", number(all))
+/// The same, for the changes under one unlock.
+const MAX_CHANGES: usize = 4 * MAX_ROWS;
+
+fn part_of(title: &str, which: &str, shown: usize, total: usize) -> String {
+    if total > shown {
+        format!("{title}: the {which} {shown} of {}", number(total))
     } else {
         title.to_owned()
     }
@@ -32,16 +35,30 @@ pub(crate) fn totals(summary: &Summary, links: &Links<'_>) -> Markup {
         .get(&Verdict::Defer)
         .copied()
         .unwrap_or_default();
-    let (fights, unlocks) = (summary.fights.len(), summary.unlocks.len());
+    let fights = summary.fights.len();
+    let unlocks = summary.unlocks.len();
+    let writes_label = if summary.records == 1 {
+        "write recorded"
+    } else {
+        "writes recorded"
+    };
+    let fights_label = if fights == 1 { "fight" } else { "fights" };
+    let unlocks_label = if unlocks == 1 { "unlock" } else { "unlocks" };
     html! {
         .tiles {
-            (tile(to(&[]), summary.records, if summary.records == 1 { "write recorded" } else { "writes recorded" }))
+            (tile(to(&[]), summary.records, writes_label))
             (tile(to(&[("refused", "on")]), summary.refused, "refused"))
-            (tile(to(&[("would-refuse", "on")]), summary.would_refuse, "more that Enforce would refuse"))
+            (tile(
+                to(&[("would-refuse", "on")]),
+                summary.would_refuse,
+                "more that Enforce would refuse",
+            ))
             (tile(to(&[("verdict", "Defer")]), deferred, "with a Defer verdict"))
-            (tile(to(&[]).map(|page| page + "#fights"), fights, if fights == 1 { "fight" } else { "fights" }))
-            (tile(links.address("unlocks", &[]), unlocks, if unlocks == 1 { "unlock" } else { "unlocks" }))
-            @if summary.damaged_lines > 0 { (tile(None, summary.damaged_lines, "of the lines were damaged")) }
+            (tile(to(&[]).map(|page| page + "#fights"), fights, fights_label))
+            (tile(links.address("unlocks", &[]), unlocks, unlocks_label))
+            @if summary.damaged_lines > 0 {
+                (tile(None, summary.damaged_lines, "of the lines were damaged"))
+            }
         }
     }
 }
@@ -69,17 +86,19 @@ pub(crate) fn fights(summary: &Summary, links: &Links<'_>) -> Markup {
     )
 }
 
+fn gap_row(gap: &Gap) -> Markup {
+    html! {
+        td { (time(gap.from)) }
+        td { @if let Some(until) = gap.until { (time(until)) } @else { "now" } }
+        td { (gap.what()) }
+    }
+}
+
 pub(crate) fn gaps(covered: &Covered) -> Markup {
-    let row = |gap: &Gap| {
-        html! {
-            td { (time(gap.from)) }
-            td { @if let Some(until) = gap.until { (time(until)) } @else { "now" } }
-            td { (gap.what()) }
-        }
-    };
+    let rows = covered.gaps.iter().rev().take(MAX_ROWS).map(gap_row);
     let content = html! {
         @if let Some(covers) = covers(covered) { p { (covers) } }
-        (table(&["From", "To", "What is missing"], covered.gaps.iter().rev().take(MAX_ROWS).map(row), "No gap is known."))
+        (table(&["From", "To", "What is missing"], rows, "No gap is known."))
     };
     card(
         "gaps",
@@ -96,26 +115,35 @@ pub(crate) fn unlock_anchor(unlock: &Unlock) -> String {
     )
 }
 
+fn change_row(change: &Change, links: &Links<'_>) -> Markup {
+    let edit = &change.edit;
+    html! {
+        td { (time(change.first)) }
+        td { (edit.user) }
+        td .word { (unlocks::did(edit)) }
+        td { (links.object(&edit.object)) }
+        td { (unlocks::fields(edit)) }
+        td .number { (links.decisions_about(&edit.object, number(change.count))) }
+    }
+}
+
 pub(crate) fn unlock(unlock: &Unlock, links: &Links<'_>) -> Markup {
-    let row = |change @ Change { edit, .. }: &Change| {
-        html! {
-            td { (time(change.first)) }
-            td { (edit.user) }
-            td .word { (unlocks::did(edit)) }
-            td { (links.object(&edit.object)) }
-            td { (unlocks::fields(edit)) }
-            td .number { (links.decisions_about(&edit.object, number(change.count))) }
-        }
-    };
-    let more = unlock.changes.len().saturating_sub(4 * MAX_ROWS);
+    let header = ["Time", "User", "Did", "Object", "Fields", "#Writes"];
+    let rows = unlock
+        .changes
+        .iter()
+        .take(MAX_CHANGES)
+        .map(|change| change_row(change, links));
+    let more = unlock.changes.len().saturating_sub(MAX_CHANGES);
     let content = html! {
         dl { @for (label, text) in unlocks::facts(unlock) { dt { (label) } dd { (text) } } }
-        (table(
-            &["Time", "User", "Did", "Object", "Fields", "#Writes"],
-            unlock.changes.iter().take(4 * MAX_ROWS).map(row),
-            unlocks::NO_CHANGES,
-        ))
-        @if more > 0 { p { "There are " (number(more)) " more. " code { "tenure audit --unlocks" } " lists them all." } }
+        (table(&header, rows, unlocks::NO_CHANGES))
+        @if more > 0 {
+            p {
+                "There are " (number(more)) " more. "
+                code { "tenure audit --unlocks" } " lists them all."
+            }
+        }
     };
     card(
         &unlock_anchor(unlock),
@@ -125,84 +153,111 @@ pub(crate) fn unlock(unlock: &Unlock, links: &Links<'_>) -> Markup {
     )
 }
 
+fn act_row(act: &Act, links: &Links<'_>) -> Markup {
+    html! {
+        td { (time(act.time)) }
+        td { (act.user) }
+        td { (links.decisions_about(&act.object, &act.object)) }
+        td { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
+    }
+}
+
 /// Hand-overs, or changes to policies or to exceptions. Nothing if there were none.
-pub(crate) fn acts(
-    id: &str,
-    title: &str,
-    Acts { count, latest }: &Acts,
-    links: &Links<'_>,
-) -> Markup {
-    let row = |act: &Act| {
-        html! {
-            td { (time(act.time)) }
-            td { (act.user) }
-            td { (links.decisions_about(&act.object, &act.object)) }
-            td { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
-        }
-    };
-    let table = table(
-        &["Time", "User", "Object", "What"],
-        latest.iter().rev().map(row),
-        "",
-    );
-    html! { @if *count > 0 { (card(id, "wide", part_of(title, "latest", latest.len(), *count), &table)) } }
+pub(crate) fn acts(id: &str, title: &str, acts: &Acts, links: &Links<'_>) -> Markup {
+    if acts.count == 0 {
+        return html! {};
+    }
+    let rows = acts.latest.iter().rev().map(|act| act_row(act, links));
+    let table = table(&["Time", "User", "Object", "What"], rows, "");
+    let title = part_of(title, "latest", acts.latest.len(), acts.count);
+    card(id, "wide", title, &table)
 }
 
 /// The most frequent writers, objects and fields.
 pub(crate) fn contested(summary: &Summary, links: &Links<'_>) -> Markup {
-    let pairing = |Pairing {
-                       writer,
-                       holder,
-                       count,
-                   }: &Pairing| {
-        let count = links.decisions(&[("user", writer), ("holder", holder)], number(*count));
-        html! { td { (writer) } td { (holder) } td .number { (count) } }
-    };
-    let object = |Counted { name, count }: &Counted| {
-        html! { td { (links.object(name)) } td .number { (links.decisions_about(name, number(*count))) } }
-    };
-    let field = |Counted { name, count }: &Counted| {
-        html! { td { (name) } td .number { (links.decisions(&[("field", name)], number(*count))) } }
-    };
-    let (pairings, objects, fields) = (
-        summary.pairings.iter().map(pairing),
-        summary.objects.iter().map(object),
-        summary.fields.iter().map(field),
-    );
     html! {
         @if !summary.pairings.is_empty() {
-            (card("pairings", "wide", "Who against whom", &table(&["Writer", "Holder", "#Writes"], pairings, "")))
-            (card("objects", "half", "Most contested objects", &table(&["Object", "#Writes"], objects, "None.")))
-            (card("fields", "half", "Most contested fields", &table(&["Field", "#Writes"], fields, "None.")))
+            (pairings(&summary.pairings, links))
+            (contested_objects(&summary.objects, links))
+            (contested_fields(&summary.fields, links))
         }
         @if summary.approximate { p .wide { (APPROXIMATE) } }
     }
 }
 
+fn pairings(pairings: &[Pairing], links: &Links<'_>) -> Markup {
+    let rows = pairings.iter().map(|pairing| {
+        let Pairing {
+            writer,
+            holder,
+            count,
+        } = pairing;
+        let count = links.decisions(&[("user", writer), ("holder", holder)], number(*count));
+        html! { td { (writer) } td { (holder) } td .number { (count) } }
+    });
+    let table = table(&["Writer", "Holder", "#Writes"], rows, "");
+    card("pairings", "wide", "Who against whom", &table)
+}
+
+fn contested_objects(objects: &[Counted], links: &Links<'_>) -> Markup {
+    let rows = objects.iter().map(|object| {
+        let count = links.decisions_about(&object.name, number(object.count));
+        html! { td { (links.object(&object.name)) } td .number { (count) } }
+    });
+    let table = table(&["Object", "#Writes"], rows, "None.");
+    card("objects", "half", "Most contested objects", &table)
+}
+
+fn contested_fields(fields: &[Counted], links: &Links<'_>) -> Markup {
+    let rows = fields.iter().map(|field| {
+        let count = links.decisions(&[("field", &field.name)], number(field.count));
+        html! { td { (field.name) } td .number { (count) } }
+    });
+    let table = table(&["Field", "#Writes"], rows, "None.");
+    card("fields", "half", "Most contested fields", &table)
+}
+
+fn uncontested(writes: &[Uncontested], links: &Links<'_>) -> Markup {
+    let rows = writes.iter().map(|write| {
+        html! {
+            td { (write.user) }
+            td .word { (write.reason) }
+            td { (links.object(&write.object)) }
+            td .number { (links.decisions_about(&write.object, number(write.count))) }
+        }
+    });
+    let table = table(&["User", "Reason", "Object", "#Writes"], rows, "");
+    card(
+        "uncontested",
+        "wide",
+        "Changed or deleted with no conflict",
+        &table,
+    )
+}
+
+fn reasons(summary: &Summary, links: &Links<'_>) -> Markup {
+    let rows = summary.reasons.iter().map(|(reason, count)| {
+        let count = links.decisions(&[("reason", &reason.to_string())], number(*count));
+        html! { td { (reason) } td .number { (count) } }
+    });
+    let table = table(&["Reason", "#Writes"], rows, "None.");
+    card("reasons", "wide", "Reasons", &table)
+}
+
 /// All of a summary.
 pub(crate) fn report(summary: &Summary, links: &Links<'_>) -> Markup {
-    let reasons = summary.reasons.iter().map(|(reason, count)| {
-        html! { td { (reason) } td .number { (links.decisions(&[("reason", &reason.to_string())], number(*count))) } }
-    });
-    let uncontested = summary.uncontested.iter().map(|Uncontested { user, reason, object, count }| {
-        let count = links.decisions_about(object, number(*count));
-        html! { td { (user) } td .word { (reason) } td { (links.object(object)) } td .number { (count) } }
-    });
     html! {
         section .wide { (totals(summary, links)) }
         (timeline(summary, links))
         (fights(summary, links))
-        @for one in &summary.unlocks { (unlock(one, links)) }
+        @for story in &summary.unlocks { (unlock(story, links)) }
         @if let Some(note) = unlocks::left_out(summary) { p .wide { (note) } }
         (acts("hand-overs", "Hand-overs", &summary.hand_overs, links))
         (acts("policy-changes", "Changes to policies", &summary.policy_changes, links))
         (acts("exception-changes", "Changes to exceptions", &summary.exception_changes, links))
         (contested(summary, links))
-        @if !summary.uncontested.is_empty() {
-            @let table = table(&["User", "Reason", "Object", "#Writes"], uncontested, "");
-            (card("uncontested", "wide", "Changed or deleted with no conflict", &table))
-        }
-        (card("reasons", "wide", "Reasons", &table(&["Reason", "#Writes"], reasons, "None.")))
+        @if !summary.uncontested.is_empty() { (uncontested(&summary.uncontested, links)) }
+        (reasons(summary, links))
         (gaps(&summary.covered))
     }
 }

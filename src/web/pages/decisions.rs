@@ -4,61 +4,65 @@ use std::cmp::Reverse;
 
 use maud::{Markup, html};
 
+use crate::commands::audit::Filter;
 use crate::policy::Mode;
 use crate::records::{Record, against, detail};
 use crate::verdict::Verdict;
 use crate::web::filters::{self, Control, form, paged};
-use crate::web::frame::{Page, notice};
+use crate::web::frame::{WebPage, notice};
 use crate::web::html::{
-    Links, Place, Query, acts, card, contested, fights, gaps, number, table, time, timeline, totals,
+    Links, ObjectRef, Query, acts, card, contested, fights, gaps, number, table, time, timeline,
+    totals,
 };
-use crate::web::state::View;
+use crate::web::state::Snapshot;
 
 pub(super) const HEADER: [&str; 6] = ["Time", "Outcome", "Reason", "Writer", "Object", "Holder"];
 const FIELDS_SHOWN: usize = 3;
 
-pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
+pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     let controls = vec![
-        Control::Text("since", "Since", "7d or 2026-03-10"),
-        Control::Text("namespace", "Namespace", "shop*"),
-        Control::Text("object", "Object", "deploy/web"),
-        Control::Text("user", "User", "alice"),
-        Control::Text("holder", "Holder", "flux"),
-        Control::Choice("verdict", "Verdict", vec!["Deny", "Defer", "Allow"]),
-        Control::Text("reason", "Reason", "Takeover"),
+        Control::text("since", "Since", "7d or 2026-03-10"),
+        Control::text("namespace", "Namespace", "shop*"),
+        Control::text("object", "Object", "deploy/web"),
+        Control::text("user", "User", "alice"),
+        Control::text("holder", "Holder", "flux"),
+        Control::choice("verdict", "Verdict", vec!["Deny", "Defer", "Allow"]),
+        Control::text("reason", "Reason", "Takeover"),
     ];
     let content = match filters::parse(query) {
         Err(problem) => notice(format!("This filter cannot be used: {problem}")),
         Ok(_) if !view.has_records() => html! {},
-        Ok(filter) => {
-            let records = view.records(|record| filter.keeps(record));
-            let (summary, links) = (
-                view.summary(&records, &filter),
-                view.links(query.with(&[("page", "")])),
-            );
-            let if_empty = if query.pairs().next().is_some() {
-                "No record matches. Widen the filters, or clear them."
-            } else {
-                "Nothing is recorded yet. A record appears here within seconds when someone changes or deletes what \
-                 another holds. If there is no policy, start with: tenure scan --suggest"
-            };
-            html! {
-                section .wide { (totals(&summary, &links)) }
-                (timeline(&summary, &links))
-                @if !summary.fights.is_empty() { (fights(&summary, &links)) }
-                @if !summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
-                (card("records", "wide", "Records", &listing(records, "decisions", query, &links, if_empty)))
-                (contested(&summary, &links))
-                (acts("policy-changes", "Changes to policies", &summary.policy_changes, &links))
-                @if summary.fights.is_empty() { (fights(&summary, &links)) }
-                @if summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
-            }
-        }
+        Ok(filter) => content(view, query, &filter),
     };
-    Page {
+    WebPage {
         title: "Decisions".to_owned(),
         form: form("decisions", query, view.labels, controls),
         content,
+    }
+}
+
+fn content(view: &Snapshot<'_>, query: &Query, filter: &Filter) -> Markup {
+    let records = view.records(|record| filter.keeps(record));
+    let summary = view.summary(&records, filter);
+    let links = view.links(query.with(&[("page", "")]));
+    let if_empty = if query.pairs().next().is_some() {
+        "No record matches. Widen the filters, or clear them."
+    } else {
+        "Nothing is recorded yet. A record appears here within seconds when someone changes or \
+         deletes what another holds. If there is no policy, start with: tenure scan --suggest"
+    };
+    let listing = listing(records, "decisions", query, &links, if_empty);
+    // Fights and gaps go above the records if there are any, and else to the end.
+    html! {
+        section .wide { (totals(&summary, &links)) }
+        (timeline(&summary, &links))
+        @if !summary.fights.is_empty() { (fights(&summary, &links)) }
+        @if !summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
+        (card("records", "wide", "Records", &listing))
+        (contested(&summary, &links))
+        (acts("policy-changes", "Changes to policies", &summary.policy_changes, &links))
+        @if summary.fights.is_empty() { (fights(&summary, &links)) }
+        @if summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
     }
 }
 
@@ -90,12 +94,11 @@ pub(super) fn listing(
 }
 
 pub(super) fn row(record: &Record<'_>, links: &Links<'_>) -> Markup {
-    let ((outcome, tone), place, holder, detail) = (
-        outcome(record),
-        record.place(),
-        against(record),
-        detail(record),
-    );
+    let (outcome, tone) = outcome(record);
+    let place = record.place();
+    let holder = against(record);
+    let detail = detail(record);
+    let reason = record.reason.to_string();
     let more = record
         .fields
         .len()
@@ -104,16 +107,19 @@ pub(super) fn row(record: &Record<'_>, links: &Links<'_>) -> Markup {
     html! {
         td .word {
             (time(record.last_time()))
-            @if record.writes() > 1 { small { (number(record.writes())) " writes since " (record.time.strftime("%H:%M")) } }
+            @if record.writes() > 1 {
+                small { (number(record.writes())) " writes since " (record.time.strftime("%H:%M")) }
+            }
         }
         td .word {
             span .badge.(tone) { (outcome) }
             @if record.verdict == Verdict::Deny {
-                small { a href={ (Place::parse(&place, links.clusters).address()) "#" (record.reason) } { "What to do" } }
+                @let address = ObjectRef::parse(&place, links.clusters).address();
+                small { a href={ (address) "#" (reason) } { "What to do" } }
             }
         }
         td .word {
-            (links.decisions(&[("reason", &record.reason.to_string())], record.reason.to_string()))
+            (links.decisions(&[("reason", &reason)], &reason))
             small { (record.operation.to_lowercase()) }
         }
         td .name {

@@ -7,52 +7,49 @@ use maud::{Markup, html};
 use crate::commands::shared::wording::listed;
 use crate::policy::Glob;
 use crate::web::filters::{Control, form, paged};
-use crate::web::frame::{Page, notice};
-use crate::web::html::{Place, Query, card, number, table, tile, time};
-use crate::web::inventory::{Item, Kind};
-use crate::web::state::View;
+use crate::web::frame::{WebPage, notice};
+use crate::web::html::{ObjectRef, Query, card, number, table, tile, time};
+use crate::web::inventory::{Category, ScannedObject};
+use crate::web::state::Snapshot;
 
 /// With its cluster's label.
-pub(super) type Found<'v> = (&'v str, &'v Item);
+pub(super) type ClusterObject<'v> = (&'v str, &'v ScannedObject);
 
-pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
+pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     let title = "Holders".to_owned();
     if view.files.is_some() {
         let content = notice(
             "Log files do not say who holds what. Run `tenure ui` with no file, to scan a cluster.",
         );
-        return Page {
-            title,
-            form: html! {},
-            content,
-        };
+        return WebPage::without_form(title, content);
     }
     let controls = vec![
-        Control::Text("namespace", "Namespace", "shop*"),
-        Control::Text("holder", "Holder", "flux"),
-        Control::Text("name", "Name", "web*"),
-        Control::Choice(
-            "show",
-            "Objects",
-            Kind::ALL.map(|kind| kind.words()[0]).into(),
-        ),
+        Control::text("namespace", "Namespace", "shop*"),
+        Control::text("holder", "Holder", "flux"),
+        Control::text("name", "Name", "web*"),
+        Control::choice("show", "Objects", Category::ALL.map(Category::key).into()),
     ];
-    let (items, filters) = (
-        chosen(view, query),
-        query.with(&[("page", ""), ("show", "")]),
-    );
+    let items = chosen(view, query);
+    let filters = query.with(&[("page", ""), ("show", "")]);
+    let oldest_scan = view
+        .inventories()
+        .map(|(_, inventory)| inventory.time)
+        .min();
+    let shown_category = Category::ALL
+        .into_iter()
+        .find(|category| query.get("show") == Some(category.key()));
     let content = html! {
-        @if let Some(scanned) = view.inventories().map(|(_, inventory)| inventory.time).min() {
+        @if let Some(scanned) = oldest_scan {
             section .wide { (tiles(&items, &filters)) p { "As scanned at " (time(scanned)) "." } }
-            @if let Some(kind) = Kind::ALL.into_iter().find(|kind| query.get("show") == Some(kind.words()[0])) {
-                (objects(&items, kind, query))
+            @if let Some(category) = shown_category {
+                (objects(&items, category, query))
             } @else {
                 (by_tool(&items, &filters))
                 (by_namespace(&items, &filters, query))
             }
         }
     };
-    Page {
+    WebPage {
         title,
         form: form("holders", query, view.labels, controls),
         content,
@@ -84,50 +81,56 @@ pub(super) fn namespace_title(cluster: &str, namespace: &str) -> String {
     }
 }
 
-fn chosen<'v>(view: &'v View<'_>, query: &Query) -> Vec<Found<'v>> {
-    let [namespace, holder, name] =
-        ["namespace", "holder", "name"].map(|key| query.get(key).map(Glob::new));
-    let is_chosen = |(_, item): &Found<'_>| {
-        let holds = |glob: &Glob| {
-            item.holders
-                .iter()
-                .any(|one| glob.matches(one) || glob.matches(tool_of(one)))
-        };
-        namespace
-            .as_ref()
-            .is_none_or(|glob| glob.matches(namespace_key(&item.namespace)))
-            && name.as_ref().is_none_or(|glob| glob.matches(&item.name))
-            && holder.as_ref().is_none_or(holds)
-    };
-    view.items().filter(is_chosen).collect()
+fn is_held_by(item: &ScannedObject, glob: &Glob) -> bool {
+    item.holders
+        .iter()
+        .any(|holder| glob.matches(holder) || glob.matches(tool_of(holder)))
 }
 
-fn count(items: &[Found<'_>], kind: Kind) -> usize {
-    items.iter().filter(|(_, item)| kind.includes(item)).count()
+fn chosen<'v>(view: &'v Snapshot<'_>, query: &Query) -> Vec<ClusterObject<'v>> {
+    let namespace = query.get("namespace").map(Glob::new);
+    let holder = query.get("holder").map(Glob::new);
+    let name = query.get("name").map(Glob::new);
+    view.items()
+        .filter(|(_, item)| {
+            namespace
+                .as_ref()
+                .is_none_or(|glob| glob.matches(namespace_key(&item.namespace)))
+                && name.as_ref().is_none_or(|glob| glob.matches(&item.name))
+                && holder.as_ref().is_none_or(|glob| is_held_by(item, glob))
+        })
+        .collect()
 }
 
-fn address(filters: &Query, kind: Kind) -> String {
-    filters.with(&[("show", kind.words()[0])]).at("holders")
+pub(super) fn count(items: &[ClusterObject<'_>], category: Category) -> usize {
+    items
+        .iter()
+        .filter(|(_, item)| category.includes(item))
+        .count()
 }
 
-pub(super) fn tiles(items: &[Found<'_>], filters: &Query) -> Markup {
-    let one = |kind: Kind| {
-        tile(
-            Some(address(filters, kind)),
-            count(items, kind),
-            &kind.words()[1].to_lowercase(),
-        )
-    };
-    html! { .tiles { @for kind in Kind::ALL { (one(kind)) } } }
+fn address(filters: &Query, category: Category) -> String {
+    filters.with(&[("show", category.key())]).at("holders")
 }
 
-/// A cell for each kind.
-fn counts(items: &[Found<'_>], filters: &Query) -> Markup {
+pub(super) fn tiles(items: &[ClusterObject<'_>], filters: &Query) -> Markup {
     html! {
-        @for kind in Kind::ALL {
-            @match count(items, kind) {
+        .tiles {
+            @for category in Category::ALL {
+                @let label = category.title().to_lowercase();
+                (tile(Some(address(filters, category)), count(items, category), &label))
+            }
+        }
+    }
+}
+
+/// A cell for each category.
+fn counts(items: &[ClusterObject<'_>], filters: &Query) -> Markup {
+    html! {
+        @for category in Category::ALL {
+            @match count(items, category) {
                 0 => td .number.soft { "0" },
-                count => td .number { a href=(address(filters, kind)) { (number(count)) } },
+                count => td .number { a href=(address(filters, category)) { (number(count)) } },
             }
         }
     }
@@ -141,11 +144,11 @@ const COUNTS: [&str; 5] = [
     "#Unguarded",
 ];
 
-fn tools_of(item: &Item) -> BTreeSet<&str> {
+fn tools_of(item: &ScannedObject) -> BTreeSet<&str> {
     item.holders.iter().map(|holder| tool_of(holder)).collect()
 }
 
-fn by_tool(items: &[Found<'_>], filters: &Query) -> Markup {
+fn by_tool(items: &[ClusterObject<'_>], filters: &Query) -> Markup {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for found @ (_, item) in items {
         for tool in tools_of(item) {
@@ -156,38 +159,52 @@ fn by_tool(items: &[Found<'_>], filters: &Query) -> Markup {
         let filters = filters.with(&[("holder", tool)]);
         html! { td { a href=(filters.at("holders")) { (tool) } } (counts(items, &filters)) }
     });
-    let if_empty = "Nothing here is held. Tenure knows Flux, Argo CD, Helm and others by their labels. For a tool of \
-        your own, tenure scan --suggest drafts a claim.";
-    card(
-        "tools",
-        "wide",
-        "By tool",
-        &table(&[&["Tool"][..], &COUNTS].concat(), rows, if_empty),
-    )
+    let if_empty = "Nothing here is held. Tenure knows Flux, Argo CD, Helm and others by their \
+        labels. For a tool of your own, tenure scan --suggest drafts a claim.";
+    let header = [&["Tool"][..], &COUNTS].concat();
+    card("tools", "wide", "By tool", &table(&header, rows, if_empty))
 }
 
-/// An inventory is in order of namespace.
+pub(super) struct NamespaceObjects<'i, 'v> {
+    pub(super) cluster: &'v str,
+    pub(super) namespace: &'v str,
+    pub(super) items: &'i [ClusterObject<'v>],
+}
+
+/// A scan is in order of namespace, so each one's objects are next to each other.
 pub(super) fn namespaces<'i, 'v>(
-    items: &'i [Found<'v>],
-) -> impl Iterator<Item = (&'v str, &'v str, &'i [Found<'v>])> {
-    let groups = items.chunk_by(|a, b| a.0 == b.0 && a.1.namespace == b.1.namespace);
-    groups.filter_map(|group| {
-        group
-            .first()
-            .map(|(cluster, item)| (*cluster, item.namespace.as_str(), group))
+    items: &'i [ClusterObject<'v>],
+) -> impl Iterator<Item = NamespaceObjects<'i, 'v>> {
+    let groups = items.chunk_by(|(cluster, item), (next_cluster, next)| {
+        cluster == next_cluster && item.namespace == next.namespace
+    });
+    groups.filter_map(|items| {
+        let (cluster, first) = items.first()?;
+        Some(NamespaceObjects {
+            cluster,
+            namespace: &first.namespace,
+            items,
+        })
     })
 }
 
-fn by_namespace(items: &[Found<'_>], filters: &Query, query: &Query) -> Markup {
+fn by_namespace(items: &[ClusterObject<'_>], filters: &Query, query: &Query) -> Markup {
     let groups = namespaces(items).collect::<Vec<_>>();
     let (shown, paging) = paged(&groups, "holders", query);
-    let rows = shown.iter().map(|(cluster, namespace, items)| {
+    let rows = shown.iter().map(|group| {
+        let NamespaceObjects {
+            cluster,
+            namespace,
+            items,
+        } = group;
         let filters = filters.with(&[
             ("cluster", cluster),
             ("namespace", namespace_key(namespace)),
         ]);
         html! {
-            td { a href=(address(&filters, Kind::Held)) { (namespace_title(cluster, namespace)) } }
+            td {
+                a href=(address(&filters, Category::Held)) { (namespace_title(cluster, namespace)) }
+            }
             td { (listed(items.iter().flat_map(|(_, item)| &item.holders))) }
             (counts(items, &filters))
         }
@@ -205,41 +222,49 @@ fn by_namespace(items: &[Found<'_>], filters: &Query, query: &Query) -> Markup {
     )
 }
 
-fn objects(items: &[Found<'_>], kind: Kind, query: &Query) -> Markup {
+fn objects(items: &[ClusterObject<'_>], category: Category, query: &Query) -> Markup {
     let items: Vec<_> = items
         .iter()
-        .filter(|(_, item)| kind.includes(item))
+        .filter(|(_, item)| category.includes(item))
         .collect();
     let (shown, paging) = paged(&items, "holders", query);
-    let rows = shown.iter().map(|(cluster, item @ Item { namespace, resource, name, .. })| {
-        let drift = item.drift.iter().map(|(path, field_manager)| format!("{path} by {field_manager}"));
-        html! {
-            td { a href=(Place { cluster, namespace, resource, name }.address()) { (resource) "/" (name) } }
-            td { (namespace_title(cluster, namespace)) }
-            td { (item.holders.join(", ")) }
-            td { @match &item.policies {
-                Some(policies) if !policies.is_empty() => (listed(policies)),
-                None if !item.holders.is_empty() => span .soft { "not known" },
-                _ => span .soft { "none" },
-            } }
-            td {
-                @if !item.claims.is_empty() { small { "Claimed by " (item.claims.join(" and ")) } }
-                @if !item.drift.is_empty() { small { "Drift: " (listed(drift)) } }
-                @if let Some(evidence) = &item.source_is_gone { small { (evidence) } }
-                @if let Some(maker) = &item.maker { small { "Made by " (maker) } }
-            }
+    let header = ["Object", "Namespace", "Holder", "Policy", "Notes"];
+    let rows = shown
+        .iter()
+        .map(|(cluster, item)| object_row(cluster, item));
+    let content = html! {
+        p { (category.meaning()) }
+        (table(&header, rows, "There is no such object."))
+        (paging)
+    };
+    card("objects", "wide", category.title(), &content)
+}
+
+fn object_row(cluster: &str, item: &ScannedObject) -> Markup {
+    let place = ObjectRef {
+        cluster,
+        namespace: &item.namespace,
+        resource: &item.resource,
+        name: &item.name,
+    };
+    let drift = item
+        .drift
+        .iter()
+        .map(|(path, field_manager)| format!("{path} by {field_manager}"));
+    html! {
+        td { a href=(place.address()) { (item.resource) "/" (item.name) } }
+        td { (namespace_title(cluster, &item.namespace)) }
+        td { (item.holders.join(", ")) }
+        td { @match &item.policies {
+            Some(policies) if !policies.is_empty() => (listed(policies)),
+            None if !item.holders.is_empty() => span .soft { "not known" },
+            _ => span .soft { "none" },
+        } }
+        td {
+            @if !item.claims.is_empty() { small { "Claimed by " (item.claims.join(" and ")) } }
+            @if !item.drift.is_empty() { small { "Drift: " (listed(drift)) } }
+            @if let Some(evidence) = &item.source_is_gone { small { (evidence) } }
+            @if let Some(maker) = &item.maker { small { "Made by " (maker) } }
         }
-    });
-    let [_, title, meaning] = kind.words();
-    let table = table(
-        &["Object", "Namespace", "Holder", "Policy", "Notes"],
-        rows,
-        "There is no such object.",
-    );
-    card(
-        "objects",
-        "wide",
-        title,
-        &html! { p { (meaning) } (table) (paging) },
-    )
+    }
 }

@@ -8,13 +8,12 @@ mod overview;
 mod unlocks;
 
 use http::StatusCode;
-use maud::html;
 
-use super::frame::{Page, Uses, framed, notice};
+use super::frame::{Uses, WebPage, framed, notice};
 use super::html::Query;
-use super::state::State;
+use super::state::UiState;
 
-pub(super) async fn render(state: &State, name: &str, query: &Query) -> (StatusCode, String) {
+pub(super) async fn render(state: &UiState, name: &str, query: &Query) -> (StatusCode, String) {
     let view = state.view(query.get("cluster"));
     let page = match name {
         "" => overview::page(&view, query),
@@ -23,23 +22,12 @@ pub(super) async fn render(state: &State, name: &str, query: &Query) -> (StatusC
         "decisions" => decisions::page(&view, query),
         "unlocks" => unlocks::page(&view, query),
         _ => {
-            let page = Page {
-                title: "Not found".to_owned(),
-                form: html! {},
-                content: notice("There is no such page."),
+            let page = WebPage::without_form("Not found", notice("There is no such page."));
+            let uses = Uses {
+                records: false,
+                scan: false,
             };
-            return (
-                StatusCode::NOT_FOUND,
-                framed(
-                    &view,
-                    name,
-                    Uses {
-                        records: false,
-                        scan: false,
-                    },
-                    &page,
-                ),
-            );
+            return (StatusCode::NOT_FOUND, framed(&view, name, uses, &page));
         }
     };
     let uses = Uses {

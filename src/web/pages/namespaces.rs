@@ -5,19 +5,22 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::holders::{Found, namespace_key, namespace_title, namespaces};
+use super::holders::{
+    ClusterObject, NamespaceObjects, count, namespace_key, namespace_title, namespaces,
+};
 use crate::commands::shared::wording::listed;
+use crate::policy::Mode;
 use crate::records::Record;
 use crate::records::report::coverage::{Covered, GapKind};
 use crate::records::report::summary::Summariser;
 use crate::verdict::Reason;
 use crate::web::filters::paged;
 use crate::web::html::{Query, card, number, table};
-use crate::web::inventory::{Inventory, Kind};
+use crate::web::inventory::{Category, ScanResult};
 use crate::web::readiness::{Readiness, TRIAL, Trial};
-use crate::web::state::View;
+use crate::web::state::Snapshot;
 
-struct Row<'v> {
+struct NamespaceRow<'v> {
     cluster: &'v str,
     namespace: &'v str,
     held: usize,
@@ -38,27 +41,24 @@ struct Week<'v> {
 }
 
 impl<'v> Week<'v> {
-    fn of(view: &'v View<'_>, label: &str, start: Timestamp) -> Self {
-        let records = view
-            .clusters
-            .iter()
-            .find(|cluster| cluster.label == label)
-            .map(|cluster| &cluster.known.records);
-        let complete = records
+    fn of(view: &'v Snapshot<'_>, label: &str, start: Timestamp) -> Self {
+        let covered = view
+            .cluster(label)
+            .map(|cluster| &cluster.known.records)
             .filter(|records| records.problem.is_none())
-            .and_then(|records| records.value.as_ref());
-        let covered = complete.map(|records| records.covered(Some(start), None));
+            .and_then(|records| records.value.as_ref())
+            .map(|records| records.covered(Some(start), None));
         let mut week = Self {
             covered,
             policy_changes: HashMap::new(),
             refusals: HashMap::new(),
         };
-        let matters = |record: &Record<'_>| {
+        let records = view.records(|record| {
             (record.would_be_refused() || record.reason == Reason::PolicyChanged)
                 && record.last_time() >= start
                 && record.cluster.as_deref().unwrap_or_default() == label
-        };
-        for record in view.records(matters) {
+        });
+        for record in records {
             if record.reason == Reason::PolicyChanged {
                 week.policy_changes.insert(&record.object.name, record.time);
             } else {
@@ -71,142 +71,167 @@ impl<'v> Week<'v> {
         week
     }
 
+    /// Since when no record is missing. Those that were dropped might have been refusals.
+    fn complete_from(&self) -> Option<Timestamp> {
+        let covered = self.covered.as_ref()?;
+        let start = covered.covers.first()?.from;
+        let dropped = covered
+            .gaps
+            .iter()
+            .filter(|gap| gap.kind == GapKind::Dropped);
+        Some(dropped.filter_map(|gap| gap.until).fold(start, Ord::max))
+    }
+
+    fn count_refusals(&self, namespace: &str, by_people: bool, since: Timestamp) -> u64 {
+        let Some(records) = self.refusals.get(&(namespace, by_people)) else {
+            return 0;
+        };
+        let records = records.iter().copied();
+        Summariser::would_refuse(records.filter(|record| record.last_time() >= since))
+    }
+
     fn row(
         &self,
-        (cluster, namespace, items): (&'v str, &'v str, &[Found<'v>]),
-        scan: &Inventory,
+        group: &NamespaceObjects<'_, 'v>,
+        scan: &ScanResult,
         now: Timestamp,
-    ) -> Row<'v> {
-        let count = |kind: Kind| items.iter().filter(|(_, item)| kind.includes(item)).count();
-        let guards = || items.iter().filter_map(|(_, item)| item.policies.as_ref());
-        let policies: BTreeSet<_> = guards().flatten().map(String::as_str).collect();
-        // An object is as well guarded as its strictest policy makes it.
-        let mode = guards()
-            .filter_map(|names| names.iter().filter_map(|name| scan.modes.get(name)).max())
-            .min();
-        // Records that were dropped might have been refusals.
-        let complete_from = self.covered.as_ref().and_then(|Covered { covers, gaps }| {
-            let dropped = gaps
-                .iter()
-                .filter(|gap| gap.kind == GapKind::Dropped)
-                .filter_map(|gap| gap.until);
-            dropped.chain([covers.first()?.from]).max()
-        });
-        let changed = policies
+    ) -> NamespaceRow<'v> {
+        let NamespaceObjects {
+            cluster,
+            namespace,
+            items,
+        } = *group;
+        let policies: BTreeSet<_> = known_guards(items).flatten().map(String::as_str).collect();
+        let last_change = policies
             .iter()
             .filter_map(|name| self.policy_changes.get(name))
-            .max()
-            .copied();
-        let since = changed.unwrap_or(now.saturating_sub(TRIAL).unwrap_or(now));
-        let refusals = |by_people| {
-            let records = self
-                .refusals
-                .get(&(namespace, by_people))
-                .into_iter()
-                .flatten()
-                .copied();
-            Summariser::would_refuse(records.filter(|record| record.last_time() >= since))
-        };
+            .max();
+        let since = last_change.copied().unwrap_or(trial_start(now));
         let trial = Trial {
-            mode: mode.copied(),
-            contested_objects: count(Kind::Contested),
-            watched: complete_from.map(|from| now.duration_since(from.max(since))),
-            controller_refusals: refusals(false),
+            mode: mildest_mode(items, scan),
+            contested_objects: count(items, Category::Contested),
+            watched: self
+                .complete_from()
+                .map(|from| now.duration_since(from.max(since))),
+            controller_refusals: self.count_refusals(namespace, false, since),
         };
-        let readiness = if guards().next().is_none() {
+        let readiness = if known_guards(items).next().is_none() {
             Readiness::Unknown
         } else {
             trial.readiness()
         };
-        Row {
+        NamespaceRow {
             cluster,
             namespace,
-            held: count(Kind::Held),
+            held: count(items, Category::Held),
             policies,
             since,
             trial,
             readiness,
-            people_refusals: refusals(true),
+            people_refusals: self.count_refusals(namespace, true, since),
         }
     }
 }
 
-impl Row<'_> {
-    fn render(&self) -> Markup {
-        let here = Query::default().with(&[
+fn trial_start(now: Timestamp) -> Timestamp {
+    now.saturating_sub(TRIAL).unwrap_or(now)
+}
+
+/// The policies that guard each object, where they are known.
+fn known_guards<'v>(items: &[ClusterObject<'v>]) -> impl Iterator<Item = &'v BTreeSet<String>> {
+    items.iter().filter_map(|(_, item)| item.policies.as_ref())
+}
+
+/// An object is as well guarded as its strictest policy makes it.
+fn mildest_mode(items: &[ClusterObject<'_>], scan: &ScanResult) -> Option<Mode> {
+    known_guards(items)
+        .filter_map(|names| names.iter().filter_map(|name| scan.modes.get(name)).max())
+        .min()
+        .copied()
+}
+
+impl NamespaceRow<'_> {
+    fn filters(&self) -> Query {
+        Query::default().with(&[
             ("cluster", self.cluster),
             ("namespace", namespace_key(self.namespace)),
+        ])
+    }
+
+    fn objects_address(&self, category: Category) -> String {
+        self.filters()
+            .with(&[("show", category.key())])
+            .at("holders")
+    }
+
+    fn refusals_cell(&self, by: &str, count: u64) -> Markup {
+        if self.trial.watched.is_none() {
+            return html! { td .number.soft { "?" } };
+        }
+        if count == 0 {
+            return html! { td .number.soft { "0" } };
+        }
+        let filters = self.filters().with(&[
+            ("would-refuse", "on"),
+            ("by", by),
+            ("since", &format!("{:.3}", self.since)),
         ]);
-        let objects = |show| here.with(&[("show", show)]).at("holders");
-        let refusals = |by, count: u64| {
-            let address = here.with(&[
-                ("would-refuse", "on"),
-                ("by", by),
-                ("since", &format!("{:.3}", self.since)),
-            ]);
-            html! { @match count {
-                _ if self.trial.watched.is_none() => td .number.soft { "?" },
-                0 => td .number.soft { "0" },
-                _ => td .number { a href=(address.at("decisions")) { (number(count)) } },
-            } }
-        };
+        html! { td .number { a href=(filters.at("decisions")) { (number(count)) } } }
+    }
+
+    fn next_step(&self) -> Markup {
         let days = self.trial.watched.unwrap_or_default().as_hours() / 24;
-        let (word, tone, next) = match self.readiness {
-            Readiness::WouldStopAController => (
-                "Not ready",
-                "bad",
-                html! { "Run " code { "tenure audit --suggest" } },
-            ),
-            Readiness::Contested => (
-                "Not ready",
-                "bad",
-                html! { "Settle the " a href=(objects("contested")) { "contested objects" } },
-            ),
-            Readiness::Ready => ("Ready", "good", html! { "Set " code { "mode: Enforce" } }),
-            Readiness::TooEarly => (
-                "Too early",
-                "warn",
-                html! { "Watched for " (days) " of 7 days" },
-            ),
-            Readiness::Unknown => (
-                "Not known",
-                "",
-                html! { "The history or the policies cannot be read" },
-            ),
-            Readiness::Unguarded => (
-                "No policy",
-                "warn",
-                html! { "Run " code { "tenure scan --suggest" } },
-            ),
-            Readiness::Enforced => ("Enforced", "good", html! {}),
+        html! {
+            @match self.readiness {
+                Readiness::WouldStopAController => { "Run " code { "tenure audit --suggest" } }
+                Readiness::Contested => {
+                    "Settle the "
+                    a href=(self.objects_address(Category::Contested)) { "contested objects" }
+                }
+                Readiness::Ready => { "Set " code { "mode: Enforce" } }
+                Readiness::TooEarly => { "Watched for " (days) " of 7 days" }
+                Readiness::Unknown => { "The history or the policies cannot be read" }
+                Readiness::Unguarded => { "Run " code { "tenure scan --suggest" } }
+                Readiness::Enforced => {}
+            }
+        }
+    }
+
+    fn render(&self) -> Markup {
+        let (word, tone) = match self.readiness {
+            Readiness::WouldStopAController | Readiness::Contested => ("Not ready", "bad"),
+            Readiness::Ready => ("Ready", "good"),
+            Readiness::TooEarly => ("Too early", "warn"),
+            Readiness::Unknown => ("Not known", ""),
+            Readiness::Unguarded => ("No policy", "warn"),
+            Readiness::Enforced => ("Enforced", "good"),
         };
         html! {
             td { (namespace_title(self.cluster, self.namespace)) }
             td .word { span .badge.(tone) { (word) } }
-            td { (listed(&self.policies)) @if let Some(mode) = self.trial.mode { span .soft { " · " (mode) } } }
-            td .number { a href=(objects("held")) { (number(self.held)) } }
-            (refusals("controllers", self.trial.controller_refusals))
-            (refusals("people", self.people_refusals))
-            td .soft { (next) }
+            td {
+                (listed(&self.policies))
+                @if let Some(mode) = self.trial.mode { span .soft { " · " (mode) } }
+            }
+            td .number { a href=(self.objects_address(Category::Held)) { (number(self.held)) } }
+            (self.refusals_cell("controllers", self.trial.controller_refusals))
+            (self.refusals_cell("people", self.people_refusals))
+            td .soft { (self.next_step()) }
         }
     }
 }
 
-pub(super) fn readiness(view: &View<'_>, query: &Query) -> Markup {
+pub(super) fn readiness(view: &Snapshot<'_>, query: &Query) -> Markup {
     let mut rows = Vec::new();
     for (label, scan) in view.inventories() {
-        let week = Week::of(
-            view,
-            label,
-            view.now.saturating_sub(TRIAL).unwrap_or(view.now),
-        );
+        let week = Week::of(view, label, trial_start(view.now));
         let held: Vec<_> = scan
             .items
             .iter()
-            .filter(|item| Kind::Held.includes(item))
+            .filter(|item| Category::Held.includes(item))
             .map(|item| (label, item))
             .collect();
-        rows.extend(namespaces(&held).map(|group| week.row(group, scan, view.now)));
+        rows.extend(namespaces(&held).map(|group| week.row(&group, scan, view.now)));
     }
     rows.sort_by_key(|row| row.readiness);
     let (shown, paging) = paged(&rows, "", query);
@@ -219,9 +244,13 @@ pub(super) fn readiness(view: &View<'_>, query: &Query) -> Markup {
         "#Would refuse people",
         "Next",
     ];
+    let if_empty = "Nothing is held in any namespace, so there is nothing to enforce.";
     let content = html! {
-        p { "A namespace is ready when Enforce would have stopped no controller for a week, with its policies as they are now." }
-        (table(&header, shown.iter().map(Row::render), "Nothing is held in any namespace, so there is nothing to enforce."))
+        p {
+            "A namespace is ready when Enforce would have stopped no controller for a week, "
+            "with its policies as they are now."
+        }
+        (table(&header, shown.iter().map(NamespaceRow::render), if_empty))
         (paging)
     };
     card("readiness", "wide", "Ready for Enforce?", &content)

@@ -4,49 +4,42 @@ use maud::{Markup, html};
 
 use super::{decisions, holders, namespaces};
 use crate::commands::audit::{Filter, headline};
-use crate::commands::doctor::Status;
+use crate::commands::doctor::{Check, Status};
 use crate::commands::shared::wording::{counted, listed};
 use crate::verdict::Verdict;
 use crate::web::filters;
-use crate::web::frame::{Page, with_code};
+use crate::web::frame::{WebPage, with_code};
 use crate::web::html::{Query, card, fights, gaps, report, table, timeline, totals};
-use crate::web::state::{ClusterView, View};
+use crate::web::site::ClusterData;
+use crate::web::state::{ClusterSnapshot, Snapshot};
 
 const LATEST_REFUSALS: usize = 5;
 
-pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
+pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     let content = if view.files.is_some() {
         of_files(view)
     } else {
         of_clusters(view, query)
     };
-    Page {
-        title: "Overview".to_owned(),
-        form: html! {},
-        content,
-    }
+    WebPage::without_form("Overview", content)
 }
 
-fn of_files(view: &View<'_>) -> Markup {
+fn of_files(view: &Snapshot<'_>) -> Markup {
     let summary = view.summary(&view.records(|_| true), &Filter::default());
     html! { p .wide { (headline(&summary)) } (report(&summary, &view.links(Query::default()))) }
 }
 
-fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
+fn of_clusters(view: &Snapshot<'_>, query: &Query) -> Markup {
     let cluster = Query::default().with(&[("cluster", query.get("cluster").unwrap_or_default())]);
     let today = cluster.with(&[("since", "24h")]);
-    let (filter, links) = (
-        filters::parse(&today).unwrap_or_default(),
-        view.links(today),
-    );
+    let filter = filters::parse(&today).unwrap_or_default();
+    let links = view.links(today);
     let records = view.records(|record| filter.keeps(record));
-    let (summary, is_scanned) = (
-        view.summary(&records, &filter),
-        view.inventories().next().is_some(),
-    );
+    let summary = view.summary(&records, &filter);
+    let is_scanned = view.inventories().next().is_some();
     let mut refusals: Vec<_> = records
         .into_iter()
-        .filter(|one| one.verdict == Verdict::Deny && !one.dry_run)
+        .filter(|record| record.verdict == Verdict::Deny && !record.dry_run)
         .collect();
     refusals.sort_by_cached_key(|record| record.last_time());
     let latest = refusals
@@ -56,8 +49,12 @@ fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
         .map(|record| decisions::row(record, &links));
     let states = view.clusters.iter().map(|cluster| health(cluster, view));
     html! {
-        (card("health", "half", "Is it working?", &table(&["Cluster", "State", "Details"], states, "")))
-        @if is_scanned { (card("held", "half", "Objects", &holders::tiles(&view.items().collect::<Vec<_>>(), &cluster))) }
+        @let states = table(&["Cluster", "State", "Details"], states, "");
+        (card("health", "half", "Is it working?", &states))
+        @if is_scanned {
+            @let items = view.items().collect::<Vec<_>>();
+            (card("held", "half", "Objects", &holders::tiles(&items, &cluster)))
+        }
         @if view.has_records() {
             (card("today", "wide", "The last 24 hours", &totals(&summary, &links)))
             (timeline(&summary, &links))
@@ -65,51 +62,62 @@ fn of_clusters(view: &View<'_>, query: &Query) -> Markup {
             @if !summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
         }
         @if is_scanned { (namespaces::readiness(view, query)) }
-        @if !refusals.is_empty() { (card("latest", "wide", "The latest refusals", &table(&decisions::HEADER, latest, ""))) }
+        @if !refusals.is_empty() {
+            (card("latest", "wide", "The latest refusals", &table(&decisions::HEADER, latest, "")))
+        }
     }
 }
 
+fn checks_with(known: &ClusterData, status: Status) -> impl Iterator<Item = &Check> {
+    let checks = known.checks.value.iter().flat_map(|checks| checks.iter());
+    checks
+        .chain(known.suspension.as_deref())
+        .filter(move |check| check.result.status == status)
+}
+
 /// What `tenure doctor` finds. Few users may make all of its checks, and the history then still says who serves.
-fn health(
-    ClusterView {
+fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
+    let ClusterSnapshot {
         name, label, known, ..
-    }: &ClusterView<'_>,
-    view: &View<'_>,
-) -> Markup {
-    let checks = known
-        .checks
-        .value
-        .iter()
-        .flat_map(|checks| checks.iter())
-        .chain(known.suspension.as_deref());
-    let with = |status| {
-        checks
-            .clone()
-            .filter(move |check| check.result.status == status)
-    };
+    } = cluster;
     let has_history = known.records.value.is_some() && known.records.problem.is_none();
     let serving = has_history.then(|| known.history.serving(view.now));
-    let is_certain = with(Status::Unknown).next().is_none();
+    let is_certain = checks_with(known, Status::Unknown).next().is_none();
     let (word, tone) = match serving {
         _ if known.checks.problem.is_some() => ("Cannot be read", "bad"),
         _ if known.checks.is_awaited() => ("Checking…", ""),
         _ if known.suspension.is_some() => ("Suspended", "warn"),
-        _ if with(Status::Failed).next().is_some() => ("Not working", "bad"),
+        _ if checks_with(known, Status::Failed).next().is_some() => ("Not working", "bad"),
         _ if is_certain => ("Working", "good"),
         Some(0) => ("Not serving", "bad"),
         Some(_) => ("Serving", "good"),
         None => ("Not known", ""),
     };
     html! {
-        td { @if label.is_empty() { (name) } @else { a href=(Query::default().with(&[("cluster", label)]).at("")) { (name) } } }
-        td .word { span .badge.(tone) { (word) } }
-        td { @if known.checks.problem.is_none() {
-            @if let Some(serving) = serving { (counted(serving, "replica")) " serving" }
-            @for check in with(Status::Failed).take(1).chain(with(Status::Warning)) {
-                small { (check.name) ": " (check.result.message) }
-                @if let Some(help) = &check.result.help { small { "Help: " (with_code(help)) } }
+        td {
+            @if label.is_empty() {
+                (name)
+            } @else {
+                a href=(Query::default().with(&[("cluster", label)]).at("")) { (name) }
             }
-            @if !is_certain { small { "Not checked: " (listed(with(Status::Unknown).map(|check| &check.name))) } }
-        } }
+        }
+        td .word { span .badge.(tone) { (word) } }
+        td { @if known.checks.problem.is_none() { (health_details(known, serving)) } }
+    }
+}
+
+fn health_details(known: &ClusterData, serving: Option<usize>) -> Markup {
+    let first_failure = checks_with(known, Status::Failed).take(1);
+    let warnings = checks_with(known, Status::Warning);
+    let unchecked: Vec<_> = checks_with(known, Status::Unknown)
+        .map(|check| &check.name)
+        .collect();
+    html! {
+        @if let Some(serving) = serving { (counted(serving, "replica")) " serving" }
+        @for check in first_failure.chain(warnings) {
+            small { (check.name) ": " (check.result.message) }
+            @if let Some(help) = &check.result.help { small { "Help: " (with_code(help)) } }
+        }
+        @if !unchecked.is_empty() { small { "Not checked: " (listed(unchecked)) } }
     }
 }

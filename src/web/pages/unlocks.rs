@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::holders::namespace_title;
+use crate::commands::audit::Filter;
 use crate::commands::shared::wording::listed;
 use crate::policy::{Glob, OPENED_BY, OwnershipExceptionSpec, UnlockSpec};
 use crate::records::Record;
@@ -17,95 +18,126 @@ use crate::records::report::summary::Summary;
 use crate::records::report::unlocks::{Outcome, State, Unlock};
 use crate::verdict::Reason;
 use crate::web::filters::{self, Control, form, paged};
-use crate::web::frame::{Page, notice};
+use crate::web::frame::{WebPage, notice};
 use crate::web::html::{Links, Query, acts, card, number, table, time, unlock, unlock_anchor};
-use crate::web::site::{Known, Latest};
-use crate::web::state::View;
+use crate::web::site::{ClusterData, Latest};
+use crate::web::state::Snapshot;
 
 /// How many unlocks get a section of their own.
 const MAX_STORIES: usize = 50;
 
-pub(super) fn page(view: &View<'_>, query: &Query) -> Page {
+pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     let controls = vec![
-        Control::Text("since", "Since", "7d or 2026-03-10"),
-        Control::Text("namespace", "Namespace", "shop*"),
+        Control::text("since", "Since", "7d or 2026-03-10"),
+        Control::text("namespace", "Namespace", "shop*"),
     ];
     let content = match filters::parse(query) {
         Err(problem) => notice(format!("This filter cannot be used: {problem}")),
-        Ok(filter) => {
-            let is_of_the_trail = |record: &Record<'_>| {
-                use Reason::{HandOverOffered, Released, UnlockClosed, UnlockOpened, Unlocked};
-                (record.unlock.is_some()
-                    || record.unlock_reason.is_some()
-                    || record.exception.is_some())
-                    || [
-                        UnlockOpened,
-                        UnlockClosed,
-                        Unlocked,
-                        HandOverOffered,
-                        Released,
-                    ]
-                    .contains(&record.reason)
-            };
-            let records = view.records(|record| is_of_the_trail(record) && filter.keeps(record));
-            let (summary, links) = (
-                view.summary(&records, &filter),
-                view.links(query.with(&[("page", "")])),
-            );
-            let mut stories = summary.unlocks.iter().rev().collect::<Vec<_>>();
-            stories.sort_by_key(|story| story.state != State::Open);
-            html! {
-                (open_unlocks(view, query, &summary, &stories))
-                @if view.files.is_none() { (exceptions(view, query, &records, &links)) }
-                @for story in stories.iter().take(MAX_STORIES) { (unlock(story, &links)) }
-                @if stories.len() > MAX_STORIES {
-                    p .wide { "These are " (MAX_STORIES) " of " (number(stories.len())) " unlocks. Filter to see the others." }
-                }
-                (acts("exception-changes", "Changes to exceptions", &summary.exception_changes, &links))
-                (acts("hand-overs", "Hand-overs", &summary.hand_overs, &links))
-            }
-        }
+        Ok(filter) => content(view, query, &filter),
     };
-    Page {
+    WebPage {
         title: "Unlocks and exceptions".to_owned(),
         form: form("unlocks", query, view.labels, controls),
         content,
     }
 }
 
-/// The clusters' objects in the chosen namespaces, each with its cluster's label, and what could not be listed.
+/// Whether the record is about an unlock, an exception or a hand-over.
+fn belongs_on_the_page(record: &Record<'_>) -> bool {
+    use Reason::{HandOverOffered, Released, UnlockClosed, UnlockOpened, Unlocked};
+    record.unlock.is_some()
+        || record.unlock_reason.is_some()
+        || record.exception.is_some()
+        || matches!(
+            record.reason,
+            UnlockOpened | UnlockClosed | Unlocked | HandOverOffered | Released
+        )
+}
+
+fn content(view: &Snapshot<'_>, query: &Query, filter: &Filter) -> Markup {
+    let records = view.records(|record| belongs_on_the_page(record) && filter.keeps(record));
+    let summary = view.summary(&records, filter);
+    let links = view.links(query.with(&[("page", "")]));
+    let mut stories: Vec<_> = summary.unlocks.iter().rev().collect();
+    stories.sort_by_key(|story| story.state != State::Open);
+    stories.truncate(MAX_STORIES);
+    html! {
+        (open_unlocks(view, query, &summary, &stories))
+        @if view.files.is_none() { (exceptions(view, query, &records, &links)) }
+        @for story in &stories { (unlock(story, &links)) }
+        @if summary.unlocks.len() > MAX_STORIES {
+            p .wide {
+                "These are " (MAX_STORIES) " of " (number(summary.unlocks.len())) " unlocks. "
+                "Filter to see the others."
+            }
+        }
+        (acts("exception-changes", "Changes to exceptions", &summary.exception_changes, &links))
+        (acts("hand-overs", "Hand-overs", &summary.hand_overs, &links))
+    }
+}
+
+/// An Unlock or an OwnershipException in a cluster.
+struct ListedObject<'v, Spec> {
+    /// The cluster's label.
+    cluster: &'v str,
+    object: &'v DynamicObject,
+    spec: Spec,
+}
+
+/// The clusters' objects in the chosen namespaces, and what could not be listed.
 fn stored<'v, Spec: DeserializeOwned>(
-    view: &'v View<'_>,
+    view: &'v Snapshot<'_>,
     query: &Query,
-    part: fn(&Known) -> &Latest<Vec<DynamicObject>>,
-) -> (Vec<(&'v str, &'v DynamicObject, Spec)>, Markup) {
-    let (namespace, mut found) = (Glob::new(query.get("namespace").unwrap_or("*")), Vec::new());
+    part: fn(&ClusterData) -> &Latest<Vec<DynamicObject>>,
+) -> (Vec<ListedObject<'v, Spec>>, Markup) {
+    let namespace = Glob::new(query.get("namespace").unwrap_or("*"));
+    let mut found = Vec::new();
     for cluster in &view.clusters {
-        let objects = part(&cluster.known)
-            .value
-            .iter()
-            .flat_map(|objects| objects.iter());
-        let chosen =
-            objects.filter(|object| namespace.matches(&object.namespace().unwrap_or_default()));
-        found.extend(chosen.filter_map(|object| {
-            Some((
-                cluster.label,
-                object,
-                Spec::deserialize(object.data.get("spec")?).ok()?,
-            ))
-        }));
+        let Some(objects) = part(&cluster.known).value.as_deref() else {
+            continue;
+        };
+        for object in objects {
+            if namespace.matches(&object.namespace().unwrap_or_default())
+                && let Some(spec) = object.data.get("spec")
+                && let Ok(spec) = Spec::deserialize(spec)
+            {
+                found.push(ListedObject {
+                    cluster: cluster.label,
+                    object,
+                    spec,
+                });
+            }
+        }
     }
     let problems = html! {
         @for cluster in &view.clusters {
             @let latest = part(&cluster.known);
             @if latest.is_awaited() { p { "Reading " (cluster.name) "…" } }
-            @if let Some(problem) = &latest.problem { p .warn { "Those of " (cluster.name) " cannot be listed: " (problem) "." } }
+            @if let Some(problem) = &latest.problem {
+                p .warn { "Those of " (cluster.name) " cannot be listed: " (problem) "." }
+            }
         }
     };
     (found, problems)
 }
 
-struct Open<'v> {
+/// By cluster, namespace and name.
+type LatestStories<'v> = HashMap<(String, String, Option<String>), &'v Unlock>;
+
+fn latest_stories(summary: &Summary) -> LatestStories<'_> {
+    let mut latest = HashMap::new();
+    for story in &summary.unlocks {
+        let scope = &story.scope;
+        let cluster = scope.cluster.clone().unwrap_or_default();
+        latest.insert(
+            (cluster, scope.namespace.clone(), scope.name.clone()),
+            story,
+        );
+    }
+    latest
+}
+
+struct OpenUnlock<'v> {
     name: String,
     place: String,
     by: &'v str,
@@ -115,128 +147,143 @@ struct Open<'v> {
     story: Option<&'v Unlock>,
 }
 
-/// Unlock objects say what is open. An unlock by annotations, and any in a log file, is known only from its records.
-fn open_unlocks(view: &View<'_>, query: &Query, summary: &Summary, stories: &[&Unlock]) -> Markup {
-    let key = |story: &Unlock| {
-        (
-            story.scope.cluster.clone().unwrap_or_default(),
-            story.scope.namespace.clone(),
-            story.scope.name.clone(),
-        )
-    };
-    let latest: HashMap<_, _> = summary
-        .unlocks
-        .iter()
-        .map(|story| (key(story), story))
-        .collect();
-    let (objects, problems) = stored::<UnlockSpec>(view, query, |known| &known.unlocks);
-    let of_objects = objects.into_iter().map(|(cluster, object, spec)| {
-        let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
-        let subjects = spec
-            .subjects
-            .as_ref()
-            .map(|all| format!("for {}", listed(all.iter().map(|one| &one.name))));
-        let flags = [
-            (spec.keep_edits, "keeps edits"),
-            (spec.deletions, "allows deletions"),
-        ];
-        let flags = flags
-            .into_iter()
-            .filter(|(is_set, _)| *is_set)
-            .map(|(_, words)| words.to_owned());
-        Open {
-            place: namespace_title(cluster, &namespace),
+impl<'v> OpenUnlock<'v> {
+    fn of_object(unlock: ListedObject<'v, UnlockSpec>, stories: &LatestStories<'v>) -> Self {
+        let ListedObject {
+            cluster,
+            object,
+            spec,
+        } = unlock;
+        let name = object.name_any();
+        let namespace = object.namespace().unwrap_or_default();
+        let place = namespace_title(cluster, &namespace);
+        let story = stories.get(&(cluster.to_owned(), namespace, Some(name.clone())));
+        Self {
+            name,
+            place,
             by: object
                 .annotations()
                 .get(OPENED_BY)
                 .map_or("", String::as_str),
             until: spec.until.0,
+            terms: terms(&spec),
             reason: spec.reason,
-            terms: subjects
-                .into_iter()
-                .chain(flags)
-                .collect::<Vec<_>>()
-                .join("; "),
-            story: latest
-                .get(&(cluster.to_owned(), namespace, Some(name.clone())))
-                .copied(),
-            name,
+            story: story.copied(),
         }
-    });
-    let is_only_in_records = |story: &&Unlock| {
-        story.state == State::Open && (story.scope.name.is_none() || view.files.is_some())
-    };
-    let of_records = summary
-        .unlocks
-        .iter()
-        .filter(is_only_in_records)
-        .map(|story| Open {
-            name: story
-                .scope
+    }
+
+    fn of_records(story: &'v Unlock) -> Self {
+        let scope = &story.scope;
+        let cluster = scope.cluster.as_deref().unwrap_or_default();
+        Self {
+            name: scope
                 .name
                 .clone()
-                .or(story.scope.object.clone())
+                .or(scope.object.clone())
                 .unwrap_or_default(),
-            place: namespace_title(
-                story.scope.cluster.as_deref().unwrap_or_default(),
-                &story.scope.namespace,
-            ),
+            place: namespace_title(cluster, &scope.namespace),
             by: story.opened.as_ref().map_or("", |step| &step.user),
             until: story.until.unwrap_or_default(),
             reason: story.reason.clone(),
             terms: String::new(),
             story: Some(story),
-        });
-    let mut open: Vec<_> = of_objects
-        .chain(of_records)
-        .filter(|one| one.until > view.now)
-        .collect();
-    open.sort_by_key(|one| one.until);
-    let (shown, paging) = paged(&open, "unlocks", query);
-    let rows = shown.iter().map(|one| {
-        let changes = one.story.iter().flat_map(|story| &story.changes);
-        let writes: u64 = changes.filter(|change| change.edit.outcome == Outcome::Changed).map(|change| change.count).sum();
-        let is_below = |story: &&Unlock| stories.iter().take(MAX_STORIES).any(|other| std::ptr::eq(*other, *story));
-        let narrowed = |story: &Unlock| query.with(&[("namespace", &story.scope.namespace), ("page", "")]).at("unlocks");
+        }
+    }
+
+    fn row(&self, query: &Query, shown_stories: &[&Unlock]) -> Markup {
         html! {
-            td { (one.name) small { (one.terms) } }
-            td { (one.place) }
-            td { (one.by) }
-            td .word { (time(one.until)) }
-            td { (one.reason) }
-            td .number { @match one.story {
-                Some(story) => a href={ @if !is_below(&story) { (narrowed(story)) } "#" (unlock_anchor(story)) } { (number(writes)) },
+            td { (self.name) small { (self.terms) } }
+            td { (self.place) }
+            td { (self.by) }
+            td .word { (time(self.until)) }
+            td { (self.reason) }
+            td .number { @match self.story {
+                Some(story) => (link_to_story(story, query, shown_stories)),
                 None => span .soft { "?" },
             } }
         }
-    });
+    }
+}
+
+fn terms(spec: &UnlockSpec) -> String {
+    let mut terms = Vec::new();
+    if let Some(subjects) = &spec.subjects {
+        let names = listed(subjects.iter().map(|subject| &subject.name));
+        terms.push(format!("for {names}"));
+    }
+    if spec.keep_edits {
+        terms.push("keeps edits".to_owned());
+    }
+    if spec.deletions {
+        terms.push("allows deletions".to_owned());
+    }
+    terms.join("; ")
+}
+
+/// The number of changes under an unlock. It leads to a narrower page if this one has no room for the story.
+fn link_to_story(story: &Unlock, query: &Query, shown_stories: &[&Unlock]) -> Markup {
+    let writes: u64 = story
+        .changes
+        .iter()
+        .filter(|change| change.edit.outcome == Outcome::Changed)
+        .map(|change| change.count)
+        .sum();
+    let is_shown = shown_stories
+        .iter()
+        .any(|other| std::ptr::eq(*other, story));
+    let page = if is_shown {
+        String::new()
+    } else {
+        query
+            .with(&[("namespace", &story.scope.namespace), ("page", "")])
+            .at("unlocks")
+    };
+    html! { a href={ (page) "#" (unlock_anchor(story)) } { (number(writes)) } }
+}
+
+/// Unlock objects say what is open. An unlock by annotations, and any in a log file, is known only from its records.
+fn open_unlocks(
+    view: &Snapshot<'_>,
+    query: &Query,
+    summary: &Summary,
+    shown_stories: &[&Unlock],
+) -> Markup {
+    let latest = latest_stories(summary);
+    let (objects, problems) = stored::<UnlockSpec>(view, query, |known| &known.unlocks);
+    let mut open: Vec<_> = objects
+        .into_iter()
+        .map(|object| OpenUnlock::of_object(object, &latest))
+        .collect();
+    for story in &summary.unlocks {
+        let is_only_in_records = story.scope.name.is_none() || view.files.is_some();
+        if story.state == State::Open && is_only_in_records {
+            open.push(OpenUnlock::of_records(story));
+        }
+    }
+    open.retain(|unlock| unlock.until > view.now);
+    open.sort_by_key(|unlock| unlock.until);
+
+    let (shown, paging) = paged(&open, "unlocks", query);
+    let header = [
+        "Unlock",
+        "Namespace",
+        "Opened by",
+        "Until",
+        "Why",
+        "#Changes",
+    ];
+    let rows = shown.iter().map(|unlock| unlock.row(query, shown_stories));
     let if_empty = if problems.0.is_empty() {
         "None is open. In an incident, tenure unlock lets people past refusals for a while."
     } else {
         ""
     };
-    let table = table(
-        &[
-            "Unlock",
-            "Namespace",
-            "Opened by",
-            "Until",
-            "Why",
-            "#Changes",
-        ],
-        rows,
-        if_empty,
-    );
-    card(
-        "open",
-        "wide",
-        "Open unlocks",
-        &html! { (problems) (table) (paging) },
-    )
+    let content = html! { (problems) (table(&header, rows, if_empty)) (paging) };
+    card("open", "wide", "Open unlocks", &content)
 }
 
 fn exceptions(
-    view: &View<'_>,
+    view: &Snapshot<'_>,
     query: &Query,
     records: &[&Record<'_>],
     links: &Links<'_>,
@@ -253,26 +300,46 @@ fn exceptions(
     let (objects, problems) =
         stored::<OwnershipExceptionSpec>(view, query, |known| &known.exceptions);
     let (shown, paging) = paged(&objects, "unlocks", query);
-    let rows = shown.iter().map(|(cluster, object, spec)| {
-        let (name, namespace) = (object.name_any(), object.namespace().unwrap_or_default());
-        let status = |key: &str| object.data.get("status")?.get(key);
-        let policies = listed(status("acceptedBy").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str));
-        let count = uses.get(&(*cluster, &*namespace, Some(&*name))).copied().unwrap_or_default();
+    let header = [
+        "Exception",
+        "Namespace",
+        "Accepted by",
+        "Until",
+        "Why",
+        "#Records",
+    ];
+    let rows = shown.iter().map(|exception| {
+        let ListedObject {
+            cluster,
+            object,
+            spec,
+        } = exception;
+        let name = object.name_any();
+        let namespace = object.namespace().unwrap_or_default();
+        let count = uses
+            .get(&(*cluster, &*namespace, Some(&*name)))
+            .copied()
+            .unwrap_or_default();
+        let filters = [
+            ("cluster", *cluster),
+            ("namespace", &namespace),
+            ("exception", &name),
+        ];
         html! {
-            td { (name) @for rule in &spec.fields { small { (rule.path) @if let Some(how) = rule.on_conflict { ": " (format!("{how:?}")) } } } }
+            td { (name) (field_rules(spec)) }
             td { (namespace_title(cluster, &namespace)) }
-            td {
-                @if policies.is_empty() {
-                    span .warn { "none" }
-                    small { (status("message").and_then(Value::as_str).unwrap_or_default()) }
-                } @else { (policies) }
-            }
-            td .word { @match &spec.until { Some(until) => (time(until.0)), None => span .soft { "no end" } } }
+            td { (accepted_by(object)) }
+            td .word { @match &spec.until {
+                Some(until) => (time(until.0)),
+                None => span .soft { "no end" },
+            } }
             td { (spec.reason) }
             td .number {
                 @if view.has_records() {
-                    (links.decisions(&[("cluster", cluster), ("namespace", &namespace), ("exception", &name)], number(count)))
-                } @else { span .soft { "?" } }
+                    (links.decisions(&filters, number(count)))
+                } @else {
+                    span .soft { "?" }
+                }
             }
         }
     });
@@ -281,22 +348,32 @@ fn exceptions(
     } else {
         ""
     };
-    let table = table(
-        &[
-            "Exception",
-            "Namespace",
-            "Accepted by",
-            "Until",
-            "Why",
-            "#Records",
-        ],
-        rows,
-        if_empty,
-    );
-    card(
-        "exceptions",
-        "wide",
-        "Exceptions",
-        &html! { (problems) (table) (paging) },
-    )
+    let content = html! { (problems) (table(&header, rows, if_empty)) (paging) };
+    card("exceptions", "wide", "Exceptions", &content)
+}
+
+fn field_rules(spec: &OwnershipExceptionSpec) -> Markup {
+    html! {
+        @for rule in &spec.fields {
+            small {
+                (rule.path)
+                @if let Some(on_conflict) = rule.on_conflict { ": " (format!("{on_conflict:?}")) }
+            }
+        }
+    }
+}
+
+/// The policies that accept an exception, or else why none does.
+fn accepted_by(exception: &DynamicObject) -> Markup {
+    let status = |key: &str| exception.data.get("status")?.get(key);
+    let names = status("acceptedBy").and_then(Value::as_array);
+    let policies = listed(names.into_iter().flatten().filter_map(Value::as_str));
+    html! {
+        @if policies.is_empty() {
+            span .warn { "none" }
+            small { (status("message").and_then(Value::as_str).unwrap_or_default()) }
+        } @else {
+            (policies)
+        }
+    }
 }
