@@ -24,13 +24,11 @@ pub(crate) fn untyped<K: Resource<DynamicType = ()>>(
 
 /// The API server's refusal, from the body of its answer.
 pub(crate) fn failure(code: http::StatusCode, body: &[u8]) -> Error {
-    let in_plain_text =
-        |_| Status::failure(&String::from_utf8_lossy(body), "").with_code(code.as_u16());
-    Error::Api(
-        serde_json::from_slice(body)
-            .unwrap_or_else(in_plain_text)
-            .into(),
-    )
+    let status = serde_json::from_slice(body).unwrap_or_else(|_| {
+        let plain_text = String::from_utf8_lossy(body);
+        Status::failure(&plain_text, "").with_code(code.as_u16())
+    });
+    Error::Api(status.into())
 }
 
 /// The JSON answer to a read. `take` is told of each piece as it arrives, and can end the read.
@@ -49,8 +47,8 @@ pub(crate) async fn read(
     if !head.status.is_success() {
         return Err(failure(head.status, &bytes));
     }
-    Document::parse(String::from_utf8(bytes).map_err(Error::FromUtf8)?)
-        .map_err(|error| Error::Service(error.into()))
+    let text = String::from_utf8(bytes).map_err(Error::FromUtf8)?;
+    Document::parse(text).map_err(|error| Error::Service(error.into()))
 }
 
 /// The answer to a write, with the warnings that an `Api` would drop.
@@ -63,18 +61,14 @@ pub(crate) async fn with_warnings(
     if !head.status.is_success() {
         return Err(failure(head.status, &body));
     }
-    // Each is `299 - "TEXT"`.
-    let text = |header: &http::HeaderValue| {
-        serde_json::from_slice(header.as_bytes().splitn(3, |byte| *byte == b' ').last()?).ok()
-    };
-    let warnings = head
-        .headers
-        .get_all(WARNING)
-        .iter()
-        .filter_map(text)
-        .collect();
-    Ok((
-        serde_json::from_slice(&body).map_err(Error::SerdeError)?,
-        warnings,
-    ))
+    let headers = head.headers.get_all(WARNING);
+    let warnings = headers.iter().filter_map(warning_text).collect();
+    let object = serde_json::from_slice(&body).map_err(Error::SerdeError)?;
+    Ok((object, warnings))
+}
+
+/// The header is `299 - "TEXT"`.
+fn warning_text(header: &http::HeaderValue) -> Option<String> {
+    let quoted = header.as_bytes().splitn(3, |byte| *byte == b' ').last()?;
+    serde_json::from_slice(quoted).ok()
 }

@@ -1,7 +1,11 @@
 //! The resources that a cluster serves, under every spelling that kubectl takes.
 
+use std::collections::HashSet;
+
 use http::StatusCode;
 use http::header::{ACCEPT, ETAG, HeaderValue, IF_NONE_MATCH};
+#[cfg(test)]
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::api::{ApiResource, DynamicObject};
 use kube::client::Body;
 use kube::core::GroupVersion;
@@ -9,6 +13,7 @@ use kube::core::discovery::v2::{
     ACCEPT_AGGREGATED_DISCOVERY_V2, APIGroupDiscoveryList, APIResourceDiscovery,
 };
 use kube::{Api, Client};
+use serde_json::json;
 
 use super::calls::failure;
 use super::collection::Collection;
@@ -30,35 +35,42 @@ pub(crate) struct Served {
 impl Served {
     /// Nothing for a resource that has only subresources.
     fn new(version: &GroupVersion, listed: &APIResourceDiscovery) -> Option<Self> {
-        let (plural, kind) = (
-            listed.resource.as_ref()?,
-            listed.response_kind.as_ref()?.kind.as_ref()?,
-        );
-        let writes = |verbs: &[String]| {
-            verbs
-                .iter()
-                .any(|verb| ["create", "update", "patch", "delete"].contains(&&**verb))
-        };
+        let plural = listed.resource.as_ref()?;
+        let kind = listed.response_kind.as_ref()?.kind.as_ref()?;
         let subresources = listed
             .subresources
             .iter()
-            .filter(|subresource| writes(&subresource.verbs));
-        let aliases = listed
-            .short_names
-            .iter()
-            .chain(&listed.singular_resource)
-            .cloned();
+            .filter(|subresource| has_a_write_verb(&subresource.verbs))
+            .filter_map(|subresource| subresource.subresource.clone())
+            .collect();
+        let mut aliases = listed.short_names.clone();
+        aliases.extend(listed.singular_resource.clone());
+        aliases.push(kind.to_lowercase());
         Some(Self {
             resource: ApiResource::from_gvk_with_plural(&version.clone().with_kind(kind), plural),
             is_namespaced: listed.scope.as_deref() == Some("Namespaced"),
             is_listable: listed.verbs.iter().any(|verb| verb == "list"),
-            is_writable: writes(&listed.verbs),
-            subresources: subresources
-                .filter_map(|subresource| subresource.subresource.clone())
-                .collect(),
+            is_writable: has_a_write_verb(&listed.verbs),
+            subresources,
             categories: listed.categories.clone(),
-            aliases: aliases.chain([kind.to_lowercase()]).collect(),
+            aliases,
         })
+    }
+
+    /// Whether `name` is its plural or an alias.
+    fn is_called(&self, name: &str) -> bool {
+        self.resource.plural == name || self.aliases.iter().any(|alias| alias == name)
+    }
+
+    /// Whether `suffix` is its `GROUP` or its `VERSION.GROUP`.
+    fn is_in(&self, suffix: &str) -> bool {
+        let ApiResource { group, version, .. } = &self.resource;
+        suffix == group || suffix.split_once('.') == Some((version, group))
+    }
+
+    /// A cluster-scoped resource is in no namespace, whichever is asked for.
+    fn scope<'n>(&self, namespace: Option<&'n str>) -> Option<&'n str> {
+        if self.is_namespaced { namespace } else { None }
     }
 
     /// `deployments.apps`
@@ -81,30 +93,33 @@ impl Served {
 
     /// Those in `namespace`, or all of them.
     pub(crate) fn objects(&self, client: &Client, namespace: Option<&str>) -> Collection {
-        Collection::new(
-            client,
-            &self.resource,
-            namespace.filter(|_| self.is_namespaced),
-        )
+        Collection::new(client, &self.resource, self.scope(namespace))
     }
 
     /// An object of this resource as JSON with its type, which list items and bare metadata lack.
     pub(crate) fn typed(&self, object: &impl serde::Serialize) -> serde_json::Value {
         let mut object = serde_json::to_value(object).unwrap_or_default();
-        json_patch::merge(
-            &mut object,
-            &serde_json::json!({"apiVersion": self.resource.api_version, "kind": self.resource.kind}),
-        );
+        let type_meta = json!({
+            "apiVersion": self.resource.api_version,
+            "kind": self.resource.kind,
+        });
+        json_patch::merge(&mut object, &type_meta);
         object
     }
 
     /// For `namespace`, or for all of them.
     pub(crate) fn api(&self, client: &Client, namespace: Option<&str>) -> Api<DynamicObject> {
-        match namespace.filter(|_| self.is_namespaced) {
+        match self.scope(namespace) {
             Some(namespace) => Api::namespaced_with(client.clone(), namespace, &self.resource),
             None => Api::all_with(client.clone(), &self.resource),
         }
     }
+}
+
+fn has_a_write_verb(verbs: &[String]) -> bool {
+    verbs
+        .iter()
+        .any(|verb| matches!(verb.as_str(), "create" | "update" | "patch" | "delete"))
 }
 
 /// Every version of every resource: the core group first, and each group's preferred version first.
@@ -119,10 +134,8 @@ pub(crate) struct Catalog {
 
 impl Catalog {
     pub(crate) async fn discover(client: &Client) -> Result<Self, kube::Error> {
-        Ok(Discovery::new(client.clone())
-            .poll()
-            .await?
-            .unwrap_or_default())
+        let catalog = Discovery::new(client.clone()).poll().await?;
+        Ok(catalog.unwrap_or_default())
     }
 
     fn add(&mut self, list: &APIGroupDiscoveryList) {
@@ -150,16 +163,24 @@ impl Catalog {
 
     #[cfg(test)]
     pub(crate) fn of(
-        lists: impl IntoIterator<Item = k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList>,
+        lists: impl IntoIterator<Item = APIResourceList>,
         unavailable: Vec<String>,
     ) -> Self {
         let mut served = Vec::new();
         for list in lists {
-            for one in list.resources.iter().filter(|one| !one.name.contains('/')) {
-                let listed = serde_json::json!({"resource": one.name, "responseKind": {"kind": one.kind},
-                    "scope": if one.namespaced { "Namespaced" } else { "Cluster" }, "verbs": one.verbs,
-                    "singularResource": one.singular_name, "shortNames": one.short_names.clone().unwrap_or_default(),
-                    "categories": one.categories.clone().unwrap_or_default()});
+            for resource in &list.resources {
+                if resource.name.contains('/') {
+                    continue;
+                }
+                let listed = json!({
+                    "resource": resource.name,
+                    "responseKind": {"kind": resource.kind},
+                    "scope": if resource.namespaced { "Namespaced" } else { "Cluster" },
+                    "verbs": resource.verbs,
+                    "singularResource": resource.singular_name,
+                    "shortNames": resource.short_names.clone().unwrap_or_default(),
+                    "categories": resource.categories.clone().unwrap_or_default(),
+                });
                 let version = list.group_version.parse().unwrap();
                 served.extend(Served::new(
                     &version,
@@ -184,7 +205,7 @@ impl Catalog {
 
     /// Each resource once, in its preferred version.
     pub(crate) fn preferred(&self) -> impl Iterator<Item = &Served> {
-        let mut seen = std::collections::HashSet::new();
+        let mut seen = HashSet::new();
         self.served
             .iter()
             .filter(move |served| seen.insert(served.name()))
@@ -194,16 +215,9 @@ impl Catalog {
     pub(crate) fn resolve(&self, spelling: &str) -> Option<&Served> {
         let spelling = spelling.to_lowercase();
         let (name, suffix) = spelling.split_once('.').unwrap_or((&spelling, ""));
-        self.served.iter().find(
-            |Served {
-                 resource, aliases, ..
-             }| {
-                (resource.plural == name || aliases.iter().any(|alias| alias == name))
-                    && (suffix.is_empty()
-                        || suffix == resource.group
-                        || suffix.split_once('.') == Some((&resource.version, &resource.group)))
-            },
-        )
+        self.served
+            .iter()
+            .find(|served| served.is_called(name) && (suffix.is_empty() || served.is_in(suffix)))
     }
 
     pub(crate) fn of_kind(&self, api_version: &str, kind: &str) -> Option<&Served> {
@@ -229,47 +243,55 @@ impl Catalog {
 /// which of them are down, and costs nothing while it has not changed.
 pub(crate) struct Discovery {
     client: Client,
-    /// The last answers of `/api` and `/apis`, each with its `ETag`.
-    answers: [(Option<HeaderValue>, APIGroupDiscoveryList); 2],
+    /// The last answer of `/api`.
+    core: GroupList,
+    /// The last answer of `/apis`.
+    named: GroupList,
+}
+
+#[derive(Default)]
+struct GroupList {
+    etag: Option<HeaderValue>,
+    groups: APIGroupDiscoveryList,
 }
 
 impl Discovery {
     pub(crate) fn new(client: Client) -> Self {
         Self {
             client,
-            answers: Default::default(),
+            core: GroupList::default(),
+            named: GroupList::default(),
         }
     }
 
     /// Nothing, if the API server says that nothing has changed since the last call.
     pub(crate) async fn poll(&mut self) -> Result<Option<Catalog>, kube::Error> {
-        let [(core_tag, _), (groups_tag, _)] = &self.answers;
-        let news = [
-            self.ask("/api", core_tag.as_ref()).await?,
-            self.ask("/apis", groups_tag.as_ref()).await?,
-        ];
-        if news.iter().all(Option::is_none) {
+        let core = self.get_if_changed("/api", &self.core).await?;
+        let named = self.get_if_changed("/apis", &self.named).await?;
+        if core.is_none() && named.is_none() {
             return Ok(None);
         }
-        let mut catalog = Catalog::default();
-        for (last, new) in self.answers.iter_mut().zip(news) {
-            if let Some(new) = new {
-                *last = new;
-            }
-            catalog.add(&last.1);
+        if let Some(core) = core {
+            self.core = core;
         }
+        if let Some(named) = named {
+            self.named = named;
+        }
+        let mut catalog = Catalog::default();
+        catalog.add(&self.core.groups);
+        catalog.add(&self.named.groups);
         Ok(Some(catalog))
     }
 
-    async fn ask(
+    async fn get_if_changed(
         &self,
         path: &str,
-        known: Option<&HeaderValue>,
-    ) -> Result<Option<(Option<HeaderValue>, APIGroupDiscoveryList)>, kube::Error> {
-        let request = http::Request::get(path).header(ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
-        let request = known
-            .iter()
-            .fold(request, |request, tag| request.header(IF_NONE_MATCH, *tag));
+        known: &GroupList,
+    ) -> Result<Option<GroupList>, kube::Error> {
+        let mut request = http::Request::get(path).header(ACCEPT, ACCEPT_AGGREGATED_DISCOVERY_V2);
+        if let Some(etag) = &known.etag {
+            request = request.header(IF_NONE_MATCH, etag);
+        }
         let request = request
             .body(Body::empty())
             .map_err(kube::Error::HttpError)?;
@@ -281,13 +303,14 @@ impl Discovery {
         if !head.status.is_success() {
             return Err(failure(head.status, &body));
         }
-        let list: APIGroupDiscoveryList =
+        let groups: APIGroupDiscoveryList =
             serde_json::from_slice(&body).map_err(kube::Error::SerdeError)?;
-        if list.items.is_empty() {
+        if groups.items.is_empty() {
             let cause =
                 "the API server has no aggregated discovery; Tenure needs Kubernetes 1.30 or later";
             return Err(failure(head.status, cause.as_bytes()));
         }
-        Ok(Some((head.headers.get(ETAG).cloned(), list)))
+        let etag = head.headers.get(ETAG).cloned();
+        Ok(Some(GroupList { etag, groups }))
     }
 }

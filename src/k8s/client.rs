@@ -21,21 +21,7 @@ use tower::{BoxError, ServiceBuilder};
 ///
 /// The configuration's credentials or certificates cannot be used.
 pub fn connect(config: Config) -> Result<Client, kube::Error> {
-    let host = config
-        .cluster_url
-        .host()
-        .map(|host| host.trim_matches(['[', ']']));
-    let host = host.and_then(|host| ServerName::try_from(host).ok());
-    let mut roots = config
-        .root_cert
-        .iter()
-        .flatten()
-        .map(|root| CertificateDer::from(root.clone()));
-    let own = roots.find(|root| host.as_ref().is_some_and(|host| names(root, host).is_ok()));
-    let is_direct = config.proxy_url.is_none()
-        && config.tls_server_name.is_none()
-        && !config.accept_invalid_certs;
-    let Some(certificate) = own.filter(|_| is_direct) else {
+    let Some(certificate) = certificate_to_pin(&config) else {
         return Client::try_from(config);
     };
 
@@ -61,7 +47,30 @@ pub fn connect(config: Config) -> Result<Client, kube::Error> {
     Ok(Client::new(service, config.default_namespace))
 }
 
-fn names(certificate: &CertificateDer<'_>, host: &ServerName<'_>) -> Result<(), rustls::Error> {
+/// The root certificate that names the API server itself, if the connection is direct and verified.
+fn certificate_to_pin(config: &Config) -> Option<CertificateDer<'static>> {
+    if config.proxy_url.is_some() || config.tls_server_name.is_some() || config.accept_invalid_certs
+    {
+        return None;
+    }
+    let host = config.cluster_url.host()?.trim_matches(['[', ']']);
+    let host = ServerName::try_from(host).ok()?;
+    let roots = config.root_cert.as_ref()?;
+    roots
+        .iter()
+        .map(|root| CertificateDer::from(root.clone()))
+        .find(|root| verify_name(root, &host).is_ok())
+}
+
+fn is_valid_now(certificate: &CertificateDer<'_>) -> bool {
+    x509_parser::parse_x509_certificate(certificate)
+        .is_ok_and(|(_, parsed)| parsed.validity().is_valid())
+}
+
+fn verify_name(
+    certificate: &CertificateDer<'_>,
+    host: &ServerName<'_>,
+) -> Result<(), rustls::Error> {
     rustls::client::verify_server_name(&ParsedCertificate::try_from(certificate)?, host)
 }
 
@@ -92,12 +101,11 @@ impl ServerCertVerifier for Pinned {
                 now,
                 self.algorithms.all,
             )?;
-        } else if !x509_parser::parse_x509_certificate(presented)
-            .is_ok_and(|(_, parsed)| parsed.validity().is_valid())
-        {
+        } else if !is_valid_now(presented) {
             return Err(CertificateError::Expired.into());
         }
-        names(presented, host).map(|()| ServerCertVerified::assertion())
+        verify_name(presented, host)?;
+        Ok(ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

@@ -143,15 +143,16 @@ impl Pages<'_> {
         loop {
             let may_shrink = self.size > 1;
             let mut bytes = 0;
-            let page = self.fetch(self.size, |more| {
-                bytes += more;
-                if may_shrink && bytes > MAX_PAGE_BYTES {
-                    Err(NoRoom::TooLarge)
-                } else {
-                    Ok(())
-                }
-            });
-            let page = page.await;
+            let page = self
+                .fetch(self.size, |more| {
+                    bytes += more;
+                    if may_shrink && bytes > MAX_PAGE_BYTES {
+                        Err(NoRoom::TooLarge)
+                    } else {
+                        Ok(())
+                    }
+                })
+                .await;
             if may_shrink && bytes > MAX_PAGE_BYTES {
                 self.size = self.size.div_ceil(4);
                 continue;
@@ -163,7 +164,7 @@ impl Pages<'_> {
         }
     }
 
-    /// The same for a caller that keeps the pages.
+    /// The next page for a caller that keeps the pages, which are charged to `memory`.
     pub(crate) async fn next_within(
         &mut self,
         memory: &Share,
@@ -194,12 +195,8 @@ impl Pages<'_> {
             path.list(&self.parameters)
         };
         let page = read(client, request.map_err(Error::BuildRequest)?, take).await?;
-        let token = page
-            .root()
-            .get("metadata")
-            .get("continue")
-            .text()
-            .into_owned();
+        let metadata = page.root().get("metadata");
+        let token = metadata.get("continue").text().into_owned();
         self.is_at_the_end = token.is_empty();
         self.parameters.continue_token = Some(token);
         Ok(Some(page))
@@ -208,19 +205,20 @@ impl Pages<'_> {
 
 /// The object without its managedFields, which any writer can fill with what no type takes.
 pub(crate) fn decode<K: DeserializeOwned>(object: Json<'_>) -> Option<K> {
-    let entries = object.get("metadata").get("managedFields").raw();
-    let decoded = if entries.is_empty() {
+    let metadata = object.get("metadata");
+    let managed_fields = metadata.get("managedFields").raw();
+    let decoded = if managed_fields.is_empty() {
         serde_json::from_str(object.raw())
     } else {
-        let start = entries.as_ptr().addr() - object.raw().as_ptr().addr();
+        // Both are slices of the same text, so their addresses give the offset.
+        let start = managed_fields.as_ptr().addr() - object.raw().as_ptr().addr();
         let (before, rest) = object.raw().split_at_checked(start)?;
-        serde_json::from_str(&[before, "null", rest.strip_prefix(entries)?].concat())
+        let after = rest.strip_prefix(managed_fields)?;
+        serde_json::from_str(&[before, "null", after].concat())
     };
     if decoded.is_err() {
-        let [namespace, name] = object
-            .get("metadata")
-            .get_each(["namespace", "name"])
-            .map(Json::text);
+        let namespace = metadata.get("namespace").text();
+        let name = metadata.get("name").text();
         tracing::warn!(
             ?namespace,
             ?name,

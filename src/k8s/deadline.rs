@@ -13,34 +13,38 @@ use tower::BoxError;
 /// `client`, with `limit` for each call from connecting to the last byte. Once the API server has been
 /// found silent, later calls fail at once, so that a command of many calls waits only once.
 pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
-    let (namespace, is_silent) = (
-        client.default_namespace().to_owned(),
-        Arc::new(AtomicBool::new(false)),
-    );
-    let call = move |request| {
-        let (client, is_silent) = (client.clone(), Arc::clone(&is_silent));
-        async move {
-            if !is_silent.load(Ordering::Relaxed) {
-                // One call can hang by itself, behind a webhook or in an aggregated API.
-                let mut others_are_answered = false;
-                let try_another = async {
-                    sleep(limit / 2).await;
-                    others_are_answered = matches!(
-                        client.apiserver_version().await,
-                        Ok(_) | Err(kube::Error::Api(_))
-                    );
-                    std::future::pending::<()>().await;
-                };
-                tokio::select! {
-                    answer = whole_answer(&client, request) => return Ok(answer?),
-                    _ = timeout(limit, try_another) => {}
-                }
-                is_silent.fetch_or(!others_are_answered, Ordering::Relaxed);
-            }
-            Err(BoxError::from(format!("no answer within {limit:?}")))
+    let namespace = client.default_namespace().to_owned();
+    let is_silent = Arc::new(AtomicBool::new(false));
+    let service = tower::service_fn(move |request| {
+        send_within(client.clone(), request, limit, Arc::clone(&is_silent))
+    });
+    Client::new(service, namespace)
+}
+
+async fn send_within(
+    client: Client,
+    request: Request<Body>,
+    limit: Duration,
+    is_silent: Arc<AtomicBool>,
+) -> Result<Response<Body>, BoxError> {
+    if !is_silent.load(Ordering::Relaxed) {
+        // One call can hang by itself, behind a webhook or in an aggregated API.
+        let mut others_are_answered = false;
+        let try_another = async {
+            sleep(limit / 2).await;
+            others_are_answered = matches!(
+                client.apiserver_version().await,
+                Ok(_) | Err(kube::Error::Api(_))
+            );
+            std::future::pending::<()>().await;
+        };
+        tokio::select! {
+            answer = whole_answer(&client, request) => return Ok(answer?),
+            _ = timeout(limit, try_another) => {}
         }
-    };
-    Client::new(tower::service_fn(call), namespace)
+        is_silent.fetch_or(!others_are_answered, Ordering::Relaxed);
+    }
+    Err(format!("no answer within {limit:?}").into())
 }
 
 /// A watch has no last byte, and whoever starts one limits it.
@@ -53,14 +57,11 @@ async fn whole_answer(
         .query()
         .is_some_and(|query| query.split('&').any(|pair| pair == "watch=true"));
     let (head, body) = client.send(request).await?.into_parts();
-    Ok(Response::from_parts(
-        head,
-        if is_watch {
-            body
-        } else {
-            body.collect_bytes().await?.into()
-        },
-    ))
+    if is_watch {
+        return Ok(Response::from_parts(head, body));
+    }
+    let bytes = body.collect_bytes().await?;
+    Ok(Response::from_parts(head, bytes.into()))
 }
 
 #[cfg(test)]

@@ -43,21 +43,16 @@ pub(crate) fn warning(
 /// Says whether the Event is there now, or gives nothing if the API server has not answered.
 pub(crate) async fn create(client: &Client, event: &Event) -> Option<bool> {
     // Events about cluster-scoped objects live in `default`.
-    let api = Api::namespaced(
-        client.clone(),
-        event
-            .involved_object
-            .namespace
-            .as_deref()
-            .unwrap_or("default"),
-    );
+    let namespace = event.involved_object.namespace.as_deref();
+    let api = Api::namespaced(client.clone(), namespace.unwrap_or("default"));
     let created = tokio::time::timeout(TIMEOUT, api.create(&PostParams::default(), event))
         .await
         .ok()?;
-    let failure = created.err().filter(|error| !has_code(error, 409));
-    Some(
-        failure
-            .inspect(|error| tracing::warn!(%error, "cannot create an Event"))
-            .is_none(),
-    )
+    match created {
+        Err(error) if !has_code(&error, 409) => {
+            tracing::warn!(%error, "cannot create an Event");
+            Some(false)
+        }
+        _ => Some(true),
+    }
 }

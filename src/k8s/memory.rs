@@ -39,10 +39,10 @@ pub(crate) struct Share {
 impl Share {
     pub(crate) fn take(&self, bytes: usize) -> Result<(), NoRoom> {
         let before = self.taken.fetch_add(bytes, Ordering::Relaxed);
-        let from_the_pool =
-            (before + bytes).saturating_sub(GUARANTEED) - before.saturating_sub(GUARANTEED);
+        let after = before + bytes;
+        let from_the_pool = beyond_the_guarantee(after) - beyond_the_guarantee(before);
         let used = self.pool.fetch_add(from_the_pool, Ordering::Relaxed) + from_the_pool;
-        if before + bytes > MOST_FOR_ONE {
+        if after > MOST_FOR_ONE {
             return Err(NoRoom::TooLarge);
         }
         if from_the_pool > 0 && used > POOL {
@@ -54,11 +54,13 @@ impl Share {
 
 impl Drop for Share {
     fn drop(&mut self) {
-        self.pool.fetch_sub(
-            self.taken.get_mut().saturating_sub(GUARANTEED),
-            Ordering::Relaxed,
-        );
+        let from_the_pool = beyond_the_guarantee(*self.taken.get_mut());
+        self.pool.fetch_sub(from_the_pool, Ordering::Relaxed);
     }
+}
+
+fn beyond_the_guarantee(bytes: usize) -> usize {
+    bytes.saturating_sub(GUARANTEED)
 }
 
 #[cfg(test)]

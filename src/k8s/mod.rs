@@ -1,4 +1,4 @@
-//! Reaching the API server: a client, discovery, watches and lookups.
+//! Reaching the API server: a client, discovery, lists and watches.
 
 #[cfg(feature = "webhook")]
 pub(crate) mod calls;
@@ -37,8 +37,6 @@ pub(crate) fn has_code(error: &kube::Error, code: u16) -> bool {
 
 /// Waits before the next try of a write that lost a race. The jitter keeps rivals out of step.
 pub(crate) async fn back_off(attempt: u32) {
-    tokio::time::sleep(std::time::Duration::from_millis(fastrand::u64(
-        ..=5 << attempt.min(6),
-    )))
-    .await;
+    let millis = fastrand::u64(..=5 << attempt.min(6));
+    tokio::time::sleep(std::time::Duration::from_millis(millis)).await;
 }

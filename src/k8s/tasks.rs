@@ -32,14 +32,13 @@ pub(crate) fn spawn(
     })
 }
 
-/// The name of the first that is gone.
+/// The name of the first task that is gone.
 pub(crate) async fn first_to_die() -> String {
     let mut dead = DEAD.subscribe();
-    dead.wait_for(Option::is_some)
-        .await
-        .ok()
-        .and_then(|name| name.clone())
-        .unwrap_or_default()
+    match dead.wait_for(Option::is_some).await {
+        Ok(name) => name.clone().unwrap_or_default(),
+        Err(_) => String::new(),
+    }
 }
 
 #[cfg(test)]

@@ -28,20 +28,20 @@ pub(crate) static ERRORS: AtomicU64 = AtomicU64::new(0);
 pub(crate) static STALE: AtomicI64 = AtomicI64::new(0);
 
 #[derive(Debug, thiserror::Error)]
-pub(crate) enum Failure {
+pub(crate) enum WatchError {
     #[error("the API server has gone silent")]
     Silent(#[from] tokio::time::error::Elapsed),
     #[error(transparent)]
     Api(#[from] kube::Error),
 }
 
-impl Failure {
+impl WatchError {
     pub(crate) fn has_code(&self, code: u16) -> bool {
         matches!(self, Self::Api(error) if has_code(error, code))
     }
 }
 
-struct Copy<T> {
+struct Cache<T> {
     /// By `NAME`, or `NAMESPACE/NAME`.
     objects: BTreeMap<String, Arc<T>>,
     is_listed: bool,
@@ -49,7 +49,7 @@ struct Copy<T> {
 }
 
 /// What a watch has seen.
-pub(crate) struct Store<T>(Arc<RwLock<Copy<T>>>);
+pub(crate) struct Store<T>(Arc<RwLock<Cache<T>>>);
 
 impl<T> Clone for Store<T> {
     fn clone(&self) -> Self {
@@ -58,11 +58,11 @@ impl<T> Clone for Store<T> {
 }
 
 impl<T> Store<T> {
-    fn read(&self) -> RwLockReadGuard<'_, Copy<T>> {
+    fn read(&self) -> RwLockReadGuard<'_, Cache<T>> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn change(&self, change: impl FnOnce(&mut Copy<T>)) {
+    fn change(&self, change: impl FnOnce(&mut Cache<T>)) {
         change(&mut self.0.write().unwrap_or_else(PoisonError::into_inner));
     }
 
@@ -81,8 +81,8 @@ impl<T> Store<T> {
 
     /// Whether it is keeping up, as far as it can tell.
     pub(crate) fn is_current(&self) -> bool {
-        let copy = self.read();
-        copy.is_listed && !copy.is_failing
+        let cache = self.read();
+        cache.is_listed && !cache.is_failing
     }
 }
 
@@ -98,13 +98,13 @@ fn key_of(object: Json<'_>) -> String {
     }
 }
 
-type Read<T> = Box<dyn Fn(Json<'_>) -> Option<T> + Send + Sync>;
-type Tell<T> = Box<dyn FnMut(Result<&Store<T>, &Failure>) + Send>;
+type ReadObject<T> = Box<dyn Fn(Json<'_>) -> Option<T> + Send + Sync>;
+type Listener<T> = Box<dyn FnMut(Result<&Store<T>, &WatchError>) + Send>;
 
 pub(crate) struct Watch<T> {
     collection: Collection,
-    read: Read<T>,
-    tell: Tell<T>,
+    read: ReadObject<T>,
+    tell: Listener<T>,
     is_optional: bool,
     store: Store<T>,
     /// Where the watch goes on from. Without one it takes a list.
@@ -119,7 +119,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
         collection: Collection,
         read: impl Fn(Json<'_>) -> Option<T> + Send + Sync + 'static,
     ) -> Self {
-        let copy = Copy {
+        let cache = Cache {
             objects: BTreeMap::new(),
             is_listed: false,
             is_failing: false,
@@ -129,7 +129,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
             read: Box::new(read),
             tell: Box::new(|_| {}),
             is_optional: false,
-            store: Store(Arc::new(copy.into())),
+            store: Store(Arc::new(cache.into())),
             version: None,
             failures: 0,
             is_stale: false,
@@ -139,7 +139,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
     /// `tell` is called after each complete list, each change and each failure.
     pub(crate) fn telling(
         self,
-        tell: impl FnMut(Result<&Store<T>, &Failure>) + Send + 'static,
+        tell: impl FnMut(Result<&Store<T>, &WatchError>) + Send + 'static,
     ) -> Self {
         Self {
             tell: Box::new(tell),
@@ -155,62 +155,53 @@ impl<T: Send + Sync + 'static> Watch<T> {
         }
     }
 
-    pub(crate) fn start(mut self) -> Store<T> {
+    pub(crate) fn start(self) -> Store<T> {
         let store = self.store.clone();
-        tasks::spawn(
-            format!("the watch of {}", self.collection.path),
-            async move {
-                loop {
-                    let result = match self.version.clone() {
-                        Some(version) => self.watch(&version).await,
-                        None => self.list().await,
-                    };
-                    match result {
-                        Ok(()) => {}
-                        Err(failure) if failure.has_code(410) => self.version = None,
-                        Err(failure) => self.fail(failure).await,
-                    }
-                }
-            },
-        );
+        let name = format!("the watch of {}", self.collection.path);
+        tasks::spawn(name, self.run());
         store
     }
 
-    async fn list(&mut self) -> Result<(), Failure> {
+    async fn run(mut self) {
+        loop {
+            let result = match self.version.clone() {
+                Some(version) => self.watch(&version).await,
+                None => self.list().await,
+            };
+            match result {
+                Ok(()) => {}
+                Err(failure) if failure.has_code(410) => self.version = None,
+                Err(failure) => self.fail(failure).await,
+            }
+        }
+    }
+
+    async fn list(&mut self) -> Result<(), WatchError> {
         let collection = self.collection.clone();
         if self.is_optional {
             // Without the right to watch, it would list everything again and again.
-            drop(
-                timeout(
-                    TIMEOUT,
-                    collection
-                        .client
-                        .request_stream(collection.clone().named("-").watch_request("0", 1)?),
-                )
-                .await??,
-            );
+            let trial = collection.clone().named("-").watch_request("0", 1)?;
+            drop(timeout(TIMEOUT, collection.client.request_stream(trial)).await??);
         }
         let mut pages = collection.pages();
         let mut objects = BTreeMap::new();
         let mut version = String::new();
         while let Some(page) = timeout(TIMEOUT, pages.next()).await?? {
             for object in page.root().get("items").items() {
-                objects.extend((self.read)(object).map(|kept| (key_of(object), Arc::new(kept))));
+                if let Some(kept) = (self.read)(object) {
+                    objects.insert(key_of(object), Arc::new(kept));
+                }
             }
-            version = page
-                .root()
-                .get("metadata")
-                .get("resourceVersion")
-                .text()
-                .into_owned();
+            let metadata = page.root().get("metadata");
+            version = metadata.get("resourceVersion").text().into_owned();
         }
         self.version = Some(version);
         self.set_stale(false);
         if std::mem::take(&mut self.failures) > 0 && !self.is_optional {
             tracing::info!(what = collection.path, "watching again");
         }
-        self.store.change(|copy| {
-            *copy = Copy {
+        self.store.change(|cache| {
+            *cache = Cache {
                 objects,
                 is_listed: true,
                 is_failing: false,
@@ -220,7 +211,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
         Ok(())
     }
 
-    async fn watch(&mut self, version: &str) -> Result<(), Failure> {
+    async fn watch(&mut self, version: &str) -> Result<(), WatchError> {
         let started = Instant::now();
         let client = self.collection.client.clone();
         let request = self.collection.watch_request(version, WATCH_SECONDS)?;
@@ -244,27 +235,29 @@ impl<T: Send + Sync + 'static> Watch<T> {
 
     fn apply(&mut self, event: Json<'_>) -> Result<(), kube::Error> {
         let object = event.get("object");
-        let kept = match &*event.get("type").text() {
+        match &*event.get("type").text() {
             "ERROR" => {
-                return Err(serde_json::from_str(object.raw())
-                    .map_or_else(kube::Error::SerdeError, kube::Error::Api));
+                let status = serde_json::from_str(object.raw()).map_err(kube::Error::SerdeError)?;
+                return Err(kube::Error::Api(status));
             }
-            "BOOKMARK" => None,
-            "DELETED" => Some(None),
-            _ => Some((self.read)(object)),
-        };
-        self.version = object
-            .get("metadata")
-            .get("resourceVersion")
-            .as_str()
-            .map(Into::into);
-        let Some(kept) = kept else { return Ok(()) };
-        self.store.change(|copy| match kept {
-            Some(kept) => drop(copy.objects.insert(key_of(object), Arc::new(kept))),
-            None => drop(copy.objects.remove(&key_of(object))),
+            "BOOKMARK" => {}
+            "DELETED" => self.set_object(object, None),
+            _ => self.set_object(object, (self.read)(object)),
+        }
+        let version = object.get("metadata").get("resourceVersion");
+        self.version = version.as_str().map(Into::into);
+        Ok(())
+    }
+
+    /// Removes the object if nothing of it is `kept`.
+    fn set_object(&mut self, object: Json<'_>, kept: Option<T>) {
+        self.store.change(|cache| {
+            match kept {
+                Some(kept) => cache.objects.insert(key_of(object), Arc::new(kept)),
+                None => cache.objects.remove(&key_of(object)),
+            };
         });
         (self.tell)(Ok(&self.store));
-        Ok(())
     }
 
     fn set_stale(&mut self, is_stale: bool) {
@@ -276,10 +269,10 @@ impl<T: Send + Sync + 'static> Watch<T> {
     }
 
     /// Whatever was missed, the next list makes up for it.
-    async fn fail(&mut self, failure: Failure) {
+    async fn fail(&mut self, failure: WatchError) {
         self.version = None;
         self.failures = self.failures.saturating_add(1);
-        self.store.change(|copy| copy.is_failing = true);
+        self.store.change(|cache| cache.is_failing = true);
         (self.tell)(Err(&failure));
         let is_expected = self.is_optional && (failure.has_code(403) || failure.has_code(404));
         // Nothing can be missed of a kind that the cluster does not have.
@@ -289,10 +282,15 @@ impl<T: Send + Sync + 'static> Watch<T> {
         }
         if !is_expected && self.failures.is_power_of_two() {
             let error = match failure {
-                Failure::Silent(_) => failure.to_string(),
-                Failure::Api(error) => anyhow::Error::new(error).root_cause().to_string(),
+                WatchError::Silent(_) => failure.to_string(),
+                WatchError::Api(error) => anyhow::Error::new(error).root_cause().to_string(),
             };
-            tracing::warn!(what = self.collection.path, %error, failures = self.failures, "cannot watch; keeping the last state");
+            tracing::warn!(
+                what = self.collection.path,
+                %error,
+                failures = self.failures,
+                "cannot watch; keeping the last state"
+            );
         }
         sleep(RETRY_PAUSE * self.failures.min(5)).await;
     }
