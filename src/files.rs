@@ -29,9 +29,8 @@ pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Source>> {
 }
 
 pub(crate) fn text_of(path: &Path) -> Result<String> {
-    Ok(decoded(&fs::read(path).with_context(|| {
-        format!("cannot read {}", path.display())
-    })?))
+    let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+    Ok(decoded(&bytes))
 }
 
 /// As in kubectl: a byte order mark chooses UTF-16, and a byte that is no UTF-8 becomes U+FFFD.
@@ -50,26 +49,38 @@ fn collect(path: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<()> {
         sources.push((path.display().to_string(), text_of(path)?));
     } else if depth < MAX_FOLDER_DEPTH {
         let entries =
-            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> =
-            entries.with_context(|| format!("cannot read {}", path.display()))?;
-        entries.sort();
+            sorted_entries(path).with_context(|| format!("cannot read {}", path.display()))?;
         for entry in entries {
             // A mounted ConfigMap keeps a second copy of each file in a hidden folder.
-            let is_hidden = entry
-                .file_name()
-                .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-            let is_manifest = entry.extension().is_some_and(|found| {
-                ["yaml", "yml", "json"]
-                    .iter()
-                    .any(|known| found.eq_ignore_ascii_case(known))
-            });
-            if !is_hidden && (is_manifest || entry.is_dir()) {
+            if !is_hidden(&entry) && (is_manifest(&entry) || entry.is_dir()) {
                 collect(&entry, depth + 1, sources)?;
             }
         }
     }
     Ok(())
+}
+
+fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        paths.push(entry?.path());
+    }
+    paths.sort();
+    Ok(paths)
+}
+
+fn is_hidden(path: &Path) -> bool {
+    path.file_name()
+        .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+}
+
+fn is_manifest(path: &Path) -> bool {
+    let Some(extension) = path.extension() else {
+        return false;
+    };
+    ["yaml", "yml", "json"]
+        .iter()
+        .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
 pub(crate) fn policies(sources: &[Source]) -> Result<PolicySet> {
