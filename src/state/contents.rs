@@ -40,7 +40,7 @@ struct Discovered {
     asked: Option<Instant>,
 }
 
-pub(crate) struct Contents {
+pub(crate) struct ContentsFinder {
     client: Client,
     /// A command tries every kind. The server asks first, so that it does not fill the API server's log with refusals.
     asks_for_permission: bool,
@@ -52,7 +52,7 @@ pub(crate) struct Contents {
     waiting: Mutex<HashMap<Lookup, WeakShared<Search>>>,
 }
 
-impl Contents {
+impl ContentsFinder {
     pub(crate) fn for_the_server(client: &Client, memory: Budget) -> Self {
         Self {
             asks_for_permission: true,
@@ -95,7 +95,9 @@ impl Contents {
             .take_a_turn(lookup.clone())
             .boxed()
             .shared();
-        waiting.extend(search.downgrade().map(|search| (lookup.clone(), search)));
+        if let Some(weak) = search.downgrade() {
+            waiting.insert(lookup.clone(), weak);
+        }
         search
     }
 
@@ -106,10 +108,10 @@ impl Contents {
         let memory = self.memory.share();
         match self.search(&lookup, &memory).await {
             Ok(document) => (document.into(), memory.into()),
-            Err(error) => (
-                Found::Unknown(format!("{error}: {}", error.root_cause())),
-                self.memory.share().into(),
-            ),
+            Err(error) => {
+                let cause = format!("{error}: {}", error.root_cause());
+                (Found::Unknown(cause), self.memory.share().into())
+            }
         }
     }
 
@@ -118,13 +120,9 @@ impl Contents {
         let discovered = &mut *self.discovered.lock().await;
         if discovered.asked.is_none_or(|asked| asked < needed) {
             let asked = Instant::now();
-            if let Some(news) = discovered
-                .discovery
-                .poll()
-                .await
-                .context("cannot discover the cluster's resources")?
-            {
-                discovered.catalog = news.into();
+            let polled = discovered.discovery.poll().await;
+            if let Some(catalog) = polled.context("cannot discover the cluster's resources")? {
+                discovered.catalog = catalog.into();
             }
             discovered.asked = Some(asked);
         }
@@ -133,80 +131,74 @@ impl Contents {
 
     /// Nothing where every kind is to be tried.
     async fn permissions(&self, namespace: Option<&str>) -> Result<Option<Vec<ResourceRule>>> {
-        let Some(namespace) = namespace.filter(|_| self.asks_for_permission) else {
+        if !self.asks_for_permission {
+            return Ok(None);
+        }
+        let Some(namespace) = namespace else {
             return Ok(None);
         };
         let question = serde_json::from_value(json!({"spec": {"namespace": namespace}}))?;
-        let answer = Api::<SelfSubjectRulesReview>::all(self.client.clone())
+        let review = Api::<SelfSubjectRulesReview>::all(self.client.clone())
             .create(&PostParams::default(), &question)
-            .await;
-        Ok(answer
-            .context("cannot ask what Tenure may list")?
-            .status
-            .map(|status| status.resource_rules))
+            .await
+            .context("cannot ask what Tenure may list")?;
+        Ok(review.status.map(|status| status.resource_rules))
     }
 
     async fn search(&self, lookup: &Lookup, memory: &Share) -> Result<Document<'static>> {
         let namespace = Some(&*lookup.namespace).filter(|name| !name.is_empty());
         let (catalog, rules) = futures::try_join!(self.catalog(), self.permissions(namespace))?;
-        let with_secrets = lookup.topic == Topic::Contents { with_secrets: true };
-        let may_list = |served: &Served| {
-            (with_secrets || served.name() != "secrets")
-                && rules
-                    .as_ref()
-                    .is_none_or(|rules| rules.iter().any(|rule| lets_list(rule, served)))
-        };
-        // `view` covers these. Without that role Tenure would see nothing, and take every namespace for empty.
+        let rules = rules.as_deref();
+        // `view` covers ConfigMaps. Without that role Tenure would see nothing, and take every namespace for empty.
         let is_blind = namespace.is_some()
             && catalog
                 .resolve("configmaps")
-                .is_some_and(|served| !may_list(served));
+                .is_some_and(|served| !may_list(served, lookup, rules));
         ensure!(
             !is_blind,
-            "its ServiceAccount lacks the role view; install the manifests again, and run tenure doctor"
+            "its ServiceAccount lacks the role view; \
+             install the manifests again, and run tenure doctor"
         );
-        let kinds = catalog
+        let (listable, mut forbidden): (Vec<_>, Vec<_>) = catalog
             .preferred()
-            .filter(|served| is_inside(served, lookup));
-        let (listable, mut forbidden): (Vec<_>, Vec<_>) =
-            kinds.partition(|served| may_list(served));
+            .filter(|served| is_inside(served, lookup))
+            .partition(|served| may_list(served, lookup, rules));
 
-        let mut text = String::from(r#"{"lists":["#);
-        let listing: Vec<_> = listable
+        let mut contents = ContentsJson::new();
+        let lists: Vec<_> = listable
             .iter()
             .map(|served| self.list(served, namespace, memory).boxed())
             .collect();
-        let mut listing = futures::stream::iter(listing).buffered(LISTS_AT_ONCE);
+        let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
         for served in listable.iter().copied() {
-            match listing.try_next().await?.flatten() {
-                Some(pages) => pages
-                    .into_iter()
-                    .for_each(|page| append(&mut text, served, &page)),
-                None => forbidden.push(served),
+            let Some(pages) = lists.try_next().await?.flatten() else {
+                forbidden.push(served);
+                continue;
+            };
+            for page in pages {
+                contents.add_list(served, &page);
             }
         }
+
         let mut unlisted = outages(&catalog, lookup);
-        unlisted.extend(forbidden.iter().map(
-            |Served { resource, .. }| json!({"group": resource.group, "resource": resource.plural}),
-        ));
-        forbidden.extend(
+        for Served { resource, .. } in &forbidden {
+            unlisted.push(json!({"group": resource.group, "resource": resource.plural}));
+        }
+
+        let mut unreadable = forbidden;
+        unreadable.extend(
             catalog
                 .last_known()
                 .filter(|served| is_inside(served, lookup)),
         );
-        for (served, items) in self
-            .in_inventories(&catalog, &forbidden, namespace, memory)
-            .await?
-        {
-            append(
-                &mut text,
-                served,
-                &format!(r#"{{"items":[{}]}}"#, items.join(",")),
-            );
+        let inventoried = self
+            .in_inventories(&catalog, &unreadable, namespace, memory)
+            .await?;
+        for (served, items) in inventoried {
+            let list = format!(r#"{{"items":[{}]}}"#, items.join(","));
+            contents.add_list(served, &list);
         }
-        text.truncate(text.trim_end_matches(',').len());
-        text.extend([r#"],"unlisted":"#, &Value::from(unlisted).to_string(), "}"]);
-        Document::parse(text).context("there is too much to check")
+        contents.finish(unlisted)
     }
 
     /// The pages that are not empty. Nothing if this kind may not be listed.
@@ -247,30 +239,29 @@ impl Contents {
         if kinds.is_empty() {
             return Ok(Vec::new());
         }
-        let mut found: BTreeMap<_, (&Served, Vec<_>)> = kinds
-            .iter()
-            .map(|served| {
-                (
-                    (&*served.resource.group, &*served.resource.kind),
-                    (*served, Vec::new()),
-                )
-            })
-            .collect();
-        let listings = self
+        let mut found = BTreeMap::new();
+        for &served in kinds {
+            let group_kind = (&*served.resource.group, &*served.resource.kind);
+            found.insert(group_kind, (served, Vec::new()));
+        }
+        let inventories = self
             .inventories
             .all(catalog)
             .await
             .context("cannot read the sources' inventories")?;
-        for listing in &listings {
-            for [group, kind, place, name] in listing.objects(namespace) {
+        for inventory in &inventories {
+            for [group, kind, namespace, name] in inventory.objects(namespace) {
                 let Some((served, items)) = found.get_mut(&(group, kind)) else {
                     continue;
                 };
-                let place = if served.is_namespaced { place } else { "" };
+                let namespace = if served.is_namespaced { namespace } else { "" };
                 // No inventory has the uid, and the limit tells objects apart by that.
-                let metadata = json!({"namespace": place, "name": name, "uid": format!("{group}/{kind}/{place}/{name}")});
-                let listed_by = json!({"tool": listing.tool.name, "instance": listing.instance});
-                let item = json!({"metadata": metadata, "listedBy": listed_by}).to_string();
+                let uid = format!("{group}/{kind}/{namespace}/{name}");
+                let item = json!({
+                    "metadata": {"namespace": namespace, "name": name, "uid": uid},
+                    "listedBy": {"tool": inventory.tool.name, "instance": inventory.instance},
+                });
+                let item = item.to_string();
                 memory.take(item.len())?;
                 items.push(item);
             }
@@ -295,58 +286,89 @@ fn is_inside(served: &Served, lookup: &Lookup) -> bool {
 
 /// What could be inside, and is not served just now. That does not make it empty.
 fn outages(catalog: &Catalog, lookup: &Lookup) -> Vec<Value> {
-    let outage = |group: &str, resource: &str, cause: String| json!({"group": group, "resource": resource, "outage": cause});
-    if lookup.namespace.is_empty() {
-        if catalog.preferred().any(|served| is_inside(served, lookup)) {
-            return Vec::new();
-        }
-        return vec![outage(
-            &lookup.group,
-            &lookup.resource,
-            "no version of its resource is served".to_owned(),
-        )];
+    if !lookup.namespace.is_empty() {
+        return outages_in_a_namespace(catalog, lookup);
     }
+    if catalog.preferred().any(|served| is_inside(served, lookup)) {
+        return Vec::new();
+    }
+    let cause = "no version of its resource is served";
+    vec![outage(&lookup.group, &lookup.resource, cause)]
+}
+
+fn outages_in_a_namespace(catalog: &Catalog, lookup: &Lookup) -> Vec<Value> {
     let mut outages = Vec::new();
     for version in &catalog.unavailable {
         let group = version.split('/').next().unwrap_or_default();
-        let cause = || format!("the API {version} is down");
+        let cause = format!("the API {version} is down");
         let known: Vec<_> = catalog
             .last_known()
             .filter(|served| served.resource.api_version == *version)
             .collect();
-        // Without an answer ever, nothing says that the metrics' APIs store nothing.
+        // The metrics' APIs store nothing. If they have never answered, only their name says so.
         if known.is_empty() && !group.ends_with("metrics.k8s.io") {
-            outages.push(outage(group, "", cause()));
+            outages.push(outage(group, "", &cause));
         }
-        for served in known.into_iter().filter(|served| is_inside(served, lookup)) {
-            if catalog
-                .in_any_version(group, &served.resource.kind)
-                .is_none()
+        for served in known {
+            let resource = &served.resource;
+            if is_inside(served, lookup) && catalog.in_any_version(group, &resource.kind).is_none()
             {
-                outages.push(outage(group, &served.resource.plural, cause()));
+                outages.push(outage(group, &resource.plural, &cause));
             }
         }
     }
     outages
 }
 
+fn outage(group: &str, resource: &str, cause: &str) -> Value {
+    json!({"group": group, "resource": resource, "outage": cause})
+}
+
+/// Without `rules`, every kind is tried.
+fn may_list(served: &Served, lookup: &Lookup, rules: Option<&[ResourceRule]>) -> bool {
+    let with_secrets = lookup.topic == Topic::Contents { with_secrets: true };
+    if !with_secrets && served.name() == "secrets" {
+        return false;
+    }
+    rules.is_none_or(|rules| rules.iter().any(|rule| lets_list(rule, served)))
+}
+
 fn lets_list(rule: &ResourceRule, served: &Served) -> bool {
-    let has = |names: &[String], name: &str| names.iter().any(|own| own == name || own == "*");
-    has(&rule.verbs, "list")
-        && has(
-            rule.api_groups.as_deref().unwrap_or_default(),
-            &served.resource.group,
-        )
-        && has(
-            rule.resources.as_deref().unwrap_or_default(),
-            &served.resource.plural,
-        )
+    let groups = rule.api_groups.as_deref().unwrap_or_default();
+    let resources = rule.resources.as_deref().unwrap_or_default();
+    covers(&rule.verbs, "list")
+        && covers(groups, &served.resource.group)
+        && covers(resources, &served.resource.plural)
         && rule.resource_names.as_ref().is_none_or(Vec::is_empty)
 }
 
-/// Adds one item of `lists`, and a comma.
-fn append(text: &mut String, Served { resource, .. }: &Served, page: &str) {
-    let head =
-        json!({"apiVersion": resource.api_version, "kind": resource.kind, "resource": resource.plural}).to_string();
-    text.extend([head.trim_end_matches('}'), r#","list":"#, page, "},"]);
+fn covers(allowed: &[String], wanted: &str) -> bool {
+    allowed.iter().any(|name| name == wanted || name == "*")
+}
+
+/// `{"lists": [..], "unlisted": [..]}`, built as text so that no page has to be decoded.
+struct ContentsJson(String);
+
+impl ContentsJson {
+    fn new() -> Self {
+        Self(r#"{"lists":["#.to_owned())
+    }
+
+    fn add_list(&mut self, served: &Served, list: &str) {
+        let head = json!({
+            "apiVersion": served.resource.api_version,
+            "kind": served.resource.kind,
+            "resource": served.resource.plural,
+        });
+        let head = head.to_string();
+        self.0
+            .extend([head.trim_end_matches('}'), r#","list":"#, list, "},"]);
+    }
+
+    fn finish(self, unlisted: Vec<Value>) -> Result<Document<'static>> {
+        let Self(mut text) = self;
+        text.truncate(text.trim_end_matches(',').len());
+        text.extend([r#"],"unlisted":"#, &Value::from(unlisted).to_string(), "}"]);
+        Document::parse(text).context("there is too much to check")
+    }
 }

@@ -16,19 +16,20 @@ use crate::policy::OwnershipException;
 
 /// For a command: those of all namespaces, or of the current one if only that may be read.
 pub(crate) async fn list(client: &Client) -> Result<Vec<Value>, kube::Error> {
-    let within = async |namespace| {
-        Collection::of::<OwnershipException>(client, namespace)
-            .list_if_served()
-            .await
-    };
-    let listed = match within(None).await {
-        Err(error) if has_code(&error, 403) => within(Some(client.default_namespace())).await,
+    match list_within(client, None).await {
+        Err(error) if has_code(&error, 403) => {
+            list_within(client, Some(client.default_namespace())).await
+        }
         listed => listed,
-    };
-    Ok(listed?.unwrap_or_default())
+    }
 }
 
-/// What a replica keeps of one.
+async fn list_within(client: &Client, namespace: Option<&str>) -> Result<Vec<Value>, kube::Error> {
+    let collection = Collection::of::<OwnershipException>(client, namespace);
+    Ok(collection.list_if_served().await?.unwrap_or_default())
+}
+
+/// What a replica keeps of one OwnershipException.
 pub(crate) struct Seen {
     pub(crate) namespace: String,
     pub(crate) name: String,
@@ -44,25 +45,39 @@ impl Seen {
             object
                 .get("metadata")
                 .get_each(["namespace", "name", "generation"]);
-        let (namespace, name) = (namespace.text().into_owned(), name.text().into_owned());
-        let [spec, status] = object
-            .get_each(["spec", "status"])
-            .map(|part| serde_json::from_str::<Value>(part.raw()).unwrap_or_default());
-        let exception = Exception::new(&namespace, &name, spec);
+        let namespace = namespace.text().into_owned();
+        let name = name.text().into_owned();
+        let [spec, status] = object.get_each(["spec", "status"]);
+        let exception = match Exception::new(&namespace, &name, value_or_null(spec)) {
+            Ok(exception) => Ok(Arc::new(exception)),
+            Err(problem) => Err(clipped(&problem.to_string(), 1024).into_owned()),
+        };
         Self {
             namespace,
             name,
             generation: generation.raw().parse().ok(),
-            exception: exception
-                .map(Arc::new)
-                .map_err(|problem| clipped(&problem.to_string(), 1024).into_owned()),
-            status_digest: digest(&status.to_string()),
+            exception,
+            status_digest: digest(&value_or_null(status).to_string()),
         }
     }
 
     pub(crate) fn has_status(&self, status: &Value) -> bool {
         self.status_digest == digest(&status.to_string())
     }
+}
+
+fn value_or_null(json: Json<'_>) -> Value {
+    serde_json::from_str(json.raw()).unwrap_or_default()
+}
+
+fn valid_exceptions(store: &Store<Seen>) -> Exceptions {
+    let mut valid = Exceptions::default();
+    for object in store.all() {
+        if let Ok(exception) = &object.exception {
+            valid.add(Arc::clone(exception));
+        }
+    }
+    valid
 }
 
 #[derive(Clone)]
@@ -75,28 +90,17 @@ impl WatchedExceptions {
     pub(crate) fn follow(client: &Client) -> Self {
         let checked = Arc::new(ArcSwapOption::empty());
         let published = Arc::clone(&checked);
-        let watch = Watch::new(
-            Collection::of::<OwnershipException>(client, None),
-            |object| Some(Seen::read(object)),
-        );
-        let watch = watch.telling(move |seen| match seen {
-            Ok(store) => {
-                let mut all = Exceptions::default();
-                store
-                    .all()
-                    .iter()
-                    .flat_map(|seen| &seen.exception)
-                    .for_each(|one| all.add(Arc::clone(one)));
-                published.store(Some(Arc::new(all)));
+        let collection = Collection::of::<OwnershipException>(client, None);
+        let watch = Watch::new(collection, |object| Some(Seen::read(object)));
+        let watch = watch.telling(move |result| match result {
+            Ok(store) => published.store(Some(Arc::new(valid_exceptions(store)))),
+            Err(failure) => {
+                // Without the CRD, or the permission to read it, there are none.
+                let there_are_none = failure.has_code(403) || failure.has_code(404);
+                if there_are_none && published.load().is_none() {
+                    published.store(Some(Arc::default()));
+                }
             }
-            // Without the CRD, or the permission to read it, there are none.
-            Err(failure)
-                if published.load().is_none()
-                    && (failure.has_code(403) || failure.has_code(404)) =>
-            {
-                published.store(Some(Arc::default()));
-            }
-            Err(_) => {}
         });
         Self {
             objects: watch.start(),

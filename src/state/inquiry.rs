@@ -1,6 +1,7 @@
 //! The lookups of one verdict.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio::time::Instant;
@@ -12,6 +13,16 @@ use crate::verdict::{Found, LookedUp, Lookup, Needs, Topic};
 /// For all answers but a search's, which has its share of the replica's budget.
 const MAX_BYTES: usize = 32 << 20;
 const LOOKUPS_AT_ONCE: usize = 16;
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(10);
+
+impl Lookups {
+    /// Runs `ask` until it needs no further lookup, for work that no API server is waiting for.
+    pub(crate) async fn settle<T>(&self, ask: impl FnMut(&LookedUp) -> Needs<T>) -> T {
+        let now = Instant::now();
+        let inquiry = Inquiry::new(Some(self), now, now + COMMAND_TIMEOUT);
+        inquiry.settle(ask).await
+    }
+}
 
 pub(crate) struct Inquiry<'l> {
     lookups: Option<&'l Lookups>,
@@ -22,6 +33,7 @@ pub(crate) struct Inquiry<'l> {
     outdated: Vec<Lookup>,
     takes_only_fresh_answers: bool,
     bytes: usize,
+    /// Held so that the searches' answers count against the budget while they are kept here.
     searches: Vec<Arc<Share>>,
 }
 
@@ -57,59 +69,53 @@ impl<'l> Inquiry<'l> {
     pub(crate) async fn fetch(&mut self, wanted: Vec<Lookup>) {
         for batch in wanted.chunks(LOOKUPS_AT_ONCE) {
             let answers = join_all(batch.iter().map(|lookup| self.find(lookup))).await;
-            for (
-                lookup,
-                Answered {
-                    found,
-                    asked,
-                    memory,
-                },
-            ) in batch.iter().zip(answers)
-            {
-                if asked.is_none_or(|asked| asked < self.began) {
-                    self.outdated.push(lookup.clone());
-                }
-                if let (Found::Json(document), None) = (&found, &memory) {
-                    self.bytes += document.root().raw().len();
-                }
-                self.searches.extend(memory);
-                self.looked_up.add(lookup.clone(), found);
+            for (lookup, answered) in batch.iter().zip(answers) {
+                self.keep(lookup, answered);
             }
         }
+    }
+
+    fn keep(&mut self, lookup: &Lookup, answered: Answered) {
+        if answered.asked.is_none_or(|asked| asked < self.began) {
+            self.outdated.push(lookup.clone());
+        }
+        if let Some(memory) = answered.memory {
+            self.searches.push(memory);
+        } else if let Found::Json(document) = &answered.found {
+            self.bytes += document.root().raw().len();
+        }
+        self.looked_up.add(lookup.clone(), answered.found);
     }
 
     /// One answer, which the verdict does not ask for itself.
     pub(crate) async fn find_fresh(&self, lookup: &Lookup) -> Found {
-        match self.lookups {
-            Some(lookups) => {
-                lookups
-                    .find(lookup, Some(self.began), self.deadline)
-                    .await
-                    .found
-            }
-            None => Found::Missing,
-        }
+        let Some(lookups) = self.lookups else {
+            return Found::Missing;
+        };
+        let answered = lookups.find(lookup, Some(self.began), self.deadline).await;
+        answered.found
     }
 
     async fn find(&self, lookup: &Lookup) -> Answered {
-        let since = self.takes_only_fresh_answers.then_some(self.began);
-        match self.lookups {
-            Some(_) if self.bytes > MAX_BYTES && lookup.topic != Topic::Ledger => {
-                Answered::now(Found::Unknown("there is too much to read".to_owned()))
-            }
-            Some(lookups) => lookups.find(lookup, since, self.deadline).await,
-            None => Answered::now(Found::Missing),
+        let Some(lookups) = self.lookups else {
+            return Answered::now(Found::Missing);
+        };
+        if self.bytes > MAX_BYTES && lookup.topic != Topic::Ledger {
+            return Answered::now(Found::Unknown("there is too much to read".to_owned()));
         }
+        let since = self.takes_only_fresh_answers.then_some(self.began);
+        lookups.find(lookup, since, self.deadline).await
     }
 
     /// Forgets each answer that is from before the review, and takes no more of those. Says whether there was any.
     pub(crate) fn insist_on_fresh_answers(&mut self) -> bool {
-        if std::mem::replace(&mut self.takes_only_fresh_answers, true) {
+        if self.takes_only_fresh_answers {
             return false;
         }
-        self.outdated
-            .iter()
-            .for_each(|lookup| self.looked_up.forget(lookup));
+        self.takes_only_fresh_answers = true;
+        for lookup in &self.outdated {
+            self.looked_up.forget(lookup);
+        }
         !self.outdated.is_empty()
     }
 }

@@ -11,24 +11,25 @@ use kube::api::{ApiResource, GroupVersionKind};
 use crate::json::Json;
 use crate::k8s::catalog::Catalog;
 use crate::k8s::collection::Collection;
+use crate::k8s::has_code;
 use crate::k8s::watch::{Store, Watch};
 use crate::ownership::{Inventory, Kind, Object, Tool, inventory};
 
 /// One source's objects.
-pub(crate) struct Listing {
+pub(crate) struct SourceInventory {
     pub(crate) tool: &'static Tool,
     pub(crate) instance: Option<String>,
     /// By namespace, a line of `GROUP/KIND/NAME` for each. One string takes a fraction of the memory that many would.
     objects: BTreeMap<String, String>,
 }
 
-impl Listing {
+impl SourceInventory {
     /// The group, kind, namespace and name of each object in `namespace`, or in any.
     pub(crate) fn objects(&self, namespace: Option<&str>) -> impl Iterator<Item = [&str; 4]> {
         let wanted = self
             .objects
             .iter()
-            .filter(move |(own, _)| namespace.is_none_or(|wanted| wanted == *own));
+            .filter(move |(listed, _)| namespace.is_none_or(|wanted| wanted == *listed));
         wanted.flat_map(|(namespace, lines)| {
             lines.lines().filter_map(move |line| {
                 let (group, rest) = line.split_once('/')?;
@@ -50,15 +51,25 @@ impl SourceKind {
     fn all() -> impl Iterator<Item = Self> {
         let mut by_name = BTreeMap::new();
         for tool in Tool::all() {
-            by_name.extend(
-                tool.inventories()
-                    .map(|(kind, format)| (&kind.kind, Self { tool, kind, format })),
-            );
+            for (kind, format) in tool.inventories() {
+                by_name.insert(&kind.kind, Self { tool, kind, format });
+            }
         }
         by_name.into_values()
     }
 
-    fn read(self, source: Json<'_>) -> Option<Listing> {
+    fn api_resource(self) -> ApiResource {
+        let Kind {
+            kind,
+            group,
+            version,
+            resource,
+        } = self.kind;
+        let gvk = GroupVersionKind::gvk(group, version, kind);
+        ApiResource::from_gvk_with_plural(&gvk, resource)
+    }
+
+    fn read(self, source: Json<'_>) -> Option<SourceInventory> {
         let Self { tool, kind, format } = self;
         if !inventory::applies_here(format, source) {
             return None;
@@ -78,7 +89,7 @@ impl SourceKind {
                 .extend([&group, "/", &kind, "/", &name, "\n"]);
         }
         objects.values_mut().for_each(String::shrink_to_fit);
-        Some(Listing {
+        Some(SourceInventory {
             tool,
             instance,
             objects,
@@ -89,7 +100,7 @@ impl SourceKind {
 pub(crate) struct Inventories {
     client: Client,
     /// By the source's kind.
-    watched: BTreeMap<&'static str, Store<Listing>>,
+    watched: BTreeMap<&'static str, Store<SourceInventory>>,
 }
 
 impl Inventories {
@@ -103,48 +114,40 @@ impl Inventories {
     pub(crate) fn watch(client: &Client) -> Self {
         let mut inventories = Self::unwatched(client);
         for source in SourceKind::all() {
-            let Kind {
-                kind,
-                group,
-                version,
-                resource,
-            } = source.kind;
-            let resource = ApiResource::from_gvk_with_plural(
-                &GroupVersionKind::gvk(group, version, kind),
-                resource,
-            );
-            let watch = Watch::new(Collection::new(client, &resource, None), move |object| {
-                source.read(object)
-            });
-            inventories.watched.insert(kind, watch.optional().start());
+            let collection = Collection::new(client, &source.api_resource(), None);
+            let watch = Watch::new(collection, move |object| source.read(object));
+            let store = watch.optional().start();
+            inventories.watched.insert(&source.kind.kind, store);
         }
         inventories
     }
 
     /// A kind is listed where no watch is keeping up with it.
-    pub(crate) async fn all(&self, catalog: &Catalog) -> Result<Vec<Arc<Listing>>, kube::Error> {
-        let mut listings = Vec::new();
+    pub(crate) async fn all(
+        &self,
+        catalog: &Catalog,
+    ) -> Result<Vec<Arc<SourceInventory>>, kube::Error> {
+        let mut inventories = Vec::new();
         for source in SourceKind::all().collect::<Vec<_>>() {
             let Some(served) = catalog.in_any_version(&source.kind.group, &source.kind.kind) else {
                 continue;
             };
-            if let Some(watched) = self
-                .watched
-                .get(&*source.kind.kind)
-                .filter(|watched| watched.is_current())
+            if let Some(watched) = self.watched.get(&*source.kind.kind)
+                && watched.is_current()
             {
-                listings.extend(watched.all());
+                inventories.extend(watched.all());
                 continue;
             }
             let collection = Collection::new(&self.client, &served.resource, None);
-            match collection
+            let listed = collection
                 .list(|object| source.read(object).map(Arc::new))
-                .await
-            {
-                Err(error) if crate::k8s::has_code(&error, 404) => {}
-                listed => listings.extend(listed?),
+                .await;
+            match listed {
+                Ok(listed) => inventories.extend(listed),
+                Err(error) if has_code(&error, 404) => {}
+                Err(error) => return Err(error),
             }
         }
-        Ok(listings)
+        Ok(inventories)
     }
 }

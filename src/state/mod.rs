@@ -7,5 +7,6 @@ pub(crate) mod inventories;
 pub(crate) mod ledger;
 pub(crate) mod lookups;
 pub(crate) mod namespaces;
+mod recent_answers;
 pub(crate) mod suspension;
 pub(crate) mod unlocks;

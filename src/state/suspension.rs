@@ -47,13 +47,8 @@ pub(crate) enum Recorded {
 
 /// The API server sets the creation time, so no edit makes a suspension last longer than this.
 fn latest_end(stored: &ConfigMap) -> Option<Timestamp> {
-    stored
-        .metadata
-        .creation_timestamp
-        .as_ref()?
-        .0
-        .checked_add(MAX_SUSPENSION)
-        .ok()
+    let created = stored.metadata.creation_timestamp.as_ref()?.0;
+    created.checked_add(MAX_SUSPENSION).ok()
 }
 
 impl Suspension {
@@ -114,12 +109,8 @@ impl Switch {
     }
 
     pub(crate) async fn get(&self) -> Result<Option<Suspension>, kube::Error> {
-        Ok(self
-            .0
-            .get_opt(SUSPENSION)
-            .await?
-            .as_ref()
-            .and_then(Suspension::read))
+        let stored = self.0.get_opt(SUSPENSION).await?;
+        Ok(stored.as_ref().and_then(Suspension::read))
     }
 
     /// Starts a suspension, in place of any earlier one. It goes with `owner`, so that it outlives no uninstall.
@@ -128,18 +119,26 @@ impl Switch {
         suspension: &Suspension,
         owner: Option<OwnerReference>,
     ) -> Result<(), kube::Error> {
-        match self.0.get_opt(SUSPENSION).await? {
-            Some(stored) if latest_end(&stored).is_some_and(|end| suspension.until <= end) => {
-                return self
-                    .update(&Suspension {
-                        version: None,
-                        ..suspension.clone()
-                    })
-                    .await;
+        if let Some(stored) = self.0.get_opt(SUSPENSION).await? {
+            let lasts_long_enough = latest_end(&stored).is_some_and(|end| suspension.until <= end);
+            if lasts_long_enough {
+                let unconditional = Suspension {
+                    version: None,
+                    ..suspension.clone()
+                };
+                return self.update(&unconditional).await;
             }
-            Some(_) => drop(self.0.delete(SUSPENSION, &DeleteParams::default()).await?),
-            None => {}
+            self.0.delete(SUSPENSION, &DeleteParams::default()).await?;
         }
+        self.create(suspension, owner).await
+    }
+
+    async fn create(
+        &self,
+        suspension: &Suspension,
+        owner: Option<OwnerReference>,
+    ) -> Result<(), kube::Error> {
+        // The merge drops the nulls, which a ConfigMap cannot hold.
         let mut data = json!({});
         json_patch::merge(&mut data, &json!(suspension));
         let stored = ConfigMap {
@@ -173,34 +172,36 @@ impl Switch {
 }
 
 #[derive(Default)]
-struct Seen {
+struct WatchedSuspension {
     is_answered: bool,
     suspension: Option<Arc<Suspension>>,
 }
 
 /// The ConfigMap as a replica last saw it.
 #[derive(Clone)]
-pub(crate) struct WatchedSwitch(watch::Receiver<Seen>);
+pub(crate) struct WatchedSwitch(watch::Receiver<WatchedSuspension>);
 
 impl WatchedSwitch {
     pub(crate) fn follow(client: &Client, namespace: &str) -> Self {
-        let (sender, receiver) = watch::channel(Seen::default());
+        let (sender, receiver) = watch::channel(WatchedSuspension::default());
         let collection = Collection::of::<ConfigMap>(client, Some(namespace)).named(SUSPENSION);
-        let watch = Watch::new(collection, |stored| Suspension::read(&decode(stored)?)).telling(
-            move |seen| match seen {
-                Ok(store) => drop(sender.send_replace(Seen {
+        let watch = Watch::new(collection, |stored| Suspension::read(&decode(stored)?));
+        let watch = watch.telling(move |result| match result {
+            Ok(store) => {
+                sender.send_replace(WatchedSuspension {
                     is_answered: true,
                     suspension: store.all().pop(),
-                })),
-                // A server that may not read it goes on guarding.
-                Err(failure) => {
-                    sender.send_modify(|seen| seen.is_answered |= failure.has_code(403));
-                }
-            },
-        );
+                });
+            }
+            // A server that may not read it goes on guarding.
+            Err(failure) => {
+                sender.send_modify(|watched| watched.is_answered |= failure.has_code(403));
+            }
+        });
         watch.start();
         Self(receiver)
     }
+
     pub(crate) fn is_answered(&self) -> bool {
         self.0.borrow().is_answered
     }
@@ -211,11 +212,10 @@ impl WatchedSwitch {
     }
 
     pub(crate) fn lifts(&self, now: Timestamp) -> Suspended {
-        self.0
-            .borrow()
-            .suspension
-            .as_ref()
-            .map_or(Suspended::Nothing, |suspension| suspension.lifts(now))
+        match &self.0.borrow().suspension {
+            Some(suspension) => suspension.lifts(now),
+            None => Suspended::Nothing,
+        }
     }
 }
 

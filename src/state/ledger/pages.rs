@@ -34,12 +34,12 @@ pub(super) fn page_name(number: usize) -> String {
 
 /// A note, and the room that it takes.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Stored {
+pub(super) struct SizedNote {
     pub(super) note: Arc<Note>,
     pub(super) bytes: usize,
 }
 
-impl Stored {
+impl SizedNote {
     pub(super) fn new(key: &str, note: Note) -> Self {
         Self {
             bytes: key.len() + text_of(&note).len(),
@@ -53,9 +53,9 @@ fn text_of(note: &Note) -> String {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Page {
+pub(super) struct LedgerPage {
     pub(super) version: u64,
-    pub(super) notes: BTreeMap<String, Stored>,
+    pub(super) notes: BTreeMap<String, SizedNote>,
     bytes: usize,
 }
 
@@ -68,7 +68,7 @@ pub(super) fn version_of(stored: &ConfigMap) -> u64 {
         .unwrap_or_default()
 }
 
-impl Page {
+impl LedgerPage {
     /// A note that a later release wrote and this one cannot read is left alone.
     pub(super) fn read(stored: &ConfigMap) -> Self {
         let mut page = Self {
@@ -78,100 +78,116 @@ impl Page {
         for (key, text) in stored.data.iter().flatten() {
             let bytes = key.len() + text.len();
             page.bytes += bytes;
-            page.notes.extend(serde_json::from_str(text).map(|note| {
-                (
-                    key.clone(),
-                    Stored {
-                        note: Arc::new(note),
-                        bytes,
-                    },
-                )
-            }));
+            if let Ok(note) = serde_json::from_str(text) {
+                let note = Arc::new(note);
+                page.notes.insert(key.clone(), SizedNote { note, bytes });
+            }
         }
         page
     }
 
     /// The sections in which the two pages differ.
     pub(super) fn sections_unlike(&self, other: &Self) -> BTreeSet<Section> {
-        let mut sections = BTreeSet::new();
-        for (one, another) in [(self, other), (other, self)] {
-            let unlike = one
-                .notes
-                .iter()
-                .filter(|(key, stored)| another.notes.get(*key) != Some(stored));
-            sections.extend(unlike.map(|(_, stored)| stored.note.section()));
-        }
-        sections
+        self.sections_missing_from(other)
+            .chain(other.sections_missing_from(self))
+            .collect()
+    }
+
+    /// The section of each note that `other` lacks, or has in another form.
+    fn sections_missing_from(&self, other: &Self) -> impl Iterator<Item = Section> {
+        self.notes
+            .iter()
+            .filter(|(key, stored)| other.notes.get(*key) != Some(stored))
+            .map(|(_, stored)| stored.note.section())
     }
 }
 
 /// By page, a merge patch of its data. Each note has its own key, so replicas do not overwrite each other.
-pub(super) type Patches = BTreeMap<usize, BTreeMap<String, Option<String>>>;
+pub(super) type PagePatches = BTreeMap<usize, BTreeMap<String, Option<String>>>;
 
 /// What it takes to store `changes`, in which nothing stands for a removal. Only expired notes ever make room.
 pub(super) fn patches<'c>(
-    pages: &BTreeMap<usize, Page>,
-    changes: impl Iterator<Item = (&'c String, Option<&'c Stored>)>,
+    pages: &BTreeMap<usize, LedgerPage>,
+    changes: impl Iterator<Item = (&'c String, Option<&'c SizedNote>)>,
     ledger: &Ledger,
     now: Timestamp,
-) -> Patches {
-    let (mut patches, mut used) = (Patches::new(), BTreeMap::new());
-    for (number, page) in pages {
-        used.insert(*number, page.bytes);
-        for (key, _) in page
-            .notes
-            .iter()
-            .filter(|(_, stored)| ledger.has_expired(&stored.note, now))
-        {
-            patches
-                .entry(*number)
-                .or_default()
-                .insert(key.clone(), None);
+) -> PagePatches {
+    let mut layout = PageLayout::default();
+    for (&number, page) in pages {
+        layout.used.insert(number, page.bytes);
+        for (key, stored) in &page.notes {
+            if ledger.has_expired(&stored.note, now) {
+                layout.set(number, key, None);
+            }
         }
     }
     for (key, change) in changes {
-        let having = pages
-            .iter()
-            .filter(|(_, page)| page.notes.contains_key(key));
-        let mut numbers: Vec<_> = having.map(|(number, _)| *number).collect();
-        // A tally grows, and one that would overfill its page moves to another.
-        if let Some(Stored { bytes, .. }) = change {
-            numbers.retain(|number| {
-                let before = pages
-                    .get(number)
-                    .and_then(|page| page.notes.get(key))
-                    .map_or(0, |stored| stored.bytes);
-                let used = used.entry(*number).or_default();
-                let stays = *bytes <= before || *used + bytes - before <= 2 * PAGE_BYTES;
-                *used = *used - before + if stays { *bytes } else { 0 };
-                if !stays {
-                    patches
-                        .entry(*number)
-                        .or_default()
-                        .insert(key.clone(), None);
-                }
-                stays
-            });
-        }
-        if let Some(Stored { bytes, .. }) = change.filter(|_| numbers.is_empty()) {
-            let mut number = 0;
-            while used
-                .get(&number)
-                .is_some_and(|used| *used > 0 && used + bytes > PAGE_BYTES)
-            {
-                number += 1;
-            }
-            *used.entry(number).or_default() += bytes;
-            numbers.push(number);
-        }
-        for number in numbers {
-            patches
-                .entry(number)
-                .or_default()
-                .insert(key.clone(), change.map(|stored| text_of(&stored.note)));
+        match change {
+            Some(note) => layout.store(pages, key, note),
+            None => layout.remove(pages, key),
         }
     }
-    patches
+    layout.patches
+}
+
+#[derive(Default)]
+struct PageLayout {
+    patches: PagePatches,
+    /// By page, its bytes with the notes that have been placed so far.
+    used: BTreeMap<usize, usize>,
+}
+
+impl PageLayout {
+    fn set(&mut self, number: usize, key: &str, note: Option<&SizedNote>) {
+        let text = note.map(|stored| text_of(&stored.note));
+        let patch = self.patches.entry(number).or_default();
+        patch.insert(key.to_owned(), text);
+    }
+
+    fn remove(&mut self, pages: &BTreeMap<usize, LedgerPage>, key: &str) {
+        for (&number, page) in pages {
+            if page.notes.contains_key(key) {
+                self.set(number, key, None);
+            }
+        }
+    }
+
+    fn store(&mut self, pages: &BTreeMap<usize, LedgerPage>, key: &str, note: &SizedNote) {
+        let mut is_placed = false;
+        for (&number, page) in pages {
+            let Some(earlier) = page.notes.get(key) else {
+                continue;
+            };
+            let used = self.used.entry(number).or_default();
+            *used -= earlier.bytes;
+            // A tally grows, and one that would overfill its page moves to another.
+            let stays = note.bytes <= earlier.bytes || *used + note.bytes <= 2 * PAGE_BYTES;
+            if stays {
+                *used += note.bytes;
+                self.set(number, key, Some(note));
+                is_placed = true;
+            } else {
+                self.set(number, key, None);
+            }
+        }
+        if !is_placed {
+            let number = self.first_page_with_room(note.bytes);
+            *self.used.entry(number).or_default() += note.bytes;
+            self.set(number, key, Some(note));
+        }
+    }
+
+    /// An empty page takes a note of any size.
+    fn first_page_with_room(&self, bytes: usize) -> usize {
+        let mut number = 0;
+        while let Some(&used) = self.used.get(&number)
+            && used > 0
+            && used + bytes > PAGE_BYTES
+        {
+            number += 1;
+        }
+        number
+    }
 }
 
 #[cfg(test)]
@@ -180,11 +196,14 @@ mod tests {
 
     use super::*;
 
-    fn grant(number: usize, until: &str) -> (String, Stored) {
-        let note: Note = serde_json::from_value(json!({"kind": "Grant", "namespace": "shop", "name": "inc", "user": "bob",
-            "uid": number.to_string(), "groups": [], "since": until, "spec": {"until": until, "reason": "x".repeat(1000)}}))
-        .unwrap();
-        (note.key(), Stored::new(&note.key(), note))
+    fn grant(number: usize, until: &str) -> (String, SizedNote) {
+        let grant = json!({
+            "kind": "Grant", "namespace": "shop", "name": "inc", "user": "bob", "groups": [],
+            "uid": number.to_string(), "since": until,
+            "spec": {"until": until, "reason": "x".repeat(1000)},
+        });
+        let note: Note = serde_json::from_value(grant).unwrap();
+        (note.key(), SizedNote::new(&note.key(), note))
     }
 
     #[test]
@@ -206,7 +225,8 @@ mod tests {
             &ledger,
             now,
         );
-        let as_stored = |data| Page::read(&serde_json::from_value(json!({"data": data})).unwrap());
+        let as_stored =
+            |data| LedgerPage::read(&serde_json::from_value(json!({"data": data})).unwrap());
         let pages: BTreeMap<_, _> = written
             .iter()
             .map(|(number, data)| (*number, as_stored(data)))

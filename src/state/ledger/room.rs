@@ -4,12 +4,12 @@ use std::collections::HashMap;
 
 use anyhow::{Result, bail};
 
-use super::pages::{LEDGER, Stored};
+use super::pages::{LEDGER, SizedNote};
 use crate::verdict::Note;
 
 /// For each section, so that a flood of one kind of note leaves room for the others.
 const MAX_BYTES: usize = 2 << 20;
-/// As much again is kept for those who have less than this, so that one tenant's flood stays that tenant's problem.
+/// A second `MAX_BYTES` is kept for tenants that use less than this, so that one tenant's flood stays that tenant's problem.
 const SMALL_SHARE: usize = 32 << 10;
 
 #[derive(Default)]
@@ -19,9 +19,9 @@ pub(super) struct Room {
 }
 
 impl Room {
-    pub(super) fn taken_by<'s>(notes: impl Iterator<Item = &'s Stored>) -> Self {
+    pub(super) fn taken_by<'s>(notes: impl Iterator<Item = &'s SizedNote>) -> Self {
         let mut room = Self::default();
-        for Stored { note, bytes } in notes {
+        for SizedNote { note, bytes } in notes {
             room.add(note.share(), *bytes);
         }
         room
@@ -31,7 +31,9 @@ impl Room {
         self.used += bytes;
         match self.shares.get_mut(share) {
             Some(used) => *used += bytes,
-            None => drop(self.shares.insert(share.to_owned(), bytes)),
+            None => {
+                self.shares.insert(share.to_owned(), bytes);
+            }
         }
     }
 
@@ -43,7 +45,8 @@ impl Room {
 
     pub(super) fn check(&self, kind: &str, share: &str, bytes: usize) -> Result<()> {
         let is_small = self.shares.get(share).copied().unwrap_or_default() + bytes <= SMALL_SHARE;
-        if bytes > 0 && self.used + bytes > if is_small { 2 * MAX_BYTES } else { MAX_BYTES } {
+        let limit = if is_small { 2 * MAX_BYTES } else { MAX_BYTES };
+        if bytes > 0 && self.used + bytes > limit {
             let cure = if kind == "grant" {
                 "end some Unlocks first"
             } else {

@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ConfigMap;
 use tokio::time::Instant;
 
-use super::pages::{Page, Stored, page_number, version_of};
+use super::pages::{LedgerPage, SizedNote, page_number, version_of};
 use super::room::Room;
 use crate::verdict::{Amendment, Ledger, Note, Section};
 
@@ -18,7 +18,7 @@ const MAX_UNSTORED_BYTES: usize = 4 << 20;
 
 /// Why the last attempt to store failed.
 #[derive(Clone, Debug)]
-pub(super) struct Failure {
+pub(super) struct WriteFailure {
     pub(super) cause: String,
     /// The HTTP status, if the API server answered.
     pub(super) code: Option<u16>,
@@ -26,10 +26,17 @@ pub(super) struct Failure {
     pub(super) at: Instant,
 }
 
+impl WriteFailure {
+    /// Another try will not change such an answer.
+    pub(super) fn is_refusal(&self) -> bool {
+        matches!(self.code, Some(403 | 404))
+    }
+}
+
 /// What has yet to be written under one key.
-pub(super) struct Change {
+pub(super) struct PendingNote {
     /// Nothing for a removal.
-    pub(super) note: Option<Stored>,
+    pub(super) note: Option<SizedNote>,
     /// The serials of the first amendment that is not stored yet, and of the last.
     since: u64,
     until: u64,
@@ -45,17 +52,17 @@ pub(crate) struct Queued {
 }
 
 #[derive(Default)]
-pub(super) struct State {
+pub(super) struct LedgerState {
     /// Names this process's tallies.
     pub(super) replica: String,
     /// Whether the API server has said what the pages hold, or that Tenure may not read them.
     pub(super) is_answered: bool,
     pub(super) is_known: bool,
-    pub(super) pages: BTreeMap<usize, Page>,
+    pub(super) pages: BTreeMap<usize, LedgerPage>,
     /// By key.
-    pub(super) pending: BTreeMap<String, Change>,
+    pub(super) pending: BTreeMap<String, PendingNote>,
     /// The notes that found no room. This replica still acts on them, so that a full ledger ends no guard.
-    unstored: BTreeMap<String, Stored>,
+    unstored: BTreeMap<String, SizedNote>,
     /// Counts the calls of [`Self::amend`].
     pub(super) serial: u64,
     pub(super) wants_confirmation: bool,
@@ -63,14 +70,38 @@ pub(super) struct State {
     pub(super) confirmed_at: Option<Instant>,
     /// A confirmation from before this does not count, since another replica may still be catching up.
     pub(super) trusted_from: Option<Instant>,
-    pub(super) failure: Option<Failure>,
+    pub(super) failure: Option<WriteFailure>,
     /// The pages with what is pending laid over them, so that this replica acts on a note that it cannot store.
     pub(super) ledger: Arc<Ledger>,
     rooms: BTreeMap<Section, Room>,
 }
 
-impl State {
-    /// `watched` are all the ConfigMaps that one watch sees, and `is_its` says which pages it is for.
+impl LedgerState {
+    pub(super) fn needs_a_write(&self) -> bool {
+        self.wants_confirmation || !self.pending.is_empty()
+    }
+
+    pub(super) fn was_refused_since(&self, since: Instant) -> bool {
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| failure.at >= since && failure.is_refusal())
+    }
+
+    /// Whether the last attempt found that Tenure's namespace does not exist.
+    pub(super) fn has_no_namespace(&self) -> bool {
+        self.failure
+            .as_ref()
+            .is_some_and(|failure| failure.code == Some(404))
+    }
+
+    /// Whether the watch has shown that version of the page, or a later one.
+    pub(super) fn has_seen(&self, number: usize, version: u64) -> bool {
+        self.pages
+            .get(&number)
+            .is_some_and(|page| page.version >= version)
+    }
+
+    /// `watched` are all the ConfigMaps that the watch sees, and not only the pages.
     pub(super) fn set_pages(&mut self, watched: &[Arc<ConfigMap>]) {
         let mut before = std::mem::take(&mut self.pages);
         let mut changed = BTreeSet::new();
@@ -81,22 +112,20 @@ impl State {
             let page = match before.remove(&number) {
                 Some(page) if page.version == version_of(stored) => page,
                 earlier => {
-                    let page = Page::read(stored);
+                    let page = LedgerPage::read(stored);
                     changed.extend(page.sections_unlike(&earlier.unwrap_or_default()));
                     page
                 }
             };
             self.pages.insert(number, page);
         }
-        changed.extend(
-            before
-                .values()
-                .flat_map(|gone| gone.sections_unlike(&Page::default())),
-        );
+        for gone in before.values() {
+            changed.extend(gone.sections_unlike(&LedgerPage::default()));
+        }
         self.rebuild(&changed);
     }
 
-    fn latest(&self, key: &str) -> Option<&Stored> {
+    fn latest(&self, key: &str) -> Option<&SizedNote> {
         if let Some(unstored) = self.unstored.get(key) {
             return Some(unstored);
         }
@@ -113,10 +142,13 @@ impl State {
         for amendment in amendments {
             match amendment {
                 Amendment::Add(note) => {
-                    lost = self.add(note).err().map(|error| error.to_string()).or(lost);
+                    if let Err(error) = self.add(note) {
+                        lost = Some(error.to_string());
+                    }
                     // An Unlock is accepted only once its grant is stored, so those that come together share one rebuild.
-                    changed
-                        .extend(Some(note.section()).filter(|section| *section != Section::Grants));
+                    if note.section() != Section::Grants {
+                        changed.insert(note.section());
+                    }
                 }
                 Amendment::Remove(note) => {
                     self.unstored.remove(&note.key());
@@ -126,25 +158,27 @@ impl State {
             }
         }
         self.rebuild(&changed);
-        let own = self
+        let keys = self
             .pending
             .iter()
-            .filter(|(_, change)| change.until == self.serial);
+            .filter(|(_, change)| change.until == self.serial)
+            .map(|(key, _)| key.clone())
+            .collect();
         Queued {
-            keys: own.map(|(key, _)| key.clone()).collect(),
+            keys,
             serial: self.serial,
             lost,
         }
     }
 
-    fn enqueue(&mut self, key: String, note: Option<Stored>) {
+    fn enqueue(&mut self, key: String, note: Option<SizedNote>) {
         let since = self
             .pending
             .get(&key)
             .map_or(self.serial, |earlier| earlier.since);
         self.pending.insert(
             key,
-            Change {
+            PendingNote {
                 note,
                 since,
                 until: self.serial,
@@ -159,16 +193,13 @@ impl State {
         }
         let key = note.key();
         let earlier = self.latest(&key);
-        let stored = Stored::new(&key, note.after(earlier.map(|earlier| &*earlier.note)));
-        let freed = earlier
-            .filter(|_| !self.unstored.contains_key(&key))
-            .map_or(0, |earlier| earlier.bytes);
-        match self
-            .rooms
-            .entry(note.section())
-            .or_default()
-            .take(&note, stored.bytes.saturating_sub(freed))
-        {
+        let stored = SizedNote::new(&key, note.after(earlier.map(|earlier| &*earlier.note)));
+        let freed = match earlier {
+            Some(earlier) if !self.unstored.contains_key(&key) => earlier.bytes,
+            _ => 0,
+        };
+        let room = self.rooms.entry(note.section()).or_default();
+        match room.take(&note, stored.bytes.saturating_sub(freed)) {
             Ok(()) => {
                 self.unstored.remove(&key);
                 self.enqueue(key, Some(stored));
@@ -177,14 +208,19 @@ impl State {
             Err(full) if note.section() == Section::Grants || !self.has_memory_for(&key) => {
                 return Err(full);
             }
-            Err(_) => drop(self.unstored.insert(key, stored)),
+            Err(_) => {
+                self.unstored.insert(key, stored);
+            }
         }
         Ok(())
     }
 
     fn has_memory_for(&self, key: &str) -> bool {
-        self.unstored.contains_key(key)
-            || self.unstored.values().map(|one| one.bytes).sum::<usize>() < MAX_UNSTORED_BYTES
+        if self.unstored.contains_key(key) {
+            return true;
+        }
+        let used: usize = self.unstored.values().map(|note| note.bytes).sum();
+        used < MAX_UNSTORED_BYTES
     }
 
     fn forget_expired(&mut self, now: Timestamp) -> BTreeSet<Section> {
@@ -195,9 +231,10 @@ impl State {
     }
 
     pub(super) fn check_room_for_a_dispute(&self, namespace: &str) -> Result<()> {
-        self.rooms.get(&Section::Disputes).map_or(Ok(()), |room| {
-            room.check("dispute", namespace, DISPUTE_BYTES)
-        })
+        match self.rooms.get(&Section::Disputes) {
+            Some(room) => room.check("dispute", namespace, DISPUTE_BYTES),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn is_stored(&self, queued: &Queued) -> bool {
@@ -214,7 +251,9 @@ impl State {
         self.pending.retain(|key, change| {
             if !failed.contains(key) {
                 change.since = change.since.max(serial + 1);
-                changed.extend(change.note.as_ref().map(|stored| stored.note.section()));
+                if let Some(stored) = &change.note {
+                    changed.insert(stored.note.section());
+                }
             }
             change.since <= change.until
         });
@@ -226,22 +265,26 @@ impl State {
         ledger.is_known = self.is_known;
         ledger.is_a_replicas = true;
         for section in sections {
-            let is_its = |stored: &Stored| stored.note.section() == *section;
-            let on_pages = self
+            let is_in_section = |stored: &SizedNote| stored.note.section() == *section;
+            let mut latest: BTreeMap<_, _> = self
                 .pages
                 .values()
                 .flat_map(|page| &page.notes)
-                .filter(|(_, stored)| is_its(stored));
-            let mut latest: BTreeMap<_, _> = on_pages.collect();
+                .filter(|(_, stored)| is_in_section(stored))
+                .collect();
             for (key, change) in &self.pending {
                 match &change.note {
-                    Some(stored) if is_its(stored) => drop(latest.insert(key, stored)),
-                    _ => drop(latest.remove(key)),
-                }
+                    Some(stored) if is_in_section(stored) => latest.insert(key, stored),
+                    _ => latest.remove(key),
+                };
             }
             self.rooms
                 .insert(*section, Room::taken_by(latest.values().copied()));
-            latest.extend(self.unstored.iter().filter(|(_, stored)| is_its(stored)));
+            latest.extend(
+                self.unstored
+                    .iter()
+                    .filter(|(_, stored)| is_in_section(stored)),
+            );
             ledger.replace(*section, latest.into_values().map(|stored| &*stored.note));
         }
         self.ledger = ledger.into();
@@ -256,7 +299,7 @@ mod tests {
 
     const TIME: &str = "2026-01-05T11:00:00Z";
 
-    fn add(state: &mut State, notes: &[Value]) -> Option<String> {
+    fn add(state: &mut LedgerState, notes: &[Value]) -> Option<String> {
         let notes: Vec<_> = notes
             .iter()
             .map(|note| Amendment::Add(serde_json::from_value(note.clone()).unwrap()))
@@ -265,13 +308,16 @@ mod tests {
     }
 
     fn grant(namespace: &str, uid: usize, bytes: usize) -> Value {
-        json!({"kind": "Grant", "namespace": namespace, "name": "inc", "user": "bob", "groups": [],
-            "uid": uid.to_string(), "since": TIME, "spec": {"until": TIME, "reason": "x".repeat(bytes)}})
+        json!({
+            "kind": "Grant", "namespace": namespace, "name": "inc", "user": "bob", "groups": [],
+            "uid": uid.to_string(), "since": TIME,
+            "spec": {"until": TIME, "reason": "x".repeat(bytes)},
+        })
     }
 
     #[test]
     fn one_namespace_that_fills_the_ledger_keeps_no_other_out() {
-        let mut state = State::default();
+        let mut state = LedgerState::default();
         let accepted = (0..50)
             .filter(|uid| add(&mut state, &[grant("shop", *uid, 50_000)]).is_none())
             .count();
@@ -296,8 +342,13 @@ mod tests {
     #[test]
     fn a_count_that_finds_no_room_still_counts_here() {
         let second = TIME.parse::<Timestamp>().unwrap().as_second();
-        let tally = |holder: String| json!({"kind": "Tally", "policy": "p", "holder": holder, "deleted": {"a": [second, 1]}});
-        let mut state = State::default();
+        let tally = |holder: String| {
+            json!({
+                "kind": "Tally", "policy": "p", "holder": holder,
+                "deleted": {"a": [second, 1]},
+            })
+        };
+        let mut state = LedgerState::default();
         for number in 0..50 {
             assert_eq!(
                 add(
