@@ -15,6 +15,8 @@ use super::Engine;
 use crate::records::store::Queue;
 use crate::verdict::Suspended;
 
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
 pub(crate) async fn serve_admin(listener: TcpListener, engine: Arc<Engine>) {
     let router = Router::new()
         .route("/healthz", get("ok\n"))
@@ -33,26 +35,20 @@ async fn ready(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
 }
 
 async fn metrics(State(engine): State<Arc<Engine>>) -> impl IntoResponse {
-    engine
-        .metrics
-        .suspended
-        .set((engine.suspended(jiff::Timestamp::now()) != Suspended::Nothing).into());
+    let metrics = &engine.metrics;
+    let is_suspended = engine.suspended(jiff::Timestamp::now()) != Suspended::Nothing;
+    metrics.suspended.set(is_suspended.into());
     let dropped = engine.audit.history.as_ref().map_or(0, Queue::dropped);
-    engine
-        .metrics
-        .history_dropped
+    metrics
+        .history
+        .dropped
         .inner()
         .store(dropped, Ordering::Relaxed);
-    let text = engine.metrics.encode(
-        engine.audit.log.losses().0,
+    let (records_lost, _) = engine.audit.log.losses();
+    let text = metrics.encode(
+        records_lost,
         engine.tls.expiry(),
         engine.ledger().as_deref(),
     );
-    (
-        [(
-            CONTENT_TYPE,
-            "application/openmetrics-text; version=1.0.0; charset=utf-8",
-        )],
-        text,
-    )
+    ([(CONTENT_TYPE, OPENMETRICS)], text)
 }

@@ -1,21 +1,19 @@
 //! Reading request bodies within a fixed amount of memory.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout, timeout_at};
 
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
 /// A 1 MB ConfigMap full of `<` makes a 12 MB review.
 const MAX_BODY: usize = 64 * MIB;
-/// The largest body of each lane, and the bytes that the lane may hold at once. Each size waits
-/// only behind its own kind.
-const LANES: [(usize, usize); 3] = [(64 * KIB, 64 * MIB), (MIB, 32 * MIB), (MAX_BODY, 96 * MIB)];
 /// The longest that an API server can be told to wait for a webhook.
 const QUEUE_TIMEOUT: Duration = Duration::from_secs(30);
 const BODY_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,11 +46,36 @@ impl Received {
     }
 }
 
-pub(super) struct Budget([(usize, std::sync::Arc<Semaphore>); 3]);
+/// The memory for bodies up to one size.
+struct Lane {
+    largest_body: usize,
+    /// A permit for each byte that the lane may hold at once.
+    bytes: Arc<Semaphore>,
+}
 
-impl Budget {
+impl Lane {
+    fn new(largest_body: usize, total_bytes: usize) -> Self {
+        Self {
+            largest_body,
+            bytes: Arc::new(Semaphore::new(total_bytes)),
+        }
+    }
+}
+
+/// Each size of body waits only behind its own kind.
+pub(super) struct BodyBudget {
+    lanes: [Lane; 3],
+}
+
+impl BodyBudget {
     pub(super) fn new() -> Self {
-        Self(LANES.map(|(largest, total)| (largest, Semaphore::new(total).into())))
+        Self {
+            lanes: [
+                Lane::new(64 * KIB, 64 * MIB),
+                Lane::new(MIB, 32 * MIB),
+                Lane::new(MAX_BODY, 96 * MIB),
+            ],
+        }
     }
 
     /// Room for `needed` bytes, or, if more may follow, for the most that their lane takes.
@@ -61,26 +84,26 @@ impl Budget {
         needed: usize,
         is_exact: bool,
     ) -> Result<OwnedSemaphorePermit, BodyError> {
-        let (largest, lane) = self
-            .0
+        let lane = self
+            .lanes
             .iter()
-            .find(|(largest, _)| needed <= *largest)
+            .find(|lane| needed <= lane.largest_body)
             .ok_or(BodyError::TooLarge)?;
-        let bytes = u32::try_from(if is_exact { needed } else { *largest })
-            .map_err(|_| BodyError::TooLarge)?;
-        if let Ok(share) = lane.clone().try_acquire_many_owned(bytes) {
+        let bytes = if is_exact { needed } else { lane.largest_body };
+        let bytes = u32::try_from(bytes).map_err(|_| BodyError::TooLarge)?;
+        if let Ok(share) = Arc::clone(&lane.bytes).try_acquire_many_owned(bytes) {
             return Ok(share);
         }
-        let queued = timeout(QUEUE_TIMEOUT, lane.clone().acquire_many_owned(bytes)).await;
-        queued.ok().and_then(Result::ok).ok_or(BodyError::Busy)
+        let queued = Arc::clone(&lane.bytes).acquire_many_owned(bytes);
+        match timeout(QUEUE_TIMEOUT, queued).await {
+            Ok(Ok(share)) => Ok(share),
+            _ => Err(BodyError::Busy),
+        }
     }
 
     pub(super) async fn read(&self, mut body: Body) -> Result<Received, BodyError> {
         let result = self.read_from(&mut body).await;
-        if result
-            .as_ref()
-            .is_err_and(|error| *error == BodyError::TooLarge)
-        {
+        if matches!(result, Err(BodyError::TooLarge)) {
             // A client that is still sending would get a reset in place of the answer.
             tokio::spawn(timeout(BODY_TIMEOUT, async move {
                 while let Some(Ok(_)) = body.frame().await {}
@@ -95,9 +118,9 @@ impl Budget {
             .exact()
             .map(|length| usize::try_from(length).unwrap_or(usize::MAX));
         let mut share = self.reserve(length.unwrap_or(0), length.is_some()).await?;
-        let mut deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
+        let mut deadline = Instant::now() + BODY_TIMEOUT;
         let mut bytes = Vec::new();
-        while let Some(frame) = tokio::time::timeout_at(deadline, body.frame())
+        while let Some(frame) = timeout_at(deadline, body.frame())
             .await
             .map_err(|_| BodyError::TooSlow)?
         {
@@ -111,7 +134,7 @@ impl Budget {
                 });
             }
             if bytes.len() + chunk.len() > share.num_permits() {
-                let queued = tokio::time::Instant::now();
+                let queued = Instant::now();
                 share = self.reserve(bytes.len() + chunk.len(), false).await?;
                 deadline += queued.elapsed();
             }

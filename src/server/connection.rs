@@ -46,20 +46,17 @@ impl Connection {
 
     /// What it has yet to hear of, if anything.
     pub(super) fn unready(&self) -> Option<&'static str> {
-        [
-            (!self.namespaces.is_listed(), "waiting for the namespaces"),
-            (!self.ledger.is_answered(), "waiting for the ledger"),
-            (
-                !self.switch.is_answered(),
-                "waiting to learn of any suspension",
-            ),
-            (
-                self.exceptions.current().is_none(),
-                "waiting for the exceptions",
-            ),
-        ]
-        .into_iter()
-        .find_map(|(applies, reason)| applies.then_some(reason))
+        if !self.namespaces.is_listed() {
+            Some("waiting for the namespaces")
+        } else if !self.ledger.is_answered() {
+            Some("waiting for the ledger")
+        } else if !self.switch.is_answered() {
+            Some("waiting to learn of any suspension")
+        } else if self.exceptions.current().is_none() {
+            Some("waiting for the exceptions")
+        } else {
+            None
+        }
     }
 
     /// The Namespace as the API server has it now, if it says.
@@ -71,7 +68,7 @@ impl Connection {
         list.root().get("items").items().next().map(Namespace::read)
     }
 
-    /// The same for what is suspended.
+    /// What is suspended as the API server has it now, if it says.
     pub(super) async fn suspension(
         inquiry: &Inquiry<'_>,
         own_namespace: &str,
@@ -86,6 +83,7 @@ impl Connection {
         let Found::Json(stored) = inquiry.find_fresh(&lookup).await else {
             return None;
         };
-        Some(Suspension::read(&decode(stored.root())?)?.lifts(now))
+        let suspension = Suspension::read(&decode(stored.root())?)?;
+        Some(suspension.lifts(now))
     }
 }

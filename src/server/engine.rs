@@ -50,10 +50,10 @@ impl Engine {
     ) -> Result<Self> {
         let random = generate(&SystemRandom::new())
             .map_err(|_| anyhow!("the system gives no random numbers"))?;
-        let (tls, metrics) = (Tls::default(), Metrics::new());
+        let metrics = Metrics::new();
         let connection = client.map(|client| Connection::start(client, &own_namespace, &metrics));
         Ok(Self {
-            tls,
+            tls: Tls::default(),
             metrics,
             audit,
             registration,
@@ -76,7 +76,7 @@ impl Engine {
         self.policies
             .load()
             .as_ref()
-            .map(|policies| Arc::clone(&policies.all))
+            .map(|shortlists| Arc::clone(&shortlists.policies))
     }
 
     pub(super) fn ledger(&self) -> Option<Arc<Ledger>> {
@@ -117,52 +117,52 @@ impl Engine {
 
     /// Why no reviews should be sent here now, if there is a reason.
     pub(crate) fn unready(&self) -> Option<&'static str> {
-        [
-            self.is_draining().then_some("shutting down"),
-            self.policies
-                .load()
-                .is_none()
-                .then_some("waiting for the policies"),
-            self.tls
-                .current()
-                .is_none()
-                .then_some("waiting for the certificate"),
-            self.connection.as_ref().and_then(Connection::unready),
-            self.registration
-                .as_ref()
-                .filter(|live| !live.is_known())
-                .map(|_| "waiting for the registration"),
-        ]
-        .into_iter()
-        .find_map(|reason| reason)
+        if self.is_draining() {
+            return Some("shutting down");
+        }
+        if self.policies.load().is_none() {
+            return Some("waiting for the policies");
+        }
+        if self.tls.current().is_none() {
+            return Some("waiting for the certificate");
+        }
+        if let Some(reason) = self.connection.as_ref().and_then(Connection::unready) {
+            return Some(reason);
+        }
+        if let Some(registration) = &self.registration
+            && !registration.is_known()
+        {
+            return Some("waiting for the registration");
+        }
+        None
     }
 
     /// Removes the disputes that nobody is waiting for any more, since time alone ends none.
     pub(super) async fn keep_sweeping(self: Arc<Self>) {
         loop {
             tokio::time::sleep(SWEEP_INTERVAL).await;
-            let Some(Connection {
-                lookups, ledger, ..
-            }) = &self.connection
-            else {
-                continue;
-            };
-            let (Some(policies), notes) = (self.policies(), ledger.current()) else {
-                continue;
-            };
-            let policies: Vec<_> = policies.iter().collect();
-            let ended = lookups.settle(|looked_up| {
-                let alone = Context::new(Timestamp::now(), &self.own_namespace, looked_up);
-                ended_disputes(
-                    &policies,
-                    &Context {
-                        ledger: &notes,
-                        ..alone
-                    },
-                )
-            });
-            // Only an addition can find the ledger full.
-            drop(ledger.queue(&ended.await, &notes));
+            self.sweep().await;
         }
+    }
+
+    async fn sweep(&self) {
+        let Some(connection) = &self.connection else {
+            return;
+        };
+        let Some(policies) = self.policies() else {
+            return;
+        };
+        let policies: Vec<_> = policies.iter().collect();
+        let ledger = connection.ledger.current();
+        let ended = connection.lookups.settle(|looked_up| {
+            let context = Context {
+                ledger: &ledger,
+                ..Context::new(Timestamp::now(), &self.own_namespace, looked_up)
+            };
+            ended_disputes(&policies, &context)
+        });
+        let removals = ended.await;
+        // Only an addition can find the ledger full.
+        drop(connection.ledger.queue(&removals, &ledger));
     }
 }

@@ -59,7 +59,8 @@ impl Events {
         } else {
             "kept the holder's value in"
         };
-        let (policy, user) = (&decision.policy.name, printable(&*review.user.name));
+        let policy = &decision.policy.name;
+        let user = printable(&*review.user.name);
         let note = format!(
             "policy {policy} {outcome} a write by {user}: {}",
             message::summary(decision, review)
@@ -67,13 +68,12 @@ impl Events {
         if !self.is_news(&note) {
             return false;
         }
-        let text = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
         let about = ObjectReference {
-            api_version: text(&object.json.get("apiVersion").text()),
-            kind: text(&object.kind),
-            namespace: text(&review.target.namespace),
-            name: text(&review.target.name),
-            uid: text(&object.uid()),
+            api_version: non_empty(&object.json.get("apiVersion").text()),
+            kind: non_empty(&object.kind),
+            namespace: non_empty(&review.target.namespace),
+            name: non_empty(&review.target.name),
+            uid: non_empty(&object.uid()),
             ..ObjectReference::default()
         };
         slot.send(events::warning(
@@ -99,5 +99,13 @@ impl Events {
         }
         recent.insert(key, Instant::now());
         true
+    }
+}
+
+fn non_empty(text: &str) -> Option<String> {
+    if text.is_empty() {
+        None
+    } else {
+        Some(text.to_owned())
     }
 }

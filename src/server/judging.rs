@@ -28,7 +28,7 @@ const QUICK_STEPS: usize = 200_000;
 const QUICK_SIZE: usize = 128 << 10;
 
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Failure {
+pub(super) enum JudgingError {
     #[error(transparent)]
     NotAReview(#[from] ReviewError),
     #[error("the policies are not loaded yet")]
@@ -58,27 +58,17 @@ impl Engine {
         call: Call,
         body: &[u8],
         timing: Timing,
-    ) -> Result<Vec<u8>, Failure> {
-        let (started, is_small) = (Instant::now(), body.len() <= QUICK_SIZE);
+    ) -> Result<Vec<u8>, JudgingError> {
+        let started = Instant::now();
+        let is_small = body.len() <= QUICK_SIZE;
         let document = beside_the_others(is_small, || Review::scan(body))?;
         let review = Review::new(document.root())?;
-        let policies = self.policies.load_full().ok_or(Failure::NotReady)?;
-        let judging = Judging::new(self, call, &review, &policies, timing, is_small);
+        let shortlists = self.policies.load_full().ok_or(JudgingError::NotReady)?;
+        let judging = Judging::new(self, call, &review, &shortlists, timing, is_small);
         let now = judging.now;
         let answer = judging.answer().await;
 
-        let records = answer
-            .decisions
-            .iter()
-            .map(|decision| Record::new(decision, &review, now));
-        let of_a_policy = answer
-            .policy_change
-            .as_ref()
-            .map(|change| Record::of_policy_change(change, &review, now));
-        let records: Vec<_> = records
-            .chain(of_a_policy)
-            .map(|record| self.audit.keep(record))
-            .collect();
+        let records = self.keep_records(&answer, &review, now);
         let reply = response::encode(&review, &answer, &records);
         self.metrics.count_review(call, &answer, started.elapsed());
         if review.verb == Verb::Delete && !review.dry_run {
@@ -86,13 +76,33 @@ impl Engine {
         }
         Ok(reply)
     }
+
+    /// Gives each record's line.
+    fn keep_records(
+        &self,
+        answer: &Answer<'_>,
+        review: &Review<'_>,
+        now: Timestamp,
+    ) -> Vec<String> {
+        let mut lines = Vec::new();
+        for decision in &answer.decisions {
+            lines.push(self.audit.keep(Record::new(decision, review, now)));
+        }
+        if let Some(change) = &answer.policy_change {
+            lines.push(
+                self.audit
+                    .keep(Record::of_policy_change(change, review, now)),
+            );
+        }
+        lines
+    }
 }
 
 struct Judging<'a, 'p> {
     engine: &'a Engine,
     call: Call,
     review: &'a Review<'a>,
-    all: &'p Shortlists,
+    shortlists: &'p Shortlists,
     now: Timestamp,
     deadline: Instant,
     /// Whether its verdict may still turn out to take next to no time.
@@ -110,31 +120,33 @@ impl<'a, 'p> Judging<'a, 'p> {
         engine: &'a Engine,
         call: Call,
         review: &'a Review<'a>,
-        all: &'p Shortlists,
-        Timing { arrived, deadline }: Timing,
+        shortlists: &'p Shortlists,
+        timing: Timing,
         is_quick: bool,
     ) -> Self {
-        let (connection, now) = (engine.connection.as_ref(), Timestamp::now());
-        let has_own_exceptions = all.all.exceptions.all().next().is_some();
+        let now = Timestamp::now();
+        let connection = engine.connection.as_ref();
+        let lookups = connection.map(|connection| &connection.lookups);
+        let namespace =
+            connection.and_then(|connection| connection.namespaces.get(&review.target.namespace));
+        let suspended = engine.suspended(now);
+        let files_have_exceptions = shortlists.policies.exceptions.all().next().is_some();
+        let exceptions = match connection {
+            Some(connection) if !files_have_exceptions => connection.exceptions.current(),
+            _ => None,
+        };
         Self {
             engine,
             call,
             review,
-            all,
+            shortlists,
             now,
-            deadline,
+            deadline: timing.deadline,
             is_quick,
-            inquiry: Inquiry::new(
-                connection.map(|one| &one.lookups),
-                arrived,
-                deadline - AFTER_THE_LOOKUPS,
-            ),
-            namespace: connection
-                .and_then(|connection| connection.namespaces.get(&review.target.namespace)),
-            suspended: engine.suspended(now),
-            exceptions: connection
-                .filter(|_| !has_own_exceptions)
-                .and_then(|one| one.exceptions.current()),
+            inquiry: Inquiry::new(lookups, timing.arrived, timing.deadline - AFTER_THE_LOOKUPS),
+            namespace,
+            suspended,
+            exceptions,
         }
     }
 
@@ -159,7 +171,7 @@ impl<'a, 'p> Judging<'a, 'p> {
             let lets_it_through = self.call != Call::Mutate && answer.denial.is_none();
             if lets_it_through
                 && !has_confirmed
-                && cannot_be_undone(self.all.all.iter(), self.review)
+                && cannot_be_undone(self.shortlists.policies.iter(), self.review)
             {
                 has_confirmed = true;
                 if Box::pin(self.replace_old_answers()).await {
@@ -182,7 +194,7 @@ impl<'a, 'p> Judging<'a, 'p> {
     }
 
     fn policies(&self) -> Vec<&'p Policy> {
-        self.all
+        self.shortlists
             .for_target(&self.review.target, self.namespace.as_deref())
     }
 
@@ -195,8 +207,11 @@ impl<'a, 'p> Judging<'a, 'p> {
         }
         self.is_quick = false;
         match timeout_at(self.deadline, self.engine.long_verdicts.acquire()).await {
-            Ok(_turn) => block_in_place(|| self.judge(policies, ledger, MAX_STEPS)).0,
-            // That answer is the one for a write that is too large to judge.
+            Ok(_turn) => {
+                let (answer, _) = block_in_place(|| self.judge(policies, ledger, MAX_STEPS));
+                answer
+            }
+            // The attempt that ran out of steps gave the answer for a write that is too large to judge.
             Err(_) => answer,
         }
     }
@@ -211,18 +226,16 @@ impl<'a, 'p> Judging<'a, 'p> {
         let deadline = self.deadline;
         let effort = Effort::new(steps, move || Instant::now() > deadline);
         let digest_key = self.engine.digest_key.load();
+        let namespace = self.namespace.as_deref();
         let context = Context {
-            namespace_labels: self.namespace.as_ref().map(|namespace| &namespace.labels),
-            is_namespace_terminating: self
-                .namespace
-                .as_ref()
-                .is_some_and(|namespace| namespace.is_terminating),
+            namespace_labels: namespace.map(|namespace| &namespace.labels),
+            is_namespace_terminating: namespace.is_some_and(|namespace| namespace.is_terminating),
             suspended: self.suspended,
             ledger,
             exceptions: self
                 .exceptions
                 .as_deref()
-                .unwrap_or(&self.all.all.exceptions),
+                .unwrap_or(&self.shortlists.policies.exceptions),
             effort: Some(&effort),
             digest_key: &digest_key,
             ..Context::new(
@@ -236,23 +249,24 @@ impl<'a, 'p> Judging<'a, 'p> {
         } else {
             Route::Validate
         };
-        (
-            Answer::new(route, policies, self.review, &context),
-            effort.is_spent(),
-        )
+        let answer = Answer::new(route, policies, self.review, &context);
+        (answer, effort.is_spent())
     }
 
     /// What a watch or an earlier review has seen may refuse a deletion, and never allow one. Says whether the verdict
     /// has to be reached again.
     async fn replace_old_answers(&mut self) -> bool {
         let mut has_changed = self.inquiry.insist_on_fresh_answers();
-        let mut protections = self.all.all.iter().flat_map(Policy::protections);
-        let labels_matter = protections
-            .any(|one| one.selects_namespaces() && one.may_cover(&self.review.target, None));
-        if let Some(seen) = self
-            .namespace
-            .clone()
-            .filter(|seen| seen.is_terminating || labels_matter)
+        let mut protections = self
+            .shortlists
+            .policies
+            .iter()
+            .flat_map(Policy::protections);
+        let labels_matter = protections.any(|protection| {
+            protection.selects_namespaces() && protection.may_cover(&self.review.target, None)
+        });
+        if let Some(seen) = self.namespace.clone()
+            && (seen.is_terminating || labels_matter)
         {
             self.look_up_the_namespace().await;
             has_changed |= self.namespace != Some(seen);
@@ -267,10 +281,10 @@ impl<'a, 'p> Judging<'a, 'p> {
     }
 
     async fn look_up_the_namespace(&mut self) {
-        if !self.review.target.namespace.is_empty() {
-            self.namespace = Connection::namespace(&self.inquiry, &self.review.target.namespace)
-                .await
-                .map(Arc::new);
+        let name = &self.review.target.namespace;
+        if !name.is_empty() {
+            let namespace = Connection::namespace(&self.inquiry, name).await;
+            self.namespace = namespace.map(Arc::new);
         }
     }
 
@@ -301,7 +315,10 @@ impl<'a, 'p> Judging<'a, 'p> {
 
     fn report_events(&self, answer: &Answer<'_>) {
         let review = self.review;
-        let Some(connection) = self.engine.connection.as_ref().filter(|_| !review.dry_run) else {
+        if review.dry_run {
+            return;
+        }
+        let Some(connection) = &self.engine.connection else {
             return;
         };
         let acted_on = if answer.denial.is_some() {
@@ -309,20 +326,19 @@ impl<'a, 'p> Judging<'a, 'p> {
         } else {
             Verdict::Defer
         };
-        for decision in answer
-            .decisions
-            .iter()
-            .filter(|decision| decision.enforces(acted_on))
-        {
+        for decision in &answer.decisions {
+            if !decision.enforces(acted_on) {
+                continue;
+            }
             let parent = match look_up_parent(review, &self.inquiry.looked_up) {
                 Ok(Fetched::Found(parent)) => Some(Object::new(parent)),
                 _ => None,
             };
-            let object = parent.as_ref().unwrap_or(if review.old.exists() {
-                &review.old
-            } else {
-                &review.new
-            });
+            let object = match &parent {
+                Some(parent) => parent,
+                None if review.old.exists() => &review.old,
+                None => &review.new,
+            };
             if !connection.events.report(decision, review, object, self.now) {
                 self.engine.metrics.events_suppressed.inc();
             }

@@ -1,15 +1,18 @@
 //! Accepting connections, bounding them, and letting them finish.
 
+use std::io;
+use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
 use axum::Router;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::BufReader;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 use tokio_rustls::TlsAcceptor;
@@ -26,6 +29,27 @@ const SOCKET_BUFFER: usize = 32 << 10;
 const READ_BUFFER: usize = 64 << 10;
 const MAX_STREAMS: u32 = 64;
 const STREAM_WINDOW: u32 = 128 << 10;
+
+pub(super) fn bind(address: SocketAddr) -> anyhow::Result<TcpListener> {
+    let mut listener = listen(address);
+    // `[::]` means every address, also on a node without IPv6.
+    if listener.is_err() && address.is_ipv6() && address.ip().is_unspecified() {
+        listener = listen(SocketAddr::from(([0, 0, 0, 0], address.port())));
+    }
+    listener.with_context(|| format!("cannot listen on {address}"))
+}
+
+fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+    let socket = if address.is_ipv4() {
+        TcpSocket::new_v4()?
+    } else {
+        TcpSocket::new_v6()?
+    };
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    // A burst of writes opens a connection each, far beyond the default backlog.
+    socket.listen(4096)
+}
 
 /// Serves until `stop` ends, then waits for the reviews in flight.
 pub(crate) async fn serve_reviews(
@@ -56,13 +80,14 @@ pub(crate) async fn serve_reviews(
                 }
             }
         };
-        let (Ok(slot), Some(tls)) = (Arc::clone(&slots).try_acquire_owned(), engine.tls.current())
-        else {
-            engine.metrics.connections_refused.inc();
+        let slot = Arc::clone(&slots).try_acquire_owned();
+        let (Ok(slot), Some(tls)) = (slot, engine.tls.current()) else {
+            engine.metrics.connections.refused.inc();
             continue;
         };
-        let (engine, router, watcher) =
-            (Arc::clone(&engine), router.clone(), connections.watcher());
+        let engine = Arc::clone(&engine);
+        let router = router.clone();
+        let watcher = connections.watcher();
         tokio::spawn(async move {
             if let Err(error) = serve_connection(stream, tls.into(), router, watcher, &engine).await
             {
@@ -73,15 +98,10 @@ pub(crate) async fn serve_reviews(
     }
     drop(listener);
     // A connection that was accepted just now looks idle, and a graceful shutdown would close it.
-    let _ = timeout(
-        FIRST_REQUEST_GRACE,
-        slots.acquire_many(max_connections.into()),
-    )
-    .await;
-    if timeout(DRAIN_TIMEOUT, connections.shutdown())
-        .await
-        .is_err()
-    {
+    let all_closed = slots.acquire_many(max_connections.into());
+    let _ = timeout(FIRST_REQUEST_GRACE, all_closed).await;
+    let drained = timeout(DRAIN_TIMEOUT, connections.shutdown()).await;
+    if drained.is_err() {
         tracing::warn!("closing connections that did not finish in time");
     }
 }
@@ -96,11 +116,13 @@ async fn serve_connection(
     stream.set_nodelay(true)?;
     let stream = BufReader::with_capacity(SOCKET_BUFFER, stream);
     let handshake = async { anyhow::Ok(timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await??) };
-    let stream = handshake
-        .await
-        .inspect_err(|_| _ = engine.metrics.handshakes_failed.inc())?;
-    let is_http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
-    let (io, service) = (TokioIo::new(stream), TowerToHyperService::new(router));
+    let stream = handshake.await.inspect_err(|_| {
+        engine.metrics.connections.handshakes_failed.inc();
+    })?;
+    let (_, session) = stream.get_ref();
+    let is_http2 = session.alpn_protocol() == Some(b"h2");
+    let io = TokioIo::new(stream);
+    let service = TowerToHyperService::new(router);
     if is_http2 {
         let mut http = http2::Builder::new(TokioExecutor::new());
         // With a window for every stream, large reviews that wait their turn cannot block a small one.

@@ -24,22 +24,22 @@ type Labels<const N: usize> = [(&'static str, String); N];
 
 /// They become text only when they are scraped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct DecisionLabels(String, Mode, Verdict, Reason);
+struct DecisionLabels {
+    policy: String,
+    mode: Mode,
+    verdict: Verdict,
+    reason: Reason,
+}
 
 impl EncodeLabelSet for DecisionLabels {
     fn encode(&self, encoder: &mut LabelSetEncoder<'_>) -> std::fmt::Result {
-        let Self(policy, mode, verdict, reason) = self;
-        let values = [
-            policy.clone(),
-            mode.to_string(),
-            verdict.to_string(),
-            reason.to_string(),
+        let labels: Labels<4> = [
+            ("policy", self.policy.clone()),
+            ("mode", self.mode.to_string()),
+            ("verdict", self.verdict.to_string()),
+            ("reason", self.reason.to_string()),
         ];
-        ["policy", "mode", "verdict", "reason"]
-            .into_iter()
-            .zip(values)
-            .collect::<Vec<_>>()
-            .encode(encoder)
+        labels.encode(encoder)
     }
 }
 
@@ -50,6 +50,113 @@ struct RouteSeries {
     patched: Counter,
     denied: Counter,
     duration: Histogram,
+}
+
+impl RouteSeries {
+    fn new(
+        route: &str,
+        reviews: &Family<Labels<2>, Counter>,
+        durations: &Family<Labels<1>, Histogram>,
+    ) -> Self {
+        let duration = durations.get_or_create(&[("route", route.into())]).clone();
+        Self {
+            uncontested: review_counter(reviews, route, "uncontested"),
+            allowed: review_counter(reviews, route, "allowed"),
+            patched: review_counter(reviews, route, "patched"),
+            denied: review_counter(reviews, route, "denied"),
+            duration,
+        }
+    }
+}
+
+fn review_counter(reviews: &Family<Labels<2>, Counter>, route: &str, result: &str) -> Counter {
+    let labels = [("route", route.into()), ("result", result.into())];
+    reviews.get_or_create(&labels).clone()
+}
+
+pub(super) struct UnlockMetrics {
+    open: Gauge,
+    pub(super) ending: Gauge,
+    oldest_age: Gauge,
+}
+
+impl UnlockMetrics {
+    fn register(registry: &mut Registry) -> Self {
+        Self {
+            open: added(
+                registry,
+                "unlocks_open",
+                "Unlocks that are granted and have not ended",
+            ),
+            ending: added(
+                registry,
+                "unlocks_ending",
+                "Unlocks that keep edits and end within 15 minutes",
+            ),
+            oldest_age: added(
+                registry,
+                "unlock_oldest_age_seconds",
+                "How long the oldest open Unlock has been open, renewals included",
+            ),
+        }
+    }
+
+    fn update(&self, ledger: Option<&Ledger>) {
+        let now = Timestamp::now();
+        let ages_by_uid: BTreeMap<_, _> = ledger
+            .into_iter()
+            .flat_map(Ledger::grants)
+            .filter(|grant| grant.is_open(now))
+            .map(|grant| (&grant.uid, now.duration_since(grant.since).as_secs()))
+            .collect();
+        set_count(&self.open, ages_by_uid.len());
+        let oldest_age = ages_by_uid.into_values().max().unwrap_or_default();
+        self.oldest_age.set(oldest_age);
+    }
+}
+
+pub(super) struct ConnectionMetrics {
+    pub(super) refused: Counter,
+    pub(super) handshakes_failed: Counter,
+}
+
+impl ConnectionMetrics {
+    fn register(registry: &mut Registry) -> Self {
+        Self {
+            refused: added(
+                registry,
+                "connections_refused",
+                "Connections closed at the limit, or for want of a certificate",
+            ),
+            handshakes_failed: added(
+                registry,
+                "tls_handshakes_failed",
+                "TLS handshakes that failed or timed out",
+            ),
+        }
+    }
+}
+
+pub(super) struct HistoryMetrics {
+    pub(super) bytes: Gauge,
+    pub(super) dropped: Counter,
+}
+
+impl HistoryMetrics {
+    fn register(registry: &mut Registry) -> Self {
+        Self {
+            bytes: added(
+                registry,
+                "history_bytes",
+                "What the history counts against its budget, on the leader",
+            ),
+            dropped: added(
+                registry,
+                "history_records_dropped",
+                "Records that found no room in the history's queue",
+            ),
+        }
+    }
 }
 
 pub(crate) struct Metrics {
@@ -63,21 +170,17 @@ pub(crate) struct Metrics {
     lookups: Family<Labels<2>, Counter>,
     missing: Family<Labels<1>, Gauge>,
     watches_stale: Gauge,
-    unlocks_open: Gauge,
-    oldest_unlock: Gauge,
     policies: Family<Labels<1>, Gauge>,
     reload_failing: Family<Labels<1>, Gauge>,
     records_lost: Counter,
     watch_errors: Counter,
     certificate_expiry: Gauge,
     pub(super) suspended: Gauge,
-    pub(super) unlocks_ending: Gauge,
+    pub(super) unlocks: UnlockMetrics,
     pub(super) events_suppressed: Counter,
-    pub(super) connections_refused: Counter,
-    pub(super) handshakes_failed: Counter,
+    pub(super) connections: ConnectionMetrics,
     pub(super) fights: Gauge,
-    pub(super) history_bytes: Gauge,
-    pub(super) history_dropped: Counter,
+    pub(super) history: HistoryMetrics,
 }
 
 fn added<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -86,146 +189,121 @@ fn added<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help:
     metric
 }
 
+pub(super) fn set_count(gauge: &Gauge, count: usize) {
+    gauge.set(count.try_into().unwrap_or(i64::MAX));
+}
+
+fn register_durations(registry: &mut Registry) -> Family<Labels<1>, Histogram> {
+    let durations: Family<Labels<1>, Histogram> =
+        Family::new_with_constructor(|| Histogram::new(exponential_buckets(0.000_025, 4.0, 10)));
+    registry.register(
+        "tenure_review_duration_seconds",
+        "Time from a whole body to its answer",
+        durations.clone(),
+    );
+    durations
+}
+
+fn register_missing(registry: &mut Registry) -> Family<Labels<1>, Gauge> {
+    let missing: Family<Labels<1>, Gauge> = added(
+        registry,
+        "missing",
+        "1 while the CRD or the registration is not there",
+    );
+    for what in ["crd", "registration"] {
+        missing.get_or_create(&[("what", what.to_owned())]).set(0);
+    }
+    missing
+}
+
+fn register_held_back(registry: &mut Registry) -> Family<Labels<1>, Counter> {
+    let held_back: Family<Labels<1>, Counter> = added(
+        registry,
+        "deletions_held_back",
+        "Deletions that were refused",
+    );
+    // An alert sees the first increase only of a series that was there before.
+    for reason in [
+        Reason::Claimed,
+        Reason::Contains,
+        Reason::Protected,
+        Reason::TooManyDeletions,
+        Reason::MovePending,
+        Reason::ForcedRecreate,
+    ] {
+        drop(held_back.get_or_create(&[("reason", reason.to_string())]));
+    }
+    held_back
+}
+
 impl Metrics {
     pub(super) fn new() -> Self {
-        let mut registry = Registry::default();
-        let all = &mut registry;
-        let reviews: Family<Labels<2>, Counter> = added(all, "reviews", "Reviews answered");
-        let durations = Family::<Labels<1>, Histogram, _>::new_with_constructor(|| {
-            Histogram::new(exponential_buckets(0.000_025, 4.0, 10))
-        });
-        all.register(
-            "tenure_review_duration_seconds",
-            "Time from a whole body to its answer",
-            durations.clone(),
-        );
-        let series = |route: &str| {
-            let count = |result: &str| {
-                reviews
-                    .get_or_create(&[("route", route.into()), ("result", result.into())])
-                    .clone()
-            };
-            let duration = durations.get_or_create(&[("route", route.into())]).clone();
-            RouteSeries {
-                uncontested: count("uncontested"),
-                allowed: count("allowed"),
-                patched: count("patched"),
-                denied: count("denied"),
-                duration,
-            }
-        };
-        let missing: Family<Labels<1>, Gauge> = added(
-            all,
-            "missing",
-            "1 while the CRD or the registration is not there",
-        );
-        for what in ["crd", "registration"] {
-            missing.get_or_create(&[("what", what.to_owned())]).set(0);
-        }
-        let held_back: Family<Labels<1>, Counter> =
-            added(all, "deletions_held_back", "Deletions that were refused");
-        // An alert sees the first increase only of a series that was there before.
-        for reason in [
-            Reason::Claimed,
-            Reason::Contains,
-            Reason::Protected,
-            Reason::TooManyDeletions,
-            Reason::MovePending,
-            Reason::ForcedRecreate,
-        ] {
-            drop(held_back.get_or_create(&[("reason", reason.to_string())]));
-        }
+        let mut filled = Registry::default();
+        let registry = &mut filled;
+        let reviews = added(registry, "reviews", "Reviews answered");
+        let durations = register_durations(registry);
         Self {
-            missing,
-            held_back,
-            mutate: series("mutate"),
-            validate: series("validate"),
-            check: series("check"),
+            mutate: RouteSeries::new("mutate", &reviews, &durations),
+            validate: RouteSeries::new("validate", &reviews, &durations),
+            check: RouteSeries::new("check", &reviews, &durations),
+            missing: register_missing(registry),
+            held_back: register_held_back(registry),
             suspended: added(
-                all,
+                registry,
                 "suspended",
                 "1 while `tenure suspend` stops all refusing and patching",
             ),
-            decisions: added(all, "decisions", "Audit records, by what Enforce would do"),
+            decisions: added(
+                registry,
+                "decisions",
+                "Audit records, by what Enforce would do",
+            ),
             rejections: added(
-                all,
+                registry,
                 "requests_rejected",
                 "Requests that got an HTTP error in place of an answer",
             ),
             lookups: added(
-                all,
+                registry,
                 "lookups",
                 "Reads of the API server that a verdict asked for",
             ),
-
             watches_stale: added(
-                all,
+                registry,
                 "watches_stale",
                 "Watches that are failing or silent, and so may be behind",
             ),
-            unlocks_open: added(
-                all,
-                "unlocks_open",
-                "Unlocks that are granted and have not ended",
-            ),
-            unlocks_ending: added(
-                all,
-                "unlocks_ending",
-                "Unlocks that keep edits and end within 15 minutes",
-            ),
-            oldest_unlock: added(
-                all,
-                "unlock_oldest_age_seconds",
-                "How long the oldest open Unlock has been open, renewals included",
-            ),
-            policies: added(all, "policies", "Policies in force"),
+            unlocks: UnlockMetrics::register(registry),
+            policies: added(registry, "policies", "Policies in force"),
             reload_failing: added(
-                all,
+                registry,
                 "reload_failing",
                 "1 while a bad source is ignored in favour of its last good state",
             ),
             records_lost: added(
-                all,
+                registry,
                 "audit_records_lost",
                 "Audit records that could not be written",
             ),
-            watch_errors: added(all, "watch_errors", "Lists and watches that failed"),
+            watch_errors: added(registry, "watch_errors", "Lists and watches that failed"),
             certificate_expiry: added(
-                all,
+                registry,
                 "certificate_expiry_timestamp_seconds",
                 "When the serving certificate expires",
             ),
             events_suppressed: added(
-                all,
+                registry,
                 "events_suppressed",
                 "Kubernetes Events held back by the rate limit",
             ),
-            connections_refused: added(
-                all,
-                "connections_refused",
-                "Connections closed at the limit, or for want of a certificate",
-            ),
-            handshakes_failed: added(
-                all,
-                "tls_handshakes_failed",
-                "TLS handshakes that failed or timed out",
-            ),
+            connections: ConnectionMetrics::register(registry),
             fights: added(
-                all,
+                registry,
                 "fights",
                 "Fights that are going on. Only the leader counts them",
             ),
-            history_bytes: added(
-                all,
-                "history_bytes",
-                "What the history counts against its budget, on the leader",
-            ),
-            history_dropped: added(
-                all,
-                "history_records_dropped",
-                "Records that found no room in the history's queue",
-            ),
-            registry: Mutex::new(registry),
+            history: HistoryMetrics::register(registry),
+            registry: Mutex::new(filled),
         }
     }
 
@@ -239,23 +317,24 @@ impl Metrics {
             Call::Validate => &self.validate,
             Call::Check => &self.check,
         };
-        let result = match answer {
-            Answer {
-                denial: Some(_), ..
-            } => &series.denied,
-            Answer { patch, .. } if !patch.is_empty() => &series.patched,
-            Answer { decisions, .. } if !decisions.is_empty() => &series.allowed,
-            Answer { .. } => &series.uncontested,
+        let result = if answer.denial.is_some() {
+            &series.denied
+        } else if !answer.patch.is_empty() {
+            &series.patched
+        } else if !answer.decisions.is_empty() {
+            &series.allowed
+        } else {
+            &series.uncontested
         };
         result.inc();
         series.duration.observe(took.as_secs_f64());
         for decision in &answer.decisions {
-            let labels = DecisionLabels(
-                decision.policy.name.clone(),
-                decision.mode,
-                decision.verdict,
-                decision.reason,
-            );
+            let labels = DecisionLabels {
+                policy: decision.policy.name.clone(),
+                mode: decision.mode,
+                verdict: decision.verdict,
+                reason: decision.reason,
+            };
             self.decisions.get_or_create(&labels).inc();
         }
     }
@@ -279,11 +358,14 @@ impl Metrics {
     }
 
     pub(super) fn lookup_counter(&self) -> impl Fn(&Lookup, bool) + use<> {
-        let all = self.lookups.clone();
+        let lookups = self.lookups.clone();
         move |lookup, succeeded| {
-            let result = ("result", if succeeded { "ok" } else { "failed" }.to_owned());
-            all.get_or_create(&[("topic", lookup.topic.label().to_owned()), result])
-                .inc();
+            let result = if succeeded { "ok" } else { "failed" };
+            let labels = [
+                ("topic", lookup.topic.label().to_owned()),
+                ("result", result.to_owned()),
+            ];
+            lookups.get_or_create(&labels).inc();
         }
     }
 
@@ -296,9 +378,8 @@ impl Metrics {
     pub(super) fn count_policies(&self, policies: &PolicySet) {
         for mode in [Mode::Audit, Mode::Warn, Mode::Enforce] {
             let count = policies.iter().filter(|policy| policy.mode == mode).count();
-            self.policies
-                .get_or_create(&[("mode", mode.to_string())])
-                .set(count.try_into().unwrap_or(i64::MAX));
+            let labels = [("mode", mode.to_string())];
+            set_count(&self.policies.get_or_create(&labels), count);
         }
     }
 
@@ -314,18 +395,7 @@ impl Metrics {
         certificate_expiry: Option<Timestamp>,
         ledger: Option<&Ledger>,
     ) -> String {
-        let now = Timestamp::now();
-        let open = ledger
-            .into_iter()
-            .flat_map(Ledger::grants)
-            .filter(|grant| grant.is_open(now));
-        let open: BTreeMap<_, _> = open
-            .map(|grant| (&grant.uid, now.duration_since(grant.since).as_secs()))
-            .collect();
-        self.unlocks_open
-            .set(open.len().try_into().unwrap_or(i64::MAX));
-        self.oldest_unlock
-            .set(open.into_values().max().unwrap_or_default());
+        self.unlocks.update(ledger);
         self.watches_stale.set(watch::STALE.load(Ordering::Relaxed));
         self.records_lost
             .inner()

@@ -8,7 +8,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 
 use super::Engine;
-use crate::files;
+use super::tls::read_pem;
+use crate::files::{self, Source};
 use crate::k8s::tasks::Vital;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -21,13 +22,32 @@ pub(crate) fn follow_policies(engine: &Arc<Engine>, paths: Vec<PathBuf>) -> Resu
         engine,
         "policies",
         move || files::read(&paths),
-        |engine, sources| {
-            let policies = files::policies(sources)?;
-            tracing::info!(count = policies.len(), "loaded policies");
-            engine.set_policies(policies);
-            Ok(())
-        },
+        |engine, sources| load_policies(engine, sources),
     )
+}
+
+fn load_policies(engine: &Engine, sources: &[Source]) -> Result<()> {
+    let policies = files::policies(sources)?;
+    tracing::info!(count = policies.len(), "loaded policies");
+    engine.set_policies(policies);
+    Ok(())
+}
+
+#[derive(Clone, PartialEq)]
+struct Pems {
+    certificate: Vec<u8>,
+    key: Vec<u8>,
+    client_ca: Option<Vec<u8>>,
+}
+
+impl Pems {
+    fn read(certificate: &Path, key: &Path, client_ca: Option<&Path>) -> Result<Self> {
+        Ok(Self {
+            certificate: read_pem(certificate)?,
+            key: read_pem(key)?,
+            client_ca: client_ca.map(read_pem).transpose()?,
+        })
+    }
 }
 
 pub(crate) fn follow_certificate(
@@ -37,24 +57,14 @@ pub(crate) fn follow_certificate(
     client_ca: Option<PathBuf>,
 ) -> Result<()> {
     let pair = format!("{} and {}", certificate.display(), key.display());
-    let read = |path: &Path| {
-        std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-    };
-    let read_all = move || {
-        Ok((
-            read(&certificate)?,
-            read(&key)?,
-            client_ca.as_deref().map(read).transpose()?,
-        ))
-    };
     follow(
         engine,
         "certificate",
-        read_all,
-        move |engine, (certificate, key, client_ca)| {
+        move || Pems::read(&certificate, &key, client_ca.as_deref()),
+        move |engine, pems| {
             engine
                 .tls
-                .set(certificate, key, client_ca.as_deref())
+                .set(&pems.certificate, &pems.key, pems.client_ca.as_deref())
                 .with_context(|| pair.clone())?;
             tracing::info!("loaded the serving certificate");
             Ok(())
@@ -77,26 +87,38 @@ fn follow<T: PartialEq + Clone + Send + 'static>(
         .name(source.to_owned())
         .spawn(move || {
             let _vital = Vital(format!("the reloading of the {source}"));
-            let (mut handled, mut previous) = (Ok(first.clone()), Ok(first));
-            loop {
-                std::thread::sleep(POLL_INTERVAL);
-                let current = read().map_err(|error| format!("{error:#}"));
-                // Half of a file can be a valid policy, so a change counts once it has stood still.
-                if current == previous && current != handled {
-                    let result = current.as_ref().map_err(String::clone).and_then(|state| {
-                        load(&engine, state).map_err(|error| format!("{error:#}"))
-                    });
-                    if let Err(error) = &result {
-                        tracing::error!(
-                            error,
-                            "cannot reload the {source}; keeping the last good state"
-                        );
-                    }
-                    engine.metrics.set_reload_failing(source, result.is_err());
-                    handled.clone_from(&current);
-                }
-                previous = current;
-            }
+            keep_reloading(&engine, source, first, read, load);
         })?;
     Ok(())
+}
+
+fn keep_reloading<T: PartialEq + Clone>(
+    engine: &Engine,
+    source: &str,
+    first: T,
+    read: impl Fn() -> Result<T>,
+    load: impl Fn(&Engine, &T) -> Result<()>,
+) {
+    let mut handled = Ok(first.clone());
+    let mut previous = Ok(first);
+    loop {
+        std::thread::sleep(POLL_INTERVAL);
+        let current = read().map_err(|error| format!("{error:#}"));
+        // Half of a file can be a valid policy, so a change counts once it has stood still.
+        if current == previous && current != handled {
+            let result = match &current {
+                Ok(contents) => load(engine, contents).map_err(|error| format!("{error:#}")),
+                Err(error) => Err(error.clone()),
+            };
+            if let Err(error) = &result {
+                tracing::error!(
+                    error,
+                    "cannot reload the {source}; keeping the last good state"
+                );
+            }
+            engine.metrics.set_reload_failing(source, result.is_err());
+            handled.clone_from(&current);
+        }
+        previous = current;
+    }
 }

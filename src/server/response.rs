@@ -8,19 +8,19 @@ use crate::verdict::{Answer, Review};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope<'a> {
+struct AdmissionReview<'a> {
     api_version: &'a str,
     kind: &'a str,
-    response: Response<'a>,
+    response: AdmissionResponse<'a>,
 }
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Response<'a> {
+struct AdmissionResponse<'a> {
     uid: &'a str,
     allowed: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
-    status: Option<Status<'a>>,
+    status: Option<DenialStatus<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     patch_type: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -32,7 +32,7 @@ struct Response<'a> {
 }
 
 #[derive(Serialize)]
-struct Status<'a> {
+struct DenialStatus<'a> {
     code: u16,
     reason: &'a str,
     message: &'a str,
@@ -46,31 +46,29 @@ struct AuditAnnotations {
 /// `records` are the answer's audit records, each as JSON.
 pub(super) fn encode(review: &Review<'_>, answer: &Answer<'_>, records: &[String]) -> Vec<u8> {
     let patch = (!answer.patch.is_empty()).then(|| BASE64_STANDARD.encode(answer.patch.to_json()));
-    let response = Response {
+    let response = AdmissionResponse {
         uid: &review.uid,
         allowed: answer.denial.is_none(),
         // kubectl shows 401 as "You must be logged in" and hides the message under 422.
-        status: answer.denial.as_deref().map(|message| Status {
+        status: answer.denial.as_deref().map(|message| DenialStatus {
             code: 403,
             reason: "Forbidden",
             message,
         }),
-        patch_type: patch.as_ref().map(|_| "JSONPatch"),
+        patch_type: patch.is_some().then_some("JSONPatch"),
         patch,
         warnings: &answer.warnings,
         audit_annotations: (!records.is_empty()).then(|| AuditAnnotations {
             decisions: ["[", &records.join(","), "]"].concat(),
         }),
     };
+    let envelope = AdmissionReview {
+        api_version: review.api_version,
+        kind: "AdmissionReview",
+        response,
+    };
     let mut body = Vec::with_capacity(if records.is_empty() { 192 } else { 2048 });
     // Plain data with string keys always serialises.
-    let _ = serde_json::to_writer(
-        &mut body,
-        &Envelope {
-            api_version: review.api_version,
-            kind: "AdmissionReview",
-            response,
-        },
-    );
+    let _ = serde_json::to_writer(&mut body, &envelope);
     body
 }

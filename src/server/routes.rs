@@ -1,5 +1,6 @@
 //! The HTTPS routes.
 
+use std::fmt::Display;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -14,8 +15,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::Engine;
-use super::body::{BodyError, Budget, Received};
-use super::judging::{Failure, Timing};
+use super::body::{BodyBudget, BodyError, Received};
+use super::judging::{JudgingError, Timing};
 use crate::controller::Call;
 
 /// The index of a large review can be several times its size, so few are judged at once.
@@ -26,16 +27,53 @@ const LONGEST_TIMEOUT_SECONDS: u64 = 30;
 /// The part of that time in which a review comes and its answer goes back.
 const ON_THE_WAY: Duration = Duration::from_millis(500);
 
-struct Shared {
+struct RouterState {
     engine: Arc<Engine>,
-    budget: Budget,
+    budget: BodyBudget,
     large_reviews: Semaphore,
 }
 
+/// What is sent in place of an AdmissionReview.
+struct HttpError {
+    status: StatusCode,
+    cause: String,
+}
+
+impl HttpError {
+    fn new(status: StatusCode, cause: impl Display) -> Self {
+        Self {
+            status,
+            cause: cause.to_string(),
+        }
+    }
+}
+
+impl From<BodyError> for HttpError {
+    fn from(error: BodyError) -> Self {
+        let status = match error {
+            BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
+            BodyError::TooSlow => StatusCode::REQUEST_TIMEOUT,
+            BodyError::Busy => StatusCode::SERVICE_UNAVAILABLE,
+            BodyError::Broken => StatusCode::BAD_REQUEST,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<JudgingError> for HttpError {
+    fn from(error: JudgingError) -> Self {
+        let status = match error {
+            JudgingError::NotAReview(_) => StatusCode::BAD_REQUEST,
+            JudgingError::NotReady => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        Self::new(status, error)
+    }
+}
+
 pub(super) fn router(engine: Arc<Engine>) -> Router {
-    let shared = Shared {
+    let shared = RouterState {
         engine,
-        budget: Budget::new(),
+        budget: BodyBudget::new(),
         large_reviews: Semaphore::new(LARGE_REVIEWS_AT_ONCE),
     };
     let mut router = Router::new();
@@ -51,15 +89,14 @@ pub(super) fn router(engine: Arc<Engine>) -> Router {
     router.with_state(Arc::new(shared))
 }
 
-async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
+async fn handle(shared: Arc<RouterState>, call: Call, request: Request) -> Response {
     let is_http1 = request.version() < Version::HTTP_2;
     let mut response = match answer(&shared, call, request).await {
-        Ok(reply) => (
-            [(CONTENT_TYPE, HeaderValue::from_static("application/json"))],
-            Body::from(reply),
-        )
-            .into_response(),
-        Err((status, cause)) => {
+        Ok(reply) => {
+            let headers = [(CONTENT_TYPE, HeaderValue::from_static("application/json"))];
+            (headers, Body::from(reply)).into_response()
+        }
+        Err(HttpError { status, cause }) => {
             shared.engine.metrics.count_rejection(status);
             (status, format!("{cause}\n")).into_response()
         }
@@ -74,11 +111,12 @@ async fn handle(shared: Arc<Shared>, call: Call, request: Request) -> Response {
 }
 
 async fn answer(
-    shared: &Arc<Shared>,
+    shared: &Arc<RouterState>,
     call: Call,
     request: Request,
-) -> Result<Vec<u8>, (StatusCode, String)> {
-    let ((head, body), arrived) = (request.into_parts(), Instant::now());
+) -> Result<Vec<u8>, HttpError> {
+    let (head, body) = request.into_parts();
+    let arrived = Instant::now();
     let timing = Timing {
         arrived,
         deadline: arrived + timeout_in(head.uri.query()) - ON_THE_WAY,
@@ -86,52 +124,34 @@ async fn answer(
     if let Some(registration) = &shared.engine.registration
         && !registration.names(call, head.uri.path()).await
     {
-        return Err((
-            StatusCode::FORBIDDEN,
-            "Tenure's registration does not name this path".to_owned(),
-        ));
+        let cause = "Tenure's registration does not name this path";
+        return Err(HttpError::new(StatusCode::FORBIDDEN, cause));
     }
-    let body = shared.budget.read(body).await.map_err(|error| {
-        let status = match error {
-            BodyError::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            BodyError::TooSlow => StatusCode::REQUEST_TIMEOUT,
-            BodyError::Busy => StatusCode::SERVICE_UNAVAILABLE,
-            BodyError::Broken => StatusCode::BAD_REQUEST,
-        };
-        (status, error.to_string())
-    })?;
+    let body = shared.budget.read(body).await?;
     // A task of its own outlives a request that is cancelled, so the verdict is still stored and recorded. It also lets
     // a busy core read all waiting reviews and then judge them, which keeps the code of each stage in its caches.
-    let judged = tokio::spawn(judge(Arc::clone(shared), call, body, timing)).await;
-    let result = judged.map_err(|error| (StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?;
-    result.map_err(|failure| match failure {
-        Failure::NotAReview(_) => (StatusCode::BAD_REQUEST, failure.to_string()),
-        Failure::NotReady => (StatusCode::SERVICE_UNAVAILABLE, failure.to_string()),
-    })
+    match tokio::spawn(judge(Arc::clone(shared), call, body, timing)).await {
+        Ok(reply) => Ok(reply?),
+        Err(error) => Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error)),
+    }
 }
 
 /// The API server adds the likes of `?timeout=3s` to each call.
 fn timeout_in(query: Option<&str>) -> Duration {
-    let seconds = query.and_then(|query| {
-        query
-            .strip_prefix("timeout=")?
-            .strip_suffix('s')?
-            .parse()
-            .ok()
-    });
-    Duration::from_secs(
-        seconds
-            .unwrap_or(USUAL_TIMEOUT_SECONDS)
-            .clamp(1, LONGEST_TIMEOUT_SECONDS),
-    )
+    let seconds = query
+        .and_then(|query| query.strip_prefix("timeout="))
+        .and_then(|value| value.strip_suffix('s'))
+        .and_then(|digits| digits.parse().ok())
+        .unwrap_or(USUAL_TIMEOUT_SECONDS);
+    Duration::from_secs(seconds.clamp(1, LONGEST_TIMEOUT_SECONDS))
 }
 
 async fn judge(
-    shared: Arc<Shared>,
+    shared: Arc<RouterState>,
     call: Call,
     body: Received,
     timing: Timing,
-) -> Result<Vec<u8>, Failure> {
+) -> Result<Vec<u8>, JudgingError> {
     let _turn = if body.is_large() {
         Some(shared.large_reviews.acquire().await)
     } else {

@@ -13,15 +13,15 @@ const FEW: usize = 8;
 const MAX_REMEMBERED: usize = 8192;
 
 pub(super) struct Shortlists {
-    pub(super) all: Arc<PolicySet>,
-    /// Positions in `all`.
+    pub(super) policies: Arc<PolicySet>,
+    /// Positions in `policies`.
     remembered: RwLock<HashMap<String, Box<[usize]>>>,
 }
 
 impl Shortlists {
     pub(super) fn new(policies: PolicySet) -> Self {
         Self {
-            all: policies.into(),
+            policies: policies.into(),
             remembered: RwLock::default(),
         }
     }
@@ -32,16 +32,9 @@ impl Shortlists {
         namespace: Option<&Namespace>,
     ) -> Vec<&Policy> {
         // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in a Namespace or a CRD.
-        if self.all.len() <= FEW || target.group == "tenure.dev" || target.is_a_container() {
-            return self.all.iter().collect();
+        if self.policies.len() <= FEW || target.group == "tenure.dev" || target.is_a_container() {
+            return self.policies.iter().collect();
         }
-        let at = |positions: &[usize]| {
-            positions
-                .iter()
-                .filter_map(|at| self.all.shared().get(*at))
-                .map(Arc::as_ref)
-                .collect()
-        };
         let key = [
             &*target.group,
             &*target.resource,
@@ -49,27 +42,10 @@ impl Shortlists {
             namespace.map_or("", |namespace| &namespace.version),
         ]
         .join("/");
-        if let Some(positions) = self
-            .remembered
-            .read()
-            .unwrap_or_else(PoisonError::into_inner)
-            .get(&key)
-        {
-            return at(positions);
+        if let Some(policies) = self.recall(&key) {
+            return policies;
         }
-        let can_match = |policy: &Policy| {
-            policy.needs_resource(&target.group, &target.resource)
-                && policy
-                    .scope
-                    .may_have_namespace(target.home(), namespace.map(|namespace| &namespace.labels))
-        };
-        let positions: Box<_> = self
-            .all
-            .iter()
-            .enumerate()
-            .filter(|(_, policy)| can_match(policy))
-            .map(|(at, _)| at)
-            .collect();
+        let positions = self.positions_matching(target, namespace);
         let mut remembered = self
             .remembered
             .write()
@@ -77,6 +53,40 @@ impl Shortlists {
         if remembered.len() >= MAX_REMEMBERED {
             remembered.clear();
         }
-        at(remembered.entry(key).or_insert(positions))
+        self.policies_at(remembered.entry(key).or_insert(positions))
+    }
+
+    fn recall(&self, key: &str) -> Option<Vec<&Policy>> {
+        let remembered = self
+            .remembered
+            .read()
+            .unwrap_or_else(PoisonError::into_inner);
+        let positions = remembered.get(key)?;
+        Some(self.policies_at(positions))
+    }
+
+    fn positions_matching(
+        &self,
+        target: &Target<'_>,
+        namespace: Option<&Namespace>,
+    ) -> Box<[usize]> {
+        let labels = namespace.map(|namespace| &namespace.labels);
+        let mut positions = Vec::new();
+        for (position, policy) in self.policies.iter().enumerate() {
+            if policy.needs_resource(&target.group, &target.resource)
+                && policy.scope.may_have_namespace(target.home(), labels)
+            {
+                positions.push(position);
+            }
+        }
+        positions.into()
+    }
+
+    fn policies_at(&self, positions: &[usize]) -> Vec<&Policy> {
+        positions
+            .iter()
+            .filter_map(|position| self.policies.shared().get(*position))
+            .map(Arc::as_ref)
+            .collect()
     }
 }

@@ -9,24 +9,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use kube::Client;
-use tokio::net::{TcpListener, TcpSocket};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
 use super::recorder::Recorder;
-use super::{Engine, admin, listener, reload, tls};
-use crate::controller as operator;
-use crate::controller::authority::KeyedCertificate;
-use crate::controller::{Endpoint, LiveRegistration, Namespaces, Replica, Settings, Trust};
+use super::replica::ServingReplica;
+use super::{Engine, admin, listener, record_tasks, reload, tls};
+use crate::controller::{self, Endpoint, LiveRegistration, Replica, Settings, Trust};
 use crate::k8s::tasks::{self, Vital};
 use crate::kit::lifecycle::StepMetrics;
 use crate::ownership::PolicySet;
-use crate::records::store::{Queue, Store, Writer};
-use crate::records::{Record, RotatingFile, Sink};
-use crate::verdict::{DigestKey, Ledger};
-
-/// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds in all.
-const LAST_WRITE: Duration = Duration::from_secs(8);
+use crate::records::store::{Queue, Store};
+use crate::records::{RotatingFile, Sink};
 
 /// What `tenure serve` was told. Its flags say what each means.
 pub(crate) struct Server {
@@ -48,31 +43,6 @@ pub(crate) struct Server {
     pub(crate) shutdown_delay: Duration,
 }
 
-fn bind(address: SocketAddr) -> Result<TcpListener> {
-    let listen = |address: SocketAddr| {
-        let socket = if address.is_ipv4() {
-            TcpSocket::new_v4()
-        } else {
-            TcpSocket::new_v6()
-        }?;
-        socket.set_reuseaddr(true)?;
-        socket.bind(address)?;
-        // A burst of writes opens a connection each, far beyond the default backlog.
-        socket.listen(4096)
-    };
-    // `[::]` means every address, also on a node without IPv6.
-    let any_ipv4 = SocketAddr::from(([0, 0, 0, 0], address.port()));
-    listen(address)
-        .or_else(|error| {
-            if address.is_ipv6() && address.ip().is_unspecified() {
-                listen(any_ipv4)
-            } else {
-                Err(error)
-            }
-        })
-        .with_context(|| format!("cannot listen on {address}"))
-}
-
 impl Server {
     /// Serves until SIGTERM or an interrupt, or until a task that it needs is gone.
     pub(crate) async fn run(self) -> Result<()> {
@@ -83,81 +53,21 @@ impl Server {
     }
 
     async fn serve(self) -> Result<()> {
-        let (mut terminate, mut interrupt) = (
-            signal(SignalKind::terminate())?,
-            signal(SignalKind::interrupt())?,
-        );
-        let client = self.client.clone();
-        let live = client
-            .as_ref()
-            .filter(|_| self.register.is_some())
-            .map(LiveRegistration::follow)
-            .map(Arc::new);
-        let history = self.register.is_some().then(Queue::default);
-        let recorder = Recorder {
-            log: self.audit_sink()?,
-            history,
-            cluster_name: self.cluster_name.clone(),
-        };
-        let engine = Arc::new(Engine::new(
-            self.namespace.clone(),
-            recorder,
-            client.as_ref(),
-            live,
-        )?);
-        let (reviews, admin) = (bind(self.listen)?, bind(self.admin_listen)?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let engine = Arc::new(self.start_engine()?);
+        let reviews = listener::bind(self.listen)?;
+        let admin = listener::bind(self.admin_listen)?;
         let replica: Arc<dyn Replica> = Arc::new(ServingReplica {
             engine: Arc::clone(&engine),
             client_ca: self.client_ca.clone(),
         });
-        match &client {
-            _ if !self.policy_files.is_empty() => {
-                reload::follow_policies(&engine, self.policy_files.clone())?;
-            }
-            Some(client) => operator::follow_cluster_policies(client, Arc::clone(&replica)),
-            None => engine.set_policies(PolicySet::built_in()?),
-        }
+        self.follow_policies(&engine, &replica)?;
         let trust = self.follow_certificate(&engine)?;
-        let (resign, stopped) = (CancellationToken::new(), CancellationToken::new());
-        let history = client
-            .as_ref()
-            .zip(engine.audit.history.clone())
-            .map(|(client, queue)| {
-                let store = Store::within(client, &self.namespace);
-                tokio::spawn(write_history(
-                    store,
-                    queue,
-                    Arc::clone(&engine),
-                    stopped.clone(),
-                ))
-            });
-        let watched = engine
-            .registration
-            .clone()
-            .zip(engine.switch().cloned())
-            .zip(engine.exceptions().cloned());
-        let registration = client.zip(self.register.clone()).zip(watched).map(
-            |((client, endpoint), ((live, switch), exceptions))| {
-                let settings = Settings {
-                    namespace: self.namespace.clone(),
-                    endpoint,
-                    trust,
-                    live,
-                    switch,
-                    exceptions,
-                    status_metrics: self
-                        .policy_files
-                        .is_empty()
-                        .then(|| StepMetrics::register(&mut engine.metrics.registry())),
-                };
-                let registering =
-                    operator::run_registration(client, settings, replica, resign.clone());
-                tokio::spawn(async {
-                    let _vital = Vital("the registration".to_owned());
-                    registering.await;
-                })
-            },
-        );
+        let resign = CancellationToken::new();
+        let stopped = CancellationToken::new();
+        let history = self.start_history(&engine, stopped.clone());
+        let registration = self.start_registration(&engine, replica, trust, resign.clone());
 
         tracing::info!(reviews = %reviews.local_addr()?, admin = %admin.local_addr()?, "serving");
         tasks::spawn(
@@ -170,7 +80,7 @@ impl Server {
         );
         tasks::spawn(
             "the report of lost records",
-            report_losses(engine.audit.log.clone()),
+            record_tasks::report_losses(engine.audit.log.clone()),
         );
         let stop = async {
             let delay = tokio::select! {
@@ -189,22 +99,82 @@ impl Server {
         }
         stopped.cancel();
         if let Some(history) = history {
-            let written = tokio::time::timeout(LAST_WRITE, history)
-                .await
-                .context("the API server did not answer");
-            if let Err(error) = written.and_then(|ended| ended?) {
-                tracing::error!(
-                    error = format!("{error:#}"),
-                    "the latest records may be missing from the history"
-                );
-            }
+            record_tasks::finish_history(history).await;
         }
-        let unwritten = engine.audit.log.flush(Duration::from_secs(3));
-        let (lost, cause) = engine.audit.log.losses();
-        if lost + unwritten > 0 {
-            tracing::error!(total = lost + unwritten, cause, "audit records were lost");
+        record_tasks::flush_audit_log(&engine.audit.log);
+        Ok(())
+    }
+
+    fn start_engine(&self) -> Result<Engine> {
+        let registers = self.register.is_some();
+        let registration = match &self.client {
+            Some(client) if registers => Some(Arc::new(LiveRegistration::follow(client))),
+            _ => None,
+        };
+        let history = registers.then(Queue::default);
+        let recorder = Recorder {
+            log: self.audit_sink()?,
+            history,
+            cluster_name: self.cluster_name.clone(),
+        };
+        Engine::new(
+            self.namespace.clone(),
+            recorder,
+            self.client.as_ref(),
+            registration,
+        )
+    }
+
+    fn follow_policies(&self, engine: &Arc<Engine>, replica: &Arc<dyn Replica>) -> Result<()> {
+        if !self.policy_files.is_empty() {
+            reload::follow_policies(engine, self.policy_files.clone())?;
+        } else if let Some(client) = &self.client {
+            controller::follow_cluster_policies(client, Arc::clone(replica));
+        } else {
+            engine.set_policies(PolicySet::built_in()?);
         }
         Ok(())
+    }
+
+    /// Nothing without `--register`.
+    fn start_history(
+        &self,
+        engine: &Arc<Engine>,
+        stop: CancellationToken,
+    ) -> Option<JoinHandle<Result<()>>> {
+        let client = self.client.as_ref()?;
+        let queue = engine.audit.history.clone()?;
+        let store = Store::within(client, &self.namespace);
+        let writing = record_tasks::write_history(store, queue, Arc::clone(engine), stop);
+        Some(tokio::spawn(writing))
+    }
+
+    /// Nothing without `--register`.
+    fn start_registration(
+        &self,
+        engine: &Engine,
+        replica: Arc<dyn Replica>,
+        trust: Trust,
+        resign: CancellationToken,
+    ) -> Option<JoinHandle<()>> {
+        let client = self.client.clone()?;
+        let mut settings = Settings {
+            namespace: self.namespace.clone(),
+            endpoint: self.register.clone()?,
+            trust,
+            live: engine.registration.clone()?,
+            switch: engine.switch()?.clone(),
+            exceptions: engine.exceptions()?.clone(),
+            status_metrics: None,
+        };
+        if self.policy_files.is_empty() {
+            settings.status_metrics = Some(StepMetrics::register(&mut engine.metrics.registry()));
+        }
+        let registering = controller::run_registration(client, settings, replica, resign);
+        Some(tokio::spawn(async {
+            let _vital = Vital("the registration".to_owned());
+            registering.await;
+        }))
     }
 
     fn audit_sink(&self) -> Result<Sink> {
@@ -215,13 +185,9 @@ impl Server {
             &self.audit_log,
             self.audit_log_max_bytes,
             self.audit_log_keep,
-        );
-        Ok(Sink::new(
-            "audit",
-            file.with_context(|| {
-                format!("cannot open the audit log {}", self.audit_log.display())
-            })?,
-        )?)
+        )
+        .with_context(|| format!("cannot open the audit log {}", self.audit_log.display()))?;
+        Ok(Sink::new("audit", file)?)
     }
 
     /// Serves from files, unless the registration supplies a certificate. Gives what to register as the CA.
@@ -229,147 +195,30 @@ impl Server {
         let (certificate, key) = match &self.tls {
             Some(files) => files.clone(),
             None if self.register.is_some() => {
-                self.client_ca.as_deref().map(read_client_ca).transpose()?;
+                // An unreadable client CA stops the start, though it is not used until there is a certificate.
+                if let Some(client_ca) = &self.client_ca {
+                    tls::read_pem(client_ca)?;
+                }
                 return Ok(Trust::SelfIssued);
             }
-            None => {
-                let mut hosts = BTreeSet::from(["localhost", "127.0.0.1", "::1"].map(String::from));
-                hosts.extend(
-                    Some(self.listen.ip())
-                        .filter(|ip| !ip.is_unspecified())
-                        .map(|ip| ip.to_string()),
-                );
-                tls::ensure_self_made(Path::new("certs"), &Vec::from_iter(hosts))?
-            }
+            None => tls::ensure_self_made(Path::new("certs"), &self.own_hosts())?,
         };
-        let authority = Some(certificate.with_file_name("ca.crt")).filter(|beside| beside.exists());
-        reload::follow_certificate(engine, certificate.clone(), key, self.client_ca.clone())?;
-        Ok(Trust::File(authority.unwrap_or(certificate)))
-    }
-}
-
-fn read_client_ca(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))
-}
-
-/// The server, as the operator sees it.
-struct ServingReplica {
-    engine: Arc<Engine>,
-    client_ca: Option<PathBuf>,
-}
-
-impl Replica for ServingReplica {
-    fn policies(&self) -> Option<Arc<PolicySet>> {
-        self.engine.policies()
+        let beside = certificate.with_file_name("ca.crt");
+        let authority = if beside.exists() {
+            beside
+        } else {
+            certificate.clone()
+        };
+        reload::follow_certificate(engine, certificate, key, self.client_ca.clone())?;
+        Ok(Trust::File(authority))
     }
 
-    fn set_policies(&self, policies: PolicySet) {
-        self.engine.set_policies(policies);
-    }
-
-    fn serve_with(&self, serving: &KeyedCertificate) -> Result<()> {
-        let client_ca = self.client_ca.as_deref().map(read_client_ca).transpose()?;
-        self.engine.tls.set(
-            serving.certificate.as_bytes(),
-            serving.key.as_bytes(),
-            client_ca.as_deref(),
-        )
-    }
-
-    fn set_failing(&self, source: &str, is_failing: bool) {
-        self.engine.metrics.set_reload_failing(source, is_failing);
-    }
-
-    fn set_missing(&self, what: &str, is_missing: bool) {
-        self.engine.metrics.set_missing(what, is_missing);
-    }
-
-    fn set_unlocks_ending(&self, count: usize) {
-        self.engine
-            .metrics
-            .unlocks_ending
-            .set(count.try_into().unwrap_or(i64::MAX));
-    }
-
-    fn ledger(&self) -> Option<Arc<Ledger>> {
-        self.engine.ledger()
-    }
-
-    fn digest_key(&self) -> Arc<DigestKey> {
-        self.engine.digest_key.load_full()
-    }
-
-    fn set_digest_key(&self, key: Arc<DigestKey>) {
-        self.engine.digest_key.store(key);
-    }
-
-    fn namespaces(&self) -> Option<Namespaces> {
-        self.engine.namespaces()
-    }
-
-    fn record(&self, record: &Record<'_>) {
-        self.engine.audit.keep(record.clone());
-    }
-
-    fn set_fights(&self, count: usize) {
-        self.engine
-            .metrics
-            .fights
-            .set(count.try_into().unwrap_or(i64::MAX));
-    }
-
-    fn set_history_bytes(&self, bytes: usize) {
-        self.engine
-            .metrics
-            .history_bytes
-            .set(bytes.try_into().unwrap_or(i64::MAX));
-    }
-}
-
-/// The history takes a replica to be serving from its first write, so this waits until it is ready.
-async fn write_history(
-    store: Store,
-    queue: Queue,
-    engine: Arc<Engine>,
-    stop: CancellationToken,
-) -> Result<()> {
-    let _vital = Vital("the writer of the history".to_owned());
-    // A replica that runs outside the cluster is called whether it is ready or not.
-    while engine.unready().is_some() && queue.is_empty() {
-        if stop.is_cancelled() {
-            return Ok(());
+    /// The names for a self-made certificate.
+    fn own_hosts(&self) -> Vec<String> {
+        let mut hosts = BTreeSet::from(["localhost", "127.0.0.1", "::1"].map(String::from));
+        if !self.listen.ip().is_unspecified() {
+            hosts.insert(self.listen.ip().to_string());
         }
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
-    let mut was_failing = false;
-    let report = |result: &Result<()>| {
-        engine
-            .metrics
-            .set_reload_failing("history", result.is_err());
-        if let Some(error) = result.as_ref().err().filter(|_| !was_failing) {
-            tracing::warn!(
-                error = format!("{error:#}"),
-                "cannot write the history; the records wait in memory"
-            );
-        }
-        was_failing = result.is_err();
-    };
-    Writer::new(store, queue).run(stop, report).await
-}
-
-async fn report_losses(audit: Sink) {
-    let mut reported = 0;
-    loop {
-        tokio::time::sleep(Duration::from_secs(1)).await;
-        let (total, cause) = audit.losses();
-        if total > reported {
-            tracing::error!(
-                count = total - reported,
-                total,
-                cause,
-                "audit records were lost"
-            );
-            reported = total;
-        }
+        hosts.into_iter().collect()
     }
 }
