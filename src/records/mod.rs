@@ -17,10 +17,19 @@ pub(crate) use store::sink::Sink;
 /// The line of a refusal at this time, with `patches` merged in.
 #[cfg(test)]
 pub(crate) fn sample(millisecond: i64, patches: &[&serde_json::Value]) -> String {
-    let mut record = serde_json::json!({"apiVersion": "", "kind": "Decision", "policy": "p", "mode": "Enforce",
-        "time": jiff::Timestamp::from_millisecond(millisecond).unwrap(), "verdict": "Deny", "reason": "FieldConflict",
-        "operation": "UPDATE", "user": "alice", "object": {"resource": "configmaps", "namespace": "shop", "name": "cfg"},
-        "fields": [{"path": "a", "holder": "flux", "resolution": "Error"}]});
+    let mut record = serde_json::json!({
+        "apiVersion": "",
+        "kind": "Decision",
+        "policy": "p",
+        "mode": "Enforce",
+        "time": jiff::Timestamp::from_millisecond(millisecond).unwrap(),
+        "verdict": "Deny",
+        "reason": "FieldConflict",
+        "operation": "UPDATE",
+        "user": "alice",
+        "object": {"resource": "configmaps", "namespace": "shop", "name": "cfg"},
+        "fields": [{"path": "a", "holder": "flux", "resolution": "Error"}],
+    });
     for patch in patches {
         json_patch::merge(&mut record, patch);
     }

@@ -12,7 +12,7 @@ use crate::records::Record;
 /// How often a record may have been quoted into a string.
 const MAX_WRAPPINGS: usize = 4;
 
-/// What one line of a log holds. Of a line with several parts, the last of these counts.
+/// What one line of a log holds. If its parts differ, the variant that is listed last wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Line {
     /// A diagnostic, or an event of the API server's that Tenure had no part in.
@@ -28,14 +28,14 @@ type Found<'f> = &'f mut dyn FnMut(&Record<'_>);
 
 /// An event of the API server's audit log.
 #[derive(Deserialize)]
-struct Event<'a> {
+struct AuditEvent<'a> {
     #[serde(borrow)]
     stage: Cow<'a, str>,
     #[serde(borrow, default)]
     annotations: BTreeMap<Cow<'a, str>, Cow<'a, str>>,
 }
 
-impl Event<'_> {
+impl AuditEvent<'_> {
     fn is_real(&self) -> bool {
         matches!(
             &*self.stage,
@@ -45,19 +45,25 @@ impl Event<'_> {
 
     /// Only the annotations count: the bodies hold whatever users wrote.
     fn read(&self, found: Found<'_>) -> Line {
-        // The API server puts the webhook's name in front of the key, and repeats it at every stage.
-        let lists = self
-            .annotations
-            .iter()
-            .filter(|(key, _)| key.ends_with("/decisions") && self.stage != "ResponseStarted");
-        let kinds = lists.map(|(_, list)| {
-            let Ok(records) = serde_json::from_str::<Vec<Record<'_>>>(list) else {
-                return Line::Damaged;
-            };
-            records.iter().for_each(&mut *found);
-            Line::Records
-        });
-        kinds.max().unwrap_or(Line::Other)
+        // The API server repeats the annotations at every stage.
+        if self.stage == "ResponseStarted" {
+            return Line::Other;
+        }
+        let mut kind = Line::Other;
+        for (key, list) in &self.annotations {
+            // The API server puts the webhook's name in front of the key.
+            if !key.ends_with("/decisions") {
+                continue;
+            }
+            match serde_json::from_str::<Vec<Record<'_>>>(list) {
+                Ok(records) => {
+                    records.iter().for_each(&mut *found);
+                    kind = kind.max(Line::Records);
+                }
+                Err(_) => kind = Line::Damaged,
+            }
+        }
+        kind
     }
 }
 
@@ -67,7 +73,7 @@ fn mentions(line: &[u8], words: &[&str]) -> bool {
         .any(|word| memchr::memmem::find(line, word.as_bytes()).is_some())
 }
 
-/// These survive any escaping.
+/// Looks for words that are still there however often the record was quoted.
 fn mentions_a_record(line: &[u8]) -> bool {
     mentions(line, &["\"Decision\"", "\"Decision\\", "requestUID"])
 }
@@ -79,7 +85,11 @@ pub(crate) fn parse_line(line: &[u8], mut found: impl FnMut(&Record<'_>)) -> Lin
 
 fn in_text(line: &[u8], depth: usize, found: Found<'_>) -> Line {
     // `kubectl logs --prefix --timestamps` and container runtimes put text in front.
-    let brace = memchr::memchr(b'{', line).filter(|_| !line.starts_with(b"[{"));
+    let brace = if line.starts_with(b"[{") {
+        None
+    } else {
+        memchr::memchr(b'{', line)
+    };
     let json = brace
         .and_then(|start| line.get(start..))
         .unwrap_or(line)
@@ -90,9 +100,8 @@ fn in_text(line: &[u8], depth: usize, found: Found<'_>) -> Line {
         found(&record);
         return Line::Records;
     }
-    if let Some(event) = serde_json::from_slice::<Event<'_>>(json)
-        .ok()
-        .filter(Event::is_real)
+    if let Ok(event) = serde_json::from_slice::<AuditEvent<'_>>(json)
+        && event.is_real()
     {
         return event.read(found);
     }
@@ -112,18 +121,19 @@ fn in_text(line: &[u8], depth: usize, found: Found<'_>) -> Line {
 fn in_wrappers(json: &[u8], depth: usize, found: Found<'_>) -> Line {
     // A log store may keep a record twice, as text and parsed.
     let mut seen = HashSet::new();
-    let mut once = |record: &Record<'_>| {
-        if seen.insert(record.to_line()) {
-            found(record);
-        }
-    };
-    let wrappers = serde_json::Deserializer::from_slice(json).into_iter::<Value>();
-    let kinds = wrappers.filter_map(|wrapper| {
-        wrapper.map_or(Some(Line::Damaged), |value| {
-            in_value(&value, depth, &mut once)
-        })
-    });
-    kinds.max().unwrap_or(Line::Damaged)
+    let mut kind = None;
+    for wrapper in serde_json::Deserializer::from_slice(json).into_iter::<Value>() {
+        let wrapped = match wrapper {
+            Ok(value) => in_value(&value, depth, &mut |record| {
+                if seen.insert(record.to_line()) {
+                    found(record);
+                }
+            }),
+            Err(_) => Some(Line::Damaged),
+        };
+        kind = kind.max(wrapped);
+    }
+    kind.unwrap_or(Line::Damaged)
 }
 
 /// Every store has its own name for the key, so all are searched. Nothing, if none is about a record.
@@ -143,9 +153,9 @@ fn in_value(value: &Value, depth: usize, found: Found<'_>) -> Option<Line> {
             found(&record);
             Some(Line::Records)
         }
-        Value::Object(members) => match Event::deserialize(value).ok().filter(Event::is_real) {
-            Some(event) => Some(event.read(found)),
-            None => members
+        Value::Object(members) => match AuditEvent::deserialize(value) {
+            Ok(event) if event.is_real() => Some(event.read(found)),
+            _ => members
                 .values()
                 .filter_map(|member| in_value(member, depth, found))
                 .max(),

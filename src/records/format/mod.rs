@@ -3,5 +3,6 @@
 pub(crate) mod line;
 pub(crate) mod pieces;
 pub(crate) mod record;
+mod recording;
 pub(crate) mod repeats;
 pub(crate) mod wording;

@@ -9,33 +9,38 @@ const MAX_JOINED: usize = 32 << 20;
 
 /// What has been read of an unfinished line, on standard output and on standard error.
 #[derive(Default)]
-pub(crate) struct Pieces([Vec<u8>; 2]);
+pub(crate) struct Pieces {
+    stdout: Vec<u8>,
+    stderr: Vec<u8>,
+}
 
 impl Pieces {
     /// The whole line that `line` is or ends. Nothing if it is still to be continued.
     pub(crate) fn join<'l>(&mut self, line: &'l [u8]) -> Option<Cow<'l, [u8]>> {
-        let mut words = line.splitn(4, |byte| *byte == b' ');
         let has_time = line.first().is_some_and(u8::is_ascii_digit);
-        let ([out, err], stream) = (&mut self.0, if has_time { words.nth(1) } else { None });
-        let start = match stream {
-            Some(b"stdout") => out,
-            Some(b"stderr") => err,
+        if !has_time {
+            return Some(line.into());
+        }
+        let mut words = line.splitn(4, |byte| *byte == b' ');
+        let start = match words.nth(1) {
+            Some(b"stdout") => &mut self.stdout,
+            Some(b"stderr") => &mut self.stderr,
             _ => return Some(line.into()),
         };
-        let (tag, text) = (words.next(), words.next().unwrap_or_default());
+        let tag = words.next();
+        let text = words.next().unwrap_or_default();
         if tag == Some(b"P") && start.len() < MAX_JOINED {
             start.extend_from_slice(text.strip_suffix(b"\n").unwrap_or(text));
             return None;
         }
-        Some(if start.is_empty() {
-            line.into()
-        } else {
-            [&std::mem::take(start), text].concat().into()
-        })
+        if start.is_empty() {
+            return Some(line.into());
+        }
+        Some([&std::mem::take(start), text].concat().into())
     }
 
     /// How many lines were left unfinished.
     pub(crate) fn unfinished(&self) -> u64 {
-        self.0.iter().filter(|start| !start.is_empty()).count() as u64
+        u64::from(!self.stdout.is_empty()) + u64::from(!self.stderr.is_empty())
     }
 }

@@ -5,13 +5,8 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::fields::FieldPath;
-use crate::fields::text::clipped;
-use crate::policy::{API_VERSION, ConflictPolicy, Mode, Target, User};
-use crate::verdict::message;
-use crate::verdict::{
-    Decision, Finding, MAX_LISTED_FIELDS, Move, PolicyChange, Reason, Review, Verdict,
-};
+use crate::policy::{ConflictPolicy, Mode, User};
+use crate::verdict::{Reason, Verdict};
 
 /// What one policy decided about one write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -110,17 +105,6 @@ pub(crate) struct RecordedField {
     pub(crate) taken: bool,
 }
 
-impl RecordedField {
-    fn free(path: &FieldPath) -> Self {
-        Self {
-            path: message::shown(path),
-            holder: String::new(),
-            resolution: ConflictPolicy::Override,
-            taken: false,
-        }
-    }
-}
-
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -130,188 +114,8 @@ fn in_milliseconds<S: Serializer>(time: &Timestamp, serializer: S) -> Result<S::
     serializer.collect_str(&format_args!("{time:.3}"))
 }
 
-impl<'a> Record<'a> {
+impl Record<'_> {
     pub(crate) const KIND: &'static str = "Decision";
-
-    /// What every record says of a write.
-    fn of_write(
-        policy: &'a str,
-        mode: Mode,
-        reason: Reason,
-        review: &'a Review<'_>,
-        time: Timestamp,
-    ) -> Self {
-        let Target {
-            group,
-            resource,
-            namespace,
-            name,
-        } = &review.target;
-        let borrowed = |text: &'a str| Cow::Borrowed(text);
-        let object = RecordedObject {
-            group: borrowed(group),
-            resource: borrowed(resource),
-            subresource: borrowed(&review.subresource),
-            namespace: borrowed(namespace),
-            name: borrowed(name),
-        };
-        Self {
-            request_uid: borrowed(&review.uid),
-            policy: borrowed(policy),
-            mode,
-            operation: review.verb.as_str().into(),
-            dry_run: review.dry_run,
-            ..Self::bare(reason, time, &review.user.name, object)
-        }
-    }
-
-    /// A suspension concerns every policy, and `object` is its ConfigMap.
-    pub(crate) fn of_suspension(
-        reason: Reason,
-        time: Timestamp,
-        user: &'a str,
-        object: RecordedObject<'a>,
-        cause: &str,
-        suspended_until: Option<Timestamp>,
-    ) -> Self {
-        Self {
-            mode: if reason == Reason::Suspended {
-                Mode::Audit
-            } else {
-                Mode::Enforce
-            },
-            cause: Some(clipped(cause, 1024).into_owned()),
-            suspended_until,
-            ..Self::bare(reason, time, user, object)
-        }
-    }
-
-    fn bare(reason: Reason, time: Timestamp, user: &'a str, object: RecordedObject<'a>) -> Self {
-        Self {
-            api_version: API_VERSION.into(),
-            kind: Self::KIND.into(),
-            time,
-            request_uid: "".into(),
-            cluster: None,
-            count: None,
-            writes: None,
-            last_time: None,
-            policy: "*".into(),
-            mode: Mode::default(),
-            verdict: Verdict::Allow,
-            reason,
-            operation: "UPDATE".into(),
-            dry_run: false,
-            user: user.into(),
-            writer: None,
-            holder: None,
-            object,
-            fields: Vec::new(),
-            more_fields: 0,
-            holder_wrote: None,
-            claim: None,
-            exception: None,
-            unlock_reason: None,
-            unlock: None,
-            unlocked_until: None,
-            suspended_until: None,
-            mode_before: None,
-            mode_after: None,
-            cause: None,
-        }
-    }
-
-    pub(crate) fn of_policy_change(
-        PolicyChange {
-            before,
-            after,
-            keys,
-        }: &PolicyChange,
-        review: &'a Review<'_>,
-        time: Timestamp,
-    ) -> Self {
-        let mode = after.or(*before).unwrap_or_default();
-        Self {
-            mode_before: *before,
-            mode_after: *after,
-            fields: keys
-                .iter()
-                .take(MAX_LISTED_FIELDS)
-                .map(RecordedField::free)
-                .collect(),
-            ..Self::of_write(
-                &review.target.name,
-                mode,
-                Reason::PolicyChanged,
-                review,
-                time,
-            )
-        }
-    }
-
-    pub(crate) fn new(decision: &'a Decision<'_>, review: &'a Review<'_>, time: Timestamp) -> Self {
-        let short = |text: &String| clipped(text, 1024).into_owned();
-        let goes_through = decision.goes_through();
-        // The fields that decided come first, so that the limit never cuts them off.
-        let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
-        let held = strictest_first
-            .flat_map(|resolution| decision.resolved_by(resolution))
-            .map(|conflict| RecordedField {
-                path: message::shown(&conflict.path),
-                holder: conflict.holder.to_string(),
-                resolution: conflict.resolution,
-                taken: conflict.taken && goes_through,
-            });
-        let finding = &decision.finding;
-        let unheld = finding.fields().filter(|_| goes_through).into_iter();
-        let unheld: Vec<_> = unheld
-            .flat_map(|fields| fields.ignored.iter().chain(&fields.free))
-            .collect();
-        let free = unheld.iter().copied().map(RecordedField::free);
-        let offered_to = if let Finding::HandOverOffered(to)
-        | Finding::MovePending(Move::OfferedTo(to)) = finding
-        {
-            Some(to)
-        } else {
-            None
-        };
-        let is_about_an_exception = matches!(
-            decision.reason,
-            Reason::ExceptionChanged | Reason::ExceptionRefused
-        );
-        let used_exception = finding
-            .conflicts()
-            .iter()
-            .find_map(|conflict| conflict.exception.clone());
-        let unlock = finding.unlock();
-        Self {
-            verdict: decision.verdict,
-            writer: decision.writer.map(|writer| Cow::Borrowed(&*writer.name)),
-            holder: decision.holder().map(ToString::to_string),
-            fields: held.chain(free).take(MAX_LISTED_FIELDS).collect(),
-            more_fields: (finding.conflicts().len() + unheld.len())
-                .saturating_sub(MAX_LISTED_FIELDS),
-            holder_wrote: decision.holder_wrote,
-            claim: finding
-                .new_claim()
-                .map(|claim| claim.holder.to_string())
-                .or(offered_to.map(short)),
-            exception: is_about_an_exception
-                .then(|| review.target.name.to_string())
-                .or(used_exception),
-            unlock_reason: unlock.map(|unlock| short(&unlock.reason)),
-            unlock: unlock.map(|unlock| unlock.name.clone()),
-            unlocked_until: unlock.map(|unlock| unlock.until),
-            cause: message::cause(decision).as_ref().map(short),
-            ..Self::of_write(
-                &decision.policy.name,
-                decision.mode,
-                decision.reason,
-                review,
-                time,
-            )
-        }
-    }
 
     /// The manager that wrote, or else the user.
     pub(crate) fn party(&self) -> &str {
@@ -320,10 +124,10 @@ impl<'a> Record<'a> {
 
     /// The object, and its cluster if that is known.
     pub(crate) fn place(&self) -> String {
-        self.cluster.as_ref().map_or_else(
-            || self.object.to_string(),
-            |cluster| format!("{} in {cluster}", self.object),
-        )
+        match &self.cluster {
+            Some(cluster) => format!("{} in {cluster}", self.object),
+            None => self.object.to_string(),
+        }
     }
 
     /// Whether it only says that something was changed or deleted, with no conflict.
@@ -353,7 +157,6 @@ impl<'a> Record<'a> {
     }
 
     pub(crate) fn into_owned(self) -> Record<'static> {
-        let owned = |text: Cow<'_, str>| Cow::Owned(text.into_owned());
         Record {
             api_version: owned(self.api_version),
             kind: owned(self.kind),
@@ -396,6 +199,10 @@ impl<'a> Record<'a> {
     }
 }
 
+fn owned(text: Cow<'_, str>) -> Cow<'static, str> {
+    Cow::Owned(text.into_owned())
+}
+
 pub(crate) fn is_uncontested(reason: Reason) -> bool {
     matches!(reason, Reason::Unheld | Reason::Ignored | Reason::Deleted)
 }
@@ -411,20 +218,12 @@ impl RecordedObject<'_> {
     }
 
     pub(crate) fn to_static(&self) -> RecordedObject<'static> {
-        let [group, resource, subresource, namespace, name] = [
-            &self.group,
-            &self.resource,
-            &self.subresource,
-            &self.namespace,
-            &self.name,
-        ]
-        .map(|text| text.to_string().into());
         RecordedObject {
-            group,
-            resource,
-            subresource,
-            namespace,
-            name,
+            group: self.group.to_string().into(),
+            resource: self.resource.to_string().into(),
+            subresource: self.subresource.to_string().into(),
+            namespace: self.namespace.to_string().into(),
+            name: self.name.to_string().into(),
         }
     }
 }
@@ -439,10 +238,8 @@ impl std::fmt::Display for RecordedObject<'_> {
             name,
             ..
         } = self;
-        let (dot, flag) = (
-            if group.is_empty() { "" } else { "." },
-            if namespace.is_empty() { "" } else { " -n " },
-        );
+        let dot = if group.is_empty() { "" } else { "." };
+        let flag = if namespace.is_empty() { "" } else { " -n " };
         write!(f, "{resource}{dot}{group}/{name}{flag}{namespace}")
     }
 }

@@ -35,14 +35,15 @@ impl Record<'_> {
     pub(crate) fn likeness(&self) -> Option<String> {
         let changed_nothing = !self.went_through() || self.dry_run;
         let may_fold = changed_nothing || (self.is_uncontested() && self.operation == "UPDATE");
-        may_fold.then(|| {
-            Self {
-                time: Timestamp::UNIX_EPOCH,
-                request_uid: "".into(),
-                ..self.clone()
-            }
-            .to_line()
-        })
+        if !may_fold {
+            return None;
+        }
+        let timeless = Self {
+            time: Timestamp::UNIX_EPOCH,
+            request_uid: "".into(),
+            ..self.clone()
+        };
+        Some(timeless.to_line())
     }
 
     pub(crate) fn repeats(&self) -> Repeats {
@@ -53,18 +54,11 @@ impl Record<'_> {
         }
     }
 
-    pub(crate) fn repeated(
-        self,
-        Repeats {
-            count,
-            writes,
-            last_time,
-        }: Repeats,
-    ) -> Self {
+    pub(crate) fn repeated(self, repeats: Repeats) -> Self {
         Self {
-            count,
-            writes,
-            last_time,
+            count: repeats.count,
+            writes: repeats.writes,
+            last_time: repeats.last_time,
             ..self
         }
     }
@@ -76,10 +70,9 @@ impl Record<'_> {
             .checked_sub(earlier.count.unwrap_or(1))
             .filter(|count| *count > 0)?;
         let writes = self.writes().saturating_sub(earlier.writes.unwrap_or(1));
-        let (time, request_uid) = (self.last_time(), "".into());
         Some(Self {
-            time,
-            request_uid,
+            time: self.last_time(),
+            request_uid: "".into(),
             count: Some(count),
             writes: Some(writes),
             last_time: None,

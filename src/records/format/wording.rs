@@ -31,61 +31,55 @@ fn changed_keys(record: &Record<'_>, lead: &str) -> String {
 /// What the reason alone does not say, or nothing.
 pub(crate) fn detail(record: &Record<'_>) -> String {
     if let Some(why) = &record.unlock_reason {
-        let name = record
-            .unlock
-            .as_ref()
-            .map(|name| format!(" {name}"))
-            .unwrap_or_default();
-        let until = record
-            .unlocked_until
-            .filter(|_| record.reason == Reason::UnlockOpened);
-        return format!(
-            "unlock{name}{}: {why}",
-            until
-                .map(|until| format!(" until {until:.0}"))
-                .unwrap_or_default()
-        );
+        return unlock_detail(record, why);
     }
-    match (record.reason, record.mode_before, record.mode_after) {
-        (Reason::PolicyChanged, Some(before), Some(after)) if before == after => {
-            format!("changed{}, still {after}", changed_keys(record, " "))
-        }
-        (Reason::PolicyChanged, Some(before), Some(after)) => {
-            format!(
-                "from {before} to {after}{}",
-                changed_keys(record, ", and changed ")
-            )
-        }
-        (Reason::PolicyChanged, None, Some(after)) if record.operation == "CREATE" => {
-            format!("created in {after}")
-        }
-        (Reason::PolicyChanged, Some(before), None) if record.operation == "DELETE" => {
-            format!("deleted in {before}")
-        }
-        (Reason::PolicyChanged, ..) => format!("{}d", record.operation.to_lowercase()),
-        (Reason::ExceptionChanged, ..) => {
-            let why = record
-                .cause
-                .as_ref()
-                .filter(|why| !why.is_empty())
-                .map(|why| format!(": {why}"));
-            format!(
-                "{}d{}",
-                record.operation.to_lowercase(),
-                why.unwrap_or_default()
-            )
-        }
-        _ => match (&record.claim, &record.cause) {
-            (Some(new_holder), _) if record.reason == Reason::HandOverOffered => {
+    match record.reason {
+        Reason::PolicyChanged => policy_change_detail(record),
+        Reason::ExceptionChanged => match &record.cause {
+            Some(why) if !why.is_empty() => format!("{}: {why}", past_tense(record)),
+            _ => past_tense(record),
+        },
+        reason => match (&record.claim, &record.cause, &record.exception) {
+            (Some(new_holder), ..) if reason == Reason::HandOverOffered => {
                 format!("offered to {new_holder}")
             }
-            (Some(claim), _) => format!("claims it for {claim}"),
-            (None, Some(cause)) => cause.clone(),
-            (None, None) => record
-                .exception
-                .as_ref()
-                .map(|name| format!("exception {name}"))
-                .unwrap_or_default(),
+            (Some(claim), ..) => format!("claims it for {claim}"),
+            (None, Some(cause), _) => cause.clone(),
+            (None, None, Some(name)) => format!("exception {name}"),
+            (None, None, None) => String::new(),
         },
     }
+}
+
+fn unlock_detail(record: &Record<'_>, why: &str) -> String {
+    let name = match &record.unlock {
+        Some(name) => format!(" {name}"),
+        None => String::new(),
+    };
+    match record.unlocked_until {
+        Some(until) if record.reason == Reason::UnlockOpened => {
+            format!("unlock{name} until {until:.0}: {why}")
+        }
+        _ => format!("unlock{name}: {why}"),
+    }
+}
+
+fn policy_change_detail(record: &Record<'_>) -> String {
+    match (record.mode_before, record.mode_after) {
+        (Some(before), Some(after)) if before == after => {
+            format!("changed{}, still {after}", changed_keys(record, " "))
+        }
+        (Some(before), Some(after)) => {
+            let keys = changed_keys(record, ", and changed ");
+            format!("from {before} to {after}{keys}")
+        }
+        (None, Some(after)) if record.operation == "CREATE" => format!("created in {after}"),
+        (Some(before), None) if record.operation == "DELETE" => format!("deleted in {before}"),
+        _ => past_tense(record),
+    }
+}
+
+/// `created`, `updated` or `deleted`
+fn past_tense(record: &Record<'_>) -> String {
+    format!("{}d", record.operation.to_lowercase())
 }

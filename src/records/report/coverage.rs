@@ -59,10 +59,8 @@ impl Gap {
 
     /// What happened, without its times.
     pub(crate) fn what(&self) -> String {
-        let (detail, count) = (
-            self.detail.as_deref().unwrap_or_default(),
-            self.count.unwrap_or_default(),
-        );
+        let detail = self.detail.as_deref().unwrap_or_default();
+        let count = self.count.unwrap_or_default();
         let what = match (self.kind, &self.user) {
             (GapKind::NotServing, _) => "no replica was serving".to_owned(),
             (GapKind::Suspended, Some(user)) => format!("suspended by {user}: {detail}"),
@@ -74,9 +72,10 @@ impl Gap {
             (GapKind::Unjudged, Some(user)) => format!("passed unjudged: {detail}, by {user}"),
             (GapKind::Unjudged, None) => format!("passed unjudged: {count} more"),
         };
-        self.cluster
-            .as_ref()
-            .map_or_else(|| what.clone(), |cluster| format!("{cluster}: {what}"))
+        match &self.cluster {
+            Some(cluster) => format!("{cluster}: {what}"),
+            None => what,
+        }
     }
 }
 
@@ -91,9 +90,10 @@ pub(crate) struct Period {
 impl fmt::Display for Period {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:.0} to {:.0}", self.from, self.until)?;
-        self.cluster
-            .iter()
-            .try_for_each(|cluster| write!(f, " in {cluster}"))
+        if let Some(cluster) = &self.cluster {
+            write!(f, " in {cluster}")?;
+        }
+        Ok(())
     }
 }
 
@@ -105,7 +105,7 @@ pub(crate) struct Covered {
     pub(crate) gaps: Vec<Gap>,
 }
 
-/// Gathers that from all the input, before any filter.
+/// Gathers the periods and gaps from all the input, before any filter.
 #[derive(Clone, Default)]
 pub(crate) struct Coverage {
     /// By cluster, which is empty if the records name none.
@@ -118,12 +118,12 @@ pub(crate) struct Coverage {
 
 impl Coverage {
     pub(crate) fn include(&mut self, cluster: Option<&str>, from: Timestamp, until: Timestamp) {
-        match self.periods.get_mut(cluster.unwrap_or_default()) {
-            Some(period) => *period = (period.0.min(from), period.1.max(until)),
-            None => drop(
-                self.periods
-                    .insert(cluster.unwrap_or_default().to_owned(), (from, until)),
-            ),
+        let cluster = cluster.unwrap_or_default();
+        if let Some((first, last)) = self.periods.get_mut(cluster) {
+            *first = from.min(*first);
+            *last = until.max(*last);
+        } else {
+            self.periods.insert(cluster.to_owned(), (from, until));
         }
     }
 
@@ -135,7 +135,8 @@ impl Coverage {
                 let more = self
                     .more_unjudged
                     .get_or_insert(Gap::new(gap.kind, None, gap.from, gap.until));
-                (more.from, more.until) = (more.from.min(gap.from), more.until.max(gap.until));
+                more.from = more.from.min(gap.from);
+                more.until = more.until.max(gap.until);
                 more.count = Some((self.unjudged - MAX_UNJUDGED) as u64);
                 return;
             }
@@ -166,10 +167,8 @@ impl Coverage {
 
     /// The part between `since` and `until`.
     pub(crate) fn within(self, since: Option<Timestamp>, until: Option<Timestamp>) -> Covered {
-        let (since, until) = (
-            since.unwrap_or(Timestamp::MIN),
-            until.unwrap_or(Timestamp::MAX),
-        );
+        let since = since.unwrap_or(Timestamp::MIN);
+        let until = until.unwrap_or(Timestamp::MAX);
         let mut gaps: Vec<_> = self.gaps.into_iter().chain(self.more_unjudged).collect();
         for gap in gaps.iter_mut().filter(|gap| gap.kind == GapKind::Suspended) {
             let ends = self
@@ -180,16 +179,17 @@ impl Coverage {
         }
         gaps.retain(|gap| gap.from < until && gap.until.is_none_or(|end| end >= since));
         gaps.sort_by_key(|gap| gap.from);
-        let covers = self.periods.into_iter().map(|(cluster, period)| Period {
-            cluster: Some(cluster).filter(|cluster| !cluster.is_empty()),
-            from: period.0.max(since),
-            until: period.1.min(until),
-        });
-        Covered {
-            covers: covers
-                .filter(|period| period.from <= period.until)
-                .collect(),
-            gaps,
+        let mut covers = Vec::new();
+        for (cluster, (first, last)) in self.periods {
+            let period = Period {
+                cluster: Some(cluster).filter(|cluster| !cluster.is_empty()),
+                from: first.max(since),
+                until: last.min(until),
+            };
+            if period.from <= period.until {
+                covers.push(period);
+            }
         }
+        Covered { covers, gaps }
     }
 }

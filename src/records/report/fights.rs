@@ -68,7 +68,8 @@ impl Fight {
 
     /// Whether a next round could still come in time to count.
     pub(crate) fn goes_on(&self, now: Timestamp) -> bool {
-        now.duration_since(self.last) <= if self.slow { SLOW.pause } else { FAST.pause }
+        let pace = if self.slow { SLOW } else { FAST };
+        now.duration_since(self.last) <= pace.pause
     }
 }
 
@@ -76,7 +77,7 @@ impl Fight {
 type Side = (String, String);
 
 #[derive(Clone, Copy)]
-struct Write {
+struct FieldWrite {
     time: Timestamp,
     /// A position in the track's sides.
     side: usize,
@@ -84,7 +85,7 @@ struct Write {
     holder_wrote: Option<Timestamp>,
 }
 
-impl Write {
+impl FieldWrite {
     /// Whether this follows `earlier` closely, with no write of the holder's in between.
     fn repeats(&self, earlier: &Self) -> bool {
         self.time.duration_since(earlier.time).abs() <= MAX_RETRY
@@ -100,14 +101,14 @@ impl Write {
 struct Track {
     sides: Vec<Side>,
     /// The latest writes, in order of time. Replicas' logs are read one after the other.
-    uncounted: VecDeque<Write>,
-    latest: Option<Write>,
+    uncounted: VecDeque<FieldWrite>,
+    latest: Option<FieldWrite>,
     fast: Reversals,
     slow: Reversals,
     target: RecordedObject<'static>,
 }
 
-/// Those of a track at one pace.
+/// A track's reversals, as counted at one pace.
 #[derive(Default)]
 struct Reversals {
     /// The side that wrote before the latest one did.
@@ -119,7 +120,7 @@ struct Reversals {
 }
 
 impl Reversals {
-    fn add(&mut self, write: Write, latest: Option<Write>, pace: Pace) {
+    fn add(&mut self, write: FieldWrite, latest: Option<FieldWrite>, pace: Pace) {
         let Some(latest) =
             latest.filter(|latest| write.time.duration_since(latest.time).abs() <= pace.pause)
         else {
@@ -135,10 +136,12 @@ impl Reversals {
         let is_reversal = if write.side == latest.side {
             write.is_taken && latest.is_taken && !write.repeats(&latest)
         } else {
-            self.before.replace(latest.side) == Some(write.side)
+            let side_before = self.before.replace(latest.side);
+            side_before == Some(write.side)
         };
         if is_reversal {
-            (self.count, self.last) = (self.count + 1, write.time);
+            self.count += 1;
+            self.last = write.time;
             self.fighters.extend([write.side, latest.side]);
         }
     }
@@ -146,9 +149,6 @@ impl Reversals {
 
 impl Track {
     fn add(&mut self, record: &Record<'_>, side: Side, is_taken: bool) {
-        let Record {
-            time, holder_wrote, ..
-        } = *record;
         let side = match self.sides.iter().position(|known| *known == side) {
             Some(known) => known,
             None if self.sides.len() == MAX_SIDES => return,
@@ -157,16 +157,16 @@ impl Track {
                 self.sides.len() - 1
             }
         };
-        let place = self.uncounted.partition_point(|write| write.time <= time);
-        self.uncounted.insert(
-            place,
-            Write {
-                time,
-                side,
-                is_taken,
-                holder_wrote,
-            },
-        );
+        let write = FieldWrite {
+            time: record.time,
+            side,
+            is_taken,
+            holder_wrote: record.holder_wrote,
+        };
+        let position = self
+            .uncounted
+            .partition_point(|other| other.time <= write.time);
+        self.uncounted.insert(position, write);
         self.count_all_but(REORDERED - 1);
     }
 
@@ -183,40 +183,43 @@ impl Track {
     fn into_fight(mut self, object: String, over: String) -> Option<Fight> {
         self.count_all_but(0);
         let slow = self.slow.count >= SLOW.reversals && self.slow.count > self.fast.count;
-        let Reversals {
-            fighters,
-            count: reversals,
-            first,
-            last,
-            ..
-        } = if slow { self.slow } else { self.fast };
-        let sides = fighters.iter().filter_map(|side| self.sides.get(*side));
-        let all: BTreeSet<_> = sides.flat_map(|(party, holder)| [party, holder]).collect();
-        // `flux` says nothing that `flux:kustomization/a/b` does not.
-        let is_implied = |party: &str| {
-            all.iter().any(|other| {
-                other
-                    .strip_prefix(party)
-                    .is_some_and(|rest| rest.starts_with(':'))
-            })
-        };
-        let parties = all
-            .iter()
-            .filter(|party| !is_implied(party))
-            .map(|party| (*party).clone())
-            .collect();
-        let target = self.target;
-        (reversals >= FAST.reversals).then_some(Fight {
+        let reversals = if slow { &self.slow } else { &self.fast };
+        if reversals.count < FAST.reversals {
+            return None;
+        }
+        Some(Fight {
             object,
             over,
-            parties,
-            reversals,
-            first,
-            last,
+            parties: self.parties(&reversals.fighters),
+            reversals: reversals.count,
+            first: reversals.first,
+            last: reversals.last,
             slow,
-            target,
+            target: self.target,
         })
     }
+
+    fn parties(&self, fighters: &BTreeSet<usize>) -> BTreeSet<String> {
+        let sides = fighters.iter().filter_map(|side| self.sides.get(*side));
+        let names: BTreeSet<_> = sides.flat_map(|(party, holder)| [party, holder]).collect();
+        // `flux` says nothing that `flux:kustomization/a/b` does not.
+        names
+            .iter()
+            .filter(|name| !names.iter().any(|other| is_instance_of(other, name)))
+            .map(|name| (*name).clone())
+            .collect()
+    }
+
+    /// The tracks that rank lowest are forgotten first.
+    fn rank(&self) -> (u64, usize, Option<Timestamp>) {
+        let latest = self.uncounted.back().map(|write| write.time);
+        (self.slow.count, self.uncounted.len(), latest)
+    }
+}
+
+fn is_instance_of(name: &str, manager: &str) -> bool {
+    name.strip_prefix(manager)
+        .is_some_and(|rest| rest.starts_with(':'))
 }
 
 /// By policy, object and field: each policy that sees a write records it in its own words.
@@ -228,20 +231,18 @@ impl Fights {
         if record.dry_run || !record.went_through() || record.is_uncontested() {
             return;
         }
-        if let (Reason::Takeover | Reason::HandedOver, Some(holder)) =
-            (record.reason, &record.holder)
+        if matches!(record.reason, Reason::Takeover | Reason::HandedOver)
+            && let Some(holder) = &record.holder
         {
             self.note(record, "claim", holder, false);
         }
-        // Enforce defers a holder that repeats itself on a shared field, so each change to one is meant.
-        let is_shared =
-            |resolution| resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
-        for field in record
-            .fields
-            .iter()
-            .filter(|field| !field.holder.is_empty() && !is_shared(field.resolution))
-        {
-            self.note(record, &field.path, &field.holder, field.taken);
+        for field in &record.fields {
+            // Enforce defers a holder that repeats itself on a shared field, so each change to one is meant.
+            let is_shared =
+                field.resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
+            if !field.holder.is_empty() && !is_shared {
+                self.note(record, &field.path, &field.holder, field.taken);
+            }
         }
     }
 
@@ -249,31 +250,19 @@ impl Fights {
         if self.0.len() >= MAX_TRACKED {
             self.forget_the_quietest();
         }
-        let track = self
-            .0
-            .entry((record.policy.to_string(), record.place(), over.to_owned()));
-        let track = track.or_insert_with(|| Track {
+        let key = (record.policy.to_string(), record.place(), over.to_owned());
+        let track = self.0.entry(key).or_insert_with(|| Track {
             target: record.object.to_static(),
             ..Track::default()
         });
-        track.add(
-            record,
-            (record.party().to_owned(), holder.to_owned()),
-            is_taken,
-        );
+        let side = (record.party().to_owned(), holder.to_owned());
+        track.add(record, side, is_taken);
     }
 
     fn forget_the_quietest(&mut self) {
-        let rank = |track: &Track| {
-            (
-                track.slow.count,
-                track.uncounted.len(),
-                track.uncounted.back().map(|write| write.time),
-            )
-        };
-        let mut ranks: Vec<_> = self.0.values().map(rank).collect();
-        let median = *ranks.select_nth_unstable(MAX_TRACKED / 2).1;
-        self.0.retain(|_, track| rank(track) > median);
+        let mut ranks: Vec<_> = self.0.values().map(Track::rank).collect();
+        let (_, median, _) = ranks.select_nth_unstable(MAX_TRACKED / 2);
+        self.0.retain(|_, track| track.rank() > *median);
     }
 
     /// The fiercest first.
@@ -284,7 +273,10 @@ impl Fights {
             .filter_map(|((_, object, over), track)| track.into_fight(object, over))
             .collect();
         fights.sort_by(|a, b| {
-            (b.reversals, &a.object, &a.over).cmp(&(a.reversals, &b.object, &b.over))
+            b.reversals
+                .cmp(&a.reversals)
+                .then_with(|| a.object.cmp(&b.object))
+                .then_with(|| a.over.cmp(&b.over))
         });
         let mut seen = BTreeSet::new();
         fights.retain(|fight| seen.insert((fight.object.clone(), fight.over.clone())));
@@ -306,8 +298,18 @@ mod tests {
             .collect();
         turns.sort_by_key(|(turn, _)| turn % 2);
         for (turn, write) in turns {
-            let mut record = json!({"apiVersion": "", "kind": "Decision", "time": Timestamp::from_second(turn * minutes * 60).unwrap(), "policy": "p",
-                "mode": "Warn", "verdict": "Deny", "reason": "FieldConflict", "operation": "UPDATE", "user": "alice", "object": {"name": "web"}});
+            let mut record = json!({
+                "apiVersion": "",
+                "kind": "Decision",
+                "time": Timestamp::from_second(turn * minutes * 60).unwrap(),
+                "policy": "p",
+                "mode": "Warn",
+                "verdict": "Deny",
+                "reason": "FieldConflict",
+                "operation": "UPDATE",
+                "user": "alice",
+                "object": {"name": "web"},
+            });
             json_patch::merge(&mut record, write);
             fights.add(&serde_json::from_str(&record.to_string()).unwrap());
         }

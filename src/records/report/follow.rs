@@ -48,28 +48,39 @@ impl Follower {
         let open = self.reader.get_ref().metadata()?;
         if open.len() < self.reader.stream_position()? {
             self.partial.clear();
-            return self.reader.rewind().map(|()| true);
+            self.reader.rewind()?;
+            return Ok(true);
         }
-        let is_open = |found: &fs::Metadata| (found.dev(), found.ino()) == (open.dev(), open.ino());
-        let Some(newest) = File::open(&self.path)
-            .ok()
-            .filter(|file| file.metadata().is_ok_and(|found| !is_open(&found)))
-        else {
+        let Ok(newest) = File::open(&self.path) else {
             return Ok(false);
         };
-        // It may have rotated several times since the last look.
+        let has_rotated = newest
+            .metadata()
+            .is_ok_and(|found| !is_same_file(&found, &open));
+        if has_rotated {
+            self.successors = self.files_after(&open, newest);
+        }
+        Ok(has_rotated)
+    }
+
+    /// The oldest first. The log may have rotated several times since the last look.
+    fn files_after(&self, open: &fs::Metadata, newest: File) -> VecDeque<File> {
         let numbered = (1..).map_while(|number: u32| {
             File::open(self.path.with_added_extension(number.to_string())).ok()
         });
-        let mut chain: Vec<_> = std::iter::once(newest).chain(numbered).collect();
-        let newer = chain
-            .iter()
-            .position(|file| file.metadata().is_ok_and(|found| is_open(&found)));
-        chain.truncate(newer.unwrap_or(1));
-        chain.dedup_by_key(|file| file.metadata().map(|found| found.ino()).ok());
-        self.successors = chain.into_iter().rev().collect();
-        Ok(true)
+        let mut newest_first: Vec<_> = std::iter::once(newest).chain(numbered).collect();
+        let newer = newest_first.iter().position(|file| {
+            file.metadata()
+                .is_ok_and(|found| is_same_file(&found, open))
+        });
+        newest_first.truncate(newer.unwrap_or(1));
+        newest_first.dedup_by_key(|file| file.metadata().map(|found| found.ino()).ok());
+        newest_first.into_iter().rev().collect()
     }
+}
+
+fn is_same_file(a: &fs::Metadata, b: &fs::Metadata) -> bool {
+    a.dev() == b.dev() && a.ino() == b.ino()
 }
 
 #[cfg(test)]

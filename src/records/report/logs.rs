@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::Read;
+use std::io::{self, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -16,21 +16,20 @@ use crate::records::parse_line;
 ///
 /// Fights show only in order, and a shell lists rotated files newest first.
 pub(crate) fn oldest_first(paths: &[PathBuf], output: Option<&Path>) -> Result<Vec<PathBuf>> {
-    let mut walk = Walk {
+    let mut search = LogSearch {
         files: Vec::new(),
         seen: HashSet::new(),
     };
-    walk.seen.extend(
-        output
-            .and_then(|path| fs::metadata(path).ok())
-            .as_ref()
-            .map(identity),
-    );
+    if let Some(output) = output
+        && let Ok(metadata) = fs::metadata(output)
+    {
+        search.seen.insert(identity(&metadata));
+    }
     for path in paths {
         if path == Path::new("-") {
-            walk.files.push(path.clone());
+            search.files.push(path.clone());
         } else {
-            walk.visit(path)?;
+            search.visit(path)?;
         }
     }
     let names: Vec<_> = paths
@@ -38,16 +37,17 @@ pub(crate) fn oldest_first(paths: &[PathBuf], output: Option<&Path>) -> Result<V
         .map(|path| path.display().to_string())
         .collect();
     ensure!(
-        !walk.files.is_empty(),
+        !search.files.is_empty(),
         "there is no log in {}",
         names.join(" or ")
     );
-    walk.files
+    search
+        .files
         .sort_by_cached_key(|path| first_time(path).unwrap_or(Timestamp::MAX));
-    Ok(walk.files)
+    Ok(search.files)
 }
 
-struct Walk {
+struct LogSearch {
     files: Vec<PathBuf>,
     /// A node's logs have links to them, and a link may point at its own folder.
     seen: HashSet<(u64, u64)>,
@@ -57,7 +57,7 @@ fn identity(metadata: &fs::Metadata) -> (u64, u64) {
     (metadata.dev(), metadata.ino())
 }
 
-impl Walk {
+impl LogSearch {
     fn visit(&mut self, path: &Path) -> Result<()> {
         let cannot_read = || format!("cannot read {}", path.display());
         let metadata = fs::metadata(path).with_context(cannot_read)?;
@@ -68,15 +68,22 @@ impl Walk {
             self.files.push(path.to_owned());
             return Ok(());
         }
-        let entries =
-            fs::read_dir(path).and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
-        let mut entries: Vec<PathBuf> = entries.with_context(cannot_read)?;
-        entries.sort();
-        entries
-            .iter()
-            .filter(|entry| may_be_a_log(entry))
-            .try_for_each(|entry| self.visit(entry))
+        for entry in sorted_entries(path).with_context(cannot_read)? {
+            if may_be_a_log(&entry) {
+                self.visit(&entry)?;
+            }
+        }
+        Ok(())
     }
+}
+
+fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        paths.push(entry?.path());
+    }
+    paths.sort();
+    Ok(paths)
 }
 
 /// Reading a pipe or a socket that nobody named would wait for ever. Only root may enter a volume's `lost+found`.
@@ -93,28 +100,34 @@ fn may_be_a_log(entry: &Path) -> bool {
 
 /// The time of the first record. Only a regular file can be read twice.
 pub(crate) fn first_time(path: &Path) -> Option<Timestamp> {
-    let mut reader = read::open(Some(path).filter(|path| path.is_file())?).ok()?;
-    let (mut line, mut time) = (Vec::new(), None);
+    if !path.is_file() {
+        return None;
+    }
+    let mut reader = read::open(path).ok()?;
+    let mut line = Vec::new();
+    let mut time = None;
     while time.is_none() && read::next_line(&mut reader, &mut line).ok()? {
         parse_line(&line, |record| time = Some(record.time));
     }
     time
 }
 
-/// Whether a server may still be writing to `file`: it is plain text, and not what another of `all` was rotated to.
-pub(crate) fn may_grow(file: &Path, all: &[PathBuf]) -> bool {
+/// Whether a server may still be writing to `file`: it is plain text, and not what another of `logs` was rotated to.
+pub(crate) fn may_grow(file: &Path, logs: &[PathBuf]) -> bool {
     let is_numbered = file
         .extension()
         .and_then(|end| end.as_encoded_bytes().first())
         .is_some_and(u8::is_ascii_digit);
-    let is_rotated = is_numbered && all.contains(&file.with_extension(""));
+    let is_rotated = is_numbered && logs.contains(&file.with_extension(""));
+    !is_rotated && file.is_file() && starts_as_utf8(file)
+}
+
+fn starts_as_utf8(path: &Path) -> bool {
+    let Ok(file) = File::open(path) else {
+        return false;
+    };
     let mut start = Vec::new();
-    !is_rotated
-        && file.is_file()
-        && File::open(file)
-            .and_then(|file| file.take(4).read_to_end(&mut start))
-            .is_ok()
-        && std::str::from_utf8(&start).is_ok()
+    file.take(4).read_to_end(&mut start).is_ok() && std::str::from_utf8(&start).is_ok()
 }
 
 #[cfg(test)]

@@ -24,16 +24,15 @@ pub(crate) fn open(path: &Path) -> io::Result<Box<dyn BufRead>> {
     } else {
         Box::new(reader)
     };
-    Ok(Box::new(BufReader::with_capacity(
-        1 << 16,
-        DecodeReaderBytes::new(unpacked),
-    )))
+    let decoded = DecodeReaderBytes::new(unpacked);
+    Ok(Box::new(BufReader::with_capacity(1 << 16, decoded)))
 }
 
 /// Reads the next line into `line`, and says whether there was one. An endless line is cut short.
 pub(crate) fn next_line(reader: &mut dyn BufRead, line: &mut Vec<u8>) -> io::Result<bool> {
     line.clear();
-    if reader.take(MAX_LINE).read_until(b'\n', line)? as u64 == MAX_LINE && !line.ends_with(b"\n") {
+    let length = reader.take(MAX_LINE).read_until(b'\n', line)?;
+    if length as u64 == MAX_LINE && !line.ends_with(b"\n") {
         reader.skip_until(b'\n')?;
     }
     Ok(!line.is_empty())

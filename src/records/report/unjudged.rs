@@ -14,7 +14,7 @@ const FAILED_OPEN: &str = "failed-open.validating.webhook.admission.k8s.io/";
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Event {
+struct WriteEvent {
     stage: String,
     verb: String,
     #[serde(default, rename = "requestURI")]
@@ -37,27 +37,50 @@ struct Status {
     code: u16,
 }
 
+impl WriteEvent {
+    fn was_stored(&self) -> bool {
+        self.stage == "ResponseComplete"
+            && self
+                .response_status
+                .as_ref()
+                .is_none_or(|status| status.code < 300)
+            && !self.request_uri.contains("dryRun=All")
+    }
+
+    fn tenure_failed_open(&self) -> bool {
+        self.annotations
+            .iter()
+            .any(|(key, webhook)| key.starts_with(FAILED_OPEN) && webhook.ends_with(".tenure.dev"))
+    }
+
+    fn object(&self) -> RecordedObject<'_> {
+        RecordedObject {
+            group: self.object_part("apiGroup"),
+            resource: self.object_part("resource"),
+            subresource: self.object_part("subresource"),
+            namespace: self.object_part("namespace"),
+            name: self.object_part("name"),
+        }
+    }
+
+    fn object_part(&self, key: &str) -> Cow<'_, str> {
+        Cow::Borrowed(self.object_ref.get(key).map_or("", String::as_str))
+    }
+}
+
 pub(crate) fn unjudged(line: &[u8]) -> Option<Gap> {
+    // Few lines have the annotation, and a search costs far less than parsing.
     memchr::memmem::find(line, FAILED_OPEN.as_bytes())?;
-    let event: Event = serde_json::from_slice(line.get(memchr::memchr(b'{', line)?..)?).ok()?;
-    let is_ours = |(key, webhook): (&String, &String)| {
-        key.starts_with(FAILED_OPEN) && webhook.ends_with(".tenure.dev")
-    };
-    let was_stored = event.stage == "ResponseComplete"
-        && event.response_status.is_none_or(|status| status.code < 300)
-        && !event.request_uri.contains("dryRun=All");
-    let part = |key: &str| Cow::Borrowed(event.object_ref.get(key).map_or("", String::as_str));
-    let object = RecordedObject {
-        group: part("apiGroup"),
-        resource: part("resource"),
-        subresource: part("subresource"),
-        namespace: part("namespace"),
-        name: part("name"),
-    };
+    let json = line.get(memchr::memchr(b'{', line)?..)?;
+    let event: WriteEvent = serde_json::from_slice(json).ok()?;
+    if !event.was_stored() || !event.tenure_failed_open() {
+        return None;
+    }
+    let detail = format!("{} {}", event.verb, event.object());
     let time = event.request_received_timestamp;
-    (was_stored && event.annotations.iter().any(is_ours)).then(|| Gap {
+    Some(Gap {
         user: Some(event.impersonated_user.unwrap_or(event.user).username),
-        detail: Some(format!("{} {object}", event.verb)),
+        detail: Some(detail),
         ..Gap::new(GapKind::Unjudged, None, time, Some(time))
     })
 }

@@ -11,8 +11,8 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 
 use crate::policy::Mode;
-use crate::records::Record;
 use crate::records::format::repeats::SAME_WRITE;
+use crate::records::{Record, against, detail};
 use crate::verdict::{Reason, Verdict};
 
 /// About 10,000 writes. They wait this long because a retry may be in another replica's log.
@@ -23,7 +23,7 @@ const MAX_ANSWERS: usize = 64;
 
 /// What a record says about an unlock.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Grant {
+pub(crate) struct UnlockTerms {
     pub(crate) name: Option<String>,
     pub(crate) reason: String,
     pub(crate) until: Option<Timestamp>,
@@ -31,7 +31,7 @@ pub(crate) struct Grant {
 
 /// What a record says, apart from which write it is about.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Answer {
+pub(crate) struct RecordedAnswer {
     pub(crate) policy: String,
     pub(crate) mode: Mode,
     pub(crate) verdict: Verdict,
@@ -41,15 +41,15 @@ pub(crate) struct Answer {
     /// Each path, and whether someone holds it.
     pub(crate) fields: Vec<(String, bool)>,
     pub(crate) more_fields: usize,
-    pub(crate) grant: Option<Grant>,
+    pub(crate) unlock: Option<UnlockTerms>,
     pub(crate) detail: String,
     holder_wrote: Option<Timestamp>,
 }
 
-impl Answer {
+impl RecordedAnswer {
     fn of(record: &Record<'_>) -> Self {
         let is_about_unlock = record.unlock.is_some() || record.unlock_reason.is_some();
-        let grant = (is_about_unlock || is_unlock(record.reason)).then(|| Grant {
+        let unlock = (is_about_unlock || is_unlock(record.reason)).then(|| UnlockTerms {
             name: record.unlock.clone(),
             reason: record.unlock_reason.clone().unwrap_or_default(),
             until: record.unlocked_until,
@@ -60,15 +60,15 @@ impl Answer {
             verdict: record.verdict,
             reason: record.reason,
             party: record.party().to_owned(),
-            holder: crate::records::against(record).to_owned(),
+            holder: against(record).to_owned(),
             fields: record
                 .fields
                 .iter()
                 .map(|field| (field.path.clone(), !field.holder.is_empty()))
                 .collect(),
             more_fields: record.more_fields,
-            grant,
-            detail: crate::records::detail(record),
+            unlock,
+            detail: detail(record),
             holder_wrote: record.holder_wrote,
         }
     }
@@ -86,7 +86,7 @@ impl Answer {
 
     fn bytes(&self) -> usize {
         let paths: usize = self.fields.iter().map(|(path, _)| path.len() + 48).sum();
-        // A grant's texts are in the detail too.
+        // An unlock's texts are in the detail too.
         size_of::<Self>()
             + self.policy.len()
             + self.party.len()
@@ -103,7 +103,7 @@ fn is_unlock(reason: Reason) -> bool {
     )
 }
 
-pub(crate) struct Write {
+pub(crate) struct RecordedWrite {
     pub(crate) time: Timestamp,
     pub(crate) user: String,
     pub(crate) operation: String,
@@ -112,7 +112,7 @@ pub(crate) struct Write {
     pub(crate) cluster: Option<String>,
     pub(crate) dry_run: bool,
     /// No two are the same.
-    pub(crate) answers: Vec<Answer>,
+    pub(crate) answers: Vec<RecordedAnswer>,
     /// How many such writes there were, which is one unless the history folded them, and the time of the last.
     pub(crate) count: u64,
     pub(crate) last: Timestamp,
@@ -123,9 +123,9 @@ pub(crate) struct Write {
     bytes: usize,
 }
 
-impl Write {
+impl RecordedWrite {
     /// The answer that settled the write, or that would under `Enforce`.
-    pub(crate) fn gravest(&self) -> Option<&Answer> {
+    pub(crate) fn gravest(&self) -> Option<&RecordedAnswer> {
         self.answers
             .iter()
             .rev()
@@ -147,14 +147,37 @@ impl Write {
             .collect()
     }
 
-    fn is_continued_by(&self, time: Timestamp, answer: &Answer) -> bool {
-        self.answers.contains(answer)
-            || (time >= self.time
-                && self
-                    .answers
-                    .iter()
-                    .all(|earlier| answer.can_follow(earlier)))
-            || (time <= self.time && self.answers.iter().all(|later| later.can_follow(answer)))
+    fn is_continued_by(&self, time: Timestamp, answer: &RecordedAnswer) -> bool {
+        if self.answers.contains(answer) {
+            return true;
+        }
+        if time >= self.time
+            && self
+                .answers
+                .iter()
+                .all(|earlier| answer.can_follow(earlier))
+        {
+            return true;
+        }
+        time <= self.time && self.answers.iter().all(|later| later.can_follow(answer))
+    }
+
+    /// Takes a further record of this write, and gives the bytes by which it grew.
+    fn absorb(&mut self, record: &Record<'_>, call: Option<u64>, answer: RecordedAnswer) -> usize {
+        self.records += record.count();
+        self.count = self.count.max(record.writes());
+        self.last = self.last.max(record.last_time.unwrap_or(self.time));
+        if !self.calls.contains(&call) {
+            self.calls.rotate_right(1);
+            self.calls[0] = call;
+        }
+        if self.answers.contains(&answer) {
+            return 0;
+        }
+        let growth = answer.bytes();
+        self.bytes += growth;
+        self.answers.push(answer);
+        growth
     }
 }
 
@@ -164,7 +187,7 @@ type Slot = (u64, i64);
 /// Records go in, and writes come out some time later, in the order of their first records.
 #[derive(Default)]
 pub(crate) struct Writes {
-    waiting: VecDeque<Write>,
+    waiting: VecDeque<RecordedWrite>,
     /// Positions in `waiting`, counted from the first write that there ever was.
     slots: HashMap<Slot, VecDeque<usize>>,
     gone: usize,
@@ -174,7 +197,8 @@ pub(crate) struct Writes {
 
 impl Writes {
     pub(crate) fn add(&mut self, record: &Record<'_>) {
-        let (object, answer) = (record.place(), Answer::of(record));
+        let object = record.place();
+        let answer = RecordedAnswer::of(record);
         let act = (
             &record.user,
             &record.operation,
@@ -185,27 +209,13 @@ impl Writes {
         let slot = (self.hasher.hash_one(act), record.time.as_second());
         let call =
             (!record.request_uid.is_empty()).then(|| self.hasher.hash_one(&record.request_uid));
-        if let Some(write) = self
-            .find(slot, record.time, call, &answer)
-            .and_then(|at| self.waiting.get_mut(at))
+        if let Some(position) = self.find(slot, record.time, call, &answer)
+            && let Some(write) = self.waiting.get_mut(position)
         {
-            write.records += record.count();
-            (write.count, write.last) = (
-                write.count.max(record.writes()),
-                write.last.max(record.last_time.unwrap_or(write.time)),
-            );
-            if !write.calls.contains(&call) {
-                write.calls.rotate_right(1);
-                write.calls[0] = call;
-            }
-            if !write.answers.contains(&answer) {
-                write.bytes += answer.bytes();
-                self.bytes += answer.bytes();
-                write.answers.push(answer);
-            }
+            self.bytes += write.absorb(record, call, answer);
             return;
         }
-        let bytes = size_of::<Write>()
+        let bytes = size_of::<RecordedWrite>()
             + record.user.len()
             + record.operation.len()
             + 2 * object.len()
@@ -215,7 +225,7 @@ impl Writes {
             .entry(slot)
             .or_default()
             .push_back(self.gone + self.waiting.len());
-        self.waiting.push_back(Write {
+        self.waiting.push_back(RecordedWrite {
             time: record.time,
             user: record.user.to_string(),
             operation: record.operation.to_string(),
@@ -233,37 +243,39 @@ impl Writes {
         });
     }
 
+    /// The position in `waiting` of the write that a record belongs to.
     fn find(
         &self,
-        (act, second): Slot,
+        slot: Slot,
         time: Timestamp,
         call: Option<u64>,
-        answer: &Answer,
+        answer: &RecordedAnswer,
     ) -> Option<usize> {
-        let near = [second, second - 1, second + 1].map(|second| self.slots.get(&(act, second)));
-        let positions = near
-            .into_iter()
-            .flatten()
-            .flat_map(|slot| slot.iter().rev().take(MAX_CANDIDATES));
-        let mut candidates = positions
-            .filter_map(|position| {
-                Some((
-                    position - self.gone,
-                    self.waiting.get(position - self.gone)?,
-                ))
-            })
-            .filter(|(_, write)| time.duration_since(write.time).abs() <= SAME_WRITE)
-            .filter(|(_, write)| write.answers.len() < MAX_ANSWERS);
+        let mut candidates = self.writes_near(slot).filter(|(_, write)| {
+            time.duration_since(write.time).abs() <= SAME_WRITE && write.answers.len() < MAX_ANSWERS
+        });
         let same_call = candidates
             .clone()
             .find(|(_, write)| call.is_some() && write.calls.contains(&call));
-        same_call
-            .or_else(|| candidates.find(|(_, write)| write.is_continued_by(time, answer)))
-            .map(|(at, _)| at)
+        let (position, _) = same_call
+            .or_else(|| candidates.find(|(_, write)| write.is_continued_by(time, answer)))?;
+        Some(position)
+    }
+
+    /// The latest writes of `slot` and of the seconds before and after it, with their positions in `waiting`.
+    fn writes_near(&self, slot: Slot) -> impl Iterator<Item = (usize, &RecordedWrite)> + Clone {
+        let (act, second) = slot;
+        let slots = [second, second - 1, second + 1].map(|second| self.slots.get(&(act, second)));
+        let positions = slots
+            .into_iter()
+            .flatten()
+            .flat_map(|slot| slot.iter().rev().take(MAX_CANDIDATES))
+            .map(|position| position - self.gone);
+        positions.filter_map(|position| Some((position, self.waiting.get(position)?)))
     }
 
     /// The oldest write, if too many are waiting.
-    pub(crate) fn overflow(&mut self) -> Option<Write> {
+    pub(crate) fn overflow(&mut self) -> Option<RecordedWrite> {
         if self.bytes > MAX_WAITING_BYTES {
             self.oldest()
         } else {
@@ -271,7 +283,7 @@ impl Writes {
         }
     }
 
-    pub(crate) fn oldest(&mut self) -> Option<Write> {
+    pub(crate) fn oldest(&mut self) -> Option<RecordedWrite> {
         let write = self.waiting.pop_front()?;
         self.gone += 1;
         self.bytes -= write.bytes;
@@ -306,10 +318,8 @@ mod tests {
 
     #[test]
     fn policies_retries_and_both_routes_are_one_write() {
-        let (same, second) = (
-            &json!({}),
-            &json!({"policy": "q", "verdict": "Allow", "reason": "Overridden"}),
-        );
+        let same = &json!({});
+        let second = &json!({"policy": "q", "verdict": "Allow", "reason": "Overridden"});
         let deferred = &json!({"verdict": "Defer", "reason": "Deferred"});
         let overridden = &json!({"verdict": "Allow", "reason": "Overridden"});
         assert_eq!(
@@ -380,7 +390,8 @@ mod tests {
 
     #[test]
     fn only_so_many_writes_wait() {
-        let (mut writes, mut gone) = (Writes::default(), 0);
+        let mut writes = Writes::default();
+        let mut gone = 0;
         let text = sample(0, &[]);
         let mut record: Record<'_> = serde_json::from_str(&text).unwrap();
         for number in 0..40_000 {

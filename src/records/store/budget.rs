@@ -1,14 +1,16 @@
-//! Keeping the history within its age and its budget: which records go, and which pages are rewritten for that.
+//! Keeping the history within its age and its budget: which pages are deleted, and which are rewritten.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::excess::{LineScale, excess_by_share};
 use super::history::History;
-use super::page::{self, BUDGET, Header, KEPT_FOR, MAX_TEXT, Page};
-use super::share::{Class, Outline, Share};
+use super::page::{self, BUDGET, Header, KEPT_FOR, MAX_TEXT, Page, Serving};
+use super::share::{Outline, Share};
+use crate::fields::text::digest;
 
 /// Below the budget by more than the replicas write between two rounds.
 const TRIM_ABOVE: usize = BUDGET / 16 * 15;
@@ -26,7 +28,7 @@ const ABANDONED_AFTER: SignedDuration = SignedDuration::from_hours(1);
 
 /// Store the page, if there is one, and only then delete the others.
 #[derive(Debug, Default)]
-pub(crate) struct Step {
+pub(crate) struct TidyStep {
     pub(crate) write: Option<Page>,
     /// Each page's name and resourceVersion.
     pub(crate) delete: Vec<(String, String)>,
@@ -37,54 +39,77 @@ fn reference(page: &Page) -> (String, String) {
 }
 
 /// What to do to `history`, in order. Stopping after any write or deletion loses nothing and repeats nothing.
-pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<Step>> {
-    let is_expired = |time: Timestamp| now.duration_since(time) > KEPT_FOR;
+pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<TidyStep>> {
     let (expired, kept): (Vec<_>, Vec<_>) = history
         .pages
         .iter()
         .map(Arc::as_ref)
-        .partition(|page| is_expired(page.header.until));
-    let unreadable = history
-        .unreadable
-        .iter()
-        .filter(|one| one.created.is_some_and(is_expired));
-    let useless = history
-        .replaced
-        .iter()
-        .map(Arc::as_ref)
-        .chain(expired.iter().copied())
-        .map(reference);
-    let delete = useless
-        .chain(unreadable.map(|one| (one.name.clone(), one.version.clone())))
-        .collect();
-    let mut steps = vec![Step {
-        write: None,
-        delete,
-    }];
+        .partition(|page| is_expired(page.header.until, now));
+    let mut steps = vec![clearing(history, &expired, now)];
 
-    let weight = history.weight() - expired.iter().map(|page| page.weight()).sum::<usize>();
-    let mut excess = if weight > TRIM_ABOVE {
-        excess(&kept, weight - TRIM_TO)
+    let expired_weight: usize = expired.iter().map(|page| page.weight()).sum();
+    let weight = history.weight() - expired_weight;
+    let excess = if weight > TRIM_ABOVE {
+        excess_by_share(&kept, weight - TRIM_TO)
     } else {
         HashMap::new()
     };
-    let is_small = |page: &Page| page.header.text_bytes < SMALL_PAGE;
-    if excess.is_empty() && kept.iter().filter(|page| is_small(page)).count() <= MAX_SMALL_PAGES {
-        return Ok(steps);
+    let small_pages = kept.iter().filter(|page| is_small(page)).count();
+    if !excess.is_empty() || small_pages > MAX_SMALL_PAGES {
+        let replicas = history.replicas();
+        let closed = kept
+            .into_iter()
+            .filter(|page| is_closed(page, &replicas, now));
+        steps.extend(rewriting(closed, excess)?);
     }
-    let replicas = history.replicas();
-    let is_closed = |page: &&Page| {
-        let mut writers = page
-            .header
-            .serving
-            .iter()
-            .filter_map(|serving| replicas.get(&*serving.replica));
-        now.duration_since(page.header.until) > SETTLED_AFTER
-            && (!page.header.open
-                || writers.all(|writer| now.duration_since(writer.until) > ABANDONED_AFTER))
-    };
+    Ok(steps)
+}
+
+fn is_expired(time: Timestamp, now: Timestamp) -> bool {
+    now.duration_since(time) > KEPT_FOR
+}
+
+fn is_small(page: &Page) -> bool {
+    page.header.text_bytes < SMALL_PAGE
+}
+
+/// Whether the page has settled, and no replica will write to it again.
+fn is_closed(page: &Page, replicas: &BTreeMap<&str, &Serving>, now: Timestamp) -> bool {
+    let header = &page.header;
+    if now.duration_since(header.until) <= SETTLED_AFTER {
+        return false;
+    }
+    let mut writers = header
+        .serving
+        .iter()
+        .filter_map(|serving| replicas.get(&*serving.replica));
+    !header.open || writers.all(|writer| now.duration_since(writer.until) > ABANDONED_AFTER)
+}
+
+/// Deletes the pages that were replaced or have expired.
+fn clearing(history: &History, expired: &[&Page], now: Timestamp) -> TidyStep {
+    let mut delete = Vec::new();
+    delete.extend(history.replaced.iter().map(|page| reference(page)));
+    delete.extend(expired.iter().map(|page| reference(page)));
+    for page in &history.unreadable {
+        if page.created.is_some_and(|created| is_expired(created, now)) {
+            delete.push((page.name.clone(), page.version.clone()));
+        }
+    }
+    TidyStep {
+        write: None,
+        delete,
+    }
+}
+
+/// Drops the `excess` from `pages`, and joins what is left of them with the small ones.
+fn rewriting<'p>(
+    pages: impl Iterator<Item = &'p Page>,
+    mut excess: HashMap<Share, usize>,
+) -> io::Result<Vec<TidyStep>> {
+    let mut steps = Vec::new();
     let mut run = Run::default();
-    for page in kept.into_iter().filter(is_closed) {
+    for page in pages {
         if !is_small(page) && excess.is_empty() {
             continue;
         }
@@ -101,63 +126,6 @@ pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<Step>
     }
     steps.extend(run.into_step()?);
     Ok(steps)
-}
-
-/// What a line of this length counts against the budget, rounded up.
-fn weigher(page: &Page) -> impl Fn(usize) -> usize + use<> {
-    let (weight, text_bytes) = (page.weight(), page.header.text_bytes.max(1));
-    move |length| ((length + 1) * weight).div_ceil(text_bytes)
-}
-
-/// How much each share must lose for `needed` bytes to be freed.
-///
-/// Deletions and the trail give way only where they take more than half of what is kept.
-fn excess(pages: &[&Page], needed: usize) -> HashMap<Share, usize> {
-    let mut weights: HashMap<Share, usize> = HashMap::new();
-    for page in pages {
-        let weigh = weigher(page);
-        for line in page.lines().unwrap_or_default() {
-            *weights.entry(Outline::of(&line).share()).or_default() += weigh(line.len());
-        }
-    }
-    let room = weights.values().sum::<usize>().saturating_sub(needed);
-    let (ordinary, guarded): (Vec<_>, Vec<_>) = weights
-        .into_iter()
-        .partition(|(share, _)| share.class == Class::Ordinary);
-    let total = |shares: &[(Share, usize)]| shares.iter().map(|(_, weight)| weight).sum::<usize>();
-    let for_guarded = total(&guarded).min(room.saturating_sub(total(&ordinary)).max(room / 2));
-    excess_of(guarded, for_guarded)
-        .chain(excess_of(ordinary, room - for_guarded))
-        .collect()
-}
-
-/// `room` is divided among the tenants, and each one's part among its accounts.
-fn excess_of(shares: Vec<(Share, usize)>, room: usize) -> impl Iterator<Item = (Share, usize)> {
-    let mut tenants: HashMap<_, (Vec<_>, usize)> = HashMap::new();
-    for (share, weight) in shares {
-        let (accounts, total) = tenants
-            .entry((share.tenant().to_owned(), share.class))
-            .or_default();
-        accounts.push((share, weight));
-        *total += weight;
-    }
-    let parts = levelled(tenants.into_values().collect(), room);
-    let cut = parts.flat_map(|(accounts, _, part)| levelled(accounts, part));
-    cut.filter_map(|(share, weight, kept)| (kept < weight).then_some((share, weight - kept)))
-}
-
-/// Each with its weight and what it keeps. The largest are cut down to one level, at which all fit in `room`.
-fn levelled<T>(
-    mut all: Vec<(T, usize)>,
-    mut room: usize,
-) -> impl Iterator<Item = (T, usize, usize)> {
-    all.sort_by_key(|(_, weight)| *weight);
-    let left = (1..=all.len()).rev();
-    all.into_iter().zip(left).map(move |((one, weight), left)| {
-        let kept = weight.min(room / left);
-        room -= kept;
-        (one, weight, kept)
-    })
 }
 
 /// What is left of some pages, on its way into one.
@@ -177,25 +145,22 @@ impl Run {
             replaces: vec![page.id()],
             ..page.header.clone()
         };
-        let (mut run, weigh) = (
-            Self {
-                header,
-                sources: vec![reference(page)],
-                ..Self::default()
-            },
-            weigher(page),
-        );
+        let mut run = Self {
+            header,
+            sources: vec![reference(page)],
+            ..Self::default()
+        };
+        let scale = LineScale::of(page);
         for line in page.lines()? {
             let outline = Outline::of(&line);
             let share = outline.share();
             if let Some(owed) = excess.remove(&share) {
                 run.header.dropped.add(&share.user, outline.loss());
                 run.has_dropped = true;
-                excess.extend(
-                    owed.checked_sub(weigh(line.len()))
-                        .filter(|owed| *owed > 0)
-                        .map(|owed| (share, owed)),
-                );
+                let still_owed = owed.saturating_sub(scale.weigh(&line));
+                if still_owed > 0 {
+                    excess.insert(share, still_owed);
+                }
             } else {
                 run.text.extend_from_slice(&line);
                 run.text.push(b'\n');
@@ -217,35 +182,27 @@ impl Run {
             return;
         }
         let header = &mut self.header;
-        (header.from, header.until) = (
-            header.from.min(next.header.from),
-            header.until.max(next.header.until),
-        );
-        header.serving = page::latest(header.serving.iter().chain(&next.header.serving))
-            .into_values()
-            .cloned()
-            .collect();
-        next.header
-            .dropped
-            .0
-            .iter()
-            .for_each(|(user, loss)| header.dropped.add(user, *loss));
+        header.from = header.from.min(next.header.from);
+        header.until = header.until.max(next.header.until);
+        let latest = page::latest(header.serving.iter().chain(&next.header.serving));
+        header.serving = latest.into_values().cloned().collect();
+        for (user, loss) in &next.header.dropped.0 {
+            header.dropped.add(user, *loss);
+        }
         header.replaces.extend(next.header.replaces);
         self.text.extend(next.text);
         self.sources.extend(next.sources);
         self.has_dropped |= next.has_dropped;
     }
 
-    fn into_step(self) -> io::Result<Option<Step>> {
+    fn into_step(self) -> io::Result<Option<TidyStep>> {
         if !self.has_dropped && self.sources.len() < 2 {
             return Ok(None);
         }
-        // Two leaders that overlap for a moment then write one page, and not the same records twice.
-        let name = format!(
-            "tenure-history-{}",
-            crate::fields::text::digest(&self.header.replaces.join(" "))
-        );
-        Ok(Some(Step {
+        // The name follows from the sources, so two leaders that overlap for a moment write one page,
+        // and not the same records twice.
+        let name = format!("tenure-history-{}", digest(&self.header.replaces.join(" ")));
+        Ok(Some(TidyStep {
             write: Some(Page::new(name, self.header, &self.text)?),
             delete: self.sources,
         }))

@@ -45,19 +45,10 @@ impl Store {
 
     /// Whether a quota has no ConfigMap to spare for a further page.
     pub(super) async fn is_short_of_quota(&self) -> Result<bool, kube::Error> {
-        let is_short = |quota: Json<'_>| {
-            let [hard, used] = quota.get("status").get_each(["hard", "used"]);
-            let is_short_of = |key: &str| {
-                let [hard, used] =
-                    [hard, used].map(|counts| counts.get(key).text().parse::<usize>().ok());
-                hard.zip(used)
-                    .is_some_and(|(hard, used)| used + LEFT_OF_A_QUOTA.min(hard / 2) >= hard)
-            };
-            (is_short_of("configmaps") || is_short_of("count/configmaps")).then_some(())
-        };
-        let quotas =
-            Collection::of::<ResourceQuota>(&self.0.clone().into_client(), self.0.namespace());
-        match quotas.list(is_short).await {
+        let client = self.0.clone().into_client();
+        let quotas = Collection::of::<ResourceQuota>(&client, self.0.namespace());
+        let short_quotas = quotas.list(|quota: Json<'_>| is_short(quota).then_some(()));
+        match short_quotas.await {
             Err(error) if has_code(&error, 403) => Ok(false),
             listed => Ok(!listed?.is_empty()),
         }
@@ -81,20 +72,14 @@ impl Store {
     /// The same as `read`, but it fetches only the pages that differ from those in `known`.
     pub(crate) async fn read_again(&self, known: &History) -> Result<History, kube::Error> {
         let known: HashMap<_, _> = known.pages.iter().map(|page| (&page.name, page)).collect();
-        let (mut pages, mut changed) = (Vec::new(), Vec::new());
-        for ObjectMeta {
-            name,
-            resource_version,
-            ..
-        } in self.metadata().await?
-        {
-            let name = name.unwrap_or_default();
-            match known
-                .get(&name)
-                .filter(|page| Some(&page.version) == resource_version.as_ref())
-            {
-                Some(page) => pages.push(Ok(Arc::clone(page))),
-                None => changed.push(name),
+        let mut pages = Vec::new();
+        let mut changed = Vec::new();
+        for metadata in self.metadata().await? {
+            let name = metadata.name.unwrap_or_default();
+            let version = metadata.resource_version.as_ref();
+            match known.get(&name) {
+                Some(page) if Some(&page.version) == version => pages.push(Ok(Arc::clone(page))),
+                _ => changed.push(name),
             }
         }
         if changed.len() > FETCHED_ONE_BY_ONE {
@@ -111,14 +96,12 @@ impl Store {
     }
 
     pub(crate) async fn write(&self, page: &Page) -> Result<(), kube::Error> {
-        let (parameters, stored) = (
-            PatchParams::apply(FIELD_MANAGER).force(),
-            page.to_config_map(),
-        );
+        let parameters = PatchParams::apply(FIELD_MANAGER).force();
+        let patch = Patch::Apply(page.to_config_map());
         self.0
-            .patch_metadata(&page.name, &parameters, &Patch::Apply(stored))
-            .await
-            .map(drop)
+            .patch_metadata(&page.name, &parameters, &patch)
+            .await?;
+        Ok(())
     }
 
     /// Leaves a page that has changed since it was read.
@@ -127,26 +110,32 @@ impl Store {
             resource_version: Some(version.to_owned()),
             uid: None,
         };
-        match self
-            .0
-            .delete(name, &DeleteParams::default().preconditions(unchanged))
-            .await
-        {
+        let parameters = DeleteParams::default().preconditions(unchanged);
+        match self.0.delete(name, &parameters).await {
             Err(error) if !has_code(&error, 404) && !has_code(&error, 409) => Err(error),
             _ => Ok(()),
         }
     }
 }
 
+fn is_short(quota: Json<'_>) -> bool {
+    let [hard, used] = quota.get("status").get_each(["hard", "used"]);
+    for key in ["configmaps", "count/configmaps"] {
+        if let Ok(limit) = hard.get(key).text().parse::<usize>()
+            && let Ok(count) = used.get(key).text().parse::<usize>()
+            && count + LEFT_OF_A_QUOTA.min(limit / 2) >= limit
+        {
+            return true;
+        }
+    }
+    false
+}
+
 fn page(stored: ConfigMap) -> Result<Arc<Page>, Unreadable> {
-    let (name, version) = (
-        stored.name_any(),
-        stored.resource_version().unwrap_or_default(),
-    );
-    let (weight, created) = (
-        weight_of(&stored.metadata),
-        stored.creation_timestamp().map(|time| time.0),
-    );
+    let name = stored.name_any();
+    let version = stored.resource_version().unwrap_or_default();
+    let weight = weight_of(&stored.metadata);
+    let created = stored.creation_timestamp().map(|time| time.0);
     Page::read(stored)
         .map(Arc::new)
         .map_err(|problem| Unreadable {

@@ -24,11 +24,16 @@ fn append_to(path: &Path) -> io::Result<File> {
 }
 
 fn ends_mid_line(path: &Path) -> io::Result<bool> {
-    let (metadata, mut last) = (fs::metadata(path)?, *b"\n");
+    let metadata = fs::metadata(path)?;
+    let mut last = *b"\n";
     if metadata.is_file() && metadata.len() > 0 {
         File::open(path)?.read_exact_at(&mut last, metadata.len() - 1)?;
     }
     Ok(last != *b"\n")
+}
+
+fn inode(metadata: io::Result<fs::Metadata>) -> Option<(u64, u64)> {
+    metadata.ok().map(|found| (found.dev(), found.ino()))
 }
 
 impl RotatingFile {
@@ -71,16 +76,11 @@ impl RotatingFile {
 
     /// The file now at the path: logrotate may have moved the one that is open.
     fn current(&mut self) -> io::Result<&mut File> {
-        let inode = |metadata: io::Result<fs::Metadata>| {
-            metadata.ok().map(|found| (found.dev(), found.ino()))
+        let file = match self.file.take() {
+            Some(open) if inode(open.metadata()) == inode(fs::metadata(&self.path)) => open,
+            _ => append_to(&self.path)?,
         };
-        let open = self
-            .file
-            .take()
-            .filter(|file| inode(file.metadata()) == inode(fs::metadata(&self.path)));
-        Ok(self
-            .file
-            .insert(open.map_or_else(|| append_to(&self.path), Ok)?))
+        Ok(self.file.insert(file))
     }
 }
 
@@ -99,8 +99,9 @@ impl Write for RotatingFile {
         let room =
             usize::try_from(self.max_bytes.saturating_sub(metadata.len())).unwrap_or(usize::MAX);
         let last_fitting = memchr::memrchr(b'\n', lines.get(..room).unwrap_or(lines));
+        let is_full = last_fitting.is_none() && metadata.len() > 0;
         // Where rotation is impossible, an oversized file is better than lost records.
-        if last_fitting.is_none() && metadata.len() > 0 && self.rotate().is_err() {
+        if is_full && self.rotate().is_err() {
             return self.current()?.write(lines);
         }
         let end = last_fitting

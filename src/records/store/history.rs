@@ -1,11 +1,9 @@
-//! What a cluster's pages say together: the records in order, the time that they cover, and its gaps.
+//! What a cluster's pages say together: the time that they cover, and its gaps.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, BinaryHeap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use jiff::{SignedDuration, Timestamp};
 
 use super::page::{self, KEPT_FOR, Loss, Page, Serving};
@@ -43,7 +41,7 @@ pub(crate) struct History {
 
 impl History {
     pub(super) fn of(stored: Vec<Result<Arc<Page>, Unreadable>>) -> Self {
-        let ids: HashSet<_> = stored
+        let replaced_ids: HashSet<_> = stored
             .iter()
             .flatten()
             .flat_map(|page| page.header.replaces.clone())
@@ -51,7 +49,7 @@ impl History {
         let mut history = Self::default();
         for page in stored {
             match page {
-                Ok(page) if ids.contains(&page.id()) => history.replaced.push(page),
+                Ok(page) if replaced_ids.contains(&page.id()) => history.replaced.push(page),
                 Ok(page) => history.pages.push(page),
                 Err(unreadable) => history.unreadable.push(unreadable),
             }
@@ -64,11 +62,9 @@ impl History {
 
     /// What it counts against the budget, in bytes.
     pub(crate) fn weight(&self) -> usize {
-        self.pages
-            .iter()
-            .map(|page| page.weight())
-            .chain(self.unreadable.iter().map(|one| one.weight))
-            .sum()
+        let readable: usize = self.pages.iter().map(|page| page.weight()).sum();
+        let unreadable: usize = self.unreadable.iter().map(|page| page.weight).sum();
+        readable + unreadable
     }
 
     /// Pages have random names, so two clusters have none in common.
@@ -76,7 +72,7 @@ impl History {
         self.pages
             .iter()
             .take(8)
-            .any(|page| other.pages.iter().any(|its| its.name == page.name))
+            .any(|page| other.pages.iter().any(|theirs| theirs.name == page.name))
     }
 
     /// The pages that may have a record from `time` on.
@@ -95,7 +91,7 @@ impl History {
     pub(crate) fn serving(&self, now: Timestamp) -> usize {
         self.replicas()
             .values()
-            .filter(|one| !one.stopped && now.duration_since(one.until) < SILENT_FOR)
+            .filter(|replica| !replica.stopped && now.duration_since(replica.until) < SILENT_FOR)
             .count()
     }
 
@@ -103,10 +99,13 @@ impl History {
     pub(crate) fn cover(&self, coverage: &mut Coverage, cluster: Option<&str>, now: Timestamp) {
         let mut spans: Vec<_> = self.replicas().into_values().collect();
         spans.sort_by_key(|span| span.from);
-        let Some((first, last)) = spans.first().zip(spans.iter().map(|span| span.until).max())
-        else {
+        let Some(first) = spans.first() else {
             return;
         };
+        let last = spans
+            .iter()
+            .map(|span| span.until)
+            .fold(first.until, Timestamp::max);
         // A replica can be older than the pages that are left.
         let start = first
             .from
@@ -128,82 +127,30 @@ impl History {
             coverage.add(Gap::new(GapKind::NotServing, cluster, last, None));
         }
         for (user, Loss { from, until, count }) in self.losses() {
-            let (user, count) = (
-                Some(user.clone()).filter(|user| !user.is_empty()),
-                Some(count),
-            );
             coverage.add(Gap {
-                user,
-                count,
+                user: Some(user.clone()).filter(|user| !user.is_empty()),
+                count: Some(count),
                 ..Gap::new(GapKind::Dropped, cluster, from, Some(until))
             });
         }
     }
 
     fn losses(&self) -> Vec<(&String, Loss)> {
-        let mut all: Vec<_> = self
+        let mut losses: Vec<_> = self
             .pages
             .iter()
             .flat_map(|page| &page.header.dropped.0)
             .map(|(user, loss)| (user, *loss))
             .collect();
-        all.sort_by_key(|(user, loss)| (*user, loss.from));
-        all.dedup_by(|(user, later), (same, earlier)| {
-            let goes_on = user == same && later.from.duration_since(earlier.until) < SAME_LOSS;
+        losses.sort_by_key(|(user, loss)| (*user, loss.from));
+        losses.dedup_by(|(user, later), (earlier_user, earlier)| {
+            let goes_on =
+                user == earlier_user && later.from.duration_since(earlier.until) < SAME_LOSS;
             if goes_on {
                 earlier.include(*later);
             }
             goes_on
         });
-        all
+        losses
     }
-}
-
-/// The lines of `pages` in order of time, each with its page's tag. An error names a page that cannot be unpacked.
-///
-/// Only the pages that overlap in time are unpacked at once.
-pub(crate) fn in_order<'p, T: Copy + Ord>(
-    pages: impl Iterator<Item = (T, &'p Page)>,
-) -> impl Iterator<Item = (T, Result<Bytes, String>)> {
-    let mut pages: Vec<_> = pages.collect();
-    pages.sort_by_key(|(_, page)| Reverse(page.header.from));
-    let (mut unpacked, mut position) =
-        (BinaryHeap::<Reverse<(Timestamp, u64, T, Bytes)>>::new(), 0);
-    std::iter::from_fn(move || {
-        while let Some((tag, page)) = pages.pop_if(|(_, page)| {
-            unpacked
-                .peek()
-                .is_none_or(|Reverse((time, ..))| page.header.from <= *time)
-        }) {
-            let lines = match page.lines() {
-                Ok(lines) => lines,
-                Err(error) => {
-                    return Some((
-                        tag,
-                        Err(format!("the ConfigMap {} is damaged: {error}", page.name)),
-                    ));
-                }
-            };
-            for line in lines {
-                position += 1;
-                unpacked.push(Reverse((
-                    time_of(&line).unwrap_or(page.header.from),
-                    position,
-                    tag,
-                    line,
-                )));
-            }
-        }
-        unpacked
-            .pop()
-            .map(|Reverse((_, _, tag, line))| (tag, Ok(line)))
-    })
-}
-
-/// Tenure writes `time` before any text of a user's, so this need not parse the line.
-fn time_of(line: &[u8]) -> Option<Timestamp> {
-    let mut texts = line
-        .split(|byte| *byte == b'"')
-        .skip_while(|text| *text != b"time");
-    std::str::from_utf8(texts.nth(2)?).ok()?.parse().ok()
 }

@@ -5,8 +5,10 @@
 
 mod budget;
 mod config_maps;
+mod excess;
 pub(crate) mod file;
 mod history;
+mod merge;
 mod page;
 mod queue;
 mod share;
@@ -17,7 +19,8 @@ mod writer;
 
 pub(crate) use budget::tidying;
 pub(crate) use config_maps::Store;
-pub(crate) use history::{History, in_order};
+pub(crate) use history::History;
+pub(crate) use merge::in_order;
 pub(crate) use page::Page;
 pub(crate) use queue::Queue;
 pub(crate) use writer::Writer;

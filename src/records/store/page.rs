@@ -32,6 +32,7 @@ const OVERHEAD: usize = 1024;
 /// Text weighs at least this fraction of its length, which bounds the work of reading a full history.
 const BEST_COMPRESSION: usize = 8;
 const MAX_DROPPED_USERS: usize = 50;
+const MAX_USER_BYTES: usize = 512;
 
 /// When one replica answered reviews.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,11 +47,12 @@ pub(super) struct Serving {
 
 /// The last that each replica said.
 pub(super) fn latest<'a>(
-    all: impl IntoIterator<Item = &'a Serving>,
+    spans: impl IntoIterator<Item = &'a Serving>,
 ) -> BTreeMap<&'a str, &'a Serving> {
-    let mut all = Vec::from_iter(all);
-    all.sort_by_key(|serving| (serving.until, serving.stopped));
-    all.into_iter()
+    let mut oldest_first = Vec::from_iter(spans);
+    oldest_first.sort_by_key(|serving| (serving.until, serving.stopped));
+    oldest_first
+        .into_iter()
         .map(|serving| (serving.replica.as_str(), serving))
         .collect()
 }
@@ -64,12 +66,9 @@ pub(super) struct Loss {
 
 impl Loss {
     pub(super) fn include(&mut self, other: Self) {
-        let count = self.count.saturating_add(other.count);
-        *self = Self {
-            from: self.from.min(other.from),
-            until: self.until.max(other.until),
-            count,
-        };
+        self.from = self.from.min(other.from);
+        self.until = self.until.max(other.until);
+        self.count = self.count.saturating_add(other.count);
     }
 }
 
@@ -79,7 +78,7 @@ pub(super) struct Dropped(pub(super) BTreeMap<String, Loss>);
 
 impl Dropped {
     pub(super) fn add(&mut self, user: &str, loss: Loss) {
-        let has_room = self.0.len() < MAX_DROPPED_USERS && user.len() <= 512;
+        let has_room = self.0.len() < MAX_DROPPED_USERS && user.len() <= MAX_USER_BYTES;
         let user = if has_room || self.0.contains_key(user) {
             user
         } else {
@@ -121,7 +120,7 @@ pub(super) fn weight_of(metadata: &ObjectMeta) -> usize {
     let stated = metadata
         .annotations
         .as_ref()
-        .and_then(|all| all.get(WEIGHT)?.parse().ok());
+        .and_then(|annotations| annotations.get(WEIGHT)?.parse().ok());
     stated.unwrap_or(OVERHEAD).min(BUDGET)
 }
 
@@ -150,17 +149,16 @@ impl Page {
         {
             return Err("is in the format of another release of Tenure");
         }
-        let (name, version) = (
-            stored.name_any(),
-            stored.resource_version().unwrap_or_default(),
-        );
+        let name = stored.name_any();
+        let version = stored.resource_version().unwrap_or_default();
         let header = stored
             .data
-            .and_then(|data| serde_json::from_str::<Header>(data.get(HEADER)?).ok());
-        let packed = stored.binary_data.and_then(|mut data| data.remove(RECORDS));
-        let (header, ByteString(packed)) = header
+            .and_then(|data| serde_json::from_str::<Header>(data.get(HEADER)?).ok())
             .filter(|header| header.text_bytes <= MAX_TEXT)
-            .zip(packed)
+            .ok_or("is damaged")?;
+        let ByteString(packed) = stored
+            .binary_data
+            .and_then(|mut data| data.remove(RECORDS))
             .ok_or("is damaged")?;
         Ok(Self {
             name,
@@ -171,19 +169,15 @@ impl Page {
     }
 
     pub(super) fn to_config_map(&self) -> ConfigMap {
-        let one = |key: &str, value: String| Some(BTreeMap::from([(key.to_owned(), value)]));
         ConfigMap {
             metadata: ObjectMeta {
                 name: Some(self.name.clone()),
-                labels: one(HISTORY_LABEL, VERSION.to_owned()),
-                annotations: one(WEIGHT, self.weight().to_string()),
+                labels: Some(map_of(HISTORY_LABEL, VERSION.to_owned())),
+                annotations: Some(map_of(WEIGHT, self.weight().to_string())),
                 ..ObjectMeta::default()
             },
-            data: one(HEADER, self.header_json()),
-            binary_data: Some(BTreeMap::from([(
-                RECORDS.to_owned(),
-                ByteString(self.packed.clone()),
-            )])),
+            data: Some(map_of(HEADER, self.header_json())),
+            binary_data: Some(map_of(RECORDS, ByteString(self.packed.clone()))),
             ..ConfigMap::default()
         }
     }
@@ -197,12 +191,8 @@ impl Page {
     }
 
     pub(super) fn weight(&self) -> usize {
-        OVERHEAD
-            + self.header_json().len()
-            + self
-                .packed
-                .len()
-                .max(self.header.text_bytes / BEST_COMPRESSION)
+        let least = self.header.text_bytes / BEST_COMPRESSION;
+        OVERHEAD + self.header_json().len() + self.packed.len().max(least)
     }
 
     /// The latest time that it says anything about.
@@ -226,9 +216,17 @@ impl Page {
                 "its records are not as long as its header says",
             ));
         }
-        let (text, mut start) = (Bytes::from(text), 0);
-        Ok(memchr::memchr_iter(b'\n', &text)
-            .map(|end| text.slice(std::mem::replace(&mut start, end + 1)..end))
-            .collect())
+        let text = Bytes::from(text);
+        let mut lines = Vec::new();
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', &text) {
+            lines.push(text.slice(start..end));
+            start = end + 1;
+        }
+        Ok(lines)
     }
+}
+
+fn map_of<T>(key: &str, value: T) -> BTreeMap<String, T> {
+    BTreeMap::from([(key.to_owned(), value)])
 }

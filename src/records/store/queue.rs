@@ -23,7 +23,7 @@ const MAX_FOR_A_TENANT: usize = MAX_WAITING * 3 / 2;
 /// What the keys of `Repeats` and the line's end can add.
 const GROWTH: usize = 100;
 
-struct Entry {
+struct QueuedRecord {
     line: Arc<str>,
     time: Timestamp,
     repeats: Repeats,
@@ -34,15 +34,15 @@ struct Entry {
     rank: usize,
 }
 
-impl Entry {
+impl QueuedRecord {
     fn bytes(&self) -> usize {
         self.line.len() + GROWTH
     }
 }
 
 #[derive(Default)]
-struct State {
-    entries: Vec<Entry>,
+struct Backlog {
+    entries: Vec<QueuedRecord>,
     /// How many entries have been handed out for the open page, and so keep their place.
     placed: usize,
     /// Positions in `entries`, by what a repeat has in common with them.
@@ -66,12 +66,12 @@ impl Batch {
     pub(super) fn text(&self) -> Vec<u8> {
         let mut text = Vec::new();
         for (line, repeats) in &self.lines {
-            match repeats
-                .count
-                .and_then(|_| serde_json::from_str::<Record<'_>>(line).ok())
+            if repeats.count.is_some()
+                && let Ok(first) = serde_json::from_str::<Record<'_>>(line)
             {
-                Some(first) => text.extend(first.repeated(*repeats).to_line().bytes()),
-                None => text.extend_from_slice(line.as_bytes()),
+                text.extend(first.repeated(*repeats).to_line().bytes());
+            } else {
+                text.extend_from_slice(line.as_bytes());
             }
             text.push(b'\n');
         }
@@ -80,56 +80,45 @@ impl Batch {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Queue(Arc<Mutex<State>>);
+pub(crate) struct Queue(Arc<Mutex<Backlog>>);
 
 impl Queue {
-    fn lock(&self) -> MutexGuard<'_, State> {
+    fn lock(&self) -> MutexGuard<'_, Backlog> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// `line` is `record` as JSON.
     pub(crate) fn add(&self, record: &Record<'_>, line: &str) {
-        let (likeness, outline) = (record.likeness(), Outline::of(line.as_bytes()));
-        let (share, time) = (outline.share(), record.time);
-        let state = &mut *self.lock();
-        state.has_news = true;
-        let earlier = likeness
-            .as_ref()
-            .and_then(|likeness| state.entries.get_mut(*state.foldable.get(likeness)?));
-        if let Some(earlier) =
-            earlier.filter(|earlier| time.duration_since(earlier.time) <= FOLDED_FOR)
+        let likeness = record.likeness();
+        let outline = Outline::of(line.as_bytes());
+        let share = outline.share();
+        let mut backlog = self.lock();
+        backlog.has_news = true;
+        if let Some(likeness) = &likeness
+            && let Some(earlier) = backlog.latest_like(likeness)
+            && record.time.duration_since(earlier.time) <= FOLDED_FOR
         {
-            earlier.repeats.add(time, &mut earlier.latest_write);
+            earlier.repeats.add(record.time, &mut earlier.latest_write);
             return;
         }
-        let rank = state.shares.get(&share).copied().unwrap_or_default();
-        let entry = Entry {
+        let entry = QueuedRecord {
             line: line.into(),
-            time,
+            time: record.time,
             repeats: Repeats::default(),
-            latest_write: time,
+            latest_write: record.time,
+            rank: backlog.bytes_of(&share),
             share,
-            rank,
         };
-        let of_the_tenant = state
-            .tenants
-            .get(entry.share.tenant())
-            .copied()
-            .unwrap_or_default();
-        let room = if rank < SMALL_SHARE && of_the_tenant < MAX_FOR_A_TENANT {
-            2 * MAX_WAITING
-        } else {
-            MAX_WAITING
-        };
-        if state.bytes + entry.bytes() > room || entry.bytes() > FULL_PAGE {
-            state.dropped.add(&record.user, outline.loss());
-            state.total_dropped += 1;
+        if !backlog.has_room_for(&entry) {
+            backlog.dropped.add(&record.user, outline.loss());
+            backlog.total_dropped += 1;
             return;
         }
-        state
-            .foldable
-            .extend(likeness.map(|likeness| (likeness, state.entries.len())));
-        state.push(entry);
+        if let Some(likeness) = likeness {
+            let position = backlog.entries.len();
+            backlog.foldable.insert(likeness, position);
+        }
+        backlog.push(entry);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -143,52 +132,65 @@ impl Queue {
 
     /// The open page, if it has changed. Once a batch is not `open`, the queue has forgotten its records.
     pub(super) fn take(&self, now: Timestamp, must_close: bool) -> Option<Batch> {
-        let state = &mut *self.lock();
-        let losses = state.dropped.0.values().map(|loss| loss.from);
-        let start = state
-            .entries
-            .first()
-            .map(|first| first.time)
-            .into_iter()
-            .chain(losses)
-            .min()?;
-        let closes =
-            must_close || state.bytes >= FULL_PAGE || now.duration_since(start) > MAX_PAGE_AGE;
-        if !closes && !state.has_news {
+        let mut backlog = self.lock();
+        let age = now.duration_since(backlog.start()?);
+        if must_close || backlog.bytes >= FULL_PAGE || age > MAX_PAGE_AGE {
+            return Some(backlog.close_page());
+        }
+        if !backlog.has_news {
             return None;
         }
-        if !closes {
-            (state.placed, state.has_news) = (state.entries.len(), false);
-            return Some(batch(&state.entries, state.dropped.clone(), true));
-        }
-        let State {
-            mut entries,
-            placed,
-            dropped,
-            total_dropped,
-            ..
-        } = std::mem::take(state);
-        if let Some(unplaced) = entries.get_mut(placed..) {
-            unplaced.sort_by_key(|entry| entry.rank);
-        }
-        let mut bytes = 0;
-        let fitting = entries.iter().take_while(|entry| {
-            bytes += entry.bytes();
-            bytes <= MAX_TEXT
-        });
-        for entry in entries.split_off(fitting.count()) {
-            state.push(Entry {
-                rank: state.shares.get(&entry.share).copied().unwrap_or_default(),
-                ..entry
-            });
-        }
-        (state.has_news, state.total_dropped) = (true, total_dropped);
-        Some(batch(&entries, dropped, false))
+        backlog.placed = backlog.entries.len();
+        backlog.has_news = false;
+        Some(batch(&backlog.entries, backlog.dropped.clone(), true))
     }
 }
 
-impl State {
-    fn push(&mut self, entry: Entry) {
+impl Backlog {
+    fn latest_like(&mut self, likeness: &str) -> Option<&mut QueuedRecord> {
+        let position = *self.foldable.get(likeness)?;
+        self.entries.get_mut(position)
+    }
+
+    fn bytes_of(&self, share: &Share) -> usize {
+        self.shares.get(share).copied().unwrap_or_default()
+    }
+
+    fn has_room_for(&self, entry: &QueuedRecord) -> bool {
+        let tenant = entry.share.tenant();
+        let tenant_bytes = self.tenants.get(tenant).copied().unwrap_or_default();
+        let room = if entry.rank < SMALL_SHARE && tenant_bytes < MAX_FOR_A_TENANT {
+            2 * MAX_WAITING
+        } else {
+            MAX_WAITING
+        };
+        self.bytes + entry.bytes() <= room && entry.bytes() <= FULL_PAGE
+    }
+
+    /// When the open page begins. Nothing if it has neither a record nor a loss.
+    fn start(&self) -> Option<Timestamp> {
+        let first_record = self.entries.first().map(|first| first.time);
+        let losses = self.dropped.0.values().map(|loss| loss.from);
+        losses.chain(first_record).min()
+    }
+
+    /// Hands out what fits in a page. The rest begins the next one.
+    fn close_page(&mut self) -> Batch {
+        let mut closed = std::mem::take(self);
+        self.has_news = true;
+        self.total_dropped = closed.total_dropped;
+        if let Some(unplaced) = closed.entries.get_mut(closed.placed..) {
+            unplaced.sort_by_key(|entry| entry.rank);
+        }
+        let fitting = count_fitting(&closed.entries);
+        for mut entry in closed.entries.split_off(fitting) {
+            entry.rank = self.bytes_of(&entry.share);
+            self.push(entry);
+        }
+        batch(&closed.entries, closed.dropped, false)
+    }
+
+    fn push(&mut self, entry: QueuedRecord) {
         self.bytes += entry.bytes();
         *self.shares.entry(entry.share.clone()).or_default() += entry.bytes();
         *self
@@ -199,7 +201,19 @@ impl State {
     }
 }
 
-fn batch(entries: &[Entry], dropped: Dropped, open: bool) -> Batch {
+/// How many of `entries`, from the first on, fit in one page.
+fn count_fitting(entries: &[QueuedRecord]) -> usize {
+    let mut bytes = 0;
+    for (position, entry) in entries.iter().enumerate() {
+        bytes += entry.bytes();
+        if bytes > MAX_TEXT {
+            return position;
+        }
+    }
+    entries.len()
+}
+
+fn batch(entries: &[QueuedRecord], dropped: Dropped, open: bool) -> Batch {
     let times = entries
         .iter()
         .map(|entry| entry.time)

@@ -8,6 +8,18 @@ use serde::de::IgnoredAny;
 
 use super::page::Loss;
 
+const TRAIL_REASONS: [&str; 9] = [
+    "UnlockOpened",
+    "UnlockClosed",
+    "Unlocked",
+    "PolicyChanged",
+    "ExceptionChanged",
+    "Suspended",
+    "Resumed",
+    "HandOverOffered",
+    "Released",
+];
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub(super) enum Class {
     #[default]
@@ -28,11 +40,12 @@ pub(super) struct Share {
 impl Share {
     /// Whoever may make one ServiceAccount in a namespace can make many, so those count as one tenant.
     pub(super) fn tenant(&self) -> &str {
-        let account = self
-            .user
-            .rsplit_once(':')
-            .filter(|_| self.user.starts_with("system:serviceaccount:"));
-        account.map_or(&self.user, |(namespace, _)| namespace)
+        if self.user.starts_with("system:serviceaccount:")
+            && let Some((namespace, _)) = self.user.rsplit_once(':')
+        {
+            return namespace;
+        }
+        &self.user
     }
 }
 
@@ -63,20 +76,28 @@ impl<'a> Outline<'a> {
     }
 
     pub(super) fn share(&self) -> Share {
-        let class = match &*self.reason {
-            _ if self.dry_run => Class::Ordinary,
-            "UnlockOpened" | "UnlockClosed" | "Unlocked" | "PolicyChanged" | "ExceptionChanged"
-            | "Suspended" | "Resumed" | "HandOverOffered" | "Released" => Class::Trail,
-            _ if self.operation == "DELETE" && self.mode == "Enforce" && self.verdict == "Deny" => {
-                Class::RefusedDeletion
-            }
-            _ if self.operation == "DELETE" => Class::Deletion,
-            _ if self.unlock_reason.is_some() => Class::Trail,
-            _ => Class::Ordinary,
-        };
         Share {
             user: self.user.to_string(),
-            class,
+            class: self.class(),
+        }
+    }
+
+    fn class(&self) -> Class {
+        if self.dry_run {
+            Class::Ordinary
+        } else if TRAIL_REASONS.contains(&&*self.reason) {
+            Class::Trail
+        } else if self.operation == "DELETE" {
+            let is_refused = self.mode == "Enforce" && self.verdict == "Deny";
+            if is_refused {
+                Class::RefusedDeletion
+            } else {
+                Class::Deletion
+            }
+        } else if self.unlock_reason.is_some() {
+            Class::Trail
+        } else {
+            Class::Ordinary
         }
     }
 

@@ -10,7 +10,7 @@ const QUEUE_BYTES: usize = 8 << 20;
 const BATCH_PAUSE: Duration = Duration::from_millis(10);
 
 #[derive(Default)]
-struct State {
+struct LineBuffer {
     queue: Vec<u8>,
     /// Lines accepted and not yet written.
     pending: u64,
@@ -20,14 +20,14 @@ struct State {
 
 #[derive(Default)]
 struct Shared {
-    state: Mutex<State>,
+    buffer: Mutex<LineBuffer>,
     filled: Condvar,
     drained: Condvar,
 }
 
 impl Shared {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, LineBuffer> {
+        self.buffer.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -46,29 +46,27 @@ impl Sink {
     }
 
     pub(crate) fn send(&self, line: &[u8]) {
-        let mut state = self.0.lock();
-        if state.queue.len() + line.len() >= QUEUE_BYTES {
-            state.lost += 1;
+        let mut buffer = self.0.lock();
+        if buffer.queue.len() + line.len() >= QUEUE_BYTES {
+            buffer.lost += 1;
             return;
         }
-        if state.pending == 0 {
+        if buffer.pending == 0 {
             self.0.filled.notify_one();
         }
-        state.queue.extend_from_slice(line);
-        state.queue.push(b'\n');
-        state.pending += 1;
+        buffer.queue.extend_from_slice(line);
+        buffer.queue.push(b'\n');
+        buffer.pending += 1;
     }
 
     /// How many lines were lost so far, and the likely cause.
     pub(crate) fn losses(&self) -> (u64, String) {
-        let state = self.0.lock();
-        (
-            state.lost,
-            state
-                .last_error
-                .clone()
-                .unwrap_or_else(|| "the sink is too slow or blocked".to_owned()),
-        )
+        let buffer = self.0.lock();
+        let cause = buffer
+            .last_error
+            .as_deref()
+            .unwrap_or("the sink is too slow or blocked");
+        (buffer.lost, cause.to_owned())
     }
 
     /// Waits for the queue to be written, and gives the number of lines that were not.
@@ -76,8 +74,9 @@ impl Sink {
         let waited = self
             .0
             .drained
-            .wait_timeout_while(self.0.lock(), timeout, |state| state.pending > 0);
-        waited.unwrap_or_else(PoisonError::into_inner).0.pending
+            .wait_timeout_while(self.0.lock(), timeout, |buffer| buffer.pending > 0);
+        let (buffer, _) = waited.unwrap_or_else(PoisonError::into_inner);
+        buffer.pending
     }
 }
 
@@ -99,26 +98,26 @@ fn drain(shared: &Shared, mut writer: impl Write) {
     loop {
         let waited = shared
             .filled
-            .wait_while(shared.lock(), |state| state.pending == 0);
-        let mut state = waited.unwrap_or_else(PoisonError::into_inner);
-        let lines = state.pending;
-        std::mem::swap(&mut batch, &mut state.queue);
-        drop(state);
+            .wait_while(shared.lock(), |buffer| buffer.pending == 0);
+        let mut buffer = waited.unwrap_or_else(PoisonError::into_inner);
+        let lines = buffer.pending;
+        std::mem::swap(&mut batch, &mut buffer.queue);
+        drop(buffer);
 
         // Half a line is ended first, so that it cannot spoil the next one.
-        is_torn = is_torn && writer.write_all(b"\n").is_err();
+        if is_torn {
+            is_torn = writer.write_all(b"\n").is_err();
+        }
         let mut rest = batch.as_slice();
         let result = write_out(&mut writer, &mut rest);
-        is_torn |= batch
-            .get(..batch.len() - rest.len())
-            .and_then(<[u8]>::last)
-            .is_some_and(|last| *last != b'\n');
+        let written = batch.get(..batch.len() - rest.len()).unwrap_or_default();
+        is_torn |= written.last().is_some_and(|last| *last != b'\n');
 
-        let mut state = shared.lock();
-        state.lost += memchr::memchr_iter(b'\n', rest).count() as u64;
-        state.last_error = result.err().map(|error| error.to_string());
-        state.pending -= lines;
-        drop(state);
+        let mut buffer = shared.lock();
+        buffer.lost += memchr::memchr_iter(b'\n', rest).count() as u64;
+        buffer.last_error = result.err().map(|error| error.to_string());
+        buffer.pending -= lines;
+        drop(buffer);
         shared.drained.notify_all();
         batch.clear();
         batch.shrink_to(1 << 20);

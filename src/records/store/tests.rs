@@ -29,7 +29,8 @@ fn parsed(text: &[u8]) -> Vec<Value> {
 
 /// A closed page of one replica, which served from `from` to `until`.
 fn page(name: &str, (from, until): (i64, i64), lines: &[String]) -> Arc<Page> {
-    let (from, until) = (at(from), at(until));
+    let from = at(from);
+    let until = at(until);
     let serving = vec![Serving {
         replica: name.to_owned(),
         from,
@@ -90,7 +91,7 @@ fn repeats_fold_unless_a_fight_could_hide_in_them() {
         .partition(|record| record["mode"] == "Enforce");
     let counts: Value = refusals
         .iter()
-        .map(|one| json!([one["count"], one["writes"], one["lastTime"]]))
+        .map(|record| json!([record["count"], record["writes"], record["lastTime"]]))
         .collect();
     assert_eq!(
         counts,
@@ -117,8 +118,8 @@ fn a_flood_in_the_queue_neither_drops_nor_delays_another_account() {
     let first = queue.take(at(1), false).unwrap();
     let stored = parsed(&first.text());
     assert!(
-        stored.iter().any(|one| one["user"] == "alice")
-            && stored.iter().any(|one| one["operation"] == "DELETE")
+        stored.iter().any(|record| record["user"] == "alice")
+            && stored.iter().any(|record| record["operation"] == "DELETE")
     );
     assert_eq!(first.header.dropped.0.keys().collect::<Vec<_>>(), ["bot"]);
     let rest = std::iter::from_fn(|| queue.take(at(1), true)).map(|batch| batch.text());
@@ -148,11 +149,14 @@ fn a_trim_takes_only_the_oldest_records_of_the_flood() {
         assert!(after.weight() < BUDGET / 16 * 14, "{}", after.weight());
         let (left, others): (Vec<_>, Vec<_>) = records(&after)
             .into_iter()
-            .partition(|one| one["cause"].is_string());
+            .partition(|record| record["cause"].is_string());
         assert_eq!(
             (
                 others.len(),
-                others.iter().filter(|one| one["aLaterKey"] == 1).count()
+                others
+                    .iter()
+                    .filter(|record| record["aLaterKey"] == 1)
+                    .count()
             ),
             (1100, 220)
         );

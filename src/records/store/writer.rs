@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
+use tokio::task::spawn_blocking;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
@@ -22,8 +23,9 @@ pub(crate) struct Writer {
     /// Names this process's pages. A container that restarts keeps its pod's name, so that would not do.
     replica: String,
     since: Timestamp,
-    /// The open page's number, and whether the budget was found to have room for it.
+    /// The open page's number.
     number: u64,
+    /// Whether the budget was found to have room for the open page.
     has_room: bool,
     has_a_heartbeat: bool,
     /// Taken from the queue, and not stored yet.
@@ -34,15 +36,11 @@ pub(crate) struct Writer {
 impl Writer {
     /// For a replica that has just begun to serve.
     pub(crate) fn new(store: Store, queue: Queue) -> Self {
-        let (replica, since) = (
-            format!("{:012x}", fastrand::u64(..1 << 48)),
-            Timestamp::now(),
-        );
         Self {
             store,
             queue,
-            replica,
-            since,
+            replica: format!("{:012x}", fastrand::u64(..1 << 48)),
+            since: Timestamp::now(),
             number: 1,
             has_room: false,
             has_a_heartbeat: false,
@@ -78,43 +76,31 @@ impl Writer {
 
     /// Says whether there was anything to write.
     async fn write_records(&mut self, must_close: bool) -> Result<bool> {
-        if self
+        // The queue has forgotten a closed batch, so no newer one may take its place.
+        let is_replaceable = self
             .unwritten
             .as_ref()
-            .is_none_or(|batch| batch.header.open)
-        {
-            self.unwritten = self
-                .queue
-                .take(Timestamp::now(), must_close)
-                .or(self.unwritten.take());
+            .is_none_or(|batch| batch.header.open);
+        if is_replaceable && let Some(newer) = self.queue.take(Timestamp::now(), must_close) {
+            self.unwritten = Some(newer);
         }
         let Some(batch) = self.unwritten.clone() else {
             return Ok(false);
         };
         if !self.has_room {
-            // The leader makes room long before this. It is what holds the budget when there is no leader.
-            let weight = timeout(TIMEOUT, self.store.weight())
-                .await
-                .context("the API server did not answer")??;
-            ensure!(
-                weight < BUDGET,
-                "it is full, and the leader has not made room yet"
-            );
+            self.check_the_budget().await?;
             self.check_the_quota().await?;
             self.has_room = true;
         }
-        let (name, header) = (
-            format!("{}-{}", self.name(), self.number),
-            self.signed(batch.header.clone(), false),
-        );
+        let name = format!("{}-{}", self.name(), self.number);
+        let header = self.signed(batch.header.clone(), false);
         let is_closed = !header.open;
-        self.write(
-            &tokio::task::spawn_blocking(move || Page::new(name, header, &batch.text())).await??,
-        )
-        .await?;
+        let page = spawn_blocking(move || Page::new(name, header, &batch.text())).await??;
+        self.write(&page).await?;
         self.unwritten = None;
         if is_closed {
-            (self.number, self.has_room) = (self.number + 1, false);
+            self.number += 1;
+            self.has_room = false;
         }
         Ok(true)
     }
@@ -130,14 +116,22 @@ impl Writer {
             open: !stopped,
             ..Header::default()
         };
-        self.write(&Page::new(self.name(), self.signed(header, stopped), b"")?)
-            .await
+        let page = Page::new(self.name(), self.signed(header, stopped), b"")?;
+        self.write(&page).await
+    }
+
+    /// The leader makes room long before this fails. It holds the budget when there is no leader.
+    async fn check_the_budget(&self) -> Result<()> {
+        let weight = in_time(self.store.weight()).await?;
+        ensure!(
+            weight < BUDGET,
+            "it is full, and the leader has not made room yet"
+        );
+        Ok(())
     }
 
     async fn check_the_quota(&self) -> Result<()> {
-        let is_short = timeout(TIMEOUT, self.store.is_short_of_quota())
-            .await
-            .context("the API server did not answer")??;
+        let is_short = in_time(self.store.is_short_of_quota()).await?;
         ensure!(
             !is_short,
             "a ResourceQuota leaves only the ConfigMaps that the ledger may need; raise it"
@@ -147,9 +141,7 @@ impl Writer {
 
     async fn write(&mut self, page: &Page) -> Result<()> {
         let started = Instant::now();
-        timeout(TIMEOUT, self.store.write(page))
-            .await
-            .context("the API server did not answer")??;
+        in_time(self.store.write(page)).await?;
         self.last_write = Some(started);
         Ok(())
     }
@@ -172,4 +164,11 @@ impl Writer {
             ..header
         }
     }
+}
+
+async fn in_time<T>(call: impl Future<Output = Result<T, kube::Error>>) -> Result<T> {
+    let answer = timeout(TIMEOUT, call)
+        .await
+        .context("the API server did not answer")?;
+    Ok(answer?)
 }

@@ -11,7 +11,7 @@ use crate::commands::audit::unlocks;
 use crate::fields::text::digest;
 use crate::records::report::coverage::{Covered, Gap};
 use crate::records::report::summary::{Act, Acts, Counted, Pairing, Summary, Uncontested};
-use crate::records::report::unlocks::{Change, Unlock};
+use crate::records::report::unlocks::{RepeatedEdit as Change, UnlockStory as Unlock};
 use crate::verdict::Verdict;
 
 /// How long a list may be.

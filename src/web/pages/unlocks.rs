@@ -15,7 +15,9 @@ use crate::commands::shared::wording::listed;
 use crate::policy::{Glob, OPENED_BY, OwnershipExceptionSpec, UnlockSpec};
 use crate::records::Record;
 use crate::records::report::summary::Summary;
-use crate::records::report::unlocks::{Outcome, State, Unlock};
+use crate::records::report::unlocks::{
+    EditOutcome as Outcome, UnlockState as State, UnlockStory as Unlock,
+};
 use crate::verdict::Reason;
 use crate::web::filters::{self, Control, form, paged};
 use crate::web::frame::{WebPage, notice};

@@ -1,3 +1,4 @@
+use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
@@ -20,13 +21,13 @@ fn summary(records: &[(i64, &str, i64, &Value)]) -> Summary {
 }
 
 /// For each unlock: its state, its minutes, and how many renewals and writes it had.
-fn told(records: &[(i64, &str, i64)]) -> Vec<(State, Option<i64>, usize, u64)> {
+fn told(records: &[(i64, &str, i64)]) -> Vec<(UnlockState, Option<i64>, usize, u64)> {
     let plain = json!({});
     let records: Vec<_> = records
         .iter()
         .map(|(minute, reason, until)| (*minute, *reason, *until, &plain))
         .collect();
-    let brief = |unlock: &Unlock| {
+    let brief = |unlock: &UnlockStory| {
         let writes = unlock.changes.iter().map(|change| change.count).sum();
         (
             unlock.state,
@@ -57,8 +58,8 @@ fn an_unlock_is_told_the_same_in_any_order() {
         assert_eq!(
             told(&records),
             [
-                (State::Closed, Some(80), 1, 4),
-                (State::Expired, Some(30), 0, 1)
+                (UnlockState::Closed, Some(80), 1, 4),
+                (UnlockState::Expired, Some(30), 0, 1)
             ]
         );
         fastrand::shuffle(&mut records);
@@ -76,15 +77,15 @@ fn a_name_used_again_and_a_log_that_starts_late() {
     };
     assert_eq!(
         told(&[once(0), once(10)].concat()),
-        [(State::Closed, Some(2), 0, 1); 2]
+        [(UnlockState::Closed, Some(2), 0, 1); 2]
     );
     assert_eq!(
         told(&[(5, "Unlocked", 60), (9, "UnlockClosed", 60)]),
-        [(State::Closed, None, 0, 1)]
+        [(UnlockState::Closed, None, 0, 1)]
     );
     assert_eq!(
         told(&[(0, "UnlockOpened", 99_000_000)]),
-        [(State::Open, Some(99_000_000), 0, 0)]
+        [(UnlockState::Open, Some(99_000_000), 0, 0)]
     );
 }
 
@@ -115,9 +116,9 @@ fn what_did_not_happen_is_not_told_as_a_change() {
     assert_eq!(
         outcomes,
         [
-            (Outcome::Changed, 1),
-            (Outcome::Refused, 1),
-            (Outcome::HeldOff, 1)
+            (EditOutcome::Changed, 1),
+            (EditOutcome::Refused, 1),
+            (EditOutcome::HeldOff, 1)
         ]
     );
 }
