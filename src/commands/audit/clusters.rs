@@ -1,6 +1,7 @@
 //! Feeding clusters' histories to a report.
 
 use std::collections::HashMap;
+use std::io;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -22,41 +23,98 @@ struct Source {
     remote: Remote,
     /// What tells it from the others, if there are any.
     label: Option<String>,
-    /// Each page's resourceVersion, and the counts of its records, as they were last shown.
-    shown: HashMap<String, (String, Vec<Repeats>)>,
+    /// By the page's name.
+    shown: HashMap<String, ShownPage>,
     is_failing: bool,
 }
 
+/// A page as it was last shown.
+#[derive(Default)]
+struct ShownPage {
+    version: String,
+    /// One for each record.
+    repeats: Vec<Repeats>,
+}
+
 impl Source {
+    /// Reads the cluster's history for the first time.
+    async fn open(member: Member, is_fleet: bool) -> (Self, Result<()>) {
+        let label = is_fleet.then(|| member.name.clone());
+        let mut remote = Remote::new(member);
+        let result = remote.refresh().await;
+        let source = Self {
+            remote,
+            label,
+            shown: HashMap::new(),
+            is_failing: result.is_err(),
+        };
+        (source, result)
+    }
+
+    fn is_same_cluster_as(&self, other: &Self) -> bool {
+        self.remote
+            .history
+            .is_of_the_same_cluster_as(&other.remote.history)
+    }
+
     fn problem(&self, text: impl std::fmt::Display) -> String {
         format!("cannot read {}: {text}", self.remote.member.name)
     }
 
-    /// The records of `page` that are new since the last call, or stand for more repeats.
+    /// Says when the cluster goes away, and when it is back.
+    fn note_availability(&mut self, refreshed: &Result<()>) {
+        match refreshed {
+            Err(error) if !self.is_failing => note(self.problem(explain(error))),
+            Ok(()) if self.is_failing => note(format!("reading {} again", self.remote.member.name)),
+            _ => {}
+        }
+        self.is_failing = refreshed.is_err();
+    }
+
+    /// Calls `found` with each record that is new since the last call, or stands for more repeats.
+    /// It is called with nothing for what cannot be read.
     fn news(
         &mut self,
+        mut found: impl FnMut(Option<Record<'_>>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let pages = &self.remote.history.pages;
+        self.shown
+            .retain(|name, _| pages.iter().any(|page| page.name == *name));
+        for page in pages {
+            let shown = self.shown.entry(page.name.clone()).or_default();
+            shown.catch_up(page, &mut found)?;
+        }
+        Ok(())
+    }
+}
+
+impl ShownPage {
+    fn catch_up(
+        &mut self,
         page: &Page,
-        mut found: impl FnMut(Result<Record<'_>, ()>) -> Result<()>,
-    ) -> Result<()> {
-        let (version, counts) = self.shown.entry(page.name.clone()).or_default();
-        if std::mem::replace(version, page.version.clone()) == page.version || page.is_rewritten() {
+        mut found: impl FnMut(Option<Record<'_>>) -> io::Result<()>,
+    ) -> io::Result<()> {
+        if self.version == page.version {
+            return Ok(());
+        }
+        self.version.clone_from(&page.version);
+        if page.is_rewritten() {
             return Ok(());
         }
         let Ok(lines) = page.lines() else {
-            return found(Err(()));
+            return found(None);
         };
-        let before = std::mem::take(counts);
+        let before = std::mem::take(&mut self.repeats);
         for (position, line) in lines.iter().enumerate() {
-            let record = serde_json::from_slice::<Record<'_>>(line).map_err(drop);
-            counts.push(record.as_ref().map(Record::repeats).unwrap_or_default());
-            match before.get(position) {
-                None => found(record)?,
-                Some(shown) => {
-                    record
-                        .ok()
-                        .and_then(|record| record.after(*shown))
-                        .map_or(Ok(()), |new| found(Ok(new)))?;
-                }
+            let record = serde_json::from_slice::<Record<'_>>(line).ok();
+            self.repeats
+                .push(record.as_ref().map(Record::repeats).unwrap_or_default());
+            let Some(shown) = before.get(position) else {
+                found(record)?;
+                continue;
+            };
+            if let Some(further) = record.and_then(|record| record.after(*shown)) {
+                found(Some(further))?;
             }
         }
         Ok(())
@@ -69,54 +127,21 @@ pub(crate) async fn read(
     follows: bool,
     reading: &mut Reading<'_>,
 ) -> Result<()> {
-    let is_fleet = members.len() > 1;
-    let fetched = members.into_iter().map(async |member| {
-        let (label, mut remote) = (is_fleet.then(|| member.name.clone()), Remote::new(member));
-        let result = remote.refresh().await;
-        (
-            Source {
-                remote,
-                label,
-                shown: HashMap::new(),
-                is_failing: result.is_err(),
-            },
-            result,
-        )
-    });
-    let (mut sources, now) = (Vec::<Source>::new(), Timestamp::now());
-    for (source, result) in join_all(fetched).await {
-        let history = &source.remote.history;
-        if let Some(other) = sources
-            .iter()
-            .find(|other| history.is_of_the_same_cluster_as(&other.remote.history))
-        {
-            note(format!(
-                "{} is the same cluster as {}",
-                source.remote.member.name, other.remote.member.name
-            ));
-            continue;
-        }
-        reading
-            .unread
-            .extend(result.err().map(|error| source.problem(explain(&error))));
-        reading
-            .unread
-            .extend(history.unreadable.iter().map(|page| source.problem(page)));
-        reading.has_input |= !history.pages.is_empty();
-        history.cover(&mut reading.coverage, source.label.as_deref(), now);
-        sources.push(source);
-    }
+    let sources = open_all(members, reading).await;
     // A suspension that began earlier can reach into the time that was asked for.
     let since = reading
         .filter
         .since
         .and_then(|since| since.checked_sub(MAX_SUSPENSION).ok())
         .unwrap_or(Timestamp::MIN);
-    let pages = sources
-        .iter()
-        .enumerate()
-        .flat_map(|(at, one)| one.remote.history.since(since).map(move |page| (at, page)));
-    for (source, line) in in_order(pages).filter_map(|(at, line)| Some((sources.get(at)?, line))) {
+    let pages = sources.iter().enumerate().flat_map(|(position, source)| {
+        let pages = source.remote.history.since(since);
+        pages.map(move |page| (position, page))
+    });
+    for (position, line) in in_order(pages) {
+        let Some(source) = sources.get(position) else {
+            continue;
+        };
         match line {
             Ok(line) => {
                 reading.take_stored(serde_json::from_slice(&line).ok(), source.label.as_deref())?;
@@ -134,39 +159,54 @@ pub(crate) async fn read(
     }
 }
 
+/// One source for each cluster. `reading` learns what they cover, and what could not be read.
+async fn open_all(members: Vec<Member>, reading: &mut Reading<'_>) -> Vec<Source> {
+    let is_fleet = members.len() > 1;
+    let now = Timestamp::now();
+    let opened = members
+        .into_iter()
+        .map(|member| Source::open(member, is_fleet));
+    let mut sources: Vec<Source> = Vec::new();
+    for (source, result) in join_all(opened).await {
+        if let Some(other) = sources
+            .iter()
+            .find(|other| source.is_same_cluster_as(other))
+        {
+            note(format!(
+                "{} is the same cluster as {}",
+                source.remote.member.name, other.remote.member.name
+            ));
+            continue;
+        }
+        if let Err(error) = result {
+            reading.unread.push(source.problem(explain(&error)));
+        }
+        let history = &source.remote.history;
+        for page in &history.unreadable {
+            reading.unread.push(source.problem(page));
+        }
+        reading.has_input |= !history.pages.is_empty();
+        history.cover(&mut reading.coverage, source.label.as_deref(), now);
+        sources.push(source);
+    }
+    sources
+}
+
 /// Each cluster is asked at its own pace, so that one which is away holds up no other.
 async fn follow(mut sources: Vec<Source>, reading: &mut Reading<'_>) -> Result<()> {
+    // What is there now has been shown already.
     for source in &mut sources {
-        source
-            .remote
-            .history
-            .pages
-            .clone()
-            .iter()
-            .try_for_each(|page| source.news(page, |_| Ok(())))?;
+        source.news(|_| Ok(()))?;
     }
     reading.begin_to_follow()?;
     let mut asked: FuturesUnordered<_> = sources.into_iter().map(ask).collect();
-    while let Some((mut source, result)) =
-        asked.next().await.filter(|_| !reading.terminal.is_closed())
-    {
-        match (
-            &result,
-            std::mem::replace(&mut source.is_failing, result.is_err()),
-        ) {
-            (Err(error), false) => note(source.problem(explain(error))),
-            (Ok(()), true) => note(format!("reading {} again", source.remote.member.name)),
-            _ => {}
+    while let Some((mut source, result)) = asked.next().await {
+        if reading.terminal.is_closed() {
+            break;
         }
-        let (pages, label) = (source.remote.history.pages.clone(), source.label.clone());
-        source
-            .shown
-            .retain(|name, _| pages.iter().any(|page| page.name == *name));
-        for page in &pages {
-            source.news(page, |record| {
-                Ok(reading.take_stored(record.ok(), label.as_deref())?)
-            })?;
-        }
+        source.note_availability(&result);
+        let label = source.label.clone();
+        source.news(|record| reading.take_stored(record, label.as_deref()))?;
         reading.flush()?;
         asked.push(ask(source));
     }

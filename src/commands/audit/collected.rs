@@ -8,7 +8,7 @@ use anyhow::Result;
 
 use super::filter::Filter;
 use super::reading::Reading;
-use super::reports::{Report, Totals};
+use super::reports::{AuditReport, Totals};
 use crate::commands::shared::output::Terminal;
 use crate::records::Record;
 use crate::records::report::coverage::Coverage;
@@ -28,18 +28,17 @@ pub(crate) struct Collected {
 impl Collected {
     /// Keeps the last `limit` records. It fails if none could be read.
     pub(crate) fn read(files: &[PathBuf], limit: usize) -> Result<Self> {
-        let (mut collected, everything) = (
-            Self {
-                limit,
-                ..Self::default()
-            },
-            Filter::default(),
-        );
+        let mut collected = Self {
+            limit,
+            ..Self::default()
+        };
+        let everything = Filter::default();
         let mut reading = Reading::new(&everything, Box::new(&mut collected));
-        logs::oldest_first(files, None)?
-            .iter()
-            .try_for_each(|file| reading.read(file))?;
-        let (coverage, unread) = (reading.coverage.clone(), reading.unread.clone());
+        for file in logs::oldest_first(files, None)? {
+            reading.read(&file)?;
+        }
+        let coverage = reading.coverage.clone();
+        let unread = reading.unread.clone();
         reading.finish()?;
         Ok(Self {
             coverage,
@@ -49,7 +48,7 @@ impl Collected {
     }
 }
 
-impl Report for &mut Collected {
+impl AuditReport for &mut Collected {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
         self.records.push_back(record.clone().into_owned());
         if self.records.len() > self.limit {

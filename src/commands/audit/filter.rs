@@ -7,7 +7,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 
 use crate::commands::shared::arguments::duration;
 use crate::policy::{Glob, Mode};
-use crate::records::Record;
+use crate::records::{Record, RecordedObject};
 use crate::verdict::{Reason, Verdict};
 
 #[derive(Args, Debug, Default)]
@@ -38,7 +38,7 @@ pub(crate) struct Filter {
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Objects with this name, such as web or deployments/web
-    #[arg(long, value_name = "[TYPE/]NAME", value_parser = StringValueParser::new().map(|text| object(&text)))]
+    #[arg(long, value_name = "[TYPE/]NAME", value_parser = object_globs())]
     object: Option<(Glob, Glob)>,
     /// Writes to this field, as the records spell it
     #[arg(long, value_name = "PATH", value_parser = glob())]
@@ -76,6 +76,10 @@ fn glob() -> impl TypedValueParser<Value = Glob> {
     StringValueParser::new().map(Glob::new)
 }
 
+fn object_globs() -> impl TypedValueParser<Value = (Glob, Glob)> {
+    StringValueParser::new().map(|text| object(&text))
+}
+
 /// No cluster is asked, so only the most common short names are known.
 fn object(text: &str) -> (Glob, Glob) {
     const SHORT_NAMES: [(&str, &str); 14] = [
@@ -108,70 +112,110 @@ fn variant<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error
 }
 
 fn moment(text: &str) -> Result<Timestamp, String> {
-    let ago = duration(text)
-        .ok()
-        .and_then(|ago| Timestamp::now().checked_sub(ago).ok());
-    let written = || {
-        text.parse()
-            .or_else(|_| format!("{text}T00:00:00Z").parse())
-            .ok()
-    };
-    ago.or_else(written).ok_or_else(|| {
+    if let Ok(age) = duration(text)
+        && let Ok(time) = Timestamp::now().checked_sub(age)
+    {
+        return Ok(time);
+    }
+    let written = text
+        .parse()
+        .or_else(|_| format!("{text}T00:00:00Z").parse());
+    written.map_err(|_| {
         "expected a time such as 2026-12-25T09:00:00Z, a date, or an age such as 7d".to_owned()
     })
 }
 
 impl Filter {
     pub(crate) fn keeps(&self, record: &Record<'_>) -> bool {
-        let matches =
-            |glob: &Option<Glob>, text: &str| glob.as_ref().is_none_or(|glob| glob.matches(text));
-        let is_holder = |glob: &Glob| {
-            let mut holders = record
-                .holder
-                .iter()
-                .chain(record.fields.iter().map(|field| &field.holder));
-            holders.any(|holder| {
-                glob.matches(holder)
-                    || holder
-                        .split_once(':')
-                        .is_some_and(|(manager, _)| glob.matches(manager))
-            })
-        };
-        let is_object = |(kind, name): &(Glob, Glob)| {
-            let (plural, group) = (&*record.object.resource, &record.object.group);
-            let singulars = [("s", ""), ("es", ""), ("ies", "y")]
-                .into_iter()
-                .filter_map(|(ending, stem)| Some([plural.strip_suffix(ending)?, stem].concat()));
-            name.matches(&record.object.name)
-                && singulars
-                    .chain([plural.to_owned()])
-                    .any(|word| kind.matches(&word) || kind.matches(&format!("{word}.{group}")))
-        };
+        self.keeps_time(record)
+            && self.keeps_writer(record)
+            && self.keeps_target(record)
+            && self.keeps_decision(record)
+            && self.keeps_conflict(record)
+    }
+
+    fn keeps_time(&self, record: &Record<'_>) -> bool {
         self.since.is_none_or(|since| record.last_time() >= since)
             && self.until.is_none_or(|until| record.time < until)
-            && (matches(&self.user, &record.user) || matches(&self.user, record.party()))
-            && (self.all_namespaces || matches(&self.namespace, &record.object.namespace))
-            && matches(&self.cluster, record.cluster.as_deref().unwrap_or_default())
-            && matches(&self.policy, &record.policy)
-            && self.holder.as_ref().is_none_or(is_holder)
-            && self.object.as_ref().is_none_or(is_object)
+    }
+
+    fn keeps_writer(&self, record: &Record<'_>) -> bool {
+        let user = self.user.as_ref();
+        if !passes(user, &record.user) && !passes(user, record.party()) {
+            return false;
+        }
+        match self.by {
+            Some(Writers::People) => record.is_by_a_person(),
+            Some(Writers::Controllers) => !record.is_by_a_person(),
+            None => true,
+        }
+    }
+
+    fn keeps_target(&self, record: &Record<'_>) -> bool {
+        let object = &record.object;
+        let cluster = record.cluster.as_deref().unwrap_or_default();
+        (self.all_namespaces || passes(self.namespace.as_ref(), &object.namespace))
+            && passes(self.cluster.as_ref(), cluster)
+            && self
+                .object
+                .as_ref()
+                .is_none_or(|(kind, name)| name.matches(&object.name) && is_of_kind(object, kind))
+    }
+
+    fn keeps_decision(&self, record: &Record<'_>) -> bool {
+        let was_refused =
+            record.verdict == Verdict::Deny && !record.went_through() && !record.dry_run;
+        passes(self.policy.as_ref(), &record.policy)
             && (self.verdict.is_empty() || self.verdict.contains(&record.verdict))
             && (self.reason.is_empty() || self.reason.contains(&record.reason))
             && (self.mode.is_empty() || self.mode.contains(&record.mode))
-            && self
-                .by
-                .is_none_or(|by| record.is_by_a_person() == (by == Writers::People))
-            && self
-                .field
-                .as_ref()
-                .is_none_or(|glob| record.fields.iter().any(|field| glob.matches(&field.path)))
-            && (self.exception.is_none()
-                || record
-                    .exception
-                    .as_ref()
-                    .is_some_and(|name| matches(&self.exception, name)))
             && (!self.would_refuse || record.would_be_refused())
-            && (!self.refused
-                || (record.verdict == Verdict::Deny && !record.went_through() && !record.dry_run))
+            && (!self.refused || was_refused)
     }
+
+    fn keeps_conflict(&self, record: &Record<'_>) -> bool {
+        if let Some(holder) = &self.holder
+            && !is_against(record, holder)
+        {
+            return false;
+        }
+        if let Some(path) = &self.field
+            && !record.fields.iter().any(|field| path.matches(&field.path))
+        {
+            return false;
+        }
+        match (&self.exception, &record.exception) {
+            (Some(wanted), Some(name)) => wanted.matches(name),
+            (Some(_), None) => false,
+            (None, _) => true,
+        }
+    }
+}
+
+/// A flag that is not given lets everything pass.
+fn passes(flag: Option<&Glob>, text: &str) -> bool {
+    flag.is_none_or(|glob| glob.matches(text))
+}
+
+/// Whether `wanted` matches a holder in the record, or that holder's manager.
+fn is_against(record: &Record<'_>, wanted: &Glob) -> bool {
+    let of_fields = record.fields.iter().map(|field| &field.holder);
+    record.holder.iter().chain(of_fields).any(|holder| {
+        wanted.matches(holder)
+            || holder
+                .split_once(':')
+                .is_some_and(|(manager, _)| wanted.matches(manager))
+    })
+}
+
+/// Whether `kind` matches the object's resource, in the singular or the plural, with or without its group.
+fn is_of_kind(object: &RecordedObject<'_>, kind: &Glob) -> bool {
+    const ENDINGS: [(&str, &str); 4] = [("s", ""), ("es", ""), ("ies", "y"), ("", "")];
+    ENDINGS.into_iter().any(|(ending, replacement)| {
+        let Some(stem) = object.resource.strip_suffix(ending) else {
+            return false;
+        };
+        let word = [stem, replacement].concat();
+        kind.matches(&word) || kind.matches(&format!("{word}.{}", object.group))
+    })
 }

@@ -20,17 +20,13 @@ fn line(gap: &Gap) -> String {
 /// The time covered, and the latest gaps.
 pub(crate) fn lines(covered: &Covered) -> impl Iterator<Item = String> {
     let count = covered.gaps.len();
-    let more = (count > TOP).then(|| {
-        format!("These are the latest {TOP} of {count} gaps; --summary -o json lists them all.")
-    });
-    covers(covered)
-        .into_iter()
-        .chain(
-            covered
-                .gaps
-                .iter()
-                .skip(count.saturating_sub(TOP))
-                .map(line),
-        )
-        .chain(more)
+    let mut lines = Vec::from_iter(covers(covered));
+    let latest = covered.gaps.iter().skip(count.saturating_sub(TOP));
+    lines.extend(latest.map(line));
+    if count > TOP {
+        lines.push(format!(
+            "These are the latest {TOP} of {count} gaps; --summary -o json lists them all."
+        ));
+    }
+    lines.into_iter()
 }

@@ -8,18 +8,22 @@ use anyhow::{Context, Result, bail};
 
 use super::filter::Filter;
 use super::gaps;
-use super::reports::{Report, Totals};
+use super::reports::{AuditReport, Totals};
 use crate::commands::shared::output::{Exit, Terminal, counted, note};
 use crate::files::STANDARD_INPUT;
 use crate::records::report::coverage::Coverage;
 use crate::records::report::{read, unjudged};
 use crate::records::{Follower, Line, Pieces, Record, parse_line};
 
-const NO_LOG: &str = "is no audit log, or most of it is damaged: expected one JSON record on each line, plain or gzipped";
+const NO_LOG: &str = "is no audit log, or most of it is damaged: \
+    expected one JSON record on each line, plain or gzipped";
+const UNKNOWN_RECORDS: &str =
+    "the history has records that this release cannot read; use the cluster's release";
+const POLL: Duration = Duration::from_millis(100);
 
 /// How many lines of each kind one log had.
 #[derive(Default)]
-struct Lines {
+struct LineCounts {
     records: u64,
     others: u64,
     unknown: u64,
@@ -27,7 +31,7 @@ struct Lines {
     pieces: Pieces,
 }
 
-impl Lines {
+impl LineCounts {
     fn skipped(&self) -> u64 {
         self.unknown + self.damaged
     }
@@ -40,7 +44,7 @@ impl Lines {
 
 pub(crate) struct Reading<'a> {
     pub(crate) filter: &'a Filter,
-    report: Box<dyn Report + 'a>,
+    report: Box<dyn AuditReport + 'a>,
     pub(crate) terminal: Terminal,
     totals: Totals,
     pub(crate) coverage: Coverage,
@@ -59,7 +63,7 @@ fn name(path: &Path) -> String {
 }
 
 impl<'a> Reading<'a> {
-    pub(crate) fn new(filter: &'a Filter, report: Box<dyn Report + 'a>) -> Self {
+    pub(crate) fn new(filter: &'a Filter, report: Box<dyn AuditReport + 'a>) -> Self {
         Self {
             filter,
             report,
@@ -73,10 +77,12 @@ impl<'a> Reading<'a> {
 
     pub(crate) fn read(&mut self, path: &Path) -> Result<()> {
         let mut reader = read::open(path).with_context(|| format!("cannot read {}", name(path)))?;
-        let (mut line, mut lines, may_be_live) = (Vec::new(), Lines::default(), !path.is_file());
+        let mut line = Vec::new();
+        let mut counts = LineCounts::default();
+        let may_be_live = !path.is_file();
         while !self.terminal.is_closed() {
             match read::next_line(&mut reader, &mut line) {
-                Ok(true) => self.take(&line, &mut lines)?,
+                Ok(true) => self.take_line(&line, &mut counts)?,
                 Ok(false) => break,
                 Err(error) => {
                     self.totals.damaged += 1;
@@ -89,12 +95,12 @@ impl<'a> Reading<'a> {
                 self.terminal.flush()?;
             }
         }
-        self.totals.damaged += lines.pieces.unfinished();
+        self.totals.damaged += counts.pieces.unfinished();
         // A command that failed earlier in the pipe looks like a quiet log.
-        if may_be_live && lines.records + lines.others + lines.skipped() == 0 {
+        if may_be_live && counts.records + counts.others + counts.skipped() == 0 {
             note(format!("{} is empty", name(path)));
         }
-        self.judge(path, &lines);
+        self.note_if_unread(path, &counts);
         Ok(())
     }
 
@@ -104,11 +110,11 @@ impl<'a> Reading<'a> {
         for path in paths {
             let mut follower =
                 Follower::open(path).with_context(|| format!("cannot read {}", name(path)))?;
-            let mut lines = Lines::default();
-            self.catch_up(&mut follower, &mut lines)?;
-            self.judge(path, &lines);
-            if lines.records > 0 || !lines.is_unread() {
-                followers.push((follower, lines));
+            let mut counts = LineCounts::default();
+            self.catch_up(&mut follower, &mut counts)?;
+            self.note_if_unread(path, &counts);
+            if counts.records > 0 || !counts.is_unread() {
+                followers.push((follower, counts));
             }
         }
         if followers.is_empty() {
@@ -116,11 +122,11 @@ impl<'a> Reading<'a> {
         }
         self.begin_to_follow()?;
         while !self.terminal.is_closed() {
-            for (follower, lines) in &mut followers {
-                self.catch_up(follower, lines)?;
+            for (follower, counts) in &mut followers {
+                self.catch_up(follower, counts)?;
             }
             self.flush()?;
-            std::thread::sleep(Duration::from_millis(100));
+            std::thread::sleep(POLL);
         }
         Ok(())
     }
@@ -128,10 +134,9 @@ impl<'a> Reading<'a> {
     /// Says now what would otherwise be said at the end.
     pub(crate) fn begin_to_follow(&mut self) -> io::Result<()> {
         self.flush()?;
-        gaps::lines(
-            &std::mem::take(&mut self.coverage).within(self.filter.since, self.filter.until),
-        )
-        .for_each(note);
+        let coverage = std::mem::take(&mut self.coverage);
+        let covered = coverage.within(self.filter.since, self.filter.until);
+        gaps::lines(&covered).for_each(note);
         self.unread.iter().for_each(note);
         Ok(())
     }
@@ -141,9 +146,9 @@ impl<'a> Reading<'a> {
         self.terminal.flush()
     }
 
-    fn catch_up(&mut self, follower: &mut Follower, lines: &mut Lines) -> io::Result<()> {
+    fn catch_up(&mut self, follower: &mut Follower, counts: &mut LineCounts) -> io::Result<()> {
         while let Some(line) = follower.next_line()? {
-            self.take(&line, lines)?;
+            self.take_line(&line, counts)?;
         }
         self.terminal.flush()
     }
@@ -155,15 +160,10 @@ impl<'a> Reading<'a> {
         context: Option<&str>,
     ) -> io::Result<()> {
         let Some(record) = record else {
-            const UNKNOWN: &str =
-                "the history has records that this release cannot read; use the cluster's release";
             self.totals.damaged += 1;
-            self.unread.extend(
-                self.unread
-                    .iter()
-                    .all(|known| known != UNKNOWN)
-                    .then(|| UNKNOWN.to_owned()),
-            );
+            if !self.unread.iter().any(|known| known == UNKNOWN_RECORDS) {
+                self.unread.push(UNKNOWN_RECORDS.to_owned());
+            }
             return Ok(());
         };
         self.coverage.see(&record, context);
@@ -182,8 +182,8 @@ impl<'a> Reading<'a> {
         }
     }
 
-    fn take(&mut self, line: &[u8], lines: &mut Lines) -> io::Result<()> {
-        let Some(line) = lines.pieces.join(line) else {
+    fn take_line(&mut self, line: &[u8], counts: &mut LineCounts) -> io::Result<()> {
+        let Some(line) = counts.pieces.join(line) else {
             return Ok(());
         };
         let mut result = Ok(());
@@ -199,22 +199,25 @@ impl<'a> Reading<'a> {
             self.coverage.add(gap);
         }
         match kind {
-            Line::Records => lines.records += 1,
-            Line::Other => lines.others += u64::from(!line.trim_ascii().is_empty()),
-            Line::Unknown => lines.unknown += 1,
-            Line::Damaged => lines.damaged += 1,
+            Line::Records => counts.records += 1,
+            Line::Other if line.trim_ascii().is_empty() => {}
+            Line::Other => counts.others += 1,
+            Line::Unknown => counts.unknown += 1,
+            Line::Damaged => counts.damaged += 1,
         }
-        self.totals.damaged += u64::from(matches!(kind, Line::Unknown | Line::Damaged));
+        if matches!(kind, Line::Unknown | Line::Damaged) {
+            self.totals.damaged += 1;
+        }
         result
     }
 
-    fn judge(&mut self, path: &Path, lines: &Lines) {
-        if lines.is_unread() {
+    fn note_if_unread(&mut self, path: &Path, counts: &LineCounts) {
+        if counts.is_unread() {
             self.unread.push(format!("{} {NO_LOG}", name(path)));
         }
     }
 
-    /// What was found stands. But that nothing was found means nothing while a log is unread.
+    /// A finding counts even if some log is unread. Without a finding, an unread log is an error.
     pub(crate) fn finish(self) -> Result<Exit> {
         let Self {
             filter,
@@ -233,7 +236,7 @@ impl<'a> Reading<'a> {
             terminal.flush()?;
             note_skipped(damaged);
         }
-        let failure = unread.pop_if(|_| !has_finding);
+        let failure = if has_finding { None } else { unread.pop() };
         unread.iter().for_each(note);
         match failure {
             Some(failure) => bail!(failure),

@@ -1,4 +1,4 @@
-//! What becomes of the records. A new report implements `Report`, and `Audit::report` chooses it.
+//! What becomes of the records. A new report implements `AuditReport`, and `Audit::report` chooses it.
 
 use std::io;
 use std::path::Path;
@@ -22,7 +22,7 @@ pub(crate) struct Totals {
     pub(crate) covered: Covered,
 }
 
-pub(crate) trait Report {
+pub(crate) trait AuditReport {
     /// Takes each record that passes the filters. There may be any number of them.
     fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()>;
 
@@ -47,10 +47,11 @@ impl Listing {
     }
 }
 
-impl Report for Listing {
+impl AuditReport for Listing {
     fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()> {
         self.has_denial |= record.verdict == Verdict::Deny;
-        let is_first = std::mem::replace(&mut self.is_empty, false);
+        let is_first = self.is_empty;
+        self.is_empty = false;
         if self.is_json {
             terminal.line(record.to_line())
         } else {
@@ -86,7 +87,7 @@ pub(crate) struct Summarising<'a> {
     pub(crate) summariser: Summariser,
 }
 
-impl Report for Summarising<'_> {
+impl AuditReport for Summarising<'_> {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
         self.summariser.add(record);
         Ok(())
@@ -97,32 +98,49 @@ impl Report for Summarising<'_> {
             covered: input.covered,
             ..self.summariser.finish(input.damaged)
         };
-        let Covered { covers, gaps } = &summary.covered;
         let counts_denials = self.part != Some(Part::Fights);
         let has_finding = !summary.fights.is_empty()
             || (counts_denials && summary.verdicts.contains_key(&Verdict::Deny));
         if let Some(path) = self.page {
             write_page(path, &html::page(&summary), terminal)?;
         }
-        match (self.part, self.is_json) {
-            (Some(Part::Fights), true) => {
-                terminal.json(&json!({"fights": summary.fights, "covers": covers, "gaps": gaps}))?;
-            }
-            (Some(Part::Fights), false) => text::fights(&summary.fights, terminal)?,
-            (Some(Part::Unlocks), true) => terminal
-                .json(&json!({"unlocks": summary.unlocks, "unlockWritesLeftOut": summary.unlock_writes_left_out,
-                    "covers": covers, "gaps": gaps}))?,
-            (Some(Part::Unlocks), false) => unlocks::print(&summary, terminal)?,
-            (_, true) => terminal.json(&summary)?,
-            (Some(Part::All), false) => text::summary(&summary, terminal)?,
-            (None, false) => {}
-        }
-        if !self.is_json && matches!(self.part, Some(Part::Fights | Part::Unlocks)) {
-            terminal.flush()?;
-            gaps::lines(&summary.covered).for_each(note);
+        if self.is_json {
+            print_json(&summary, self.part, terminal)?;
+        } else if let Some(part) = self.part {
+            print_text(&summary, part, terminal)?;
         }
         Ok(has_finding)
     }
+}
+
+fn print_json(summary: &Summary, part: Option<Part>, terminal: &mut Terminal) -> io::Result<()> {
+    let Covered { covers, gaps } = &summary.covered;
+    match part {
+        Some(Part::Fights) => terminal.json(&json!({
+            "fights": summary.fights,
+            "covers": covers,
+            "gaps": gaps,
+        })),
+        Some(Part::Unlocks) => terminal.json(&json!({
+            "unlocks": summary.unlocks,
+            "unlockWritesLeftOut": summary.unlock_writes_left_out,
+            "covers": covers,
+            "gaps": gaps,
+        })),
+        Some(Part::All) | None => terminal.json(summary),
+    }
+}
+
+fn print_text(summary: &Summary, part: Part, terminal: &mut Terminal) -> io::Result<()> {
+    match part {
+        // The whole summary lists the gaps itself.
+        Part::All => return text::summary(summary, terminal),
+        Part::Fights => text::fights(&summary.fights, terminal)?,
+        Part::Unlocks => unlocks::print(summary, terminal)?,
+    }
+    terminal.flush()?;
+    gaps::lines(&summary.covered).for_each(note);
+    Ok(())
 }
 
 fn write_page(path: &Path, page: &str, terminal: &mut Terminal) -> Result<()> {

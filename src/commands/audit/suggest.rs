@@ -3,13 +3,13 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::gaps;
 use super::remedies::{self, Refusals, Suggestion};
-use super::reports::{Report, Totals};
+use super::reports::{AuditReport, Totals};
 use crate::commands::shared::fleet::Member;
 use crate::commands::shared::input::objects_in;
 use crate::commands::shared::output::{Terminal, note};
@@ -32,27 +32,21 @@ impl Suggesting {
         members: &[Member],
         is_json: bool,
     ) -> Result<Self> {
-        let mut policies = Vec::new();
-        if let Some(file) = file {
+        let policies = if let Some(file) = file {
             ensure!(
                 file != Path::new("-") || !logs.contains(&file),
                 "the log and the policy cannot both come from standard input"
             );
-            let sources = files::read(&[file]).context("with --suggest, --policy names a file")?;
-            files::policies(&sources)?;
-            policies.extend(objects_in(&sources)?.into_iter().map(|(_, policy)| policy));
-        } else if let [member] = members {
-            let list = untyped::<OwnershipPolicy>(&member.kube.client().await?, None)
-                .list(&ListParams::default())
-                .await;
-            let list = list.context("cannot list the cluster's policies, so pass --policy")?;
-            policies.extend(list.iter().map(|one| json!(one)));
+            policies_in_file(file)?
         } else {
-            ensure!(
-                members.is_empty(),
-                "each cluster has its own policies; name one --context, or pass --policy"
-            );
-        }
+            match members {
+                [] => Vec::new(),
+                [member] => policies_in_cluster(member).await?,
+                _ => {
+                    bail!("each cluster has its own policies; name one --context, or pass --policy")
+                }
+            }
+        };
         Ok(Self {
             policies,
             refusals: Refusals::default(),
@@ -61,7 +55,24 @@ impl Suggesting {
     }
 }
 
-impl Report for Suggesting {
+fn policies_in_file(file: PathBuf) -> Result<Vec<Value>> {
+    let sources = files::read(&[file]).context("with --suggest, --policy names a file")?;
+    // Only to refuse an invalid policy.
+    files::policies(&sources)?;
+    let objects = objects_in(&sources)?;
+    Ok(objects.into_iter().map(|(_, policy)| policy).collect())
+}
+
+async fn policies_in_cluster(member: &Member) -> Result<Vec<Value>> {
+    let client = member.kube.client().await?;
+    let policies = untyped::<OwnershipPolicy>(&client, None)
+        .list(&ListParams::default())
+        .await
+        .context("cannot list the cluster's policies, so pass --policy")?;
+    Ok(policies.iter().map(|policy| json!(policy)).collect())
+}
+
+impl AuditReport for Suggesting {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
         self.refusals.add(record);
         Ok(())

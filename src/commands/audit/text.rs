@@ -4,9 +4,9 @@ use std::io;
 
 use super::{gaps, unlocks};
 use crate::commands::shared::output::{
-    BOLD, RED, Terminal, cell, cells, counted, style_of, styled,
+    BOLD, Cell, RED, Terminal, cell, cells, counted, style_of, styled,
 };
-use crate::records::report::summary::{Act, Acts, Counted, Summary, TOP};
+use crate::records::report::summary::{Act, Counted, Summary, TOP};
 use crate::records::{Fight, Record, against, detail};
 use crate::verdict::Reason;
 
@@ -23,6 +23,8 @@ const COLUMNS: [(&str, usize); 9] = [
     ("DETAIL", 0),
 ];
 
+const SHOWN_FIELDS: usize = 3;
+
 pub(crate) fn record(
     record: &Record<'_>,
     is_first: bool,
@@ -32,75 +34,73 @@ pub(crate) fn record(
     if is_first {
         terminal.row(&COLUMNS.map(|(title, _)| styled(title, BOLD)), &widths)?;
     }
-    let more = record
-        .fields
-        .len()
-        .saturating_sub(3)
-        .saturating_add(record.more_fields);
-    let fields = record
-        .fields
-        .iter()
-        .take(3)
-        .map(|field| field.path.clone())
-        .chain((more > 0).then(|| format!("+{more}")));
-    let repeats = record.count.map(|count| {
-        format!(
-            "{}, until {:.0}",
-            counted(count, "time"),
-            record.last_time()
-        )
-    });
-    let details: Vec<_> = [detail(record)]
-        .into_iter()
-        .chain(repeats)
-        .filter(|detail| !detail.is_empty())
-        .collect();
-    let detail = (!details.is_empty()).then(|| details.join("; "));
-    let mut cells = vec![
+    let mode = if record.dry_run {
+        cell("dry run")
+    } else {
+        cell(record.mode)
+    };
+    let mut row = vec![
         cell(format_args!("{:.0}", record.time)),
-        cell(if record.dry_run {
-            "dry run".to_owned()
-        } else {
-            record.mode.to_string()
-        }),
+        mode,
         styled(record.verdict, style_of(record.verdict)),
         cell(record.reason),
         cell(record.party()),
         cell(record.place()),
         cell(against(record)),
-        cell(fields.collect::<Vec<_>>().join(" ")),
+        cell(first_fields(record)),
     ];
-    cells.extend(detail.map(cell));
-    terminal.row(&cells, &widths)
+    let detail = detail_and_repeats(record);
+    if !detail.is_empty() {
+        row.push(cell(detail));
+    }
+    terminal.row(&row, &widths)
+}
+
+/// `a b c +2`
+fn first_fields(record: &Record<'_>) -> String {
+    let shown = record.fields.iter().take(SHOWN_FIELDS);
+    let mut words: Vec<_> = shown.map(|field| field.path.clone()).collect();
+    let more = (record.fields.len() - words.len()).saturating_add(record.more_fields);
+    if more > 0 {
+        words.push(format!("+{more}"));
+    }
+    words.join(" ")
+}
+
+fn detail_and_repeats(record: &Record<'_>) -> String {
+    let detail = detail(record);
+    let Some(count) = record.count else {
+        return detail;
+    };
+    let times = counted(count, "time");
+    let repeats = format!("{times}, until {:.0}", record.last_time());
+    if detail.is_empty() {
+        repeats
+    } else {
+        format!("{detail}; {repeats}")
+    }
 }
 
 pub(crate) fn fights(fights: &[Fight], terminal: &mut Terminal) -> io::Result<()> {
     if fights.is_empty() {
         return terminal.line("No fights.");
     }
-    let row = |fight @ Fight {
-                   object,
-                   over,
-                   reversals,
-                   last,
-                   ..
-               }: &Fight| {
-        vec![
-            cell(object),
-            cell(over),
-            cell(fight.between()),
-            styled(reversals, RED),
-            cell(format_args!("{last:.0}")),
-        ]
-    };
-    terminal.table(
-        &["FIGHT ON", "OVER", "BETWEEN", "REVERSALS", "LAST"],
-        fights.iter().map(row),
-    )
+    let header = ["FIGHT ON", "OVER", "BETWEEN", "REVERSALS", "LAST"];
+    terminal.table(&header, fights.iter().map(fight_row))
+}
+
+fn fight_row(fight: &Fight) -> Vec<Cell> {
+    vec![
+        cell(&fight.object),
+        cell(&fight.over),
+        cell(fight.between()),
+        styled(fight.reversals, RED),
+        cell(format_args!("{:.0}", fight.last)),
+    ]
 }
 
 pub(crate) fn headline(summary: &Summary) -> String {
-    let Some((first, last)) = summary.first.zip(summary.last) else {
+    let (Some(first), Some(last)) = (summary.first, summary.last) else {
         return "No decisions.".to_owned();
     };
     let writes = format!(
@@ -110,7 +110,8 @@ pub(crate) fn headline(summary: &Summary) -> String {
     match summary.repeats {
         0 => writes,
         repeats => format!(
-            "{writes} They left {} records: a write counts once, however many policies or retries recorded it.",
+            "{writes} They left {} records: \
+             a write counts once, however many policies or retries recorded it.",
             summary.records + repeats
         ),
     }
@@ -124,7 +125,7 @@ pub(crate) fn what_was_done(act: &Act) -> &str {
     }
 }
 
-fn hand_over(act: &Act) -> Vec<String> {
+fn hand_over_row(act: &Act) -> Vec<String> {
     let what = what_was_done(act).to_owned();
     vec![
         format!("{:.0}", act.time),
@@ -136,7 +137,7 @@ fn hand_over(act: &Act) -> Vec<String> {
 }
 
 /// A change to a policy or to an exception.
-fn policy_change(act: &Act) -> Vec<String> {
+fn policy_change_row(act: &Act) -> Vec<String> {
     let name = act
         .object
         .split_once('/')
@@ -153,7 +154,8 @@ fn policy_change(act: &Act) -> Vec<String> {
 fn latest(
     header: &[&str],
     rows: impl DoubleEndedIterator<Item = Vec<String>> + ExactSizeIterator,
-    (count, flag): (usize, &str),
+    count: usize,
+    flag: &str,
     terminal: &mut Terminal,
 ) -> io::Result<()> {
     if count == 0 {
@@ -171,45 +173,39 @@ fn latest(
 
 /// Unlocks, hand-overs and changes to policies and exceptions.
 fn trail(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
-    let rows = summary.unlocks.iter().map(unlocks::in_a_row);
     latest(
         &unlocks::ROW_HEADER,
-        rows,
-        (summary.unlocks.len(), "--unlocks"),
+        summary.unlocks.iter().map(unlocks::in_a_row),
+        summary.unlocks.len(),
+        "--unlocks",
         terminal,
     )?;
-    unlocks::left_out(summary).map_or(Ok(()), |note| terminal.line(note))?;
-    let Acts {
-        count,
-        latest: acts,
-    } = &summary.hand_overs;
-    let header = ["TIME", "USER", "OBJECT", "HOLDER", "HAND-OVER"];
+    if let Some(note) = unlocks::left_out(summary) {
+        terminal.line(note)?;
+    }
     latest(
-        &header,
-        acts.iter().map(hand_over),
-        (*count, "--reason HandOverOffered,Released"),
+        &["TIME", "USER", "OBJECT", "HOLDER", "HAND-OVER"],
+        summary.hand_overs.latest.iter().map(hand_over_row),
+        summary.hand_overs.count,
+        "--reason HandOverOffered,Released",
         terminal,
     )?;
-    let Acts {
-        count,
-        latest: acts,
-    } = &summary.policy_changes;
-    let header = ["TIME", "USER", "POLICY", "CHANGE"];
     latest(
-        &header,
-        acts.iter().map(policy_change),
-        (*count, "--reason PolicyChanged"),
+        &["TIME", "USER", "POLICY", "CHANGE"],
+        summary.policy_changes.latest.iter().map(policy_change_row),
+        summary.policy_changes.count,
+        "--reason PolicyChanged",
         terminal,
     )?;
-    let Acts {
-        count,
-        latest: acts,
-    } = &summary.exception_changes;
-    let header = ["TIME", "USER", "EXCEPTION", "CHANGE"];
     latest(
-        &header,
-        acts.iter().map(policy_change),
-        (*count, "--reason ExceptionChanged"),
+        &["TIME", "USER", "EXCEPTION", "CHANGE"],
+        summary
+            .exception_changes
+            .latest
+            .iter()
+            .map(policy_change_row),
+        summary.exception_changes.count,
+        "--reason ExceptionChanged",
         terminal,
     )
 }
@@ -227,47 +223,7 @@ pub(crate) fn summary(summary: &Summary, terminal: &mut Terminal) -> io::Result<
         "Enforce refused {}, and would have refused {} more.",
         summary.refused, summary.would_refuse
     ))?;
-    let counted = |list: &[Counted]| {
-        list.iter()
-            .map(|Counted { name, count }| vec![cell(name), cell(count)])
-            .collect::<Vec<_>>()
-    };
-    let pairings = summary.pairings.iter().map(|pairing| {
-        vec![
-            cell(&pairing.writer),
-            cell(&pairing.holder),
-            cell(pairing.count),
-        ]
-    });
-    let uncontested = summary.uncontested.iter().map(|one| {
-        vec![
-            cell(&one.user),
-            cell(one.reason),
-            cell(&one.object),
-            cell(one.count),
-        ]
-    });
-    let tables: [(&[&str], Vec<_>); 5] = [
-        (
-            &["REASON", "COUNT"],
-            summary
-                .reasons
-                .iter()
-                .map(|(reason, count)| vec![cell(reason), cell(count)])
-                .collect(),
-        ),
-        (&["WRITER", "AGAINST", "COUNT"], pairings.collect()),
-        (&["OBJECT", "COUNT"], counted(&summary.objects)),
-        (&["FIELD", "COUNT"], counted(&summary.fields)),
-        (
-            &["WITH NO CONFLICT, BY", "REASON", "OBJECT", "COUNT"],
-            uncontested.collect(),
-        ),
-    ];
-    for (header, rows) in tables.into_iter().filter(|(_, rows)| !rows.is_empty()) {
-        terminal.line("")?;
-        terminal.table(header, rows)?;
-    }
+    count_tables(summary, terminal)?;
     if summary.approximate {
         terminal.line(APPROXIMATE)?;
     }
@@ -284,4 +240,54 @@ pub(crate) fn summary(summary: &Summary, terminal: &mut Terminal) -> io::Result<
         ))?;
     }
     Ok(())
+}
+
+fn count_tables(summary: &Summary, terminal: &mut Terminal) -> io::Result<()> {
+    let reasons = summary
+        .reasons
+        .iter()
+        .map(|(reason, count)| vec![cell(reason), cell(count)]);
+    table_unless_empty(&["REASON", "COUNT"], reasons, terminal)?;
+
+    let pairings = summary.pairings.iter().map(|pairing| {
+        vec![
+            cell(&pairing.writer),
+            cell(&pairing.holder),
+            cell(pairing.count),
+        ]
+    });
+    table_unless_empty(&["WRITER", "AGAINST", "COUNT"], pairings, terminal)?;
+
+    let objects = summary.objects.iter().map(counted_row);
+    table_unless_empty(&["OBJECT", "COUNT"], objects, terminal)?;
+
+    let fields = summary.fields.iter().map(counted_row);
+    table_unless_empty(&["FIELD", "COUNT"], fields, terminal)?;
+
+    let uncontested = summary.uncontested.iter().map(|writes| {
+        vec![
+            cell(&writes.user),
+            cell(writes.reason),
+            cell(&writes.object),
+            cell(writes.count),
+        ]
+    });
+    let header = ["WITH NO CONFLICT, BY", "REASON", "OBJECT", "COUNT"];
+    table_unless_empty(&header, uncontested, terminal)
+}
+
+fn counted_row(counted: &Counted) -> Vec<Cell> {
+    vec![cell(&counted.name), cell(counted.count)]
+}
+
+fn table_unless_empty(
+    header: &[&str],
+    rows: impl ExactSizeIterator<Item = Vec<Cell>>,
+    terminal: &mut Terminal,
+) -> io::Result<()> {
+    if rows.len() == 0 {
+        return Ok(());
+    }
+    terminal.line("")?;
+    terminal.table(header, rows)
 }

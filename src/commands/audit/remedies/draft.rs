@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 
 use super::paths;
 use super::refusals::{Account, Refusal, Refused};
-use super::rules::Wanted;
+use super::rules::RuleFinder;
 use crate::commands::shared::proposal::{Item, Proposal};
 use crate::commands::shared::wording::listed;
-use crate::ownership::{Manager, Policy, Tool};
+use crate::fields::FieldPath;
+use crate::ownership::{Policy, Tool};
 use crate::policy::{Problem, Subjects, from_document};
 use crate::verdict::Reason;
 
@@ -29,7 +30,7 @@ pub(super) struct Draft {
 }
 
 /// The manager that an account writes as.
-struct Writer {
+struct WritingManager {
     name: String,
     /// Whether it stands for a tool, and can hold something itself.
     is_tool: bool,
@@ -47,30 +48,14 @@ fn described(refusals: &[&Refusal]) -> String {
 impl Draft {
     pub(super) fn new(mut document: Value, is_whole: bool) -> Result<Self, Problem> {
         let policy = Policy::new(&from_document(document.clone())?)?;
-        let [managers, fields, exempt] = ["managers", "fields", "exempt"].map(|key| {
-            let list = document
-                .get_mut("spec")
-                .and_then(Value::as_object_mut)
-                .and_then(|spec| spec.remove(key));
-            let values = list.iter().filter_map(Value::as_array).flatten();
-            values
-                .map(|value| Item {
-                    value: value.clone(),
-                    comments: Vec::new(),
-                })
-                .collect::<Vec<_>>()
-        });
-        let is_narrowed = |rule: &Item| {
-            rule.value
-                .get("match")
-                .and_then(Value::as_object)
-                .is_some_and(|keys| keys.keys().any(|key| key != "resources"))
-        };
+        let managers = take_list(&mut document, "managers");
+        let fields = take_list(&mut document, "fields");
+        let exempt = take_list(&mut document, "exempt");
         let narrowed = fields
             .iter()
             .enumerate()
             .filter(|(_, rule)| is_narrowed(rule))
-            .map(|(at, _)| at)
+            .map(|(position, _)| position)
             .collect();
         let proposal = Proposal {
             document,
@@ -88,35 +73,39 @@ impl Draft {
     }
 
     pub(super) fn completed(mut self, refused: &Refused) -> Proposal {
-        refused
-            .accounts
-            .iter()
-            .for_each(|(account, refusals)| self.let_through(account, refusals));
+        for (account, refusals) in &refused.accounts {
+            self.let_through(account, refusals);
+        }
         let mut proposal = self.proposal;
         let has_additions = proposal
             .lists()
             .flat_map(|(_, items)| items)
             .any(|item| !item.comments.is_empty());
         let outcome = if has_additions {
-            "Each commented entry is a guess from the audit log. Remove those that should stay refused."
+            "Each commented entry is a guess from the audit log. \
+             Remove those that should stay refused."
         } else {
             "There is nothing to add."
         };
         proposal.notes.insert(0, outcome.to_owned());
-        let notes = [
-            (refused.people > 0)
-                .then(|| format!("People stay refused. Their records: {}.", refused.people)),
-            (refused.incurable > 0).then(|| {
-                format!(
-                    "Refusals that no entry can lift, such as Undecided: {}.",
-                    refused.incurable
-                )
-            }),
-            refused.has_unlisted_fields.then(|| {
-                "Some records list only their first fields, so more may be needed.".to_owned()
-            }),
-        ];
-        proposal.notes.extend(notes.into_iter().flatten());
+        let notes = &mut proposal.notes;
+        if refused.people > 0 {
+            notes.push(format!(
+                "People stay refused. Their records: {}.",
+                refused.people
+            ));
+        }
+        if refused.incurable > 0 {
+            notes.push(format!(
+                "Refusals that no entry can lift, such as Undecided: {}.",
+                refused.incurable
+            ));
+        }
+        if refused.has_unlisted_fields {
+            notes.push(
+                "Some records list only their first fields, so more may be needed.".to_owned(),
+            );
+        }
         proposal
     }
 
@@ -125,96 +114,101 @@ impl Draft {
             return;
         }
         let mut writer = self.writer(account, refusals);
-        let name = writer.as_ref().map(|writer| &writer.name);
-        // A dry run under another manager's name, as `flux diff` makes, was judged as that manager's.
-        let is_preview = |refusal: &Refusal| {
-            refusal.dry_run && refusal.writer.is_some() && refusal.writer.as_ref() != name
-        };
         let mut open: Vec<_> = refusals
             .iter()
-            .filter(|refusal| !is_preview(refusal))
+            .filter(|refusal| !is_preview(refusal, writer.as_ref()))
             .collect();
         if writer.is_none()
             && let Some(name) = self.tool_behind(&open)
             && self.join(&name, account)
         {
-            writer = Some(Writer {
+            writer = Some(WritingManager {
                 name,
                 is_tool: true,
             });
         }
-        if let Some(Writer {
-            name,
-            is_tool: true,
-        }) = &writer
-        {
+        let tool = writer.as_ref().filter(|writer| writer.is_tool);
+        if let Some(tool) = tool {
             // These were refused only because the account was not yet known as that tool's.
-            let is_own = |refusal: &Refusal| {
-                refusal.reason == Reason::ReservedFieldManager || refusal.holder == *name
-            };
-            open.retain(|refusal| refusal.writer.is_some() || !is_own(refusal));
+            open.retain(|refusal| {
+                let is_own =
+                    refusal.reason == Reason::ReservedFieldManager || refusal.holder == tool.name;
+                refusal.writer.is_some() || !is_own
+            });
         }
         let (fields, objects): (Vec<_>, Vec<_>) = open
             .iter()
             .partition(|refusal| refusal.reason == Reason::FieldConflict);
-        let is_tool = writer.as_ref().is_some_and(|writer| writer.is_tool);
-        if !objects.is_empty() && !is_tool {
-            return self.exempt(account, &format!("No rule allows {}.", described(&objects)));
+        let Some(tool) = tool else {
+            if !objects.is_empty() {
+                self.exempt(account, &format!("No rule allows {}.", described(&objects)));
+            } else if !self.allow(account, writer.as_ref(), &fields) {
+                self.exempt(
+                    account,
+                    "The policy has no room for more managers or rules.",
+                );
+            }
+            return;
+        };
+        let has_room = self.allow(account, Some(tool), &fields);
+        if has_room && objects.is_empty() {
+            return;
         }
-        let has_room = self.allow(account, writer.as_ref(), &fields);
-        match writer.filter(|writer| writer.is_tool) {
-            None if !has_room => self.exempt(account, "The policy has no room for more managers or rules."),
-            Some(Writer { name, .. }) if !has_room || !objects.is_empty() => self.proposal.notes.push(format!(
-                "{name} ({account}) stays refused for {}. Remove the object from one source, or use tenure hand-over.",
-                described(if has_room { &objects } else { &open }),
-            )),
-            _ => {}
-        }
+        let still_refused = if has_room { &objects } else { &open };
+        self.proposal.notes.push(format!(
+            "{} ({account}) stays refused for {}. \
+             Remove the object from one source, or use tenure hand-over.",
+            tool.name,
+            described(still_refused),
+        ));
     }
 
-    fn writer(&self, account: &Account, refusals: &BTreeSet<Refusal>) -> Option<Writer> {
+    fn writer(&self, account: &Account, refusals: &BTreeSet<Refusal>) -> Option<WritingManager> {
         if !self.is_whole {
-            return refusals
-                .iter()
-                .find_map(|refusal| refusal.writer.clone())
-                .map(|name| Writer {
-                    name,
-                    is_tool: true,
-                });
+            let name = refusals.iter().find_map(|refusal| refusal.writer.clone())?;
+            return Some(WritingManager {
+                name,
+                is_tool: true,
+            });
         }
-        self.policy.writer(&account.user()).map(|manager| Writer {
-            name: manager.name.to_string(),
-            is_tool: manager.tool.preset.is_some() || !manager.field_managers.is_empty(),
-        })
+        self.policy
+            .writer(&account.user())
+            .map(|manager| WritingManager {
+                name: manager.name.to_string(),
+                is_tool: manager.tool.preset.is_some() || !manager.field_managers.is_empty(),
+            })
     }
 
     /// The manager whose field manager name the account used. A record does not say, but a tool mostly
     /// writes to what it holds.
     fn tool_behind(&self, refusals: &[&Refusal]) -> Option<String> {
-        let mut borrowings = refusals
+        let mut candidates: BTreeSet<&str> = refusals
             .iter()
             .filter(|refusal| refusal.reason == Reason::ReservedFieldManager)
-            .peekable();
-        borrowings.peek()?;
-        let mut names: BTreeSet<_> = borrowings
             .map(|refusal| &*refusal.holder)
-            .filter(|name| !name.is_empty())
             .collect();
+        if candidates.is_empty() {
+            return None;
+        }
+        candidates.remove("");
         if self.is_whole {
-            let reserves = |manager: &&Manager| manager.reserved_names().next().is_some();
-            let all: BTreeSet<_> = self
+            let reserving: BTreeSet<_> = self
                 .policy
                 .managers
                 .iter()
-                .filter(reserves)
+                .filter(|manager| manager.reserved_names().next().is_some())
                 .map(|manager| &*manager.name)
                 .collect();
-            names = if names.is_empty() { all } else { &names & &all };
+            if candidates.is_empty() {
+                candidates = reserving;
+            } else {
+                candidates.retain(|name| reserving.contains(name));
+            }
         }
-        names
-            .pop_first()
-            .filter(|_| names.is_empty())
-            .map(str::to_owned)
+        if candidates.len() > 1 {
+            return None;
+        }
+        candidates.pop_first().map(str::to_owned)
     }
 
     /// Adds the account to a manager that the recorded policy has, and says whether there was room.
@@ -261,105 +255,139 @@ impl Draft {
         self.proposal
             .managers
             .iter_mut()
-            .find(|manager| manager.value.get("name").is_some_and(|found| found == name))
+            .find(|manager| is_named(manager, name))
     }
 
     fn has_manager(&self, name: &str) -> bool {
         self.proposal
             .managers
             .iter()
-            .any(|manager| manager.value.get("name").is_some_and(|found| found == name))
+            .any(|manager| is_named(manager, name))
     }
 
     fn exempt(&mut self, account: &Account, why: &str) {
         if self.proposal.exempt.len() >= MAX_ENTRIES {
-            return self
-                .proposal
-                .notes
-                .push(format!("{account} stays refused: the policy is full."));
+            let note = format!("{account} stays refused: the policy is full.");
+            self.proposal.notes.push(note);
+            return;
         }
-        let comments = [format!("{why} This lets {account} do anything.")]
-            .into_iter()
-            .chain(preset_hint(account));
+        let mut comments = vec![format!("{why} This lets {account} do anything.")];
+        comments.extend(preset_hint(account));
         self.proposal.exempt.push(Item {
             value: json!(account.subject()),
-            comments: comments.collect(),
+            comments,
         });
     }
 
     /// Adds rules for the fields. Says whether there was room.
-    fn allow(&mut self, account: &Account, writer: Option<&Writer>, fields: &[&Refusal]) -> bool {
-        let (name, is_tool) = (
-            writer.map(|writer| &*writer.name),
-            writer.is_some_and(|writer| writer.is_tool),
-        );
-        let mut rules = Wanted {
+    fn allow(
+        &mut self,
+        account: &Account,
+        writer: Option<&WritingManager>,
+        fields: &[&Refusal],
+    ) -> bool {
+        let name = writer.map(|writer| &*writer.name);
+        let finder = RuleFinder {
             policy: &self.policy,
             narrowed: &self.narrowed,
             account,
             name,
-            is_tool,
-        }
-        .rules(fields);
-        rules.retain(|(_, rule)| {
-            self.proposal
-                .fields
-                .iter()
-                .all(|known| known.value != rule.value)
-        });
+            is_tool: writer.is_some_and(|writer| writer.is_tool),
+        };
+        let mut rules = finder.rules(fields);
+        rules.retain(|(_, rule)| !self.has_rule(rule));
         let Some((_, first)) = rules.first_mut() else {
             return true;
         };
-        first
-            .comments
-            .extend(preset_hint(account).filter(|_| writer.is_none()));
+        if writer.is_none() {
+            first.comments.extend(preset_hint(account));
+        }
         let lacks_room = name.is_some_and(|name| !self.has_manager(name))
             && self.proposal.managers.len() >= MAX_MANAGERS;
         if lacks_room || self.proposal.fields.len() + rules.len() > MAX_ENTRIES {
             return false;
         }
-        if let Some(name) = name.filter(|_| !self.is_whole)
-            && let Some(Item {
-                value: Value::Object(manager),
-                ..
-            }) = self.recorded_manager(name)
+        if !self.is_whole
+            && let Some(name) = name
+            && let Some(stand_in) = self.recorded_manager(name)
+            && let Value::Object(manager) = &mut stand_in.value
         {
             manager
                 .entry("subjects")
                 .or_insert(json!([account.subject()]));
         }
         for (path, rule) in rules {
-            // The first rule that applies wins.
-            let refuses = |earlier: &Item| {
-                let other = earlier
-                    .value
-                    .get("path")
-                    .and_then(Value::as_str)
-                    .and_then(paths::recorded);
-                earlier
-                    .value
-                    .get("onConflict")
-                    .is_some_and(|resolution| resolution == "Error")
-                    && other.is_some_and(|other| other.covers(&path) || path.covers(&other))
-            };
-            let at = self
-                .proposal
-                .fields
-                .iter()
-                .position(refuses)
-                .unwrap_or(self.proposal.fields.len());
-            self.proposal.fields.insert(at, rule);
+            self.insert_rule(&path, rule);
         }
         true
     }
+
+    fn has_rule(&self, rule: &Item) -> bool {
+        self.proposal
+            .fields
+            .iter()
+            .any(|known| known.value == rule.value)
+    }
+
+    /// The first rule that applies wins, so it goes before any that refuses the same fields.
+    fn insert_rule(&mut self, path: &FieldPath, rule: Item) {
+        let rules = &mut self.proposal.fields;
+        let refusing = rules.iter().position(|earlier| refuses(earlier, path));
+        rules.insert(refusing.unwrap_or(rules.len()), rule);
+    }
+}
+
+/// Takes the list `spec.KEY` out of a policy.
+fn take_list(document: &mut Value, key: &str) -> Vec<Item> {
+    let spec = document.get_mut("spec").and_then(Value::as_object_mut);
+    let Some(Value::Array(values)) = spec.and_then(|spec| spec.remove(key)) else {
+        return Vec::new();
+    };
+    values
+        .into_iter()
+        .map(|value| Item {
+            value,
+            comments: Vec::new(),
+        })
+        .collect()
+}
+
+fn is_named(manager: &Item, name: &str) -> bool {
+    manager.value.get("name").is_some_and(|found| found == name)
+}
+
+fn is_narrowed(rule: &Item) -> bool {
+    let scope = rule.value.get("match").and_then(Value::as_object);
+    scope.is_some_and(|scope| scope.keys().any(|key| key != "resources"))
+}
+
+/// Whether `rule` refuses `path`, or a part of it.
+fn refuses(rule: &Item, path: &FieldPath) -> bool {
+    if rule.value.get("onConflict").and_then(Value::as_str) != Some("Error") {
+        return false;
+    }
+    let refused = rule.value.get("path").and_then(Value::as_str);
+    refused
+        .and_then(paths::recorded)
+        .is_some_and(|refused| refused.covers(path) || path.covers(&refused))
+}
+
+/// A dry run under another manager's name, as `flux diff` makes, was judged as that manager's.
+fn is_preview(refusal: &Refusal, writer: Option<&WritingManager>) -> bool {
+    let own_name = writer.map(|writer| &writer.name);
+    refusal.dry_run && refusal.writer.is_some() && refusal.writer.as_ref() != own_name
+}
+
+fn usually_runs_as(tool: &Tool, account: &Account) -> bool {
+    Subjects::new("", &tool.subjects()).is_ok_and(|usual| usual.include(&account.user()))
 }
 
 /// A preset makes its tool hold things too, which may refuse others, so it is only mentioned.
 fn preset_hint(account: &Account) -> Option<String> {
-    let runs_as_it = |tool: &&Tool| {
-        Subjects::new("", &tool.subjects()).is_ok_and(|usual| usual.include(&account.user()))
-    };
-    let preset = Tool::all().iter().find(runs_as_it)?.preset?;
+    let tool = Tool::all()
+        .iter()
+        .find(|tool| usually_runs_as(tool, account))?;
+    let preset = tool.preset?;
     Some(format!(
         "A manager with preset: {preset} may suit it better."
     ))

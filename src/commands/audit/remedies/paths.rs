@@ -19,6 +19,28 @@ fn above(text: &str) -> Option<FieldPath> {
 
 /// Narrow paths that cover all of `paths`.
 pub(super) fn covering(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
+    let mut paths = with_like_items_joined(paths);
+    while paths.len() > MAX_PATHS {
+        let Some(fewer) = with_the_largest_families_joined(&paths) else {
+            return paths;
+        };
+        paths = fewer;
+    }
+    paths
+        .iter()
+        .filter(|path| !is_covered_by_another(path, &paths))
+        .cloned()
+        .collect()
+}
+
+fn is_covered_by_another(path: &FieldPath, paths: &BTreeSet<FieldPath>) -> bool {
+    paths
+        .iter()
+        .any(|other| other != path && other.covers(path))
+}
+
+/// Paths that differ only in their list items become one, with `[*]` where they differ.
+fn with_like_items_joined(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
     let mut alike: BTreeMap<Vec<Step>, Vec<Step>> = BTreeMap::new();
     for path in paths {
         let outline = path.steps().iter().map(|step| {
@@ -37,23 +59,7 @@ pub(super) fn covering(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
             }
         }
     }
-    let mut paths: BTreeSet<_> = alike.into_values().map(FieldPath::from_steps).collect();
-    while paths.len() > MAX_PATHS {
-        let Some(fewer) = with_the_largest_families_joined(&paths) else {
-            return paths;
-        };
-        paths = fewer;
-    }
-    let is_covered = |path: &FieldPath| {
-        paths
-            .iter()
-            .any(|other| other != path && other.covers(path))
-    };
-    paths
-        .iter()
-        .filter(|path| !is_covered(path))
-        .cloned()
-        .collect()
+    alike.into_values().map(FieldPath::from_steps).collect()
 }
 
 /// The next object will have another position or uid.

@@ -26,7 +26,10 @@ impl Account {
             groups: Vec::new(),
         };
         let (namespace, name) = user.service_account()?;
-        (is_dns_label(namespace) && is_dns_subdomain(name) && !user.is_person()).then(|| Self {
+        if !is_dns_label(namespace) || !is_dns_subdomain(name) || user.is_person() {
+            return None;
+        }
+        Some(Self {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
         })
@@ -77,6 +80,12 @@ pub(super) struct Refused {
     pub(super) has_unlisted_fields: bool,
 }
 
+impl Refused {
+    pub(super) fn has_accounts(&self) -> bool {
+        !self.accounts.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Refusals {
     pub(super) by_policy: BTreeMap<String, Refused>,
@@ -114,42 +123,49 @@ impl Refusals {
         for refusal in found {
             let bytes =
                 ENTRY_BYTES + record.user.len() + refusal.resource.len() + refusal.path.len();
-            self.bytes += if known.insert(refusal) { bytes } else { 0 };
+            if known.insert(refusal) {
+                self.bytes += bytes;
+            }
         }
     }
 }
 
 fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
-    let (resource, group) = (&record.object.resource, &record.object.group);
-    let resource = if group.is_empty() {
-        resource.to_string()
-    } else {
-        format!("{resource}.{group}")
-    };
-    let name = |manager: &str| Some(manager.to_owned()).filter(|name| is_dns_label(name));
-    let refusal = |path: &str, holder: &str| Refusal {
-        reason: record.reason,
-        resource: resource.clone(),
-        path: path.to_owned(),
-        holder: holder.split(':').next().and_then(name).unwrap_or_default(),
-        writer: record.writer.as_deref().and_then(name),
-        dry_run: record.dry_run,
-    };
-    match record.reason {
-        _ if !is_dns_subdomain(&resource) => Vec::new(),
+    let resource = record.object.resource_name();
+    if !is_dns_subdomain(&resource) {
+        return Vec::new();
+    }
+    let holder = match record.reason {
         Reason::FieldConflict => {
-            let refused = record
+            return record
                 .fields
                 .iter()
-                .filter(|field| field.resolution == ConflictPolicy::Error);
-            refused
-                .map(|field| refusal(&field.path, &field.holder))
-                .collect()
+                .filter(|field| field.resolution == ConflictPolicy::Error)
+                .map(|field| refusal(record, &resource, &field.path, &field.holder))
+                .collect();
         }
-        Reason::ForgedClaim => vec![refusal("", record.claim.as_deref().unwrap_or_default())],
+        Reason::ForgedClaim => record.claim.as_deref(),
         Reason::ReservedFieldManager | Reason::Claimed | Reason::Takeover | Reason::MarkEdited => {
-            vec![refusal("", record.holder.as_deref().unwrap_or_default())]
+            record.holder.as_deref()
         }
-        _ => Vec::new(),
+        _ => return Vec::new(),
+    };
+    vec![refusal(record, &resource, "", holder.unwrap_or_default())]
+}
+
+fn refusal(record: &Record<'_>, resource: &str, path: &str, holder: &str) -> Refusal {
+    let holding_manager = holder.split(':').next().and_then(manager_name);
+    Refusal {
+        reason: record.reason,
+        resource: resource.to_owned(),
+        path: path.to_owned(),
+        holder: holding_manager.unwrap_or_default(),
+        writer: record.writer.as_deref().and_then(manager_name),
+        dry_run: record.dry_run,
     }
+}
+
+/// Nothing if a policy could not have a manager of that name.
+fn manager_name(text: &str) -> Option<String> {
+    is_dns_label(text).then(|| text.to_owned())
 }

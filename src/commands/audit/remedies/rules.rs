@@ -12,7 +12,7 @@ use crate::fields::FieldPath;
 use crate::ownership::{Policy, Rule, Tool};
 use crate::policy::ConflictPolicy;
 
-pub(super) struct Wanted<'a> {
+pub(super) struct RuleFinder<'a> {
     pub(super) policy: &'a Policy,
     /// The positions of the policy's rules that match by more than the resource.
     pub(super) narrowed: &'a BTreeSet<usize>,
@@ -38,46 +38,20 @@ struct Grounds<'a> {
     is_widened: bool,
 }
 
-impl Wanted<'_> {
+type HoldersByPath<'a> = BTreeMap<FieldPath, BTreeSet<&'a str>>;
+
+impl RuleFinder<'_> {
     pub(super) fn rules(&self, conflicts: &[&Refusal]) -> Vec<(FieldPath, Item)> {
-        let mut recorded: BTreeMap<_, BTreeMap<FieldPath, BTreeSet<&str>>> = BTreeMap::new();
-        for Refusal {
-            resource,
-            path,
-            holder,
-            ..
-        } in conflicts
-        {
-            if let Some(path) =
-                paths::recorded(path).filter(|path| !self.is_allowed(resource, path))
-            {
-                // A tool that applies a replica count does not mean to undo the autoscaler.
-                let cure = if self.is_tool && self.scales(holder) {
-                    Cure::Defer
-                } else if path.starts_with(&["metadata", "ownerReferences"]) {
-                    Cure::Override
-                } else {
-                    Cure::Share
-                };
-                recorded
-                    .entry((cure, resource))
-                    .or_default()
-                    .entry(path)
-                    .or_default()
-                    .insert(holder);
-            }
-        }
         let mut rules: BTreeMap<_, Grounds<'_>> = BTreeMap::new();
-        for ((cure, resource), holders) in recorded {
+        for ((cure, resource), holders) in self.still_refused(conflicts) {
             for path in paths::covering(&holders.keys().cloned().collect()) {
                 let grounds = rules.entry((cure, path.clone())).or_default();
                 grounds.resources.push(resource);
-                grounds.holders.extend(
-                    holders
-                        .iter()
-                        .filter(|(field, _)| path.covers(field))
-                        .flat_map(|(_, names)| names),
-                );
+                for (field, names) in &holders {
+                    if path.covers(field) {
+                        grounds.holders.extend(names);
+                    }
+                }
                 grounds.is_widened |= !holders.contains_key(&path);
             }
         }
@@ -87,17 +61,40 @@ impl Wanted<'_> {
             .collect()
     }
 
-    fn rule(
+    /// The conflicts that the policy does not allow yet, by their cure and their resource.
+    fn still_refused<'r>(
         &self,
-        cure: Cure,
-        path: &FieldPath,
-        Grounds {
-            resources,
-            holders,
-            is_widened,
-        }: Grounds<'_>,
-    ) -> Item {
-        let (account, holders) = (self.account, listed(holders));
+        conflicts: &[&'r Refusal],
+    ) -> BTreeMap<(Cure, &'r str), HoldersByPath<'r>> {
+        let mut refused: BTreeMap<_, HoldersByPath<'r>> = BTreeMap::new();
+        for conflict in conflicts {
+            let Some(path) = paths::recorded(&conflict.path) else {
+                continue;
+            };
+            if self.is_allowed(&conflict.resource, &path) {
+                continue;
+            }
+            let cure = self.cure(&path, &conflict.holder);
+            let holders = refused.entry((cure, &*conflict.resource)).or_default();
+            holders.entry(path).or_default().insert(&conflict.holder);
+        }
+        refused
+    }
+
+    fn cure(&self, path: &FieldPath, holder: &str) -> Cure {
+        // A tool that applies a replica count does not mean to undo the autoscaler.
+        if self.is_tool && self.scales(holder) {
+            Cure::Defer
+        } else if path.starts_with(&["metadata", "ownerReferences"]) {
+            Cure::Override
+        } else {
+            Cure::Share
+        }
+    }
+
+    fn rule(&self, cure: Cure, path: &FieldPath, grounds: Grounds<'_>) -> Item {
+        let account = self.account;
+        let holders = listed(grounds.holders);
         let (resolution, comment) = match cure {
             Cure::Defer => (
                 "Defer",
@@ -116,47 +113,60 @@ impl Wanted<'_> {
                 format!("{account} adopted objects of {holders}."),
             ),
         };
-        let widened = is_widened.then(|| "The path is wider than those recorded.".to_owned());
-        let (key, who) = self.name.map_or_else(
-            || ("subjects", json!(account.subject())),
-            |name| ("writers", json!(name)),
-        );
-        Item {
-            value: json!({"path": path.to_string(), key: [who], "onConflict": resolution, "match": {"resources": resources}}),
-            comments: [comment].into_iter().chain(widened).collect(),
+        let mut comments = vec![comment];
+        if grounds.is_widened {
+            comments.push("The path is wider than those recorded.".to_owned());
         }
+        let (key, who) = match self.name {
+            Some(name) => ("writers", json!(name)),
+            None => ("subjects", json!(account.subject())),
+        };
+        let value = json!({
+            "path": path.to_string(),
+            key: [who],
+            "onConflict": resolution,
+            "match": {"resources": grounds.resources},
+        });
+        Item { value, comments }
     }
 
     /// Whether the policy has gained a rule for this since it was recorded.
     fn is_allowed(&self, resource: &str, path: &FieldPath) -> bool {
+        for (position, rule) in self.policy.rules.iter().enumerate() {
+            if !self.applies(rule, resource, path) {
+                continue;
+            }
+            if rule.on_conflict == Some(ConflictPolicy::Error) {
+                return false;
+            }
+            // A narrowed rule may not match the objects that were refused.
+            if !self.narrowed.contains(&position) {
+                return true;
+            }
+        }
+        false
+    }
+
+    fn applies(&self, rule: &Rule, resource: &str, path: &FieldPath) -> bool {
+        if rule.on_conflict.is_none() || !rule.path.covers(path) {
+            return false;
+        }
+        let manager = self.name.and_then(|name| self.policy.manager(name));
         let (plural, group) = resource.split_once('.').unwrap_or((resource, ""));
-        let applies = |(_, rule): &(usize, &Rule)| {
-            let resources = &rule.scope.resources;
-            rule.on_conflict.is_some()
-                && rule.path.covers(path)
-                && rule.lists(
-                    self.name.and_then(|name| self.policy.manager(name)),
-                    &self.account.user(),
-                )
-                && (resources.is_empty()
-                    || resources
-                        .iter()
-                        .any(|pattern| pattern.matches(group, plural)))
-        };
-        let refuses = |rule: &Rule| rule.on_conflict == Some(ConflictPolicy::Error);
-        let mut rules = self.policy.rules.iter().enumerate().filter(applies);
-        rules
-            .find(|(at, rule)| refuses(rule) || !self.narrowed.contains(at))
-            .is_some_and(|(_, rule)| !refuses(rule))
+        let patterns = &rule.scope.resources;
+        rule.lists(manager, &self.account.user())
+            && (patterns.is_empty()
+                || patterns
+                    .iter()
+                    .any(|pattern| pattern.matches(group, plural)))
     }
 
     /// Without the policy, only a preset's usual name tells.
     fn scales(&self, manager: &str) -> bool {
-        let usual = || Tool::all().iter().find(|tool| tool.name == manager);
-        self.policy
-            .manager(manager)
-            .map(|manager| manager.tool)
-            .or_else(usual)
-            .is_some_and(Tool::is_an_autoscaler)
+        let tool = match self.policy.manager(manager) {
+            Some(known) => Some(known.tool),
+            None => Tool::all().iter().find(|tool| tool.name == manager),
+        };
+        tool.is_some_and(Tool::is_an_autoscaler)
     }
 }

@@ -3,6 +3,7 @@ use serde_json::{Value, json};
 use super::*;
 use crate::fields::documents;
 use crate::ownership::PolicySet;
+use crate::policy::API_VERSION;
 use crate::records::sample;
 
 const FLUX: &str = "system:serviceaccount:flux-system:kustomize-controller";
