@@ -9,14 +9,14 @@ use anyhow::{Context, Result, bail};
 use crate::ownership::PolicySet;
 
 /// A file's name and its text.
-pub(crate) type Source = (String, String);
+pub(crate) type InputFile = (String, String);
 
 pub(crate) const STANDARD_INPUT: &str = "standard input";
 /// Stops a link that points at its own folder.
 const MAX_FOLDER_DEPTH: usize = 32;
 
 /// Reads files, the YAML and JSON files in and beneath folders, and standard input for `-`.
-pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<Source>> {
+pub(crate) fn read(paths: &[PathBuf]) -> Result<Vec<InputFile>> {
     let mut sources = Vec::new();
     for path in paths {
         let before = sources.len();
@@ -38,7 +38,7 @@ fn decoded(bytes: &[u8]) -> String {
     encoding_rs::UTF_8.decode(bytes).0.into_owned()
 }
 
-fn collect(path: &Path, depth: usize, sources: &mut Vec<Source>) -> Result<()> {
+fn collect(path: &Path, depth: usize, sources: &mut Vec<InputFile>) -> Result<()> {
     if path == Path::new("-") {
         let mut bytes = Vec::new();
         io::stdin()
@@ -83,7 +83,7 @@ fn is_manifest(path: &Path) -> bool {
         .any(|known| extension.eq_ignore_ascii_case(known))
 }
 
-pub(crate) fn policies(sources: &[Source]) -> Result<PolicySet> {
+pub(crate) fn policies(sources: &[InputFile]) -> Result<PolicySet> {
     let mut policies = PolicySet::default();
     for (name, text) in sources {
         policies.read(name, text)?;

@@ -66,7 +66,7 @@ impl Suspend {
             self.reason.len() <= MAX_REASON,
             "--reason is longer than {MAX_REASON} bytes"
         );
-        let installation = Installation::find(&self.kube).await?;
+        let installation = InstalledTenure::find(&self.kube).await?;
         if self.deletions && !self.yes {
             let question = "The garbage collector and GitOps tools go on trying the deletions that Tenure has refused. Those \
                  will now go through, in every namespace, and cannot be undone. Go on?";
@@ -116,7 +116,7 @@ pub(crate) struct Resume {
 
 impl Resume {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let installation = Installation::find(&self.kube).await?;
+        let installation = InstalledTenure::find(&self.kube).await?;
         let user = installation.user().await;
         let was_active = retrying(async || {
             let now = Timestamp::now();
@@ -147,14 +147,14 @@ impl Resume {
     }
 }
 
-struct Installation<'a> {
+struct InstalledTenure<'a> {
     flags: &'a KubeFlags,
     client: Client,
     namespace: String,
     switch: Switch,
 }
 
-impl<'a> Installation<'a> {
+impl<'a> InstalledTenure<'a> {
     /// It checks the namespace, since a suspension in a wrong one would seem to work, and do nothing.
     async fn find(flags: &'a KubeFlags) -> Result<Self> {
         let client = flags.client().await?;

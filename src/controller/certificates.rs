@@ -16,7 +16,7 @@ use crate::fields::FieldPath;
 use crate::install::manifests::SECRET;
 use crate::k8s::FIELD_MANAGER;
 use crate::k8s::collection::{Collection, decode};
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::kit::declare::{Declaration, apply};
 use crate::policy::ConflictPolicy;
 
@@ -87,7 +87,7 @@ fn bytes(text: &str) -> ByteString {
 
 pub(super) struct SharedSecret {
     api: Api<Secret>,
-    mirror: Store<Secret>,
+    mirror: WatchCache<Secret>,
     hosts: Vec<String>,
     /// What to carry on from if the Secret is deleted or damaged, so that calls go on working.
     last_good: Option<Certificates>,

@@ -13,7 +13,7 @@ use super::Replica;
 use crate::install::manifests::SECRET;
 use crate::json::Json;
 use crate::k8s::collection::{Collection, decode};
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::verdict::DigestKey;
 
 const KEY: &str = "digest.key";
@@ -22,7 +22,7 @@ const FIELD_MANAGER: &str = "tenure-digest-key";
 
 pub(super) struct SharedDigestKey {
     api: Api<Secret>,
-    stored: Store<DigestKey>,
+    stored: WatchCache<DigestKey>,
     replica: Arc<dyn Replica>,
 }
 

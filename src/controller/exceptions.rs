@@ -14,7 +14,7 @@ use crate::k8s::FIELD_MANAGER;
 use crate::k8s::calls::untyped;
 use crate::ownership::{Exceptions, Policy, PolicySet};
 use crate::policy::OwnershipException;
-use crate::state::exceptions::{Seen, WatchedExceptions};
+use crate::state::exceptions::{WatchedException, WatchedExceptions};
 
 const TICK: Duration = Duration::from_secs(1);
 /// For what changes without an edit: an exception ends, or a namespace gets other labels.
@@ -88,7 +88,7 @@ async fn write_status(client: &Client, namespace: &str, name: &str, status: &Val
     }
 }
 
-fn status_of(object: &Seen, exceptions: &Exceptions, policies: &[&Policy]) -> Value {
+fn status_of(object: &WatchedException, exceptions: &Exceptions, policies: &[&Policy]) -> Value {
     let accepting = object.exception.clone().and_then(|exception| {
         if exception.has_ended(Timestamp::now()) {
             return Err("it has ended".to_owned());

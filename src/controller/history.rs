@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::Replica;
 use crate::fields::text::{clipped, printable};
 use crate::k8s::catalog::Catalog;
-use crate::records::store::{History, Store, in_order, tidying};
+use crate::records::store::{History, HistoryStore, in_order, tidying};
 use crate::records::{Fight, Fights};
 
 const INTERVAL: Duration = Duration::from_secs(20);
@@ -31,7 +31,7 @@ const MAX_EVENTS_A_ROUND: usize = 20;
 
 struct Keeper {
     client: Client,
-    store: Store,
+    store: HistoryStore,
     replica: Arc<dyn Replica>,
     history: Arc<History>,
     next_search: Instant,
@@ -50,7 +50,7 @@ impl Drop for Keeper {
 
 pub(super) async fn keep(client: Client, namespace: String, replica: Arc<dyn Replica>) {
     let mut keeper = Keeper {
-        store: Store::within(&client, &namespace),
+        store: HistoryStore::within(&client, &namespace),
         client,
         replica,
         history: Arc::default(),

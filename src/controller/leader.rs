@@ -44,7 +44,7 @@ pub(crate) enum Trust {
     File(PathBuf),
 }
 
-pub(crate) struct Settings {
+pub(crate) struct ControllerSettings {
     pub(crate) namespace: String,
     pub(crate) endpoint: Endpoint,
     pub(crate) trust: Trust,
@@ -85,11 +85,11 @@ struct Leader {
 /// precondition, so the Lease only keeps two releases from undoing each other during an upgrade.
 pub(crate) async fn run_registration(
     client: Client,
-    settings: Settings,
+    settings: ControllerSettings,
     replica: Arc<dyn Replica>,
     stop: CancellationToken,
 ) {
-    let Settings {
+    let ControllerSettings {
         namespace,
         endpoint,
         trust,

@@ -15,7 +15,7 @@ mod unlocks;
 
 use std::sync::Arc;
 
-pub(crate) use leader::{Settings, Trust, run_registration};
+pub(crate) use leader::{ControllerSettings, Trust, run_registration};
 pub(crate) use policies::follow_cluster_policies;
 pub(crate) use registration::{Call, Endpoint, LiveRegistration, set_suspended};
 

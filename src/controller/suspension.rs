@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::Replica;
 use crate::k8s::has_code;
 use crate::records::{Record, RecordedObject};
-use crate::state::suspension::{Recorded, SUSPENSION, Suspension, Switch, WatchedSwitch};
+use crate::state::suspension::{AuditProgress, SUSPENSION, Suspension, Switch, WatchedSwitch};
 use crate::verdict::Reason;
 
 const INTERVAL: Duration = Duration::from_millis(500);
@@ -65,9 +65,9 @@ impl SuspensionLog {
         now: Timestamp,
     ) -> anyhow::Result<()> {
         let reached = if suspension.is_active(now) {
-            Recorded::Start
+            AuditProgress::Start
         } else {
-            Recorded::End
+            AuditProgress::End
         };
         if suspension.recorded == Some(reached) {
             return Ok(());
@@ -79,10 +79,10 @@ impl SuspensionLog {
             Err(error) if has_code(&error, 409) || has_code(&error, 404) => return Ok(()),
             result => result?,
         }
-        if suspension.recorded != Some(Recorded::Start) {
+        if suspension.recorded != Some(AuditProgress::Start) {
             self.write_start(suspension, now);
         }
-        if reached == Recorded::End {
+        if reached == AuditProgress::End {
             self.write_end(suspension);
         }
         Ok(())

@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
-use super::{FieldPath, FieldSet, Literal, Step};
+use super::{FieldPath, FieldSet, Literal, PathStep};
 
 /// The same cases on every run.
 pub(crate) fn seeded(cases: u32) -> ProptestConfig {
@@ -41,10 +41,10 @@ pub(crate) fn value() -> impl Strategy<Value = Value> {
 
 pub(crate) fn path() -> impl Strategy<Value = FieldPath> {
     let step = prop_oneof![
-        6 => name().prop_map(Step::field),
-        1 => prop::collection::btree_map(name(), scalar().prop_map(Literal::new), 1..3).prop_map(Step::key),
-        1 => value().prop_map(|value| Step::Value(Literal::new(value))),
-        1 => (0..3usize).prop_map(Step::Index),
+        6 => name().prop_map(PathStep::field),
+        1 => prop::collection::btree_map(name(), scalar().prop_map(Literal::new), 1..3).prop_map(PathStep::key),
+        1 => value().prop_map(|value| PathStep::Value(Literal::new(value))),
+        1 => (0..3usize).prop_map(PathStep::Index),
     ];
     prop::collection::vec(step, 1..4).prop_map(FieldPath::from_steps)
 }

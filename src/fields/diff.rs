@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::embedded::{self, Strings};
 use super::items::{ItemRuns, Placed, only, same_items};
-use super::{FieldPath, ListKind, MAX_PATH_DEPTH, Shape, Step, USUAL_DEPTH};
+use super::{FieldPath, ListKind, MAX_PATH_DEPTH, PathStep, Shape, USUAL_DEPTH};
 use crate::json::{Json, Pair, changed_items, changed_members};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub(crate) enum How {
 
 /// The fields covered by `pattern` that differ. A list item that comes or goes is one field.
 pub(crate) fn changes_under(
-    pattern: &[Step],
+    pattern: &[PathStep],
     objects: Pair<'_>,
     shape: &Shape<'_>,
     strings: Strings,
@@ -37,10 +37,10 @@ pub(crate) fn changes_under(
 }
 
 struct DiffWalk<'a> {
-    pattern: &'a [Step],
+    pattern: &'a [PathStep],
     shape: &'a Shape<'a>,
     strings: Strings,
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     /// The length of `path` where the old object ended, if it has.
     added_at: Option<usize>,
     found: Vec<(FieldPath, How)>,
@@ -48,7 +48,7 @@ struct DiffWalk<'a> {
 
 impl DiffWalk<'_> {
     /// The step that the pattern still asks for here, if any.
-    fn wanted(&self) -> Option<&Step> {
+    fn wanted(&self) -> Option<&PathStep> {
         self.pattern.get(self.path.len())
     }
 
@@ -62,7 +62,7 @@ impl DiffWalk<'_> {
             .push((FieldPath::from_steps(self.path.as_slice()), how));
     }
 
-    fn inside(&mut self, step: Step, visit: impl FnOnce(&mut Self)) {
+    fn inside(&mut self, step: PathStep, visit: impl FnOnce(&mut Self)) {
         if self.wanted().is_none_or(|wanted| wanted.covers(&step)) {
             let added_at = self.added_at;
             self.path.push(step);
@@ -77,7 +77,7 @@ impl DiffWalk<'_> {
         if self.added_at.is_none() && !old.exists() {
             self.added_at = Some(self.path.len());
         }
-        if self.wanted() == Some(&Step::Embedded) {
+        if self.wanted() == Some(&PathStep::Embedded) {
             return self.document(values);
         }
         let retyped = old.exists()
@@ -92,15 +92,15 @@ impl DiffWalk<'_> {
             }
             return;
         }
-        if let Some(Step::Field(name)) = self.wanted().cloned() {
+        if let Some(PathStep::Field(name)) = self.wanted().cloned() {
             let values = values.get(&name);
             if !values.is_identical() {
-                self.inside(Step::Field(name), |walk| walk.value(values));
+                self.inside(PathStep::Field(name), |walk| walk.value(values));
             }
             return;
         }
         for (name, values) in changed_members(values) {
-            self.inside(Step::field(name), |walk| walk.value(values));
+            self.inside(PathStep::field(name), |walk| walk.value(values));
         }
         if old.is_array() || new.is_array() {
             self.list(values);
@@ -117,7 +117,7 @@ impl DiffWalk<'_> {
         match (old, new) {
             (Some(old), Some(new)) => {
                 let outer = std::mem::replace(&mut self.strings, Strings::Plain);
-                self.inside(Step::Embedded, |walk| {
+                self.inside(PathStep::Embedded, |walk| {
                     walk.value(Pair::new(old.root(), new.root()));
                 });
                 self.strings = outer;
@@ -159,7 +159,7 @@ impl DiffWalk<'_> {
             self.found
                 .push((FieldPath::from_steps(self.path.as_slice()), How::Reordered));
         }
-        let mut runs_by_step: BTreeMap<Step, ItemRuns<'_>> = BTreeMap::new();
+        let mut runs_by_step: BTreeMap<PathStep, ItemRuns<'_>> = BTreeMap::new();
         for (step, item) in old {
             runs_by_step.entry(step).or_default().old.push(item);
         }
@@ -187,18 +187,19 @@ impl DiffWalk<'_> {
 }
 
 /// An item that has none of its keys goes by its position.
-fn step_to(kind: &ListKind, (position, item): Placed<'_>) -> Step {
-    kind.step(position, item).unwrap_or(Step::Index(position))
+fn step_to(kind: &ListKind, (position, item): Placed<'_>) -> PathStep {
+    kind.step(position, item)
+        .unwrap_or(PathStep::Index(position))
 }
 
-fn with_steps<'a>(kind: &ListKind, items: Vec<Placed<'a>>) -> Vec<(Step, Placed<'a>)> {
+fn with_steps<'a>(kind: &ListKind, items: Vec<Placed<'a>>) -> Vec<(PathStep, Placed<'a>)> {
     items
         .into_iter()
         .map(|item| (step_to(kind, item), item))
         .collect()
 }
 
-fn keep_their_places(old: &[(Step, Placed<'_>)], new: &[(Step, Placed<'_>)]) -> bool {
+fn keep_their_places(old: &[(PathStep, Placed<'_>)], new: &[(PathStep, Placed<'_>)]) -> bool {
     old.len() == new.len()
         && old.iter().zip(new).all(|(old, new)| {
             let (old_step, (old_position, _)) = old;
@@ -207,7 +208,7 @@ fn keep_their_places(old: &[(Step, Placed<'_>)], new: &[(Step, Placed<'_>)]) -> 
         })
 }
 
-fn steps_in(kind: &ListKind, list: Json<'_>) -> Vec<Step> {
+fn steps_in(kind: &ListKind, list: Json<'_>) -> Vec<PathStep> {
     list.items()
         .enumerate()
         .map(|item| step_to(kind, item))

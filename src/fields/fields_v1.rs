@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Literal, Step};
+use super::{Literal, PathStep};
 use crate::json::Json;
 
 /// A text that is not FieldsV1. It never quotes the text.
@@ -15,29 +15,32 @@ fn malformed_key() -> FieldsV1Error {
 }
 
 /// The step that a FieldsV1 key names. Keys of an unknown kind are skipped, as the API server does.
-pub(super) fn decode_step(key: &str) -> Result<Option<Step>, FieldsV1Error> {
+pub(super) fn decode_step(key: &str) -> Result<Option<PathStep>, FieldsV1Error> {
     let (kind, text) = key.split_once(':').ok_or_else(malformed_key)?;
     let step = match kind {
-        "f" => Step::field(text),
+        "f" => PathStep::field(text),
         "k" => decode_item_key(text)?,
-        "v" => Step::Value(Literal::new(decode_value(text)?)),
-        "i" => Step::Index(text.parse().map_err(|_| malformed_key())?),
+        "v" => PathStep::Value(Literal::new(decode_value(text)?)),
+        "i" => PathStep::Index(text.parse().map_err(|_| malformed_key())?),
         _ if kind.chars().count() == 1 => return Ok(None),
         _ => return Err(malformed_key()),
     };
     Ok(Some(step))
 }
 
-fn decode_item_key(text: &str) -> Result<Step, FieldsV1Error> {
+fn decode_item_key(text: &str) -> Result<PathStep, FieldsV1Error> {
     if let Some(name) = plain_name(text) {
-        return Ok(Step::key([("name".to_owned(), Literal::new(name.into()))]));
+        return Ok(PathStep::key([(
+            "name".to_owned(),
+            Literal::new(name.into()),
+        )]));
     }
     match decode_value(text)? {
         Value::Object(fields) if !fields.is_empty() => {
             let fields = fields
                 .into_iter()
                 .map(|(name, value)| (name, Literal::new(value)));
-            Ok(Step::key(fields))
+            Ok(PathStep::key(fields))
         }
         _ => Err(malformed_key()),
     }
@@ -65,20 +68,20 @@ pub(super) fn has_own_member(node: Json<'_>) -> bool {
     node.exists() && (!node.has_children() || node.get(".").exists())
 }
 
-pub(super) fn encode_step(step: &Step) -> String {
+pub(super) fn encode_step(step: &PathStep) -> String {
     match step {
-        Step::Field(name) => format!("f:{name}"),
-        Step::Key(fields) => {
+        PathStep::Field(name) => format!("f:{name}"),
+        PathStep::Key(fields) => {
             let key: Value = fields
                 .iter()
                 .map(|(name, value)| (name.as_str(), value.value().clone()))
                 .collect();
             format!("k:{key}")
         }
-        Step::Value(value) => format!("v:{}", value.value()),
-        Step::Index(index) => format!("i:{index}"),
-        Step::Any => "*:".to_owned(),
-        Step::Embedded => "|:".to_owned(),
+        PathStep::Value(value) => format!("v:{}", value.value()),
+        PathStep::Index(index) => format!("i:{index}"),
+        PathStep::Any => "*:".to_owned(),
+        PathStep::Embedded => "|:".to_owned(),
     }
 }
 

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use super::embedded::{self, Strings};
 use super::items::ItemRuns;
-use super::{Literal, Step};
+use super::{Literal, PathStep};
 use crate::json::{Json, Pair, changed_members};
 
 /// What is left of a path beneath the field, and what it says of all that it covers.
-pub(crate) type Pattern<'p, T> = (&'p [Step], T);
+pub(crate) type Pattern<'p, T> = (&'p [PathStep], T);
 
 /// Gives each difference in `values` to the first pattern that covers it, or else to `otherwise`, and
 /// returns the greatest of what they say. Nothing, if nothing differs but comments, spelling or the
@@ -56,7 +56,7 @@ fn greatest_in_maps<T: Copy + Ord>(
 ) -> Option<T> {
     let mut found = None;
     for (name, values) in changed_members(maps) {
-        let field = Step::field(name);
+        let field = PathStep::field(name);
         let onward = beneath(patterns, |step| step.covers(&field));
         found = found.max(greatest(values, &onward, otherwise, strings));
     }
@@ -89,7 +89,7 @@ fn greatest_in_documents<T: Copy + Ord>(
     otherwise: T,
     strings: Strings,
 ) -> Option<T> {
-    let onward = beneath(patterns, |step| *step == Step::Embedded);
+    let onward = beneath(patterns, |step| *step == PathStep::Embedded);
     if onward.is_empty() {
         return Some(otherwise);
     }
@@ -106,7 +106,7 @@ fn greatest_in_documents<T: Copy + Ord>(
 /// What is left of each pattern whose first step `leads_there`.
 fn beneath<'p, T: Copy>(
     patterns: &[Pattern<'p, T>],
-    leads_there: impl Fn(&Step) -> bool,
+    leads_there: impl Fn(&PathStep) -> bool,
 ) -> Vec<Pattern<'p, T>> {
     let mut onward = Vec::new();
     for &(steps, said) in patterns {
@@ -119,21 +119,21 @@ fn beneath<'p, T: Copy>(
     onward
 }
 
-fn names(step: &Step, position: usize, item: Json<'_>) -> bool {
+fn names(step: &PathStep, position: usize, item: Json<'_>) -> bool {
     match step {
-        Step::Key(fields) => fields
+        PathStep::Key(fields) => fields
             .iter()
             .all(|(name, value)| Literal::of(item.get(name)).as_ref() == Some(value)),
-        Step::Value(value) => Literal::of(item).as_ref() == Some(value),
-        _ => step.covers(&Step::Index(position)),
+        PathStep::Value(value) => Literal::of(item).as_ref() == Some(value),
+        _ => step.covers(&PathStep::Index(position)),
     }
 }
 
 /// Items that a step names by key or value go together wherever they stand, and the others in order.
-fn paired<'a>(lists: Pair<'a>, steps: &[&Step]) -> Vec<(usize, Pair<'a>)> {
+fn paired<'a>(lists: Pair<'a>, steps: &[&PathStep]) -> Vec<(usize, Pair<'a>)> {
     let named: Vec<_> = steps
         .iter()
-        .filter(|step| matches!(step, Step::Key(_) | Step::Value(_)))
+        .filter(|step| matches!(step, PathStep::Key(_) | PathStep::Value(_)))
         .collect();
     let mut groups: BTreeMap<Option<usize>, ItemRuns<'a>> = BTreeMap::new();
     for (position, item) in lists.old.items().enumerate() {

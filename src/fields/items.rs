@@ -2,7 +2,7 @@
 
 use foldhash::HashMap;
 
-use super::{FieldPath, Literal, Step};
+use super::{FieldPath, Literal, PathStep};
 use crate::json::{Json, Pair};
 
 /// A list item with its position.
@@ -19,29 +19,29 @@ pub(crate) enum ListKind {
 
 impl ListKind {
     /// The kind of list that `step` leads into.
-    pub(crate) fn of(step: &Step) -> Option<Self> {
+    pub(crate) fn of(step: &PathStep) -> Option<Self> {
         match step {
-            Step::Key(fields) => Some(Self::Keyed(
+            PathStep::Key(fields) => Some(Self::Keyed(
                 fields.iter().map(|(name, _)| name.clone()).collect(),
             )),
-            Step::Value(_) => Some(Self::Set),
-            Step::Index(_) => Some(Self::Positional),
-            Step::Field(_) | Step::Any | Step::Embedded => None,
+            PathStep::Value(_) => Some(Self::Set),
+            PathStep::Index(_) => Some(Self::Positional),
+            PathStep::Field(_) | PathStep::Any | PathStep::Embedded => None,
         }
     }
 
     /// The step that names an item of such a list. A key field that the item lacks is left out.
-    pub(crate) fn step(&self, position: usize, item: Json<'_>) -> Option<Step> {
+    pub(crate) fn step(&self, position: usize, item: Json<'_>) -> Option<PathStep> {
         match self {
             Self::Keyed(names) => {
                 let fields: Vec<_> = names
                     .iter()
                     .filter_map(|name| Some((name.clone(), Literal::of(item.get(name))?)))
                     .collect();
-                (!fields.is_empty()).then(|| Step::Key(fields.into()))
+                (!fields.is_empty()).then(|| PathStep::Key(fields.into()))
             }
-            Self::Set => Literal::of(item).map(Step::Value),
-            Self::Positional => Some(Step::Index(position)),
+            Self::Set => Literal::of(item).map(PathStep::Value),
+            Self::Positional => Some(PathStep::Index(position)),
         }
     }
 }
@@ -49,7 +49,7 @@ impl ListKind {
 /// Items, indexed on first use by each kind of step that is asked for.
 pub(super) struct ItemIndex<'a> {
     items: Vec<Placed<'a>>,
-    indexes: Vec<(ListKind, HashMap<Step, Vec<Placed<'a>>>)>,
+    indexes: Vec<(ListKind, HashMap<PathStep, Vec<Placed<'a>>>)>,
 }
 
 impl<'a> ItemIndex<'a> {
@@ -68,7 +68,7 @@ impl<'a> ItemIndex<'a> {
     }
 
     /// The items that `step` names: several only where a list repeats a key, as `env` may.
-    pub(super) fn find(&mut self, step: &Step) -> &[Placed<'a>] {
+    pub(super) fn find(&mut self, step: &PathStep) -> &[Placed<'a>] {
         let Some(kind) = ListKind::of(step) else {
             return &[];
         };
@@ -131,7 +131,7 @@ impl Pair<'_> {
     /// The values at `path`. Of items that share a key, the first.
     pub(crate) fn at(self, path: &FieldPath) -> Self {
         path.steps().iter().fold(self, |values, step| match step {
-            Step::Field(name) => values.get(name),
+            PathStep::Field(name) => values.get(name),
             _ => Self::new(
                 only(ItemIndex::of(values.old).find(step)),
                 only(ItemIndex::of(values.new).find(step)),

@@ -7,7 +7,7 @@ use std::cell::RefCell;
 use foldhash::HashMap;
 
 use super::items::{ItemIndex, only};
-use super::{FieldPath, Step};
+use super::{FieldPath, PathStep};
 use crate::json::{Json, Pair};
 
 /// In bytes. A smaller map is walked faster than it is indexed.
@@ -36,11 +36,11 @@ impl<'a> Locator<'a> {
         })
     }
 
-    fn child(&self, parent: Json<'a>, step: &Step) -> Json<'a> {
+    fn child(&self, parent: Json<'a>, step: &PathStep) -> Json<'a> {
         let address = parent.raw().as_ptr().addr();
         match step {
-            Step::Field(name) if parent.raw().len() <= SMALL_MAP => parent.get(name),
-            Step::Field(name) => {
+            PathStep::Field(name) if parent.raw().len() <= SMALL_MAP => parent.get(name),
+            PathStep::Field(name) => {
                 let mut maps = self.maps.borrow_mut();
                 let members = maps
                     .entry(address)

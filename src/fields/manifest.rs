@@ -3,14 +3,16 @@
 use foldhash::HashMap;
 
 use super::items::{ItemIndex, only};
-use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Shape, Step};
+use super::{FieldSet, ListKind, MAX_PATH_DEPTH, PathStep, Shape};
 use crate::json::Json;
 
 /// What identifies an object, and what the API server maintains, is nobody's field.
-pub(crate) fn is_never_held(path: &[Step]) -> bool {
+pub(crate) fn is_never_held(path: &[PathStep]) -> bool {
     match path {
-        [Step::Field(top), ..] if matches!(top.as_str(), "apiVersion" | "kind" | "status") => true,
-        [Step::Field(top), Step::Field(name), ..] if top == "metadata" => !matches!(
+        [PathStep::Field(top), ..] if matches!(top.as_str(), "apiVersion" | "kind" | "status") => {
+            true
+        }
+        [PathStep::Field(top), PathStep::Field(name), ..] if top == "metadata" => !matches!(
             name.as_str(),
             "labels" | "annotations" | "finalizers" | "ownerReferences"
         ),
@@ -31,7 +33,7 @@ pub(crate) fn listed_fields(manifest: Json<'_>, live: Json<'_>, shape: &Shape<'_
 
 struct ManifestWalk<'a> {
     shape: &'a Shape<'a>,
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     fields: FieldSet,
 }
 
@@ -40,7 +42,7 @@ impl ManifestWalk<'_> {
         let live: HashMap<_, _> = live.members().collect();
         for (name, value) in listed.members().filter(|(_, value)| value.exists()) {
             let live = live.get(&name).copied().unwrap_or(Json::ABSENT);
-            self.path.push(Step::field(name));
+            self.path.push(PathStep::field(name));
             if !is_never_held(&self.path) {
                 self.value(value, live);
             }

@@ -31,7 +31,7 @@ pub use set::FieldSet;
 pub(crate) use items::ListKind;
 pub(crate) use literal::Literal;
 pub(crate) use locator::Locator;
-pub(crate) use path::Step;
+pub(crate) use path::PathStep;
 pub(crate) use shape::Shape;
 pub(crate) use union::Union;
 

@@ -3,7 +3,7 @@
 
 use super::fields_v1::{decode_step, has_own_member, is_leaf};
 use super::items::{ItemIndex, only, same_items};
-use super::{FieldPath, MAX_PATH_DEPTH, Step, USUAL_DEPTH};
+use super::{FieldPath, MAX_PATH_DEPTH, PathStep, USUAL_DEPTH};
 use crate::json::{Json, Pair, changed_items, changed_members};
 
 /// A member whose value a write added, changed or removed.
@@ -25,7 +25,7 @@ pub(crate) fn changed_in<'a>(set: Json<'_>, objects: Pair<'a>) -> Vec<FieldChang
 }
 
 struct OwnedChanges<'a> {
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     found: Vec<FieldChange<'a>>,
 }
 
@@ -37,13 +37,13 @@ impl<'a> OwnedChanges<'a> {
         });
     }
 
-    fn visit(&mut self, step: Step, set: Json<'_>, values: Pair<'a>) {
+    fn visit(&mut self, step: PathStep, set: Json<'_>, values: Pair<'a>) {
         let is_item = step.is_item();
         let came_or_went = values.old.exists() != values.new.exists();
         self.path.push(step);
         if is_leaf(set) || self.path.len() == MAX_PATH_DEPTH {
             // A keyed item is never atomic, so as a leaf it stands for its presence alone.
-            let presence_only = matches!(self.path.last(), Some(Step::Key(_))) && is_leaf(set);
+            let presence_only = matches!(self.path.last(), Some(PathStep::Key(_))) && is_leaf(set);
             if came_or_went || (!presence_only && values.differs()) {
                 self.report(values);
             }
@@ -73,7 +73,7 @@ impl<'a> OwnedChanges<'a> {
         if let [(name, values)] = changed.as_slice() {
             let child = set.get_field(name);
             if child.exists() {
-                self.visit(Step::field(&**name), child, *values);
+                self.visit(PathStep::field(&**name), child, *values);
             }
             return;
         }
@@ -83,7 +83,7 @@ impl<'a> OwnedChanges<'a> {
             };
             let found = changed.binary_search_by(|(changed, _)| changed.as_ref().cmp(name));
             if let Some((_, values)) = found.ok().and_then(|at| changed.get(at)) {
-                self.visit(Step::field(name), child, *values);
+                self.visit(PathStep::field(name), child, *values);
             }
         }
     }
@@ -116,7 +116,7 @@ impl<'a> OwnedChanges<'a> {
 /// The members of the old set that the new one lacks. As in [`changed_in`], a map or list that
 /// only carries other members is not reported.
 pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
-    fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+    fn walk(sets: Pair<'_>, path: &mut Vec<PathStep>, found: &mut Vec<FieldPath>) {
         for (key, sets) in changed_members(sets) {
             if !sets.old.exists() {
                 continue;
@@ -147,7 +147,7 @@ pub(crate) fn dropped(sets: Pair<'_>) -> Vec<FieldPath> {
 
 /// The fields that had members beneath them in the old set, and are a leaf in the new one.
 pub(crate) fn collapsed(sets: Pair<'_>) -> Vec<FieldPath> {
-    fn walk(sets: Pair<'_>, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+    fn walk(sets: Pair<'_>, path: &mut Vec<PathStep>, found: &mut Vec<FieldPath>) {
         for (key, sets) in changed_members(sets) {
             if !sets.new.exists() || is_leaf(sets.old) || path.len() >= MAX_PATH_DEPTH {
                 continue;
@@ -205,7 +205,7 @@ mod tests {
         #[test]
         fn changed_in_agrees_with_looking_up_every_member(held in held(), old in object(), new in object()) {
             let expected: FieldSet = held.paths().into_iter().filter(|path| match path.steps().last() {
-                Some(Step::Key(_)) => path.find(&old).is_some() != path.find(&new).is_some(),
+                Some(PathStep::Key(_)) => path.find(&old).is_some() != path.find(&new).is_some(),
                 _ => path.find(&old) != path.find(&new),
             }).collect();
             let (held, old, new) = (Document::parse(held.to_string())?, Document::of(&old)?, Document::of(&new)?);

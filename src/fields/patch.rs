@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use serde_json::Value;
 
 use super::items::{ItemIndex, Placed, same_items};
-use super::{FieldPath, FieldSet, Step};
+use super::{FieldPath, FieldSet, PathStep};
 use crate::json::{Json, Pair};
 
 /// RFC 6902 operations. Values are copied as text, so nothing about them can change on the way.
@@ -66,7 +66,7 @@ impl FieldPath {
         let mut value = object;
         for step in self.steps() {
             let (token, child) = match (step, ItemIndex::of(value).find(step).first()) {
-                (Step::Field(name), _) => (name.to_string(), value.get(name)),
+                (PathStep::Field(name), _) => (name.to_string(), value.get(name)),
                 (_, Some((position, item))) => (position.to_string(), *item),
                 _ => break,
             };
@@ -79,7 +79,7 @@ impl FieldPath {
 
 struct Restore<'a> {
     patch: &'a mut Patch,
-    path: Vec<Step>,
+    path: Vec<PathStep>,
     restored: FieldSet,
 }
 
@@ -106,7 +106,9 @@ impl Restore<'_> {
         let old_members: HashMap<_, _> = objects.old.members().collect();
         let new_members: HashMap<_, _> = objects.new.members().collect();
         for (step, child) in fields.children() {
-            let Step::Field(name) = step else { continue };
+            let PathStep::Field(name) = step else {
+                continue;
+            };
             let old = old_members
                 .get(name.as_str())
                 .copied()
@@ -181,7 +183,7 @@ impl Restore<'_> {
         }
         let mut parts = Vec::new();
         for (position, (name, member)) in value.members().enumerate() {
-            let step = Step::field(name.as_ref());
+            let step = PathStep::field(name.as_ref());
             let child = fields.child(&step);
             self.path.push(step);
             if !child.is_empty()
@@ -227,7 +229,7 @@ fn covers_all(fields: &FieldSet, value: Json<'_>) -> bool {
     if value.is_object() {
         return value
             .members()
-            .all(|(name, member)| covers_all(fields.child(&Step::field(name)), member));
+            .all(|(name, member)| covers_all(fields.child(&PathStep::field(name)), member));
     }
     let mut items = ItemIndex::of(value);
     let covered = fields.children().map(|(step, child)| {

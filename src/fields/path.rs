@@ -10,7 +10,7 @@ use super::Literal;
 /// One step into an object. The variants stand in the order that FieldsV1 lists them. Paths are cloned often,
 /// so cloning a name or a key allocates nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Step {
+pub(crate) enum PathStep {
     Field(SmolStr),
     /// The list item with these key fields, sorted by name.
     Key(Arc<[(String, Literal)]>),
@@ -23,7 +23,7 @@ pub(crate) enum Step {
     Embedded,
 }
 
-impl Step {
+impl PathStep {
     pub(crate) fn field(name: impl AsRef<str>) -> Self {
         Self::Field(SmolStr::new(name))
     }
@@ -105,18 +105,18 @@ fn matches_in_part(key: &[(String, Literal)], item: &Value) -> bool {
 /// # Ok::<(), tenure::fields::PathError>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FieldPath(Vec<Step>);
+pub struct FieldPath(Vec<PathStep>);
 
 impl FieldPath {
-    pub(crate) fn from_steps(steps: impl Into<Vec<Step>>) -> Self {
+    pub(crate) fn from_steps(steps: impl Into<Vec<PathStep>>) -> Self {
         Self(steps.into())
     }
 
     pub(crate) fn of_fields<'a>(names: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(names.into_iter().map(Step::field).collect())
+        Self(names.into_iter().map(PathStep::field).collect())
     }
 
-    pub(crate) fn steps(&self) -> &[Step] {
+    pub(crate) fn steps(&self) -> &[PathStep] {
         &self.0
     }
 
@@ -127,17 +127,17 @@ impl FieldPath {
     }
 
     pub(crate) fn ends_in_item(&self) -> bool {
-        self.0.last().is_some_and(Step::is_item)
+        self.0.last().is_some_and(PathStep::is_item)
     }
 
     /// What is left of this path beneath `field`, if it leads there. Nothing is left if it covers it.
-    pub(crate) fn beneath(&self, field: &Self) -> Option<&[Step]> {
+    pub(crate) fn beneath(&self, field: &Self) -> Option<&[PathStep]> {
         let leads_there = self.0.iter().zip(&field.0).all(|(a, b)| a.covers(b));
         leads_there.then(|| self.0.get(field.0.len()..).unwrap_or_default())
     }
 
     /// The path up to the first step for which `is_end` holds.
-    pub(crate) fn until(&self, is_end: impl Fn(&Step) -> bool) -> Self {
+    pub(crate) fn until(&self, is_end: impl Fn(&PathStep) -> bool) -> Self {
         Self(
             self.0
                 .iter()
@@ -162,7 +162,7 @@ impl FieldPath {
             && names
                 .iter()
                 .zip(&self.0)
-                .all(|(name, step)| matches!(step, Step::Field(field) if field == name))
+                .all(|(name, step)| matches!(step, PathStep::Field(field) if field == name))
     }
 
     /// The same path with its first field renamed, if that field is `from`.
@@ -171,13 +171,13 @@ impl FieldPath {
             return None;
         }
         let rest = self.0.get(1..)?;
-        Some(Self([&[Step::field(to)], rest].concat()))
+        Some(Self([&[PathStep::field(to)], rest].concat()))
     }
 
     /// The first value in `object` that the path names.
     pub(crate) fn find<'v>(&self, object: &'v Value) -> Option<&'v Value> {
         self.0.iter().try_fold(object, |value, step| match step {
-            Step::Field(name) => value.get(name.as_str()),
+            PathStep::Field(name) => value.get(name.as_str()),
             _ => value.get(step.position_in(value.as_array()?)?),
         })
     }
@@ -188,10 +188,12 @@ impl FieldPath {
     }
 }
 
-fn remove(steps: &[Step], value: &mut Value) -> bool {
+fn remove(steps: &[PathStep], value: &mut Value) -> bool {
     match (steps, value) {
-        ([Step::Field(name)], Value::Object(members)) => members.remove(name.as_str()).is_some(),
-        ([Step::Field(name), rest @ ..], Value::Object(members)) => {
+        ([PathStep::Field(name)], Value::Object(members)) => {
+            members.remove(name.as_str()).is_some()
+        }
+        ([PathStep::Field(name), rest @ ..], Value::Object(members)) => {
             let name = name.as_str();
             let Some(child) = members.get_mut(name) else {
                 return false;

@@ -6,7 +6,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::text::quoted;
-use super::{FieldPath, Literal, MAX_PATH_DEPTH, Step};
+use super::{FieldPath, Literal, MAX_PATH_DEPTH, PathStep};
 
 /// A text that is not a field path.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,12 +84,12 @@ impl Parser<'_> {
         }
     }
 
-    fn bracket(&mut self) -> Result<Step, PathError> {
+    fn bracket(&mut self) -> Result<PathStep, PathError> {
         if self.eat_spaced('*') {
-            return Ok(Step::Any);
+            return Ok(PathStep::Any);
         }
         if self.eat_spaced('=') {
-            return Ok(Step::Value(Literal::new(self.json()?)));
+            return Ok(PathStep::Value(Literal::new(self.json()?)));
         }
         let is_quoted = self.rest.starts_with('"');
         let mut name = self.key_name()?;
@@ -97,22 +97,22 @@ impl Parser<'_> {
         while self.eat_spaced('=') {
             fields.push((name, Literal::new(self.json()?)));
             if !self.eat_spaced(',') {
-                return Ok(Step::key(fields));
+                return Ok(PathStep::key(fields));
             }
             name = self.key_name()?;
         }
         if fields.is_empty() {
             if is_quoted {
-                return Ok(Step::field(name));
+                return Ok(PathStep::field(name));
             }
             if let Ok(index) = name.parse() {
-                return Ok(Step::Index(index));
+                return Ok(PathStep::Index(index));
             }
         }
         Err(self.expected("`=` and a value"))
     }
 
-    fn step(&mut self, previous: Option<&Step>) -> Result<Step, PathError> {
+    fn step(&mut self, previous: Option<&PathStep>) -> Result<PathStep, PathError> {
         if self.eat('[') {
             let step = self.bracket()?;
             if !self.eat_spaced(']') {
@@ -120,9 +120,9 @@ impl Parser<'_> {
             }
             Ok(step)
         } else if starts_anew(previous) || self.eat('.') {
-            Ok(Step::field(self.name()?))
+            Ok(PathStep::field(self.name()?))
         } else if self.eat('|') {
-            Ok(Step::Embedded)
+            Ok(PathStep::Embedded)
         } else {
             Err(self.expected(r#"`.`, `[` or `|` (write other keys as ["a.io/b"])"#))
         }
@@ -130,8 +130,8 @@ impl Parser<'_> {
 }
 
 /// At the start of a path and after `|`, a step must follow, and a field name takes no dot.
-fn starts_anew(previous: Option<&Step>) -> bool {
-    matches!(previous, None | Some(Step::Embedded))
+fn starts_anew(previous: Option<&PathStep>) -> bool {
+    matches!(previous, None | Some(PathStep::Embedded))
 }
 
 impl FromStr for FieldPath {
@@ -154,7 +154,7 @@ impl FromStr for FieldPath {
     }
 }
 
-impl fmt::Display for Step {
+impl fmt::Display for PathStep {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Field(name) if is_plain_name(name) => f.write_str(".").and(f.write_str(name)),
@@ -184,7 +184,7 @@ impl fmt::Display for FieldPath {
         let mut previous = None;
         for step in self.steps() {
             match step {
-                Step::Field(name) if starts_anew(previous) && is_plain_name(name) => {
+                PathStep::Field(name) if starts_anew(previous) && is_plain_name(name) => {
                     f.write_str(name)?;
                 }
                 _ => step.fmt(f)?,

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde_json::Value;
 
 use super::fields_v1::{FieldsV1Error, decode_step, encode_step};
-use super::{FieldPath, MAX_PATH_DEPTH, Step};
+use super::{FieldPath, MAX_PATH_DEPTH, PathStep};
 use crate::json::{Document, Json};
 
 /// A set of fields. It parses from, and prints as, the FieldsV1 JSON of `managedFields`.
@@ -23,7 +23,7 @@ use crate::json::{Document, Json};
 pub struct FieldSet {
     member: bool,
     /// No child is empty.
-    children: BTreeMap<Step, FieldSet>,
+    children: BTreeMap<PathStep, FieldSet>,
 }
 
 impl FieldSet {
@@ -34,7 +34,7 @@ impl FieldSet {
 
     /// The set of these paths, in linear time if they come in order.
     pub(crate) fn of<'p>(paths: impl IntoIterator<Item = &'p FieldPath>) -> Self {
-        fn build(sorted: &[&[Step]], depth: usize) -> FieldSet {
+        fn build(sorted: &[&[PathStep]], depth: usize) -> FieldSet {
             let runs = sorted.chunk_by(|a, b| a.get(depth) == b.get(depth));
             let children = runs.filter_map(|run| {
                 let step = run.first()?.get(depth)?;
@@ -70,7 +70,7 @@ impl FieldSet {
     /// The members, in FieldsV1 order.
     #[must_use]
     pub fn paths(&self) -> Vec<FieldPath> {
-        fn collect(set: &FieldSet, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+        fn collect(set: &FieldSet, path: &mut Vec<PathStep>, found: &mut Vec<FieldPath>) {
             for (step, child) in &set.children {
                 path.push(step.clone());
                 if child.member {
@@ -170,7 +170,7 @@ impl FieldSet {
         false
     }
 
-    pub(crate) fn insert_steps(&mut self, steps: &[Step]) {
+    pub(crate) fn insert_steps(&mut self, steps: &[PathStep]) {
         let mut node = self;
         for step in steps {
             node = node.children.entry(step.clone()).or_default();
@@ -186,15 +186,15 @@ impl FieldSet {
         !self.children.is_empty()
     }
 
-    pub(crate) fn children(&self) -> impl Iterator<Item = (&Step, &Self)> {
+    pub(crate) fn children(&self) -> impl Iterator<Item = (&PathStep, &Self)> {
         self.children.iter()
     }
 
-    pub(crate) fn child(&self, step: &Step) -> &Self {
+    pub(crate) fn child(&self, step: &PathStep) -> &Self {
         self.children.get(step).unwrap_or(Self::EMPTY)
     }
 
-    pub(crate) fn at(&self, steps: &[Step]) -> &Self {
+    pub(crate) fn at(&self, steps: &[PathStep]) -> &Self {
         steps.iter().fold(self, Self::child)
     }
 

@@ -1,7 +1,7 @@
 //! What `managedFields` give away about an object's schema.
 
 use super::union::{Node, Union};
-use super::{FieldPath, FieldSet, ListKind, Step};
+use super::{FieldPath, FieldSet, ListKind, PathStep};
 use crate::json::Json;
 
 /// The union of some FieldsV1 sets.
@@ -22,19 +22,19 @@ impl<'a> Shape<'a> {
         self.union.fields(&self.sets)
     }
 
-    pub(crate) fn at(&self, path: &[Step]) -> Node {
+    pub(crate) fn at(&self, path: &[PathStep]) -> Node {
         self.union.at(&self.sets, path)
     }
 
     /// Whether someone owns a part of this map or list, which an atomic one does not allow.
-    pub(crate) fn is_granular(&self, path: &[Step]) -> bool {
-        let is_string_map = matches!(path, [.., Step::Field(parent), Step::Field(name)]
+    pub(crate) fn is_granular(&self, path: &[PathStep]) -> bool {
+        let is_string_map = matches!(path, [.., PathStep::Field(parent), PathStep::Field(name)]
             if parent == "metadata" && (name == "labels" || name == "annotations"));
         is_string_map || self.at(path).has_children
     }
 
     /// Whether it is only ever owned whole. An empty struct looks the same.
-    pub(crate) fn looks_atomic(&self, path: &[Step]) -> bool {
+    pub(crate) fn looks_atomic(&self, path: &[PathStep]) -> bool {
         self.at(path).is_member && !self.is_granular(path)
     }
 
@@ -45,7 +45,8 @@ impl<'a> Shape<'a> {
             return true;
         }
         let mut ancestors = (1..steps.len()).filter_map(|length| steps.get(..length));
-        ancestors.any(|above| !above.last().is_some_and(Step::is_item) && self.looks_atomic(above))
+        ancestors
+            .any(|above| !above.last().is_some_and(PathStep::is_item) && self.looks_atomic(above))
     }
 
     /// Whether [`Self::has_whole`] holds, or a member lies beneath `path`.
@@ -56,7 +57,7 @@ impl<'a> Shape<'a> {
     /// The list's keys from any entry, else `name` if all `items` have one. `None` is one field.
     pub(crate) fn list_kind<'j>(
         &self,
-        path: &[Step],
+        path: &[PathStep],
         items: impl IntoIterator<Item = Json<'j>>,
     ) -> Option<ListKind> {
         let known = self.union.list_kinds(&self.sets, path);

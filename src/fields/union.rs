@@ -7,7 +7,7 @@ use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
 
 use super::fields_v1::{decode_step, has_own_member, is_leaf};
-use super::{FieldSet, ListKind, MAX_PATH_DEPTH, Step};
+use super::{FieldSet, ListKind, MAX_PATH_DEPTH, PathStep};
 use crate::json::Json;
 
 const MAX_WALKS: usize = 32;
@@ -58,7 +58,7 @@ impl Union {
         })
     }
 
-    pub(crate) fn at(&self, sets: &[Json<'_>], path: &[Step]) -> Node {
+    pub(crate) fn at(&self, sets: &[Json<'_>], path: &[PathStep]) -> Node {
         let Some(found) = self.walk(sets, path) else {
             let node = self.fields(sets).at(path);
             return Node {
@@ -73,7 +73,7 @@ impl Union {
     }
 
     /// The kinds of list that the items at `path` imply. There are several where an item lacks one of its keys.
-    pub(crate) fn list_kinds(&self, sets: &[Json<'_>], path: &[Step]) -> BTreeSet<ListKind> {
+    pub(crate) fn list_kinds(&self, sets: &[Json<'_>], path: &[PathStep]) -> BTreeSet<ListKind> {
         let Some(found) = self.walk(sets, path) else {
             return self
                 .fields(sets)
@@ -92,7 +92,7 @@ impl Union {
     }
 
     /// What each set has at `path`, unless it is time to parse them.
-    fn walk<'a>(&self, sets: &[Json<'a>], path: &[Step]) -> Option<Vec<Json<'a>>> {
+    fn walk<'a>(&self, sets: &[Json<'a>], path: &[PathStep]) -> Option<Vec<Json<'a>>> {
         if self.parsed.get().is_some() {
             return None;
         }
@@ -105,8 +105,8 @@ impl Union {
 }
 
 /// What `nodes` have at `step`. Nothing, if `step` leads into a list that is too long to walk.
-fn follow<'a>(mut nodes: Vec<Json<'a>>, step: &Step) -> Option<Vec<Json<'a>>> {
-    if let Step::Field(name) = step {
+fn follow<'a>(mut nodes: Vec<Json<'a>>, step: &PathStep) -> Option<Vec<Json<'a>>> {
+    if let PathStep::Field(name) = step {
         nodes.retain_mut(|node| {
             *node = node.get_field(name);
             node.exists()

@@ -11,13 +11,13 @@ use serde_json::Value;
 
 use super::calls::read;
 use super::has_code;
-use super::memory::{NoRoom, Share};
+use super::memory::{MemoryShare, NoRoom};
 use crate::json::{Document, Json};
 
 const OBJECTS_IN_A_PAGE: u32 = 500;
 /// A larger page is asked for again, with fewer objects.
 const MAX_PAGE_BYTES: usize = 8 << 20;
-/// Under a [`Share`], which bounds their size. Each page takes a round trip, and a review is waiting.
+/// Under a [`MemoryShare`], which bounds their size. Each page takes a round trip, and a review is waiting.
 const OBJECTS_IN_A_SEARCHED_PAGE: u32 = 2500;
 
 #[derive(Clone)]
@@ -167,7 +167,7 @@ impl Pages<'_> {
     /// The next page for a caller that keeps the pages, which are charged to `memory`.
     pub(crate) async fn next_within(
         &mut self,
-        memory: &Share,
+        memory: &MemoryShare,
     ) -> Result<Option<Document<'static>>, Error> {
         self.fetch(OBJECTS_IN_A_SEARCHED_PAGE, |bytes| memory.take(bytes))
             .await

@@ -22,8 +22,8 @@ pub(crate) enum NoRoom {
 pub(crate) struct Budget(Arc<AtomicUsize>);
 
 impl Budget {
-    pub(crate) fn share(&self) -> Share {
-        Share {
+    pub(crate) fn share(&self) -> MemoryShare {
+        MemoryShare {
             pool: Arc::clone(&self.0),
             taken: AtomicUsize::new(0),
         }
@@ -31,12 +31,12 @@ impl Budget {
 }
 
 /// What one search has taken. Dropping it gives that back.
-pub(crate) struct Share {
+pub(crate) struct MemoryShare {
     pool: Arc<AtomicUsize>,
     taken: AtomicUsize,
 }
 
-impl Share {
+impl MemoryShare {
     pub(crate) fn take(&self, bytes: usize) -> Result<(), NoRoom> {
         let before = self.taken.fetch_add(bytes, Ordering::Relaxed);
         let after = before + bytes;
@@ -52,7 +52,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for MemoryShare {
     fn drop(&mut self) {
         let from_the_pool = beyond_the_guarantee(*self.taken.get_mut());
         self.pool.fetch_sub(from_the_pool, Ordering::Relaxed);

@@ -49,15 +49,15 @@ struct Cache<T> {
 }
 
 /// What a watch has seen.
-pub(crate) struct Store<T>(Arc<RwLock<Cache<T>>>);
+pub(crate) struct WatchCache<T>(Arc<RwLock<Cache<T>>>);
 
-impl<T> Clone for Store<T> {
+impl<T> Clone for WatchCache<T> {
     fn clone(&self) -> Self {
         Self(Arc::clone(&self.0))
     }
 }
 
-impl<T> Store<T> {
+impl<T> WatchCache<T> {
     fn read(&self) -> RwLockReadGuard<'_, Cache<T>> {
         self.0.read().unwrap_or_else(PoisonError::into_inner)
     }
@@ -99,14 +99,14 @@ fn key_of(object: Json<'_>) -> String {
 }
 
 type ReadObject<T> = Box<dyn Fn(Json<'_>) -> Option<T> + Send + Sync>;
-type Listener<T> = Box<dyn FnMut(Result<&Store<T>, &WatchError>) + Send>;
+type Listener<T> = Box<dyn FnMut(Result<&WatchCache<T>, &WatchError>) + Send>;
 
 pub(crate) struct Watch<T> {
     collection: Collection,
     read: ReadObject<T>,
     tell: Listener<T>,
     is_optional: bool,
-    store: Store<T>,
+    store: WatchCache<T>,
     /// Where the watch goes on from. Without one it takes a list.
     version: Option<String>,
     failures: u32,
@@ -129,7 +129,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
             read: Box::new(read),
             tell: Box::new(|_| {}),
             is_optional: false,
-            store: Store(Arc::new(cache.into())),
+            store: WatchCache(Arc::new(cache.into())),
             version: None,
             failures: 0,
             is_stale: false,
@@ -139,7 +139,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
     /// `tell` is called after each complete list, each change and each failure.
     pub(crate) fn telling(
         self,
-        tell: impl FnMut(Result<&Store<T>, &WatchError>) + Send + 'static,
+        tell: impl FnMut(Result<&WatchCache<T>, &WatchError>) + Send + 'static,
     ) -> Self {
         Self {
             tell: Box::new(tell),
@@ -155,7 +155,7 @@ impl<T: Send + Sync + 'static> Watch<T> {
         }
     }
 
-    pub(crate) fn start(self) -> Store<T> {
+    pub(crate) fn start(self) -> WatchCache<T> {
         let store = self.store.clone();
         let name = format!("the watch of {}", self.collection.path);
         tasks::spawn(name, self.run());

@@ -23,7 +23,7 @@ pub(crate) enum Origin {
 /// An annotation that should list a holder's fields and cannot be parsed.
 #[derive(Clone, Copy, Debug, thiserror::Error)]
 #[error("the annotation {0} is corrupt")]
-pub(crate) struct Unreadable(&'static str);
+pub(crate) struct CorruptAnnotation(&'static str);
 
 pub(crate) struct Declared<'a> {
     pub(crate) source: Origin,
@@ -35,14 +35,14 @@ pub(crate) struct Declared<'a> {
 }
 
 impl<'a> Declared<'a> {
-    pub(crate) fn by(manager: &Manager, object: &Object<'a>) -> Result<Self, Unreadable> {
+    pub(crate) fn by(manager: &Manager, object: &Object<'a>) -> Result<Self, CorruptAnnotation> {
         if manager.tool.holds_no_field_of(object) {
             return Self::from_annotation("", Origin::DeclaredFields, FieldSet::default(), object);
         }
         if let Some(name) = &manager.tool.declared_fields
             && let Some(text) = object.map(Place::Annotations).get(name).as_str()
         {
-            let fields = text.parse().map_err(|_| Unreadable(name))?;
+            let fields = text.parse().map_err(|_| CorruptAnnotation(name))?;
             return Self::from_annotation(name, Origin::DeclaredFields, fields, object);
         }
         if Self::is_client_side(manager, object) {
@@ -51,10 +51,10 @@ impl<'a> Declared<'a> {
         Ok(Self::by_entries(manager, object))
     }
 
-    fn by_last_applied(object: &Object<'a>) -> Result<Self, Unreadable> {
+    fn by_last_applied(object: &Object<'a>) -> Result<Self, CorruptAnnotation> {
         let name = &*LAST_APPLIED.key;
         let text = object.mark(&LAST_APPLIED).unwrap_or_default();
-        let manifest = Document::parse(text).map_err(|_| Unreadable(name))?;
+        let manifest = Document::parse(text).map_err(|_| CorruptAnnotation(name))?;
         let shape = Shape::new(object.field_sets());
         let fields = listed_fields(manifest.root(), object.json, &shape);
         Self::from_annotation(name, Origin::LastApplied, fields, object)
@@ -65,8 +65,8 @@ impl<'a> Declared<'a> {
         source: Origin,
         fields: FieldSet,
         object: &Object<'a>,
-    ) -> Result<Self, Unreadable> {
-        let listed = Document::parse(fields.to_string()).map_err(|_| Unreadable(name))?;
+    ) -> Result<Self, CorruptAnnotation> {
+        let listed = Document::parse(fields.to_string()).map_err(|_| CorruptAnnotation(name))?;
         Ok(Self {
             source,
             entries: Vec::new(),

@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use super::{Claims, Declared, Holder, Manager, Object, Origin, Policy, Rule, Unreadable};
+use super::{Claims, CorruptAnnotation, Declared, Holder, Manager, Object, Origin, Policy, Rule};
 use crate::fields::FieldPath;
 use crate::fields::manifest::is_never_held;
 
@@ -13,7 +13,7 @@ pub(crate) struct Holders<'p, 'a> {
     pub(crate) owned: Vec<(&'a FieldPath, Holder<'p>)>,
     /// The managers without marks that have entries, in the policy's order.
     pub(crate) unmarked: Vec<(&'p Manager, Declared<'a>)>,
-    declared: OnceCell<Result<Declared<'a>, Unreadable>>,
+    declared: OnceCell<Result<Declared<'a>, CorruptAnnotation>>,
     holds_undeclared_fields: bool,
 }
 
@@ -66,7 +66,9 @@ impl<'p, 'a> Holders<'p, 'a> {
     }
 
     /// The claim's holder and what it declared, which is read only when it matters.
-    pub(crate) fn claimed(&self) -> Result<Option<(&Holder<'p>, &Declared<'a>)>, Unreadable> {
+    pub(crate) fn claimed(
+        &self,
+    ) -> Result<Option<(&Holder<'p>, &Declared<'a>)>, CorruptAnnotation> {
         let Some(claim) = self.claims.holding() else {
             return Ok(None);
         };
@@ -95,7 +97,10 @@ impl<'p, 'a> Holders<'p, 'a> {
 
     /// A rule's owner, else the claim's holder if it declared the field, else the first manager
     /// without marks whose entries own it, else the holder of undeclared fields.
-    pub(crate) fn of(&self, field: &FieldPath) -> Result<Option<(Holder<'p>, Origin)>, Unreadable> {
+    pub(crate) fn of(
+        &self,
+        field: &FieldPath,
+    ) -> Result<Option<(Holder<'p>, Origin)>, CorruptAnnotation> {
         if is_never_held(field.steps()) {
             return Ok(None);
         }

@@ -1,7 +1,7 @@
 //! The fields that a source tells its tool to leave alone.
 
 use super::{Inventory, Object, Place};
-use crate::fields::{FieldPath, ListKind, Literal, Shape, Step};
+use crate::fields::{FieldPath, ListKind, Literal, PathStep, Shape};
 use crate::json::Json;
 use crate::policy::{Glob, Selector};
 
@@ -151,7 +151,7 @@ fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Op
         } else {
             let name = token.replace("~1", "/").replace("~0", "~");
             values = values.map(|value| value.get(&name));
-            steps.push(Step::field(name));
+            steps.push(PathStep::field(name));
         }
     }
     Some(FieldPath::from_steps(steps))
@@ -164,7 +164,7 @@ fn from_jq(expression: &str) -> Option<FieldPath> {
         if let Some(arguments) = stage.strip_prefix("select(")
             && let Some(test) = arguments.strip_suffix(')')
         {
-            steps.pop_if(|last| *last == Step::Any)?;
+            steps.pop_if(|last| *last == PathStep::Any)?;
             steps.push(from_jq_test(test)?);
         } else {
             steps.extend_from_slice(from_jq_path(stage)?.steps());
@@ -174,14 +174,14 @@ fn from_jq(expression: &str) -> Option<FieldPath> {
 }
 
 /// `.name == "x"` as the step to the list item with that key.
-fn from_jq_test(test: &str) -> Option<Step> {
+fn from_jq_test(test: &str) -> Option<PathStep> {
     let (key, value) = test.split_once("==")?;
     let key = key.trim().strip_prefix('.')?;
     if !key.chars().all(char::is_alphanumeric) {
         return None;
     }
     let value = Literal::new(serde_json::from_str(value).ok()?);
-    Some(Step::key([(key.to_owned(), value)]))
+    Some(PathStep::key([(key.to_owned(), value)]))
 }
 
 /// Between quotes stand keys; everything else differs from a field path only in spelling.

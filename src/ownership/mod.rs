@@ -18,7 +18,7 @@ mod rule;
 mod tools;
 
 pub(crate) use claim::{Basis, Claim, Claims, Holder};
-pub(crate) use declared::{Declared, LAST_APPLIED, Origin, Unreadable};
+pub(crate) use declared::{CorruptAnnotation, Declared, LAST_APPLIED, Origin};
 pub(crate) use entry::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY};
 pub(crate) use exceptions::{Exception, Exceptions};
 pub(crate) use holders::Holders;

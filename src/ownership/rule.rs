@@ -1,7 +1,7 @@
 //! A field rule that has been checked.
 
 use super::Manager;
-use crate::fields::{FieldPath, Step};
+use crate::fields::{FieldPath, PathStep};
 use crate::policy::{ConflictPolicy, FieldRule, Problem, Scope, Subjects, User};
 
 /// Where a rule comes from.
@@ -42,7 +42,8 @@ impl Rule {
                 "is missing; only a rule with an owner and no writers can do without",
             ));
         }
-        if spec.on_conflict == Some(ConflictPolicy::Defer) && path.steps().contains(&Step::Embedded)
+        if spec.on_conflict == Some(ConflictPolicy::Defer)
+            && path.steps().contains(&PathStep::Embedded)
         {
             return Err(Problem::at(
                 "onConflict",

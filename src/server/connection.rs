@@ -7,7 +7,7 @@ use kube::Client;
 use super::events::Events;
 use super::metrics::Metrics;
 use crate::k8s::collection::{Collection, decode};
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::state::exceptions::WatchedExceptions;
 use crate::state::inquiry::Inquiry;
 use crate::state::ledger::SharedLedger;
@@ -19,7 +19,7 @@ use crate::verdict::{Found, Lookup, Suspended, Topic};
 pub(super) struct Connection {
     pub(super) lookups: Lookups,
     pub(super) ledger: SharedLedger,
-    pub(super) namespaces: Store<Namespace>,
+    pub(super) namespaces: WatchCache<Namespace>,
     pub(super) events: Events,
     pub(super) switch: WatchedSwitch,
     pub(super) exceptions: WatchedExceptions,

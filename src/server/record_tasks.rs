@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::Engine;
 use crate::k8s::tasks::Vital;
 use crate::records::Sink;
-use crate::records::store::{Queue, Store, Writer};
+use crate::records::store::{HistoryStore, HistoryWriter, Queue};
 
 /// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds in all.
 const LAST_WRITE: Duration = Duration::from_secs(8);
@@ -18,7 +18,7 @@ const LAST_FLUSH: Duration = Duration::from_secs(3);
 
 /// The history takes a replica to be serving from its first write, so this waits until it is ready.
 pub(super) async fn write_history(
-    store: Store,
+    store: HistoryStore,
     queue: Queue,
     engine: Arc<Engine>,
     stop: CancellationToken,
@@ -32,7 +32,7 @@ pub(super) async fn write_history(
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     let mut was_failing = false;
-    let writing = Writer::new(store, queue).run(stop, |result| {
+    let writing = HistoryWriter::new(store, queue).run(stop, |result| {
         engine
             .metrics
             .set_reload_failing("history", result.is_err());

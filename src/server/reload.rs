@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Engine;
 use super::tls::read_pem;
-use crate::files::{self, Source};
+use crate::files::{self, InputFile};
 use crate::k8s::tasks::Vital;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(400);
@@ -26,7 +26,7 @@ pub(crate) fn follow_policies(engine: &Arc<Engine>, paths: Vec<PathBuf>) -> Resu
     )
 }
 
-fn load_policies(engine: &Engine, sources: &[Source]) -> Result<()> {
+fn load_policies(engine: &Engine, sources: &[InputFile]) -> Result<()> {
     let policies = files::policies(sources)?;
     tracing::info!(count = policies.len(), "loaded policies");
     engine.set_policies(policies);

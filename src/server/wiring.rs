@@ -16,11 +16,11 @@ use tokio_util::sync::CancellationToken;
 use super::recorder::Recorder;
 use super::replica::ServingReplica;
 use super::{Engine, admin, listener, record_tasks, reload, tls};
-use crate::controller::{self, Endpoint, LiveRegistration, Replica, Settings, Trust};
+use crate::controller::{self, ControllerSettings, Endpoint, LiveRegistration, Replica, Trust};
 use crate::k8s::tasks::{self, Vital};
 use crate::kit::lifecycle::StepMetrics;
 use crate::ownership::PolicySet;
-use crate::records::store::{Queue, Store};
+use crate::records::store::{HistoryStore, Queue};
 use crate::records::{RotatingFile, Sink};
 
 /// What `tenure serve` was told. Its flags say what each means.
@@ -144,7 +144,7 @@ impl Server {
     ) -> Option<JoinHandle<Result<()>>> {
         let client = self.client.as_ref()?;
         let queue = engine.audit.history.clone()?;
-        let store = Store::within(client, &self.namespace);
+        let store = HistoryStore::within(client, &self.namespace);
         let writing = record_tasks::write_history(store, queue, Arc::clone(engine), stop);
         Some(tokio::spawn(writing))
     }
@@ -158,7 +158,7 @@ impl Server {
         resign: CancellationToken,
     ) -> Option<JoinHandle<()>> {
         let client = self.client.clone()?;
-        let mut settings = Settings {
+        let mut settings = ControllerSettings {
             namespace: self.namespace.clone(),
             endpoint: self.register.clone()?,
             trust,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::id_of;
-use super::stored::{Change, Stored, Writer};
+use super::stored::{Requester, SimulatedWrite, StoredObject};
 use crate::fields::patch::Patch;
 use crate::json::Document;
 use crate::ownership::{Holder, Policy};
@@ -116,7 +116,7 @@ pub(crate) struct Played<'p> {
     pub(crate) findings: Vec<Judgement<'p>>,
     pub(crate) amendments: Vec<Amendment>,
     /// What is stored afterwards.
-    pub(crate) object: Stored,
+    pub(crate) object: StoredObject,
 }
 
 /// What the server would judge writes to one object with.
@@ -131,9 +131,9 @@ pub(crate) struct Admission<'p, 'a> {
 impl<'p> Admission<'p, '_> {
     pub(crate) fn play(
         &self,
-        old: &Stored,
-        change: Change<'_>,
-        writer: &Writer,
+        old: &StoredObject,
+        change: SimulatedWrite<'_>,
+        writer: &Requester,
     ) -> Simulated<Played<'p>> {
         let new = old.after(change, writer, self.context.now)?;
         let review = Document::of(&self.review(old, &new, change, writer)?)
@@ -150,30 +150,34 @@ impl<'p> Admission<'p, '_> {
         played.object = match (patched, change) {
             _ if played.is_refused => old.clone(),
             (None, _) => new,
-            (Some(scale), Change::Scale { field, .. }) => {
-                old.with_scale(field, &Stored::of(&scale)?)?
+            (Some(scale), SimulatedWrite::Scale { field, .. }) => {
+                old.with_scale(field, &StoredObject::of(&scale)?)?
             }
-            (Some(object), _) => Stored::of(&object)?,
+            (Some(object), _) => StoredObject::of(&object)?,
         };
         Ok(played)
     }
 
     fn review(
         &self,
-        old: &Stored,
-        new: &Stored,
-        change: Change<'_>,
-        writer: &Writer,
+        old: &StoredObject,
+        new: &StoredObject,
+        change: SimulatedWrite<'_>,
+        writer: &Requester,
     ) -> Result<Value> {
         let operation = match change {
-            Change::Delete => "DELETE",
-            Change::Apply { .. } | Change::Update(_) if !old.exists() => "CREATE",
+            SimulatedWrite::Delete => "DELETE",
+            SimulatedWrite::Apply { .. } | SimulatedWrite::Update(_) if !old.exists() => "CREATE",
             _ => "UPDATE",
         };
         let (subresource, before, after) = match change {
-            Change::Delete => ("", old.to_json(), Value::Null),
-            Change::Scale { field, .. } => ("scale", old.to_scale(field)?, new.to_scale(field)?),
-            Change::Apply { .. } | Change::Update(_) => ("", old.to_json(), new.to_json()),
+            SimulatedWrite::Delete => ("", old.to_json(), Value::Null),
+            SimulatedWrite::Scale { field, .. } => {
+                ("scale", old.to_scale(field)?, new.to_scale(field)?)
+            }
+            SimulatedWrite::Apply { .. } | SimulatedWrite::Update(_) => {
+                ("", old.to_json(), new.to_json())
+            }
         };
         let typed = if old.exists() {
             &old.content

@@ -8,7 +8,7 @@ use kube::api::{ApiResource, GroupVersionKind};
 use serde_json::{Value, json};
 
 use super::admission::{Admission, Played, settled};
-use super::stored::{Change, Stored, Writer};
+use super::stored::{Requester, SimulatedWrite, StoredObject};
 use super::{Labels, Policies, id_of};
 use crate::json::Document;
 use crate::ownership::config_sync::ObjectId;
@@ -26,7 +26,7 @@ fn is_any_or(wanted: &str, found: &str) -> bool {
 
 #[derive(Default)]
 pub(crate) struct FakeCluster {
-    pub(crate) objects: BTreeMap<ObjectId, Stored>,
+    pub(crate) objects: BTreeMap<ObjectId, StoredObject>,
     /// Whether these are all the objects that there are. If not, nothing is known about others.
     pub(crate) is_complete: bool,
     /// By kind, where the usual one is wrong.
@@ -38,7 +38,7 @@ pub(crate) struct FakeCluster {
 
 impl FakeCluster {
     pub(crate) fn add(&mut self, object: &Value) -> Result<()> {
-        let mut stored = Stored::of(object)?;
+        let mut stored = StoredObject::of(object)?;
         if object.pointer("/metadata/uid").is_none() {
             let uid = format!("given-{}", self.objects.len());
             json_patch::merge(&mut stored.content, &json!({"metadata": {"uid": uid}}));
@@ -47,7 +47,7 @@ impl FakeCluster {
         Ok(())
     }
 
-    pub(crate) fn get(&self, id: &ObjectId) -> Stored {
+    pub(crate) fn get(&self, id: &ObjectId) -> StoredObject {
         self.objects.get(id).cloned().unwrap_or_default()
     }
 
@@ -157,8 +157,8 @@ impl FakeCluster {
         &mut self,
         policies: &'p Policies,
         id: &ObjectId,
-        change: Change<'_>,
-        writer: &Writer,
+        change: SimulatedWrite<'_>,
+        writer: &Requester,
         now: Timestamp,
     ) -> Result<Played<'p>> {
         let own: Vec<_> = policies.own.iter().collect();
@@ -204,7 +204,7 @@ impl FakeCluster {
         }
     }
 
-    fn store(&mut self, id: &ObjectId, object: &Stored) {
+    fn store(&mut self, id: &ObjectId, object: &StoredObject) {
         self.objects.insert(id.clone(), object.clone());
         self.objects.retain(|_, stored| stored.exists());
         if id.kind == "Namespace" && !object.exists() {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::id_of;
 use crate::fields::documents::drop_nulls;
 use crate::fields::manifest::is_never_held;
-use crate::fields::{FieldPath, FieldSet, ListKind, Literal, MAX_PATH_DEPTH, Step};
+use crate::fields::{FieldPath, FieldSet, ListKind, Literal, MAX_PATH_DEPTH, PathStep};
 use crate::policy::Target;
 
 /// The built-in kinds' lists that are keyed, by their field's name. All others are atomic.
@@ -57,7 +57,7 @@ pub(super) struct Layout<'o> {
 }
 
 /// The parts of a map or list. List items that share a key are one part.
-type Parts<'v> = BTreeMap<Step, Vec<&'v Value>>;
+type Parts<'v> = BTreeMap<PathStep, Vec<&'v Value>>;
 
 /// What a write does to an object's fields.
 #[derive(Default)]
@@ -72,9 +72,9 @@ fn keyed(names: &[&str]) -> ListKind {
     ListKind::Keyed(names.iter().map(ToString::to_string).collect())
 }
 
-fn step_to(kind: &ListKind, item: &Value) -> Option<Step> {
+fn step_to(kind: &ListKind, item: &Value) -> Option<PathStep> {
     let ListKind::Keyed(names) = kind else {
-        return Some(Step::Value(Literal::new(item.clone())));
+        return Some(PathStep::Value(Literal::new(item.clone())));
     };
     let mut key = Vec::new();
     for name in names {
@@ -85,11 +85,11 @@ fn step_to(kind: &ListKind, item: &Value) -> Option<Step> {
         };
         key.push((name.clone(), Literal::new(value)));
     }
-    Some(Step::key(key))
+    Some(PathStep::key(key))
 }
 
-fn ends_in_one_of(path: &[Step], names: &[&str]) -> bool {
-    matches!(path.last(), Some(Step::Field(name)) if names.contains(&name.as_str()))
+fn ends_in_one_of(path: &[PathStep], names: &[&str]) -> bool {
+    matches!(path.last(), Some(PathStep::Field(name)) if names.contains(&name.as_str()))
 }
 
 fn is_filled_map(value: &Value) -> bool {
@@ -113,20 +113,20 @@ impl<'o> Layout<'o> {
     }
 
     /// Nothing for a list that is one field.
-    fn list_kind(&self, path: &[Step]) -> Option<ListKind> {
+    fn list_kind(&self, path: &[PathStep]) -> Option<ListKind> {
         let owned = self.owned.at(path);
         if let Some(seen) = owned.children().find_map(|(step, _)| ListKind::of(step)) {
             return Some(seen);
         }
-        let [parents @ .., Step::Field(name)] = path else {
+        let [parents @ .., PathStep::Field(name)] = path else {
             return None;
         };
         match name.as_str() {
-            "finalizers" if parents == [Step::field("metadata")] => Some(ListKind::Set),
-            "ownerReferences" if parents == [Step::field("metadata")] => Some(keyed(&["uid"])),
+            "finalizers" if parents == [PathStep::field("metadata")] => Some(ListKind::Set),
+            "ownerReferences" if parents == [PathStep::field("metadata")] => Some(keyed(&["uid"])),
             _ if !self.is_built_in => None,
             "ports" if self.is_service => Some(keyed(&["port", "protocol"])),
-            "ports" if parents.last().is_some_and(Step::is_item) => {
+            "ports" if parents.last().is_some_and(PathStep::is_item) => {
                 Some(keyed(&["containerPort", "protocol"]))
             }
             name => KEYED_LISTS
@@ -137,12 +137,12 @@ impl<'o> Layout<'o> {
     }
 
     /// The step to each item, if the list has keys and every item has them.
-    fn steps(&self, path: &[Step], items: &[Value]) -> Option<Vec<Step>> {
+    fn steps(&self, path: &[PathStep], items: &[Value]) -> Option<Vec<PathStep>> {
         let kind = self.list_kind(path)?;
         items.iter().map(|item| step_to(&kind, item)).collect()
     }
 
-    fn is_atomic_map(&self, path: &[Step]) -> bool {
+    fn is_atomic_map(&self, path: &[PathStep]) -> bool {
         let owned = self.owned.at(path);
         if owned.has_children() || ends_in_one_of(path, &["metadata", "labels", "annotations"]) {
             return false;
@@ -159,13 +159,13 @@ impl<'o> Layout<'o> {
     }
 
     /// Nothing for what is one field, or absent.
-    fn parts<'v>(&self, path: &[Step], values: &[&'v Value]) -> Option<Parts<'v>> {
+    fn parts<'v>(&self, path: &[PathStep], values: &[&'v Value]) -> Option<Parts<'v>> {
         let mut parts = Parts::new();
         match values {
             _ if path.len() >= MAX_PATH_DEPTH - 1 => return None,
             [Value::Object(members)] if !self.is_atomic_map(path) => {
                 for (name, value) in members {
-                    let step = Step::field(name);
+                    let step = PathStep::field(name);
                     // Only the top two levels have fields that are never held.
                     let is_left_out = path.len() <= 1
                         && is_never_held(&[path, std::slice::from_ref(&step)].concat());
@@ -196,7 +196,7 @@ impl<'o> Layout<'o> {
         &self,
         old: &[&Value],
         new: &[&Value],
-        path: &mut Vec<Step>,
+        path: &mut Vec<PathStep>,
         found: &mut Difference,
     ) {
         if old == new {
@@ -245,13 +245,13 @@ impl<'o> Layout<'o> {
         self.merge(object, manifest, &mut Vec::new(), true);
     }
 
-    fn merge(&self, value: &mut Value, overlay: &Value, path: &mut Vec<Step>, is_apply: bool) {
+    fn merge(&self, value: &mut Value, overlay: &Value, path: &mut Vec<PathStep>, is_apply: bool) {
         match (value, overlay) {
             (Value::Object(members), Value::Object(changes))
                 if !is_apply || changes.is_empty() || !self.is_atomic_map(path) =>
             {
                 for (name, change) in changes {
-                    path.push(Step::field(name));
+                    path.push(PathStep::field(name));
                     if change.is_null() {
                         members.remove(name);
                     } else {

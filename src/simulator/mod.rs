@@ -1,6 +1,6 @@
 //! Playing a write out without an API server, for `who`, `plan`, `test` and `check`.
 //!
-//! [`Stored`] does the API server's part, and [`Admission`] then asks `/mutate` and `/validate` as it would. What the
+//! [`StoredObject`] does the API server's part, and [`Admission`] then asks `/mutate` and `/validate` as it would. What the
 //! verdict looks up comes from a real cluster, or from a [`FakeCluster`].
 
 mod admission;
@@ -18,4 +18,4 @@ pub use id::id_of;
 pub(crate) use layout::{ATOMIC_MAPS, DEFAULTED_STRUCTS};
 pub(crate) use manifest::as_stored;
 pub(crate) use policies::{DEFAULT_NAMESPACE, Labels, Policies};
-pub(crate) use stored::{Change, Stored, Writer};
+pub(crate) use stored::{Requester, SimulatedWrite, StoredObject};

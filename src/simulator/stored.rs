@@ -12,14 +12,14 @@ use crate::fields::{FieldPath, FieldSet};
 use crate::policy::User;
 
 #[derive(Default)]
-pub(crate) struct Writer {
+pub(crate) struct Requester {
     pub(crate) user: User<'static>,
     pub(crate) field_manager: String,
 }
 
 /// An apply or an update creates an object that does not exist.
 #[derive(Clone, Copy)]
-pub(crate) enum Change<'a> {
+pub(crate) enum SimulatedWrite<'a> {
     /// A forced server-side apply. A client-side applier also removes what only its `last` manifest listed.
     Apply {
         manifest: &'a Value,
@@ -37,7 +37,7 @@ pub(crate) enum Change<'a> {
 
 /// An object, or by default the absence of one.
 #[derive(Clone, Default)]
-pub(crate) struct Stored {
+pub(crate) struct StoredObject {
     /// Without managedFields.
     pub(crate) content: Value,
     entries: Vec<StoredEntry>,
@@ -47,7 +47,7 @@ fn replicas_path(field: &str) -> FieldPath {
     FieldPath::of_fields(field.split('.').skip(1))
 }
 
-impl Stored {
+impl StoredObject {
     pub(crate) fn of(object: &Value) -> Result<Self> {
         Ok(Self {
             content: as_stored(object),
@@ -127,15 +127,17 @@ impl Stored {
     /// The object that the API server would send to its webhooks.
     pub(crate) fn after(
         &self,
-        change: Change<'_>,
-        writer: &Writer,
+        change: SimulatedWrite<'_>,
+        writer: &Requester,
         time: Timestamp,
     ) -> Result<Self> {
         let (content, listed) = match change {
-            Change::Delete => return Ok(Self::default()),
-            Change::Update(object) => (as_stored(object), None),
-            Change::Scale { replicas, field } => (self.with_replicas(field, json!(replicas)), None),
-            Change::Apply { manifest, last } => {
+            SimulatedWrite::Delete => return Ok(Self::default()),
+            SimulatedWrite::Update(object) => (as_stored(object), None),
+            SimulatedWrite::Scale { replicas, field } => {
+                (self.with_replicas(field, json!(replicas)), None)
+            }
+            SimulatedWrite::Apply { manifest, last } => {
                 let (content, listed) = self.applied(&as_stored(manifest), last, writer);
                 (content, Some(listed))
             }
@@ -147,7 +149,7 @@ impl Stored {
             "fieldsType": "FieldsV1",
             "time": format!("{time:.0}"),
         });
-        if matches!(change, Change::Scale { .. }) {
+        if matches!(change, SimulatedWrite::Scale { .. }) {
             json_patch::merge(&mut fresh, &json!({"subresource": "scale"}));
         }
         let fresh = StoredEntry::of(fresh)?;
@@ -200,7 +202,7 @@ impl Stored {
         &self,
         manifest: &Value,
         last: Option<&Value>,
-        writer: &Writer,
+        writer: &Requester,
     ) -> (Value, FieldSet) {
         let layout = self.layout(manifest);
         let mut content = self.content.clone();

@@ -22,7 +22,7 @@ use crate::json::Document;
 use crate::k8s::catalog::{Catalog, Discovery, Served};
 use crate::k8s::collection::Collection;
 use crate::k8s::has_code;
-use crate::k8s::memory::{Budget, Share};
+use crate::k8s::memory::{Budget, MemoryShare};
 use crate::verdict::{Found, Lookup, Topic};
 
 /// Two webhooks ask about one deletion at the same moment, and one search is to answer both.
@@ -31,7 +31,7 @@ const SEARCHES_AT_ONCE: usize = 16;
 const LISTS_AT_ONCE: usize = 16;
 
 /// What was found, and the memory that it takes for as long as someone keeps it.
-pub(crate) type Searched = (Found, Arc<Share>);
+pub(crate) type Searched = (Found, Arc<MemoryShare>);
 type Search = BoxFuture<'static, Searched>;
 
 struct Discovered {
@@ -145,7 +145,7 @@ impl ContentsFinder {
         Ok(review.status.map(|status| status.resource_rules))
     }
 
-    async fn search(&self, lookup: &Lookup, memory: &Share) -> Result<Document<'static>> {
+    async fn search(&self, lookup: &Lookup, memory: &MemoryShare) -> Result<Document<'static>> {
         let namespace = Some(&*lookup.namespace).filter(|name| !name.is_empty());
         let (catalog, rules) = futures::try_join!(self.catalog(), self.permissions(namespace))?;
         let rules = rules.as_deref();
@@ -206,7 +206,7 @@ impl ContentsFinder {
         &self,
         served: &Served,
         namespace: Option<&str>,
-        memory: &Share,
+        memory: &MemoryShare,
     ) -> Result<Option<Vec<String>>> {
         let collection = Collection::new(&self.client, &served.resource, namespace).only_metadata();
         let mut pages = collection.pages();
@@ -234,7 +234,7 @@ impl ContentsFinder {
         catalog: &Catalog,
         kinds: &[&'k Served],
         namespace: Option<&str>,
-        memory: &Share,
+        memory: &MemoryShare,
     ) -> Result<Vec<(&'k Served, Vec<String>)>> {
         if kinds.is_empty() {
             return Ok(Vec::new());

@@ -10,7 +10,7 @@ use crate::fields::text::{clipped, digest};
 use crate::json::Json;
 use crate::k8s::collection::Collection;
 use crate::k8s::has_code;
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::ownership::{Exception, Exceptions};
 use crate::policy::OwnershipException;
 
@@ -30,7 +30,7 @@ async fn list_within(client: &Client, namespace: Option<&str>) -> Result<Vec<Val
 }
 
 /// What a replica keeps of one OwnershipException.
-pub(crate) struct Seen {
+pub(crate) struct WatchedException {
     pub(crate) namespace: String,
     pub(crate) name: String,
     pub(crate) generation: Option<i64>,
@@ -39,7 +39,7 @@ pub(crate) struct Seen {
     status_digest: String,
 }
 
-impl Seen {
+impl WatchedException {
     fn read(object: Json<'_>) -> Self {
         let [namespace, name, generation] =
             object
@@ -70,7 +70,7 @@ fn value_or_null(json: Json<'_>) -> Value {
     serde_json::from_str(json.raw()).unwrap_or_default()
 }
 
-fn valid_exceptions(store: &Store<Seen>) -> Exceptions {
+fn valid_exceptions(store: &WatchCache<WatchedException>) -> Exceptions {
     let mut valid = Exceptions::default();
     for object in store.all() {
         if let Ok(exception) = &object.exception {
@@ -82,7 +82,7 @@ fn valid_exceptions(store: &Store<Seen>) -> Exceptions {
 
 #[derive(Clone)]
 pub(crate) struct WatchedExceptions {
-    pub(crate) objects: Store<Seen>,
+    pub(crate) objects: WatchCache<WatchedException>,
     checked: Arc<ArcSwapOption<Exceptions>>,
 }
 
@@ -91,7 +91,7 @@ impl WatchedExceptions {
         let checked = Arc::new(ArcSwapOption::empty());
         let published = Arc::clone(&checked);
         let collection = Collection::of::<OwnershipException>(client, None);
-        let watch = Watch::new(collection, |object| Some(Seen::read(object)));
+        let watch = Watch::new(collection, |object| Some(WatchedException::read(object)));
         let watch = watch.telling(move |result| match result {
             Ok(store) => published.store(Some(Arc::new(valid_exceptions(store)))),
             Err(failure) => {

@@ -7,7 +7,7 @@ use futures::future::join_all;
 use tokio::time::Instant;
 
 use super::lookups::{Answered, Lookups};
-use crate::k8s::memory::Share;
+use crate::k8s::memory::MemoryShare;
 use crate::verdict::{Found, LookedUp, Lookup, Needs, Topic};
 
 /// For all answers but a search's, which has its share of the replica's budget.
@@ -34,7 +34,7 @@ pub(crate) struct Inquiry<'l> {
     takes_only_fresh_answers: bool,
     bytes: usize,
     /// Held so that the searches' answers count against the budget while they are kept here.
-    searches: Vec<Arc<Share>>,
+    searches: Vec<Arc<MemoryShare>>,
 }
 
 impl<'l> Inquiry<'l> {

@@ -12,7 +12,7 @@ use crate::json::Json;
 use crate::k8s::catalog::Catalog;
 use crate::k8s::collection::Collection;
 use crate::k8s::has_code;
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::ownership::{Inventory, Kind, Object, Tool, inventory};
 
 /// One source's objects.
@@ -100,7 +100,7 @@ impl SourceKind {
 pub(crate) struct Inventories {
     client: Client,
     /// By the source's kind.
-    watched: BTreeMap<&'static str, Store<SourceInventory>>,
+    watched: BTreeMap<&'static str, WatchCache<SourceInventory>>,
 }
 
 impl Inventories {

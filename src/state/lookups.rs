@@ -15,8 +15,8 @@ use super::recent_answers::{KEPT_FOR, RecentAnswers, SharedAnswer};
 use crate::json::{Document, Json};
 use crate::k8s::calls::read;
 use crate::k8s::collection::Collection;
-use crate::k8s::memory::{Budget, Share};
-use crate::k8s::watch::{Store, Watch};
+use crate::k8s::memory::{Budget, MemoryShare};
+use crate::k8s::watch::{Watch, WatchCache};
 use crate::ownership::Object;
 use crate::policy::Unlock;
 use crate::verdict::{AGGREGATE_TO_PARENTS, Found, Lookup, Topic, grant_key};
@@ -31,7 +31,7 @@ pub(crate) struct Answered {
     pub(crate) found: Found,
     /// When the API server was asked. Nothing if the answer is from a watch.
     pub(crate) asked: Option<Instant>,
-    pub(crate) memory: Option<Arc<Share>>,
+    pub(crate) memory: Option<Arc<MemoryShare>>,
 }
 
 impl Answered {
@@ -48,7 +48,7 @@ impl Answered {
 struct Watched {
     ledger: SharedLedger,
     /// The key of each Unlock's grant.
-    unlocks: Store<String>,
+    unlocks: WatchCache<String>,
 }
 
 /// The reads of one cluster.

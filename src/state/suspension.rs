@@ -34,13 +34,13 @@ pub(crate) struct Suspension {
     pub(crate) resumed_by: Option<String>,
     pub(crate) resumed_at: Option<Timestamp>,
     /// How far the leader has written it to the audit log.
-    pub(crate) recorded: Option<Recorded>,
+    pub(crate) recorded: Option<AuditProgress>,
     #[serde(skip)]
     version: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Recorded {
+pub(crate) enum AuditProgress {
     Start,
     End,
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::html::ObjectRef;
-use crate::commands::scan::Report;
+use crate::commands::scan::ScanReport;
 use crate::policy::Mode;
 use crate::simulator::Policies;
 
@@ -127,7 +127,7 @@ impl ObjectsByName {
 }
 
 impl ScanResult {
-    pub(super) fn new(report: Report, policies: &Policies, time: Timestamp) -> Self {
+    pub(super) fn new(report: ScanReport, policies: &Policies, time: Timestamp) -> Self {
         let mut items = ObjectsByName::default();
         for row in &report.holdings {
             for name in &row.names {

@@ -7,7 +7,7 @@ use kube::api::DynamicObject;
 
 use super::inventory::ScanResult;
 use super::records::Records;
-use crate::commands::doctor::Check;
+use crate::commands::doctor::HealthCheck;
 use crate::commands::shared::fleet::Member;
 use crate::records::store::History;
 
@@ -62,8 +62,8 @@ pub(super) struct ClusterData {
     pub(super) inventory: Latest<ScanResult>,
     /// How far the first scan has come.
     pub(super) progress: String,
-    pub(super) checks: Latest<Vec<Check>>,
-    pub(super) suspension: Option<Arc<Check>>,
+    pub(super) checks: Latest<Vec<HealthCheck>>,
+    pub(super) suspension: Option<Arc<HealthCheck>>,
     pub(super) unlocks: Latest<Vec<DynamicObject>>,
     pub(super) exceptions: Latest<Vec<DynamicObject>>,
 }

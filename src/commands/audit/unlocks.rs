@@ -7,7 +7,7 @@ use jiff::SignedDuration;
 use crate::commands::shared::output::{Terminal, cells, counted};
 use crate::records::report::summary::Summary;
 use crate::records::report::unlocks::{
-    Edit, EditOutcome, RepeatedEdit, UnlockScope, UnlockState, UnlockStep, UnlockStory,
+    EditOutcome, RecordedEdit, RepeatedEdit, UnlockScope, UnlockState, UnlockStep, UnlockStory,
 };
 
 pub(crate) const NO_CHANGES: &str = "No write under it is among these records.";
@@ -78,7 +78,7 @@ fn granted(step: &UnlockStep, unlock: &UnlockStory) -> String {
     format!("{}{until}{why}", when_and_who(step))
 }
 
-pub(crate) fn did(edit: &Edit) -> &'static str {
+pub(crate) fn did(edit: &RecordedEdit) -> &'static str {
     match (edit.outcome, edit.operation.as_str()) {
         (EditOutcome::HeldOff, _) => "was held off",
         (EditOutcome::Refused, _) => "was refused",
@@ -88,7 +88,7 @@ pub(crate) fn did(edit: &Edit) -> &'static str {
     }
 }
 
-pub(crate) fn fields(edit: &Edit) -> String {
+pub(crate) fn fields(edit: &RecordedEdit) -> String {
     let mut words: Vec<_> = edit.fields.iter().cloned().collect();
     if edit.more_fields > 0 {
         words.push(format!("+{}", edit.more_fields));

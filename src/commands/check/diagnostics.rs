@@ -11,7 +11,7 @@ use super::lint::{Diagnostic, Lint, Severity, reserved_kubectl_names};
 use crate::commands::shared::input::objects_in;
 use crate::commands::shared::kube::KubeFlags;
 use crate::commands::shared::output::{RED, Terminal, YELLOW, note};
-use crate::files::Source;
+use crate::files::InputFile;
 use crate::ownership::Policy;
 use crate::policy::from_document;
 
@@ -21,7 +21,7 @@ pub(crate) type Diagnostics = BTreeMap<String, Vec<Diagnostic>>;
 /// `policies` are those in `sources`. A cluster is asked only if the flags name one.
 pub(crate) async fn diagnostics(
     policies: &[&Policy],
-    sources: &[Source],
+    sources: &[InputFile],
     kube: &KubeFlags,
 ) -> Result<Diagnostics> {
     let mut diagnostics: Diagnostics = policies

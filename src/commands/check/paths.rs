@@ -3,7 +3,7 @@
 use kube::api::ApiResource;
 use serde_json::{Map, Value, json};
 
-use crate::fields::{FieldPath, Step};
+use crate::fields::{FieldPath, PathStep};
 
 const MAX_REPAIRS: usize = 3;
 
@@ -89,14 +89,14 @@ enum Reach {
 struct Misstep {
     at: usize,
     /// All the steps, with that one corrected.
-    corrected: Option<Vec<Step>>,
+    corrected: Option<Vec<PathStep>>,
 }
 
 type Walked = Result<Reach, Misstep>;
 
 struct SchemaWalk<'a> {
     document: &'a Value,
-    steps: &'a [Step],
+    steps: &'a [PathStep],
 }
 
 fn properties(schema: &Value) -> Option<&Map<String, Value>> {
@@ -127,7 +127,7 @@ impl<'a> SchemaWalk<'a> {
     }
 
     /// A miss at `at`, where `replacement` would do in place of that step.
-    fn miss(&self, at: usize, replacement: Option<Vec<Step>>) -> Walked {
+    fn miss(&self, at: usize, replacement: Option<Vec<PathStep>>) -> Walked {
         let before = self.steps.iter().take(at);
         let after = self.steps.iter().skip(at + 1);
         let corrected =
@@ -138,7 +138,7 @@ impl<'a> SchemaWalk<'a> {
     fn descend(&self, schema: &'a Value, at: usize) -> Walked {
         let schema = self.resolved(schema);
         match self.steps.get(at) {
-            Some(step @ Step::Field(name)) => self.field(schema, step, name, at),
+            Some(step @ PathStep::Field(name)) => self.field(schema, step, name, at),
             Some(step) if step.is_item() => match schema.get("items") {
                 Some(item) => self.item(self.resolved(item), step, at),
                 None => self.item_of_no_list(schema, step, at),
@@ -148,23 +148,23 @@ impl<'a> SchemaWalk<'a> {
         }
     }
 
-    fn field(&self, schema: &'a Value, step: &Step, name: &str, at: usize) -> Walked {
+    fn field(&self, schema: &'a Value, step: &PathStep, name: &str, at: usize) -> Walked {
         if let Some(field) = properties(schema).and_then(|fields| fields.get(name)) {
             return self.descend(field, at + 1);
         }
         if schema.get("items").is_some() {
-            return self.miss(at, Some(vec![Step::Any, step.clone()]));
+            return self.miss(at, Some(vec![PathStep::Any, step.clone()]));
         }
         if let Some(walked) = self.any_member(schema, at) {
             return walked;
         }
         let guess = nearest(name, property_names(schema));
-        self.miss(at, guess.map(|name| vec![Step::field(name)]))
+        self.miss(at, guess.map(|name| vec![PathStep::field(name)]))
     }
 
     /// `[*]` also stands for every member of a map.
-    fn item_of_no_list(&self, schema: &'a Value, step: &Step, at: usize) -> Walked {
-        if *step != Step::Any {
+    fn item_of_no_list(&self, schema: &'a Value, step: &PathStep, at: usize) -> Walked {
+        if *step != PathStep::Any {
             if is_open(schema) && schema.get("additionalProperties").is_none() {
                 return Ok(Reach::Open);
             }
@@ -190,8 +190,8 @@ impl<'a> SchemaWalk<'a> {
         }
     }
 
-    fn item(&self, item: &'a Value, step: &Step, at: usize) -> Walked {
-        let Step::Key(keys) = step else {
+    fn item(&self, item: &'a Value, step: &PathStep, at: usize) -> Walked {
+        let PathStep::Key(keys) = step else {
             return self.descend(item, at + 1);
         };
         let is_a_property = |key: &String| property_names(item).any(|name| name == key);
@@ -202,6 +202,6 @@ impl<'a> SchemaWalk<'a> {
             .iter()
             .map(|(key, value)| Some((nearest(key, property_names(item))?.clone(), value.clone())))
             .collect();
-        self.miss(at, corrected.map(|keys| vec![Step::key(keys)]))
+        self.miss(at, corrected.map(|keys| vec![PathStep::key(keys)]))
     }
 }

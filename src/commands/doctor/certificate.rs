@@ -4,7 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::diagnosis::{Diagnosis, Status};
+use super::diagnosis::{Diagnosis, Health};
 use super::facts::Facts;
 use crate::controller::authority::CertificateInfo;
 use crate::policy::Glob;
@@ -57,9 +57,9 @@ impl Facts {
                 .webhooks()
                 .any(|webhook| webhook.pointer("/clientConfig/url").is_some());
             let status = if is_elsewhere && pem.is_none() {
-                Status::Warning
+                Health::Warning
             } else {
-                Status::Failed
+                Health::Failed
             };
             return Ok(status
                 .because(format!("there is no certificate in the Secret {secret}"))
@@ -68,27 +68,27 @@ impl Facts {
         let until = expires.strftime("%F");
         if *expires < now {
             let message = format!("the certificate in the Secret {secret} expired on {until}");
-            return Ok(Status::Failed.because(message).help(self.logs_command()));
+            return Ok(Health::Failed.because(message).help(self.logs_command()));
         }
         if let Some(host) = self.host_missing_from(hosts) {
             let message = format!(
                 "the certificate is for {}, not for {host}",
                 hosts.join(", ")
             );
-            return Ok(Status::Failed.because(message));
+            return Ok(Health::Failed.because(message));
         }
         if !self.webhooks().all(|webhook| trusts(webhook, &chain)) {
             let message = format!("a webhook's caBundle lacks the certificate's issuer, {issuer}");
             let help = "see who set it: kubectl get validatingwebhookconfiguration/tenure \
                         -o yaml --show-managed-fields";
-            return Ok(Status::Failed.because(message).help(help));
+            return Ok(Health::Failed.because(message).help(help));
         }
         // Tenure and cert-manager both renew when a third is left.
         if expires.duration_since(now) < expires.duration_since(*issued) / 4 {
             let message = format!("valid until {until}, and overdue for renewal");
-            return Ok(Status::Warning.because(message).help(self.logs_command()));
+            return Ok(Health::Warning.because(message).help(self.logs_command()));
         }
-        Ok(Status::Ok.because(format!("valid until {until}")))
+        Ok(Health::Ok.because(format!("valid until {until}")))
     }
 
     /// A host that a webhook calls, and that none of a certificate's `names` covers.

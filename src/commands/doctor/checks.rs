@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::Value;
 
-use super::diagnosis::{Check, Diagnosis, Status};
+use super::diagnosis::{Diagnosis, Health, HealthCheck};
 use super::facts::{Facts, Probe, webhooks_in};
 use crate::verdict::SEEN;
 
@@ -14,22 +14,22 @@ const MAX_RIGHTS_SHOWN: usize = 5;
 
 impl Facts {
     /// In the order in which one thing depends on another, so the first failure is the one to fix.
-    pub(crate) fn examine(&self, now: Timestamp) -> Vec<Check> {
+    pub(crate) fn examine(&self, now: Timestamp) -> Vec<HealthCheck> {
         let mut checks = vec![
-            Check::new("replicas", self.replicas(now)),
-            Check::new("rights", self.rights()),
-            Check::new("leader", self.leader(now)),
-            Check::new("certificate", self.serving_certificate(now)),
-            Check::new("registration", self.webhook_configurations()),
-            Check::new("policies", self.policy_count()),
+            HealthCheck::new("replicas", self.replicas(now)),
+            HealthCheck::new("rights", self.rights()),
+            HealthCheck::new("leader", self.leader(now)),
+            HealthCheck::new("certificate", self.serving_certificate(now)),
+            HealthCheck::new("registration", self.webhook_configurations()),
+            HealthCheck::new("policies", self.policy_count()),
         ];
         if let Ok(Some(policies)) = &self.policies {
             for policy in policies {
                 let name = format!("policy/{}", text_at(policy, "/metadata/name"));
-                checks.push(Check::new(&name, Ok(self.policy(policy, now))));
+                checks.push(HealthCheck::new(&name, Ok(self.policy(policy, now))));
             }
         }
-        checks.push(Check::new("write", self.probe_write()));
+        checks.push(HealthCheck::new("write", self.probe_write()));
         checks
     }
 
@@ -45,29 +45,29 @@ impl Facts {
         let describe =
             format!("kubectl describe pods -n {namespace} -l app.kubernetes.io/name=tenure");
         Ok(match self.rollout.as_ref()? {
-            None if self.live_leader(now).is_some() => Status::Warning.because(format!(
+            None if self.live_leader(now).is_some() => Health::Warning.because(format!(
                 "namespace {namespace} has no Deployment tenure, but a server runs elsewhere"
             )),
-            None => Status::Failed
+            None => Health::Failed
                 .because(format!("namespace {namespace} has no Deployment tenure"))
                 .help("install Tenure with `tenure install --wait`, or name its namespace with -n"),
-            Some(rollout) if rollout.wanted == 0 => Status::Failed
+            Some(rollout) if rollout.wanted == 0 => Health::Failed
                 .because("the Deployment is scaled to zero")
                 .help(format!(
                     "kubectl scale deploy/tenure -n {namespace} --replicas 2"
                 )),
-            Some(rollout) if rollout.is_complete => Status::Ok.because(rollout.to_string()),
+            Some(rollout) if rollout.is_complete => Health::Ok.because(rollout.to_string()),
             Some(rollout) if rollout.ready == 0 => {
-                Status::Failed.because(rollout.to_string()).help(describe)
+                Health::Failed.because(rollout.to_string()).help(describe)
             }
-            Some(rollout) => Status::Warning.because(rollout.to_string()).help(describe),
+            Some(rollout) => Health::Warning.because(rollout.to_string()).help(describe),
         })
     }
 
     fn rights(&self) -> Result<Diagnosis, &String> {
         let missing = self.missing_rights.as_ref()?;
         if missing.is_empty() {
-            return Ok(Status::Ok.because("the ServiceAccount may do all that it needs to"));
+            return Ok(Health::Ok.because("the ServiceAccount may do all that it needs to"));
         }
         let mut shown: Vec<_> = missing
             .iter()
@@ -77,7 +77,7 @@ impl Facts {
         if missing.len() > MAX_RIGHTS_SHOWN {
             shown.push(format!("and {} more", missing.len() - MAX_RIGHTS_SHOWN));
         }
-        Ok(Status::Failed
+        Ok(Health::Failed
             .because(format!("the ServiceAccount may not: {}", shown.join(", ")))
             .help(REINSTALL))
     }
@@ -85,8 +85,8 @@ impl Facts {
     fn leader(&self, now: Timestamp) -> Result<Diagnosis, &String> {
         self.lease.as_ref()?;
         Ok(match self.live_leader(now) {
-            Some(holder) => Status::Ok.because(format!("{holder} holds the Lease")),
-            None => Status::Failed
+            Some(holder) => Health::Ok.because(format!("{holder} holds the Lease")),
+            None => Health::Failed
                 .because(
                     "no replica holds the Lease, so nothing keeps the registration, \
                      certificate and status current",
@@ -98,7 +98,7 @@ impl Facts {
     fn webhook_configurations(&self) -> Result<Diagnosis, &String> {
         let [Some(validating), Some(mutating)] = self.registration.as_ref()? else {
             let help = "a running replica puts it back within seconds; see the checks above";
-            return Ok(Status::Failed
+            return Ok(Health::Failed
                 .because("a webhook configuration named tenure is missing")
                 .help(help));
         };
@@ -108,15 +108,15 @@ impl Facts {
         let validating = webhooks_in(validating).len();
         let mutating = webhooks_in(mutating).len();
         Ok(if validating == 0 {
-            Status::Failed
+            Health::Failed
                 .because("no webhook is registered, so no write is judged")
                 .help(self.logs_command())
         } else if uses_the_service && !*self.has_service.as_ref()? {
-            Status::Failed
+            Health::Failed
                 .because("the webhooks call the Service tenure, which is missing")
                 .help(REINSTALL)
         } else {
-            Status::Ok.because(format!(
+            Health::Ok.because(format!(
                 "webhooks: {validating} validating, {mutating} mutating"
             ))
         })
@@ -124,29 +124,29 @@ impl Facts {
 
     fn policy_count(&self) -> Result<Diagnosis, &String> {
         Ok(match self.policies.as_ref()?.as_ref().map(Vec::len) {
-            None => Status::Failed
+            None => Health::Failed
                 .because("the OwnershipPolicy CRD is missing")
                 .help(REINSTALL),
-            Some(0) => Status::Warning
+            Some(0) => Health::Warning
                 .because("there is no policy, so nothing is guarded")
                 .help("tenure scan --suggest | kubectl apply -f -"),
-            Some(count) => Status::Ok.because(format!("{count} in the cluster")),
+            Some(count) => Health::Ok.because(format!("{count} in the cluster")),
         })
     }
 
     /// A status outlives the server that wrote it, so `Ready` counts only while one leads.
     fn policy(&self, policy: &Value, now: Timestamp) -> Diagnosis {
         let Some(ready) = current_ready_condition(policy) else {
-            return Status::Failed
+            return Health::Failed
                 .because("Tenure has not taken up this version of it")
                 .help(self.logs_command());
         };
         if text_at(ready, "/status") != "True" {
-            Status::Failed.because(format!("not Ready: {}", text_at(ready, "/message")))
+            Health::Failed.because(format!("not Ready: {}", text_at(ready, "/message")))
         } else if self.lease.is_ok() && self.live_leader(now).is_none() {
-            Status::Failed.because("its status says Ready, but no replica keeps that current")
+            Health::Failed.because("its status says Ready, but no replica keeps that current")
         } else {
-            Status::Ok.because(format!("Ready, in mode {}", text_at(policy, "/spec/mode")))
+            Health::Ok.because(format!("Ready, in mode {}", text_at(policy, "/spec/mode")))
         }
     }
 
@@ -155,16 +155,16 @@ impl Facts {
             Probe::Accepted { warnings }
                 if warnings.iter().any(|warning| warning.starts_with(SEEN)) =>
             {
-                Status::Ok.because("a dry-run write reached Tenure")
+                Health::Ok.because("a dry-run write reached Tenure")
             }
-            Probe::Accepted { .. } => Status::Failed
+            Probe::Accepted { .. } => Health::Failed
                 .because("a dry-run write did not reach Tenure")
                 .help(
                     "if all above is ok, let the API server reach the pods on port 8443: \
                      look at firewalls and NetworkPolicies",
                 ),
             Probe::Failed(cause) => {
-                Status::Failed.because(format!("a dry-run write of a policy failed: {cause}"))
+                Health::Failed.because(format!("a dry-run write of a policy failed: {cause}"))
             }
         })
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use kube::Client;
 use serde_json::json;
 
-use super::{Check, Status, contents, facts};
+use super::{Health, HealthCheck, contents, facts};
 use crate::commands::shared::kube::{KubeFlags, PolicyFlag, own_namespace};
 use crate::commands::shared::output::{
     Exit, GREEN, OutputFlag, RED, Terminal, YELLOW, cell, counted, explain, styled,
@@ -34,15 +34,15 @@ impl Doctor {
         };
         let mut checks = examine(&client, &namespace).await;
         let unlistable = self.unlistable_kinds(&namespace).await;
-        checks.push(Check::of_contents(
+        checks.push(HealthCheck::of_contents(
             unlistable.map_err(|error| explain(&error)),
         ));
         if let Some(check) = suspension(&client, &namespace).await {
             checks.push(check);
         }
 
-        let failed = count(&checks, Status::Failed);
-        let unknown = count(&checks, Status::Unknown);
+        let failed = count(&checks, Health::Failed);
+        let unknown = count(&checks, Health::Unknown);
         let is_healthy = failed == 0 && unknown == 0;
         let mut terminal = Terminal::new();
         if self.output.is_json() {
@@ -71,24 +71,24 @@ impl Doctor {
     }
 }
 
-fn count(checks: &[Check], status: Status) -> usize {
+fn count(checks: &[HealthCheck], status: Health) -> usize {
     checks
         .iter()
         .filter(|check| check.result.status == status)
         .count()
 }
 
-pub(crate) async fn examine(client: &Client, namespace: &str) -> Vec<Check> {
+pub(crate) async fn examine(client: &Client, namespace: &str) -> Vec<HealthCheck> {
     facts::gather(client, namespace)
         .await
         .examine(Timestamp::now())
 }
 
 /// A warning while Tenure is suspended.
-pub(crate) async fn suspension(client: &Client, namespace: &str) -> Option<Check> {
+pub(crate) async fn suspension(client: &Client, namespace: &str) -> Option<HealthCheck> {
     let suspension = Switch::within(client, namespace).get().await.ok()??;
     suspension.is_active(Timestamp::now()).then(|| {
-        Check::of_suspension(
+        HealthCheck::of_suspension(
             &suspension.by,
             suspension.until,
             suspension.lifts_protection(),
@@ -96,14 +96,14 @@ pub(crate) async fn suspension(client: &Client, namespace: &str) -> Option<Check
     })
 }
 
-fn print(checks: &[Check], terminal: &mut Terminal) -> std::io::Result<()> {
+fn print(checks: &[HealthCheck], terminal: &mut Terminal) -> std::io::Result<()> {
     let mut rows = Vec::new();
-    for Check { name, result } in checks {
+    for HealthCheck { name, result } in checks {
         let status = match result.status {
-            Status::Ok => styled("ok", GREEN),
-            Status::Warning => styled("warning", YELLOW),
-            Status::Failed => styled("FAILED", RED),
-            Status::Unknown => styled("unknown", YELLOW),
+            Health::Ok => styled("ok", GREEN),
+            Health::Warning => styled("warning", YELLOW),
+            Health::Failed => styled("FAILED", RED),
+            Health::Unknown => styled("unknown", YELLOW),
         };
         rows.push(vec![cell(name), status, cell(&result.message)]);
         if let Some(help) = &result.help {

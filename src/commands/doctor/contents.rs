@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 use k8s_openapi::api::authorization::v1::ResourceAttributes;
 
 use super::facts::may;
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::kube::Cluster;
 use crate::json::Document;
 use crate::k8s::catalog::Served;
@@ -85,7 +85,7 @@ fn is_protected(kind: &Target<'_>, policies: &Policies) -> bool {
 }
 
 fn is_held(object: &Object<'_>, served: &Served, policies: &Policies) -> bool {
-    let coverage = Coverage::of(object, &served.resource.plural, policies);
+    let coverage = PolicyCoverage::of(object, &served.resource.plural, policies);
     !coverage.policy_names().is_empty()
         && coverage
             .holding()

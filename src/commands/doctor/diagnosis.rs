@@ -7,7 +7,7 @@ use crate::verdict::AGGREGATE_TO_PARENTS;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Status {
+pub(crate) enum Health {
     Ok,
     Warning,
     Failed,
@@ -16,7 +16,7 @@ pub(crate) enum Status {
 }
 
 #[derive(Debug, Serialize)]
-pub(crate) struct Check {
+pub(crate) struct HealthCheck {
     pub(crate) name: String,
     #[serde(flatten)]
     pub(crate) result: Diagnosis,
@@ -24,17 +24,17 @@ pub(crate) struct Check {
 
 #[derive(Debug, Serialize)]
 pub(crate) struct Diagnosis {
-    pub(crate) status: Status,
+    pub(crate) status: Health,
     pub(crate) message: String,
     pub(crate) help: Option<String>,
 }
 
-impl Check {
+impl HealthCheck {
     /// An error is the reason why the check's facts could not be read.
     pub(super) fn new(name: &str, result: Result<Diagnosis, &String>) -> Self {
         Self {
             name: name.to_owned(),
-            result: result.unwrap_or_else(|cause| Status::Unknown.because(cause)),
+            result: result.unwrap_or_else(|cause| Health::Unknown.because(cause)),
         }
     }
 
@@ -42,9 +42,9 @@ impl Check {
     pub(crate) fn of_contents(unlistable: Result<Vec<String>, String>) -> Self {
         let result = match unlistable.map(|kinds| kinds.join(",")) {
             Ok(kinds) if kinds.is_empty() => {
-                Status::Ok.because("Tenure can see the held objects in a Namespace or CRD")
+                Health::Ok.because("Tenure can see the held objects in a Namespace or CRD")
             }
-            Ok(kinds) => Status::Warning
+            Ok(kinds) => Health::Warning
                 .because(format!(
                     "Tenure may not list {kinds}. It refuses to delete a Namespace or CRD that \
                      could hold a protected one, and sees a held one only in an inventory"
@@ -53,7 +53,7 @@ impl Check {
                     "kubectl create clusterrole tenure-contents --verb=list --resource={kinds} && \
                      kubectl label clusterrole tenure-contents {AGGREGATE_TO_PARENTS}=true"
                 )),
-            Err(cause) => Status::Warning.because(format!(
+            Err(cause) => Health::Warning.because(format!(
                 "cannot tell whether Tenure may list every held kind: {cause}"
             )),
         };
@@ -70,7 +70,7 @@ impl Check {
         } else {
             " but the deletion of what is protected"
         };
-        let result = Status::Warning.because(format!(
+        let result = Health::Warning.because(format!(
             "{by} has suspended Tenure, so it refuses nothing{but} until {until}"
         ));
         Self {
@@ -80,11 +80,11 @@ impl Check {
     }
 
     pub(crate) fn passes(&self) -> bool {
-        matches!(self.result.status, Status::Ok | Status::Warning)
+        matches!(self.result.status, Health::Ok | Health::Warning)
     }
 }
 
-impl Status {
+impl Health {
     pub(super) fn because(self, message: impl Into<String>) -> Diagnosis {
         Diagnosis {
             status: self,

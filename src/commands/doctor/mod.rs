@@ -12,4 +12,4 @@ pub(crate) mod rollout;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use diagnosis::{Check, Status};
+pub(crate) use diagnosis::{Health, HealthCheck};

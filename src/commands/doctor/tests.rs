@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::facts::{Facts, Probe};
 use super::rollout::Rollout;
-use super::{Status, rights};
+use super::{Health, rights};
 use crate::controller::authority::KeyedCertificate;
 
 const NOW: Timestamp = Timestamp::constant(1_900_000_000, 0);
@@ -58,7 +58,7 @@ fn complaints(facts: &Facts, now: Timestamp) -> Vec<String> {
     let checks = facts
         .examine(now)
         .into_iter()
-        .filter(|check| check.result.status != Status::Ok);
+        .filter(|check| check.result.status != Health::Ok);
     checks
         .map(|check| {
             format!(

@@ -9,7 +9,7 @@ use crate::json::Json;
 use crate::ownership::config_sync::{MODE, SyncId, with_object};
 use crate::ownership::{Claims, Manager, Mark, Object, Policy, PolicySet, Tool};
 use crate::policy::{Glob, Preset, User};
-use crate::simulator::Writer;
+use crate::simulator::Requester;
 
 /// Stands in for a wildcard, and for an instance that is left out.
 pub(crate) const ANY: &str = "example";
@@ -84,9 +84,9 @@ impl Applier {
     }
 
     /// The manager as the API server sees it.
-    pub(crate) fn writer(&self, live: &Object<'_>, policies: &[&Policy]) -> Writer {
+    pub(crate) fn writer(&self, live: &Object<'_>, policies: &[&Policy]) -> Requester {
         let Some(manager) = self.manager() else {
-            return Writer::default();
+            return Requester::default();
         };
         // Config Sync tells its reconcilers apart by their accounts' names.
         let wildcard = if manager.tool.reconciler_rules
@@ -97,7 +97,7 @@ impl Applier {
         } else {
             ANY.to_owned()
         };
-        Writer {
+        Requester {
             user: user_of(manager, &wildcard, policies),
             field_manager: field_manager_of(manager, live),
         }

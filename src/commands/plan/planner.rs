@@ -7,14 +7,14 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::{Applier, Live, PlannedAction, Row};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::json::Document;
 use crate::k8s::catalog::{Catalog, Served};
 use crate::kit::desired::immutable_changes;
 use crate::ownership::config_sync::{MODE, ObjectId};
 use crate::ownership::{Declared, Holder, LAST_APPLIED, Object};
 use crate::simulator::{
-    Admission, Change, Judgement, Policies, Simulated, Stored, as_stored, id_of,
+    Admission, Judgement, Policies, Simulated, SimulatedWrite, StoredObject, as_stored, id_of,
 };
 use crate::verdict::{Amendment, Context, LookedUp, Note, Reason, Verdict, inventory_of};
 
@@ -115,8 +115,10 @@ impl<'a> Planner<'a> {
     }
 
     /// Under the first policy that knows the manager, preferring those that match the object.
-    fn applier(&self, coverage: Option<&Coverage<'_, '_>>) -> Result<Applier> {
-        let matching = coverage.map(Coverage::policy_names).unwrap_or_default();
+    fn applier(&self, coverage: Option<&PolicyCoverage<'_, '_>>) -> Result<Applier> {
+        let matching = coverage
+            .map(PolicyCoverage::policy_names)
+            .unwrap_or_default();
         let mut policies: Vec<_> = self.policies.or_presets().shared().iter().collect();
         policies.sort_by_key(|policy| !matching.contains(&policy.name.as_str()));
         let (name, instance) = Holder::split(self.manager);
@@ -236,7 +238,7 @@ impl<'a> Planner<'a> {
         let document =
             Document::of(found.or(declared).unwrap_or(&Value::Null)).context("cannot read it")?;
         let object = Object::new(document.root());
-        let coverage = Coverage::of(&object, resource, self.policies);
+        let coverage = PolicyCoverage::of(&object, resource, self.policies);
         let applier = self.applier(Some(&coverage))?;
         let marked = declared.map(|manifest| applier.marked(manifest, found));
         let operation = applier.operation(marked.as_ref(), live);
@@ -262,11 +264,11 @@ impl<'a> Planner<'a> {
 
         let last = last_applied(&applier, &object, manifests.previous.as_ref());
         let change = match &marked {
-            Some(manifest) => Change::Apply {
+            Some(manifest) => SimulatedWrite::Apply {
                 manifest,
                 last: last.as_ref(),
             },
-            None => Change::Delete,
+            None => SimulatedWrite::Delete,
         };
         let covering: Vec<_> = coverage.views.iter().map(|(policy, _)| *policy).collect();
         let policies: Vec<_> = self.policies.or_presets().iter().collect();
@@ -278,7 +280,7 @@ impl<'a> Planner<'a> {
             },
             resource,
         };
-        let stored = Stored::of(found.unwrap_or(&Value::Null))?;
+        let stored = StoredObject::of(found.unwrap_or(&Value::Null))?;
         let played = admission.play(&stored, change, &applier.writer(&object, &covering))?;
         row.is_counted = played
             .amendments

@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::patch::Patches;
-use super::report::{Report, Skipped};
+use super::report::{ScanReport, Skipped};
 use super::suggest::suggest;
 use super::survey::survey;
 use super::{Drift, text};
@@ -126,7 +126,7 @@ async fn ensure_namespace_exists(cluster: &Cluster, name: &str) -> Result<()> {
     Ok(())
 }
 
-fn warn_of_label_trackers(report: &Report) {
+fn warn_of_label_trackers(report: &ScanReport) {
     for &preset in &report.label_trackers {
         let tool = Tool::of(Some(preset));
         let objects = counted(report.tracked_by_label, "object");
@@ -140,7 +140,7 @@ fn warn_of_label_trackers(report: &Report) {
 }
 
 /// The scan read only metadata, so this reads each drifted object.
-async fn patches(cluster: &Cluster, report: &Report) -> Result<Patches> {
+async fn patches(cluster: &Cluster, report: &ScanReport) -> Result<Patches> {
     let mut patches = Patches::default();
     let drift = report.drift.as_deref().unwrap_or_default();
     for rows in drift.chunk_by(|a, b| a.id == b.id) {

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::commands::shared::{makers, marks};
 use crate::fields::manifest::is_never_held;
-use crate::fields::{FieldPath, FieldSet, Shape, Step};
+use crate::fields::{FieldPath, FieldSet, PathStep, Shape};
 use crate::k8s::FIELD_MANAGER;
 use crate::ownership::config_sync::ObjectId;
 use crate::ownership::{Claim, Declared, Entry, Ignored, LAST_APPLIED, Object, Policy};
@@ -55,7 +55,7 @@ pub(super) fn is_by_hand(field_manager: &str) -> bool {
 }
 
 /// The fields of `set`. A list item that it brought is one field.
-fn topmost(set: &FieldSet, path: &mut Vec<Step>, found: &mut Vec<FieldPath>) {
+fn topmost(set: &FieldSet, path: &mut Vec<PathStep>, found: &mut Vec<FieldPath>) {
     for (step, child) in set.children() {
         path.push(step.clone());
         if !is_never_held(path) {

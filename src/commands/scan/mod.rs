@@ -11,5 +11,5 @@ mod text;
 mod unguarded;
 
 pub(crate) use drift::{Drift, Fate};
-pub(crate) use report::Report;
+pub(crate) use report::ScanReport;
 pub(crate) use tally::Survey;

@@ -9,7 +9,7 @@ use crate::commands::shared::makers::is_custom_group;
 use crate::commands::shared::proposal::{block, flow};
 use crate::commands::shared::wording::listed;
 use crate::fields::text::printable;
-use crate::fields::{FieldPath, FieldSet, Shape, Step};
+use crate::fields::{FieldPath, FieldSet, PathStep, Shape};
 use crate::ownership::config_sync::{ObjectId, with_object};
 
 /// The lists of built-in kinds whose items every kustomize merges by one key. A patch gives any other list whole.
@@ -185,7 +185,7 @@ struct FieldSets<'s> {
 }
 
 impl FieldSets<'_> {
-    fn child(self, step: &Step) -> Self {
+    fn child(self, step: &PathStep) -> Self {
         Self {
             wanted: self.wanted.child(step),
             owned: self.owned.child(step),
@@ -202,7 +202,9 @@ impl PatchBuilder {
     fn map(&self, live: &Value, sets: FieldSets<'_>) -> Map<String, Value> {
         let mut patch = Map::new();
         for (step, _) in sets.wanted.children() {
-            let Step::Field(name) = step else { continue };
+            let PathStep::Field(name) = step else {
+                continue;
+            };
             let value = live.get(name.as_str()).unwrap_or(&Value::Null);
             patch.insert(name.to_string(), self.field(name, value, sets.child(step)));
         }
@@ -273,8 +275,8 @@ impl PatchBuilder {
     }
 }
 
-fn keys_of(step: &Step) -> impl Iterator<Item = (String, Value)> {
-    let keys = if let Step::Key(keys) = step {
+fn keys_of(step: &PathStep) -> impl Iterator<Item = (String, Value)> {
+    let keys = if let PathStep::Key(keys) = step {
         &**keys
     } else {
         &[]
@@ -287,18 +289,18 @@ fn item_of<'s>(
     list: &'s FieldSet,
     position: usize,
     item: &Value,
-) -> Option<(&'s Step, &'s FieldSet)> {
+) -> Option<(&'s PathStep, &'s FieldSet)> {
     list.children()
         .find(|(step, _)| step.selects(position, item))
 }
 
 /// A list item without the fields that nobody wrote, where managedFields tell.
-fn owned_part(item: &Value, owned: Option<(&Step, &FieldSet)>) -> Value {
+fn owned_part(item: &Value, owned: Option<(&PathStep, &FieldSet)>) -> Value {
     match (item, owned) {
         (Value::Object(members), Some((step, owned))) if owned.has_children() => {
             let written = members
                 .iter()
-                .filter(|(name, _)| !owned.child(&Step::field(*name)).is_empty());
+                .filter(|(name, _)| !owned.child(&PathStep::field(*name)).is_empty());
             keys_of(step)
                 .chain(written.map(|(name, value)| (name.clone(), value.clone())))
                 .collect()

@@ -75,7 +75,7 @@ pub(crate) struct Skipped {
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Report {
+pub(crate) struct ScanReport {
     pub(crate) objects: usize,
     pub(crate) claimed: usize,
     pub(crate) holdings: Vec<Holding>,
@@ -101,7 +101,7 @@ pub(crate) struct Report {
     pub(crate) traces: Traces,
 }
 
-impl Report {
+impl ScanReport {
     /// The resources that were skipped.
     pub(super) fn unread(&self) -> Vec<String> {
         self.skipped

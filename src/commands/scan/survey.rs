@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Report, Survey};
+use super::{ScanReport, Survey};
 use crate::commands::shared::kube::Cluster;
 use crate::commands::shared::output::explain;
 use crate::json::Document;
@@ -22,7 +22,7 @@ pub(crate) async fn survey(
     namespace: Option<&str>,
     lists_drift: bool,
     progress: &dyn Fn(String),
-) -> Result<Report> {
+) -> Result<ScanReport> {
     let mut survey = Survey::new(policies, lists_drift);
     let mut failures = Vec::new();
     for (position, served) in kinds.iter().enumerate() {

@@ -6,10 +6,10 @@ use jiff::Timestamp;
 
 use super::drift;
 use super::report::{
-    Claimable, Contested, CopiedMarks, Holding, Orphan, Report, Skipped, UnknownName,
+    Claimable, Contested, CopiedMarks, Holding, Orphan, ScanReport, Skipped, UnknownName,
 };
 use super::unguarded::UnguardedGroups;
-use crate::commands::shared::{Coverage, marks};
+use crate::commands::shared::{PolicyCoverage, marks};
 use crate::ownership::{Claim, Claims, Manager, Object, Policy};
 use crate::simulator::Policies;
 use crate::verdict::{LookedUp, Needs, SourcesAnswers, message};
@@ -22,7 +22,7 @@ pub(crate) struct Survey<'p> {
     unknown_names: BTreeMap<(String, String), UnknownName>,
     claimable: BTreeMap<ClaimableGroup, Vec<String>>,
     unguarded: UnguardedGroups,
-    report: Report,
+    report: ScanReport,
 }
 
 /// What the objects of one [`Claimable`] have in common.
@@ -41,9 +41,9 @@ impl<'p> Survey<'p> {
             unknown_names: BTreeMap::new(),
             claimable: BTreeMap::new(),
             unguarded: UnguardedGroups::default(),
-            report: Report {
+            report: ScanReport {
                 drift: lists_drift.then(Vec::new),
-                ..Report::default()
+                ..ScanReport::default()
             },
         }
     }
@@ -73,7 +73,7 @@ impl<'p> Survey<'p> {
         now: Timestamp,
         looked_up: &LookedUp,
     ) -> Needs<()> {
-        let coverage = Coverage::of(object, resource, self.policies);
+        let coverage = PolicyCoverage::of(object, resource, self.policies);
         let Some((policy, claims)) = coverage.views.first() else {
             return Ok(());
         };
@@ -149,7 +149,7 @@ impl<'p> Survey<'p> {
     fn add_holdings(
         &mut self,
         object: &Object<'_>,
-        coverage: &Coverage<'_, '_>,
+        coverage: &PolicyCoverage<'_, '_>,
         policy: &Policy,
         claim: Option<&Claim<'_>>,
         sources: &SourcesAnswers<'_>,
@@ -182,7 +182,7 @@ impl<'p> Survey<'p> {
     fn add_holding(
         &mut self,
         object: &Object<'_>,
-        coverage: &Coverage<'_, '_>,
+        coverage: &PolicyCoverage<'_, '_>,
         holder: String,
         policies: &[&str],
     ) {
@@ -200,7 +200,12 @@ impl<'p> Survey<'p> {
     }
 
     /// Tracking keys that are on the object and make no claim.
-    fn add_void_marks(&mut self, object: &Object<'_>, name: &str, coverage: &Coverage<'_, '_>) {
+    fn add_void_marks(
+        &mut self,
+        object: &Object<'_>,
+        name: &str,
+        coverage: &PolicyCoverage<'_, '_>,
+    ) {
         let unknown = coverage.marks_under_unknown_names(object);
         for manager in coverage.copied_marks() {
             self.report.copied_marks.push(CopiedMarks {
@@ -240,7 +245,7 @@ impl<'p> Survey<'p> {
         objects.push(name.to_owned());
     }
 
-    pub(crate) fn finish(self) -> Report {
+    pub(crate) fn finish(self) -> ScanReport {
         let mut report = self.report;
         for (row, names) in self.holdings {
             report.holdings.push(Holding {
@@ -265,6 +270,6 @@ impl<'p> Survey<'p> {
 }
 
 /// Whether some tool claims the object, be it one that no policy names or one whose hold has ended.
-fn is_marked(coverage: &Coverage<'_, '_>) -> bool {
+fn is_marked(coverage: &PolicyCoverage<'_, '_>) -> bool {
     coverage.holding().is_some() || coverage.unguarded_claim.is_some()
 }

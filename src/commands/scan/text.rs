@@ -5,14 +5,14 @@ use std::io;
 use serde_json::Value;
 
 use super::drift::Drift;
-use super::report::Report;
+use super::report::ScanReport;
 use crate::commands::shared::output::{CYAN, Cell, RED, Terminal, YELLOW, cell, counted, styled};
 use crate::commands::shared::wording::listed;
 
 const MAX_OBJECTS_SHOWN: usize = 20;
 const NO_LIMIT: usize = usize::MAX;
 
-pub(super) fn print(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+pub(super) fn print(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     match &report.drift {
         Some(drift) => print_drift(drift, report.claimed, terminal)?,
         None => print_overview(report, terminal)?,
@@ -24,7 +24,7 @@ pub(super) fn print(report: &Report, terminal: &mut Terminal) -> io::Result<()> 
     Ok(())
 }
 
-fn print_overview(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_overview(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     print_holdings(report, terminal)?;
     print_contested(report, terminal)?;
     print_orphans(report, terminal)?;
@@ -41,7 +41,7 @@ fn print_overview(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
     ))
 }
 
-fn print_holdings(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_holdings(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["NAMESPACE", "RESOURCE", "HOLDER", "OBJECTS", "POLICY"];
     let rows = report.holdings.iter().map(|row| {
         let policies = match &row.policies {
@@ -59,7 +59,7 @@ fn print_holdings(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
     section(terminal, &header, NO_LIMIT, rows)
 }
 
-fn print_contested(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_contested(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["CONTESTED", "CLAIMS (THE FIRST HOLDS)"];
     let rows = report
         .contested
@@ -68,7 +68,7 @@ fn print_contested(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
     section(terminal, &header, NO_LIMIT, rows)
 }
 
-fn print_orphans(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_orphans(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["SOURCE GONE", "HOLDER", "HOLD", "EVIDENCE"];
     let rows = report.owner_gone.iter().map(|row| {
         let hold = if row.released {
@@ -86,7 +86,7 @@ fn print_orphans(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
     section(terminal, &header, MAX_OBJECTS_SHOWN, rows)
 }
 
-fn print_unknown_field_managers(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_unknown_field_managers(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = [
         "UNGUARDED TRACKING METADATA OF",
         "WRITTEN AS",
@@ -105,14 +105,14 @@ fn print_unknown_field_managers(report: &Report, terminal: &mut Terminal) -> io:
     section(terminal, &header, NO_LIMIT, rows)
 }
 
-fn print_copied_marks(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_copied_marks(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["COPIED TRACKING METADATA, IGNORED", "OF"];
     let copies = report.copied_marks.iter().filter(|row| !row.is_doubtful);
     let rows = copies.map(|row| vec![cell(&row.object), cell(&row.manager)]);
     section(terminal, &header, MAX_OBJECTS_SHOWN, rows)
 }
 
-fn print_claimable(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_claimable(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     for row in &report.claimable {
         let count = counted(row.objects.len(), "object");
         let objects = listed(&row.objects);
@@ -126,13 +126,13 @@ fn print_claimable(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
     Ok(())
 }
 
-fn print_untracked(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_untracked(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["TOO LARGE FOR MANAGEDFIELDS; SEE TENURE WHO"];
     let rows = report.untracked.iter().map(|object| vec![cell(object)]);
     section(terminal, &header, MAX_OBJECTS_SHOWN, rows)
 }
 
-fn print_unguarded(report: &Report, terminal: &mut Terminal) -> io::Result<()> {
+fn print_unguarded(report: &ScanReport, terminal: &mut Terminal) -> io::Result<()> {
     let header = ["UNGUARDED, WRITTEN AS", "MADE", "OBJECTS", "RESOURCES"];
     let rows = report.unguarded.iter().map(|row| {
         let maker = if row.is_by_hand {

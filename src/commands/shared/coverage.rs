@@ -8,7 +8,7 @@ use crate::policy::{InScope, Target};
 use crate::simulator::{Labels, Policies};
 use crate::verdict::{Context, LookedUp};
 
-pub(crate) struct Coverage<'p, 'o> {
+pub(crate) struct PolicyCoverage<'p, 'o> {
     policies: &'p Policies,
     pub(crate) target: Target<'o>,
     /// The labels of the namespace that the object is in, or is.
@@ -21,7 +21,7 @@ pub(crate) struct Coverage<'p, 'o> {
     pub(crate) unguarded_claim: Option<String>,
 }
 
-impl<'p, 'o> Coverage<'p, 'o> {
+impl<'p, 'o> PolicyCoverage<'p, 'o> {
     /// `resource` is the plural of the object's kind.
     pub(crate) fn of(object: &'o Object<'o>, resource: &'o str, policies: &'p Policies) -> Self {
         let target = Target {

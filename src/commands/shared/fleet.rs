@@ -11,7 +11,7 @@ use kube::config::Kubeconfig;
 
 use super::kube::{KubeFlags, own_namespace};
 use crate::k8s::has_code;
-use crate::records::store::{History, Store};
+use crate::records::store::{History, HistoryStore};
 
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Clusters")]
@@ -121,7 +121,7 @@ impl Remote {
             Some(connection) => connection,
             None => self.member.connect().await?,
         };
-        let store = Store::within(&client, &namespace);
+        let store = HistoryStore::within(&client, &namespace);
         let read = if self.history.pages.is_empty() {
             store.read().await
         } else {

@@ -6,10 +6,10 @@ use anyhow::{Result, anyhow, bail, ensure};
 use serde_json::Value;
 
 use crate::fields::documents;
-use crate::files::{self, Source};
+use crate::files::{self, InputFile};
 
 /// Every document and list item, each with its file's name.
-pub(crate) fn objects_in(files: &[Source]) -> Result<Vec<(String, Value)>> {
+pub(crate) fn objects_in(files: &[InputFile]) -> Result<Vec<(String, Value)>> {
     let mut found = Vec::new();
     for (file, text) in files {
         let objects = documents::objects(text).map_err(|cause| anyhow!("{file}: {cause}"))?;

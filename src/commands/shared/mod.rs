@@ -14,5 +14,5 @@ pub(crate) mod tests;
 mod users;
 pub(crate) mod wording;
 
-pub(crate) use coverage::Coverage;
+pub(crate) use coverage::PolicyCoverage;
 pub(crate) use users::authenticated;

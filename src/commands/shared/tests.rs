@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 
 use super::authenticated;
 use crate::commands::plan::{Live, Planner};
-use crate::commands::scan::{Report, Survey};
-use crate::commands::who::{self, Outcome};
+use crate::commands::scan::{ScanReport, Survey};
+use crate::commands::who::{self, WriteOutcome};
 use crate::json::Document;
 use crate::k8s::catalog::Catalog;
 use crate::ownership::PolicySet;
 use crate::ownership::config_sync::with_object;
-use crate::simulator::{Change, FakeCluster, Policies, Writer, id_of, settled};
+use crate::simulator::{FakeCluster, Policies, Requester, SimulatedWrite, id_of, settled};
 use crate::verdict::tests::{applied, bare, held, marks, tracked, with};
 use crate::verdict::{Found, LookedUp, Needs};
 
@@ -47,7 +47,7 @@ pub(crate) fn with_sources<T>(
     }
 }
 
-fn scanned(object: &Value, policies: &Policies, sources: Option<&Value>) -> Report {
+fn scanned(object: &Value, policies: &Policies, sources: Option<&Value>) -> ScanReport {
     let mut survey = Survey::new(policies, true);
     with_sources(sources, |looked_up| {
         with_object(object, |one| {
@@ -345,9 +345,9 @@ impl History {
         &mut self,
         (user, field_manager): (&str, &str),
         object: &Value,
-        change: Change<'_>,
+        change: SimulatedWrite<'_>,
     ) -> bool {
-        let writer = Writer {
+        let writer = Requester {
             user: authenticated(user, &[]),
             field_manager: field_manager.to_owned(),
         };
@@ -409,7 +409,7 @@ impl History {
     }
 
     /// What becomes of the user's change to `data.a`, and of their deletion.
-    fn who(&self, user: &str) -> [Outcome; 2] {
+    fn who(&self, user: &str) -> [WriteOutcome; 2] {
         let (live, user, now) = (self.live(), authenticated(user, &[]), Timestamp::UNIX_EPOCH);
         let ask = |looked_up: &LookedUp| {
             settled(who::report(
@@ -434,17 +434,25 @@ impl History {
 #[test]
 fn who_and_plan_see_an_open_unlock() {
     let mut history = History::new();
-    assert_eq!(history.who("oncall"), [Outcome::Refused; 2]);
+    assert_eq!(history.who("oncall"), [WriteOutcome::Refused; 2]);
     let unlock = json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "Unlock", "metadata": {"namespace": "shop", "name": "inc"},
         "spec": {"until": "1970-01-01T01:00:00Z", "reason": "INC-1", "keepEdits": true}});
-    assert!(!history.write(("oncall", "kubectl"), &unlock, Change::Update(&unlock)));
+    assert!(!history.write(
+        ("oncall", "kubectl"),
+        &unlock,
+        SimulatedWrite::Update(&unlock)
+    ));
     assert_eq!(
         [history.who("oncall"), history.who("alice")],
-        [[Outcome::Allowed; 2], [Outcome::Refused; 2]]
+        [[WriteOutcome::Allowed; 2], [WriteOutcome::Refused; 2]]
     );
 
     let fixed = with(history.live(), &json!({"data": {"a": "fixed"}}));
-    assert!(!history.write(("oncall", "kubectl"), &fixed, Change::Update(&fixed)));
+    assert!(!history.write(
+        ("oncall", "kubectl"),
+        &fixed,
+        SimulatedWrite::Update(&fixed)
+    ));
     assert_eq!(history.plan(APPS, true), "update: deferred data.a");
 }
 
@@ -457,13 +465,13 @@ fn who_and_plan_see_a_move() {
             history.plan(APPS, false).as_str(),
             history.who(History::FLUX)[1]
         ),
-        ("delete: ", Outcome::Allowed)
+        ("delete: ", WriteOutcome::Allowed)
     );
 
     assert!(history.write(
         flux,
         &bare(),
-        Change::Apply {
+        SimulatedWrite::Apply {
             manifest: &manifest,
             last: None
         }
@@ -478,9 +486,9 @@ fn who_and_plan_see_a_move() {
             .plan(APPS, false)
             .contains("may be moving to flux:kustomization/f/infra")
     );
-    assert_eq!(history.who(History::FLUX)[1], Outcome::Refused);
+    assert_eq!(history.who(History::FLUX)[1], WriteOutcome::Refused);
 
-    assert!(history.write(flux, &bare(), Change::Delete));
+    assert!(history.write(flux, &bare(), SimulatedWrite::Delete));
     assert_eq!(
         history.plan(infra, true),
         format!("update: takes it from {APPS} [HandedOver]")
@@ -491,7 +499,7 @@ fn who_and_plan_see_a_move() {
 fn who_and_plan_see_that_a_source_is_gone() {
     let (mut history, other) = (History::new(), "flux:kustomization/f/other");
     history.cluster.is_complete = true;
-    assert_eq!(history.who("alice"), [Outcome::Allowed; 2]);
+    assert_eq!(history.who("alice"), [WriteOutcome::Allowed; 2]);
     assert_eq!(
         history.plan(other, true),
         format!("update: takes it from {APPS} [OwnerGone]")
@@ -500,6 +508,6 @@ fn who_and_plan_see_that_a_source_is_gone() {
     let source = json!({"apiVersion": "kustomize.toolkit.fluxcd.io/v1", "kind": "Kustomization",
         "metadata": {"namespace": "f", "name": "apps"}});
     history.cluster.add(&source).unwrap();
-    assert_eq!(history.who("alice"), [Outcome::Refused; 2]);
+    assert_eq!(history.who("alice"), [WriteOutcome::Refused; 2]);
     assert!(history.plan(other, true).starts_with("management-conflict"));
 }

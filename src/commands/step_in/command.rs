@@ -9,7 +9,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::steps::{DryRun, Flags, Steps};
 use super::{Change, Extent, NewHolder, Unlocking};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::arguments::duration;
 use crate::commands::shared::output::Exit;
 use crate::commands::step_in;
@@ -92,7 +92,7 @@ impl Unlock {
 async fn open(
     steps: &Steps<'_>,
     unlocking: &Unlocking<'_>,
-    coverage: &Coverage<'_, '_>,
+    coverage: &PolicyCoverage<'_, '_>,
     extent: Extent,
     retries: &Cell<u8>,
 ) -> Result<Change> {
@@ -251,7 +251,8 @@ impl Release {
                     .manager
                     .as_deref()
                     .or(chosen.hold.as_ref().map(|hold| &*hold.manager));
-                let change = step_in::Release { manager }.of(object, coverage, &steps.policies)?;
+                let change =
+                    step_in::Releasing { manager }.of(object, coverage, &steps.policies)?;
                 let (reason, now) = (
                     self.reason
                         .clone()

@@ -5,7 +5,7 @@ use super::steps::Steps;
 use super::{Extent, Locking, aftermath};
 use crate::commands::scan::Survey;
 use crate::commands::scan::survey::{add, list};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::output::show_progress;
 use crate::commands::shared::wording::listed;
 
@@ -13,7 +13,7 @@ use crate::commands::shared::wording::listed;
 pub(crate) async fn of(
     steps: &Steps<'_>,
     chosen: &Chosen<'_>,
-    coverage: &Coverage<'_, '_>,
+    coverage: &PolicyCoverage<'_, '_>,
     locking: &Locking,
 ) -> Vec<String> {
     let (mut survey, mut unread) = (Survey::new(&steps.policies, true), Vec::new());

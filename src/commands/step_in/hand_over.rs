@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::Change;
 use crate::commands::plan::Applier;
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::ownership::{Basis, HAND_OVER_TO, Holder, Manager, Object};
 use crate::policy::{Mode, is_dns_label};
 use crate::simulator::Policies;
@@ -65,7 +65,11 @@ impl<'a> NewHolder<'a> {
         })
     }
 
-    pub(crate) fn offer(&self, object: &Object<'_>, coverage: &Coverage<'_, '_>) -> Result<Change> {
+    pub(crate) fn offer(
+        &self,
+        object: &Object<'_>,
+        coverage: &PolicyCoverage<'_, '_>,
+    ) -> Result<Change> {
         let (to, (name, instance), held) = (self.to, Holder::split(self.to), coverage.holding());
         // A bare name may mean another instance of the holder's own tool.
         if held.is_some_and(|held| {

@@ -3,7 +3,7 @@
 use anyhow::Result;
 
 use crate::commands::plan::Applier;
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::ownership::{Holder, Manager, Object};
 use crate::simulator::Policies;
 
@@ -32,7 +32,11 @@ impl<'a> NamedHolder<'a> {
         Ok(Self { manager, instance })
     }
 
-    pub(crate) fn hold_on(&self, object: &Object<'_>, coverage: &Coverage<'_, '_>) -> Option<Hold> {
+    pub(crate) fn hold_on(
+        &self,
+        object: &Object<'_>,
+        coverage: &PolicyCoverage<'_, '_>,
+    ) -> Option<Hold> {
         // Where no policy applies, the tool goes by its preset's name.
         let preset = self
             .manager

@@ -23,7 +23,7 @@ pub(crate) use aftermath::aftermath;
 pub(crate) use hand_over::NewHolder;
 pub(crate) use holding::{Hold, NamedHolder};
 pub(crate) use lock::{Locking, lock};
-pub(crate) use release::Release;
+pub(crate) use release::Releasing;
 pub(crate) use unlock::{NotHonoured, Unlocking, end_of_unlock};
 
 /// What a command wants done to one object.

@@ -4,20 +4,20 @@ use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
 use super::Change;
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::ownership::{Holder, Manager, Object, Place};
 use crate::simulator::Policies;
 
-pub(crate) struct Release<'a> {
+pub(crate) struct Releasing<'a> {
     /// A manager, one instance of it, or a field manager's name. The default is the claim's holder.
     pub(crate) manager: Option<&'a str>,
 }
 
-impl Release<'_> {
+impl Releasing<'_> {
     pub(crate) fn of(
         &self,
         object: &Object<'_>,
-        coverage: &Coverage<'_, '_>,
+        coverage: &PolicyCoverage<'_, '_>,
         policies: &Policies,
     ) -> Result<Change> {
         let Some(given) = self

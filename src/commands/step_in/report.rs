@@ -15,7 +15,7 @@ use crate::verdict::message;
 const MAX_FAILURES_NAMED: usize = 20;
 
 #[derive(Default)]
-pub(crate) struct Report {
+pub(crate) struct Progress {
     is_json: bool,
     is_dry_run: bool,
     /// How many objects there are, if progress is to be shown.
@@ -27,7 +27,7 @@ pub(crate) struct Report {
     failed: Vec<String>,
 }
 
-impl Report {
+impl Progress {
     pub(crate) fn new(is_json: bool, is_dry_run: bool, total: Option<usize>) -> Self {
         Self {
             is_json,

@@ -9,7 +9,7 @@ use futures::StreamExt;
 use serde_json::{Value, json};
 
 use super::{Extent, Hold, NamedHolder};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::input::read_manifests;
 use crate::commands::shared::kube::{Cluster, types_and_names};
 use crate::commands::shared::output::{note, show_progress};
@@ -282,7 +282,10 @@ impl Selection {
                 return Ok(());
             };
             let hold = with_object(&object, |one| {
-                holder.hold_on(one, &Coverage::of(one, &served.resource.plural, policies))
+                holder.hold_on(
+                    one,
+                    &PolicyCoverage::of(one, &served.resource.plural, policies),
+                )
             });
             if hold.is_some() {
                 chosen.push(Chosen {

@@ -4,10 +4,10 @@ use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};
 use kube::api::{Patch, PatchParams};
 
-use super::report::Report;
+use super::report::Progress;
 use super::selection::{Choice, Chosen, Selection};
 use super::{Change, namespace_of_unlocks};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::kube::{Cluster, KubeFlags, PolicyFlag};
 use crate::commands::shared::output::{Exit, OutputFlag, note};
 use crate::json::Document;
@@ -95,7 +95,7 @@ impl Steps<'_> {
     pub(crate) async fn each(
         &self,
         choice: Choice<'_>,
-        step: impl AsyncFn(&Chosen<'_>, &Object<'_>, &Coverage<'_, '_>) -> Result<Change>,
+        step: impl AsyncFn(&Chosen<'_>, &Object<'_>, &PolicyCoverage<'_, '_>) -> Result<Change>,
     ) -> Result<Exit> {
         let selection = &self.flags.selection;
         match self.needs_an_object(&choice) {
@@ -106,7 +106,7 @@ impl Steps<'_> {
         let total = selection
             .is_bulk()
             .then_some(choice.objects.len() + choice.unread.len());
-        let mut report = Report::new(
+        let mut report = Progress::new(
             self.flags.output.is_json(),
             self.dry_run != DryRun::None,
             total,
@@ -146,14 +146,14 @@ impl Steps<'_> {
     async fn take(
         &self,
         chosen: &Chosen<'_>,
-        step: &impl AsyncFn(&Chosen<'_>, &Object<'_>, &Coverage<'_, '_>) -> Result<Change>,
+        step: &impl AsyncFn(&Chosen<'_>, &Object<'_>, &PolicyCoverage<'_, '_>) -> Result<Change>,
     ) -> Result<Change> {
         let document = Document::of(&chosen.object)?;
         let object = Object::new(document.root());
         let change = step(
             chosen,
             &object,
-            &Coverage::of(&object, &chosen.served.resource.plural, &self.policies),
+            &PolicyCoverage::of(&object, &chosen.served.resource.plural, &self.policies),
         )
         .await?;
         self.send(chosen, &object, change).await

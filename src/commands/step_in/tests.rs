@@ -5,8 +5,8 @@ use jiff::{SignedDuration, Timestamp};
 use kube::ResourceExt;
 use serde_json::{Value, json};
 
-use super::{Change, Extent, NamedHolder, NewHolder, Release, Unlocking, end_of_unlock, lock};
-use crate::commands::shared::Coverage;
+use super::{Change, Extent, NamedHolder, NewHolder, Releasing, Unlocking, end_of_unlock, lock};
+use crate::commands::shared::PolicyCoverage;
 use crate::ownership::config_sync::with_object;
 use crate::ownership::{Object, PolicySet};
 use crate::policy::{Target, Unlock, User, is_dns_subdomain};
@@ -42,10 +42,10 @@ fn child() -> Value {
 fn on<T>(
     object: &Value,
     policies: &Policies,
-    work: impl Fn(&Object<'_>, &Coverage<'_, '_>) -> T,
+    work: impl Fn(&Object<'_>, &PolicyCoverage<'_, '_>) -> T,
 ) -> T {
     with_object(object, |object| {
-        work(object, &Coverage::of(object, "configmaps", policies))
+        work(object, &PolicyCoverage::of(object, "configmaps", policies))
     })
 }
 
@@ -100,7 +100,7 @@ fn target<'t>(namespace: &'t str, name: &'t str) -> Target<'t> {
 fn a_release_writes_only_what_it_must() {
     let presets = policies(&[]);
     let release = |manager| {
-        let release = Release { manager };
+        let release = Releasing { manager };
         said(on(&held(&json!({})), &presets, |object, coverage| {
             release.of(object, coverage, &presets)
         }))

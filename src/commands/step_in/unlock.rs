@@ -7,7 +7,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Change, Extent};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::fields::text::digest;
 use crate::ownership::Policy;
 use crate::policy::{
@@ -56,7 +56,7 @@ pub(crate) struct Unlocking<'a> {
 }
 
 fn guarding<'p>(
-    coverage: &Coverage<'_, '_>,
+    coverage: &PolicyCoverage<'_, '_>,
     extent: Extent,
     policies: &'p Policies,
 ) -> Vec<&'p Policy> {
@@ -118,7 +118,7 @@ impl Unlocking<'_> {
     }
 
     /// Whether an Unlock of this user's could let anything through to the object.
-    pub(crate) fn may_help(&self, coverage: &Coverage<'_, '_>, policies: &Policies) -> bool {
+    pub(crate) fn may_help(&self, coverage: &PolicyCoverage<'_, '_>, policies: &Policies) -> bool {
         policies.unknown.is_some()
             || guarding(coverage, Extent::Object, policies)
                 .iter()
@@ -127,7 +127,7 @@ impl Unlocking<'_> {
 
     pub(crate) fn check(
         &self,
-        coverage: &Coverage<'_, '_>,
+        coverage: &PolicyCoverage<'_, '_>,
         extent: Extent,
         policies: &Policies,
     ) -> Result<()> {
@@ -182,7 +182,7 @@ impl Unlocking<'_> {
     pub(crate) fn opened(
         &self,
         (unlock, stored): (&Unlock, Option<&Unlock>),
-        coverage: &Coverage<'_, '_>,
+        coverage: &PolicyCoverage<'_, '_>,
         extent: Extent,
         policies: &Policies,
     ) -> Change {
@@ -263,7 +263,7 @@ impl Unlocking<'_> {
     }
 }
 
-fn will_revert(coverage: &Coverage<'_, '_>) -> Option<String> {
+fn will_revert(coverage: &PolicyCoverage<'_, '_>) -> Option<String> {
     let holder = &coverage.holding()?.holder;
     let pause = holder.manager.tool.pause_it(&holder.shown_instance());
     Some(format!(

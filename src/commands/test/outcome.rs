@@ -8,7 +8,7 @@ use super::format::Expectation;
 use crate::fields::FieldPath;
 use crate::ownership::config_sync::ObjectId;
 use crate::policy::{ConflictPolicy, Mode, Target};
-use crate::simulator::{Judgement, Played, Stored, as_stored};
+use crate::simulator::{Judgement, Played, StoredObject, as_stored};
 use crate::verdict::message;
 use crate::verdict::{Reason, Verdict};
 
@@ -87,7 +87,7 @@ fn value_at(path: &FieldPath, object: &Value) -> String {
 }
 
 /// The object is as expected if laying `expected` over it changes nothing.
-fn object_differences(stored: &Stored, expected: &Value) -> Result<Vec<String>> {
+fn object_differences(stored: &StoredObject, expected: &Value) -> Result<Vec<String>> {
     if !stored.exists() {
         return Ok(vec!["object: there is none".to_owned()]);
     }

@@ -12,7 +12,9 @@ use crate::fields::documents::drop_nulls;
 use crate::ownership::config_sync::{ObjectId, with_object};
 use crate::ownership::{Holder, Manager};
 use crate::policy::API_VERSION;
-use crate::simulator::{Change, FakeCluster, Policies, Stored, Writer, as_stored, id_of};
+use crate::simulator::{
+    FakeCluster, Policies, Requester, SimulatedWrite, StoredObject, as_stored, id_of,
+};
 
 /// How long before the first judged write the object's history lies.
 const EARLIER: SignedDuration = SignedDuration::from_hours(1);
@@ -47,27 +49,27 @@ struct Scenario<'a> {
 /// A write, with all that a case may leave out filled in.
 struct PreparedWrite {
     id: ObjectId,
-    writer: Writer,
+    writer: Requester,
     /// The manifest, or the patched object.
     body: Value,
     replicas_field: String,
 }
 
 impl PreparedWrite {
-    fn change(&self, action: WriteAction<'_>) -> Change<'_> {
+    fn change(&self, action: WriteAction<'_>) -> SimulatedWrite<'_> {
         match action {
-            WriteAction::Apply(_) | WriteAction::Create(_) => Change::Apply {
+            WriteAction::Apply(_) | WriteAction::Create(_) => SimulatedWrite::Apply {
                 manifest: &self.body,
                 last: None,
             },
             WriteAction::Patch(_) | WriteAction::Replace(_) | WriteAction::Unlock(_) => {
-                Change::Update(&self.body)
+                SimulatedWrite::Update(&self.body)
             }
-            WriteAction::Scale(replicas) => Change::Scale {
+            WriteAction::Scale(replicas) => SimulatedWrite::Scale {
                 replicas,
                 field: &self.replicas_field,
             },
-            WriteAction::Delete => Change::Delete,
+            WriteAction::Delete => SimulatedWrite::Delete,
         }
     }
 }
@@ -91,7 +93,7 @@ impl<'a> Scenario<'a> {
 
     fn store_object(&mut self, time: Timestamp) -> Result<()> {
         let case = self.case;
-        if Stored::of(&case.object)?.has_entries() {
+        if StoredObject::of(&case.object)?.has_entries() {
             ensure!(
                 case.held_by.is_none(),
                 "the object's managedFields already say who holds it; \
@@ -102,11 +104,15 @@ impl<'a> Scenario<'a> {
             self.store(&CaseWrite::first_by(holder), time)
                 .context("heldBy")?;
         } else {
-            let person = Writer {
+            let person = Requester {
                 field_manager: "kubectl-create".to_owned(),
-                ..Writer::default()
+                ..Requester::default()
             };
-            let stored = Stored::default().after(Change::Update(&case.object), &person, time)?;
+            let stored = StoredObject::default().after(
+                SimulatedWrite::Update(&case.object),
+                &person,
+                time,
+            )?;
             self.cluster.objects.insert(id_of(&case.object), stored);
         }
         Ok(())
@@ -276,7 +282,7 @@ impl<'a> Scenario<'a> {
     }
 
     /// A user, or a manager with its usual account and field manager name.
-    fn writer(&self, write: &CaseWrite, stored: &Value) -> Result<(Writer, Option<Applier>)> {
+    fn writer(&self, write: &CaseWrite, stored: &Value) -> Result<(Requester, Option<Applier>)> {
         let named_user = write
             .user
             .as_ref()
@@ -287,7 +293,7 @@ impl<'a> Scenario<'a> {
                 WriteAction::Replace(_) => "kubectl-replace",
                 _ => "kubectl",
             };
-            let writer = Writer {
+            let writer = Requester {
                 user: named_user.context("takes a user or a manager")?,
                 field_manager: field_manager.to_owned(),
             };

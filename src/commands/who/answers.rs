@@ -8,10 +8,10 @@ use serde_json::{Value, json};
 
 use super::yaml::Field;
 use crate::fields::manifest::is_never_held;
-use crate::fields::{FieldPath, Step};
+use crate::fields::{FieldPath, PathStep};
 use crate::ownership::{Holder, Policy};
 use crate::policy::{ConflictPolicy, Mode, User};
-use crate::simulator::{Admission, Change, Judgement, Simulated, Stored, Writer};
+use crate::simulator::{Admission, Judgement, Requester, Simulated, SimulatedWrite, StoredObject};
 use crate::verdict::{Conflict, Reason, Verdict};
 
 const FIELD_MANAGER: &str = "tenure-who";
@@ -19,7 +19,7 @@ const FIELD_MANAGER: &str = "tenure-who";
 /// What becomes of one user's write, from the mildest.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) enum Outcome {
+pub(crate) enum WriteOutcome {
     #[default]
     Allowed,
     /// It goes through under `Audit`, and would not under `Enforce`.
@@ -32,7 +32,7 @@ pub(crate) enum Outcome {
     Refused,
 }
 
-impl Outcome {
+impl WriteOutcome {
     fn of(finding: &Judgement<'_>, conflict: Option<&Conflict<'_>>) -> Self {
         if finding.is_undecided {
             return Self::Unknown;
@@ -98,13 +98,13 @@ pub(super) struct FieldAnswer<'p> {
     /// Why the verdict could not tell.
     pub(super) undecided: Option<String>,
     /// These two are for the user who was asked about.
-    pub(super) outcome: Option<Outcome>,
+    pub(super) outcome: Option<WriteOutcome>,
     pub(super) is_unlocked: bool,
 }
 
 pub(super) struct Questions<'p, 'a> {
     pub(super) object: &'a Value,
-    pub(super) stored: Stored,
+    pub(super) stored: StoredObject,
     pub(super) for_anyone: Admission<'p, 'a>,
     /// Nothing if the policies are not known.
     pub(super) for_the_user: Option<Admission<'p, 'a>>,
@@ -138,16 +138,16 @@ impl<'p> Questions<'p, '_> {
 
     /// What becomes of a deletion, and what stands in its way besides the claim. Without a user, it is asked for a
     /// person who is no manager.
-    pub(super) fn ask_about_deletion(&self) -> Simulated<(Outcome, Vec<String>)> {
+    pub(super) fn ask_about_deletion(&self) -> Simulated<(WriteOutcome, Vec<String>)> {
         let Some(admission) = self.for_the_user else {
-            return Ok((Outcome::Unknown, Vec::new()));
+            return Ok((WriteOutcome::Unknown, Vec::new()));
         };
         let writer = writing_as(self.user.cloned().unwrap_or_default());
-        let played = admission.play(&self.stored, Change::Delete, &writer)?;
-        let mut outcome = Outcome::Allowed;
+        let played = admission.play(&self.stored, SimulatedWrite::Delete, &writer)?;
+        let mut outcome = WriteOutcome::Allowed;
         let mut obstacles = Vec::new();
         for finding in &played.findings {
-            outcome = outcome.max(Outcome::of(finding, None));
+            outcome = outcome.max(WriteOutcome::of(finding, None));
             if finding.verdict == Verdict::Deny
                 && !matches!(finding.reason, Reason::Claimed | Reason::Undecided)
             {
@@ -166,15 +166,15 @@ impl<'p> Questions<'p, '_> {
         }
     }
 
-    fn unless_contested(&self) -> Outcome {
+    fn unless_contested(&self) -> WriteOutcome {
         if self.for_the_user.is_some() {
-            Outcome::Allowed
+            WriteOutcome::Allowed
         } else {
-            Outcome::Unknown
+            WriteOutcome::Unknown
         }
     }
 
-    fn as_the_user(&self, change: Change<'_>) -> Simulated<Vec<Judgement<'p>>> {
+    fn as_the_user(&self, change: SimulatedWrite<'_>) -> Simulated<Vec<Judgement<'p>>> {
         let (Some(admission), Some(user)) = (self.for_the_user, self.user) else {
             return Ok(Vec::new());
         };
@@ -191,7 +191,7 @@ impl<'p> Questions<'p, '_> {
         for (field, _) in &*asked {
             edit(&mut edited, field);
         }
-        let change = Change::Update(&edited);
+        let change = SimulatedWrite::Update(&edited);
         let anyone = writing_as(User::default());
         let played = self.for_anyone.play(&self.stored, change, &anyone)?;
         for finding in played.findings {
@@ -209,7 +209,7 @@ impl<'p> Questions<'p, '_> {
         for finding in self.as_the_user(change)? {
             let conflicts = ConflictsByPath::of(&finding, is_alone);
             for (field, answer) in &mut *asked {
-                let outcome = Outcome::of(&finding, conflicts.about(field));
+                let outcome = WriteOutcome::of(&finding, conflicts.about(field));
                 answer.outcome = answer.outcome.max(Some(outcome));
                 answer.is_unlocked |= finding.reason == Reason::Unlocked;
             }
@@ -218,8 +218,8 @@ impl<'p> Questions<'p, '_> {
     }
 }
 
-fn writing_as(user: User<'static>) -> Writer {
-    Writer {
+fn writing_as(user: User<'static>) -> Requester {
+    Requester {
         user,
         field_manager: FIELD_MANAGER.to_owned(),
     }
@@ -228,8 +228,8 @@ fn writing_as(user: User<'static>) -> Writer {
 /// Whether changing the field makes its list item another item.
 fn is_key(path: &FieldPath) -> bool {
     match path.steps() {
-        [.., Step::Key(keys), Step::Field(name)] => keys.iter().any(|(key, _)| key == name),
-        steps => matches!(steps.last(), Some(Step::Value(_))),
+        [.., PathStep::Key(keys), PathStep::Field(name)] => keys.iter().any(|(key, _)| key == name),
+        steps => matches!(steps.last(), Some(PathStep::Value(_))),
     }
 }
 
@@ -239,8 +239,8 @@ fn edit(object: &mut Value, field: &Field) {
         .place
         .iter()
         .try_fold(object, |value, step| match step {
-            Step::Field(name) => value.get_mut(name.as_str()),
-            Step::Index(position) => value.get_mut(position),
+            PathStep::Field(name) => value.get_mut(name.as_str()),
+            PathStep::Index(position) => value.get_mut(position),
             _ => None,
         });
     let Some(value) = found else { return };
@@ -254,7 +254,7 @@ fn edit(object: &mut Value, field: &Field) {
 
 /// One finding's conflicts.
 struct ConflictsByPath<'f, 'p> {
-    conflicts: BTreeMap<&'f [Step], &'f Conflict<'p>>,
+    conflicts: BTreeMap<&'f [PathStep], &'f Conflict<'p>>,
     /// Whether the write changed one field, so that every conflict is about it.
     is_alone: bool,
 }
@@ -285,7 +285,7 @@ impl<'f, 'p> ConflictsByPath<'f, 'p> {
         let around = (1..steps.len()).filter_map(|length| self.conflicts.get(steps.get(..length)?));
         let within = self
             .conflicts
-            .range::<[Step], _>((Included(steps), Unbounded))
+            .range::<[PathStep], _>((Included(steps), Unbounded))
             .take_while(|(path, _)| path.starts_with(steps))
             .map(|(_, conflict)| conflict);
         anywhere

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::answers::Outcome;
+use super::answers::WriteOutcome;
 use super::why::Why;
 use crate::ownership::Origin;
 use crate::policy::ConflictPolicy;
@@ -22,7 +22,7 @@ pub(crate) struct Held {
     pub(crate) rules_inside: Vec<String>,
     /// For the user who was asked about.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) change: Option<Outcome>,
+    pub(crate) change: Option<WriteOutcome>,
     pub(crate) field_managers: BTreeSet<String>,
 }
 

@@ -12,6 +12,6 @@ mod tests;
 mod why;
 mod yaml;
 
-pub(crate) use answers::Outcome;
+pub(crate) use answers::WriteOutcome;
 pub(crate) use held::Held;
 pub(crate) use reporting::{ObjectReport, report};

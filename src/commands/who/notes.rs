@@ -6,14 +6,14 @@ use serde_json::Value;
 
 use super::answers::FieldAnswer;
 use super::why::Reasons;
-use crate::commands::shared::{Coverage, marks};
+use crate::commands::shared::{PolicyCoverage, marks};
 use crate::ownership::Object;
 use crate::simulator::Policies;
 use crate::verdict::LookedUp;
 
 pub(super) fn about(
     object: &Object<'_>,
-    coverage: &Coverage<'_, '_>,
+    coverage: &PolicyCoverage<'_, '_>,
     reasons: &Reasons<'_, '_>,
     answers: &[FieldAnswer<'_>],
 ) -> Vec<String> {
@@ -68,7 +68,7 @@ pub(super) fn unread(
     notes
 }
 
-fn too_large(coverage: &Coverage<'_, '_>) -> Vec<String> {
+fn too_large(coverage: &PolicyCoverage<'_, '_>) -> Vec<String> {
     let mut notes = vec![
         "it is so large that the API server stores it without managedFields",
         "its tracking labels and annotations are still held, \
@@ -87,7 +87,7 @@ fn too_large(coverage: &Coverage<'_, '_>) -> Vec<String> {
     notes.into_iter().map(str::to_owned).collect()
 }
 
-fn ignored_marks(object: &Object<'_>, coverage: &Coverage<'_, '_>) -> Vec<String> {
+fn ignored_marks(object: &Object<'_>, coverage: &PolicyCoverage<'_, '_>) -> Vec<String> {
     let mut notes = Vec::new();
     let unknown = coverage.marks_under_unknown_names(object);
     for (manager, name) in &unknown {

@@ -5,7 +5,7 @@ use std::io;
 use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
-use super::{Held, ObjectReport, Outcome};
+use super::{Held, ObjectReport, WriteOutcome};
 use crate::commands::shared::output::{CYAN, FAINT, GREEN, PLAIN, RED, Terminal, YELLOW};
 
 /// Longer lines push their comment out, rather than everyone's.
@@ -82,13 +82,13 @@ fn print_comment(field: &Held, terminal: &mut Terminal) -> io::Result<()> {
     terminal.paint(field.comment(), style)
 }
 
-fn worded(outcome: Outcome) -> (&'static str, Style) {
+fn worded(outcome: WriteOutcome) -> (&'static str, Style) {
     match outcome {
-        Outcome::Allowed => ("allowed", GREEN),
-        Outcome::Recorded => ("recorded", YELLOW),
-        Outcome::Warned => ("warned", YELLOW),
-        Outcome::Deferred => ("deferred", YELLOW),
-        Outcome::Unknown => ("not known", YELLOW),
-        Outcome::Refused => ("refused", RED),
+        WriteOutcome::Allowed => ("allowed", GREEN),
+        WriteOutcome::Recorded => ("recorded", YELLOW),
+        WriteOutcome::Warned => ("warned", YELLOW),
+        WriteOutcome::Deferred => ("deferred", YELLOW),
+        WriteOutcome::Unknown => ("not known", YELLOW),
+        WriteOutcome::Refused => ("refused", RED),
     }
 }

@@ -7,17 +7,17 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::answers::{FieldAnswer, Outcome, Questions};
+use super::answers::{FieldAnswer, Questions, WriteOutcome};
 use super::held::Held;
 use super::notes;
 use super::why::{self, Explained, Reasons, Why};
 use super::yaml::{self, Field, YamlLine};
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::fields::{FieldSet, Shape};
 use crate::json::Document;
 use crate::ownership::{ClaimScheme, OWN_ANNOTATIONS, Object, Place};
 use crate::policy::User;
-use crate::simulator::{Admission, Policies, Simulated, Stored};
+use crate::simulator::{Admission, Policies, Simulated, StoredObject};
 use crate::verdict::message;
 use crate::verdict::{Context, LookedUp};
 
@@ -59,7 +59,7 @@ impl ObjectReport {
 pub(crate) struct AskedFor {
     pub(crate) user: String,
     pub(crate) groups: Vec<String>,
-    pub(crate) deletion: Outcome,
+    pub(crate) deletion: WriteOutcome,
 }
 
 /// `resource` is the plural of the object's kind. With a `user`, it also says what they could change.
@@ -73,7 +73,7 @@ pub(crate) fn report(
 ) -> Simulated<ObjectReport> {
     let document = Document::of(stored).context("cannot read the object")?;
     let object = Object::new(document.root());
-    let coverage = Coverage::of(&object, resource, policies);
+    let coverage = PolicyCoverage::of(&object, resource, policies);
     let shape = Shape::new(object.field_sets());
     let name = message::object_arguments(&coverage.target);
     let context = coverage.context(now, looked_up);
@@ -86,7 +86,7 @@ pub(crate) fn report(
     let are_policies_known = policies.unknown.is_none();
     let questions = Questions {
         object: stored,
-        stored: Stored::of(stored).with_context(|| name.clone())?,
+        stored: StoredObject::of(stored).with_context(|| name.clone())?,
         for_anyone: Admission {
             policies: &covering,
             context: Context {
@@ -143,7 +143,7 @@ pub(crate) fn report(
 }
 
 /// Tenure's own annotations and the tools' tracking annotations may be shown even on a Secret.
-fn is_public_annotation(coverage: &Coverage<'_, '_>, key: &str) -> bool {
+fn is_public_annotation(coverage: &PolicyCoverage<'_, '_>, key: &str) -> bool {
     let mut marks = coverage
         .views
         .iter()

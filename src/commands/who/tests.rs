@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::why::Why;
-use super::{ObjectReport, Outcome, report};
+use super::{ObjectReport, WriteOutcome, report};
 use crate::commands::shared::authenticated;
 use crate::commands::shared::tests::{policy, with_sources};
 use crate::simulator::settled;
@@ -151,26 +151,26 @@ fn a_users_outcome_follows_rules_and_modes() {
         (
             "alice",
             [
-                Outcome::Refused,
-                Outcome::Deferred,
-                Outcome::Allowed,
-                Outcome::Refused,
+                WriteOutcome::Refused,
+                WriteOutcome::Deferred,
+                WriteOutcome::Allowed,
+                WriteOutcome::Refused,
             ],
         ),
         (
             "system:serviceaccount:a:b",
             [
-                Outcome::Warned,
-                Outcome::Warned,
-                Outcome::Allowed,
-                Outcome::Warned,
+                WriteOutcome::Warned,
+                WriteOutcome::Warned,
+                WriteOutcome::Allowed,
+                WriteOutcome::Warned,
             ],
         ),
         (
             "system:serviceaccount:flux-system:kustomize-controller",
-            [Outcome::Allowed; 4],
+            [WriteOutcome::Allowed; 4],
         ),
-        ("backup", [Outcome::Allowed; 4]),
+        ("backup", [WriteOutcome::Allowed; 4]),
     ] {
         let report = asked(&held(&json!({})), &spec, None, Some(user));
         let data = report

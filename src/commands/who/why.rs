@@ -4,11 +4,11 @@ use serde::Serialize;
 
 use super::answers::{FieldAnswer, FieldHold};
 use super::yaml::Field;
-use crate::commands::shared::Coverage;
+use crate::commands::shared::PolicyCoverage;
 use crate::fields::manifest::is_never_held;
 use crate::fields::{FieldPath, Shape};
 use crate::ownership::{
-    Claims, Declared, Holder, Holders, Object, Origin, Place, Policy, Rule, Unreadable,
+    Claims, CorruptAnnotation, Declared, Holder, Holders, Object, Origin, Place, Policy, Rule,
 };
 use crate::verdict::{Context, Needs, Reason, SourcesAnswers};
 
@@ -57,7 +57,7 @@ impl<'p, 'a> PolicyView<'p, 'a> {
         policy: &'p Policy,
         claims: &'a Claims<'p>,
         object: &'a Object<'a>,
-        coverage: &'a Coverage<'p, '_>,
+        coverage: &'a PolicyCoverage<'p, '_>,
         context: &Context<'a>,
     ) -> Needs<Self> {
         let labels = coverage.labels.as_ref();
@@ -126,7 +126,7 @@ fn why_held(holder: &Holder<'_>, source: Option<Origin>) -> Why {
 impl<'p, 'a> Reasons<'p, 'a> {
     pub(super) fn new(
         object: &'a Object<'a>,
-        coverage: &'a Coverage<'p, '_>,
+        coverage: &'a PolicyCoverage<'p, '_>,
         context: &Context<'a>,
     ) -> Needs<Self> {
         let views = coverage
@@ -147,7 +147,7 @@ impl<'p, 'a> Reasons<'p, 'a> {
         field: &Field,
         owned_as: &FieldPath,
         answer: &FieldAnswer<'p>,
-    ) -> Result<Explained<'p>, Unreadable> {
+    ) -> Result<Explained<'p>, CorruptAnnotation> {
         if let Some(hold) = &answer.hold {
             return self.of_hold(field, hold);
         }
@@ -179,7 +179,11 @@ impl<'p, 'a> Reasons<'p, 'a> {
         Ok(Explained::free(Why::NotDeclared))
     }
 
-    fn of_hold(&self, field: &Field, hold: &FieldHold<'p>) -> Result<Explained<'p>, Unreadable> {
+    fn of_hold(
+        &self,
+        field: &Field,
+        hold: &FieldHold<'p>,
+    ) -> Result<Explained<'p>, CorruptAnnotation> {
         let mut source = None;
         for view in &self.views {
             if view.policy.name != hold.policy.name {

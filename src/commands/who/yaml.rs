@@ -2,7 +2,7 @@
 
 use crate::commands::shared::wording::is_yaml_word;
 use crate::fields::text::{clipped, quoted};
-use crate::fields::{FieldPath, MAX_PATH_DEPTH, Shape, Step};
+use crate::fields::{FieldPath, MAX_PATH_DEPTH, PathStep, Shape};
 use crate::json::Json;
 use crate::ownership::Object;
 use crate::simulator::{ATOMIC_MAPS, DEFAULTED_STRUCTS};
@@ -14,7 +14,7 @@ const HIDDEN: &str = "<hidden>";
 pub(super) struct Field {
     pub(super) path: FieldPath,
     /// The way there by names and positions, since items may share a key.
-    pub(super) place: Vec<Step>,
+    pub(super) place: Vec<PathStep>,
     /// Owning an empty map does not close it, unless it is atomic.
     pub(super) is_open_map: bool,
 }
@@ -51,8 +51,8 @@ struct YamlWriter<'a> {
     is_secret: bool,
     is_workload: bool,
     is_public: &'a dyn Fn(&str) -> bool,
-    path: Vec<Step>,
-    place: Vec<Step>,
+    path: Vec<PathStep>,
+    place: Vec<PathStep>,
     lines: Vec<YamlLine>,
     fields: Vec<Field>,
 }
@@ -69,8 +69,8 @@ impl YamlWriter<'_> {
     fn is_hidden(&self) -> bool {
         self.is_secret
             && match self.path.as_slice() {
-                [Step::Field(top), ..] if top == "data" || top == "stringData" => true,
-                [_, Step::Field(map), Step::Field(key), ..] => {
+                [PathStep::Field(top), ..] if top == "data" || top == "stringData" => true,
+                [_, PathStep::Field(map), PathStep::Field(key), ..] => {
                     map == "annotations" && !(self.is_public)(key)
                 }
                 _ => false,
@@ -83,8 +83,7 @@ impl YamlWriter<'_> {
             self.lines.push(YamlLine { text, field: None });
             return;
         };
-        let is_atomic =
-            matches!(self.path.last(), Some(Step::Field(name)) if ATOMIC_MAPS.contains(&&**name));
+        let is_atomic = matches!(self.path.last(), Some(PathStep::Field(name)) if ATOMIC_MAPS.contains(&&**name));
         self.lines.push(YamlLine {
             text,
             field: Some(self.fields.len()),
@@ -106,7 +105,7 @@ impl YamlWriter<'_> {
 
     /// `first` starts the first line and `indent` the others. They differ in a list item.
     fn members(&mut self, object: Json<'_>, first: &str, indent: &str, has_fields: bool) {
-        let is_metadata = self.path == [Step::field("metadata")];
+        let is_metadata = self.path == [PathStep::field("metadata")];
         let shown = object
             .members()
             .filter(|(name, _)| !(is_metadata && name == "managedFields"));
@@ -114,8 +113,8 @@ impl YamlWriter<'_> {
             let prefix = if position == 0 { first } else { indent };
             let key = format!("{prefix}{}:", text_of(&name));
             let is_struct = self.is_workload && DEFAULTED_STRUCTS.contains(&&*name);
-            self.place.push(Step::field(&*name));
-            self.path.push(Step::field(name));
+            self.place.push(PathStep::field(&*name));
+            self.path.push(PathStep::field(name));
             if !value.has_children() || self.path.len() >= MAX_PATH_DEPTH {
                 self.push(
                     format!("{key} {}", self.scalar(value)),
@@ -144,8 +143,8 @@ impl YamlWriter<'_> {
         for (position, item) in list.items().enumerate() {
             let step = kind.as_ref().and_then(|kind| kind.step(position, item));
             let is_field = step.is_some();
-            self.place.push(Step::Index(position));
-            self.path.push(step.unwrap_or(Step::Index(position)));
+            self.place.push(PathStep::Index(position));
+            self.path.push(step.unwrap_or(PathStep::Index(position)));
             if item.is_object() && item.has_children() {
                 self.members(
                     item,

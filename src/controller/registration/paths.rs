@@ -38,7 +38,7 @@ impl Call {
         format!("{}{VIA}{{token}}", self.route())
     }
 
-    pub(super) fn path(self, Token(token): &Token) -> String {
+    pub(super) fn path(self, PathToken(token): &PathToken) -> String {
         let token = if self == Self::Check {
             &digest(token)
         } else {
@@ -50,9 +50,9 @@ impl Call {
 
 /// It has no `Debug` or `Display`, so that it is never logged.
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Token(String);
+pub(super) struct PathToken(String);
 
-impl Token {
+impl PathToken {
     pub(super) fn random() -> Result<Self> {
         let bytes = generate(&SystemRandom::new())
             .map_err(|_| anyhow!("the system gives no random numbers"))?;

@@ -12,7 +12,7 @@ use super::configuration::trusts;
 use super::endpoint::Endpoint;
 use super::live::{LiveRegistration, webhooks_of};
 use super::outage::LabelsByNamespace;
-use super::paths::Token;
+use super::paths::PathToken;
 use super::resources::Resources;
 use super::screening::Screening;
 use super::webhooks::Setting;
@@ -70,7 +70,7 @@ pub(crate) struct Registrar {
     /// Kept alive, so that their versions stay unique.
     policies: Option<PolicySet>,
     /// The token to register while the registration has none.
-    new_token: Option<Token>,
+    new_token: Option<PathToken>,
     screening: Screening,
     plan: Option<RegistrationPlan>,
 }
@@ -132,7 +132,7 @@ impl Registrar {
             self.plan = None;
         }
         let namespaces = self.namespace_labels(&inputs.namespaces);
-        let token = self.token(registered.find_map(Token::of))?;
+        let token = self.token(registered.find_map(PathToken::of))?;
         let setting = Setting {
             resources: self.resources.settled.clone(),
             namespaces,
@@ -168,7 +168,7 @@ impl Registrar {
     }
 
     /// Every leader goes on with the registered token, so a change of leader changes no path.
-    fn token(&mut self, registered: Option<Token>) -> Result<Token> {
+    fn token(&mut self, registered: Option<PathToken>) -> Result<PathToken> {
         if let Some(registered) = registered {
             self.new_token = None;
             return Ok(registered);
@@ -176,7 +176,7 @@ impl Registrar {
         if let Some(token) = &self.new_token {
             return Ok(token.clone());
         }
-        let token = Token::random()?;
+        let token = PathToken::random()?;
         self.new_token = Some(token.clone());
         Ok(token)
     }

@@ -13,7 +13,7 @@ use super::cel::TRUE;
 use super::endpoint::Endpoint;
 use super::filter::WriteFilter;
 use super::outage::{ClosedPolicies, LabelsByNamespace};
-use super::paths::Token;
+use super::paths::PathToken;
 use super::protection::{self, Protections};
 use super::purpose::Purpose;
 use super::resources::Resource;
@@ -32,7 +32,7 @@ pub(super) struct Setting {
     pub(super) own_namespace: String,
     pub(super) endpoint: Endpoint,
     pub(super) bundle: String,
-    pub(super) token: Token,
+    pub(super) token: PathToken,
     pub(super) suspended: Suspended,
 }
 
@@ -343,7 +343,7 @@ mod tests {
             own_namespace: "tenure-system".to_owned(),
             endpoint: Endpoint::Service,
             bundle: String::new(),
-            token: Token::random().unwrap(),
+            token: PathToken::random().unwrap(),
             suspended: Suspended::Nothing,
         };
         let policies: Vec<_> = (0..500).map(differing_policy).collect();

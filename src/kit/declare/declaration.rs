@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::ApplyError;
 use crate::fields::documents::drop_nulls;
-use crate::fields::{ConflictPolicy, FieldPath, Step};
+use crate::fields::{ConflictPolicy, FieldPath, PathStep};
 use crate::k8s::BoxError;
 
 /// A field manager's fields on one object, each with a policy for conflicts.
@@ -132,7 +132,7 @@ impl Declaration {
 fn named_steps(path: &FieldPath) -> usize {
     path.steps()
         .iter()
-        .filter(|step| **step != Step::Any)
+        .filter(|step| **step != PathStep::Any)
         .count()
 }
 
@@ -164,7 +164,7 @@ fn empty_maps(value: &Value, at: &[&str]) -> Vec<FieldPath> {
 }
 
 /// The path from `value` to a field that none of `paths` covers. `keys` only name a list item.
-fn first_ungoverned(value: &Value, paths: &[&[Step]], keys: &[&str]) -> Option<Vec<Step>> {
+fn first_ungoverned(value: &Value, paths: &[&[PathStep]], keys: &[&str]) -> Option<Vec<PathStep>> {
     if paths.iter().any(|path| path.is_empty()) {
         return None;
     }
@@ -173,12 +173,12 @@ fn first_ungoverned(value: &Value, paths: &[&[Step]], keys: &[&str]) -> Option<V
             .iter()
             .filter(|(name, _)| !keys.contains(&name.as_str()))
             .find_map(|(name, child)| {
-                let field = Step::field(name);
+                let field = PathStep::field(name);
                 first_ungoverned_at(&field, child, paths, |first| first.covers(&field))
             }),
         Value::Array(items) if !paths.is_empty() => {
             items.iter().enumerate().find_map(|(at, item)| {
-                first_ungoverned_at(&Step::Index(at), item, paths, |first| {
+                first_ungoverned_at(&PathStep::Index(at), item, paths, |first| {
                     first.selects(at, item)
                 })
             })
@@ -190,11 +190,11 @@ fn first_ungoverned(value: &Value, paths: &[&[Step]], keys: &[&str]) -> Option<V
 
 /// [`first_ungoverned`] in the `child` at `step`, under the paths whose first step `leads_there`.
 fn first_ungoverned_at(
-    step: &Step,
+    step: &PathStep,
     child: &Value,
-    paths: &[&[Step]],
-    leads_there: impl Fn(&Step) -> bool,
-) -> Option<Vec<Step>> {
+    paths: &[&[PathStep]],
+    leads_there: impl Fn(&PathStep) -> bool,
+) -> Option<Vec<PathStep>> {
     let mut onward = Vec::new();
     let mut keys = Vec::new();
     for (first, rest) in paths.iter().filter_map(|path| path.split_first()) {
@@ -204,7 +204,7 @@ fn first_ungoverned_at(
         onward.push(rest);
         if step.is_item() {
             match first {
-                Step::Key(fields) => keys.extend(fields.iter().map(|(name, _)| name.as_str())),
+                PathStep::Key(fields) => keys.extend(fields.iter().map(|(name, _)| name.as_str())),
                 _ => keys.push("name"),
             }
         }

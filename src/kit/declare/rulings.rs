@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::owners::Owners;
 use super::{ApplyError, Declaration};
-use crate::fields::{ConflictPolicy, FieldPath, Step};
+use crate::fields::{ConflictPolicy, FieldPath, PathStep};
 
 /// What becomes of each field that another manager holds.
 #[derive(Default)]
@@ -79,7 +79,7 @@ pub(super) fn as_the_server_prints(path: &FieldPath) -> String {
     path.steps()
         .iter()
         .map(|step| match step {
-            Step::Field(name) => format!(".{name}"),
+            PathStep::Field(name) => format!(".{name}"),
             _ => step.to_string(),
         })
         .collect()

@@ -5,7 +5,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
-use crate::fields::{FieldPath, Step, documents};
+use crate::fields::{FieldPath, PathStep, documents};
 use crate::k8s::BoxError;
 
 /// Why configuration could not be merged or used. Layers count from 1.
@@ -109,10 +109,10 @@ impl ConfigMerger {
         &self,
         base: &mut Map<String, Value>,
         layer: Map<String, Value>,
-        parent: &[Step],
+        parent: &[PathStep],
     ) -> Result<(), ConfigError> {
         for (key, value) in layer {
-            let path = FieldPath::from_steps([parent, &[Step::field(&key)]].concat());
+            let path = FieldPath::from_steps([parent, &[PathStep::field(&key)]].concat());
             let old = base.remove(&key);
             if let Some(merged) = self.merge_value(old, value, path)? {
                 base.insert(key, merged);

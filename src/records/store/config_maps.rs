@@ -23,9 +23,9 @@ const FETCHED_ONE_BY_ONE: usize = 32;
 const LEFT_OF_A_QUOTA: usize = 16;
 
 #[derive(Clone)]
-pub(crate) struct Store(Api<ConfigMap>);
+pub(crate) struct HistoryStore(Api<ConfigMap>);
 
-impl Store {
+impl HistoryStore {
     pub(crate) fn within(client: &Client, namespace: &str) -> Self {
         Self(Api::namespaced(client.clone(), namespace))
     }

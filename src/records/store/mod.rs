@@ -18,9 +18,9 @@ mod tests;
 mod writer;
 
 pub(crate) use budget::tidying;
-pub(crate) use config_maps::Store;
+pub(crate) use config_maps::HistoryStore;
 pub(crate) use history::History;
 pub(crate) use merge::in_order;
 pub(crate) use page::Page;
 pub(crate) use queue::Queue;
-pub(crate) use writer::Writer;
+pub(crate) use writer::HistoryWriter;

@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::{Instant, MissedTickBehavior, interval, timeout};
 use tokio_util::sync::CancellationToken;
 
-use super::config_maps::Store;
+use super::config_maps::HistoryStore;
 use super::page::{BUDGET, Header, Page, Serving};
 use super::queue::{Batch, Queue};
 
@@ -17,8 +17,8 @@ const INTERVAL: Duration = Duration::from_secs(5);
 const HEARTBEAT: Duration = Duration::from_secs(18);
 const TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) struct Writer {
-    store: Store,
+pub(crate) struct HistoryWriter {
+    store: HistoryStore,
     queue: Queue,
     /// Names this process's pages. A container that restarts keeps its pod's name, so that would not do.
     replica: String,
@@ -33,9 +33,9 @@ pub(crate) struct Writer {
     last_write: Option<Instant>,
 }
 
-impl Writer {
+impl HistoryWriter {
     /// For a replica that has just begun to serve.
-    pub(crate) fn new(store: Store, queue: Queue) -> Self {
+    pub(crate) fn new(store: HistoryStore, queue: Queue) -> Self {
         Self {
             store,
             queue,

@@ -4,7 +4,7 @@ use std::cell::OnceCell;
 
 use crate::fields::diff::{How, changes_under};
 use crate::fields::manifest::is_never_held;
-use crate::fields::{FieldPath, Shape, Step};
+use crate::fields::{FieldPath, PathStep, Shape};
 use crate::json::{Pair, changed_members};
 use crate::ownership::{Object, Place};
 
@@ -34,7 +34,7 @@ impl<'a> Changes<'a> {
         Shape::new(self.old.field_sets().chain(self.new.field_sets()))
     }
 
-    pub(crate) fn under(&self, pattern: &[Step], shape: &Shape<'a>) -> Vec<(FieldPath, How)> {
+    pub(crate) fn under(&self, pattern: &[PathStep], shape: &Shape<'a>) -> Vec<(FieldPath, How)> {
         let objects = Pair::new(self.old.json, self.new.json);
         changes_under(pattern, objects, shape, self.old.strings())
     }
@@ -51,7 +51,7 @@ impl<'a> Changes<'a> {
                 if name == "metadata" {
                     continue;
                 }
-                let top = [Step::field(name)];
+                let top = [PathStep::field(name)];
                 if !is_never_held(&top) {
                     changes.extend(self.under(&top, &shape));
                 }
@@ -85,7 +85,10 @@ impl<'a> Changes<'a> {
         let shape = self.shape();
         let mut paths = Vec::new();
         for list in ["finalizers", "ownerReferences"] {
-            let changes = self.under(&[Step::field("metadata"), Step::field(list)], &shape);
+            let changes = self.under(
+                &[PathStep::field("metadata"), PathStep::field(list)],
+                &shape,
+            );
             paths.extend(changes.into_iter().map(|(path, _)| path));
         }
         paths

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use super::write::Write;
 use crate::fields::diff::How;
 use crate::fields::owned::{FieldChange, changed_in, collapsed, dropped};
-use crate::fields::{FieldPath, FieldSet, Locator, Shape, Step, inside};
+use crate::fields::{FieldPath, FieldSet, Locator, PathStep, Shape, inside};
 use crate::json::{Json, Pair};
 use crate::ownership::{Declared, Entry, Manager, Origin};
 
@@ -57,7 +57,7 @@ impl<'p, 'a> Comparison<'p, 'a> {
     /// Every difference beneath a rule's path, of which a policy may have many.
     pub(crate) fn under_a_rule(&self, pattern: &FieldPath) -> Vec<(FieldPath, How)> {
         let write = self.write;
-        let plain_start = pattern.until(|step| !matches!(step, Step::Field(_)));
+        let plain_start = pattern.until(|step| !matches!(step, PathStep::Field(_)));
         let around = self.values.at(&plain_start);
         if around.is_identical() {
             return Vec::new();
@@ -138,7 +138,7 @@ impl<'p, 'a> Comparison<'p, 'a> {
         // What a Secret declares as `stringData` is stored in `data`.
         if self.write.old.is_secret() {
             for change in changed_in(set.get("f:stringData"), objects.get("data")) {
-                let steps = [&[Step::field("data")], change.path.steps()].concat();
+                let steps = [&[PathStep::field("data")], change.path.steps()].concat();
                 found.push(FieldChange {
                     path: FieldPath::from_steps(steps),
                     ..change

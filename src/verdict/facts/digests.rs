@@ -12,7 +12,7 @@ use super::digest_key::DigestKey;
 use super::ledger::KEPT_EDITS;
 use super::write::Write;
 use crate::fields::text::digest;
-use crate::fields::{FieldPath, FieldSet, Locator, Step};
+use crate::fields::{FieldPath, FieldSet, Locator, PathStep};
 use crate::json::Json;
 use crate::ownership::{Entry, Holder, Holders, Object};
 
@@ -47,7 +47,13 @@ pub(crate) fn as_noted(write: &Write<'_, '_>, plain: String) -> String {
 
 /// The path under which the entry `tenure-share` lists a field.
 pub(crate) fn listed_path(digest: &str, field: &FieldPath) -> FieldPath {
-    FieldPath::from_steps([&[Step::field(ROOT), Step::field(digest)], field.steps()].concat())
+    FieldPath::from_steps(
+        [
+            &[PathStep::field(ROOT), PathStep::field(digest)],
+            field.steps(),
+        ]
+        .concat(),
+    )
 }
 
 /// One field's digest.
@@ -79,7 +85,7 @@ impl<'a> Sent<'a> {
         let in_the_name = entry.manager.strip_prefix(SHARED)?.strip_prefix('-');
         let (digest, field) = match (in_the_name, listed.steps()) {
             (Some(digest), field) => (digest, field),
-            (None, [_, Step::Field(digest), field @ ..]) => (digest.as_str(), field),
+            (None, [_, PathStep::Field(digest), field @ ..]) => (digest.as_str(), field),
             _ => return None,
         };
         Some(Self {

@@ -4,17 +4,17 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 
 use super::write::Write;
-use crate::fields::{FieldPath, ListKind, Step};
+use crate::fields::{FieldPath, ListKind, PathStep};
 use crate::json::Json;
 use crate::ownership::{Basis, Claim, Declared, Object};
 
 fn path_of(position: usize, reference: Json<'_>) -> FieldPath {
     let item = ListKind::Keyed(vec!["uid".to_owned()])
         .step(position, reference)
-        .unwrap_or(Step::Index(position));
+        .unwrap_or(PathStep::Index(position));
     FieldPath::from_steps([
-        Step::field("metadata"),
-        Step::field("ownerReferences"),
+        PathStep::field("metadata"),
+        PathStep::field("ownerReferences"),
         item,
     ])
 }

@@ -1,7 +1,7 @@
 //! Which field rule covers a field.
 
 use super::write::Write;
-use crate::fields::{FieldPath, Step, inside};
+use crate::fields::{FieldPath, PathStep, inside};
 use crate::json::Pair;
 use crate::ownership::{Author, Rule};
 use crate::policy::ConflictPolicy;
@@ -68,13 +68,13 @@ impl<'a> Write<'_, 'a> {
     pub(crate) fn spend_on_a_walk<'s>(
         &self,
         values: Pair<'_>,
-        patterns: impl Iterator<Item = &'s [Step]>,
+        patterns: impl Iterator<Item = &'s [PathStep]>,
     ) {
         let bytes = values.old.raw().len() + values.new.raw().len();
         let mut parses_a_document = false;
         for pattern in patterns {
             self.context.spend(bytes / 2);
-            parses_a_document |= pattern.contains(&Step::Embedded);
+            parses_a_document |= pattern.contains(&PathStep::Embedded);
         }
         if parses_a_document {
             self.context.spend(bytes * 12);
@@ -110,7 +110,7 @@ impl<'a> Write<'_, 'a> {
     }
 
     /// What `rule` lets the writer do to the part of a field at `rest`.
-    fn resolution_of_a_part(&self, rule: &Rule, rest: &[Step]) -> Option<ConflictPolicy> {
+    fn resolution_of_a_part(&self, rule: &Rule, rest: &[PathStep]) -> Option<ConflictPolicy> {
         let is_the_owner = self
             .actor
             .manager

@@ -2,7 +2,7 @@
 
 use super::fixups::Fixups;
 use super::notes;
-use crate::fields::{FieldPath, FieldSet, Step};
+use crate::fields::{FieldPath, FieldSet, PathStep};
 use crate::verdict::facts::ledger::KEPT_EDITS;
 use crate::verdict::facts::owner_references;
 use crate::verdict::facts::permit::ActiveUnlock;
@@ -44,7 +44,7 @@ fn adds_its_own_claim(write: &Write<'_, '_>) -> bool {
 /// A write that goes through must not cost the holder what it holds.
 fn keep_holds(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fixups) {
     for path in &fields.respelt {
-        if path.steps().iter().all(Step::is_stable) {
+        if path.steps().iter().all(PathStep::is_stable) {
             fixups.values.insert(path);
         }
     }

@@ -6,9 +6,9 @@ use super::undeclared::Undeclared;
 use crate::fields::diff::How;
 use crate::fields::manifest::is_never_held;
 use crate::fields::spelling::is_normalised;
-use crate::fields::{FieldPath, FieldSet, Shape, Step};
+use crate::fields::{FieldPath, FieldSet, PathStep, Shape};
 use crate::ownership::{
-    Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule, Unreadable,
+    CorruptAnnotation, Holder, Holders, Manager, OWN_ANNOTATIONS, Origin, Place, Rule,
 };
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::comparison::{Comparison, Touched};
@@ -25,7 +25,7 @@ const STEPS_FOR_A_FIELD: usize = 150;
 pub(super) fn find<'p>(
     write: &Write<'p, '_>,
     known: Vec<Conflict<'p>>,
-) -> Result<Fields<'p>, Unreadable> {
+) -> Result<Fields<'p>, CorruptAnnotation> {
     let holders = Holders::new(write.policy, write.rules, write.old, &write.old_claims);
     let successor = write.successor();
     let mut finder = Finder {
@@ -119,7 +119,7 @@ impl<'p> Finder<'p, '_> {
         }
     }
 
-    fn with_the_claims_holder(&mut self) -> Result<(), Unreadable> {
+    fn with_the_claims_holder(&mut self) -> Result<(), CorruptAnnotation> {
         let write = self.write;
         let holders = self.holders;
         if self.foreign_holder().is_none() {
@@ -152,7 +152,7 @@ impl<'p> Finder<'p, '_> {
         Ok(())
     }
 
-    fn with_managers_without_marks(&mut self) -> Result<(), Unreadable> {
+    fn with_managers_without_marks(&mut self) -> Result<(), CorruptAnnotation> {
         for (manager, declared) in &self.holders.unmarked {
             if !self.is_foreign(manager) {
                 continue;
@@ -179,7 +179,7 @@ impl<'p> Finder<'p, '_> {
     }
 
     /// All other changes to another's object are conflicts under `undeclaredFields`, or else free.
-    fn with_undeclared_fields(&mut self) -> Result<(), Unreadable> {
+    fn with_undeclared_fields(&mut self) -> Result<(), CorruptAnnotation> {
         let write = self.write;
         let Some(holder) = self.foreign_holder() else {
             return Ok(());
@@ -204,7 +204,7 @@ impl<'p> Finder<'p, '_> {
         path: FieldPath,
         how: How,
         undeclared: &Undeclared<'_>,
-    ) -> Result<(), Unreadable> {
+    ) -> Result<(), CorruptAnnotation> {
         let actor = &self.write.actor;
         let is_reordered = how == How::Reordered;
         if !is_reordered && self.credit.is_a_mutators(&path) {
@@ -377,7 +377,7 @@ impl<'p> Finder<'p, '_> {
 }
 
 fn is_tenures_annotation(path: &FieldPath) -> bool {
-    let Some(Step::Field(key)) = path.steps().get(2) else {
+    let Some(PathStep::Field(key)) = path.steps().get(2) else {
         return false;
     };
     path.starts_with(&["metadata", "annotations"])
@@ -401,7 +401,7 @@ fn merge(conflicts: &mut Vec<Conflict<'_>>, is_secret: bool) {
             conflict.path = conflict.path.restorable();
         } else if is_secret {
             // Even a key inside a Secret's value is part of that value.
-            conflict.path = conflict.path.until(|step| *step == Step::Embedded);
+            conflict.path = conflict.path.until(|step| *step == PathStep::Embedded);
         }
     }
     conflicts.dedup_by(|a, b| a.path == b.path && a.resolution == b.resolution);

@@ -8,8 +8,8 @@ pub(super) const PROTECTED: &str = "Deny Protected";
 const TOO_MANY: &str = "Deny TooManyDeletions";
 pub(super) const CONTAINS: &str = "Deny Contains";
 
-pub(super) fn delete(user: &str, object: &Value) -> Write {
-    Write::new(user, object, &Value::Null)
+pub(super) fn delete(user: &str, object: &Value) -> TestWrite {
+    TestWrite::new(user, object, &Value::Null)
 }
 
 pub(super) fn metadata(metadata: &Value) -> Value {
@@ -49,7 +49,7 @@ pub(super) fn unlocked_for(mut world: World, spec: &Value) -> World {
 fn the_garbage_collector_follows_only_the_holders_owner_references() {
     let mut world = World::new(&json!({}));
     let adopted = world
-        .send(&Write::edit(
+        .send(&TestWrite::edit(
             OPERATOR,
             &held(&json!({})),
             &owned_by("Secret"),
@@ -116,11 +116,11 @@ fn only_the_holder_or_a_break_glass_subject_ends_protection() {
     for way in &ways {
         let (mut world, unclaimed) = (World::new(&selected), with(bare(), &volume));
         for user in ["alice", OPERATOR, FLUX, "backup"] {
-            world.expect(&Write::edit(user, &unclaimed, way), PROTECTED);
+            world.expect(&TestWrite::edit(user, &unclaimed, way), PROTECTED);
         }
         for write in [
-            Write::edit("bob sre", &unclaimed, way),
-            Write::edit(FLUX, &with(held(&json!({})), &volume), way),
+            TestWrite::edit("bob sre", &unclaimed, way),
+            TestWrite::edit(FLUX, &with(held(&json!({})), &volume), way),
         ] {
             let outcome = world.send(&write);
             assert!(
@@ -149,7 +149,7 @@ fn only_an_unlock_for_deletions_lifts_protection_and_it_lifts_nothing_else() {
 #[test]
 fn a_protected_object_can_still_move() {
     let (mut world, one) = (protecting(&json!({})), numbered(1));
-    let take = Write::edit(FLUX, &one, &marks("infra"));
+    let take = TestWrite::edit(FLUX, &one, &marks("infra"));
     world.expect(&take, "Deny Takeover");
     world.expect(&delete(FLUX, &one), "Deny MovePending");
     world.expect(&take, "Allow HandedOver");
@@ -231,7 +231,7 @@ pub(super) fn namespace() -> Value {
     json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}})
 }
 
-pub(super) fn delete_namespace(user: &str, namespace: &Value) -> Write {
+pub(super) fn delete_namespace(user: &str, namespace: &Value) -> TestWrite {
     delete(user, namespace).and(&json!({"resource": {"resource": "namespaces"}}))
 }
 

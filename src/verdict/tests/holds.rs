@@ -46,7 +46,7 @@ fn an_addition_is_named_once_at_its_top() {
             "",
         ),
     ] {
-        let write = Write::edit("alice", &old, &patch);
+        let write = TestWrite::edit("alice", &old, &patch);
         let verdict = write.under(&json!({"undeclaredFields": "Held"}));
         assert_eq!(
             verdict.trim_start_matches("Deny FieldConflict "),
@@ -62,7 +62,7 @@ fn an_addition_is_named_once_at_its_top() {
             "{patch}"
         );
         assert_eq!(
-            Write::edit(OPERATOR, &old, &patch).under(&json!({})),
+            TestWrite::edit(OPERATOR, &old, &patch).under(&json!({})),
             recorded,
             "{patch}"
         );
@@ -74,7 +74,7 @@ fn an_addition_is_resolved_as_any_conflict_and_free_where_the_holder_has_let_go(
     let mut world = World::new(
         &json!({"undeclaredFields": "Held", "fields": [{"path": "data.new", "onConflict": "Defer"}]}),
     );
-    let add = |old: Value| Write::edit("alice", &old, &json!({"data": {"new": "1"}}));
+    let add = |old: Value| TestWrite::edit("alice", &old, &json!({"data": {"new": "1"}}));
     assert_eq!(
         world
             .expect(&add(held(&json!({}))), "Defer Deferred data.new")
@@ -107,16 +107,16 @@ fn an_operators_child_is_held_and_may_be_deleted() {
     };
     let (own, edit) = (child("example.com/v1"), json!({"data": {"a": "2"}}));
     let said = world
-        .expect(&Write::edit("alice", &own, &edit), REFUSED)
+        .expect(&TestWrite::edit("alice", &own, &edit), REFUSED)
         .said;
     assert!(
         said.contains("held by db:Database/main")
             && said.contains("help: change Database shop/main"),
         "{said}"
     );
-    world.expect(&Write::edit(OPERATOR, &own, &edit), "");
-    world.expect(&Write::new("alice", &own, &Value::Null), DELETED);
-    world.expect(&Write::edit("alice", &child("other.io/v1"), &edit), "");
+    world.expect(&TestWrite::edit(OPERATOR, &own, &edit), "");
+    world.expect(&TestWrite::new("alice", &own, &Value::Null), DELETED);
+    world.expect(&TestWrite::edit("alice", &child("other.io/v1"), &edit), "");
 }
 
 #[test]
@@ -126,22 +126,22 @@ fn a_claim_by_field_manager_is_the_weakest() {
         &json!({"fields": null, "managers": [pipeline, {"name": "argocd", "preset": "ArgoCD"}]}),
     );
     let own = applied(bare(), "ci-shop", &json!({"data": {"a": "1"}}));
-    world.expect(&Write::new("alice", &own, &Value::Null), "Deny Claimed");
+    world.expect(&TestWrite::new("alice", &own, &Value::Null), "Deny Claimed");
     world.expect(
-        &Write::new(
+        &TestWrite::new(
             "alice",
             &applied(bare(), "ci-shop", &annotations(&json!({"a": "b"}))),
             &Value::Null,
         ),
         "",
     );
-    world.expect(&Write::edit(ARGO, &own, &tracked()), "");
+    world.expect(&TestWrite::edit(ARGO, &own, &tracked()), "");
     world.expect(
-        &Write::edit(ARGO, &own, &with(tracked(), &json!({"data": {"a": "2"}}))),
+        &TestWrite::edit(ARGO, &own, &with(tracked(), &json!({"data": {"a": "2"}}))),
         REFUSED,
     );
     world.expect(
-        &Write::new("ci", &with(own, &tracked()), &Value::Null),
+        &TestWrite::new("ci", &with(own, &tracked()), &Value::Null),
         "Deny Claimed",
     );
 }
@@ -171,7 +171,7 @@ fn a_rule_reaches_inside_a_string() {
         ),
     ] {
         world.expect(
-            &Write::edit(user, &old, &json!({"data": {"file": file}})),
+            &TestWrite::edit(user, &old, &json!({"data": {"file": file}})),
             expected,
         );
     }
@@ -182,7 +182,7 @@ fn nothing_from_inside_a_secret_is_shown() {
     let secret =
         |text: &str| json!({"kind": "Secret", "data": {"file": BASE64_STANDARD.encode(text)}});
     let policy = json!({"match": {"resources": ["secrets"]}, "fields": [{"path": "data.file|users", "owner": "ops"}]});
-    let write = Write::edit(
+    let write = TestWrite::edit(
         "alice",
         &with(bare(), &secret("users: {}")),
         &secret("users: {hidden: 1}"),
@@ -207,11 +207,11 @@ fn objects_are_selected_by_their_old_or_new_labels() {
         World::new(&json!({"match": {"objectSelector": {"matchLabels": {"tier": "critical"}}}}));
     world.expect(&hand_edit("alice"), "");
     world.expect(
-        &Write::edit("alice", &critical, &tier(Value::Null)),
+        &TestWrite::edit("alice", &critical, &tier(Value::Null)),
         REFUSED,
     );
     world.expect(
-        &Write::edit("alice", &held(&json!({})), &tier(json!("critical"))),
+        &TestWrite::edit("alice", &held(&json!({})), &tier(json!("critical"))),
         REFUSED,
     );
 }
@@ -223,18 +223,18 @@ fn an_object_too_large_for_entries_keeps_its_claim() {
         &json!({"data": {"a": "1", "large": "x".repeat(200_000)}}),
     );
     assert_verdicts([
-        (Write::new("alice", &old, &Value::Null), "Deny Claimed"),
+        (TestWrite::new("alice", &old, &Value::Null), "Deny Claimed"),
         (
-            Write::edit("alice", &old, &json!({"data": {"large": null}})),
+            TestWrite::edit("alice", &old, &json!({"data": {"large": null}})),
             "Deny MarkEdited metadata.managedFields",
         ),
         (
-            Write::edit("alice", &old, &json!({"data": {"a": "2"}})),
+            TestWrite::edit("alice", &old, &json!({"data": {"a": "2"}})),
             REFUSED,
         ),
     ]);
     assert_eq!(
-        Write::edit("alice", &old, &json!({"data": {"a": "2"}}))
+        TestWrite::edit("alice", &old, &json!({"data": {"a": "2"}}))
             .under(&json!({"undeclaredFields": "Free"})),
         "Allow Unheld data.a"
     );

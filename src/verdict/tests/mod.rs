@@ -100,9 +100,9 @@ fn policies(patches: &[Value]) -> PolicySet {
 }
 
 #[derive(Clone, Debug)]
-struct Write(Value);
+struct TestWrite(Value);
 
-impl Write {
+impl TestWrite {
     /// `user` is a name, and then any groups.
     fn new(user: &str, old: &Value, new: &Value) -> Self {
         let operation = if old.is_null() {
@@ -220,7 +220,7 @@ struct World {
 }
 
 /// What became of a write that passed both routes.
-struct Outcome {
+struct Observed {
     /// Of each record, with `; ` between them.
     verdicts: String,
     /// The refusal and the warnings.
@@ -291,7 +291,7 @@ impl World {
             .len()
     }
 
-    fn send(&mut self, write: &Write) -> Outcome {
+    fn send(&mut self, write: &TestWrite) -> Observed {
         let (mut request, mut verdicts, mut said) = (write.0.clone(), Vec::new(), Vec::new());
         let policies = self.policies.clone();
         let policies: Vec<_> = policies.iter().collect();
@@ -317,7 +317,7 @@ impl World {
                 );
             }
         }
-        Outcome {
+        Observed {
             verdicts: verdicts.join("; "),
             said: said.join("\n"),
             object: request["object"].take(),
@@ -325,7 +325,7 @@ impl World {
     }
 
     #[track_caller]
-    fn expect(&mut self, write: &Write, verdicts: &str) -> Outcome {
+    fn expect(&mut self, write: &TestWrite, verdicts: &str) -> Observed {
         let outcome = self.send(write);
         assert_eq!(outcome.verdicts, verdicts, "{}\n{}", write.0, outcome.said);
         outcome
@@ -333,14 +333,14 @@ impl World {
 }
 
 #[track_caller]
-fn assert_verdicts(table: impl IntoIterator<Item = (Write, &'static str)>) {
+fn assert_verdicts(table: impl IntoIterator<Item = (TestWrite, &'static str)>) {
     for (row, (write, expected)) in table.into_iter().enumerate() {
         assert_eq!(write.under(&json!({})), expected, "row {row}: {}", write.0);
     }
 }
 
-fn hand_edit(user: &str) -> Write {
-    Write::edit(user, &held(&json!({})), &json!({"data": {"a": "2"}}))
+fn hand_edit(user: &str) -> TestWrite {
+    TestWrite::edit(user, &held(&json!({})), &json!({"data": {"a": "2"}}))
 }
 
 const DELETED: &str = "Allow Deleted";

@@ -9,12 +9,12 @@ fn object(uid: &str, namespace: &str) -> Value {
     )
 }
 
-fn take(object: &Value) -> Write {
-    Write::edit(FLUX, object, &marks("infra"))
+fn take(object: &Value) -> TestWrite {
+    TestWrite::edit(FLUX, object, &marks("infra"))
 }
 
-fn prune(object: &Value) -> Write {
-    Write::new(FLUX, object, &Value::Null)
+fn prune(object: &Value) -> TestWrite {
+    TestWrite::new(FLUX, object, &Value::Null)
 }
 
 const HELD_BACK: &str = "Deny MovePending";
@@ -34,7 +34,7 @@ fn a_refusal_holds_back_the_prune_which_hands_the_object_over() {
     world.expect(&take(&one), "Deny Takeover");
     world.expect(&prune(&one), HELD_BACK);
     world.expect(
-        &Write::edit("alice", &one, &json!({"data": {"a": "2"}})),
+        &TestWrite::edit("alice", &one, &json!({"data": {"a": "2"}})),
         REFUSED,
     );
     // The API server may ask twice about one write.
@@ -55,7 +55,7 @@ fn a_contest_with_another_tool_holds_back_other_namespaces_only_if_its_applicati
     ] {
         let (mut world, one) = (World::new(&json!({})).having(sources), object("1", "shop"));
         world.expect(
-            &Write::new(
+            &TestWrite::new(
                 ARGO,
                 &one,
                 &applied(one.clone(), "argocd-controller", &tracked()),
@@ -86,8 +86,8 @@ fn a_prune_that_arrives_just_after_the_move_is_held_back_too() {
         in_application("old"),
         in_application("new"),
     );
-    let (take, prune) = (Write::new(ARGO, &before, &moved), |object| {
-        Write::new(ARGO, object, &Value::Null)
+    let (take, prune) = (TestWrite::new(ARGO, &before, &moved), |object| {
+        TestWrite::new(ARGO, object, &Value::Null)
     });
     let another = with(moved.clone(), &json!({"metadata": {"uid": "2"}}));
     world.expect(&prune(&moved), DELETED);
@@ -157,7 +157,7 @@ fn only_the_rival_may_take_what_was_let_go() {
         World::new(&json!({})),
         ["1", "2"].map(|uid| object(uid, "shop")),
     );
-    let by_a_third = |object| Write::edit(FLUX, object, &marks("third"));
+    let by_a_third = |object| TestWrite::edit(FLUX, object, &marks("third"));
     world.expect(&take(&one), "Deny Takeover");
     for object in [&one, &two] {
         world.expect(&prune(object), HELD_BACK);
@@ -222,7 +222,7 @@ fn only_an_enforced_refusal_of_a_reconciler_opens_a_dispute() {
         (json!({"mode": "Warn"}), take(&one)),
         (
             helm,
-            Write::new("ci", &one, &applied(one.clone(), "helm", &release)),
+            TestWrite::new("ci", &one, &applied(one.clone(), "helm", &release)),
         ),
     ] {
         let mut world = World::new(&policy);

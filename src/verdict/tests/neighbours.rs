@@ -14,7 +14,7 @@ fn widget(spec: &Value) -> Value {
     )
 }
 
-fn of_group(group: &str, write: Write) -> Write {
+fn of_group(group: &str, write: TestWrite) -> TestWrite {
     write.and(&json!({"resource": {"group": group, "resource": "widgets"}}))
 }
 
@@ -46,7 +46,7 @@ fn an_unknown_controller_gets_the_milder_mode() {
             "{user} under {policy}"
         );
     }
-    let deferred = Write::edit(OPERATOR, &held(&json!({})), &json!({"data": {"kept": "2"}}));
+    let deferred = TestWrite::edit(OPERATOR, &held(&json!({})), &json!({"data": {"kept": "2"}}));
     assert_eq!(
         World::new(&json!({"unknownControllers": "Audit"}))
             .send(&deferred)
@@ -78,8 +78,10 @@ fn only_a_controller_may_normalise_and_only_a_custom_resource() {
             "Deny FieldConflict spec.size",
         ),
     ] {
-        let outcome = World::new(&json!({}))
-            .expect(&of_group(group, Write::edit(user, &old, patch)), expected);
+        let outcome = World::new(&json!({})).expect(
+            &of_group(group, TestWrite::edit(user, &old, patch)),
+            expected,
+        );
         assert!(
             !expected.is_empty() || (outcome.object == old && outcome.said.is_empty()),
             "{}",
@@ -100,13 +102,16 @@ fn a_finalizer_comes_off_whatever_else_changes() {
     let patch =
         |finalizers: Value| json!({"metadata": {"finalizers": finalizers}, "data": {"a": "2"}});
     assert_verdicts([
-        (Write::edit("alice", &terminating, &patch(json!(["b"]))), ""),
         (
-            Write::edit("alice", &terminating, &patch(json!(["b", "a"]))),
+            TestWrite::edit("alice", &terminating, &patch(json!(["b"]))),
+            "",
+        ),
+        (
+            TestWrite::edit("alice", &terminating, &patch(json!(["b", "a"]))),
             REFUSED,
         ),
         (
-            Write::edit("alice", &finalized(json!({})), &patch(json!(["b"]))),
+            TestWrite::edit("alice", &finalized(json!({})), &patch(json!(["b"]))),
             REFUSED,
         ),
     ]);
@@ -115,7 +120,7 @@ fn a_finalizer_comes_off_whatever_else_changes() {
 #[test]
 fn a_controller_may_adopt_unless_a_rule_says_otherwise() {
     let adopt = |user| {
-        Write::edit(
+        TestWrite::edit(
             user,
             &held(&json!({})),
             &json!({"metadata": {"ownerReferences": [{"uid": "u"}]}}),
@@ -148,10 +153,10 @@ fn instances_of_one_tool_share_a_namespace_that_they_agree_on() {
         &json!({"metadata": {"labels": {"team": "b"}}}),
     );
     assert_verdicts([
-        (Write::edit(FLUX, &old, &marks("infra")), "Allow Shared"),
-        (Write::edit(FLUX, &old, &relabelled), "Deny Takeover"),
+        (TestWrite::edit(FLUX, &old, &marks("infra")), "Allow Shared"),
+        (TestWrite::edit(FLUX, &old, &relabelled), "Deny Takeover"),
         (
-            Write::edit(
+            TestWrite::edit(
                 ARGO,
                 &old,
                 &annotations(&json!({"argocd.argoproj.io/tracking-id": "app:/Namespace:shop/cfg"})),
@@ -173,8 +178,8 @@ fn nobody_else_may_write_a_release_record() {
     ] {
         let secret = with(bare(), &json!({"kind": "Secret", "type": type_}));
         for write in [
-            Write::new(user, &Value::Null, &secret),
-            Write::new(user, &secret, &Value::Null),
+            TestWrite::new(user, &Value::Null, &secret),
+            TestWrite::new(user, &secret, &Value::Null),
         ] {
             assert_eq!(
                 write
@@ -216,7 +221,7 @@ fn only_a_definite_answer_releases_a_claim() {
         let mut old = held(&json!({}));
         old["metadata"]["managedFields"][0]["time"] = json!(written);
         World::new(&releasing()).having(stored).expect(
-            &Write::edit("alice", &old, &json!({"data": {"a": "2"}})),
+            &TestWrite::edit("alice", &old, &json!({"data": {"a": "2"}})),
             expected,
         );
     }
@@ -224,7 +229,7 @@ fn only_a_definite_answer_releases_a_claim() {
 
 #[test]
 fn a_lapsed_claim_is_cleared_away_by_the_next_and_otherwise_named() {
-    let taken = Write::edit(ARGO, &held(&json!({})), &tracked());
+    let taken = TestWrite::edit(ARGO, &held(&json!({})), &tracked());
     let outcome = World::new(&releasing())
         .having(json!({"kustomizations": []}))
         .expect(&taken, "Allow OwnerGone");
@@ -250,7 +255,7 @@ fn what_the_source_ignores_is_free_and_nothing_else_asks_it() {
         "argocd-controller",
         &with(tracked(), &json!({"data": {"a": "1", "b": "1"}})),
     );
-    let edit = |user, data: Value| Write::edit(user, &old, &json!({"data": data}));
+    let edit = |user, data: Value| TestWrite::edit(user, &old, &json!({"data": data}));
     let mut world = World::new(&json!({})).having(json!({"applications": [application]}));
     world.expect(
         &edit(OPERATOR, json!({"free": "1"})),
@@ -263,7 +268,7 @@ fn what_the_source_ignores_is_free_and_nothing_else_asks_it() {
         &edit("alice", json!({"a": "2", "b": "2"})),
         "Deny FieldConflict data.b",
     );
-    world.expect(&Write::new("alice", &old, &Value::Null), "Deny Claimed");
+    world.expect(&TestWrite::new("alice", &old, &Value::Null), "Deny Claimed");
     world.stored = json!({"applications": [application, {}]});
     world.expect(&edit("alice", json!({"a": "2"})), REFUSED);
 }
@@ -299,7 +304,7 @@ fn an_autoscaler_holds_nothing_once_nothing_scales_the_object() {
         (json!({"horizontalpodautoscalers": []}), refused),
     ] {
         World::new(&policy).having(stored).expect(
-            &Write::edit("alice", &old, &json!({"spec": {"replicas": 2}})),
+            &TestWrite::edit("alice", &old, &json!({"spec": {"replicas": 2}})),
             expected,
         );
     }
@@ -316,14 +321,15 @@ fn an_account_that_runs_two_tools_is_the_one_whose_name_it_uses() {
     let (data, edit) = (json!({"data": {"a": "1"}}), json!({"data": {"a": "2"}}));
     let helms = applied(bare(), "helm", &with(release, &data));
     let terraforms = applied(bare(), "Terraform", &data);
-    let edit_as =
-        |name, old| Write::edit("ci", old, &edit).and(&json!({"options": {"fieldManager": name}}));
+    let edit_as = |name, old| {
+        TestWrite::edit("ci", old, &edit).and(&json!({"options": {"fieldManager": name}}))
+    };
     for (write, expected) in [
-        (Write::new("ci", &Value::Null, &helms), ""),
+        (TestWrite::new("ci", &Value::Null, &helms), ""),
         (edit_as("helm", &helms), ""),
         (edit_as("Terraform", &terraforms), ""),
-        (Write::new("ci", &helms, &Value::Null), DELETED),
-        (Write::new("ci", &terraforms, &Value::Null), DELETED),
+        (TestWrite::new("ci", &helms, &Value::Null), DELETED),
+        (TestWrite::new("ci", &terraforms, &Value::Null), DELETED),
         (edit_as("Terraform", &helms), "Deny FieldConflict data.a"),
         (edit_as("helm", &terraforms), "Deny FieldConflict data.a"),
         (
@@ -331,7 +337,7 @@ fn an_account_that_runs_two_tools_is_the_one_whose_name_it_uses() {
             "Deny ReservedFieldManager",
         ),
         (
-            Write::new("ci", &held(&json!({})), &Value::Null),
+            TestWrite::new("ci", &held(&json!({})), &Value::Null),
             "Deny Claimed",
         ),
     ] {
@@ -354,7 +360,7 @@ fn a_source_that_could_not_be_asked_is_named() {
 fn only_a_label_that_is_full_may_have_been_cut_short() {
     // The first makes an instance of 63 characters.
     for (length, expected) in [(47, "Allow OwnerGone"), (63, REFUSED)] {
-        let edit = Write::edit(
+        let edit = TestWrite::edit(
             "alice",
             &held(&marks(&"a".repeat(length))),
             &json!({"data": {"a": "2"}}),

@@ -22,7 +22,7 @@ fn with_presets(fields: &Value) -> World {
     World::new(&json!({"fields": fields, "managers": managers}))
 }
 
-fn to(resource: &str, write: Write) -> Write {
+fn to(resource: &str, write: TestWrite) -> TestWrite {
     let (resource, group) = resource.split_once('.').unwrap_or((resource, ""));
     write.and(&json!({"resource": {"group": group, "resource": resource}}))
 }
@@ -72,8 +72,10 @@ fn a_tools_ordinary_work_needs_no_rule() {
         (FLAGGER, "services", json!({}), drift, false),
     ] {
         for (user, is_allowed) in [(user, true), ("mallory", is_for_anyone)] {
-            let outcome = with_presets(&Value::Null)
-                .send(&to(resource, Write::edit(user, &held(&declared), &patch)));
+            let outcome = with_presets(&Value::Null).send(&to(
+                resource,
+                TestWrite::edit(user, &held(&declared), &patch),
+            ));
             assert_eq!(
                 outcome.verdicts.starts_with("Allow Overridden"),
                 is_allowed,
@@ -87,7 +89,7 @@ fn a_tools_ordinary_work_needs_no_rule() {
 #[test]
 fn a_tools_name_in_another_namespace_counts_for_nothing() {
     let old = held(&json!({"spec": {"replicas": 2}}));
-    let write = Write::edit(
+    let write = TestWrite::edit(
         "system:serviceaccount:shop:flagger",
         &old,
         &json!({"spec": {"replicas": 0}}),
@@ -106,13 +108,13 @@ fn flaggers_copy_of_a_service_is_nobodys() {
         json!({"metadata": {"ownerReferences": [{"kind": "Canary", "uid": "c", "controller": true}]}}),
     );
     let copy = with(original.clone(), &by_a_canary);
-    world.expect(&Write::new(FLAGGER, &Value::Null, &copy), "");
+    world.expect(&TestWrite::new(FLAGGER, &Value::Null, &copy), "");
     let promoted = world
-        .expect(&Write::new(FLAGGER, &copy, &original), "")
+        .expect(&TestWrite::new(FLAGGER, &copy, &original), "")
         .object;
-    world.expect(&Write::new("alice", &promoted, &Value::Null), "");
+    world.expect(&TestWrite::new("alice", &promoted, &Value::Null), "");
     world.expect(
-        &Write::edit(OPERATOR, &original, &by_a_canary),
+        &TestWrite::edit(OPERATOR, &original, &by_a_canary),
         "Deny MarkEdited metadata.ownerReferences",
     );
 }
@@ -120,15 +122,18 @@ fn flaggers_copy_of_a_service_is_nobodys() {
 #[test]
 fn velero_restores_but_does_not_delete() {
     let (mut world, object) = (with_presets(&Value::Null), held(&json!({})));
-    world.expect(&Write::new(VELERO, &Value::Null, &object), "");
+    world.expect(&TestWrite::new(VELERO, &Value::Null, &object), "");
     world.expect(&hand_edit(VELERO), "Allow Overridden data.a");
-    world.expect(&Write::new(VELERO, &object, &Value::Null), "Deny Claimed");
+    world.expect(
+        &TestWrite::new(VELERO, &object, &Value::Null),
+        "Deny Claimed",
+    );
 }
 
 #[test]
 fn an_opt_out_is_freed_only_by_a_rule_that_names_it() {
     let key = r#"metadata.annotations["kustomize.toolkit.fluxcd.io/reconcile"]"#;
-    let write = Write::edit(
+    let write = TestWrite::edit(
         "alice",
         &held(&json!({})),
         &annotations(&json!({"kustomize.toolkit.fluxcd.io/reconcile": "disabled"})),
@@ -155,7 +160,7 @@ fn flux_may_remove_the_last_applied_annotation_of_what_it_is_about_to_take() {
         )
     };
     let refused = r#"Deny MarkEdited metadata.annotations["kubectl.kubernetes.io/last-applied-configuration"]"#;
-    let cleaned = |user, to| Write::edit(user, &argos(to), &annotations(&json!({key: null})));
+    let cleaned = |user, to| TestWrite::edit(user, &argos(to), &annotations(&json!({key: null})));
     assert_verdicts([
         (cleaned(FLUX, "flux:kustomization/f/apps"), ""),
         (cleaned(FLUX, "sync"), refused),
@@ -177,7 +182,7 @@ fn an_ignored_field_manager_name_counts_only_for_a_controller_that_it_can_belong
         ("alice", "tuner", REFUSED),
         (OPERATOR, "kube-controller-manager", REFUSED),
     ] {
-        let write = Write::new(
+        let write = TestWrite::new(
             user,
             &old,
             &applied(old.clone(), name, &json!({"data": {"a": "2"}})),
@@ -198,7 +203,7 @@ fn a_release_record_is_guarded_without_secrets_in_match_and_other_secrets_are_no
         ("helm.sh/release.v1", "Deny ReservedFieldManager"),
         ("Opaque", ""),
     ] {
-        let write = Write::new(
+        let write = TestWrite::new(
             "alice",
             &Value::Null,
             &with(bare(), &json!({"kind": "Secret", "type": type_})),

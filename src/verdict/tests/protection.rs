@@ -22,7 +22,7 @@ fn only_a_suspension_of_deletions_lifts_protection() {
         let let_go = annotations(&json!({"tenure.dev/deletable": "true"}));
         for write in [
             delete(FLUX, &bare()),
-            Write::edit("alice", &bare(), &let_go),
+            TestWrite::edit("alice", &bare(), &let_go),
             delete_namespace(FLUX, &namespace()),
         ] {
             assert_eq!(
@@ -45,7 +45,7 @@ fn the_annotations_that_once_unlocked_open_nothing() {
     let (mut world, object) = (protecting(&json!({})), with(held(&json!({})), &open));
     world.expect(&delete(FLUX, &object), PROTECTED);
     world.expect(
-        &Write::edit("bob sre", &object, &json!({"data": {"a": "2"}})),
+        &TestWrite::edit("bob sre", &object, &json!({"data": {"a": "2"}})),
         REFUSED,
     );
 }
@@ -112,7 +112,7 @@ fn a_controller_does_not_delete_a_policy_that_protects() {
 #[test]
 fn a_change_of_a_policy_names_its_keys() {
     let old = json!({"kind": "OwnershipPolicy", "metadata": {"name": "p"}, "spec": {"mode": "Enforce", "deletions": {"limit": 2, "protect": [{}]}}});
-    let write = Write::edit(
+    let write = TestWrite::edit(
         FLUX,
         &old,
         &json!({"spec": {"deletions": {"protect": null}, "failurePolicy": "Fail"}}),
@@ -159,7 +159,7 @@ fn a_namespace_leaves_a_protection_only_with_the_right_to_end_it_for_each_object
             ("alice", vec![deletable.clone()], json!({"env": null}), ""),
             ("alice", vec![bare()], json!({"team": "shop"}), ""),
         ] {
-            let write = Write::edit(user, &prod, &metadata(&json!({"labels": labels})));
+            let write = TestWrite::edit(user, &prod, &metadata(&json!({"labels": labels})));
             holding(&policy, &items).expect(
                 &write.and(&json!({"resource": {"resource": "namespaces"}})),
                 expected,
@@ -242,7 +242,7 @@ fn a_write_with_too_many_entries_passes_only_for_the_holder() {
         (FLUX, &object, false),
         ("alice", &unheld, false),
     ] {
-        let write = Write::new(
+        let write = TestWrite::new(
             user,
             old,
             &crowded(with(old.clone(), &json!({"data": {"a": "2"}}))),

@@ -34,7 +34,10 @@ fn the_first_rule_that_decides_ends_it() {
         &json!({"data": {"a": "2"}}),
     );
     assert_verdicts([
-        (Write::edit("backup", &old, &everything).and(&as_flux), ""),
+        (
+            TestWrite::edit("backup", &old, &everything).and(&as_flux),
+            "",
+        ),
         (
             hand_edit("alice")
                 .and(&as_flux)
@@ -42,32 +45,38 @@ fn the_first_rule_that_decides_ends_it() {
             "",
         ),
         (
-            Write::edit("alice", &old, &everything).and(&as_flux),
+            TestWrite::edit("alice", &old, &everything).and(&as_flux),
             "Deny ReservedFieldManager",
         ),
         (hand_edit(ARGO).and(&as_flux), "Deny ReservedFieldManager"),
-        (Write::edit("alice", &old, &everything), "Deny ForgedClaim"),
         (
-            Write::new(FLUX, &none, &with(bare(), &tracked())),
+            TestWrite::edit("alice", &old, &everything),
             "Deny ForgedClaim",
         ),
-        (Write::new("ops", &old, &none), "Deny Claimed"),
         (
-            Write::new(
+            TestWrite::new(FLUX, &none, &with(bare(), &tracked())),
+            "Deny ForgedClaim",
+        ),
+        (TestWrite::new("ops", &old, &none), "Deny Claimed"),
+        (
+            TestWrite::new(
                 "alice",
                 &applied(bare(), "ops", &json!({"data": {"a": "1"}})),
                 &none,
             ),
             "",
         ),
-        (Write::edit(ARGO, &old, &tracked()), "Deny Takeover"),
-        (Write::edit(FLUX, &old, &marks("infra")), "Deny Takeover"),
+        (TestWrite::edit(ARGO, &old, &tracked()), "Deny Takeover"),
         (
-            Write::edit(FLUX, &old, &json!({"metadata": {"labels": null}})),
+            TestWrite::edit(FLUX, &old, &marks("infra")),
+            "Deny Takeover",
+        ),
+        (
+            TestWrite::edit(FLUX, &old, &json!({"metadata": {"labels": null}})),
             "",
         ),
         (
-            Write::edit(
+            TestWrite::edit(
                 "alice",
                 &old,
                 &with(
@@ -89,13 +98,16 @@ fn an_inventory_is_closed_to_all_but_config_sync() {
     let inventory = with(bare(), &inventory);
     assert_verdicts([
         (
-            Write::new("alice", &Value::Null, &inventory),
+            TestWrite::new("alice", &Value::Null, &inventory),
             "Deny Claimed",
         ),
-        (Write::new(FLUX, &inventory, &Value::Null), "Deny Claimed"),
-        (Write::new(SYNC, &inventory, &Value::Null), ""),
         (
-            Write::new(
+            TestWrite::new(FLUX, &inventory, &Value::Null),
+            "Deny Claimed",
+        ),
+        (TestWrite::new(SYNC, &inventory, &Value::Null), ""),
+        (
+            TestWrite::new(
                 "alice",
                 &with(inventory, &json!({"metadata": {"name": "other"}})),
                 &Value::Null,
@@ -114,8 +126,9 @@ fn a_hand_over_gives_the_old_holders_fields_and_no_others() {
             &json!({"data": {"o": "1"}}),
         )
     };
-    let take =
-        |name, data: Value| Write::edit(ARGO, &to(name), &with(tracked(), &json!({"data": data})));
+    let take = |name, data: Value| {
+        TestWrite::edit(ARGO, &to(name), &with(tracked(), &json!({"data": data})))
+    };
     let self_granted = with(
         tracked(),
         &annotations(&json!({"tenure.dev/hand-over-to": "argocd"})),
@@ -129,7 +142,7 @@ fn a_hand_over_gives_the_old_holders_fields_and_no_others() {
             "Deny FieldConflict data.o",
         ),
         (
-            Write::edit(ARGO, &held(&json!({})), &self_granted),
+            TestWrite::edit(ARGO, &held(&json!({})), &self_granted),
             "Deny Takeover",
         ),
     ]);
@@ -155,7 +168,7 @@ fn of_two_claims_the_one_it_is_offered_to_holds_then_the_higher_then_the_first()
                 "Deny Claimed"
             };
             assert_eq!(
-                Write::new(user, &object, &Value::Null).under(&policy),
+                TestWrite::new(user, &object, &Value::Null).under(&policy),
                 expected,
                 "{user} under {policy}"
             );
@@ -166,7 +179,7 @@ fn of_two_claims_the_one_it_is_offered_to_holds_then_the_higher_then_the_first()
 #[test]
 fn each_conflict_is_resolved_by_the_first_rule_that_lists_the_writer() {
     let edit = |user, data: Value| {
-        Write::edit(
+        TestWrite::edit(
             user,
             &held(&json!({"status": {"a": 1}})),
             &json!({"data": data, "status": {"a": 2}}),
@@ -201,7 +214,7 @@ fn each_conflict_is_resolved_by_the_first_rule_that_lists_the_writer() {
         ),
         (edit("ops", json!({"argos": "1"})), ""),
         (
-            Write::edit(
+            TestWrite::edit(
                 "alice",
                 &applied(bare(), "kustomize-controller", &json!({"data": {"a": "1"}})),
                 &json!({"data": null}),
@@ -277,7 +290,7 @@ fn a_policy_guards_only_what_it_matches() {
 fn modes_and_policies_add_up_and_one_denial_denies() {
     let (warn, audit) = (json!({"mode": "Warn"}), json!({"mode": "Audit"}));
     let (defers, strict) = (json!({}), json!({"fields": null}));
-    let write = Write::edit("alice", &held(&json!({})), &json!({"data": {"kept": "2"}}));
+    let write = TestWrite::edit("alice", &held(&json!({})), &json!({"data": {"kept": "2"}}));
     // Whether it is patched and denied, and how many warnings and records there are.
     for (patches, expected) in [
         (vec![defers.clone()], (true, false, 1, 1)),
@@ -325,7 +338,7 @@ fn a_refusal_lists_fifty_fields_and_keeps_names_as_text() {
     let data: Value = (0..60)
         .map(|number| (format!("k{number:02}\u{1b}"), "value"))
         .collect();
-    let write = Write::edit(
+    let write = TestWrite::edit(
         "alice",
         &applied(bare(), "ops", &json!({"data": data})),
         &json!({"data": null}),
@@ -366,7 +379,7 @@ proptest! {
         let mut new = with(old.clone(), &json!({"metadata": {"managedFields": (!wipes).then_some(&old["metadata"]["managedFields"])}}));
         new["spec"] = with(written["spec"].clone(), &json!({"free": 1}));
 
-        let patched = Write::new("alice", &old, &new).mutated(&policies);
+        let patched = TestWrite::new("alice", &old, &new).mutated(&policies);
         let (second, object) = (patched.answer(Route::Mutate, &policies), &patched.0["object"]);
         prop_assert!(second.patch.is_empty() && patched.answer(Route::Validate, &policies).decisions.is_empty());
         prop_assert_eq!((&object["spec"]["free"], &object["metadata"]), (&json!(1), &old["metadata"]));

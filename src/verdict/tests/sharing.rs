@@ -2,8 +2,8 @@
 
 use super::*;
 
-fn set(user: &str, old: &Value, value: &str) -> Write {
-    Write::edit(user, old, &json!({"data": {"a": value}}))
+fn set(user: &str, old: &Value, value: &str) -> TestWrite {
+    TestWrite::edit(user, old, &json!({"data": {"a": value}}))
 }
 
 fn sharing() -> World {
@@ -47,7 +47,7 @@ fn once_the_holder_has_caught_up_its_earlier_value_is_a_change() {
         .expect(&set(FLUX, &shared, "1").and(&apply), RESENT)
         .object;
     let again = world
-        .expect(&Write::new(FLUX, &shared, &patched).and(&apply), "")
+        .expect(&TestWrite::new(FLUX, &shared, &patched).and(&apply), "")
         .object;
     world.expect(&set(FLUX, &again, "1"), RESENT);
 
@@ -129,9 +129,9 @@ fn an_exception_reaches_neither_marks_nor_deletions() {
         .add_valid([exception("e", &rule("metadata"))]);
     let owned = json!({"metadata": {"ownerReferences": [{"uid": "u"}]}});
     for write in [
-        Write::edit("alice", &old, &json!({"metadata": {"labels": null}})),
-        Write::edit("alice", &old, &owned),
-        Write::new("alice", &old, &Value::Null),
+        TestWrite::edit("alice", &old, &json!({"metadata": {"labels": null}})),
+        TestWrite::edit("alice", &old, &owned),
+        TestWrite::new("alice", &old, &Value::Null),
     ] {
         assert!(world.send(&write).verdicts.starts_with("Deny"), "{write:?}");
     }
@@ -141,7 +141,7 @@ fn an_exception_reaches_neither_marks_nor_deletions() {
 fn an_exception_that_would_count_for_nothing_is_refused_with_the_cause() {
     let mut world = World::new(&json!({"delegate": {"paths": ["data.a"]}}));
     let create = |object: &Value| {
-        Write::new("alice", &Value::Null, object)
+        TestWrite::new("alice", &Value::Null, object)
             .and(&json!({"resource": {"group": "tenure.dev", "resource": "ownershipexceptions"}}))
     };
     assert!(
@@ -190,7 +190,7 @@ fn where_paths_are_delegated_a_source_ignores_only_those() {
         .having(json!({"applications": [application]}));
     world.expect(&set("alice", &old, "2"), "Allow Ignored data.a");
     world.expect(
-        &Write::edit("alice", &old, &json!({"data": {"b": "2"}})),
+        &TestWrite::edit("alice", &old, &json!({"data": {"b": "2"}})),
         "Deny FieldConflict data.b",
     );
 }
@@ -200,13 +200,19 @@ fn every_write_by_a_person_can_be_recorded() {
     let mut world = World::new(&json!({"record": "AllByPeople"}));
     let change = json!({"metadata": {"labels": {"l": "1"}}, "data": {"a": "2"}});
     for (write, expected) in [
-        (Write::new("alice", &Value::Null, &bare()), "Allow Unheld"),
         (
-            Write::edit("alice", &bare(), &change),
+            TestWrite::new("alice", &Value::Null, &bare()),
+            "Allow Unheld",
+        ),
+        (
+            TestWrite::edit("alice", &bare(), &change),
             "Allow Unheld metadata.labels.l data.a",
         ),
-        (Write::new("backup", &bare(), &Value::Null), "Allow Unheld"),
-        (Write::edit(OPERATOR, &bare(), &change), ""),
+        (
+            TestWrite::new("backup", &bare(), &Value::Null),
+            "Allow Unheld",
+        ),
+        (TestWrite::edit(OPERATOR, &bare(), &change), ""),
         (hand_edit("alice"), REFUSED),
     ] {
         world.expect(&write, expected);

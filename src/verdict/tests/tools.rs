@@ -29,7 +29,7 @@ fn made(field_manager: &str, metadata: &Value, value: &str) -> Value {
     )
 }
 
-fn under(field_manager: &str, write: Write) -> Write {
+fn under(field_manager: &str, write: TestWrite) -> TestWrite {
     write.and(&json!({"options": {"fieldManager": field_manager}}))
 }
 
@@ -103,11 +103,11 @@ fn each_tool_makes_changes_and_prunes_its_objects_and_a_person_is_sent_to_it() {
             made(name, &metadata, "1"),
             made(name, &metadata, "2"),
         );
-        world.expect(&under(name, Write::new(user, &Value::Null, &old)), "");
-        world.expect(&under(name, Write::new(user, &old, &new)), "");
+        world.expect(&under(name, TestWrite::new(user, &Value::Null, &old)), "");
+        world.expect(&under(name, TestWrite::new(user, &old, &new)), "");
         let said = world
             .expect(
-                &Write::edit("alice", &old, &json!({"data": {"a": "2"}})),
+                &TestWrite::edit("alice", &old, &json!({"data": {"a": "2"}})),
                 REFUSED,
             )
             .said;
@@ -116,11 +116,11 @@ fn each_tool_makes_changes_and_prunes_its_objects_and_a_person_is_sent_to_it() {
             "{said}"
         );
         world.expect(
-            &under(name, Write::new("alice", &old, &new)),
+            &under(name, TestWrite::new("alice", &old, &new)),
             "Deny ReservedFieldManager",
         );
-        world.expect(&Write::new("alice", &old, &Value::Null), "Deny Claimed");
-        world.expect(&Write::new(user, &old, &Value::Null), DELETED);
+        world.expect(&TestWrite::new("alice", &old, &Value::Null), "Deny Claimed");
+        world.expect(&TestWrite::new(user, &old, &Value::Null), DELETED);
     }
 }
 
@@ -155,7 +155,7 @@ fn an_upgrade_is_no_takeover_and_a_second_app_is() {
             "Deny Takeover",
         ),
     ] {
-        let write = Write::new(user, &made(before, &old, "1"), &made(after, &new, "2"));
+        let write = TestWrite::new(user, &made(before, &old, "1"), &made(after, &new, "2"));
         with_the_tools().expect(&under(after, write), expected);
     }
     let over_fluxs = applied(
@@ -164,7 +164,7 @@ fn an_upgrade_is_no_takeover_and_a_second_app_is() {
         &json!({"metadata": of_olm("db.v1")}),
     );
     with_the_tools().expect(
-        &Write::new(OLM, &held(&json!({})), &over_fluxs),
+        &TestWrite::new(OLM, &held(&json!({})), &over_fluxs),
         "Deny Takeover",
     );
 }
@@ -188,7 +188,7 @@ fn what_only_looks_like_a_tools_object_is_free() {
             "1",
         ),
     ] {
-        with_the_tools().expect(&Write::new("alice", &object, &Value::Null), "");
+        with_the_tools().expect(&TestWrite::new("alice", &object, &Value::Null), "");
     }
 }
 
@@ -197,9 +197,9 @@ fn kapp_orphans_and_kyverno_clones() {
     let mut world = with_the_tools();
     let orphaned =
         json!({"metadata": {"labels": {"kapp.k14s.io/app": null, "kapp.k14s.io/orphaned": ""}}});
-    let write = Write::edit(CI, &made("kapp", &of_kapp("17"), "1"), &orphaned);
+    let write = TestWrite::edit(CI, &made("kapp", &of_kapp("17"), "1"), &orphaned);
     let orphan = world.expect(&under("kapp", write), "").object;
-    world.expect(&Write::new("alice", &orphan, &Value::Null), "");
+    world.expect(&TestWrite::new("alice", &orphan, &Value::Null), "");
 
     // A clone has the labels of its source, which Flux holds.
     let clone = made(
@@ -207,10 +207,10 @@ fn kapp_orphans_and_kyverno_clones() {
         &with(of_kyverno("copy"), &marks("apps")["metadata"]),
         "1",
     );
-    world.expect(&Write::new(KYVERNO, &Value::Null, &clone), "");
+    world.expect(&TestWrite::new(KYVERNO, &Value::Null, &clone), "");
     assert!(
         world
-            .expect(&Write::new(FLUX, &clone, &Value::Null), "Deny Claimed")
+            .expect(&TestWrite::new(FLUX, &clone, &Value::Null), "Deny Claimed")
             .said
             .contains("kyverno:copy")
     );
@@ -243,7 +243,7 @@ fn two_installations_keep_off_each_others_objects() {
         let mut sync = |user, old: &Value, new: &Value, expected| {
             world
                 .expect(
-                    &under("argocd-controller", Write::new(user, old, new)),
+                    &under("argocd-controller", TestWrite::new(user, old, new)),
                     expected,
                 )
                 .said
@@ -255,7 +255,7 @@ fn two_installations_keep_off_each_others_objects() {
         assert!(
             sync(ARGO, &greens, &Value::Null, "Deny Claimed").contains("ask for app in #green")
         );
-        let moved = Write::edit(
+        let moved = TestWrite::edit(
             "alice",
             &greens,
             &annotations(&json!({"argocd.argoproj.io/installation-id": "other"})),
@@ -267,7 +267,7 @@ fn two_installations_keep_off_each_others_objects() {
 #[test]
 fn an_object_that_is_handed_to_the_other_installation_keeps_its_entry() {
     let offer = annotations(&json!({"tenure.dev/hand-over-to": "green"}));
-    let write = Write::new(
+    let write = TestWrite::new(
         OPERATOR,
         &with(synced_by(Some("blue")), &offer),
         &with(synced_by(Some("green")), &offer),

@@ -10,8 +10,8 @@ pub(super) fn unlock(spec: &Value) -> Value {
     json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "Unlock", "metadata": {"name": "inc", "namespace": "shop", "uid": "u"}, "spec": spec})
 }
 
-pub(super) fn of_unlock(user: &str, old: &Value, new: &Value) -> Write {
-    Write::new(user, old, new)
+pub(super) fn of_unlock(user: &str, old: &Value, new: &Value) -> TestWrite {
+    TestWrite::new(user, old, new)
         .and(&json!({"resource": {"group": "tenure.dev", "resource": "unlocks"}}))
 }
 
@@ -115,7 +115,7 @@ fn an_edit_under_an_unlock_is_recorded_whole_and_leaves_the_claim_alone() {
     let undone =
         json!({"metadata": {"labels": null, "managedFields": []}, "data": {"a": "2", "free": "1"}});
     let outcome = world.expect(
-        &Write::edit("bob sre", &old, &undone),
+        &TestWrite::edit("bob sre", &old, &undone),
         "Allow Unlocked data.a data.free",
     );
     assert_eq!(
@@ -127,10 +127,10 @@ fn an_edit_under_an_unlock_is_recorded_whole_and_leaves_the_claim_alone() {
         old["metadata"]["managedFields"][0]
     );
     world.expect(
-        &Write::edit("bob sre", &bare(), &json!({"data": {"a": "2"}})),
+        &TestWrite::edit("bob sre", &bare(), &json!({"data": {"a": "2"}})),
         "",
     );
-    let released = world.send(&Write::edit(
+    let released = world.send(&TestWrite::edit(
         "bob sre",
         &old,
         &json!({"metadata": {"labels": null}}),
@@ -145,12 +145,12 @@ fn an_edit_under_an_unlock_is_recorded_whole_and_leaves_the_claim_alone() {
 fn a_kept_edit_outlasts_the_holder_until_the_unlock_ends() {
     let mut world = opened(&json!({"keepEdits": true}));
     let fixed = world.expect(&hand_edit("bob sre"), UNLOCKED).object;
-    let sync = Write::edit(FLUX, &fixed, &json!({"data": {"a": "1", "open": "2"}}));
+    let sync = TestWrite::edit(FLUX, &fixed, &json!({"data": {"a": "1", "open": "2"}}));
     assert_eq!(
         world.expect(&sync, "Defer Deferred data.a").object["data"],
         json!({"a": "2", "kept": "1", "open": "2"})
     );
-    let proper_fix = Write::edit(FLUX, &fixed, &json!({"data": {"a": "3"}}));
+    let proper_fix = TestWrite::edit(FLUX, &fixed, &json!({"data": {"a": "3"}}));
     assert_eq!(world.expect(&proper_fix, "").object["data"]["a"], "3");
     world.wait(60);
     assert_eq!(
@@ -163,7 +163,7 @@ fn a_kept_edit_outlasts_the_holder_until_the_unlock_ends() {
 fn an_offer_leaves_a_trail() {
     let (mut world, old) = (World::new(&json!({})), held(&json!({})));
     world.expect(
-        &Write::edit(
+        &TestWrite::edit(
             "bob sre",
             &old,
             &annotations(&json!({"tenure.dev/hand-over-to": "argocd"})),
@@ -176,10 +176,10 @@ fn an_offer_leaves_a_trail() {
 fn nobody_else_writes_the_entry_that_keeps_edits() {
     let (mut world, old) = (opened(&json!({"keepEdits": true})), held(&json!({})));
     let under = |name: &str| {
-        Write::new("alice", &old, &old).and(&json!({"options": {"fieldManager": name}}))
+        TestWrite::new("alice", &old, &old).and(&json!({"options": {"fieldManager": name}}))
     };
     let with_entry = |name| {
-        Write::new(
+        TestWrite::new(
             "alice",
             &old,
             &applied(old.clone(), name, &json!({"data": {"a": "1"}})),
@@ -221,8 +221,8 @@ fn a_deletion_that_follows_an_invalid_deferral_is_refused() {
         &json!({"data": {"kept": "1"}}),
     );
     let (write, forced) = (
-        Write::edit(FLUX, &unclaimed, &mixed),
-        Write::new(FLUX, &unclaimed, &Value::Null),
+        TestWrite::edit(FLUX, &unclaimed, &mixed),
+        TestWrite::new(FLUX, &unclaimed, &Value::Null),
     );
     world.expect(&write, "Defer Deferred data.kept");
     world.expect(&forced, "");
@@ -234,7 +234,7 @@ fn a_deletion_that_follows_an_invalid_deferral_is_refused() {
     };
     world.notes.push(note.clone());
     world.expect(&forced, "Deny ForcedRecreate");
-    world.expect(&Write::new("alice", &unclaimed, &Value::Null), "");
+    world.expect(&TestWrite::new("alice", &unclaimed, &Value::Null), "");
     world.wait(3);
     world.expect(&forced, "");
 }

@@ -11,7 +11,7 @@ use crate::commands::audit::unlocks;
 use crate::fields::text::digest;
 use crate::records::report::coverage::{Covered, Gap};
 use crate::records::report::summary::{Act, Acts, Counted, Pairing, Summary, Uncontested};
-use crate::records::report::unlocks::{RepeatedEdit as Change, UnlockStory as Unlock};
+use crate::records::report::unlocks::{RepeatedEdit, UnlockStory};
 use crate::verdict::Verdict;
 
 /// How long a list may be.
@@ -108,14 +108,14 @@ pub(crate) fn gaps(covered: &Covered) -> Markup {
     )
 }
 
-pub(crate) fn unlock_anchor(unlock: &Unlock) -> String {
+pub(crate) fn unlock_anchor(unlock: &UnlockStory) -> String {
     format!(
         "unlock-{}",
         digest(&format!("{} {}", unlocks::title(unlock), unlock.first))
     )
 }
 
-fn change_row(change: &Change, links: &Links<'_>) -> Markup {
+fn change_row(change: &RepeatedEdit, links: &Links<'_>) -> Markup {
     let edit = &change.edit;
     html! {
         td { (time(change.first)) }
@@ -127,7 +127,7 @@ fn change_row(change: &Change, links: &Links<'_>) -> Markup {
     }
 }
 
-pub(crate) fn unlock(unlock: &Unlock, links: &Links<'_>) -> Markup {
+pub(crate) fn unlock(unlock: &UnlockStory, links: &Links<'_>) -> Markup {
     let header = ["Time", "User", "Did", "Object", "Fields", "#Writes"];
     let rows = unlock
         .changes

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{decisions, holders, namespaces};
 use crate::commands::audit::{Filter, headline};
-use crate::commands::doctor::{Check, Status};
+use crate::commands::doctor::{Health, HealthCheck};
 use crate::commands::shared::wording::{counted, listed};
 use crate::verdict::Verdict;
 use crate::web::filters;
@@ -68,7 +68,7 @@ fn of_clusters(view: &Snapshot<'_>, query: &Query) -> Markup {
     }
 }
 
-fn checks_with(known: &ClusterData, status: Status) -> impl Iterator<Item = &Check> {
+fn checks_with(known: &ClusterData, status: Health) -> impl Iterator<Item = &HealthCheck> {
     let checks = known.checks.value.iter().flat_map(|checks| checks.iter());
     checks
         .chain(known.suspension.as_deref())
@@ -82,12 +82,12 @@ fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
     } = cluster;
     let has_history = known.records.value.is_some() && known.records.problem.is_none();
     let serving = has_history.then(|| known.history.serving(view.now));
-    let is_certain = checks_with(known, Status::Unknown).next().is_none();
+    let is_certain = checks_with(known, Health::Unknown).next().is_none();
     let (word, tone) = match serving {
         _ if known.checks.problem.is_some() => ("Cannot be read", "bad"),
         _ if known.checks.is_awaited() => ("Checking…", ""),
         _ if known.suspension.is_some() => ("Suspended", "warn"),
-        _ if checks_with(known, Status::Failed).next().is_some() => ("Not working", "bad"),
+        _ if checks_with(known, Health::Failed).next().is_some() => ("Not working", "bad"),
         _ if is_certain => ("Working", "good"),
         Some(0) => ("Not serving", "bad"),
         Some(_) => ("Serving", "good"),
@@ -107,9 +107,9 @@ fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
 }
 
 fn health_details(known: &ClusterData, serving: Option<usize>) -> Markup {
-    let first_failure = checks_with(known, Status::Failed).take(1);
-    let warnings = checks_with(known, Status::Warning);
-    let unchecked: Vec<_> = checks_with(known, Status::Unknown)
+    let first_failure = checks_with(known, Health::Failed).take(1);
+    let warnings = checks_with(known, Health::Warning);
+    let unchecked: Vec<_> = checks_with(known, Health::Unknown)
         .map(|check| &check.name)
         .collect();
     html! {

@@ -15,9 +15,7 @@ use crate::commands::shared::wording::listed;
 use crate::policy::{Glob, OPENED_BY, OwnershipExceptionSpec, UnlockSpec};
 use crate::records::Record;
 use crate::records::report::summary::Summary;
-use crate::records::report::unlocks::{
-    EditOutcome as Outcome, UnlockState as State, UnlockStory as Unlock,
-};
+use crate::records::report::unlocks::{EditOutcome, UnlockState, UnlockStory};
 use crate::verdict::Reason;
 use crate::web::filters::{self, Control, form, paged};
 use crate::web::frame::{WebPage, notice};
@@ -61,7 +59,7 @@ fn content(view: &Snapshot<'_>, query: &Query, filter: &Filter) -> Markup {
     let summary = view.summary(&records, filter);
     let links = view.links(query.with(&[("page", "")]));
     let mut stories: Vec<_> = summary.unlocks.iter().rev().collect();
-    stories.sort_by_key(|story| story.state != State::Open);
+    stories.sort_by_key(|story| story.state != UnlockState::Open);
     stories.truncate(MAX_STORIES);
     html! {
         (open_unlocks(view, query, &summary, &stories))
@@ -124,7 +122,7 @@ fn stored<'v, Spec: DeserializeOwned>(
 }
 
 /// By cluster, namespace and name.
-type LatestStories<'v> = HashMap<(String, String, Option<String>), &'v Unlock>;
+type LatestStories<'v> = HashMap<(String, String, Option<String>), &'v UnlockStory>;
 
 fn latest_stories(summary: &Summary) -> LatestStories<'_> {
     let mut latest = HashMap::new();
@@ -146,7 +144,7 @@ struct OpenUnlock<'v> {
     until: Timestamp,
     reason: String,
     terms: String,
-    story: Option<&'v Unlock>,
+    story: Option<&'v UnlockStory>,
 }
 
 impl<'v> OpenUnlock<'v> {
@@ -174,7 +172,7 @@ impl<'v> OpenUnlock<'v> {
         }
     }
 
-    fn of_records(story: &'v Unlock) -> Self {
+    fn of_records(story: &'v UnlockStory) -> Self {
         let scope = &story.scope;
         let cluster = scope.cluster.as_deref().unwrap_or_default();
         Self {
@@ -192,7 +190,7 @@ impl<'v> OpenUnlock<'v> {
         }
     }
 
-    fn row(&self, query: &Query, shown_stories: &[&Unlock]) -> Markup {
+    fn row(&self, query: &Query, shown_stories: &[&UnlockStory]) -> Markup {
         html! {
             td { (self.name) small { (self.terms) } }
             td { (self.place) }
@@ -223,11 +221,11 @@ fn terms(spec: &UnlockSpec) -> String {
 }
 
 /// The number of changes under an unlock. It leads to a narrower page if this one has no room for the story.
-fn link_to_story(story: &Unlock, query: &Query, shown_stories: &[&Unlock]) -> Markup {
+fn link_to_story(story: &UnlockStory, query: &Query, shown_stories: &[&UnlockStory]) -> Markup {
     let writes: u64 = story
         .changes
         .iter()
-        .filter(|change| change.edit.outcome == Outcome::Changed)
+        .filter(|change| change.edit.outcome == EditOutcome::Changed)
         .map(|change| change.count)
         .sum();
     let is_shown = shown_stories
@@ -248,7 +246,7 @@ fn open_unlocks(
     view: &Snapshot<'_>,
     query: &Query,
     summary: &Summary,
-    shown_stories: &[&Unlock],
+    shown_stories: &[&UnlockStory],
 ) -> Markup {
     let latest = latest_stories(summary);
     let (objects, problems) = stored::<UnlockSpec>(view, query, |known| &known.unlocks);
@@ -258,7 +256,7 @@ fn open_unlocks(
         .collect();
     for story in &summary.unlocks {
         let is_only_in_records = story.scope.name.is_none() || view.files.is_some();
-        if story.state == State::Open && is_only_in_records {
+        if story.state == UnlockState::Open && is_only_in_records {
             open.push(OpenUnlock::of_records(story));
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::fields::{FieldPath, Step};
+use crate::fields::{FieldPath, PathStep};
 
 /// For one manager on one resource. More would not be read, and a policy has room for only so many rules.
 const MAX_PATHS: usize = 12;
@@ -41,11 +41,11 @@ fn is_covered_by_another(path: &FieldPath, paths: &BTreeSet<FieldPath>) -> bool 
 
 /// Paths that differ only in their list items become one, with `[*]` where they differ.
 fn with_like_items_joined(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
-    let mut alike: BTreeMap<Vec<Step>, Vec<Step>> = BTreeMap::new();
+    let mut alike: BTreeMap<Vec<PathStep>, Vec<PathStep>> = BTreeMap::new();
     for path in paths {
         let outline = path.steps().iter().map(|step| {
             if step.is_item() {
-                Step::Any
+                PathStep::Any
             } else {
                 step.clone()
             }
@@ -55,7 +55,7 @@ fn with_like_items_joined(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
             .or_insert_with(|| path.steps().to_vec());
         for (shared, step) in shared.iter_mut().zip(path.steps()) {
             if shared != step || is_accidental(step) {
-                *shared = Step::Any;
+                *shared = PathStep::Any;
             }
         }
     }
@@ -63,9 +63,9 @@ fn with_like_items_joined(paths: &BTreeSet<FieldPath>) -> BTreeSet<FieldPath> {
 }
 
 /// The next object will have another position or uid.
-fn is_accidental(step: &Step) -> bool {
-    matches!(step, Step::Index(_))
-        || matches!(step, Step::Key(fields) if fields.iter().any(|(name, _)| name == "uid"))
+fn is_accidental(step: &PathStep) -> bool {
+    matches!(step, PathStep::Index(_))
+        || matches!(step, PathStep::Key(fields) if fields.iter().any(|(name, _)| name == "uid"))
 }
 
 /// The parents with the most children take their place, the deepest first. Nothing, if no path has a parent.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 
 use super::{Evidence, Rights};
-use crate::commands::scan::Report;
+use crate::commands::scan::ScanReport;
 use crate::commands::shared::kube::Cluster;
 use crate::commands::shared::proposal::Proposal;
 use crate::k8s::catalog::Served;
@@ -24,7 +24,7 @@ const RBAC_RESOURCES: [&str; 4] = [
 /// `namespace` is the only one that was scanned.
 pub(crate) async fn suggest(
     cluster: &Cluster,
-    report: &Report,
+    report: &ScanReport,
     policies: &Policies,
     namespace: Option<&str>,
 ) -> Proposal {

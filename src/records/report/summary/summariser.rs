@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 
-use super::tally::Tally;
+use super::tally::RunningSummary;
 use super::timeline::Timeline;
 use super::totals::{Counted, Pairing, Summary, Uncontested};
 use crate::records::Record;
@@ -18,10 +18,10 @@ use crate::verdict::{Reason, Verdict};
 pub(crate) struct Summariser {
     writes: Writes,
     totals: Summary,
-    pairings: Tally<(String, String)>,
-    objects: Tally<String>,
-    fields: Tally<String>,
-    uncontested: Tally<(String, Reason, String)>,
+    pairings: RunningSummary<(String, String)>,
+    objects: RunningSummary<String>,
+    fields: RunningSummary<String>,
+    uncontested: RunningSummary<(String, Reason, String)>,
     fights: Fights,
     unlocks: UnlockLog,
     timeline: Timeline,
@@ -154,14 +154,14 @@ impl Summariser {
     }
 }
 
-fn top_names(tally: &Tally<String>) -> Vec<Counted> {
+fn top_names(tally: &RunningSummary<String>) -> Vec<Counted> {
     tally
         .top()
         .map(|(name, count)| Counted { name, count })
         .collect()
 }
 
-fn top_pairings(tally: &Tally<(String, String)>) -> Vec<Pairing> {
+fn top_pairings(tally: &RunningSummary<(String, String)>) -> Vec<Pairing> {
     tally
         .top()
         .map(|((writer, holder), count)| Pairing {
@@ -172,7 +172,7 @@ fn top_pairings(tally: &Tally<(String, String)>) -> Vec<Pairing> {
         .collect()
 }
 
-fn top_uncontested(tally: &Tally<(String, Reason, String)>) -> Vec<Uncontested> {
+fn top_uncontested(tally: &RunningSummary<(String, Reason, String)>) -> Vec<Uncontested> {
     tally
         .top()
         .map(|((user, reason, object), count)| Uncontested {

@@ -10,12 +10,12 @@ const MAX_KEYS: usize = 20_000;
 pub(crate) const TOP: usize = 15;
 
 /// Counts of the most frequent keys. When it is full, the rarer half is forgotten.
-pub(super) struct Tally<K> {
+pub(super) struct RunningSummary<K> {
     counts: HashMap<K, u64>,
     pub(super) has_forgotten: bool,
 }
 
-impl<K> Default for Tally<K> {
+impl<K> Default for RunningSummary<K> {
     fn default() -> Self {
         Self {
             counts: HashMap::default(),
@@ -24,7 +24,7 @@ impl<K> Default for Tally<K> {
     }
 }
 
-impl<K: Clone + Hash + Ord> Tally<K> {
+impl<K: Clone + Hash + Ord> RunningSummary<K> {
     pub(super) fn add(&mut self, key: K, count: u64) {
         if self.counts.len() >= MAX_KEYS {
             self.forget_the_rarer_half();
@@ -55,7 +55,7 @@ mod tests {
 
     #[test]
     fn a_full_tally_keeps_what_is_frequent() {
-        let mut tally = Tally::default();
+        let mut tally = RunningSummary::default();
         for key in 1..=3 * MAX_KEYS {
             tally.add(key, 1);
             tally.add(0, 1);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::story::{
-    self, Edit, EditOutcome, Event, RepeatedEdit, UnlockScope, UnlockStep, UnlockStory,
+    self, EditOutcome, Event, RecordedEdit, RepeatedEdit, UnlockScope, UnlockStep, UnlockStory,
 };
 use crate::records::report::writes::{RecordedAnswer, RecordedWrite, UnlockTerms};
 use crate::verdict::{Reason, Verdict};
@@ -22,7 +22,7 @@ const UNLOCK_BYTES: usize = 4096;
 /// What the repeats of an edit have in common.
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct EditKey {
-    edit: Edit,
+    edit: RecordedEdit,
     reason: String,
     until: Option<Timestamp>,
     /// The opening before the edit, because a name can be used again.
@@ -155,7 +155,7 @@ impl UnlockLog {
         scope: UnlockScope,
         write: &RecordedWrite,
         terms: &UnlockTerms,
-        edit: Edit,
+        edit: RecordedEdit,
     ) {
         let events = self.by_unlock.get_mut(&scope);
         let key = EditKey {
@@ -199,7 +199,7 @@ impl UnlockLog {
     }
 }
 
-fn edit(write: &RecordedWrite, answers: &[&RecordedAnswer]) -> Edit {
+fn edit(write: &RecordedWrite, answers: &[&RecordedAnswer]) -> RecordedEdit {
     let outcome = if write.is_refused() {
         EditOutcome::Refused
     } else if answers.iter().any(|answer| answer.enforces(Verdict::Defer)) {
@@ -209,7 +209,7 @@ fn edit(write: &RecordedWrite, answers: &[&RecordedAnswer]) -> Edit {
     };
     let fields = answers.iter().flat_map(|answer| &answer.fields);
     let more_fields = answers.iter().map(|answer| answer.more_fields).max();
-    Edit {
+    RecordedEdit {
         user: write.user.clone(),
         operation: write.operation.clone(),
         object: write.object.clone(),

@@ -7,5 +7,5 @@ mod tests;
 
 pub(crate) use gathering::UnlockLog;
 pub(crate) use story::{
-    Edit, EditOutcome, RepeatedEdit, UnlockScope, UnlockState, UnlockStep, UnlockStory,
+    EditOutcome, RecordedEdit, RepeatedEdit, UnlockScope, UnlockState, UnlockStep, UnlockStory,
 };

@@ -37,7 +37,7 @@ pub(crate) enum EditOutcome {
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Edit {
+pub(crate) struct RecordedEdit {
     pub(crate) user: String,
     pub(crate) operation: String,
     pub(crate) object: String,
@@ -50,7 +50,7 @@ pub(crate) struct Edit {
 #[derive(Debug, Serialize)]
 pub(crate) struct RepeatedEdit {
     #[serde(flatten)]
-    pub(crate) edit: Edit,
+    pub(crate) edit: RecordedEdit,
     pub(crate) first: Timestamp,
     pub(crate) last: Timestamp,
     pub(crate) count: u64,
