@@ -16,7 +16,7 @@ use crate::records::Record;
 use crate::state::inquiry::Inquiry;
 use crate::state::namespaces::Namespace;
 use crate::verdict::{
-    Answer, Context, Effort, Fetched, Ledger, MAX_STEPS, Needs, Review, ReviewError, Route,
+    Answer, Cause, Context, Effort, Fetched, Ledger, MAX_STEPS, Needs, Review, ReviewError, Route,
     Suspended, Verb, Verdict, cannot_be_undone, look_up_parent,
 };
 
@@ -298,17 +298,22 @@ impl<'a, 'p> Judging<'a, 'p> {
             return Some(answer);
         }
         let Some(Connection { ledger, .. }) = &self.engine.connection else {
-            answer.without_the_ledger("no cluster is connected");
+            answer.without_the_ledger(Cause::LedgerUnavailable, "no cluster is connected");
             return Some(answer);
         };
         let queued = ledger.queue(&answer.amendments, basis)?;
-        if let Some(cause) = &queued.lost {
-            answer.without_the_ledger(cause);
-            answer.without_the_count(cause);
+        if let Some(why) = &queued.lost {
+            answer.without_the_ledger(Cause::LedgerFull, why);
+            answer.without_the_count(why);
         } else if let Err(error) =
             Box::pin(ledger.until_stored(&answer.amendments, &queued, self.deadline)).await
         {
-            answer.without_the_ledger(&format!("{error:#}"));
+            let cause = if ledger.is_forbidden() {
+                Cause::LedgerForbidden
+            } else {
+                Cause::LedgerUnavailable
+            };
+            answer.without_the_ledger(cause, &format!("{error:#}"));
         }
         Some(answer)
     }

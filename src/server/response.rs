@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde::Serialize;
 
-use crate::verdict::{Answer, Review};
+use crate::verdict::{Answer, Denial, Review};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -36,6 +36,34 @@ struct DenialStatus<'a> {
     code: u16,
     reason: &'a str,
     message: &'a str,
+    details: StatusDetails,
+}
+
+#[derive(Serialize)]
+struct StatusDetails {
+    causes: Vec<StatusCause>,
+}
+
+#[derive(Serialize)]
+struct StatusCause {
+    reason: String,
+}
+
+impl<'a> DenialStatus<'a> {
+    fn of(denial: &'a Denial) -> Self {
+        let causes = denial.causes.iter().map(|cause| StatusCause {
+            reason: cause.to_string(),
+        });
+        Self {
+            // kubectl shows 401 as "You must be logged in" and hides the message under 422.
+            code: 403,
+            reason: "Forbidden",
+            message: &denial.message,
+            details: StatusDetails {
+                causes: causes.collect(),
+            },
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -49,12 +77,7 @@ pub(super) fn encode(review: &Review<'_>, answer: &Answer<'_>, records: &[String
     let response = AdmissionResponse {
         uid: &review.uid,
         allowed: answer.denial.is_none(),
-        // kubectl shows 401 as "You must be logged in" and hides the message under 422.
-        status: answer.denial.as_deref().map(|message| DenialStatus {
-            code: 403,
-            reason: "Forbidden",
-            message,
-        }),
+        status: answer.denial.as_ref().map(DenialStatus::of),
         patch_type: patch.is_some().then_some("JSONPatch"),
         patch,
         warnings: &answer.warnings,

@@ -12,7 +12,7 @@ use crate::k8s::calls::with_warnings;
 use crate::k8s::collection::{Collection, decode};
 use crate::k8s::{FIELD_MANAGER, has_code};
 use crate::policy::{OPENED_BY, Unlock, User};
-use crate::verdict::CANNOT_GRANT;
+use crate::verdict::Cause;
 
 /// Why an Unlock is of no use here, though nobody refused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -36,16 +36,16 @@ impl Unavailable {
         let Error::Api(status) = error else {
             return None;
         };
+        match Cause::all_in(status).first() {
+            Some(Cause::LedgerForbidden) => return Some(Self::MayNotGrant),
+            Some(Cause::LedgerFull) => return Some(Self::Full),
+            Some(Cause::LedgerUnavailable) => return Some(Self::CannotGrant),
+            Some(Cause::NotBreakGlass | Cause::Verdict(_)) => return None,
+            None => {}
+        }
         match status.code {
             404 => Some(Self::NoDefinition),
-            _ if let Some((_, cause)) = status.message.split_once(CANNOT_GRANT) => {
-                Some(match cause {
-                    _ if cause.contains("is forbidden") => Self::MayNotGrant,
-                    _ if cause.contains("is full") => Self::Full,
-                    _ => Self::CannotGrant,
-                })
-            }
-            // An admission webhook's refusal has this status too, and is to be respected.
+            // Another webhook's refusal has this status too, and is to be respected.
             403 if status.message.contains(" cannot ")
                 && status.message.contains("is forbidden: User ") =>
             {

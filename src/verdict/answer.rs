@@ -1,13 +1,11 @@
 //! What Tenure answers to one call.
 
 use super::decision::Decision;
+use super::denial::{Cause, Denial};
 use super::facts::ledger::{Amendment, Note};
 use crate::fields::FieldPath;
 use crate::fields::patch::Patch;
 use crate::policy::Mode;
-
-/// `tenure unlock` may try again when it reads this.
-pub(crate) const CANNOT_GRANT: &str = "Tenure cannot take note of this Unlock";
 
 /// A validating webhook may not patch, so there are two.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,8 +18,7 @@ pub(crate) enum Route {
 
 #[derive(Debug, Default)]
 pub(crate) struct Answer<'p> {
-    /// The refusal, if the write is denied.
-    pub(crate) denial: Option<String>,
+    pub(crate) denial: Option<Denial>,
     pub(crate) warnings: Vec<String>,
     pub(crate) patch: Patch,
     /// What to record. A write passes both routes, and each decision is recorded by one of them.
@@ -43,25 +40,23 @@ pub(crate) struct PolicyChange {
 
 impl Answer<'_> {
     /// A deletion that cannot be counted must not be a way past the limit.
-    pub(crate) fn without_the_count(&mut self, cause: &str) {
-        if self.amendments.iter().any(Amendment::counts_a_deletion)
-            && self.decisions.iter().any(Decision::is_enforced)
-        {
-            self.denial = Some(format!(
-                "Tenure cannot count this deletion against the limit: {cause}; try again"
-            ));
+    pub(crate) fn without_the_count(&mut self, why: &str) {
+        let is_counted = self.amendments.iter().any(Amendment::counts_a_deletion);
+        if is_counted && self.decisions.iter().any(Decision::is_enforced) {
+            let message =
+                format!("Tenure cannot count this deletion against the limit: {why}; try again");
+            self.denial = Some(Denial::new(message, Cause::LedgerFull));
             self.decisions.clear();
         }
     }
 
-    /// The amendments could not be stored. Only an Unlock depends on that: it would seem open, and be void.
-    pub(crate) fn without_the_ledger(&mut self, cause: &str) {
-        if self
-            .amendments
-            .iter()
-            .any(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_))))
-        {
-            self.denial = Some(format!("{CANNOT_GRANT}: {cause}"));
+    /// The amendments could not be stored. Only an Unlock depends on that: it would seem open, and
+    /// be void.
+    pub(crate) fn without_the_ledger(&mut self, cause: Cause, why: &str) {
+        let mut amendments = self.amendments.iter();
+        if amendments.any(|amendment| matches!(amendment, Amendment::Add(Note::Grant(_)))) {
+            let message = format!("Tenure cannot take note of this Unlock: {why}");
+            self.denial = Some(Denial::new(message, cause));
             self.decisions.clear();
         }
     }

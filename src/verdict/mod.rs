@@ -3,6 +3,7 @@
 
 mod answer;
 mod decision;
+mod denial;
 mod facts;
 mod finding;
 mod judge;
@@ -16,8 +17,9 @@ pub(crate) mod tests;
 mod validate;
 mod wording;
 
-pub(crate) use answer::{Answer, CANNOT_GRANT, PolicyChange, Route};
+pub(crate) use answer::{Answer, PolicyChange, Route};
 pub(crate) use decision::{Decision, MAX_LISTED_FIELDS};
+pub(crate) use denial::{Cause, Denial};
 pub(crate) use facts::context::{Context, Suspended};
 pub(crate) use facts::control_plane;
 pub(crate) use facts::digest_key::DigestKey;

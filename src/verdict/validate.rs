@@ -3,6 +3,7 @@
 
 use super::answer::{Answer, Route};
 use super::decision::{Decision, Ruling};
+use super::denial::{Cause, Denial};
 use super::facts::context::Context;
 use super::facts::lookup::Needs;
 use super::facts::review::Review;
@@ -27,16 +28,19 @@ pub(crate) fn answer<'p>(
     refuse_what_was_not_patched(&mut answer.decisions);
 
     let mut refusals = Vec::new();
+    let mut causes = Vec::new();
     for decision in &answer.decisions {
         if decision.enforces(Verdict::Deny) {
             refusals.push(message::refusal(decision, review));
+            causes.push(Cause::Verdict(decision.reason));
         }
         answer.warnings.extend(warnings::of(decision, review));
     }
     if refusals.is_empty() {
         answer.decisions.splice(..0, trail);
     } else {
-        answer.denial = Some(defused(refusals.join("\n")));
+        let message = defused(refusals.join("\n"));
+        answer.denial = Some(Denial { message, causes });
         answer
             .decisions
             .retain(|decision| !is_only_a_record(decision));

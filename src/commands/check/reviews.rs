@@ -80,7 +80,8 @@ impl<'a> Judged<'a> {
         self.patch
             .extend(serde_json::from_str::<Vec<_>>(&answer.patch.to_json()).unwrap_or_default());
         self.allowed &= answer.denial.is_none();
-        self.message.extend(answer.denial);
+        self.message
+            .extend(answer.denial.map(|denial| denial.message));
         self.notes.extend(answer.warnings);
         for decision in &answer.decisions {
             let record = Record::new(decision, review, now);

@@ -9,8 +9,7 @@ use serde_json::{Value, json};
 use super::{Change, NotHonoured};
 use crate::commands::shared::output::{Exit, Terminal, counted, explain, note};
 use crate::fields::text::printable;
-use crate::verdict::Reason;
-use crate::verdict::message;
+use crate::verdict::{Cause, Reason};
 
 const MAX_FAILURES_NAMED: usize = 20;
 
@@ -74,13 +73,14 @@ impl Progress {
         let explained = explain(error);
         // The help of a refusal would only send the user back to this command.
         let cause = explained.split(" help: ").next().unwrap_or_default();
-        let is_refusal = message::is_refusal(&explained);
-        let hint = if !is_refusal {
-            ""
-        } else if !cause.contains(&format!("[{}]", Reason::UnlockRefused)) {
-            "; only the holder and the policy's breakGlass subjects may do this"
-        } else if cause.contains("breakGlass") {
+        let causes = causes_of(error);
+        let is_refusal = causes
+            .iter()
+            .any(|cause| matches!(cause, Cause::Verdict(_)));
+        let hint = if causes.contains(&Cause::NotBreakGlass) {
             "; one of them can let you in with --for-user"
+        } else if is_refusal && !causes.contains(&Cause::Verdict(Reason::UnlockRefused)) {
+            "; only the holder and the policy's breakGlass subjects may do this"
         } else {
             ""
         };
@@ -101,27 +101,7 @@ impl Progress {
             terminal.flush()?;
         }
         if self.total.is_some_and(|total| total > 0) {
-            let done = self.results.len() - self.refused.len() - self.failed.len();
-            note(format!(
-                "{done} done, {} refused, {} failed.",
-                self.refused.len(),
-                self.failed.len()
-            ));
-            for (what, names) in [("refused", &self.refused), ("failed", &self.failed)] {
-                names
-                    .iter()
-                    .take(MAX_FAILURES_NAMED)
-                    .for_each(|name| note(format!("  {what}: {name}")));
-                if names.len() > MAX_FAILURES_NAMED {
-                    note(format!(
-                        "  and {} more; -o json lists them all",
-                        names.len() - MAX_FAILURES_NAMED
-                    ));
-                }
-            }
-            if done < self.results.len() {
-                note("It is safe to run this again once the causes are fixed.");
-            }
+            self.print_the_sum();
         }
         if !self.failed.is_empty() {
             bail!(
@@ -130,5 +110,35 @@ impl Progress {
             );
         }
         Ok(Exit::conflict_if(!self.refused.is_empty()))
+    }
+
+    fn print_the_sum(&self) {
+        let refused = self.refused.len();
+        let failed = self.failed.len();
+        let done = self.results.len() - refused - failed;
+        note(format!("{done} done, {refused} refused, {failed} failed."));
+        print_the_first("refused", &self.refused);
+        print_the_first("failed", &self.failed);
+        if done < self.results.len() {
+            note("It is safe to run this again once the causes are fixed.");
+        }
+    }
+}
+
+fn print_the_first(what: &str, names: &[String]) {
+    for name in names.iter().take(MAX_FAILURES_NAMED) {
+        note(format!("  {what}: {name}"));
+    }
+    let more = names.len().saturating_sub(MAX_FAILURES_NAMED);
+    if more > 0 {
+        note(format!("  and {more} more; -o json lists them all"));
+    }
+}
+
+/// Why Tenure denied the write, if it did.
+fn causes_of(error: &anyhow::Error) -> Vec<Cause> {
+    match error.chain().find_map(|cause| cause.downcast_ref()) {
+        Some(kube::Error::Api(status)) => Cause::all_in(status),
+        _ => Vec::new(),
     }
 }

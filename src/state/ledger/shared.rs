@@ -43,6 +43,12 @@ impl SharedLedger {
         self.state.borrow().is_answered
     }
 
+    /// Whether RBAC refused the last attempt to store.
+    pub(crate) fn is_forbidden(&self) -> bool {
+        let state = self.state.borrow();
+        state.failure.as_ref().and_then(|failure| failure.code) == Some(403)
+    }
+
     pub(crate) fn current(&self) -> Arc<Ledger> {
         Arc::clone(&self.state.borrow().ledger)
     }

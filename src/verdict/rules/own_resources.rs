@@ -10,6 +10,7 @@ use crate::ownership::{Exception, Place, Policy};
 use crate::policy::{Glob, Mode, OPENED_BY, UnlockSpec};
 use crate::verdict::answer::{Answer, Route};
 use crate::verdict::decision::Decision;
+use crate::verdict::denial::{Cause, Denial};
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::ledger::{Amendment, Grant, Note};
 use crate::verdict::facts::permit::MAX_UNLOCK;
@@ -97,8 +98,9 @@ impl<'p> OwnWrite<'p, '_> {
             _ => Finding::ExceptionRefused(cause.to_owned()),
         };
         let decision = policy.and_then(|policy| Decision::new(policy, Mode::Enforce, finding));
+        let message = format!("{}\n  policy: {name} [{reason}]", printable(cause));
         Answer {
-            denial: Some(format!("{}\n  policy: {name} [{reason}]", printable(cause))),
+            denial: Some(Denial::new(message, Cause::Verdict(reason))),
             decisions: Vec::from_iter(decision),
             ..Answer::default()
         }
@@ -133,6 +135,13 @@ impl<'p> OwnWrite<'p, '_> {
     }
 
     fn open_an_unlock(&self) -> Answer<'p> {
+        if let Err(cause) = self.check_the_author() {
+            let mut answer = self.refuse(Reason::UnlockRefused, &cause);
+            if let Some(denial) = &mut answer.denial {
+                denial.causes.push(Cause::NotBreakGlass);
+            }
+            return answer;
+        }
         let grant = match self.grant() {
             Ok(grant) => grant,
             Err(cause) => return self.refuse(Reason::UnlockRefused, &cause),
@@ -198,7 +207,6 @@ impl<'p> OwnWrite<'p, '_> {
     fn grant(&self) -> Result<Grant, String> {
         let Review { user, target, .. } = self.review;
         let now = self.context.now;
-        self.check_the_author()?;
         let spec = self.checked_spec()?;
         let uid = self.review.new.uid();
         let grants = self.context.ledger.grants();

@@ -8,10 +8,12 @@ use crate::ownership::{DELETABLE, Object, Policy};
 use crate::policy::Mode;
 use crate::verdict::answer::{Answer, PolicyChange};
 use crate::verdict::decision::Decision;
+use crate::verdict::denial::{Cause, Denial};
 use crate::verdict::facts::context::{Context, Suspended};
 use crate::verdict::facts::control_plane;
 use crate::verdict::facts::review::{Review, Verb};
 use crate::verdict::finding::Finding;
+use crate::verdict::reason::Reason;
 use crate::verdict::wording::message;
 
 /// `tenure doctor` looks for this in the answer to its dry run.
@@ -103,8 +105,9 @@ fn refuse_a_prune<'p>(
     }
     let decision =
         in_force.and_then(|policy| Decision::new(policy, Mode::Enforce, Finding::PolicyPruned));
+    let message = message::of_a_pruned_policy(review);
     Some(Answer {
-        denial: Some(message::of_a_pruned_policy(review)),
+        denial: Some(Denial::new(message, Cause::Verdict(Reason::Protected))),
         decisions: decision.into_iter().collect(),
         ..Answer::default()
     })

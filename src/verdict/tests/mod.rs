@@ -305,7 +305,8 @@ impl World {
             let patch: json_patch::Patch = serde_json::from_str(&answer.patch.to_json()).unwrap();
             json_patch::patch(&mut request["object"], &patch).unwrap();
             verdicts.extend(answer.decisions.iter().map(spelled));
-            said.extend(answer.denial.into_iter().chain(answer.warnings));
+            said.extend(answer.denial.map(|denial| denial.message));
+            said.extend(answer.warnings);
             for amendment in answer.amendments {
                 let (Amendment::Add(note) | Amendment::Remove(note)) = &amendment;
                 let earlier = self

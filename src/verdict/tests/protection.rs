@@ -279,5 +279,10 @@ fn a_verdict_that_is_abandoned_refuses() {
         )?
         .denial)
     });
-    assert!(denial.unwrap().contains("too large to judge in time"));
+    assert!(
+        denial
+            .unwrap()
+            .message
+            .contains("too large to judge in time")
+    );
 }

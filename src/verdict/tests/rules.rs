@@ -326,7 +326,8 @@ fn modes_and_policies_add_up_and_one_denial_denies() {
     let unpatched = write
         .answer(Route::Validate, &policies(&[json!({})]))
         .denial
-        .unwrap();
+        .unwrap()
+        .message;
     assert!(
         unpatched.contains("check Tenure's mutating webhook"),
         "{unpatched}"
@@ -346,7 +347,8 @@ fn a_refusal_lists_fifty_fields_and_keeps_names_as_text() {
     let refusal = write
         .answer(Route::Validate, &policies(&[json!({})]))
         .denial
-        .unwrap();
+        .unwrap()
+        .message;
     assert_eq!(refusal.matches("field: data[").count(), 50);
     assert!(
         refusal.contains("and 10 more")

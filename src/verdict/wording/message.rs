@@ -110,17 +110,3 @@ pub(crate) fn cause(decision: &Decision<'_>) -> Option<String> {
         },
     }
 }
-
-/// Whether an API server's message passes a [`refusal`] on, and not one of RBAC or of another webhook.
-pub(crate) fn is_refusal(message: &str) -> bool {
-    let Some((_, refusal)) = message.split_once("denied the request:") else {
-        return false;
-    };
-    let words: Vec<_> = refusal.split_whitespace().collect();
-    words.array_windows().any(|[label, _, reason]| {
-        let reason = reason
-            .strip_prefix('[')
-            .and_then(|rest| rest.strip_suffix(']'));
-        *label == "policy:" && serde_json::from_value::<Reason>(reason.into()).is_ok()
-    })
-}
