@@ -204,7 +204,8 @@ fn resources_named_in(policy: &OwnershipPolicy) -> Vec<&str> {
 fn unknown_resources_message(unknown: &[&str], catalog: &Catalog) -> String {
     let down = catalog.unavailable.iter().find(|version| {
         let group = version.split('/').next().unwrap_or_default();
-        unknown.iter().any(|name| name.ends_with(group))
+        let mut groups = unknown.iter().filter_map(|name| name.split_once('.'));
+        groups.any(|(_, of_the_name)| of_the_name == group)
     });
     let cure = match down {
         Some(version) if !version.is_empty() => format!("the API {version} is down"),

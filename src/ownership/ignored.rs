@@ -157,10 +157,20 @@ fn from_pointer(pointer: &str, sides: [&Object<'_>; 2], shape: &Shape<'_>) -> Op
     Some(FieldPath::from_steps(steps))
 }
 
+/// What stands between the pipes, which are only those outside quotes.
+fn jq_stages(expression: &str) -> impl Iterator<Item = &str> {
+    let mut is_quoted = false;
+    let stages = expression.split(move |character| {
+        is_quoted ^= character == '"';
+        character == '|' && !is_quoted
+    });
+    stages.map(str::trim)
+}
+
 /// The part of jq that names fields: `.a."b"["c"][]?`, and `| select(.name == "x") |` after `[]`.
 fn from_jq(expression: &str) -> Option<FieldPath> {
     let mut steps = Vec::new();
-    for stage in expression.split('|').map(str::trim) {
+    for stage in jq_stages(expression) {
         if let Some(arguments) = stage.strip_prefix("select(")
             && let Some(test) = arguments.strip_suffix(')')
         {
@@ -260,6 +270,10 @@ mod tests {
                 r#"metadata.annotations["a.io/b"]"#,
             ),
             (jq(r#".data.["a.b"]"#), r#"data["a.b"]"#),
+            (
+                jq(r#".spec.args[] | select(.name == "a|b") | ."c|d""#),
+                r#"spec.args[name="a|b"]["c|d"]"#,
+            ),
             (
                 jq(r#".spec.containers[] | select(.name == "app") | .image"#),
                 r#"spec.containers[name="app"].image"#,

@@ -127,9 +127,9 @@ async fn ensure_namespace_exists(cluster: &Cluster, name: &str) -> Result<()> {
 }
 
 fn warn_of_label_trackers(report: &ScanReport) {
-    for &preset in &report.label_trackers {
+    for (&preset, &count) in &report.label_trackers {
         let tool = Tool::of(Some(preset));
-        let objects = counted(report.tracked_by_label, "object");
+        let objects = counted(count, "object");
         let label = listed(&tool.claim_label);
         note(format!(
             "warning: {} tracks {objects} by label, \

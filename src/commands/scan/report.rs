@@ -1,6 +1,6 @@
 //! What a scan found, as `-o json` prints it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
@@ -96,7 +96,7 @@ pub(crate) struct ScanReport {
     /// Objects that a tool tracks by its label alone, and that no policy sees as claimed.
     pub(crate) tracked_by_label: usize,
     #[serde(skip)]
-    pub(crate) label_trackers: BTreeSet<Preset>,
+    pub(crate) label_trackers: BTreeMap<Preset, usize>,
     #[serde(skip)]
     pub(crate) traces: Traces,
 }

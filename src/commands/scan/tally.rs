@@ -102,7 +102,7 @@ impl<'p> Survey<'p> {
         }
         if !is_marked && let Some(preset) = marks::tracked_by_label(object) {
             self.report.tracked_by_label += 1;
-            self.report.label_trackers.insert(preset);
+            *self.report.label_trackers.entry(preset).or_default() += 1;
         }
         if let Some(claim) = claim {
             if object.is_too_large_to_track() {

@@ -39,6 +39,10 @@ pub(crate) struct Test {
 impl Test {
     pub(crate) fn run(self) -> Result<Exit> {
         let given = files::policies(&files::read(&self.policy)?)?;
+        ensure!(
+            self.policy.is_empty() || given.len() > 0,
+            "--policy takes the place of the tests' policies, and holds no OwnershipPolicy"
+        );
         let mut results = Vec::new();
         for path in &self.paths {
             let before = results.len();

@@ -228,8 +228,8 @@ fn only_what_could_destroy_a_protected_object_waits_in_an_outage() {
     shop.by(OPERATOR)
         .patch(&format!("{DATA}/status"), &of_the_status)
         .passed();
-    let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": web("app:1")["spec"]["template"]["spec"]});
-    shop.flux(&pod).passed();
+    let to_evict = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": web("app:1")["spec"]["template"]["spec"]});
+    shop.flux(&to_evict).passed();
     let eviction =
         json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "a"}});
     shop.by("alice")
