@@ -5,7 +5,8 @@
 //! - [`kit`]: for writing well-behaved operators.
 //! - [`fields`]: field paths and FieldsV1 sets.
 //!
-//! Those two are all there is with `default-features = false`. The feature `webhook` adds the binary, and:
+//! Those two are all there is with `default-features = false`. The feature `webhook` adds the
+//! binary, and:
 //!
 //! - `plan`: the three-way diff of declared, previous and live objects.
 //! - `policy`: the OwnershipPolicy resource.

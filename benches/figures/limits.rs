@@ -1,5 +1,5 @@
-//! Each pair of sizes that a user controls, grown to the limits together. No review may take a second of CPU, and no
-//! replica 512 MiB.
+//! Each pair of sizes that a user controls, grown to the limits together. No review may take a
+//! second of CPU, and no replica 512 MiB.
 
 use std::time::Duration;
 

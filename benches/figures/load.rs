@@ -44,7 +44,8 @@ fn cpu_microseconds(process: &Process) -> f64 {
         .sum()
 }
 
-/// Posts `review` over 16 connections. Gives the server's CPU microseconds for each, and their number.
+/// Posts `review` over 16 connections. Gives the server's CPU microseconds for each, and their
+/// number.
 pub fn cost(server: &Process, url: &str, review: &Value, seconds: u8) -> (f64, u32) {
     let folder = tempfile::tempdir().unwrap();
     let script = r#"wrk.method = "POST"; wrk.headers["Content-Type"] = "application/json"; wrk.body = io.open("body"):read("*a")"#;

@@ -1,4 +1,5 @@
-//! What a cluster feels: the CPU of the API server and Tenure together for a write, over that with no webhook.
+//! What a cluster feels: the CPU of the API server and Tenure together for a write, over that with
+//! no webhook.
 
 use std::time::Duration;
 
@@ -108,7 +109,8 @@ fn peer() -> [Value; 2] {
             "",
             json!({"matchConstraints": {"resourceRules": [rule]}, "validations": [{"expression": expression}]}),
         ),
-        // It would refuse the free field of `spec`, and a refused write is cheaper than a stored one.
+        // It would refuse the free field of `spec`, and a refused write is cheaper than a stored
+        // one.
         (
             "Binding",
             json!({"policyName": "peer", "validationActions": ["Warn"]}),
@@ -205,7 +207,8 @@ pub fn measure() {
         );
     }
 
-    // The API server speaks HTTP/1.1 to a Service, and HTTP/2 only to loopback. The Service's port takes root.
+    // The API server speaks HTTP/1.1 to a Service, and HTTP/2 only to loopback. The Service's port
+    // takes root.
     if let Err(error) = std::net::TcpListener::bind("127.0.0.1:443") {
         return println!(
             "Nothing was measured through a Service, because port 443 cannot be used: {error}"

@@ -23,7 +23,8 @@ fn keys(count: usize, changes_all: bool) -> Value {
     }
 }
 
-/// A person changes the first of `count` held list items, or removes it, which moves all the others.
+/// A person changes the first of `count` held list items, or removes it, which moves all the
+/// others.
 fn items(count: usize, removes: bool) -> Value {
     let mut review = edit_review("alice", &json!({"a": "edited"}), "a");
     let key = |number| {

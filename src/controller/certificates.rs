@@ -36,7 +36,8 @@ fn keyed_certificate(secret: &Secret, name: &str) -> Option<KeyedCertificate> {
     })
 }
 
-/// Checking the keys is slow and this runs at every tick, so those that are `known` to be good are not checked again.
+/// Checking the keys is slow and this runs at every tick, so those that are `known` to be good are
+/// not checked again.
 fn read(secret: &Secret, known: Option<&Certificates>) -> Option<Certificates> {
     let stored = Certificates {
         authority: keyed_certificate(secret, "ca")?,

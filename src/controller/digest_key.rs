@@ -51,7 +51,8 @@ impl SharedDigestKey {
         }
     }
 
-    /// For the leader. It stores the key that it last saw, so digests stay valid if the Secret is deleted.
+    /// For the leader. It stores the key that it last saw, so digests stay valid if the Secret is
+    /// deleted.
     pub(super) async fn store_if_missing(&self) -> Result<()> {
         if !self.stored.is_current() || !self.stored.all().is_empty() {
             return Ok(());

@@ -59,7 +59,8 @@ pub(super) async fn keep(client: Client, namespace: String, replica: Arc<dyn Rep
     };
     let mut was_failing = false;
     loop {
-        // After an outage, this lets every replica show that it is alive before its pages look abandoned.
+        // After an outage, this lets every replica show that it is alive before its pages look
+        // abandoned.
         sleep(INTERVAL).await;
         let result = timeout(TIMEOUT, keeper.round())
             .await

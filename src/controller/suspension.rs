@@ -1,7 +1,7 @@
 //! Writing suspensions to the audit log.
 //!
-//! One can start and end while no replica is up. So the leader records it from the ConfigMap, and notes there
-//! how far it got.
+//! One can start and end while no replica is up. So the leader records it from the ConfigMap, and
+//! notes there how far it got.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -1,5 +1,5 @@
-//! The end of an Unlock: a warning before kept edits are reverted, and clearing it away a day later. Until then it
-//! stays, for whoever asks what happened last night.
+//! The end of an Unlock: a warning before kept edits are reverted, and clearing it away a day
+//! later. Until then it stays, for whoever asks what happened last night.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -23,8 +23,8 @@ const INTERVAL: Duration = Duration::from_mins(10);
 const WARNING_TIME: SignedDuration = SignedDuration::from_mins(15);
 /// How often the ledger, which is in memory, is looked at.
 const WARNING_INTERVAL: Duration = Duration::from_secs(1);
-/// The ledger also has the versions of an Unlock from before it was renewed, so the Unlocks themselves are listed:
-/// when the ledger changes, and this often while one may be ending.
+/// The ledger also has the versions of an Unlock from before it was renewed, so the Unlocks
+/// themselves are listed: when the ledger changes, and this often while one may be ending.
 const CONFIRM_AFTER: Duration = Duration::from_secs(15);
 
 pub(super) async fn clear_expired(client: Client) {
@@ -88,7 +88,8 @@ fn is_ending(spec: &UnlockSpec, now: Timestamp) -> bool {
     spec.keep_edits && left.is_positive() && left <= WARNING_TIME
 }
 
-/// Makes one Event for each Unlock whose kept edits are about to be reverted, and counts those for the alert.
+/// Makes one Event for each Unlock whose kept edits are about to be reverted, and counts those for
+/// the alert.
 pub(super) async fn warn_of_ends(client: Client, replica: Arc<dyn Replica>) {
     let mut warned = BTreeSet::new();
     let mut last_listing: Option<(Vec<_>, Instant)> = None;

@@ -107,7 +107,8 @@ impl DiffWalk<'_> {
         }
     }
 
-    /// A string that starts or stops being a document is one field. One that never was has no parts.
+    /// A string that starts or stops being a document is one field. One that never was has no
+    /// parts.
     fn document(&mut self, strings: Pair<'_>) {
         if !strings.differs() {
             return;
@@ -127,7 +128,8 @@ impl DiffWalk<'_> {
         }
     }
 
-    /// How the pattern, or else the shape, tells these items apart. `None` if the list is one field.
+    /// How the pattern, or else the shape, tells these items apart. `None` if the list is one
+    /// field.
     fn list_kind(&self, lists: Pair<'_>) -> Option<ListKind> {
         let items = lists.old.items().chain(lists.new.items());
         let known = self.shape.list_kind(&self.path, items);

@@ -40,7 +40,8 @@ fn yaml_documents(text: &str) -> Result<Vec<Value>, String> {
         with_snippet: false,
         // As kubectl reads them: `defaultMode: 0644` is octal.
         legacy_octal_numbers: true,
-        // A rendered chart full of CRDs is far above the default budget. What aliases add stays limited.
+        // A rendered chart full of CRDs is far above the default budget. What aliases add stays
+        // limited.
         budget: serde_saphyr::budget! {
             max_documents: usize::MAX,
             max_events: usize::MAX,

@@ -10,9 +10,9 @@ use crate::json::{Json, Pair, changed_members};
 /// What is left of a path beneath the field, and what it says of all that it covers.
 pub(crate) type Pattern<'p, T> = (&'p [PathStep], T);
 
-/// Gives each difference in `values` to the first pattern that covers it, or else to `otherwise`, and
-/// returns the greatest of what they say. Nothing, if nothing differs but comments, spelling or the
-/// place of an item that a pattern names.
+/// Gives each difference in `values` to the first pattern that covers it, or else to `otherwise`,
+/// and returns the greatest of what they say. Nothing, if nothing differs but comments, spelling or
+/// the place of an item that a pattern names.
 pub(crate) fn greatest<T: Copy + Ord>(
     values: Pair<'_>,
     patterns: &[Pattern<'_, T>],
@@ -129,7 +129,8 @@ fn names(step: &PathStep, position: usize, item: Json<'_>) -> bool {
     }
 }
 
-/// Items that a step names by key or value go together wherever they stand, and the others in order.
+/// Items that a step names by key or value go together wherever they stand, and the others in
+/// order.
 fn paired<'a>(lists: Pair<'a>, steps: &[&PathStep]) -> Vec<(usize, Pair<'a>)> {
     let named: Vec<_> = steps
         .iter()

@@ -1,5 +1,5 @@
-//! Finding the values of many fields. [`Pair::at`] walks each map and list on its way, which is right for one field,
-//! and quadratic for all of a large object's.
+//! Finding the values of many fields. [`Pair::at`] walks each map and list on its way, which is
+//! right for one field, and quadratic for all of a large object's.
 
 use std::borrow::Cow;
 use std::cell::RefCell;
@@ -13,7 +13,8 @@ use crate::json::{Json, Pair};
 /// In bytes. A smaller map is walked faster than it is indexed.
 const SMALL_MAP: usize = 2 << 10;
 
-/// Two objects, with an index of each map and list that has been looked into, by where its text starts.
+/// Two objects, with an index of each map and list that has been looked into, by where its text
+/// starts.
 pub(crate) struct Locator<'a> {
     objects: Pair<'a>,
     maps: RefCell<HashMap<usize, HashMap<Cow<'a, str>, Json<'a>>>>,

@@ -1,5 +1,5 @@
-//! What a write does to the fields that a FieldsV1 set owns. The set is read in place, and only where the
-//! write made a difference.
+//! What a write does to the fields that a FieldsV1 set owns. The set is read in place, and only
+//! where the write made a difference.
 
 use super::fields_v1::{decode_step, has_own_member, is_leaf};
 use super::items::{ItemIndex, only, same_items};

@@ -7,8 +7,8 @@ use smol_str::SmolStr;
 
 use super::Literal;
 
-/// One step into an object. The variants stand in the order that FieldsV1 lists them. Paths are cloned often,
-/// so cloning a name or a key allocates nothing.
+/// One step into an object. The variants stand in the order that FieldsV1 lists them. Paths are
+/// cloned often, so cloning a name or a key allocates nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum PathStep {
     Field(SmolStr),
@@ -38,7 +38,8 @@ impl PathStep {
         !matches!(self, Self::Field(_) | Self::Embedded)
     }
 
-    /// Items without keys may move, and a string is written whole, so a value cannot be put back by these.
+    /// Items without keys may move, and a string is written whole, so a value cannot be put back by
+    /// these.
     pub(crate) fn is_stable(&self) -> bool {
         !matches!(self, Self::Index(_) | Self::Embedded)
     }
@@ -130,7 +131,8 @@ impl FieldPath {
         self.0.last().is_some_and(PathStep::is_item)
     }
 
-    /// What is left of this path beneath `field`, if it leads there. Nothing is left if it covers it.
+    /// What is left of this path beneath `field`, if it leads there. Nothing is left if it covers
+    /// it.
     pub(crate) fn beneath(&self, field: &Self) -> Option<&[PathStep]> {
         let leads_there = self.0.iter().zip(&field.0).all(|(a, b)| a.covers(b));
         leads_there.then(|| self.0.get(field.0.len()..).unwrap_or_default())

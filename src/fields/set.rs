@@ -124,7 +124,8 @@ impl FieldSet {
         }
     }
 
-    /// Each child, combined with its counterpart in `other`. Both are in order, so nothing is looked up.
+    /// Each child, combined with its counterpart in `other`. Both are in order, so nothing is
+    /// looked up.
     fn combined(&self, other: &Self, member: bool, combine: fn(&Self, &Self) -> Self) -> Self {
         let mut others = other.children.iter().peekable();
         let children = self.children.iter().map(|(step, child)| {
@@ -230,7 +231,8 @@ impl FieldSet {
                 }
             }
         }
-        // The API server writes keys in order, which makes this linear. Two spellings may name one step.
+        // The API server writes keys in order, which makes this linear. Two spellings may name one
+        // step.
         children.sort_by(|(a, _), (b, _)| a.cmp(b));
         children.dedup_by(|(step, child), (first_step, first)| {
             let is_repeat = step == first_step;

@@ -48,7 +48,8 @@ fn factor_of(unit: &str) -> Option<f64> {
     Some(1000_f64.powi(*power))
 }
 
-/// A whole number with the largest unit that leaves it whole. Nobody writes a quantity with a leading zero.
+/// A whole number with the largest unit that leaves it whole. Nobody writes a quantity with a
+/// leading zero.
 fn is_normal_quantity(old: &str, new: &str) -> bool {
     let number = new.trim_end_matches(|c: char| c.is_ascii_alphabetic());
     let Ok(count) = number.parse::<i64>() else {
@@ -87,8 +88,8 @@ fn is_normal_time(old: &str, new: &str) -> bool {
         .is_ok_and(|time| time.to_string() == new)
 }
 
-/// Whether the new value is what a typed client makes of the old one: durations, quantities and times
-/// in its own spelling, and zero values left out or filled in.
+/// Whether the new value is what a typed client makes of the old one: durations, quantities and
+/// times in its own spelling, and zero values left out or filled in.
 pub(crate) fn is_normalised(values: Pair<'_>) -> bool {
     values.differs() && means_the_same(values, 0)
 }

@@ -1,7 +1,8 @@
 //! Questions about the union of several FieldsV1 sets.
 //!
-//! Most writes change a field or two, and following those paths through the JSON costs far less than parsing it. So the
-//! sets are parsed only for a path through a long list, or after many questions.
+//! Most writes change a field or two, and following those paths through the JSON costs far less
+//! than parsing it. So the sets are parsed only for a path through a long list, or after many
+//! questions.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::BTreeSet;
@@ -72,7 +73,8 @@ impl Union {
         }
     }
 
-    /// The kinds of list that the items at `path` imply. There are several where an item lacks one of its keys.
+    /// The kinds of list that the items at `path` imply. There are several where an item lacks one
+    /// of its keys.
     pub(crate) fn list_kinds(&self, sets: &[Json<'_>], path: &[PathStep]) -> BTreeSet<ListKind> {
         let Some(found) = self.walk(sets, path) else {
             return self
@@ -127,7 +129,8 @@ fn follow<'a>(mut nodes: Vec<Json<'a>>, step: &PathStep) -> Option<Vec<Json<'a>>
     Some(children)
 }
 
-/// The part of a key with one field that names that field: `{"name"` of `k:{"name":"web"}`, still escaped.
+/// The part of a key with one field that names that field: `{"name"` of `k:{"name":"web"}`, still
+/// escaped.
 fn only_name(key: Json<'_>) -> Option<&str> {
     let (name, _) = key.raw().strip_prefix("\"k:")?.split_once(':')?;
     (name.ends_with("\\\"") && !key.raw().contains(',')).then_some(name)

@@ -58,8 +58,8 @@ pub(super) async fn refuse_if_helm_owns_it(
     Ok(())
 }
 
-/// The namespace of the existing installation, if there is one. Its ServiceAccount is removed late, so
-/// an interrupted uninstall can be run again.
+/// The namespace of the existing installation, if there is one. Its ServiceAccount is removed late,
+/// so an interrupted uninstall can be run again.
 pub(crate) async fn installed_namespace(client: &Client) -> Result<Option<String>> {
     let ours = ListParams::default()
         .labels(INSTALLED)

@@ -9,8 +9,9 @@ use kube::{Api, Client, Error, Resource};
 use super::memory::NoRoom;
 use crate::json::Document;
 
-/// The objects of a kind in one namespace or in all, as plain JSON. So one invalid object cannot hide the others, and
-/// no parser has to be compiled for a large kind of which a field or two are read.
+/// The objects of a kind in one namespace or in all, as plain JSON. So one invalid object cannot
+/// hide the others, and no parser has to be compiled for a large kind of which a field or two are
+/// read.
 pub(crate) fn untyped<K: Resource<DynamicType = ()>>(
     client: &Client,
     namespace: Option<&str>,

@@ -239,8 +239,8 @@ impl Catalog {
     }
 }
 
-/// Asks what a cluster serves, again and again. Aggregated discovery gives all groups in one answer, says
-/// which of them are down, and costs nothing while it has not changed.
+/// Asks what a cluster serves, again and again. Aggregated discovery gives all groups in one
+/// answer, says which of them are down, and costs nothing while it has not changed.
 pub(crate) struct Discovery {
     client: Client,
     /// The last answer of `/api`.

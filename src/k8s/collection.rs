@@ -1,7 +1,7 @@
 //! Listing objects a page at a time, as plain JSON.
 //!
-//! kube's `Api` decodes a page whole, and the API server stores things that its types refuse, such as a managedFields
-//! time in the year 9999. One tenant's object would then hide everyone's.
+//! kube's `Api` decodes a page whole, and the API server stores things that its types refuse, such
+//! as a managedFields time in the year 9999. One tenant's object would then hide everyone's.
 
 use kube::api::{ApiResource, DynamicObject, ListParams, WatchParams};
 use kube::core::Request;
@@ -17,7 +17,8 @@ use crate::json::{Document, Json};
 const OBJECTS_IN_A_PAGE: u32 = 500;
 /// A larger page is asked for again, with fewer objects.
 const MAX_PAGE_BYTES: usize = 8 << 20;
-/// Under a [`MemoryShare`], which bounds their size. Each page takes a round trip, and a review is waiting.
+/// Under a [`MemoryShare`], which bounds their size. Each page takes a round trip, and a review is
+/// waiting.
 const OBJECTS_IN_A_SEARCHED_PAGE: u32 = 2500;
 
 #[derive(Clone)]

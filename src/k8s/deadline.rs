@@ -10,8 +10,8 @@ use kube::client::Body;
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
 
-/// `client`, with `limit` for each call from connecting to the last byte. Once the API server has been
-/// found silent, later calls fail at once, so that a command of many calls waits only once.
+/// `client`, with `limit` for each call from connecting to the last byte. Once the API server has
+/// been found silent, later calls fail at once, so that a command of many calls waits only once.
 pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
     let namespace = client.default_namespace().to_owned();
     let is_silent = Arc::new(AtomicBool::new(false));

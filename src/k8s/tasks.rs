@@ -1,5 +1,5 @@
-//! Tasks that a replica cannot do without. One that went on without a watch would judge by an old state for ever, and
-//! look healthy. So the process ends, and is started again.
+//! Tasks that a replica cannot do without. One that went on without a watch would judge by an old
+//! state for ever, and look healthy. So the process ends, and is started again.
 
 use std::sync::LazyLock;
 

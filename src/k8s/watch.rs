@@ -1,8 +1,9 @@
 //! Watches that keep their last state while the API server is away.
 //!
-//! This is not kube's `watcher`. That one waits five minutes on a connection that has gone silent, keeps whole objects,
-//! and stops at one that it cannot decode. This one has the API server end each watch early and counts on hearing that,
-//! and keeps of each object only what its caller reads.
+//! This is not kube's `watcher`. That one waits five minutes on a connection that has gone silent,
+//! keeps whole objects, and stops at one that it cannot decode. This one has the API server end
+//! each watch early and counts on hearing that, and keeps of each object only what its caller
+//! reads.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
@@ -147,7 +148,8 @@ impl<T: Send + Sync + 'static> Watch<T> {
         }
     }
 
-    /// For a kind that the cluster need not have, or let Tenure watch. Neither is then a failure to report.
+    /// For a kind that the cluster need not have, or let Tenure watch. Neither is then a failure to
+    /// report.
     pub(crate) fn optional(self) -> Self {
         Self {
             is_optional: true,
@@ -225,7 +227,8 @@ impl<T: Send + Sync + 'static> Watch<T> {
             Ok::<_, kube::Error>(())
         };
         timeout(Duration::from_secs(WATCH_SECONDS.into()) + TIMEOUT, follow).await??;
-        // A watch that ends at once, as one does that is answered with an error page, must not spin.
+        // A watch that ends at once, as one does that is answered with an error page, must not
+        // spin.
         if started.elapsed() < RETRY_PAUSE {
             self.version = None;
             sleep(RETRY_PAUSE).await;

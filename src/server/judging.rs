@@ -1,4 +1,5 @@
-//! The path of one review: gathering what its verdict needs, reaching that in time, and storing what it leaves.
+//! The path of one review: gathering what its verdict needs, reaching that in time, and storing
+//! what it leaves.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -198,7 +199,8 @@ impl<'a, 'p> Judging<'a, 'p> {
             .for_target(&self.review.target, self.namespace.as_deref())
     }
 
-    /// Nearly every verdict is quick. One that is not starts again on a thread of its own, when its turn has come.
+    /// Nearly every verdict is quick. One that is not starts again on a thread of its own, when its
+    /// turn has come.
     async fn verdict(&mut self, policies: &[&'p Policy], ledger: &Ledger) -> Needs<Answer<'p>> {
         let (answer, is_spent) =
             beside_the_others(self.is_quick, || self.judge(policies, ledger, QUICK_STEPS));
@@ -211,7 +213,8 @@ impl<'a, 'p> Judging<'a, 'p> {
                 let (answer, _) = block_in_place(|| self.judge(policies, ledger, MAX_STEPS));
                 answer
             }
-            // The attempt that ran out of steps gave the answer for a write that is too large to judge.
+            // The attempt that ran out of steps gave the answer for a write that is too large to
+            // judge.
             Err(_) => answer,
         }
     }
@@ -253,8 +256,8 @@ impl<'a, 'p> Judging<'a, 'p> {
         (answer, effort.is_spent())
     }
 
-    /// What a watch or an earlier review has seen may refuse a deletion, and never allow one. Says whether the verdict
-    /// has to be reached again.
+    /// What a watch or an earlier review has seen may refuse a deletion, and never allow one. Says
+    /// whether the verdict has to be reached again.
     async fn replace_old_answers(&mut self) -> bool {
         let mut has_changed = self.inquiry.insist_on_fresh_answers();
         let mut protections = self
@@ -288,7 +291,8 @@ impl<'a, 'p> Judging<'a, 'p> {
         }
     }
 
-    /// Nothing if another deletion has been counted since `basis`, so that this one has to be judged again.
+    /// Nothing if another deletion has been counted since `basis`, so that this one has to be
+    /// judged again.
     async fn with_its_notes_stored(
         &self,
         mut answer: Answer<'p>,

@@ -20,7 +20,8 @@ use tokio_rustls::TlsAcceptor;
 use super::{Engine, routes};
 
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(5);
-/// Longer than the API server's 90 seconds, so that it is always the one to close an idle connection.
+/// Longer than the API server's 90 seconds, so that it is always the one to close an idle
+/// connection.
 const IDLE_TIMEOUT: Duration = Duration::from_mins(2);
 const FIRST_REQUEST_GRACE: Duration = Duration::from_millis(500);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);
@@ -125,7 +126,8 @@ async fn serve_connection(
     let service = TowerToHyperService::new(router);
     if is_http2 {
         let mut http = http2::Builder::new(TokioExecutor::new());
-        // With a window for every stream, large reviews that wait their turn cannot block a small one.
+        // With a window for every stream, large reviews that wait their turn cannot block a small
+        // one.
         http.max_concurrent_streams(MAX_STREAMS)
             .initial_stream_window_size(STREAM_WINDOW)
             .initial_connection_window_size(MAX_STREAMS * STREAM_WINDOW);
@@ -137,7 +139,8 @@ async fn serve_connection(
         http.timer(TokioTimer::new())
             .header_read_timeout(IDLE_TIMEOUT)
             .max_buf_size(READ_BUFFER);
-        // A review whose caller has hung up is still judged and recorded, since under `Ignore` its write goes through.
+        // A review whose caller has hung up is still judged and recorded, since under `Ignore` its
+        // write goes through.
         http.half_close(true);
         // An answer is small, and the API server reads no date.
         http.writev(false).auto_date_header(false);

@@ -12,7 +12,8 @@ use crate::k8s::tasks::Vital;
 use crate::records::Sink;
 use crate::records::store::{HistoryStore, HistoryWriter, Queue};
 
-/// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds in all.
+/// How long a replica that is shutting down tries to store its last records. A pod has 30 seconds
+/// in all.
 const LAST_WRITE: Duration = Duration::from_secs(8);
 const LAST_FLUSH: Duration = Duration::from_secs(3);
 

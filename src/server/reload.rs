@@ -72,7 +72,8 @@ pub(crate) fn follow_certificate(
     )
 }
 
-/// Loads now, and again after each change. Only the first load can fail: later the last good state stays.
+/// Loads now, and again after each change. Only the first load can fail: later the last good state
+/// stays.
 fn follow<T: PartialEq + Clone + Send + 'static>(
     engine: &Arc<Engine>,
     source: &'static str,

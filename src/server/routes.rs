@@ -128,8 +128,9 @@ async fn answer(
         return Err(HttpError::new(StatusCode::FORBIDDEN, cause));
     }
     let body = shared.budget.read(body).await?;
-    // A task of its own outlives a request that is cancelled, so the verdict is still stored and recorded. It also lets
-    // a busy core read all waiting reviews and then judge them, which keeps the code of each stage in its caches.
+    // A task of its own outlives a request that is cancelled, so the verdict is still stored and
+    // recorded. It also lets a busy core read all waiting reviews and then judge them, which keeps
+    // the code of each stage in its caches.
     match tokio::spawn(judge(Arc::clone(shared), call, body, timing)).await {
         Ok(reply) => Ok(reply?),
         Err(error) => Err(HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error)),

@@ -31,7 +31,8 @@ impl Shortlists {
         target: &Target<'_>,
         namespace: Option<&Namespace>,
     ) -> Vec<&Policy> {
-        // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in a Namespace or a CRD.
+        // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in
+        // a Namespace or a CRD.
         if self.policies.len() <= FEW || target.group == "tenure.dev" || target.is_a_container() {
             return self.policies.iter().collect();
         }

@@ -190,12 +190,14 @@ impl Server {
         Ok(Sink::new("audit", file)?)
     }
 
-    /// Serves from files, unless the registration supplies a certificate. Gives what to register as the CA.
+    /// Serves from files, unless the registration supplies a certificate. Gives what to register as
+    /// the CA.
     fn follow_certificate(&self, engine: &Arc<Engine>) -> Result<Trust> {
         let (certificate, key) = match &self.tls {
             Some(files) => files.clone(),
             None if self.register.is_some() => {
-                // An unreadable client CA stops the start, though it is not used until there is a certificate.
+                // An unreadable client CA stops the start, though it is not used until there is a
+                // certificate.
                 if let Some(client_ca) = &self.client_ca {
                     tls::read_pem(client_ca)?;
                 }

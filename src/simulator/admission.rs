@@ -37,7 +37,8 @@ impl From<anyhow::Error> for Stop {
 
 pub(crate) type Simulated<T> = Result<T, Stop>;
 
-/// Converts a result for a loop that answers lookups. A failure counts as an answer, so that it ends the loop.
+/// Converts a result for a loop that answers lookups. A failure counts as an answer, so that it
+/// ends the loop.
 pub(crate) fn settled<T>(result: Simulated<T>) -> Needs<Result<T>> {
     match result {
         Ok(value) => Ok(Ok(value)),
@@ -208,8 +209,8 @@ impl<'p> Admission<'p, '_> {
     }
 }
 
-/// Calls `/mutate` and then `/validate`, as the API server would, and hands each answer to `take`. Gives the object
-/// if it was patched.
+/// Calls `/mutate` and then `/validate`, as the API server would, and hands each answer to `take`.
+/// Gives the object if it was patched.
 pub(crate) fn admit<'p>(
     sent: &Document<'_>,
     policies: &[&'p Policy],

@@ -1,4 +1,5 @@
-//! A cluster in memory: it stores the writes that are admitted, keeps the ledger, and answers lookups.
+//! A cluster in memory: it stores the writes that are admitted, keeps the ledger, and answers
+//! lookups.
 
 use std::collections::BTreeMap;
 
@@ -152,7 +153,8 @@ impl FakeCluster {
         }
     }
 
-    /// Has a write judged, and keeps what it leaves behind. A refusal can leave a note in the ledger too.
+    /// Has a write judged, and keeps what it leaves behind. A refusal can leave a note in the
+    /// ledger too.
     pub(crate) fn submit<'p>(
         &mut self,
         policies: &'p Policies,

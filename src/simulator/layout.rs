@@ -45,7 +45,8 @@ pub(crate) const ATOMIC_MAPS: [&str; 10] = [
     "selector",
 ];
 
-/// Built-in structs that the API server fills with defaults. Declared as `{}`, they look like atomic maps.
+/// Built-in structs that the API server fills with defaults. Declared as `{}`, they look like
+/// atomic maps.
 pub(crate) const DEFAULTED_STRUCTS: [&str; 2] = ["strategy", "updateStrategy"];
 
 pub(super) struct Layout<'o> {
@@ -234,8 +235,8 @@ impl<'o> Layout<'o> {
             .collect()
     }
 
-    /// Lays `changes` over `object` as `kubectl patch` does: maps merge, keyed lists merge by key, and a null
-    /// or an item with `$patch: delete` is removed.
+    /// Lays `changes` over `object` as `kubectl patch` does: maps merge, keyed lists merge by key,
+    /// and a null or an item with `$patch: delete` is removed.
     pub(super) fn patch(&self, object: &mut Value, changes: &Value) {
         self.merge(object, changes, &mut Vec::new(), false);
     }

@@ -1,7 +1,8 @@
 //! Playing a write out without an API server, for `who`, `plan`, `test` and `check`.
 //!
-//! [`StoredObject`] does the API server's part, and [`Admission`] then asks `/mutate` and `/validate` as it would. What the
-//! verdict looks up comes from a real cluster, or from a [`FakeCluster`].
+//! [`StoredObject`] does the API server's part, and [`Admission`] then asks `/mutate` and
+//! `/validate` as it would. What the verdict looks up comes from a real cluster, or from a
+//! [`FakeCluster`].
 
 mod admission;
 mod entry;

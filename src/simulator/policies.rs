@@ -19,7 +19,8 @@ pub(crate) struct Policies {
     pub(crate) own: PolicySet,
     /// Why the cluster's policies are not known, if they are not.
     pub(crate) unknown: Option<&'static str>,
-    /// Stands in where no policy applies, so that the commands are of use before Tenure is installed.
+    /// Stands in where no policy applies, so that the commands are of use before Tenure is
+    /// installed.
     pub(crate) presets: PolicySet,
     /// The labels of each namespace, where a policy needs them and they are known.
     pub(crate) namespaces: BTreeMap<String, Labels>,

@@ -20,7 +20,8 @@ pub(crate) struct Requester {
 /// An apply or an update creates an object that does not exist.
 #[derive(Clone, Copy)]
 pub(crate) enum SimulatedWrite<'a> {
-    /// A forced server-side apply. A client-side applier also removes what only its `last` manifest listed.
+    /// A forced server-side apply. A client-side applier also removes what only its `last` manifest
+    /// listed.
     Apply {
         manifest: &'a Value,
         last: Option<&'a Value>,
@@ -96,7 +97,8 @@ impl StoredObject {
         Layout::new(&self.content, self.owned(), typed)
     }
 
-    /// `object` after `kubectl patch`. A map is merged in by this object's list keys, and a list is a JSON patch.
+    /// `object` after `kubectl patch`. A map is merged in by this object's list keys, and a list is
+    /// a JSON patch.
     pub(crate) fn patched(&self, mut object: Value, patch: &Value) -> Result<Value> {
         if patch.is_object() {
             self.layout(&object).patch(&mut object, patch);
@@ -225,7 +227,8 @@ impl StoredObject {
             .flat_map(|last| layout.listed(&as_stored(last)).paths());
         for path in only_its_own.chain(last_listed) {
             let is_dropped = listed.at(path.steps()).is_empty();
-            // A list item goes with whatever others have put into it. A map stays for as long as they own a part.
+            // A list item goes with whatever others have put into it. A map stays for as long as
+            // they own a part.
             if is_dropped && (path.ends_in_item() || !others.at(path.steps()).has_children()) {
                 path.remove_from(&mut content);
             }

@@ -1,7 +1,8 @@
 //! Finding out what a Namespace or a CRD holds, for [`Topic::Contents`].
 //!
-//! Each kind that Tenure may list is listed, as metadata only. For the other kinds, the inventories of Argo CD, Flux
-//! and Config Sync say what those tools hold. A search answers only the reviews that arrived before it began.
+//! Each kind that Tenure may list is listed, as metadata only. For the other kinds, the inventories
+//! of Argo CD, Flux and Config Sync say what those tools hold. A search answers only the reviews
+//! that arrived before it began.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -42,7 +43,8 @@ struct Discovered {
 
 pub(crate) struct ContentsFinder {
     client: Client,
-    /// A command tries every kind. The server asks first, so that it does not fill the API server's log with refusals.
+    /// A command tries every kind. The server asks first, so that it does not fill the API server's
+    /// log with refusals.
     asks_for_permission: bool,
     inventories: Inventories,
     memory: Budget,
@@ -149,7 +151,8 @@ impl ContentsFinder {
         let namespace = Some(&*lookup.namespace).filter(|name| !name.is_empty());
         let (catalog, rules) = futures::try_join!(self.catalog(), self.permissions(namespace))?;
         let rules = rules.as_deref();
-        // `view` covers ConfigMaps. Without that role Tenure would see nothing, and take every namespace for empty.
+        // `view` covers ConfigMaps. Without that role Tenure would see nothing, and take every
+        // namespace for empty.
         let is_blind = namespace.is_some()
             && catalog
                 .resolve("configmaps")

@@ -1,4 +1,5 @@
-//! The cluster's OwnershipExceptions. Each is read by itself, so that one team's mistake cannot hide another's.
+//! The cluster's OwnershipExceptions. Each is read by itself, so that one team's mistake cannot
+//! hide another's.
 
 use std::sync::Arc;
 

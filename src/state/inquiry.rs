@@ -107,7 +107,8 @@ impl<'l> Inquiry<'l> {
         lookups.find(lookup, since, self.deadline).await
     }
 
-    /// Forgets each answer that is from before the review, and takes no more of those. Says whether there was any.
+    /// Forgets each answer that is from before the review, and takes no more of those. Says whether
+    /// there was any.
     pub(crate) fn insist_on_fresh_answers(&mut self) -> bool {
         if self.takes_only_fresh_answers {
             return false;

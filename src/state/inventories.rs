@@ -1,6 +1,7 @@
 //! What Argo CD, Flux and Config Sync say that they hold, for the kinds that Tenure may not list.
 //!
-//! Reading thousands of Applications takes longer than a deletion can wait, so a replica watches them.
+//! Reading thousands of Applications takes longer than a deletion can wait, so a replica watches
+//! them.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -19,7 +20,8 @@ use crate::ownership::{Inventory, Kind, Object, Tool, inventory};
 pub(crate) struct SourceInventory {
     pub(crate) tool: &'static Tool,
     pub(crate) instance: Option<String>,
-    /// By namespace, a line of `GROUP/KIND/NAME` for each. One string takes a fraction of the memory that many would.
+    /// By namespace, a line of `GROUP/KIND/NAME` for each. One string takes a fraction of the
+    /// memory that many would.
     objects: BTreeMap<String, String>,
 }
 

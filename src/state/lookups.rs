@@ -115,7 +115,8 @@ impl Lookups {
         }
     }
 
-    /// An Unlock counts from the very next write, and ends as promptly, so its answer is never shared.
+    /// An Unlock counts from the very next write, and ends as promptly, so its answer is never
+    /// shared.
     async fn find_unlock(
         &self,
         lookup: &Lookup,
@@ -210,7 +211,8 @@ impl Lookups {
 }
 
 impl Watched {
-    /// An API server that is struggling must not keep out whoever is on call, so what the watch last saw stands in.
+    /// An API server that is struggling must not keep out whoever is on call, so what the watch
+    /// last saw stands in.
     fn last_seen(&self, lookup: &Lookup) -> Option<Found> {
         let Lookup {
             namespace, name, ..
@@ -227,7 +229,8 @@ impl Watched {
     }
 }
 
-/// Anyone who may make Unlocks can make many large ones, so a replica keeps no more of each than this.
+/// Anyone who may make Unlocks can make many large ones, so a replica keeps no more of each than
+/// this.
 fn key_of_the_grant(unlock: Json<'_>) -> Option<String> {
     let spec = serde_json::from_str(unlock.get("spec").raw()).ok()?;
     let unlock = Object::new(unlock);

@@ -1,4 +1,5 @@
-//! What Tenure keeps and looks up in the cluster: the ledger, the suspension, Unlocks, exceptions and sources.
+//! What Tenure keeps and looks up in the cluster: the ledger, the suspension, Unlocks, exceptions
+//! and sources.
 
 pub(crate) mod contents;
 pub(crate) mod exceptions;

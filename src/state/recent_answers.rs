@@ -1,5 +1,6 @@
-//! The answers that lookups share. A stream of refusals must not become a stream of API calls, so answers are
-//! shared for a moment, and for longer while many sources are being asked about. A caller can insist on a fresh one.
+//! The answers that lookups share. A stream of refusals must not become a stream of API calls, so
+//! answers are shared for a moment, and for longer while many sources are being asked about. A
+//! caller can insist on a fresh one.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use crate::verdict::{Found, Lookup, Topic};
 pub(super) const KEPT_FOR: Duration = Duration::from_secs(30);
 const MAX_KEPT: usize = 4096;
 const MAX_KEPT_BYTES: usize = 32 << 20;
-/// The budget for asking again: a burst of forty, and then twenty a second. A first question is always asked.
+/// The budget for asking again: a burst of forty, and then twenty a second. A first question is
+/// always asked.
 const BURST: Duration = Duration::from_secs(2);
 const COST: Duration = Duration::from_millis(50);
 
@@ -50,7 +52,8 @@ impl RecentAnswers {
         }
     }
 
-    /// An answer that is good enough and was not asked for before `since`, or else an empty one to fill.
+    /// An answer that is good enough and was not asked for before `since`, or else an empty one to
+    /// fill.
     pub(super) fn share(&mut self, lookup: &Lookup, since: Option<Instant>) -> SharedAnswer {
         let now = Instant::now();
         if let Some(answer) = self.answers.get(lookup).cloned()

@@ -113,7 +113,8 @@ impl Switch {
         Ok(stored.as_ref().and_then(Suspension::read))
     }
 
-    /// Starts a suspension, in place of any earlier one. It goes with `owner`, so that it outlives no uninstall.
+    /// Starts a suspension, in place of any earlier one. It goes with `owner`, so that it outlives
+    /// no uninstall.
     pub(crate) async fn start(
         &self,
         suspension: &Suspension,

@@ -124,9 +124,9 @@ impl Unlocks {
         }
     }
 
-    /// Creates `unlock`, or replaces the one whose version it has, and gives the API server's warnings.
-    /// It must come without [`OPENED_BY`], which then shows that Tenure saw this very write.
-    /// `retries` is how often the command may still try again for a ledger that is slow.
+    /// Creates `unlock`, or replaces the one whose version it has, and gives the API server's
+    /// warnings. It must come without [`OPENED_BY`], which then shows that Tenure saw this very
+    /// write. `retries` is how often the command may still try again for a ledger that is slow.
     pub(crate) async fn open(&self, unlock: &Unlock, retries: &Cell<u8>) -> Attempt<Vec<String>> {
         // A renewal that Tenure does not see would void what is still open.
         if unlock.resource_version().is_some()
@@ -136,7 +136,8 @@ impl Unlocks {
             return Ok(Err(cause));
         }
         let mut written = self.write(unlock, self.is_dry_run).await?;
-        // In an incident the API server may be slow, and Tenure waits only briefly for its own write.
+        // In an incident the API server may be slow, and Tenure waits only briefly for its own
+        // write.
         while written == Err(Unavailable::CannotGrant) && retries.get() > 0 {
             retries.set(retries.get() - 1);
             tokio::time::sleep(std::time::Duration::from_secs(1)).await;

@@ -29,7 +29,8 @@ pub(crate) struct Answer<'p> {
     pub(crate) amendments: Vec<Amendment>,
 }
 
-/// The mode of a policy before and after a write. It has none before it is made and after it is deleted.
+/// The mode of a policy before and after a write. It has none before it is made and after it is
+/// deleted.
 #[derive(Clone, Debug)]
 pub(crate) struct PolicyChange {
     pub(crate) before: Option<Mode>,

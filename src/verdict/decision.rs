@@ -114,7 +114,8 @@ impl<'p> Decision<'p> {
         self.is_enforced() && self.verdict == verdict
     }
 
-    /// The claim's holder. On an unclaimed object it is that of the first contested field, or of the first object inside.
+    /// The claim's holder. On an unclaimed object it is that of the first contested field, or of
+    /// the first object inside.
     pub(crate) fn holder(&self) -> Option<&Holder<'p>> {
         match (&self.finding, &self.held) {
             (Finding::Contains(contents), _) if !contents.holders.is_empty() => {

@@ -27,7 +27,8 @@ pub(crate) enum Finding<'p> {
     Shared(Claim<'p>),
     Takeover(Claim<'p>),
     MarkEdited(Vec<Conflict<'p>>),
-    /// No rule about the whole object has decided, so the fields do. Most writes end here, with none.
+    /// No rule about the whole object has decided, so the fields do. Most writes end here, with
+    /// none.
     Fields(Fields<'p>),
     /// With the number of held objects inside it.
     Deleted {

@@ -240,8 +240,8 @@ fn labels_of<'a>(sides: [&Object<'a>; 2]) -> impl Iterator<Item = Json<'a>> {
     existing.map(|side| side.map(Place::Labels))
 }
 
-/// By the policy's `objectSelector`. An object that only an inventory shows may have any labels, and
-/// a Helm release record does not have those of its objects.
+/// By the policy's `objectSelector`. An object that only an inventory shows may have any labels,
+/// and a Helm release record does not have those of its objects.
 fn is_selected(policy: &Policy, review: &Review<'_>, sides: [&Object<'_>; 2]) -> bool {
     review.old.listed_by.is_some()
         || policy.scope.selects(labels_of(sides))

@@ -95,7 +95,8 @@ fn refuse_what_was_not_patched(decisions: &mut [Decision<'_>]) {
     }
 }
 
-/// With `force`, Flux deletes an object whose error has these words, and users' text could hold them.
+/// With `force`, Flux deletes an object whose error has these words, and users' text could hold
+/// them.
 fn defused(text: String) -> String {
     if !text.contains("immutable") {
         return text;

@@ -1,4 +1,5 @@
-//! Filters in an address. Those for decisions are the flags of `tenure audit`, and are parsed as those.
+//! Filters in an address. Those for decisions are the flags of `tenure audit`, and are parsed as
+//! those.
 
 use clap::Parser;
 use maud::{Markup, html};

@@ -13,9 +13,11 @@ pub(crate) struct Trial {
     /// The mildest of the modes under which its objects are guarded. Nothing if none is.
     pub(crate) mode: Option<Mode>,
     pub(crate) contested_objects: usize,
-    /// How long the records go back with the policies as they are now. Nothing if there are none to go by.
+    /// How long the records go back with the policies as they are now. Nothing if there are none to
+    /// go by.
     pub(crate) watched: Option<SignedDuration>,
-    /// Controllers' writes in that time that `Enforce` would have refused. People's are what it is for.
+    /// Controllers' writes in that time that `Enforce` would have refused. People's are what it is
+    /// for.
     pub(crate) controller_refusals: u64,
 }
 

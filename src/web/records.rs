@@ -83,7 +83,8 @@ impl Records {
         }
     }
 
-    /// The newest pages of `history`, up to about `limit` records. Pages that `self` has are not parsed again.
+    /// The newest pages of `history`, up to about `limit` records. Pages that `self` has are not
+    /// parsed again.
     pub(super) fn updated(
         &self,
         history: &History,

@@ -27,8 +27,8 @@ const HEADERS: [(HeaderName, &str); 4] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-/// Every path starts with a token, which other users of the machine do not know. A cookie would not do: browsers
-/// send it to every port of a host.
+/// Every path starts with a token, which other users of the machine do not know. A cookie would not
+/// do: browsers send it to every port of a host.
 #[derive(Clone)]
 pub(super) struct AccessToken {
     secret: String,
@@ -53,8 +53,8 @@ impl AccessToken {
     }
 }
 
-/// A web site can point its own name at 127.0.0.1, but the browser then sends that name. Any port will do, since a
-/// tunnel may change it.
+/// A web site can point its own name at 127.0.0.1, but the browser then sends that name. Any port
+/// will do, since a tunnel may change it.
 fn is_for_loopback(headers: &HeaderMap) -> bool {
     let host = headers
         .get(header::HOST)

@@ -11,7 +11,8 @@ use crate::commands::doctor::HealthCheck;
 use crate::commands::shared::fleet::Member;
 use crate::records::store::History;
 
-/// The last answer to a question that is asked again and again, and why the latest try failed, if it did.
+/// The last answer to a question that is asked again and again, and why the latest try failed, if
+/// it did.
 pub(super) struct Latest<T> {
     pub(super) value: Option<Arc<T>>,
     pub(super) problem: Option<String>,

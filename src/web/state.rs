@@ -132,7 +132,8 @@ pub(super) struct Snapshot<'s> {
     pub(super) version: u64,
     pub(super) now: Timestamp,
     pub(super) clusters: Vec<ClusterSnapshot<'s>>,
-    /// Each context that leads to the same cluster as an earlier one, with that one. It would be counted twice.
+    /// Each context that leads to the same cluster as an earlier one, with that one. It would be
+    /// counted twice.
     pub(super) twins: Vec<(&'s str, &'s str)>,
     pub(super) files: Option<&'s Records>,
     pub(super) labels: &'s [String],

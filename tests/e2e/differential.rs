@@ -1,6 +1,6 @@
-//! The API server as the oracle: for random edits, Tenure's conflicts are exactly the fields that the
-//! API server takes from the holder's entry; and with `undeclaredFields: Held`, every edit that changes
-//! the stored content is one. `TENURE_EDITS` sets how many edits there are.
+//! The API server as the oracle: for random edits, Tenure's conflicts are exactly the fields that
+//! the API server takes from the holder's entry; and with `undeclaredFields: Held`, every edit that
+//! changes the stored content is one. `TENURE_EDITS` sets how many edits there are.
 
 use std::collections::BTreeSet;
 
@@ -181,8 +181,9 @@ fn conflicts_are_what_the_api_server_takes_from_the_holder() {
             continue;
         }
         let (new, expected) = (&reply.body, taken(&old, &reply.body));
-        // The second has the old entries, so that Tenure has to find the conflicts in the values alone. With a
-        // resourceVersion it would be the API server's, and such a change another webhook's.
+        // The second has the old entries, so that Tenure has to find the conflicts in the values
+        // alone. With a resourceVersion it would be the API server's, and such a change another
+        // webhook's.
         let unaided = with(
             new,
             &json!({"metadata": {"managedFields": old["metadata"]["managedFields"]}}),

@@ -100,7 +100,8 @@ fn imports_point_down() {
                     .unwrap();
                 let is_allowed = match folder.as_str() {
                     "kit" => ["kit", "k8s", "fields", "json"].contains(&used),
-                    // `audit --html` prints what the web page shows, and that page asks what the commands do.
+                    // `audit --html` prints what the web page shows, and that page asks what the
+                    // commands do.
                     "commands" | "web" => row(used).is_some(),
                     _ => used == folder || row(used) > Some(own),
                 };
@@ -164,7 +165,8 @@ fn imports_of(file: &Path) -> Vec<String> {
         .collect()
 }
 
-/// The file in which `path` is defined, as seen from `module`. A folder's `mod.rs` only passes names on.
+/// The file in which `path` is defined, as seen from `module`. A folder's `mod.rs` only passes
+/// names on.
 fn defining(module: &Path, path: &str) -> Option<PathBuf> {
     let (first, rest) = path.split_once("::").unwrap_or((path, ""));
     match first {

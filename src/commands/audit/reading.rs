@@ -153,7 +153,8 @@ impl<'a> Reading<'a> {
         self.terminal.flush()
     }
 
-    /// A record of a history, or nothing if it cannot be read. In a fleet, `context` says whose it is.
+    /// A record of a history, or nothing if it cannot be read. In a fleet, `context` says whose it
+    /// is.
     pub(crate) fn take_stored(
         &mut self,
         record: Option<Record<'_>>,

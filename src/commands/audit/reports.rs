@@ -1,4 +1,5 @@
-//! What becomes of the records. A new report implements `AuditReport`, and `Audit::report` chooses it.
+//! What becomes of the records. A new report implements `AuditReport`, and `Audit::report` chooses
+//! it.
 
 use std::io;
 use std::path::Path;
@@ -26,7 +27,8 @@ pub(crate) trait AuditReport {
     /// Takes each record that passes the filters. There may be any number of them.
     fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()>;
 
-    /// Prints what is left to print, and says whether it found something that makes the exit status 1.
+    /// Prints what is left to print, and says whether it found something that makes the exit status
+    /// 1.
     fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool>;
 }
 

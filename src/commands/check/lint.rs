@@ -168,7 +168,8 @@ impl Lint<'_> {
         }
     }
 
-    /// The resource that kubectl would take `name` for, or one that is spelt like it, or `plural` in another group.
+    /// The resource that kubectl would take `name` for, or one that is spelt like it, or `plural`
+    /// in another group.
     fn likely_meant(&self, name: &str, plural: &str) -> Option<String> {
         if let Some(served) = self.catalog.resolve(name) {
             return Some(served.name());
@@ -184,8 +185,8 @@ impl Lint<'_> {
     }
 }
 
-/// A path is good if one of the resources has it. One with no schema there could have it, so a near miss
-/// in another is then only a warning.
+/// A path is good if one of the resources has it. One with no schema there could have it, so a near
+/// miss in another is then only a warning.
 fn unknown_path(
     path: &str,
     under: &[&Served],

@@ -3,7 +3,8 @@ use serde_json::{Value, from_value, json};
 use super::lint::Lint;
 use crate::k8s::catalog::Catalog;
 
-/// Each diagnostic on `spec`, in a cluster with Widgets, Blobs that have no schema, and an API that is down.
+/// Each diagnostic on `spec`, in a cluster with Widgets, Blobs that have no schema, and an API that
+/// is down.
 fn diagnostics(spec: &Value) -> Vec<String> {
     let resource = |kind: &str| json!({"name": format!("{}s", kind.to_lowercase()), "kind": kind, "singularName": "", "namespaced": true, "verbs": []});
     let list = json!({"groupVersion": "example.com/v1", "resources": [resource("Widget"), resource("Blob")]});

@@ -13,7 +13,8 @@ use crate::ownership::{Object, Policy};
 use crate::policy::Target;
 use crate::simulator::Policies;
 
-/// Those that are protected or have held objects, and that Tenure, installed in `namespace`, may not list.
+/// Those that are protected or have held objects, and that Tenure, installed in `namespace`, may
+/// not list.
 pub(crate) async fn unlistable(
     cluster: &Cluster,
     policies: &Policies,

@@ -38,7 +38,8 @@ impl HealthCheck {
         }
     }
 
-    /// `unlistable` are the kinds that are protected or have held objects, and that Tenure may not list.
+    /// `unlistable` are the kinds that are protected or have held objects, and that Tenure may not
+    /// list.
     pub(crate) fn of_contents(unlistable: Result<Vec<String>, String>) -> Self {
         let result = match unlistable.map(|kinds| kinds.join(",")) {
             Ok(kinds) if kinds.is_empty() => {

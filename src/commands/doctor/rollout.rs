@@ -116,7 +116,8 @@ fn is_current_pod_of(set: &DynamicObject, pod: &Pod) -> bool {
 }
 
 impl Rollout {
-    /// The broken pods of an earlier revision are no obstacle: this may be the upgrade that fixes them.
+    /// The broken pods of an earlier revision are no obstacle: this may be the upgrade that fixes
+    /// them.
     pub(crate) fn of(deployment: &Deployment, sets: &[DynamicObject], pods: &[Pod]) -> Self {
         const REVISION: &str = "deployment.kubernetes.io/revision";
         let status = deployment.status.clone().unwrap_or_default();

@@ -103,7 +103,8 @@ impl Applier {
         }
     }
 
-    /// `manifest` with the tracking labels and annotations that the tool adds when it applies it to `live`.
+    /// `manifest` with the tracking labels and annotations that the tool adds when it applies it to
+    /// `live`.
     #[must_use]
     pub fn marked(&self, manifest: &Value, live: Option<&Value>) -> Value {
         let mut marked = manifest.clone();
@@ -138,8 +139,8 @@ fn check_instance(manager: &Manager, instance: &str) -> Result<(), InstanceError
     Err(InstanceError(message))
 }
 
-/// The first of the manager's subjects that each of `policies` takes for this tool, and a service account if there
-/// is one. `wildcard` replaces each `*` in a subject.
+/// The first of the manager's subjects that each of `policies` takes for this tool, and a service
+/// account if there is one. `wildcard` replaces each `*` in a subject.
 fn user_of(manager: &Manager, wildcard: &str, policies: &[&Policy]) -> User<'static> {
     let filled = |subject: &Glob| subject.as_str().replace('*', wildcard);
     let subjects = &manager.subjects;

@@ -58,7 +58,8 @@ pub struct Diff {
 }
 
 /// Pairs everything that is or was declared with its live state, in the order of their ids. An
-/// object that `live` lacks is absent, and one that only `live` has is none of this manager's business.
+/// object that `live` lacks is absent, and one that only `live` has is none of this manager's
+/// business.
 #[must_use]
 pub fn three_way(
     declared: &[Value],

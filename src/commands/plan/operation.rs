@@ -20,7 +20,8 @@ pub enum PlannedAction {
     Create,
     /// Apply the declaration, whether or not it differs.
     Update,
-    /// Update only its own labels and annotations, because the live object opts out of drift correction. It prints as `update`.
+    /// Update only its own labels and annotations, because the live object opts out of drift
+    /// correction. It prints as `update`.
     UpdateMarks,
     /// Delete the object.
     Delete,

@@ -38,8 +38,8 @@ pub(crate) struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    /// Each manifest comes with its file's name. One that names no namespace goes to the one asked for,
-    /// else to the instance's, else to the usual one.
+    /// Each manifest comes with its file's name. One that names no namespace goes to the one asked
+    /// for, else to the instance's, else to the usual one.
     pub(crate) fn new(
         catalog: &'a Catalog,
         policies: &'a Policies,
@@ -77,7 +77,8 @@ impl<'a> Planner<'a> {
         Ok(planner)
     }
 
-    /// Adds what the manager's source lists as declared before. The error says why that could not be read.
+    /// Adds what the manager's source lists as declared before. The error says why that could not
+    /// be read.
     pub(crate) fn add_inventory(&mut self, looked_up: &LookedUp) -> Simulated<Result<(), String>> {
         let applier = self.applier(None)?;
         let listed = match inventory_of(applier.tool(), self.instance(), looked_up)? {
@@ -189,8 +190,8 @@ impl<'a> Planner<'a> {
         Ok(served)
     }
 
-    /// `read` is the live object, or why it could not be read. The plan deletes `deleted_along` other
-    /// objects of the same holder.
+    /// `read` is the live object, or why it could not be read. The plan deletes `deleted_along`
+    /// other objects of the same holder.
     pub(crate) fn row(
         &self,
         id: &ObjectId,
@@ -321,8 +322,8 @@ fn note_on(operation: PlannedAction, applier: &Applier, live: &Live) -> Option<S
     }
 }
 
-/// An object's labels and annotations do not show that its holder's source is gone, has let go, or shares it. The
-/// verdict knows, and may turn a management conflict into an update.
+/// An object's labels and annotations do not show that its holder's source is gone, has let go, or
+/// shares it. The verdict knows, and may turn a management conflict into an update.
 fn reconsider_conflict(row: &mut Row, applier: &Applier, findings: &[Judgement<'_>]) {
     let holder = row.holder.as_deref().unwrap_or("another manager");
     let own = findings

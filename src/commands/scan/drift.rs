@@ -119,8 +119,9 @@ fn includes(live: &Value, declared: &Value) -> bool {
     }
 }
 
-/// What a holder that applies client-side last applied, and the live object. Such an apply takes no field that
-/// already has its value, so managedFields alone would show a fix as drift after it has reached Git.
+/// What a holder that applies client-side last applied, and the live object. Such an apply takes no
+/// field that already has its value, so managedFields alone would show a fix as drift after it has
+/// reached Git.
 struct LastApplied {
     manifest: Value,
     live: Value,
@@ -167,7 +168,8 @@ fn fate_of(
     }
 }
 
-/// The fields of `entry`, without those that are `unchanged` and those that only lead to such fields.
+/// The fields of `entry`, without those that are `unchanged` and those that only lead to such
+/// fields.
 fn changed_paths(entry: &Entry<'_>, unchanged: &FieldSet) -> Vec<FieldPath> {
     let own = Shape::new([entry.fields]);
     let mut owned = Vec::new();
@@ -209,7 +211,8 @@ pub(super) fn on(
     let agreed = Shape::new(managers.iter().map(|entry| entry.fields));
     let mut drift = Vec::new();
     for entry in others {
-        // Two entries own a field only while they agree on it, but an edit that is kept stays the holder's too.
+        // Two entries own a field only while they agree on it, but an edit that is kept stays the
+        // holder's too.
         let is_kept = entry.manager.starts_with(KEPT_EDITS);
         let unchanged = if is_kept {
             FieldSet::EMPTY

@@ -12,7 +12,8 @@ use crate::fields::text::printable;
 use crate::fields::{FieldPath, FieldSet, PathStep, Shape};
 use crate::ownership::config_sync::{ObjectId, with_object};
 
-/// The lists of built-in kinds whose items every kustomize merges by one key. A patch gives any other list whole.
+/// The lists of built-in kinds whose items every kustomize merges by one key. A patch gives any
+/// other list whole.
 const MERGED_LISTS: [&str; 7] = [
     "containers",
     "initContainers",
@@ -55,7 +56,8 @@ pub(crate) struct Patches {
 }
 
 impl Patches {
-    /// `rows` are about `live`. With `has_namesake`, its holder has an object of this name in another namespace.
+    /// `rows` are about `live`. With `has_namesake`, its holder has an object of this name in
+    /// another namespace.
     pub(crate) fn add(&mut self, rows: &[Drift], live: &Value, has_namesake: bool) {
         let Some(first) = rows.first() else { return };
         self.comment(&format!(
@@ -72,7 +74,8 @@ impl Patches {
                 Some(reason) => {
                     left_out.insert(format!("Left out, since {reason}: {}", row.path));
                 }
-                // Only a kept edit lists a field that it removed. Any other is gone since the scan saw it.
+                // Only a kept edit lists a field that it removed. Any other is gone since the scan
+                // saw it.
                 None if row.is_kept || row.field.find(live).is_some() => wanted.insert(&row.field),
                 None => {}
             }
@@ -116,7 +119,8 @@ impl Patches {
     }
 }
 
-/// Kustomize reads each of these as a regular expression, and takes a manifest without a namespace for one in `default`.
+/// Kustomize reads each of these as a regular expression, and takes a manifest without a namespace
+/// for one in `default`.
 fn target_of(id: &ObjectId, has_namesake: bool) -> Value {
     let namespace = match id.namespace.as_str() {
         own if has_namesake || own.is_empty() || own == "default" => own.to_owned(),
@@ -229,8 +233,8 @@ impl PatchBuilder {
                 for (position, item) in items.iter().enumerate() {
                     whole.push(owned_part(item, item_of(sets.owned, position, item)));
                 }
-                // Kustomize takes a port with a protocol and the same port without one for two. It carries the
-                // directive out only if the manifest has the list.
+                // Kustomize takes a port with a protocol and the same port without one for two. It
+                // carries the directive out only if the manifest has the list.
                 if !self.is_custom && name == "ports" && sets.applied.has_children() {
                     whole.push(json!({"$patch": "replace"}));
                 }
@@ -241,8 +245,8 @@ impl PatchBuilder {
         }
     }
 
-    /// Kustomize puts a patch's items first, and the order of variables and containers matters. So the items before
-    /// a changed one are named too.
+    /// Kustomize puts a patch's items first, and the order of variables and containers matters. So
+    /// the items before a changed one are named too.
     fn items(&self, live: &[Value], sets: FieldSets<'_>) -> Value {
         let mut items = Vec::new();
         let mut needed = 0;

@@ -47,7 +47,8 @@ pub(crate) struct UnknownName {
     pub(crate) objects: Vec<String>,
 }
 
-/// Objects with a manager's tracking keys, which do not count because another field manager wrote them.
+/// Objects with a manager's tracking keys, which do not count because another field manager wrote
+/// them.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Claimable {
@@ -110,7 +111,8 @@ impl ScanReport {
             .collect()
     }
 
-    /// Whether the holder of a drifted object, a `resource`, has one of the same name in another namespace.
+    /// Whether the holder of a drifted object, a `resource`, has one of the same name in another
+    /// namespace.
     pub(crate) fn has_namesake(&self, row: &Drift, resource: &str) -> bool {
         let mut alike = self
             .holdings

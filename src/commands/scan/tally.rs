@@ -52,8 +52,8 @@ impl<'p> Survey<'p> {
         self.report.skipped.push(Skipped { resource, reason });
     }
 
-    /// Whether metadata is not enough: marks count without managedFields only on a very large object, and drift from
-    /// a client-side apply shows in the values.
+    /// Whether metadata is not enough: marks count without managedFields only on a very large
+    /// object, and drift from a client-side apply shows in the values.
     pub(crate) fn needs_all_of(&self, object: &Object<'_>) -> bool {
         let mut policies = self.policies.own.iter().chain(self.policies.presets.iter());
         if object.entries.is_empty() {
@@ -65,7 +65,8 @@ impl<'p> Survey<'p> {
         self.report.drift.is_some() && policies.any(|policy| drift::needs_values(object, policy))
     }
 
-    /// `resource` is the plural of the object's kind. Nothing is added until every lookup has been made.
+    /// `resource` is the plural of the object's kind. Nothing is added until every lookup has been
+    /// made.
     pub(crate) fn add(
         &mut self,
         resource: &str,
@@ -145,7 +146,8 @@ impl<'p> Survey<'p> {
         }
     }
 
-    /// Counts the object for the holder of its claim, and for each manager that holds only fields of it.
+    /// Counts the object for the holder of its claim, and for each manager that holds only fields
+    /// of it.
     fn add_holdings(
         &mut self,
         object: &Object<'_>,

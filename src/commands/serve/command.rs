@@ -86,7 +86,8 @@ impl Serve {
 fn start_logging(filter: &str) -> Result<Sink> {
     let diagnostics = Sink::new("diagnostics", io::stderr())?;
     let writer = diagnostics.clone();
-    // kube logs what it fails to parse, which could be a Secret, and Tenure reports each failure itself.
+    // kube logs what it fails to parse, which could be a Secret, and Tenure reports each failure
+    // itself.
     let filter = EnvFilter::try_new(format!("kube_client=off,kube_runtime=off,{filter}"))
         .context("--log")?;
     let has_colour = anstream::AutoStream::choice(&io::stderr()) != anstream::ColorChoice::Never;

@@ -13,7 +13,8 @@ pub(crate) struct PolicyCoverage<'p, 'o> {
     pub(crate) target: Target<'o>,
     /// The labels of the namespace that the object is in, or is.
     pub(crate) labels: Option<Labels>,
-    /// The policies that match it with their claims, those with a claim first. If none does, the presets.
+    /// The policies that match it with their claims, those with a claim first. If none does, the
+    /// presets.
     pub(crate) views: Vec<(&'p Policy, Claims<'p>)>,
     /// Whether the views are real policies.
     is_guarded: bool,
@@ -83,7 +84,8 @@ impl<'p, 'o> PolicyCoverage<'p, 'o> {
         }
     }
 
-    /// The managers whose marks count for nothing. Helm's marks on a HelmRelease's object belong to that claim.
+    /// The managers whose marks count for nothing. Helm's marks on a HelmRelease's object belong to
+    /// that claim.
     pub(crate) fn copied_marks(&self) -> impl Iterator<Item = &'p Manager> {
         self.claims().into_iter().flat_map(|claims| {
             let copied = claims.copied.iter().copied();
@@ -91,7 +93,8 @@ impl<'p, 'o> PolicyCoverage<'p, 'o> {
         })
     }
 
-    /// On an object that no marks claim: each manager whose marks an unknown name wrote, with that name.
+    /// On an object that no marks claim: each manager whose marks an unknown name wrote, with that
+    /// name.
     pub(crate) fn marks_under_unknown_names(
         &self,
         object: &Object<'_>,

@@ -133,7 +133,8 @@ impl KubeFlags {
         if let Some(namespace) = &self.namespace {
             config.default_namespace.clone_from(namespace);
         }
-        // This runs the kubeconfig's credential plugin, for which the other clusters of a fleet should not wait.
+        // This runs the kubeconfig's credential plugin, for which the other clusters of a fleet
+        // should not wait.
         let client = tokio::task::spawn_blocking(|| connect(config)).await??;
         let limit = self.request_timeout.unsigned_abs();
         Ok(if limit.is_zero() {

@@ -40,7 +40,8 @@ pub(crate) struct Maker {
     pub(crate) owns_content: bool,
 }
 
-/// Nothing for what Kubernetes makes, such as a Deployment's ReplicaSets, and for what Tenure makes.
+/// Nothing for what Kubernetes makes, such as a Deployment's ReplicaSets, and for what Tenure
+/// makes.
 pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
     if let Some(controller) = object.controller() {
         let version = controller.get("apiVersion").text();
@@ -49,7 +50,8 @@ pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
             return None;
         }
     }
-    // An entry has only the time of its latest write. If none is from the creation, the largest is the best guess.
+    // An entry has only the time of its latest write. If none is from the creation, the largest is
+    // the best guess.
     let created = object.metadata.get("creationTimestamp").text();
     let entries = object
         .entries

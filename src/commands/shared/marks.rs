@@ -41,8 +41,9 @@ pub(crate) fn well_known_names() -> impl Iterator<Item = &'static str> {
         .chain([MERGED_ENTRY])
 }
 
-/// Each manager whose marks were written under a field manager name that nobody knows, with that name. An
-/// object's controller copies marks from its owner, and so does Kubernetes, so those are left out.
+/// Each manager whose marks were written under a field manager name that nobody knows, with that
+/// name. An object's controller copies marks from its owner, and so does Kubernetes, so those are
+/// left out.
 pub(crate) fn under_unknown_names<'p>(
     object: &Object<'_>,
     policy: &'p Policy,
@@ -88,8 +89,9 @@ fn is_unknown(name: &str, policy: &Policy) -> bool {
             .any(|manager| manager.writes_as(name))
 }
 
-/// The tracking keys of `manager` that are on the object and do not count, with the name that they were written under.
-/// That is how objects look which were applied by hand before the tool came. What a controller copied is left out.
+/// The tracking keys of `manager` that are on the object and do not count, with the name that they
+/// were written under. That is how objects look which were applied by hand before the tool came.
+/// What a controller copied is left out.
 pub(crate) fn under_another_name<'m>(
     object: &Object<'_>,
     manager: &'m Manager,
@@ -136,8 +138,8 @@ pub(crate) fn how_to_claim(manager: &Manager, keys: &[&Mark]) -> String {
     )
 }
 
-/// What to list in `fieldManagers`. A program's name may end in its version, which the next upgrade changes,
-/// or in a hash that differs from object to object.
+/// What to list in `fieldManagers`. A program's name may end in its version, which the next upgrade
+/// changes, or in a hash that differs from object to object.
 pub(crate) fn name_pattern(name: &str) -> String {
     let Some(stem) = before_version(name).or_else(|| before_hash(name)) else {
         return name.to_owned();

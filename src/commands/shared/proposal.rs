@@ -1,4 +1,5 @@
-//! A suggested policy, with comments. No serialiser writes those, so the YAML is made here: one line for each entry.
+//! A suggested policy, with comments. No serialiser writes those, so the YAML is made here: one
+//! line for each entry.
 
 use serde_json::{Map, Value, json};
 

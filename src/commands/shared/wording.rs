@@ -36,7 +36,8 @@ pub(crate) fn escaped(text: impl Display) -> String {
         .replace('"', "&quot;")
 }
 
-/// Whether YAML reads `text` as that string without quotes. Beside letters and digits, it may hold `punctuation`.
+/// Whether YAML reads `text` as that string without quotes. Beside letters and digits, it may hold
+/// `punctuation`.
 pub(crate) fn is_yaml_word(text: &str, punctuation: &str) -> bool {
     const NO_STRINGS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     text.starts_with(|c: char| c.is_ascii_alphabetic() || c == '/')

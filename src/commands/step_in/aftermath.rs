@@ -8,7 +8,8 @@ use crate::commands::scan::{Drift, Fate};
 
 const MAX_LINES: usize = 20;
 
-/// One line for each field that was written since `opened`, and what to do about them. `namespace` is the unlock's.
+/// One line for each field that was written since `opened`, and what to do about them. `namespace`
+/// is the unlock's.
 pub(crate) fn aftermath(
     drift: &[Drift],
     opened: Option<Timestamp>,

@@ -274,14 +274,16 @@ impl Release {
                 {
                     return Ok(change);
                 }
-                // Only an unlock gets this write past a policy. Its name is no other's, so that it ends no other.
+                // Only an unlock gets this write past a policy. Its name is no other's, so that it
+                // ends no other.
                 let name = format!("release-{:08x}", fastrand::u32(..));
                 let (unlock, unlocks) = (
                     unlocking.object(&name, &coverage.target, Extent::Object, None),
                     steps.unlocks(&coverage.target),
                 );
                 if !matches!(unlocks.open(&unlock, &retries).await, Ok(Ok(_))) {
-                    // The holder needs none, and anyone else learns more from the refusal of the write itself.
+                    // The holder needs none, and anyone else learns more from the refusal of the
+                    // write itself.
                     return Ok(change);
                 }
                 if steps.dry_run == DryRun::Server {

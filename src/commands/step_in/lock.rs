@@ -17,7 +17,8 @@ pub(crate) struct Locking {
     pub(crate) ends_an_unlock: bool,
     /// When the first of those Unlocks was made.
     pub(crate) opened: Option<Timestamp>,
-    /// Whether something may have been edited without `keepEdits`, which leaves no trace on a held field.
+    /// Whether something may have been edited without `keepEdits`, which leaves no trace on a held
+    /// field.
     pub(crate) has_unseen_edits: bool,
     pub(crate) change: Change,
 }

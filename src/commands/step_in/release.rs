@@ -1,4 +1,5 @@
-//! Taking a manager's tracking labels and annotations (its marks) and managedFields entries off an object.
+//! Taking a manager's tracking labels and annotations (its marks) and managedFields entries off an
+//! object.
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};

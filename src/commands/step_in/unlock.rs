@@ -36,7 +36,8 @@ pub(crate) fn end_of_unlock(
     )?)
 }
 
-/// Tenure would admit the Unlock, since the user is some policy's `breakGlass` subject, and it would open nothing.
+/// Tenure would admit the Unlock, since the user is some policy's `breakGlass` subject, and it
+/// would open nothing.
 #[derive(Debug, thiserror::Error)]
 #[error(
     "you are not among the breakGlass subjects of policy {0}, so an Unlock of yours would open nothing here"
@@ -84,8 +85,8 @@ impl Unlocking<'_> {
         })
     }
 
-    /// The Unlock's name. The same request gives the same name, and so renews. Another user's does not, since each
-    /// policy honours its own subjects' Unlocks.
+    /// The Unlock's name. The same request gives the same name, and so renews. Another user's does
+    /// not, since each policy honours its own subjects' Unlocks.
     pub(crate) fn name(&self, target: &Target<'_>, extent: Extent) -> Result<String> {
         if target.name.contains('*') {
             bail!(

@@ -43,7 +43,8 @@ pub(crate) struct Case {
     pub(super) held_by: Option<String>,
     /// Writes that are stored first, without being judged.
     pub(super) before: Option<Vec<CaseWrite>>,
-    /// All the other objects that there are, such as sources. Without it, nothing is known about any.
+    /// All the other objects that there are, such as sources. Without it, nothing is known about
+    /// any.
     pub(super) cluster: Option<Vec<Value>>,
     /// Writes that are judged, in order, before `write`.
     pub(super) steps: Option<Vec<CaseStep>>,
@@ -108,7 +109,8 @@ pub(super) struct Expectation {
     pub(super) fields: Option<Vec<String>>,
     /// Whether the writer gets an error, which takes `Enforce`.
     pub(super) refused: Option<bool>,
-    /// The mode that the writer is under. `Deny` and `Defer` expect `Enforce`, unless this or `refused` says otherwise.
+    /// The mode that the writer is under. `Deny` and `Defer` expect `Enforce`, unless this or
+    /// `refused` says otherwise.
     pub(super) mode: Option<Mode>,
     /// Part of the object as it is stored afterwards. A null stands for a field that is absent.
     pub(super) object: Option<Value>,

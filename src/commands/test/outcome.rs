@@ -16,7 +16,8 @@ use crate::verdict::{Reason, Verdict};
 pub(crate) struct CaseResult {
     pub(crate) name: String,
     pub(crate) passed: bool,
-    /// The strictest of the policies' verdicts. The reasons and fields are of the policies that give it.
+    /// The strictest of the policies' verdicts. The reasons and fields are of the policies that
+    /// give it.
     verdict: Verdict,
     reasons: Vec<Reason>,
     fields: Vec<String>,

@@ -221,7 +221,8 @@ impl<'a> Scenario<'a> {
             WriteAction::Apply(manifest)
             | WriteAction::Create(manifest)
             | WriteAction::Replace(manifest) => {
-                // A manifest with a `kind` is whole. Any other is a change to the object as the case gives it.
+                // A manifest with a `kind` is whole. Any other is a change to the object as the
+                // case gives it.
                 if manifest.get("kind").is_some() {
                     manifest.clone()
                 } else {
@@ -252,7 +253,8 @@ impl<'a> Scenario<'a> {
         }
     }
 
-    /// An Unlock in the namespace of `id`, or else in Tenure's. They are named `unlock-1`, `unlock-2` and so on.
+    /// An Unlock in the namespace of `id`, or else in Tenure's. They are named `unlock-1`,
+    /// `unlock-2` and so on.
     fn unlock(&self, given: &Map<String, Value>, id: &ObjectId) -> Result<Value> {
         let until = self.now.checked_add(USUAL_UNLOCK)?;
         let mut spec = json!({"reason": "a test", "until": format!("{until:.0}")});

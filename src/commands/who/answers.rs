@@ -119,8 +119,9 @@ impl<'p> Questions<'p, '_> {
             ..FieldAnswer::default()
         };
         let mut answers = vec![uncontested; fields.len()];
-        // Judging takes time linear in the object, so fields share an update where they can. A change to a tracking
-        // label is ruled on before any other, and a changed key would hide its item's other fields.
+        // Judging takes time linear in the object, so fields share an update where they can. A
+        // change to a tracking label is ruled on before any other, and a changed key would hide its
+        // item's other fields.
         let mut together = Vec::new();
         for (field, answer) in fields.iter().zip(&mut answers) {
             if is_never_held(field.path.steps()) {
@@ -136,8 +137,8 @@ impl<'p> Questions<'p, '_> {
         Ok(answers)
     }
 
-    /// What becomes of a deletion, and what stands in its way besides the claim. Without a user, it is asked for a
-    /// person who is no manager.
+    /// What becomes of a deletion, and what stands in its way besides the claim. Without a user, it
+    /// is asked for a person who is no manager.
     pub(super) fn ask_about_deletion(&self) -> Simulated<(WriteOutcome, Vec<String>)> {
         let Some(admission) = self.for_the_user else {
             return Ok((WriteOutcome::Unknown, Vec::new()));
@@ -274,7 +275,8 @@ impl<'f, 'p> ConflictsByPath<'f, 'p> {
         }
     }
 
-    /// The strictest. Of two that are as strict, the one on the field itself says more, and `max` takes the last.
+    /// The strictest. Of two that are as strict, the one on the field itself says more, and `max`
+    /// takes the last.
     fn about(&self, field: &Field) -> Option<&'f Conflict<'p>> {
         let steps = field.path.steps();
         let anywhere = if self.is_alone {

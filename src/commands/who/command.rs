@@ -47,7 +47,8 @@ impl Who {
     pub(crate) async fn run(self) -> Result<Exit> {
         let manifests = read_manifests(&self.filename)?;
         let user = self.kube.impersonated();
-        // The user who is asked about may not be able to read policies and sources, so one's own rights come first.
+        // The user who is asked about may not be able to read policies and sources, so one's own
+        // rights come first.
         let as_oneself = self.kube.without_impersonation();
         let (cluster, objects) = match self.read(&as_oneself, &manifests).await {
             Err(error) if user.is_some() && is_forbidden(&error) => {

@@ -1,5 +1,5 @@
-//! Who holds an object and each of its fields. A field is held if the verdict contests a change to it by a
-//! person who is no manager.
+//! Who holds an object and each of its fields. A field is held if the verdict contests a change to
+//! it by a person who is no manager.
 
 mod answers;
 pub(crate) mod command;

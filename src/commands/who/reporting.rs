@@ -62,7 +62,8 @@ pub(crate) struct AskedFor {
     pub(crate) deletion: WriteOutcome,
 }
 
-/// `resource` is the plural of the object's kind. With a `user`, it also says what they could change.
+/// `resource` is the plural of the object's kind. With a `user`, it also says what they could
+/// change.
 pub(crate) fn report(
     stored: &Value,
     resource: &str,
@@ -207,7 +208,8 @@ fn describe<'p>(
     Ok(described)
 }
 
-/// Leaves out the fields that have no description, and points each line at its field's new position.
+/// Leaves out the fields that have no description, and points each line at its field's new
+/// position.
 fn keep_described(mut described: Vec<Option<Held>>, lines: &mut [YamlLine]) -> Vec<Held> {
     let mut fields = Vec::new();
     for line in lines {

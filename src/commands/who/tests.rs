@@ -1,4 +1,5 @@
-//! Why each field is held or free. That the answers are the webhook's is tested against a real API server.
+//! Why each field is held or free. That the answers are the webhook's is tested against a real API
+//! server.
 
 use jiff::Timestamp;
 use serde_json::{Value, json};

@@ -105,8 +105,8 @@ impl Explained<'_> {
     }
 }
 
-/// The field that the API server moves when `path` changes. Items that share a key are one field, and so is an
-/// atomic item.
+/// The field that the API server moves when `path` changes. Items that share a key are one field,
+/// and so is an atomic item.
 pub(super) fn owned_as(path: &FieldPath, shape: &Shape<'_>) -> FieldPath {
     let mut around = (1..path.steps().len()).map(|length| path.first(length));
     around

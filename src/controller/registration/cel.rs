@@ -1,7 +1,8 @@
 //! Building CEL that a person can read. Users' text enters an expression only through `quoted`.
 //!
-//! The API server skips a fail-open webhook whose condition fails or runs out of budget, and CEL cannot catch
-//! either. So every expression is total, and one whose cost depends on the write says what to assume past a limit.
+//! The API server skips a fail-open webhook whose condition fails or runs out of budget, and CEL
+//! cannot catch either. So every expression is total, and one whose cost depends on the write says
+//! what to assume past a limit.
 
 use std::collections::BTreeSet;
 use std::fmt::Write;
@@ -12,8 +13,8 @@ pub(super) const TRUE: &str = "true";
 pub(super) const FALSE: &str = "false";
 
 const LINE_WIDTH: usize = 100;
-/// Names that take more room than this are not listed, so that no condition reaches the API server's limit of
-/// 100,000 characters.
+/// Names that take more room than this are not listed, so that no condition reaches the API
+/// server's limit of 100,000 characters.
 pub(super) const MAX_LISTED: usize = 20_000;
 
 fn indented(text: &str) -> String {
@@ -93,7 +94,8 @@ pub(super) fn exists(items: &str, item: &str, condition: &str) -> String {
     )
 }
 
-/// A string literal, all in ASCII. The API server reads an apply as YAML, which refuses some characters.
+/// A string literal, all in ASCII. The API server reads an apply as YAML, which refuses some
+/// characters.
 pub(super) fn quoted(text: &str) -> String {
     let mut literal = String::from("'");
     for c in text.chars() {
@@ -125,7 +127,8 @@ fn glob_pattern(glob: &Glob) -> String {
     literal_parts.join(".*")
 }
 
-/// How much of a condition's budget of a million one match may take, and the answer if it would take more.
+/// How much of a condition's budget of a million one match may take, and the answer if it would
+/// take more.
 #[derive(Clone, Copy)]
 pub(super) struct Limit {
     pub(super) cost: usize,
@@ -160,8 +163,8 @@ pub(super) fn matches_regex(value: &str, regex: &str, limit: Limit) -> String {
     }
 }
 
-/// Whether the string `value` matches one of `globs`. The API server makes a set of a constant list, so plain
-/// names cost the same however many there are.
+/// Whether the string `value` matches one of `globs`. The API server makes a set of a constant
+/// list, so plain names cost the same however many there are.
 pub(super) fn matches<'g>(
     value: &str,
     globs: impl IntoIterator<Item = &'g Glob>,

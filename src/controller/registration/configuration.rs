@@ -83,10 +83,12 @@ impl LiveConfiguration {
         }
     }
 
-    /// Webhooks that are no longer wanted go only once the API server has stored those that replace them.
+    /// Webhooks that are no longer wanted go only once the API server has stored those that replace
+    /// them.
     pub(super) async fn write(&self, client: &Client, wanted: &[Value]) -> Result<DynamicObject> {
         let applied = match self.declare(client, wanted, false).await {
-            // An apply cannot remove a webhook of which another manager owns a field, and what it leaves is invalid.
+            // An apply cannot remove a webhook of which another manager owns a field, and what it
+            // leaves is invalid.
             Err(ApplyError::Api(error)) if has_code(&error, 422) => {
                 self.declare(client, wanted, true).await?
             }
@@ -124,7 +126,8 @@ impl LiveConfiguration {
         wanted: &[Value],
         keeps_retired: bool,
     ) -> Result<Applied<DynamicObject>, ApplyError> {
-        // A configuration that no installer made belongs to Tenure's role, and is collected with it.
+        // A configuration that no installer made belongs to Tenure's role, and is collected with
+        // it.
         let roles = Api::<ClusterRole>::all(client.clone());
         let role = if self.get().is_none() {
             roles.get_opt(NAME).await?
@@ -158,8 +161,8 @@ impl LiveConfiguration {
     }
 }
 
-/// Makes the fail-closed webhooks fail open for a suspension, or closed again after one. The leader does the same,
-/// but there may be none.
+/// Makes the fail-closed webhooks fail open for a suspension, or closed again after one. The leader
+/// does the same, but there may be none.
 pub(crate) async fn set_suspended(
     client: &Client,
     suspended: Suspended,

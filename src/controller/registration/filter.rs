@@ -1,7 +1,7 @@
 //! Could this write matter? The match conditions that keep all others inside the API server.
 //!
-//! This is no verdict. It looks for a trace of any manager on the object, with the policies only as lists of names,
-//! and errs towards sending. So a new kind of contested write needs nothing here.
+//! This is no verdict. It looks for a trace of any manager on the object, with the policies only as
+//! lists of names, and errs towards sending. So a new kind of contested write needs nothing here.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,8 @@ use crate::ownership::config_sync::INVENTORY_ID;
 use crate::ownership::{ClaimScheme, Manager, OWN_ANNOTATIONS, Policy};
 use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
 
-/// An object with more managedFields entries or owner references than this is sent without a look at them.
+/// An object with more managedFields entries or owner references than this is sent without a look
+/// at them.
 const MAX_ITEMS: usize = 32;
 const IS_CONTROLLED: &str =
     "metadata.?ownerReferences.orValue([]).exists(owner, owner.?controller.orValue(false))";
@@ -22,7 +23,8 @@ const IS_CONTROLLED: &str =
 const OWNERS_KIND: &str = "owner.kind.lowerAscii() + \
     (owner.apiVersion.contains('/') ? '.' + owner.apiVersion.split('/')[0] : '')";
 
-/// Controllers copy tracking labels and annotations to their child objects, where they claim nothing.
+/// Controllers copy tracking labels and annotations to their child objects, where they claim
+/// nothing.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Copies {
     Count,
@@ -270,8 +272,8 @@ impl<'a> WriteFilter<'a> {
         ])
     }
 
-    /// An `owner` rule holds a field of any object that it matches, unless that owner holds only what it claims.
-    /// And an object is protected whether or not it is claimed.
+    /// An `owner` rule holds a field of any object that it matches, unless that owner holds only
+    /// what it claims. And an object is protected whether or not it is claimed.
     fn is_needed_by_a_rule(self) -> String {
         let mut scopes = Vec::new();
         for policy in self.policies {
@@ -398,7 +400,8 @@ pub(super) fn is_in_a_group<'g>(
     ])
 }
 
-/// Whether the object may be in one of these scopes, each with the policy's that it narrows. Selectors are left out.
+/// Whether the object may be in one of these scopes, each with the policy's that it narrows.
+/// Selectors are left out.
 pub(super) fn is_at_an_address_in<'s>(
     scopes: impl Iterator<Item = (&'s Scope, &'s Scope)>,
 ) -> String {

@@ -1,4 +1,5 @@
-//! The registration as the cluster has it. Every replica follows it, to know which calls are the API server's.
+//! The registration as the cluster has it. Every replica follows it, to know which calls are the
+//! API server's.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -18,7 +19,8 @@ use crate::k8s::watch::Watch;
 /// An uninstall removes the configurations and then Tenure's right to write them. Waiting this long
 /// before putting one back lets it finish.
 const RECREATION_DELAY: Duration = Duration::from_secs(5);
-/// How long a path still counts after it has left the registration, for an API server that is behind.
+/// How long a path still counts after it has left the registration, for an API server that is
+/// behind.
 const PATH_GRACE: Duration = Duration::from_secs(20);
 /// Calls to unknown paths cause at most one read of each configuration in this time.
 const REREAD_INTERVAL: Duration = Duration::from_millis(250);
@@ -138,7 +140,8 @@ impl LiveConfiguration {
         self.seen.borrow().names(path)
     }
 
-    /// The watch may be behind the API server that calls. Callers that wait share one read, which began after they asked.
+    /// The watch may be behind the API server that calls. Callers that wait share one read, which
+    /// began after they asked.
     async fn reread(&self) {
         let asked_at = Instant::now();
         let mut last = self.reread.lock().await;

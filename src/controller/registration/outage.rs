@@ -6,8 +6,8 @@
 //! | An unknown controller | Passes if the write is harmless, or some such policy's `unknownControllers` is milder |
 //! | Any other person | Refused |
 //!
-//! While Tenure is up this webhook only repeats the verdict of the one that fails open. So lagging behind the
-//! namespaces leaves nothing unguarded.
+//! While Tenure is up this webhook only repeats the verdict of the one that fails open. So lagging
+//! behind the namespaces leaves nothing unguarded.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -102,7 +102,8 @@ impl<'p> ClosedPolicies<'p> {
         Self { policies, names }
     }
 
-    /// Each condition with its name. The webhook is called, or the write refused, if all of them hold.
+    /// Each condition with its name. The webhook is called, or the write refused, if all of them
+    /// hold.
     pub(super) fn conditions(&self, is_namespaced: bool) -> Vec<(&'static str, String)> {
         let spares_controllers = self
             .policies
@@ -159,7 +160,8 @@ impl<'p> ClosedPolicies<'p> {
         })
     }
 
-    /// What the webhook's rules and selector cannot say. Hundreds of different policies would not fit in a condition.
+    /// What the webhook's rules and selector cannot say. Hundreds of different policies would not
+    /// fit in a condition.
     fn match_the_object(&self, is_namespaced: bool) -> String {
         // Policies that differ only in their lists of namespaces share one test.
         let mut alike: BTreeMap<String, Vec<&Scope>> = BTreeMap::new();

@@ -1,8 +1,8 @@
 //! The paths that the API server is told to call.
 //!
-//! Any pod can reach the Service, so each path has a token that only a reader of the registration knows. The API
-//! server shows a fail-closed webhook's URL to whomever it refuses in an outage. So those webhooks have a token
-//! of their own, and a call with it has no effects.
+//! Any pod can reach the Service, so each path has a token that only a reader of the registration
+//! knows. The API server shows a fail-closed webhook's URL to whomever it refuses in an outage. So
+//! those webhooks have a token of their own, and a call with it has no effects.
 
 use anyhow::{Result, anyhow};
 use ring::rand::{SystemRandom, generate};

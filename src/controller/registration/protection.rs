@@ -1,4 +1,5 @@
-//! What waits while Tenure is down, whatever `failurePolicy` says: the writes that could destroy a protected object.
+//! What waits while Tenure is down, whatever `failurePolicy` says: the writes that could destroy a
+//! protected object.
 //!
 //! | Write | Waits unless |
 //! |---|---|
@@ -7,7 +8,8 @@
 //! | An update after which it may no longer be protected | The control plane makes it |
 //! | Deleting a policy that protects | A person does, or it is marked deletable |
 //!
-//! A refused deletion is tried again and again, so an outage would otherwise carry out every one of them.
+//! A refused deletion is tried again and again, so an outage would otherwise carry out every one of
+//! them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -52,7 +54,8 @@ impl<'p> Protections<'p> {
         }
     }
 
-    /// Only the API server knows a namespace's labels. Past a few selectors, the rest count as taking every namespace.
+    /// Only the API server knows a namespace's labels. Past a few selectors, the rest count as
+    /// taking every namespace.
     pub(super) fn by_namespace_selector(&self) -> Vec<Self> {
         let mut parts: BTreeMap<String, Self> = BTreeMap::new();
         for protection in &self.all {
@@ -104,7 +107,8 @@ impl<'p> Protections<'p> {
         ]
     }
 
-    /// Whether `exactly` holds for one of them. With hundreds of policies that would not fit in a condition.
+    /// Whether `exactly` holds for one of them. With hundreds of policies that would not fit in a
+    /// condition.
     fn any_or_roughly(
         &self,
         exactly: impl Fn(Protection<'_>) -> String,
@@ -218,7 +222,8 @@ pub(super) fn conditions_for_a_policy(policies: &[&Policy]) -> Vec<(&'static str
     ]
 }
 
-/// Where one account runs all controllers, it also empties namespaces. It does that by deleting collections.
+/// Where one account runs all controllers, it also empties namespaces. It does that by deleting
+/// collections.
 fn is_by_the_garbage_collector() -> String {
     all([
         format!("{IS_DELETE} && request.?name.orValue('') != ''"),
@@ -255,7 +260,8 @@ fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> Strin
     let is_there = if is_namespaced {
         is_in_its_namespaces(protection, NAMESPACE)
     } else {
-        // Of all cluster-scoped objects, only a Namespace is in a namespace, and it is selected by its own labels.
+        // Of all cluster-scoped objects, only a Namespace is in a namespace, and it is selected by
+        // its own labels.
         requirements.extend(requirements_of(protection));
         let is_a_namespace = request::is_to("", "namespaces");
         any([

@@ -1,4 +1,5 @@
-//! What a webhook is for. Its name starts with that, since the name is all that the API server's error says of it.
+//! What a webhook is for. Its name starts with that, since the name is all that the API server's
+//! error says of it.
 
 use super::paths::Call;
 use crate::verdict::Suspended;

@@ -103,8 +103,8 @@ impl Registrar {
             .any(|configuration| configuration.get().is_none())
     }
 
-    /// Writes each configuration if it, or what it should hold, has changed since the last call. Gives nothing
-    /// while a deleted one may not be put back yet.
+    /// Writes each configuration if it, or what it should hold, has changed since the last call.
+    /// Gives nothing while a deleted one may not be put back yet.
     pub(crate) async fn register(
         &mut self,
         inputs: Inputs<'_>,

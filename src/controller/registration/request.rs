@@ -1,5 +1,5 @@
-//! What a match condition can see of a write, whatever the policies. `before` and `after` are the object's
-//! metadata.
+//! What a match condition can see of a write, whatever the policies. `before` and `after` are the
+//! object's metadata.
 
 use super::cel::{FALSE, Limit, TRUE, all, any, list, matches, not, quoted};
 use crate::policy::{PEOPLE_ACCOUNTS, Requirement, SelectorOperator};
@@ -156,7 +156,8 @@ pub(super) fn is_metadata_only() -> String {
     ])
 }
 
-/// Nearly all that a GitOps tool writes changes nothing. A Scale does not show all that its write changes.
+/// Nearly all that a GitOps tool writes changes nothing. A Scale does not show all that its write
+/// changes.
 pub(super) fn changes_something() -> String {
     any(["object != oldObject".to_owned(), is_to_subresource("scale")])
 }

@@ -1,4 +1,5 @@
-//! The resources that the webhooks' rules are made from: what discovery says, once it has stopped changing.
+//! The resources that the webhooks' rules are made from: what discovery says, once it has stopped
+//! changing.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -11,8 +12,8 @@ use crate::k8s::catalog::{Catalog, Discovery, Served};
 use crate::policy::Target;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-/// Each new registration makes every API server compile its conditions again, so a stream of new CRDs is
-/// gathered for this long.
+/// Each new registration makes every API server compile its conditions again, so a stream of new
+/// CRDs is gathered for this long.
 const MAX_DELAY: Duration = Duration::from_secs(10);
 
 /// A resource or a subresource that can be written to.
@@ -49,7 +50,8 @@ impl Resource {
         match &*self.subresource {
             "" | "scale" => true,
             "resize" | "ephemeralcontainers" | "eviction" => is_a_pods,
-            // These can carry labels and annotations. A Pod's status is left out for its sheer volume.
+            // These can carry labels and annotations. A Pod's status is left out for its sheer
+            // volume.
             "status" | "finalize" | "approval" => !is_a_pods,
             _ => false,
         }
@@ -110,7 +112,8 @@ impl Resources {
     }
 
     /// `at_once` is for a changed policy, which is to guard a CRD that was made a moment before it.
-    /// `registered` are the webhooks as they are, which say what a group served before it went down.
+    /// `registered` are the webhooks as they are, which say what a group served before it went
+    /// down.
     pub(super) async fn refresh(
         &mut self,
         at_once: bool,

@@ -1,4 +1,5 @@
-//! Finding the policies with which the API server accepts the registration, so that one cannot break the others'.
+//! Finding the policies with which the API server accepts the registration, so that one cannot
+//! break the others'.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -109,7 +110,8 @@ impl Screening {
         Ok(cause)
     }
 
-    /// Decides on each policy by dry runs. That takes one if all is well, and otherwise halves the list.
+    /// Decides on each policy by dry runs. That takes one if all is well, and otherwise halves the
+    /// list.
     pub(super) async fn run(
         &mut self,
         live: &LiveRegistration,
@@ -132,7 +134,8 @@ impl Screening {
         self.bisect(live, setting, &undecided).await
     }
 
-    /// Halves each batch that is refused until a single policy is to blame. Earlier policies are tried first.
+    /// Halves each batch that is refused until a single policy is to blame. Earlier policies are
+    /// tried first.
     async fn bisect(
         &mut self,
         live: &LiveRegistration,

@@ -17,7 +17,8 @@ use crate::policy::{Requirement, Selector};
 
 /// Shorter than any leader election's deadline.
 pub(super) const TIMEOUT_SECONDS: u8 = 3;
-/// Listing all that a large namespace holds takes longer, and no controller's life depends on such a write.
+/// Listing all that a large namespace holds takes longer, and no controller's life depends on such
+/// a write.
 const SEARCH_TIMEOUT_SECONDS: u8 = 10;
 pub(super) const EVERY_WRITE: &[&str] = &["CREATE", "UPDATE", "DELETE"];
 
@@ -133,8 +134,9 @@ impl<'a> Webhook<'a> {
         let is_for_this_purpose = match &*resource.subresource {
             // Tenure only records these, so neither a drain nor `kubectl debug` ever waits for it.
             "eviction" | "ephemeralcontainers" => self.purpose == Purpose::Open,
-            // The API server drops changes to a custom resource's metadata here, so there is nothing to judge. But it
-            // does credit the writer with those fields, which would end a claim unless `/mutate` gave them back.
+            // The API server drops changes to a custom resource's metadata here, so there is
+            // nothing to judge. But it does credit the writer with those fields, which would end a
+            // claim unless `/mutate` gave them back.
             "status" if target.is_custom() => self.purpose == Purpose::Repairs,
             _ => true,
         };
@@ -152,7 +154,8 @@ impl<'a> Webhook<'a> {
         }
     }
 
-    /// A selector that a cloud provider has added to is left alone. A changed one therefore needs a new name.
+    /// A selector that a cloud provider has added to is left alone. A changed one therefore needs a
+    /// new name.
     pub(super) fn unique_name(&self, selector: &Value, earlier: &[Value]) -> String {
         let fingerprint: String = digest(&selector.to_string()).chars().take(8).collect();
         let suffix = self.shape.name_suffix();

@@ -1,7 +1,8 @@
 //! The few webhooks that serve any number of policies.
 //!
-//! One webhook, which fails open, sends every write that could matter, so each is judged and recorded once. Another
-//! sends the updates that may need a patch. Those that fail closed decide what is refused in an outage.
+//! One webhook, which fails open, sends every write that could matter, so each is judged and
+//! recorded once. Another sends the updates that may need a patch. Those that fail closed decide
+//! what is refused in an outage.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::slice;
@@ -42,8 +43,8 @@ impl Setting {
         let mut mutating = self.mutating(policies);
         let mut validating = self.validating(policies);
 
-        // These fail open: a policy can always be repaired, an Unlock that Tenure did not see is void, and an
-        // exception counts only within what is delegated.
+        // These fail open: a policy can always be repaired, an Unlock that Tenure did not see is
+        // void, and an exception counts only within what is delegated.
         mutating.push(self.for_own_resource(
             "unlocks",
             Purpose::Repairs,
@@ -189,7 +190,8 @@ impl Setting {
         let by_name = match &webhook.names {
             None => json!({"key": NAME_LABEL, "operator": "NotIn", "values": [self.own_namespace]}),
             Some(names) => {
-                // A name that is no DNS label is no namespace's, and the API server would refuse the selector.
+                // A name that is no DNS label is no namespace's, and the API server would refuse
+                // the selector.
                 let names: Vec<_> = names
                     .iter()
                     .filter(|name| is_dns_label(name) && **name != self.own_namespace)

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 pub(crate) const NAME: &str = "tenure";
 pub(crate) const SECRET: &str = "tenure-tls";
 pub(crate) const INJECT_CA: &str = "cert-manager.io/inject-ca-from";
-/// A leader of 59b74db takes the tokens out of the registration if the pods that replace it lack this label.
+/// A leader of 59b74db takes the tokens out of the registration if the pods that replace it lack
+/// this label.
 pub(crate) const PRIVATE_PATHS: &str = "tenure.dev/private-paths";
 /// Selects what `tenure install` made.
 pub(crate) const INSTALLED: &str =

@@ -78,7 +78,8 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
     object(RBAC_V1, "ClusterRole", None, NAME, &json!({"rules": rules}))
 }
 
-/// For the sources and autoscalers that are asked before a refusal, and whose inventories are watched.
+/// For the sources and autoscalers that are asked before a refusal, and whose inventories are
+/// watched.
 fn source_rules() -> Vec<Value> {
     let mut sources: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for kind in Tool::all().iter().flat_map(Tool::kinds_read) {
@@ -105,15 +106,16 @@ pub(super) fn parents_role(_: &Parameters) -> Value {
     )
 }
 
-/// What a deleted Namespace or CRD would take along is listed with the built-in role, which covers no Secret.
+/// What a deleted Namespace or CRD would take along is listed with the built-in role, which covers
+/// no Secret.
 pub(super) fn view_binding(parameters: &Parameters) -> Value {
     let mut binding = binding("ClusterRole", "view", parameters);
     json_patch::merge(&mut binding, &json!({"metadata": {"name": "tenure-view"}}));
     binding
 }
 
-/// Lets whoever may view a namespace run `tenure who` there. Policies are cluster-scoped, so that takes a
-/// ClusterRoleBinding.
+/// Lets whoever may view a namespace run `tenure who` there. Policies are cluster-scoped, so that
+/// takes a ClusterRoleBinding.
 pub(super) fn viewer_role(_: &Parameters) -> Value {
     let resources = ["ownershipexceptions", "ownershippolicies", "unlocks"];
     aggregated(

@@ -34,7 +34,8 @@ impl Declaration {
     /// Declares what is set in a typed object, with a [`policy`](Self::policy) for each path.
     ///
     /// A struct that the type requires, such as a Deployment's `selector`, is not declared while it
-    /// is empty. A required string, number or list always is; to leave one out, use [`new`](Self::new).
+    /// is empty. A required string, number or list always is; to leave one out, use
+    /// [`new`](Self::new).
     ///
     /// # Errors
     ///
@@ -136,7 +137,8 @@ fn named_steps(path: &FieldPath) -> usize {
         .count()
 }
 
-/// Leaves out each empty map that `K` would fill in again. One that was set, such as `emptyDir: {}`, stays.
+/// Leaves out each empty map that `K` would fill in again. One that was set, such as
+/// `emptyDir: {}`, stays.
 fn without_placeholders<K: Serialize + DeserializeOwned>(whole: &Value) -> Value {
     let mut kept = whole.clone();
     for path in empty_maps(whole, &[]) {

@@ -25,7 +25,8 @@ const NOT_YET_CREATED: &str = "1";
 #[non_exhaustive]
 #[must_use = "some fields may have been refused"]
 pub struct Applied<K> {
-    /// The object as the API server now has it. Nothing, if it does not exist and only metadata, or nothing, was declared.
+    /// The object as the API server now has it. Nothing, if it does not exist and only metadata, or
+    /// nothing, was declared.
     pub object: Option<K>,
     /// The fields that kept another writer's value under `Defer`.
     pub deferred: Vec<FieldPath>,
@@ -198,7 +199,8 @@ impl<K: Resource + Clone + Debug + Serialize + DeserializeOwned> DeclaredWrite<'
             .await
     }
 
-    /// An object without managedFields is all someone else's. A dry run gives the declared fields' paths.
+    /// An object without managedFields is all someone else's. A dry run gives the declared fields'
+    /// paths.
     async fn untracked_owners(&self, current: &K, declared: &Value) -> Result<Owners, kube::Error> {
         let parameters = PatchParams::default().force().dry_run();
         let rehearsed = self.send(declared, Some(current), parameters).await?;

@@ -85,7 +85,8 @@ pub(crate) fn api_for(
     })
 }
 
-/// Creates `desired`, or merges it onto what exists. A second call with the same object sends no write.
+/// Creates `desired`, or merges it onto what exists. A second call with the same object sends no
+/// write.
 ///
 /// # Errors
 ///
@@ -163,8 +164,8 @@ pub async fn recreate(
 ) -> Result<Ensured, EnsureError> {
     let api = api_for(client, desired)?;
     let name = desired.name_any();
-    // The API server validates before it finds the name taken, so a dry run tells whether `desired` is
-    // valid. Only a Service's addresses fail it wrongly, since the old object still has them.
+    // The API server validates before it finds the name taken, so a dry run tells whether `desired`
+    // is valid. Only a Service's addresses fail it wrongly, since the old object still has them.
     let rehearsal = PostParams {
         dry_run: true,
         field_manager: Some(field_manager.to_owned()),

@@ -51,7 +51,8 @@ where
 }
 
 /// Metadata with `owner`'s name and namespace, and `owner` as the controller, so that the garbage
-/// collector removes the child with it. `owner` must have been read from the API server, for its UID.
+/// collector removes the child with it. `owner` must have been read from the API server, for its
+/// UID.
 pub fn child_of<K: Resource<DynamicType = ()>>(owner: &K) -> ObjectMeta {
     ObjectMeta {
         name: owner.meta().name.clone(),

@@ -8,7 +8,8 @@ use serde_json::Value;
 
 use super::kinds::{self, Storage};
 
-/// Most booleans and numbers are pointers. A plain one missing here costs a write that changes nothing.
+/// Most booleans and numbers are pointers. A plain one missing here costs a write that changes
+/// nothing.
 const PLAIN_SCALARS: &[&str] = &[
     "chapAuthDiscovery",
     "chapAuthSession",

@@ -113,7 +113,8 @@ impl<K: Reconciled> Lifecycle<K> {
         })
     }
 
-    /// Like [`step_fn`](Self::step_fn), and `finalizers` hold a deleted object until `cleanup` is done.
+    /// Like [`step_fn`](Self::step_fn), and `finalizers` hold a deleted object until `cleanup` is
+    /// done.
     pub fn step_fn_with_cleanup(
         self,
         name: &'static str,
@@ -129,7 +130,8 @@ impl<K: Reconciled> Lifecycle<K> {
         })
     }
 
-    /// Puts a clone of `value` into the [`Context`] of every pass. There is one value for each type.
+    /// Puts a clone of `value` into the [`Context`] of every pass. There is one value for each
+    /// type.
     pub fn with_value<T: Clone + Send + Sync + 'static>(mut self, value: T) -> Self {
         self.values.insert(value);
         self
@@ -166,7 +168,8 @@ impl<K: Reconciled> Lifecycle<K> {
         }
     }
 
-    /// While `name` is in `status.terminators` of a deleted object, steps terminate. It is removed once all are done.
+    /// While `name` is in `status.terminators` of a deleted object, steps terminate. It is removed
+    /// once all are done.
     pub fn with_terminator(self, name: impl Into<String>) -> Self {
         Self {
             terminator: Some(name.into()),

@@ -107,7 +107,8 @@ impl<K: Reconciled> Lifecycle<K> {
         Ok(context)
     }
 
-    /// The object to save. Once the steps have settled, it leaves its marker behind or begins to rest.
+    /// The object to save. Once the steps have settled, it leaves its marker behind or begins to
+    /// rest.
     fn conclude(
         &self,
         mut object: K,

@@ -18,9 +18,10 @@ const MAX_DOUBLINGS: u32 = 9;
 const MAX_FAILING_OBJECTS: usize = 10_000;
 
 impl<K: Reconciled> Lifecycle<K> {
-    /// Reconciles what `controller` watches until it stops. A failing object is tried again after
-    /// a second, and then ever more slowly, up to five minutes. Each pass reads its object afresh, so
-    /// the controller may watch `PartialObjectMeta<K>`, where one undecodable object stops no other.
+    /// Reconciles what `controller` watches until it stops. A failing object is tried again after a
+    /// second, and then ever more slowly, up to five minutes. Each pass reads its object afresh, so
+    /// the controller may watch `PartialObjectMeta<K>`, where one undecodable object stops no
+    /// other.
     pub async fn run<W: Reconciled>(self, controller: Controller<W>) {
         let reconciler = Arc::new(Reconciler {
             lifecycle: self,

@@ -127,7 +127,8 @@ impl<K: Reconciled> LiveObject<K> {
         Ok(())
     }
 
-    /// What the pass changed in `part`, if anything, as a patch that holds only for the live version.
+    /// What the pass changed in `part`, if anything, as a patch that holds only for the live
+    /// version.
     fn rebased_patch(
         &self,
         before: &Value,

@@ -15,11 +15,13 @@ use crate::k8s::BoxError;
 pub enum Action {
     /// Bring the world in line with the object.
     Process,
-    /// Do first-time work, in place of `Process`, while the lifecycle's initializer is on the object.
+    /// Do first-time work, in place of `Process`, while the lifecycle's initializer is on the
+    /// object.
     Initialize,
     /// Clean up after a deleted object, while one of the step's finalizers is on it.
     Finalize,
-    /// Do last work, in place of `Finalize`, while the lifecycle's terminator is on a deleted object.
+    /// Do last work, in place of `Finalize`, while the lifecycle's terminator is on a deleted
+    /// object.
     Terminate,
 }
 
@@ -51,7 +53,8 @@ pub enum Outcome {
     Done,
     /// It is done for now; come back after this long. A finalizer stays.
     DoneUntil(Duration),
-    /// It is under way; come back after this long. Later steps run, unless the object is being deleted.
+    /// It is under way; come back after this long. Later steps run, unless the object is being
+    /// deleted.
     Pending(Duration, String),
     /// There was nothing to do.
     Skip(String),

@@ -61,7 +61,8 @@ impl ConfigMerger {
     }
 
     /// Where a layer after the first sets `path`, `merge` decides the result from the value so far,
-    /// the layer's value and the path. `None` removes the key. A map around `path` cannot be replaced.
+    /// the layer's value and the path. `None` removes the key. A map around `path` cannot be
+    /// replaced.
     pub fn special_case(
         mut self,
         path: FieldPath,
@@ -207,7 +208,8 @@ pub fn require(config: &Value, paths: &[FieldPath]) -> Result<(), ConfigError> {
     })
 }
 
-/// Stores `config` under `key` as compact JSON with sorted keys, and says whether that changed anything.
+/// Stores `config` under `key` as compact JSON with sorted keys, and says whether that changed
+/// anything.
 pub fn set_config_map_key(config_map: &mut ConfigMap, key: &str, config: &Value) -> bool {
     let mut config = config.clone();
     config.sort_all_objects();

@@ -27,7 +27,8 @@ pub fn set_if_some<T: PartialEq>(existing: &mut Option<T>, required: Option<T>) 
     required.is_some() && set(existing, required)
 }
 
-/// `value` without nulls, empty lists and empty maps, which the API server does not tell from absence.
+/// `value` without nulls, empty lists and empty maps, which the API server does not tell from
+/// absence.
 pub(crate) fn without_empties(value: &Value) -> Value {
     match value {
         Value::Object(members) => {

@@ -136,7 +136,8 @@ fn in_wrappers(json: &[u8], depth: usize, found: Found<'_>) -> Line {
     kind.unwrap_or(Line::Damaged)
 }
 
-/// Every store has its own name for the key, so all are searched. Nothing, if none is about a record.
+/// Every store has its own name for the key, so all are searched. Nothing, if none is about a
+/// record.
 fn in_value(value: &Value, depth: usize, found: Found<'_>) -> Option<Line> {
     match value {
         Value::String(text) if mentions_a_record(text.as_bytes()) => {

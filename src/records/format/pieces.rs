@@ -1,6 +1,7 @@
 //! Joining the lines that a container runtime splits.
 //!
-//! containerd and CRI-O write `TIME STREAM TAG TEXT`, and tag each piece of a long line but the last with `P`.
+//! containerd and CRI-O write `TIME STREAM TAG TEXT`, and tag each piece of a long line but the
+//! last with `P`.
 
 use std::borrow::Cow;
 

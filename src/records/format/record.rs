@@ -23,7 +23,8 @@ pub(crate) struct Record<'a> {
     /// From `--cluster-name`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cluster: Option<Cow<'a, str>>,
-    /// In the history, how many records this stands for, how many writes left them, and the time of the last.
+    /// In the history, how many records this stands for, how many writes left them, and the time of
+    /// the last.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) count: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -74,7 +75,8 @@ pub(crate) struct Record<'a> {
     pub(crate) mode_before: Option<Mode>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) mode_after: Option<Mode>,
-    /// Why the write is `Undecided` or `UnlockRefused`, what shows that a source is gone, or what could not be asked.
+    /// Why the write is `Undecided` or `UnlockRefused`, what shows that a source is gone, or what
+    /// could not be asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) cause: Option<String>,
 }
@@ -145,7 +147,8 @@ impl Record<'_> {
         self.verdict == Verdict::Deny && self.went_through() && !self.dry_run
     }
 
-    /// A manager is no person, whatever kind of account it has. Nor are Kubernetes' own `system:` users.
+    /// A manager is no person, whatever kind of account it has. Nor are Kubernetes' own `system:`
+    /// users.
     pub(crate) fn is_by_a_person(&self) -> bool {
         let user = User {
             name: Cow::Borrowed(&self.user),

@@ -4,8 +4,8 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::record::Record;
 
-/// The same answer within this time of a write's first record is a retry of that write. It counts from the first, so
-/// that a writer that never gives up is not one endless write.
+/// The same answer within this time of a write's first record is a retry of that write. It counts
+/// from the first, so that a writer that never gives up is not one endless write.
 pub(crate) const SAME_WRITE: SignedDuration = SignedDuration::from_secs(1);
 
 /// The keys of such a record. One that stands only for itself has none.
@@ -30,8 +30,8 @@ impl Repeats {
 }
 
 impl Record<'_> {
-    /// What its repeats have in common with it. Nothing if each time must be kept: a contested write that went through
-    /// may be a round of a fight.
+    /// What its repeats have in common with it. Nothing if each time must be kept: a contested
+    /// write that went through may be a round of a fight.
     pub(crate) fn likeness(&self) -> Option<String> {
         let changed_nothing = !self.went_through() || self.dry_run;
         let may_fold = changed_nothing || (self.is_uncontested() && self.operation == "UPDATE");

@@ -3,7 +3,8 @@
 use crate::records::Record;
 use crate::verdict::Reason;
 
-/// Whom the write was up against, or nothing. Under an unlock, fields that nobody holds are listed too.
+/// Whom the write was up against, or nothing. Under an unlock, fields that nobody holds are listed
+/// too.
 pub(crate) fn against<'a>(record: &'a Record<'_>) -> &'a str {
     let of_fields = record
         .fields

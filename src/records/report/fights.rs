@@ -22,7 +22,8 @@ struct Pace {
     pause: SignedDuration,
 }
 
-/// One change of mind is no fight. The pause is longer than the interval at which reconcilers usually run.
+/// One change of mind is no fight. The pause is longer than the interval at which reconcilers
+/// usually run.
 const FAST: Pace = Pace {
     reversals: 2,
     pause: SignedDuration::from_hours(2),
@@ -237,7 +238,8 @@ impl Fights {
             self.note(record, "claim", holder, false);
         }
         for field in &record.fields {
-            // Enforce defers a holder that repeats itself on a shared field, so each change to one is meant.
+            // Enforce defers a holder that repeats itself on a shared field, so each change to one
+            // is meant.
             let is_shared =
                 field.resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
             if !field.holder.is_empty() && !is_shared {
@@ -290,7 +292,8 @@ mod tests {
 
     use super::*;
 
-    /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas log in turn.
+    /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas
+    /// log in turn.
     fn fights(writes: &[Value], minutes: i64) -> Vec<String> {
         let mut fights = Fights::default();
         let mut turns: Vec<_> = (0..)

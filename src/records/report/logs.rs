@@ -86,7 +86,8 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-/// Reading a pipe or a socket that nobody named would wait for ever. Only root may enter a volume's `lost+found`.
+/// Reading a pipe or a socket that nobody named would wait for ever. Only root may enter a volume's
+/// `lost+found`.
 fn may_be_a_log(entry: &Path) -> bool {
     let name = entry.file_name().unwrap_or_default();
     let is_special = fs::metadata(entry).is_ok_and(|found| !found.is_file() && !found.is_dir());
@@ -112,7 +113,8 @@ pub(crate) fn first_time(path: &Path) -> Option<Timestamp> {
     time
 }
 
-/// Whether a server may still be writing to `file`: it is plain text, and not what another of `logs` was rotated to.
+/// Whether a server may still be writing to `file`: it is plain text, and not what another of
+/// `logs` was rotated to.
 pub(crate) fn may_grow(file: &Path, logs: &[PathBuf]) -> bool {
     let is_numbered = file
         .extension()

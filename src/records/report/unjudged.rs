@@ -9,7 +9,8 @@ use serde::Deserialize;
 use super::coverage::{Gap, GapKind};
 use crate::records::format::record::RecordedObject;
 
-/// The API server adds an annotation whose key starts with this, and whose value is the webhook's name.
+/// The API server adds an annotation whose key starts with this, and whose value is the webhook's
+/// name.
 const FAILED_OPEN: &str = "failed-open.validating.webhook.admission.k8s.io/";
 
 #[derive(Deserialize)]

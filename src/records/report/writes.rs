@@ -1,8 +1,9 @@
 //! Gathering the records of one write, so that it counts once.
 //!
-//! The policies of one admission call share its UID. Nothing ties one call to the next, so those are
-//! matched by what they say: a retry repeats an answer, and `/validate` follows a deferral by `/mutate`.
-//! A call with any other answer is another write, so that no refusal or change is ever hidden.
+//! The policies of one admission call share its UID. Nothing ties one call to the next, so those
+//! are matched by what they say: a retry repeats an answer, and `/validate` follows a deferral by
+//! `/mutate`. A call with any other answer is another write, so that no refusal or change is ever
+//! hidden.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::hash::{BuildHasher, RandomState};
@@ -113,7 +114,8 @@ pub(crate) struct RecordedWrite {
     pub(crate) dry_run: bool,
     /// No two are the same.
     pub(crate) answers: Vec<RecordedAnswer>,
-    /// How many such writes there were, which is one unless the history folded them, and the time of the last.
+    /// How many such writes there were, which is one unless the history folded them, and the time
+    /// of the last.
     pub(crate) count: u64,
     pub(crate) last: Timestamp,
     pub(crate) records: u64,
@@ -262,7 +264,8 @@ impl Writes {
         Some(position)
     }
 
-    /// The latest writes of `slot` and of the seconds before and after it, with their positions in `waiting`.
+    /// The latest writes of `slot` and of the seconds before and after it, with their positions in
+    /// `waiting`.
     fn writes_near(&self, slot: Slot) -> impl Iterator<Item = (usize, &RecordedWrite)> + Clone {
         let (act, second) = slot;
         let slots = [second, second - 1, second + 1].map(|second| self.slots.get(&(act, second)));

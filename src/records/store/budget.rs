@@ -1,4 +1,5 @@
-//! Keeping the history within its age and its budget: which pages are deleted, and which are rewritten.
+//! Keeping the history within its age and its budget: which pages are deleted, and which are
+//! rewritten.
 
 use std::collections::{BTreeMap, HashMap};
 use std::io;
@@ -38,7 +39,8 @@ fn reference(page: &Page) -> (String, String) {
     (page.name.clone(), page.version.clone())
 }
 
-/// What to do to `history`, in order. Stopping after any write or deletion loses nothing and repeats nothing.
+/// What to do to `history`, in order. Stopping after any write or deletion loses nothing and
+/// repeats nothing.
 pub(crate) fn tidying(history: &History, now: Timestamp) -> io::Result<Vec<TidyStep>> {
     let (expired, kept): (Vec<_>, Vec<_>) = history
         .pages
@@ -199,8 +201,8 @@ impl Run {
         if !self.has_dropped && self.sources.len() < 2 {
             return Ok(None);
         }
-        // The name follows from the sources, so two leaders that overlap for a moment write one page,
-        // and not the same records twice.
+        // The name follows from the sources, so two leaders that overlap for a moment write one
+        // page, and not the same records twice.
         let name = format!("tenure-history-{}", digest(&self.header.replaces.join(" ")));
         Ok(Some(TidyStep {
             write: Some(Page::new(name, self.header, &self.text)?),

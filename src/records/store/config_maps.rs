@@ -19,7 +19,8 @@ const LISTED_AT_ONCE: u32 = 100;
 /// With more changed pages than this, one list is cheaper than a call for each.
 const FETCHED_ONE_BY_ONE: usize = 32;
 
-/// The ledger and the suspension need ConfigMaps too. They are left this many of a quota, or half of a small one.
+/// The ledger and the suspension need ConfigMaps too. They are left this many of a quota, or half
+/// of a small one.
 const LEFT_OF_A_QUOTA: usize = 16;
 
 #[derive(Clone)]

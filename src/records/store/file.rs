@@ -11,7 +11,8 @@ pub(crate) struct RotatingFile {
     max_bytes: u64,
     keep: u32,
     file: Option<File>,
-    /// Whether an earlier process died halfway through a line, which has to be ended before the next record.
+    /// Whether an earlier process died halfway through a line, which has to be ended before the
+    /// next record.
     is_torn: bool,
 }
 

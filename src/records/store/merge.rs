@@ -8,7 +8,8 @@ use jiff::Timestamp;
 
 use super::page::Page;
 
-/// The lines of `pages` in order of time, each with its page's tag. An error names a page that cannot be unpacked.
+/// The lines of `pages` in order of time, each with its page's tag. An error names a page that
+/// cannot be unpacked.
 ///
 /// Only the pages that overlap in time are unpacked at once.
 pub(crate) fn in_order<'p, T: Copy + Ord>(

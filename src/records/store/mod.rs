@@ -1,7 +1,8 @@
 //! The history: audit records, kept in ConfigMaps in Tenure's own namespace.
 //!
-//! Each replica queues its records and appends them to a page of its own, so replicas never contend. The leader keeps
-//! all pages within a budget. Commands read the pages with the user's own rights.
+//! Each replica queues its records and appends them to a page of its own, so replicas never
+//! contend. The leader keeps all pages within a budget. Commands read the pages with the user's own
+//! rights.
 
 mod budget;
 mod config_maps;

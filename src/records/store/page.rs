@@ -1,4 +1,5 @@
-//! One ConfigMap of the history. This is stored data: keys may be added, and any other change takes a new `VERSION`.
+//! One ConfigMap of the history. This is stored data: keys may be added, and any other change takes
+//! a new `VERSION`.
 
 use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
@@ -29,7 +30,8 @@ const RECORDS: &str = "records.jsonl.gz";
 const WEIGHT: &str = "tenure.dev/bytes";
 /// About what etcd stores for a ConfigMap beside its data.
 const OVERHEAD: usize = 1024;
-/// Text weighs at least this fraction of its length, which bounds the work of reading a full history.
+/// Text weighs at least this fraction of its length, which bounds the work of reading a full
+/// history.
 const BEST_COMPRESSION: usize = 8;
 const MAX_DROPPED_USERS: usize = 50;
 const MAX_USER_BYTES: usize = 512;
@@ -102,7 +104,8 @@ pub(super) struct Header {
     pub(super) open: bool,
     pub(super) serving: Vec<Serving>,
     pub(super) dropped: Dropped,
-    /// The ids of the pages that this was made from. They no longer count, even if they are not deleted yet.
+    /// The ids of the pages that this was made from. They no longer count, even if they are not
+    /// deleted yet.
     pub(super) replaces: Vec<String>,
 }
 

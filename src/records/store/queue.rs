@@ -1,4 +1,5 @@
-//! The records of a replica's open page, and those that wait for the next. Adding one never waits for the API server.
+//! The records of a replica's open page, and those that wait for the next. Adding one never waits
+//! for the API server.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -130,7 +131,8 @@ impl Queue {
         self.lock().total_dropped
     }
 
-    /// The open page, if it has changed. Once a batch is not `open`, the queue has forgotten its records.
+    /// The open page, if it has changed. Once a batch is not `open`, the queue has forgotten its
+    /// records.
     pub(super) fn take(&self, now: Timestamp, must_close: bool) -> Option<Batch> {
         let mut backlog = self.lock();
         let age = now.duration_since(backlog.start()?);

@@ -27,7 +27,8 @@ pub(super) enum Class {
     Deletion,
     /// Apart from those that happened, which a tool that keeps trying would otherwise push out.
     RefusedDeletion,
-    /// Unlocks and the writes under them, hand-overs, suspensions, and changes to Tenure's own resources.
+    /// Unlocks and the writes under them, hand-overs, suspensions, and changes to Tenure's own
+    /// resources.
     Trail,
 }
 
@@ -38,7 +39,8 @@ pub(super) struct Share {
 }
 
 impl Share {
-    /// Whoever may make one ServiceAccount in a namespace can make many, so those count as one tenant.
+    /// Whoever may make one ServiceAccount in a namespace can make many, so those count as one
+    /// tenant.
     pub(super) fn tenant(&self) -> &str {
         if self.user.starts_with("system:serviceaccount:")
             && let Some((namespace, _)) = self.user.rsplit_once(':')
@@ -49,7 +51,8 @@ impl Share {
     }
 }
 
-/// The little of a record that matters here. The leader also meets records of a later release, with new reasons.
+/// The little of a record that matters here. The leader also meets records of a later release, with
+/// new reasons.
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub(super) struct Outline<'a> {

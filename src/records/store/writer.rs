@@ -20,7 +20,8 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub(crate) struct HistoryWriter {
     store: HistoryStore,
     queue: Queue,
-    /// Names this process's pages. A container that restarts keeps its pod's name, so that would not do.
+    /// Names this process's pages. A container that restarts keeps its pod's name, so that would
+    /// not do.
     replica: String,
     since: Timestamp,
     /// The open page's number.
@@ -49,7 +50,8 @@ impl HistoryWriter {
         }
     }
 
-    /// Writes until `stop`, and then all that is left. `report` hears how each turn but the last went.
+    /// Writes until `stop`, and then all that is left. `report` hears how each turn but the last
+    /// went.
     pub(crate) async fn run(
         mut self,
         stop: CancellationToken,

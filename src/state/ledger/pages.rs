@@ -11,8 +11,8 @@ use crate::verdict::{Ledger, Note, Section};
 /// The name of the first page. The others are `tenure-ledger-1` and so on.
 pub(crate) const LEDGER: &str = "tenure-ledger";
 
-/// Far below a ConfigMap's mebibyte: every write sends the whole page to every replica, and several may add to one
-/// page at the same moment.
+/// Far below a ConfigMap's mebibyte: every write sends the whole page to every replica, and several
+/// may add to one page at the same moment.
 const PAGE_BYTES: usize = 192 << 10;
 
 pub(crate) fn page_number(name: &str) -> Option<usize> {
@@ -102,10 +102,12 @@ impl LedgerPage {
     }
 }
 
-/// By page, a merge patch of its data. Each note has its own key, so replicas do not overwrite each other.
+/// By page, a merge patch of its data. Each note has its own key, so replicas do not overwrite each
+/// other.
 pub(super) type PagePatches = BTreeMap<usize, BTreeMap<String, Option<String>>>;
 
-/// What it takes to store `changes`, in which nothing stands for a removal. Only expired notes ever make room.
+/// What it takes to store `changes`, in which nothing stands for a removal. Only expired notes ever
+/// make room.
 pub(super) fn patches<'c>(
     pages: &BTreeMap<usize, LedgerPage>,
     changes: impl Iterator<Item = (&'c String, Option<&'c SizedNote>)>,

@@ -9,7 +9,8 @@ use crate::verdict::Note;
 
 /// For each section, so that a flood of one kind of note leaves room for the others.
 const MAX_BYTES: usize = 2 << 20;
-/// A second `MAX_BYTES` is kept for tenants that use less than this, so that one tenant's flood stays that tenant's problem.
+/// A second `MAX_BYTES` is kept for tenants that use less than this, so that one tenant's flood
+/// stays that tenant's problem.
 const SMALL_SHARE: usize = 32 << 10;
 
 #[derive(Default)]

@@ -1,4 +1,5 @@
-//! The ledger as reviews use it: reading it, amending it, and waiting until the other replicas can see that.
+//! The ledger as reviews use it: reading it, amending it, and waiting until the other replicas can
+//! see that.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -53,8 +54,9 @@ impl SharedLedger {
         Arc::clone(&self.state.borrow().ledger)
     }
 
-    /// From here on this replica acts on the amendments. Nothing if they count a deletion that was judged by the ledger
-    /// `basis`, and another has been counted since: deletions that arrive together must see each other.
+    /// From here on this replica acts on the amendments. Nothing if they count a deletion that was
+    /// judged by the ledger `basis`, and another has been counted since: deletions that arrive
+    /// together must see each other.
     pub(crate) fn queue(&self, amendments: &[Amendment], basis: &Ledger) -> Option<Queued> {
         let mut queued = None;
         self.state.send_if_modified(|state| {
@@ -66,8 +68,8 @@ impl SharedLedger {
         queued
     }
 
-    /// Returns once the additions are stored, so that any replica that confirms its copy finds them.
-    /// At the deadline it fails, and the writing goes on.
+    /// Returns once the additions are stored, so that any replica that confirms its copy finds
+    /// them. At the deadline it fails, and the writing goes on.
     pub(crate) async fn until_stored(
         &self,
         amendments: &[Amendment],
@@ -81,8 +83,9 @@ impl SharedLedger {
             .await
     }
 
-    /// Returns once [`Self::current`] has every replica's notes, and a dispute in `namespace` could be stored. It tries a write
-    /// that changes nothing, since a replica that can only read would not learn that the others cannot write either.
+    /// Returns once [`Self::current`] has every replica's notes, and a dispute in `namespace` could
+    /// be stored. It tries a write that changes nothing, since a replica that can only read would
+    /// not learn that the others cannot write either.
     pub(crate) async fn confirm(&self, namespace: &str, deadline: Instant) -> Result<()> {
         if let Err(error) = self.touch(deadline).await {
             // Where Tenure's namespace does not exist, no replica has stored anything.
@@ -151,7 +154,8 @@ fn watch_pages(client: &Client, namespace: &str, state: Sender<LedgerState>) {
     watch.start();
 }
 
-/// Nothing is lost if the end of a move or of an Unlock, or a further refusal, reaches the other replicas a moment late.
+/// Nothing is lost if the end of a move or of an Unlock, or a further refusal, reaches the other
+/// replicas a moment late.
 fn can_wait(amendment: &Amendment) -> bool {
     match amendment {
         Amendment::Add(Note::Dispute(dispute)) => dispute.is_handed_over,

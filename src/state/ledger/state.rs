@@ -61,17 +61,20 @@ pub(super) struct LedgerState {
     pub(super) pages: BTreeMap<usize, LedgerPage>,
     /// By key.
     pub(super) pending: BTreeMap<String, PendingNote>,
-    /// The notes that found no room. This replica still acts on them, so that a full ledger ends no guard.
+    /// The notes that found no room. This replica still acts on them, so that a full ledger ends no
+    /// guard.
     unstored: BTreeMap<String, SizedNote>,
     /// Counts the calls of [`Self::amend`].
     pub(super) serial: u64,
     pub(super) wants_confirmation: bool,
     /// The pages hold all that any replica had stored by then.
     pub(super) confirmed_at: Option<Instant>,
-    /// A confirmation from before this does not count, since another replica may still be catching up.
+    /// A confirmation from before this does not count, since another replica may still be catching
+    /// up.
     pub(super) trusted_from: Option<Instant>,
     pub(super) failure: Option<WriteFailure>,
-    /// The pages with what is pending laid over them, so that this replica acts on a note that it cannot store.
+    /// The pages with what is pending laid over them, so that this replica acts on a note that it
+    /// cannot store.
     pub(super) ledger: Arc<Ledger>,
     rooms: BTreeMap<Section, Room>,
 }
@@ -145,7 +148,8 @@ impl LedgerState {
                     if let Err(error) = self.add(note) {
                         lost = Some(error.to_string());
                     }
-                    // An Unlock is accepted only once its grant is stored, so those that come together share one rebuild.
+                    // An Unlock is accepted only once its grant is stored, so those that come
+                    // together share one rebuild.
                     if note.section() != Section::Grants {
                         changed.insert(note.section());
                     }
@@ -245,7 +249,8 @@ impl LedgerState {
         })
     }
 
-    /// Every amendment up to `serial` has been written and has come back through the watch, but those to `failed` keys.
+    /// Every amendment up to `serial` has been written and has come back through the watch, but
+    /// those to `failed` keys.
     pub(super) fn mark_stored(&mut self, serial: u64, failed: &BTreeSet<String>) {
         let mut changed = BTreeSet::new();
         self.pending.retain(|key, change| {

@@ -1,5 +1,5 @@
-//! The one task that does all of a replica's writing to the ledger. It gathers what comes in meanwhile, and tries
-//! until it succeeds.
+//! The one task that does all of a replica's writing to the ledger. It gathers what comes in
+//! meanwhile, and tries until it succeeds.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -18,11 +18,12 @@ use super::pages::{self, LEDGER, PagePatches, page_name, version_of};
 use super::state::{LedgerState, WriteFailure};
 use crate::k8s::{FIELD_MANAGER, has_code};
 
-/// A call that hangs is given up early enough for another try within the same review. The time doubles from there.
+/// A call that hangs is given up early enough for another try within the same review. The time
+/// doubles from there.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(800);
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(15);
-/// Between two tries. An outage may have ended just before the first prune for some time, so that prune waits this
-/// long for the other replicas to store what they could not.
+/// Between two tries. An outage may have ended just before the first prune for some time, so that
+/// prune waits this long for the other replicas to store what they could not.
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 /// How long a prune waits after an outage that this replica saw for itself.
 pub(super) const AFTER_AN_OUTAGE: Duration = Duration::from_secs(4);
@@ -149,8 +150,8 @@ impl LedgerWriter {
         drop(self.state.subscribe().wait_for(is_done).await);
     }
 
-    /// A note counts as stored once it has come back through the watch, as it then has for the other replicas.
-    /// A page that cannot be written keeps no other page's notes waiting.
+    /// A note counts as stored once it has come back through the watch, as it then has for the
+    /// other replicas. A page that cannot be written keeps no other page's notes waiting.
     async fn store(&self, patches: PagePatches, serial: u64) -> Result<(), kube::Error> {
         let writes = patches
             .iter()
@@ -190,7 +191,8 @@ impl LedgerWriter {
         let patch = Patch::Merge(patch);
         match self.api.patch(name, &parameters, &patch).await {
             Err(error) if has_code(&error, 404) => {
-                // An apply that creates is authorised by name, and does no harm if another replica was first.
+                // An apply that creates is authorised by name, and does no harm if another replica
+                // was first.
                 let empty =
                     json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}});
                 self.api

@@ -25,7 +25,8 @@ pub(crate) struct Actor<'p, 'r> {
     pub(crate) role: Role,
     /// The manager whose write this counts as.
     pub(crate) manager: Option<&'p Manager>,
-    /// Rule 2: it is someone else's dry run under that manager's field manager name, as `flux diff` makes.
+    /// Rule 2: it is someone else's dry run under that manager's field manager name, as `flux diff`
+    /// makes.
     pub(crate) is_preview: bool,
     /// Another manager's field manager name that the write uses.
     pub(crate) borrowed: Option<(&'p Manager, &'r str)>,
@@ -116,7 +117,8 @@ fn role_of(review: &Review<'_>, context: &Context<'_>) -> Role {
 }
 
 /// One account may be in several managers, as a pipeline is that runs Terraform and Helm. Tenure
-/// then picks the one whose field manager name it uses or whose object it deletes, or else the first.
+/// then picks the one whose field manager name it uses or whose object it deletes, or else the
+/// first.
 fn manager_of<'p>(policy: &'p Policy, review: &Review<'_>) -> Option<&'p Manager> {
     let managers = policy.managers.iter();
     let mut own = managers.filter(|manager| manager.subjects.include(&review.user));
@@ -182,7 +184,8 @@ fn reserving<'p>(
     })
 }
 
-/// A name from the User-Agent is not in the options, but its entry appears, grows or gets a new time.
+/// A name from the User-Agent is not in the options, but its entry appears, grows or gets a new
+/// time.
 pub(crate) fn is_written(entry: &Entry<'_>, review: &Review<'_>) -> bool {
     match review.old.entry_like(entry) {
         Some(before) => {

@@ -82,7 +82,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Protection binds unknown controllers like everyone else, and outlasts an ordinary suspension.
+    /// Protection binds unknown controllers like everyone else, and outlasts an ordinary
+    /// suspension.
     pub(crate) fn protection_mode(&self, policy: &Policy) -> Mode {
         if self.suspended == Suspended::Everything {
             Mode::Audit
@@ -101,7 +102,8 @@ impl<'a> Context<'a> {
         self.effort.is_some_and(Effort::is_spent)
     }
 
-    /// Why another replica may have noted something about `namespace` that [`Self::ledger`] lacks, if it may.
+    /// Why another replica may have noted something about `namespace` that [`Self::ledger`] lacks,
+    /// if it may.
     pub(crate) fn doubt_about_the_ledger(&self, namespace: &str) -> Needs<Option<&'a str>> {
         if !self.ledger.is_a_replicas {
             return Ok(None);
@@ -134,7 +136,8 @@ impl<'a> Context<'a> {
         if review.target.is_never_guarded(self.own_namespace) {
             return InScope::No;
         }
-        // Helm writes its release record before any object, so that is where anyone else's Helm has to stop.
+        // Helm writes its release record before any object, so that is where anyone else's Helm has
+        // to stop.
         if review.release_keeper(policy).is_some() {
             return policy
                 .scope
@@ -162,7 +165,8 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// The rules that may apply to `target`, and whether all of them surely do. Exceptions come last.
+    /// The rules that may apply to `target`, and whether all of them surely do. Exceptions come
+    /// last.
     pub(crate) fn matching_rules(
         &self,
         policy: &'a Policy,

@@ -1,4 +1,5 @@
-//! The key of the digests that Tenure keeps on Secrets, so that a reader of their metadata learns nothing from one.
+//! The key of the digests that Tenure keeps on Secrets, so that a reader of their metadata learns
+//! nothing from one.
 
 use ring::hmac;
 

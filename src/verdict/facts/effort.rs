@@ -1,7 +1,8 @@
 //! A bound on the work that one answer may take.
 //!
-//! The API server stops waiting for a slow verdict, which makes one a way past Tenure. So every loop that runs once for
-//! each pair of two things, such as fields and rules, counts its steps here, and stops once they are spent.
+//! The API server stops waiting for a slow verdict, which makes one a way past Tenure. So every
+//! loop that runs once for each pair of two things, such as fields and rules, counts its steps
+//! here, and stops once they are spent.
 
 use std::cell::Cell;
 

@@ -1,5 +1,6 @@
-//! What one write's verdict leaves for a later one's. All replicas share it, so it is stored in Tenure's
-//! namespace. A verdict only reads the ledger and proposes amendments; the server stores them.
+//! What one write's verdict leaves for a later one's. All replicas share it, so it is stored in
+//! Tenure's namespace. A verdict only reads the ledger and proposes amendments; the server stores
+//! them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -64,7 +65,8 @@ pub(crate) struct MoveRecord {
     /// Who asked for this object, or for another of the holder's.
     pub(crate) rival: String,
     pub(crate) at: Timestamp,
-    /// Tenure has let the rival take the object. The note stays, because that write may yet have failed.
+    /// Tenure has let the rival take the object. The note stays, because that write may yet have
+    /// failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_handed_over: bool,
 }
@@ -126,7 +128,8 @@ impl Section {
     ];
 }
 
-/// The key of the grant for this version of an Unlock. An edit may yet fail, so the grant before it has to stay.
+/// The key of the grant for this version of an Unlock. An edit may yet fail, so the grant before it
+/// has to stay.
 pub(crate) fn grant_key(uid: &str, spec: &UnlockSpec) -> String {
     format!("grant-{}", digest(&json!([uid, spec]).to_string()))
 }
@@ -222,7 +225,8 @@ pub(crate) struct Granted {
 #[derive(Debug, Default)]
 struct GrantIndex {
     all: Vec<Granted>,
-    /// Positions in `all`, by namespace, and there by each name that a grant is limited to. The empty name has the rest.
+    /// Positions in `all`, by namespace, and there by each name that a grant is limited to. The
+    /// empty name has the rest.
     by_object: BTreeMap<String, BTreeMap<String, Vec<usize>>>,
     /// By uid, when the last of an Unlock's grants that keep edits ends.
     keeping_edits: BTreeMap<String, Timestamp>,
@@ -388,7 +392,8 @@ impl Ledger {
         }
     }
 
-    /// Whether `note` counts for nothing any more. Time alone never ends a dispute that is still open.
+    /// Whether `note` counts for nothing any more. Time alone never ends a dispute that is still
+    /// open.
     pub(crate) fn has_expired(&self, note: &Note, now: Timestamp) -> bool {
         match note {
             Note::Dispute(record) => Self::is_closed(record, now),
@@ -410,7 +415,8 @@ impl Ledger {
             .unwrap_or(&NOTHING)
     }
 
-    /// Whether a deletion that `amendments` count was judged by a count that has changed since `earlier`.
+    /// Whether a deletion that `amendments` count was judged by a count that has changed since
+    /// `earlier`.
     pub(crate) fn has_counted_since(&self, earlier: &Self, amendments: &[Amendment]) -> bool {
         amendments.iter().any(|amendment| match amendment {
             Amendment::Add(Note::Tally(tally)) if tally.has_deletions() => {
@@ -470,7 +476,8 @@ impl Ledger {
             .is_some_and(|uid| self.grants.keeping_edits.contains_key(uid))
     }
 
-    /// Whether a managedFields entry of this name lists the edits under an Unlock that has surely ended.
+    /// Whether a managedFields entry of this name lists the edits under an Unlock that has surely
+    /// ended.
     pub(crate) fn has_ended(&self, entry: &str, now: Timestamp) -> bool {
         let Some(uid) = entry.strip_prefix(KEPT_EDITS) else {
             return false;

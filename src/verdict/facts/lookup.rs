@@ -1,5 +1,5 @@
-//! What a verdict may need to know about the cluster. It does no I/O itself: it gives each [`Lookup`]
-//! back, the caller adds the results to [`LookedUp`], and asks for the verdict again.
+//! What a verdict may need to know about the cluster. It does no I/O itself: it gives each
+//! [`Lookup`] back, the caller adds the results to [`LookedUp`], and asks for the verdict again.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,21 +15,23 @@ const NO_CLUSTER: &str = "no cluster is connected";
 pub(crate) enum Topic {
     /// The object behind a `Scale` or an `Eviction`, and its CRD.
     Parent,
-    /// What stands behind a hold: an Application, a Kustomization, an autoscaler. These are lists, of the
-    /// objects with the name or else of all.
+    /// What stands behind a hold: an Application, a Kustomization, an autoscaler. These are lists,
+    /// of the objects with the name or else of all.
     Source,
     /// An Unlock for which there is a grant.
     Unlock,
-    /// Nothing but that this replica's copy of the ledger is up to date, and has room for the namespace's disputes.
+    /// Nothing but that this replica's copy of the ledger is up to date, and has room for the
+    /// namespace's disputes.
     Ledger,
     /// A Namespace for which the watch's word is not enough. This is a list too.
     Namespace,
     /// The ConfigMap of `tenure suspend`.
     Suspension,
-    /// The metadata of all that is in a namespace, or else of all objects of a resource. The answer has `lists`, each
-    /// with `apiVersion`, `kind`, `resource` and `list.items`. An item that only an inventory shows has `listedBy`,
-    /// with a `tool` and an `instance`. Under `unlisted` is each `group` and `resource` that could not be listed: for
-    /// want of the right to, unless it has an `outage`. The resource is empty where only the group is known.
+    /// The metadata of all that is in a namespace, or else of all objects of a resource. The answer
+    /// has `lists`, each with `apiVersion`, `kind`, `resource` and `list.items`. An item that only
+    /// an inventory shows has `listedBy`, with a `tool` and an `instance`. Under `unlisted` is each
+    /// `group` and `resource` that could not be listed: for want of the right to, unless it has an
+    /// `outage`. The resource is empty where only the group is known.
     Contents {
         /// Secrets are listed only for a policy that protects them.
         with_secrets: bool,
@@ -60,7 +62,8 @@ pub(crate) struct Lookup {
     pub(crate) resource: String,
     pub(crate) namespace: String,
     pub(crate) name: String,
-    /// The version of the object that the write saw, if known. An answer for another version is of no use.
+    /// The version of the object that the write saw, if known. An answer for another version is of
+    /// no use.
     pub(crate) as_of: String,
 }
 

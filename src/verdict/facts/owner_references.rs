@@ -1,4 +1,5 @@
-//! Owner references that the holder did not declare. The garbage collector does not get to follow those.
+//! Owner references that the holder did not declare. The garbage collector does not get to follow
+//! those.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -32,7 +33,8 @@ fn declared_by<'a>(held: &Claim<'_>, object: &Object<'a>) -> impl Fn(Json<'_>) -
     }
 }
 
-/// The garbage collector deletes an object once all of its owners are gone, so that one is gone too.
+/// The garbage collector deletes an object once all of its owners are gone, so that one is gone
+/// too.
 pub(crate) fn has_a_declared_one(held: &Claim<'_>, object: &Object<'_>) -> bool {
     object.owner_references().any(declared_by(held, object))
 }

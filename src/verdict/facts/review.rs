@@ -9,7 +9,8 @@ use crate::policy::{Target, User};
 /// In bytes. Below this, lining the two objects up takes longer than scanning both.
 const SMALL_REVIEW: usize = 4 << 10;
 
-/// An object has an entry for each applier, and at most ten others. Many steps of a verdict run once for each.
+/// An object has an entry for each applier, and at most ten others. Many steps of a verdict run
+/// once for each.
 pub(crate) const MAX_ENTRIES: usize = 256;
 
 /// A body that is not an AdmissionReview. It never quotes the body.
@@ -188,7 +189,8 @@ impl<'a> Review<'a> {
         self.old.entries.len().max(self.new.entries.len()) > MAX_ENTRIES
     }
 
-    /// Whether this is an update with the maps that a patch adds to. An API server's always has them.
+    /// Whether this is an update with the maps that a patch adds to. An API server's always has
+    /// them.
     pub(crate) fn can_be_patched(&self) -> bool {
         self.verb == Verb::Update
             && self.is_readable()

@@ -1,6 +1,7 @@
 //! How many objects a holder has deleted lately, for `deletions.limit`.
 //!
-//! Each replica keeps one note for each holder, however many objects that deletes, and the count is the sum of those.
+//! Each replica keeps one note for each holder, however many objects that deletes, and the count is
+//! the sum of those.
 
 use std::collections::BTreeMap;
 
@@ -15,7 +16,8 @@ const WINDOW: i64 = 10 * 60;
 const HELD_BACK_FOR: i64 = 70 * 60;
 /// A refused reconciler tries again and again, and each try must not be a write to the ledger.
 const RENEW_AFTER: i64 = 2 * 60;
-/// More than any limit. While these are tried again they use the limit up, and so hold back all the others.
+/// More than any limit. While these are tried again they use the limit up, and so hold back all the
+/// others.
 const MAX_HELD_BACK: usize = 1024;
 
 /// A short name for the object that a deletion is sent for.
@@ -33,7 +35,8 @@ pub(crate) struct Tally {
     pub(crate) holder: String,
     /// Replicas write a note whole, so each has its own.
     pub(crate) replica: String,
-    /// By id: when it was deleted, and how many objects went. A Namespace stands for all of the holder's that were in it.
+    /// By id: when it was deleted, and how many objects went. A Namespace stands for all of the
+    /// holder's that were in it.
     pub(crate) deleted: BTreeMap<String, (i64, usize)>,
     /// By id: when its deletion was last refused.
     pub(crate) held_back: BTreeMap<String, i64>,

@@ -55,7 +55,8 @@ impl<'r> Entries<'r> {
         }
     }
 
-    /// Makes the entries with these names what they were, less the fields that left them with a new value.
+    /// Makes the entries with these names what they were, less the fields that left them with a new
+    /// value.
     pub(crate) fn restore(&mut self, names: &BTreeSet<String>) {
         for slot in self
             .slots
@@ -113,8 +114,8 @@ impl<'r> Entries<'r> {
             .collect()
     }
 
-    /// Removes the entries of `former`. An update owns only what it changes, so a new holder that does not
-    /// apply inherits the rest.
+    /// Removes the entries of `former`. An update owns only what it changes, so a new holder that
+    /// does not apply inherits the rest.
     pub(crate) fn pass_on(&mut self, former: &[&Manager], new_holders: &[&Manager]) {
         let new_holders = self.positions_of(new_holders);
         for position in self.positions_of(former) {
@@ -225,7 +226,8 @@ impl<'r> Entries<'r> {
             .retain(|slot| names.iter().all(|name| *name != slot.entry.manager));
     }
 
-    /// Makes `name` an owner of `fields` beside the others. An applier's entry is never merged away.
+    /// Makes `name` an owner of `fields` beside the others. An applier's entry is never merged
+    /// away.
     pub(crate) fn add(&mut self, name: &str, fields: FieldSet) {
         if let Some(slot) = self
             .slots

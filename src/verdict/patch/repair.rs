@@ -1,4 +1,5 @@
-//! The patch that `/mutate` returns: deferred fields put back, and a former holder's traces removed.
+//! The patch that `/mutate` returns: deferred fields put back, and a former holder's traces
+//! removed.
 
 use std::collections::BTreeSet;
 
@@ -34,7 +35,8 @@ impl<'p> Repair<'p> {
         self.fixups.absorb(fixups);
     }
 
-    /// The API server keeps ten updaters' entries and merges the oldest, which would end a manager's hold.
+    /// The API server keeps ten updaters' entries and merges the oldest, which would end a
+    /// manager's hold.
     pub(crate) fn keep_entries_of(&mut self, policy: &'p Policy, review: &Review<'_>) {
         if policy
             .managers
@@ -46,7 +48,8 @@ impl<'p> Repair<'p> {
         }
     }
 
-    /// Anyone who may update an object can edit its managedFields, and Tenure keeps its notes there.
+    /// Anyone who may update an object can edit its managedFields, and Tenure keeps its notes
+    /// there.
     pub(crate) fn keep_notes(&mut self, review: &Review<'_>, context: &Context<'_>) {
         let Review { old, new, .. } = review;
         // The API server takes no managedFields from a write to a subresource.
@@ -169,8 +172,9 @@ impl<'p> Repair<'p> {
         patch
     }
 
-    /// Through `/status`, most kinds ignore a change to their metadata and still take the fields from
-    /// their owners. This gives them back. A change that does count is then refused for its values.
+    /// Through `/status`, most kinds ignore a change to their metadata and still take the fields
+    /// from their owners. This gives them back. A change that does count is then refused for its
+    /// values.
     pub(crate) fn keep_owners_of_metadata(review: &Review<'_>, patch: &mut Patch) {
         let mut entries = Entries::of(review);
         entries.give_back(&FieldSet::from_iter([FieldPath::of_fields(["metadata"])]));

@@ -329,7 +329,8 @@ impl<'p> Finder<'p, '_> {
             && !self.comparison.only_carries(&field.path)
     }
 
-    /// A controller that reads a custom resource into its own types writes it back in their spelling.
+    /// A controller that reads a custom resource into its own types writes it back in their
+    /// spelling.
     fn is_only_respelt(&self, path: &FieldPath) -> bool {
         self.write.actor.is_a_controller()
             && self.write.review.target.is_custom()

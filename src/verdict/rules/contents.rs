@@ -108,7 +108,8 @@ struct Progress<'p> {
     /// By holder, how many count against its limit.
     counted: HashMap<String, usize>,
     unlock: Option<ActiveUnlock>,
-    /// Gathered, so that they are fetched together and the container is judged once more, not once for each.
+    /// Gathered, so that they are fetched together and the container is judged once more, not once
+    /// for each.
     wanted: HashSet<Lookup>,
 }
 
@@ -324,7 +325,8 @@ impl<'p, 'a> Deletion<'p, 'a> {
         if !is_another_instances {
             return Ok(None);
         }
-        // One sync may prune a Namespace together with the HelmRelease or Application that fills it.
+        // One sync may prune a Namespace together with the HelmRelease or Application that fills
+        // it.
         if sources::is_terminating(held, context)? {
             return Ok(None);
         }

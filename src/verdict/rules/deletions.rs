@@ -1,4 +1,5 @@
-//! `deletions.protect` and `deletions.limit`. They bind the holder too, and an ordinary unlock does not lift them.
+//! `deletions.protect` and `deletions.limit`. They bind the holder too, and an ordinary unlock does
+//! not lift them.
 
 use super::limit;
 use crate::ownership::{Object, Policy};
@@ -11,7 +12,8 @@ use crate::verdict::facts::write::Write;
 use crate::verdict::finding::{Fields, Finding};
 use crate::verdict::reason::Verdict;
 
-/// Whether `review` deletes something under an enforced policy, or may end a protection. Only fresh answers allow that.
+/// Whether `review` deletes something under an enforced policy, or may end a protection. Only fresh
+/// answers allow that.
 pub(crate) fn cannot_be_undone<'p>(
     mut policies: impl Iterator<Item = &'p Policy>,
     review: &Review<'_>,
@@ -48,7 +50,8 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
     {
         return Ok(finding);
     }
-    // That the holder tried to prune it is what lets a move go on. But protection may be enforced where that is not.
+    // That the holder tried to prune it is what lets a move go on. But protection may be enforced
+    // where that is not.
     let is_held_for_a_move = matches!(finding, Finding::MovePending(_))
         && write.actor.mode == write.context.protection_mode(write.policy);
     let refusal = match write.review.verb {

@@ -9,7 +9,8 @@ use crate::verdict::facts::tally::{Count, Tally, id_of};
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Finding;
 
-/// The claim whose limit this deletion counts against. Hooks and most of an operator's children come and go all day.
+/// The claim whose limit this deletion counts against. Hooks and most of an operator's children
+/// come and go all day.
 fn counted<'w, 'p>(write: &'w Write<'p, '_>) -> Option<(&'w Claim<'p>, usize)> {
     let Write { old, actor, .. } = write;
     let limit = write.policy.deletion_limit?;
@@ -54,8 +55,8 @@ pub(crate) fn refusal<'p>(write: &Write<'p, '_>) -> Needs<Option<Finding<'p>>> {
         .saturating_sub(own.unwrap_or_default())
         + context.deleted_along;
 
-    // Refused tries count, so that a holder stays refused while it goes on trying. But a source that shows a plan
-    // within the limit has got over the commit that it was refused for.
+    // Refused tries count, so that a holder stays refused while it goes on trying. But a source
+    // that shows a plan within the limit has got over the commit that it was refused for.
     let mut is_held_back = false;
     if planned.is_none() {
         used += count.refused(context.now);
@@ -75,7 +76,8 @@ fn planned_deletions(
     held: &Claim<'_>,
     count: &Count,
 ) -> Needs<Option<usize>> {
-    // What a container holds is counted exactly, so there a plan matters only for forgetting earlier refusals.
+    // What a container holds is counted exactly, so there a plan matters only for forgetting
+    // earlier refusals.
     let matters = write.context.container.is_none() || count.holds_anything_back(write.context.now);
     if !matters || !held.holder.manager.tool.shows_its_prunes {
         return Ok(None);

@@ -134,7 +134,8 @@ pub(crate) fn note(write: &Write<'_, '_>, finding: &Finding<'_>) -> Needs<Option
     let counts = if dispute.is_handed_over {
         known.is_some() && !write.review.dry_run
     } else {
-        // Flux is refused at its dry run, so that counts too. Someone else's under its name does not.
+        // Flux is refused at its dry run, so that counts too. Someone else's under its name does
+        // not.
         reason == Reason::Takeover
             && rival.holder.manager.tool.reconciles
             && !write.actor.is_preview

@@ -1,4 +1,5 @@
-//! Writes to a policy. They are recorded, and only one is ever refused: a controller's deletion of one that protects.
+//! Writes to a policy. They are recorded, and only one is ever refused: a controller's deletion of
+//! one that protects.
 
 use serde_json::Value;
 
@@ -75,8 +76,8 @@ fn changed_keys(values: Pair<'_>, path: &[&str], keys: &mut Vec<FieldPath>) {
     }
 }
 
-/// After a bad commit, a GitOps tool prunes the policy along with what it protects. A person may delete it, so that a
-/// wrong policy can always be repaired.
+/// After a bad commit, a GitOps tool prunes the policy along with what it protects. A person may
+/// delete it, so that a wrong policy can always be repaired.
 fn refuse_a_prune<'p>(
     policies: &[&'p Policy],
     review: &Review<'_>,

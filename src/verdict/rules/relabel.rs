@@ -1,5 +1,5 @@
-//! A Namespace's labels decide what a `namespaceSelector` protects. So a change that takes its objects out of one needs
-//! the same right as ending the protection of each.
+//! A Namespace's labels decide what a `namespaceSelector` protects. So a change that takes its
+//! objects out of one needs the same right as ending the protection of each.
 
 use std::collections::BTreeMap;
 
@@ -113,7 +113,8 @@ impl<'p> Relabelling<'p, '_> {
         Ok(inside.blind_spot(&ended).map(Finding::ContentsUnknown))
     }
 
-    /// A namespace may move from one policy to another that protects the same, and then nothing is lost.
+    /// A namespace may move from one policy to another that protects the same, and then nothing is
+    /// lost.
     fn remaining_protections(&self, policy: &Policy) -> Vec<Protection<'p>> {
         let as_strict = self
             .policies

@@ -1,10 +1,12 @@
-//! A write that is too large to judge. Its size must not get it through, so only the holder's passes.
+//! A write that is too large to judge. Its size must not get it through, so only the holder's
+//! passes.
 
 use crate::verdict::facts::review::{MAX_ENTRIES, Verb};
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Finding;
 
-/// What to make of the write, if it is past a limit. A deletion takes no more than one reading of its object.
+/// What to make of the write, if it is past a limit. A deletion takes no more than one reading of
+/// its object.
 pub(crate) fn past<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> {
     let cause = if write.review.verb == Verb::Delete {
         return None;

@@ -210,7 +210,8 @@ struct World {
     policies: PolicySet,
     now: Timestamp,
     notes: Vec<Note>,
-    /// By resource, and under `contents` what a Namespace holds. `null` is a 404, and for a resource that is left out there is no answer.
+    /// By resource, and under `contents` what a Namespace holds. `null` is a 404, and for a
+    /// resource that is left out there is no answer.
     stored: Value,
     lookups: Vec<Lookup>,
     is_a_replica: bool,

@@ -1,4 +1,5 @@
-//! Addresses in `tenure ui`. A saved page has nothing to link to, so there the same calls give plain text.
+//! Addresses in `tenure ui`. A saved page has nothing to link to, so there the same calls give
+//! plain text.
 
 use std::collections::BTreeMap;
 
@@ -72,7 +73,8 @@ fn split_cluster<'a>(text: &'a str, clusters: &'a [String]) -> (&'a str, &'a str
 }
 
 impl<'a> ObjectRef<'a> {
-    /// Reads what the reports call an object: `deployments.apps/web -n shop`, and then perhaps `in CLUSTER`.
+    /// Reads what the reports call an object: `deployments.apps/web -n shop`, and then perhaps
+    /// `in CLUSTER`.
     pub(crate) fn parse(text: &'a str, clusters: &'a [String]) -> Self {
         let (text, cluster) = split_cluster(text, clusters);
         let (text, namespace) = match text.rsplit_once(" -n ") {

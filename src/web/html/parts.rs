@@ -8,7 +8,8 @@ use crate::fields::text::printable;
 
 pub(crate) const STYLE: &str = include_str!("page.css");
 
-/// The templates escape markup. This also spells out characters that would disguise what a text says.
+/// The templates escape markup. This also spells out characters that would disguise what a text
+/// says.
 pub(crate) fn document(title: &str, head: &Markup, body: &Markup) -> String {
     let page = html! {
         (DOCTYPE)

@@ -75,7 +75,8 @@ fn checks_with(known: &ClusterData, status: Health) -> impl Iterator<Item = &Hea
         .filter(move |check| check.result.status == status)
 }
 
-/// What `tenure doctor` finds. Few users may make all of its checks, and the history then still says who serves.
+/// What `tenure doctor` finds. Few users may make all of its checks, and the history then still
+/// says who serves.
 fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
     let ClusterSnapshot {
         name, label, known, ..

@@ -220,7 +220,8 @@ fn terms(spec: &UnlockSpec) -> String {
     terms.join("; ")
 }
 
-/// The number of changes under an unlock. It leads to a narrower page if this one has no room for the story.
+/// The number of changes under an unlock. It leads to a narrower page if this one has no room for
+/// the story.
 fn link_to_story(story: &UnlockStory, query: &Query, shown_stories: &[&UnlockStory]) -> Markup {
     let writes: u64 = story
         .changes
@@ -241,7 +242,8 @@ fn link_to_story(story: &UnlockStory, query: &Query, shown_stories: &[&UnlockSto
     html! { a href={ (page) "#" (unlock_anchor(story)) } { (number(writes)) } }
 }
 
-/// Unlock objects say what is open. An unlock by annotations, and any in a log file, is known only from its records.
+/// Unlock objects say what is open. An unlock by annotations, and any in a log file, is known only
+/// from its records.
 fn open_unlocks(
     view: &Snapshot<'_>,
     query: &Query,

@@ -60,7 +60,8 @@ fn every_log_beneath_a_folder_is_read_once() {
     );
 }
 
-/// As `logcli query --output jsonl` prints a fleet's logs, with and without the container runtime's prefix.
+/// As `logcli query --output jsonl` prints a fleet's logs, with and without the container runtime's
+/// prefix.
 #[test]
 fn a_log_stores_export_is_read_with_each_clusters_name() {
     let entry = |text: String| json!({"labels": {"container": "tenure"}, "line": text.trim_end(), "timestamp": "2026-01-05T10:01:00Z"});

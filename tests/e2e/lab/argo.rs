@@ -1,4 +1,5 @@
-//! Argo CD's application controller and repo server. Its one binary holds both, and picks by its own name.
+//! Argo CD's application controller and repo server. Its one binary holds both, and picks by its
+//! own name.
 
 use std::fs;
 use std::path::PathBuf;

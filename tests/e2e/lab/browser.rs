@@ -195,7 +195,8 @@ impl Browser {
         );
     }
 
-    /// Checks that the page fits the window. With `TENURE_SCREENSHOTS=FOLDER`, it also saves a picture there.
+    /// Checks that the page fits the window. With `TENURE_SCREENSHOTS=FOLDER`, it also saves a
+    /// picture there.
     #[track_caller]
     pub fn look(&mut self, name: &str) {
         if let Some(folder) = std::env::var_os("TENURE_SCREENSHOTS") {

@@ -42,8 +42,8 @@ impl Cluster {
         Self::with_flags("")
     }
 
-    /// A cluster for tests that count records, Events or warnings. With its watch cache, the API server
-    /// may ask a webhook about a stale copy before it asks about the stored object.
+    /// A cluster for tests that count records, Events or warnings. With its watch cache, the API
+    /// server may ask a webhook about a stale copy before it asks about the stored object.
     pub fn uncached() -> Self {
         Self::with_flags("--watch-cache=false")
     }
@@ -244,7 +244,8 @@ impl Cluster {
         self.admin().create(&role).allowed();
     }
 
-    /// A server with the shipped ServiceAccount's rights, which registers the URL of `registered_port`.
+    /// A server with the shipped ServiceAccount's rights, which registers the URL of
+    /// `registered_port`.
     pub fn replica(&self, port: u16, registered_port: u16) -> Server {
         self.replica_with(port, registered_port, &[])
     }
@@ -284,7 +285,8 @@ impl Cluster {
         self.replica(port, port).ready()
     }
 
-    /// The path, with its token, at which the API server calls the webhook whose name starts with `prefix`.
+    /// The path, with its token, at which the API server calls the webhook whose name starts with
+    /// `prefix`.
     pub fn registered_path(&self, prefix: &str) -> String {
         let configurations = ["validating", "mutating"].map(|kind| {
             self.admin()

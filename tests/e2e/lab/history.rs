@@ -27,14 +27,16 @@ pub fn page(name: &str, records: &[Value], compression: Compression) -> Value {
         "binaryData": {"records.jsonl.gz": BASE64_STANDARD.encode(packed)}})
 }
 
-/// A kubeconfig with a context for each of `namespaces`, which has that namespace in place of `tenure-system`.
+/// A kubeconfig with a context for each of `namespaces`, which has that namespace in place of
+/// `tenure-system`.
 pub struct Fleet {
     pub kubeconfig: PathBuf,
     _proxies: Proxies,
 }
 
 impl Fleet {
-    /// Each call takes `latency` longer. The shell command `login` is the credential plugin, and has the context in `$0`.
+    /// Each call takes `latency` longer. The shell command `login` is the credential plugin, and
+    /// has the context in `$0`.
     pub fn new(cluster: &Cluster, namespaces: &[String], latency: Duration, login: &str) -> Self {
         let proxies = Proxies::new(0);
         let credential = json!({"apiVersion": "client.authentication.k8s.io/v1", "kind": "ExecCredential", "status": {"token": "t"}});

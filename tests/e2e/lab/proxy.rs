@@ -1,4 +1,5 @@
-//! Proxies on loopback: faulty or slow ones in front of the API server, and one that stands in for Tenure's Service.
+//! Proxies on loopback: faulty or slow ones in front of the API server, and one that stands in for
+//! Tenure's Service.
 
 use std::convert::Infallible;
 use std::path::Path;
@@ -26,7 +27,8 @@ use crate::lab::{Certificate, free_port};
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     None,
-    /// Each call is late by up to 300 ms. One in five fails, half of those after it has taken effect.
+    /// Each call is late by up to 300 ms. One in five fails, half of those after it has taken
+    /// effect.
     Flaky,
     /// One call in three is answered with 429.
     Throttled,
@@ -66,7 +68,8 @@ impl Proxies {
         })
     }
 
-    /// The same, but each call is late by `latency`, and finds `namespace` in place of `tenure-system`.
+    /// The same, but each call is late by `latency`, and finds `namespace` in place of
+    /// `tenure-system`.
     pub fn far_api_server(&self, kubeconfig: &Path, namespace: String, latency: Duration) -> u16 {
         let upstream = self.upstream(kubeconfig);
         self.listen(None, move |mut request| {
@@ -96,7 +99,8 @@ impl Proxies {
         })
     }
 
-    /// A port that sends each review to a random replica. The API server alone would keep to one connection.
+    /// A port that sends each review to a random replica. The API server alone would keep to one
+    /// connection.
     pub fn service(&self, certificate: &Certificate, replicas: [u16; 2]) -> u16 {
         let _within = self.runtime.enter();
         let der = CertificateDer::from_pem_slice(certificate.pem.as_bytes()).unwrap();

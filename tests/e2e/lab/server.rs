@@ -78,7 +78,8 @@ pub struct Server {
 }
 
 impl Server {
-    /// A ready server that reads `policies` from `policies/all.json`, and has the certificate `tls.crt`.
+    /// A ready server that reads `policies` from `policies/all.json`, and has the certificate
+    /// `tls.crt`.
     pub fn start(policies: &[Value], flags: &[&str]) -> Self {
         let own = [
             "--policy=policies",

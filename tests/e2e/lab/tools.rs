@@ -16,8 +16,9 @@ fn package(program: &str) -> &str {
     }
 }
 
-/// The program from `KUBEBUILDER_ASSETS`, or else from an installation under `target/`. `TENURE_KUBERNETES=1.30.3`
-/// asks for that version of the control plane, whatever the folder holds.
+/// The program from `KUBEBUILDER_ASSETS`, or else from an installation under `target/`.
+/// `TENURE_KUBERNETES=1.30.3` asks for that version of the control plane, whatever the folder
+/// holds.
 pub fn tool(program: &str) -> PathBuf {
     let given =
         std::env::var_os("KUBEBUILDER_ASSETS").map(|folder| Path::new(&folder).join(program));
@@ -40,7 +41,8 @@ pub fn tool(program: &str) -> PathBuf {
     .join(program)
 }
 
-/// A conda prefix with OpenTofu, its two providers and Helm 3, which cannot share a folder with Helm 4.
+/// A conda prefix with OpenTofu, its two providers and Helm 3, which cannot share a folder with
+/// Helm 4.
 pub(super) fn tofu_prefix() -> PathBuf {
     let packages = [
         "opentofu=1.11",

@@ -1,4 +1,5 @@
-//! What a release stored or documented goes on working. The folder `302e806` holds what that commit wrote.
+//! What a release stored or documented goes on working. The folder `302e806` holds what that commit
+//! wrote.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
@@ -133,7 +134,8 @@ fn policies_the_secret_routes_and_metrics_still_work() {
     }
 }
 
-/// `history-v1.json` holds the pages that a replica left: a hot loop, an unlock, a restart and a suspension.
+/// `history-v1.json` holds the pages that a replica left: a hot loop, an unlock, a restart and a
+/// suspension.
 #[test]
 fn a_history_of_the_first_format_reads_back() {
     let own = Cluster::shared().namespace("history-v1");

@@ -32,7 +32,8 @@ impl Drop for Ending<'_> {
 }
 
 impl Load {
-    /// Four clients send a refused and an allowed write in turn while `fault` runs. They trust `roots`.
+    /// Four clients send a refused and an allowed write in turn while `fault` runs. They trust
+    /// `roots`.
     fn during(server: &Server, roots: &Certificate, fault: impl FnOnce(&Self)) -> Self {
         let load = Self::default();
         let bodies = [("alice", false), (FLUX, true)].map(|(user, allowed)| {

@@ -163,8 +163,8 @@ impl<'c> Move<'c> {
         self.objects.iter().filter(is_left).collect()
     }
 
-    /// The new source applies, and then the old one prunes. Flux applies nothing unless every dry run passes, and
-    /// stops at the first that does not. Argo CD sends everything at once.
+    /// The new source applies, and then the old one prunes. Flux applies nothing unless every dry
+    /// run passes, and stops at the first that does not. Argo CD sends everything at once.
     fn sync(&self, passed: &Passed) {
         let left = self.left_behind();
         let is_refused =

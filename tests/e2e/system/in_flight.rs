@@ -1,4 +1,5 @@
-//! What a cluster is in the middle of when Tenure's replicas are replaced: an incident, a move, and everyday writes.
+//! What a cluster is in the middle of when Tenure's replicas are replaced: an incident, a move, and
+//! everyday writes.
 
 use std::collections::BTreeMap;
 
@@ -58,7 +59,8 @@ impl<'c> Shop<'c> {
         self.api.by(FLUX).delete(&format!("configmaps/{name}"))
     }
 
-    /// Unlocks `broken`. The Kustomization `infra` asks for `wanted`, and `apps` tries to prune its neighbour.
+    /// Unlocks `broken`. The Kustomization `infra` asks for `wanted`, and `apps` tries to prune its
+    /// neighbour.
     pub fn begin_an_incident_and_a_move(&self, tenure: &std::path::Path) {
         let unlock = self
             .api

@@ -9,7 +9,8 @@ use super::node::{Node, import};
 use crate::lab::objects::{APPS, with};
 use crate::lab::{eventually, run, tenure};
 
-/// `TENURE_UPGRADE_FROM` names the binary of an earlier release to start from. Without it, this build replaces itself.
+/// `TENURE_UPGRADE_FROM` names the binary of an earlier release to start from. Without it, this
+/// build replaces itself.
 #[test]
 #[ignore = "needs root, cgroup v1, containerd, runc, the CNI plugins, iptables, iproute2 and busybox"]
 fn it_guards_once_installed_and_all_through_a_rolling_upgrade() {
@@ -35,7 +36,8 @@ fn it_guards_once_installed_and_all_through_a_rolling_upgrade() {
             .succeeded()
         };
 
-        // The policy comes first, so that nothing but `--wait` stands between the install and the edit.
+        // The policy comes first, so that nothing but `--wait` stands between the install and the
+        // edit.
         let manifests = run(&mut tenure(&["manifests", "-o", "json"])).json();
         let is_crd = |object: &&Value| object["kind"] == "CustomResourceDefinition";
         manifests["items"]

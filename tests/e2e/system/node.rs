@@ -1,4 +1,5 @@
-//! A cluster of one real node. The test that asks for it runs again inside new namespaces, which `node.sh` prepares.
+//! A cluster of one real node. The test that asks for it runs again inside new namespaces, which
+//! `node.sh` prepares.
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -169,7 +169,8 @@ async fn start_operator() -> tokio::task::JoinHandle<Result<(), tenure::kit::Box
     operator
 }
 
-/// Applies a printed policy with kubectl. Only its mode is changed, as a team does when it is ready.
+/// Applies a printed policy with kubectl. Only its mode is changed, as a team does when it is
+/// ready.
 fn adopt(printed: &str, mode: &str) {
     let line = |line: &str| {
         if line.starts_with("  mode: ") {
@@ -252,7 +253,8 @@ async fn the_two_suggestions_let_all_work_pass_and_refuse_hand_edits() {
     let audited = records().len();
     team.work(3);
 
-    // Argo CD syncs during two nights, and undoes neither controller's work. A release in Git still goes out.
+    // Argo CD syncs during two nights, and undoes neither controller's work. A release in Git still
+    // goes out.
     for (release, image) in [(1, "worker:1.3"), (2, "worker:2.0")] {
         team.scale_the_worker(0);
         team.sync(3, release);
@@ -278,7 +280,8 @@ async fn the_two_suggestions_let_all_work_pass_and_refuse_hand_edits() {
         .denied(&["held by terraform"]);
     assert_eq!(replicas_of(shop), 5);
 
-    // A controller that the policy does not know is only audited, so its work would pass even if it was refused.
+    // A controller that the policy does not know is only audited, so its work would pass even if it
+    // was refused.
     replica()
         .record(&json!({"policy": shop.namespace, "mode": "Enforce", "user": "alice", "object": {"name": "network"}}));
     assert_eq!(refused_tools(&records()[audited..]), BTreeSet::new());

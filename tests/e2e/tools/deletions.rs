@@ -1,4 +1,5 @@
-//! Under the `deletions` that `scan --suggest` writes: ordinary deletions stay easy, and a refused tool can finish.
+//! Under the `deletions` that `scan --suggest` writes: ordinary deletions stay easy, and a refused
+//! tool can finish.
 
 use serde_json::{Value, json};
 

@@ -1,5 +1,5 @@
-//! The real Argo CD, Helm, OpenTofu and autoscaler against an installed Tenure. The tests share one cluster,
-//! and each has a namespace and a policy of its own.
+//! The real Argo CD, Helm, OpenTofu and autoscaler against an installed Tenure. The tests share one
+//! cluster, and each has a namespace and a policy of its own.
 
 mod adoption;
 mod argo;

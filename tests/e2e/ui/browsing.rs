@@ -28,7 +28,8 @@ fn edit(api: &Api<'_>, user: &str) -> crate::lab::Reply {
     )
 }
 
-/// `shop` is enforced, `blog` and `staging` have been on trial for days, and `legacy` has no policy.
+/// `shop` is enforced, `blog` and `staging` have been on trial for days, and `legacy` has no
+/// policy.
 fn furnish(cluster: &Cluster) {
     for name in ["shop", "blog", "staging", "legacy"] {
         let space = cluster.namespace(name);

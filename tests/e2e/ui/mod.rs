@@ -13,7 +13,8 @@ use crate::lab::objects::with;
 
 const SAMPLE: &str = "examples/audit/decisions.jsonl";
 
-/// A page of the history from a replica that has served for ten days, with a record for each patch and its age in hours.
+/// A page of the history from a replica that has served for ten days, with a record for each patch
+/// and its age in hours.
 fn earlier_days(records: &[(i64, Value)]) -> Value {
     let ago = |hours| Timestamp::now() - SignedDuration::from_hours(hours);
     let line = |(hours, patch): &(i64, Value)| {

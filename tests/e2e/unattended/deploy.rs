@@ -1,4 +1,5 @@
-//! `deploy/` against the builders and the server. `TENURE_UPDATE_DEPLOY=1` rewrites its generated files.
+//! `deploy/` against the builders and the server. `TENURE_UPDATE_DEPLOY=1` rewrites its generated
+//! files.
 
 use std::collections::BTreeMap;
 use std::fs;

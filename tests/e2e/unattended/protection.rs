@@ -1,4 +1,5 @@
-//! What waits for Tenure while it is down because it could destroy a protected object, and all that does not.
+//! What waits for Tenure while it is down because it could destroy a protected object, and all that
+//! does not.
 
 use serde_json::{Value, json};
 

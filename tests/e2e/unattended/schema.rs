@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use super::deploy::{assert_generated, built};
 
-/// OpenAPI's dialect as JSON Schema. An unknown key is a mistake, and a key with no value is left out.
+/// OpenAPI's dialect as JSON Schema. An unknown key is a mistake, and a key with no value is left
+/// out.
 fn translate(schema: &mut Value) {
     let members = schema.as_object_mut().unwrap();
     members.retain(|key, _| {

@@ -33,7 +33,8 @@ fn policies_stay_independent_inside_shared_webhooks_even_while_tenure_is_down() 
         json!({"failurePolicy": "Ignore"}),
         "system:serviceaccount:tools:bot",
     );
-    // Each namespace, its policy, and whether Alice and a controller are refused while Tenure is up and down.
+    // Each namespace, its policy, and whether Alice and a controller are refused while Tenure is up
+    // and down.
     let mut cases = vec![
         (
             "closed".to_owned(),

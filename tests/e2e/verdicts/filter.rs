@@ -1,5 +1,5 @@
-//! The filter hides nothing that Tenure would act on: random users make random writes, and each fares the
-//! same behind the filter as where every write is sent.
+//! The filter hides nothing that Tenure would act on: random users make random writes, and each
+//! fares the same behind the filter as where every write is sent.
 
 use std::cell::RefCell;
 
@@ -57,7 +57,8 @@ fn marked(scene: &Scene, object: &Value, field_manager: &str, rng: &mut Rng) -> 
         "/ConfigMap"
     };
     let annotations = match field_manager {
-        // Each scene has instances of its own, since a dispute over one can reach into other namespaces.
+        // Each scene has instances of its own, since a dispute over one can reach into other
+        // namespaces.
         "kustomize-controller" => {
             return in_kustomization(&format!("{instance}{}", scene.namespace), object);
         }

@@ -179,8 +179,8 @@ impl Draft {
             })
     }
 
-    /// The manager whose field manager name the account used. A record does not say, but a tool mostly
-    /// writes to what it holds.
+    /// The manager whose field manager name the account used. A record does not say, but a tool
+    /// mostly writes to what it holds.
     fn tool_behind(&self, refusals: &[&Refusal]) -> Option<String> {
         let mut candidates: BTreeSet<&str> = refusals
             .iter()

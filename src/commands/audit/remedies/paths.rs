@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::fields::{FieldPath, PathStep};
 
-/// For one manager on one resource. More would not be read, and a policy has room for only so many rules.
+/// For one manager on one resource. More would not be read, and a policy has room for only so many
+/// rules.
 const MAX_PATHS: usize = 12;
 
 /// A recorded path. Of one that was cut short, this is the part that is whole.
@@ -68,7 +69,8 @@ fn is_accidental(step: &PathStep) -> bool {
         || matches!(step, PathStep::Key(fields) if fields.iter().any(|(name, _)| name == "uid"))
 }
 
-/// The parents with the most children take their place, the deepest first. Nothing, if no path has a parent.
+/// The parents with the most children take their place, the deepest first. Nothing, if no path has
+/// a parent.
 fn with_the_largest_families_joined(paths: &BTreeSet<FieldPath>) -> Option<BTreeSet<FieldPath>> {
     let mut families: BTreeMap<FieldPath, Vec<&FieldPath>> = BTreeMap::new();
     for path in paths {

@@ -19,7 +19,8 @@ pub(super) struct Account {
 }
 
 impl Account {
-    /// Nothing for a person. A real account's name has no `*`, which a policy would take for a wildcard.
+    /// Nothing for a person. A real account's name has no `*`, which a policy would take for a
+    /// wildcard.
     fn of(user: &str) -> Option<Self> {
         let user = User {
             name: user.into(),

@@ -16,7 +16,8 @@ pub(crate) struct Suggestion {
     pub(crate) warnings: Vec<String>,
 }
 
-/// Each of `policies` with its additions, or if there are none, the additions alone for each recorded policy.
+/// Each of `policies` with its additions, or if there are none, the additions alone for each
+/// recorded policy.
 pub(crate) fn suggest(refusals: Refusals, policies: Vec<Value>) -> Result<Suggestion, Problem> {
     let mut by_policy = refusals.by_policy;
     let mut proposals = Vec::new();

@@ -102,7 +102,8 @@ fn is_named_like_a_pipeline(account: &Subject) -> bool {
         && !Tool::all().iter().any(|tool| is_named_for(account, tool))
 }
 
-/// The candidates that a clue fits, if there are any. `clue` ends the sentence that explains the guess.
+/// The candidates that a clue fits, if there are any. `clue` ends the sentence that explains the
+/// guess.
 fn guess(candidates: &[&Subject], clue: &str, fits: impl Fn(&Subject) -> bool) -> Option<Guess> {
     let fitting = candidates.iter().copied().filter(|account| fits(account));
     let accounts: Accounts = fitting.cloned().collect();
@@ -124,8 +125,8 @@ impl Evidence<'_> {
         })
     }
 
-    /// The accounts that are named like a tool's usual ones, in another namespace or after a release's name.
-    /// Anyone who administers a namespace can make such an account.
+    /// The accounts that are named like a tool's usual ones, in another namespace or after a
+    /// release's name. Anyone who administers a namespace can make such an account.
     pub(super) fn namesakes(&self, tool: &Tool) -> impl Iterator<Item = Subject> {
         let usual = tool.subjects();
         let names = usual
@@ -189,7 +190,8 @@ impl Evidence<'_> {
     pub(super) fn runners(&self, tool: &Tool, trace: &Trace, taken: &[Subject]) -> Guess {
         let candidates = self.free_makers(trace, taken);
         let is_the_tools = |account: &Subject| is_named_like_the_tool(account, tool, trace);
-        // An account that is named for the tool rules pipelines out, unless some program embeds the tool.
+        // An account that is named for the tool rules pipelines out, unless some program embeds the
+        // tool.
         let pipelines_count =
             !trace.names.is_empty() || !candidates.iter().any(|account| is_the_tools(account));
         let by_name = guess(
@@ -213,8 +215,8 @@ impl Evidence<'_> {
             .unwrap_or_default()
     }
 
-    /// The account of the program that writes as `name`. A wrong guess would let a bystander change its objects, so
-    /// it takes a resemblance.
+    /// The account of the program that writes as `name`. A wrong guess would let a bystander change
+    /// its objects, so it takes a resemblance.
     pub(super) fn program(&self, name: &str, trace: &Trace, taken: &[Subject]) -> Guess {
         let candidates = self.free_makers(trace, taken);
         guess(&candidates, "has that name", |account| account.name == name)

@@ -178,7 +178,8 @@ impl Evidence<'_> {
         }
     }
 
-    /// Applied under an existing policy's name, a suggestion would turn that one's Enforce into Warn.
+    /// Applied under an existing policy's name, a suggestion would turn that one's Enforce into
+    /// Warn.
     fn unused_name(&self) -> Option<String> {
         let usual = self.namespace.unwrap_or("default");
         if self.policies.unknown.is_some() {

@@ -50,7 +50,8 @@ fn has_source_among(tool: &Tool, instance: &str, ids: &[ObjectId]) -> bool {
 }
 
 impl Evidence<'_> {
-    /// The instances of `tool` whose sources were not seen. To Tenure, one in another cluster looks gone.
+    /// The instances of `tool` whose sources were not seen. To Tenure, one in another cluster looks
+    /// gone.
     pub(super) fn unseen_sources(&self, tool: &Tool, instances: &BTreeSet<String>) -> Vec<String> {
         let local: Vec<_> = self
             .sources

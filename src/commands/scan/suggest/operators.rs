@@ -50,8 +50,8 @@ impl Operator<'_> {
             .unwrap_or_default()
     }
 
-    /// A claim takes one pattern: the narrowest that covers all of the kinds. There is none if that would cover
-    /// a kind of `others` too.
+    /// A claim takes one pattern: the narrowest that covers all of the kinds. There is none if that
+    /// would cover a kind of `others` too.
     pub(super) fn pattern(&self, others: &[Self]) -> Option<String> {
         let main_kind = self.main_kind();
         let wider = main_kind

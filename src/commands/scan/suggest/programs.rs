@@ -6,8 +6,9 @@ use super::traces::Trace;
 use crate::commands::shared::{makers, marks};
 use crate::policy::Glob;
 
-/// The programs' field manager names with what they made, the one with the most objects first. `in_use` are the other
-/// managers' names, and `notes` gets a line for each program that is left out.
+/// The programs' field manager names with what they made, the one with the most objects first.
+/// `in_use` are the other managers' names, and `notes` gets a line for each program that is left
+/// out.
 pub(super) fn find<'t>(
     evidence: &Evidence<'t>,
     mut in_use: Vec<String>,

@@ -1,5 +1,5 @@
-//! Who may write what, by RBAC. An object records the program that wrote it but not the account, so this
-//! is the only evidence of who runs a tool.
+//! Who may write what, by RBAC. An object records the program that wrote it but not the account, so
+//! this is the only evidence of who runs a tool.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -168,7 +168,8 @@ impl Rights {
         })
     }
 
-    /// Whether a role made for the purpose lets it use one of `verbs` on one of `resources` of `group`.
+    /// Whether a role made for the purpose lets it use one of `verbs` on one of `resources` of
+    /// `group`.
     pub(super) fn is_given(
         &self,
         subject: &Subject,
@@ -186,14 +187,15 @@ impl Rights {
             })
     }
 
-    /// The accounts of a controller's `deployments`, and those that it impersonates for `objects`: each
-    /// one's `serviceAccountName`, or else the controller's `--default-service-account`.
+    /// The accounts of a controller's `deployments`, and those that it impersonates for `objects`:
+    /// each one's `serviceAccountName`, or else the controller's `--default-service-account`.
     pub(crate) fn impersonated(&self, deployments: &[Value], objects: &[Value]) -> Vec<Subject> {
         let mut accounts = Vec::new();
         let mut default = None;
         for deployment in deployments {
             let name = text_at(deployment, "/spec/template/spec/serviceAccountName");
-            // Anyone can give a Deployment the controller's name, so its account's rights must bear that out.
+            // Anyone can give a Deployment the controller's name, so its account's rights must bear
+            // that out.
             if let Some(account) = account_beside(deployment, name)
                 && self.may_write_everywhere(&account)
             {

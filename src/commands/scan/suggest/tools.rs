@@ -116,7 +116,8 @@ impl Evidence<'_> {
         }
     }
 
-    /// `Release` would free every object whose source is in another cluster, so it takes seeing them all here.
+    /// `Release` would free every object whose source is in another cluster, so it takes seeing
+    /// them all here.
     fn add_when_source_is_gone(&self, manager: &mut DraftManager) {
         let tool = manager.tool;
         if tool.kinds_read().next().is_none() {

@@ -28,7 +28,8 @@ pub(crate) struct Summariser {
 }
 
 impl Summariser {
-    /// For records in memory, where someone waits for a page. Fights need nothing of the rest, so they get a thread.
+    /// For records in memory, where someone waits for a page. Fights need nothing of the rest, so
+    /// they get a thread.
     pub(crate) fn of<'r>(records: impl Iterator<Item = &'r Record<'r>> + Clone + Send) -> Summary {
         let mut summariser = Self::default();
         let mut fights = Fights::default();

@@ -1,7 +1,8 @@
-//! No protected object goes without a yes: mistakes and faults at random, with the real garbage collector, StatefulSet
-//! controller, Argo CD and Helm.
+//! No protected object goes without a yes: mistakes and faults at random, with the real garbage
+//! collector, StatefulSet controller, Argo CD and Helm.
 //!
-//! `TENURE_SEED` is one seed, or a range such as `2..52`. `TENURE_BINARY` names another build to test.
+//! `TENURE_SEED` is one seed, or a range such as `2..52`. `TENURE_BINARY` names another build to
+//! test.
 
 mod faults;
 mod oracle;

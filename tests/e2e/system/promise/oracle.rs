@@ -32,7 +32,8 @@ impl<'c> Oracle<'c> {
         self.seen.len()
     }
 
-    /// An object that is terminating is as good as gone, and so is one in a Namespace or of a CRD that is.
+    /// An object that is terminating is as good as gone, and so is one in a Namespace or of a CRD
+    /// that is.
     #[track_caller]
     pub fn check(&mut self) {
         let admin = self.cluster.admin();

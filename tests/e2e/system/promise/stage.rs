@@ -19,7 +19,8 @@ pub struct Stage<'c> {
     platform: Application<'c>,
 }
 
-/// An application that syncs and prunes by itself, and tries again as often as by default, but sooner.
+/// An application that syncs and prunes by itself, and tries again as often as by default, but
+/// sooner.
 pub fn automated() -> Value {
     let retry = json!({"limit": 5, "backoff": {"duration": "1s", "factor": 1}});
     json!({"syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "retry": retry}})
@@ -62,7 +63,8 @@ impl<'c> Stage<'c> {
         stage
     }
 
-    /// As `tenure scan --suggest` writes it, and with one protection that depends on a namespace's label.
+    /// As `tenure scan --suggest` writes it, and with one protection that depends on a namespace's
+    /// label.
     fn policy(&self) -> Value {
         let in_production = json!({"resources": ["gadgets.example.com"], "namespaceSelector": {"matchLabels": {"env": "prod"}}});
         let managers = json!([{"name": "argocd", "preset": "ArgoCD"}, {"name": "helm", "preset": "Helm", "subjects": [self.pipeline.subject()]}]);

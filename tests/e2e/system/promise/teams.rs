@@ -1,5 +1,5 @@
-//! Two teams, one with Argo CD and one with Helm, and the mistakes that they make. Whether one is refused is of no
-//! interest here: only the oracle judges.
+//! Two teams, one with Argo CD and one with Helm, and the mistakes that they make. Whether one is
+//! refused is of no interest here: only the oracle judges.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::{Value, json};
