@@ -177,7 +177,7 @@ spec:
                                       maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
@@ -239,7 +239,7 @@ spec:
                                       maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
@@ -384,7 +384,7 @@ spec:
                                       maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
@@ -446,7 +446,7 @@ spec:
                                       maxLength: 317
                                       pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
@@ -833,7 +833,7 @@ spec:
                                 maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 256
+                              maxItems: 1024
                               type: array
                           required:
                           - key
@@ -895,7 +895,7 @@ spec:
                                 maxLength: 317
                                 pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
                                 type: string
-                              maxItems: 256
+                              maxItems: 1024
                               type: array
                           required:
                           - key
@@ -1027,7 +1027,7 @@ spec:
                   - status
                   - type
                   type: object
-                maxItems: 256
+                maxItems: 1024
                 type: array
               lastValidSpec:
                 description: The last spec that was valid, as JSON. It stays in force while the spec is not.
@@ -1282,7 +1282,7 @@ spec:
                                     items:
                                       maxLength: 317
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
@@ -1337,7 +1337,7 @@ spec:
                                     items:
                                       maxLength: 317
                                       type: string
-                                    maxItems: 256
+                                    maxItems: 1024
                                     type: array
                                 required:
                                 - key
