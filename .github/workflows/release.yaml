@@ -1,4 +1,4 @@
-# A tag makes a release. A run by hand builds and packages, and publishes nothing. See docs/releasing.md.
+# A tag makes a release. A run by hand builds and packages, and publishes nothing. See release/README.md.
 name: release
 
 on:

@@ -41,8 +41,10 @@ fn each_recipe_is_an_example_policy() {
     let examples: String = examples
         .map(|file| fs::read_to_string(file.unwrap().path()).unwrap())
         .collect();
-    let page = fs::read_to_string(shipped("docs/recipes.md")).unwrap();
-    let recipes: Vec<_> = page
+    let pages = ["docs/recipes.md", "docs/roll-out.md"]
+        .map(|page| fs::read_to_string(shipped(page)).unwrap())
+        .concat();
+    let recipes: Vec<_> = pages
         .split("```")
         .filter_map(|block| block.strip_prefix("yaml\nspec:\n  mode:"))
         .collect();

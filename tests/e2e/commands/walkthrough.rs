@@ -1,4 +1,4 @@
-//! Runs the `$` lines of the walk-through.
+//! Runs the `$` lines of the guide "Try it".
 
 use std::os::unix::fs::symlink;
 
@@ -32,7 +32,7 @@ fn every_command_prints_what_the_page_shows() {
     ] {
         symlink(target, cluster.file(link)).unwrap();
     }
-    let page = std::fs::read_to_string(shipped("docs/walkthrough.md")).unwrap();
+    let page = std::fs::read_to_string(shipped("docs/try-it.md")).unwrap();
     let blocks = page
         .split("```console")
         .skip(1)
