@@ -20,6 +20,7 @@ mod history;
 #[path = "../../tests/e2e/lab/mod.rs"]
 mod lab;
 mod latency;
+mod ledger;
 mod limits;
 mod load;
 mod overhead;
@@ -33,12 +34,13 @@ fn main() {
         .skip(1)
         .filter(|word| !word.starts_with('-'))
         .collect();
-    let parts: [(&str, fn()); 10] = [
+    let parts: [(&str, fn()); 11] = [
         ("overhead", overhead::measure),
         ("peer", peer::measure),
         ("scaling", scaling::measure),
         ("limits", limits::measure),
         ("latency", latency::measure),
+        ("ledger", ledger::measure),
         ("rewrites", rewrites::measure),
         ("deletions", deletions::measure),
         ("history", history::measure),
