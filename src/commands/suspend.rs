@@ -96,7 +96,8 @@ impl Suspend {
             "the suspension is stored, and running replicas follow it; but while none runs, what fails closed is still refused",
         )?;
         let protection = if self.deletions {
-            "Protected objects can be deleted."
+            "Protected objects can be deleted, and if Tenure is down at that time, until it is \
+             back or you resume."
         } else {
             "Only the deletion of protected objects is still refused; --deletions lifts that too."
         };
@@ -128,19 +129,22 @@ impl Resume {
             else {
                 return Ok(false);
             };
-            (suspension.resumed_by, suspension.resumed_at) = (Some(user.clone()), Some(now));
+            suspension.resumed_by = Some(user.clone());
+            suspension.resumed_at = Some(now);
             installation.switch.update(&suspension).await.map(|()| true)
         });
         let was_active = was_active
             .await
             .with_context(|| installation.cannot_switch())?;
         // Also after one that expired while no replica ran.
-        installation
+        let was_failing_open = installation
             .set_webhooks(Suspended::Nothing)
             .await
             .context("the suspension has ended for running replicas; but until one runs, nothing fails closed")?;
         say(if was_active {
             "Tenure has resumed."
+        } else if was_failing_open {
+            "The suspension had expired, but no replica had ended it. Tenure has resumed."
         } else {
             "Tenure is not suspended."
         })
@@ -193,7 +197,7 @@ impl<'a> InstalledTenure<'a> {
 
     /// The role `edit` in Tenure's namespace covers no webhook configuration, but it does allow impersonating
     /// Tenure's ServiceAccount. The API server's audit log names both.
-    async fn set_webhooks(&self, suspended: Suspended) -> Result<()> {
+    async fn set_webhooks(&self, suspended: Suspended) -> Result<bool> {
         match retrying(async || set_suspended(&self.client, suspended).await).await {
             Err(error) if has_code(&error, 403) => {
                 let account = format!("system:serviceaccount:{}:{NAME}", self.namespace);

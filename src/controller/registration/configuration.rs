@@ -162,14 +162,14 @@ impl LiveConfiguration {
 }
 
 /// Makes the fail-closed webhooks fail open for a suspension, or closed again after one. The leader
-/// does the same, but there may be none.
+/// does the same, but there may be none. Says whether that changed any.
 pub(crate) async fn set_suspended(
     client: &Client,
     suspended: Suspended,
-) -> Result<(), kube::Error> {
+) -> Result<bool, kube::Error> {
     let api = Api::<ValidatingWebhookConfiguration>::all(client.clone());
     let Some(live) = api.get_opt(NAME).await? else {
-        return Ok(());
+        return Ok(false);
     };
     let mut changes = Vec::new();
     for webhook in live.webhooks.iter().flatten() {
@@ -182,12 +182,12 @@ pub(crate) async fn set_suspended(
         }
     }
     if changes.is_empty() {
-        return Ok(());
+        return Ok(false);
     }
     let patch =
         json!({"metadata": {"resourceVersion": live.resource_version()}, "webhooks": changes});
     let parameters = PatchParams::apply(FIELD_MANAGER);
     api.patch(NAME, &parameters, &Patch::Strategic(patch))
         .await?;
-    Ok(())
+    Ok(true)
 }

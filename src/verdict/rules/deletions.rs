@@ -56,7 +56,7 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
         && write.actor.mode == write.context.protection_mode(write.policy);
     let refusal = match write.review.verb {
         Verb::Update if ends_protection(write) => return Ok(Finding::ProtectionRemoved),
-        Verb::Delete if is_held_for_a_move => None,
+        Verb::Delete if is_held_for_a_move || reclaims_a_volume(write) => None,
         Verb::Delete if is_protected(write, write.old) => Some(Finding::Protected),
         Verb::Delete if finding.verdict() == Verdict::Allow => limit::refusal(write)?,
         _ => None,
@@ -71,6 +71,20 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
         }
         Some(_) => finding,
     })
+}
+
+/// A CSI provisioner erases the storage first, and deletes its PersistentVolume last. Refusing that
+/// would save nothing, and leave an object that stands for no storage.
+fn reclaims_a_volume(write: &Write<'_, '_>) -> bool {
+    let volume = write.old.json;
+    write.actor.role == Role::Controller
+        && write.old.is("", "PersistentVolume")
+        && volume.get("status").get("phase").text() == "Released"
+        && volume
+            .get("spec")
+            .get("persistentVolumeReclaimPolicy")
+            .text()
+            == "Delete"
 }
 
 fn is_protected(write: &Write<'_, '_>, object: &Object<'_>) -> bool {

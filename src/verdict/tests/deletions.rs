@@ -104,6 +104,24 @@ fn protection_binds_everyone_but_the_control_plane() {
 }
 
 #[test]
+fn a_provisioner_may_delete_a_volume_that_it_has_reclaimed() {
+    for (user, phase, reclaim_policy, expected) in [
+        (OPERATOR, "Released", "Delete", ""),
+        (OPERATOR, "Released", "Retain", PROTECTED),
+        (OPERATOR, "Bound", "Delete", PROTECTED),
+        ("alice", "Released", "Delete", PROTECTED),
+    ] {
+        let volume = json!({
+            "kind": "PersistentVolume",
+            "spec": {"persistentVolumeReclaimPolicy": reclaim_policy},
+            "status": {"phase": phase},
+        });
+        World::new(&json!({"deletions": {"protect": [{"names": ["*"]}]}}))
+            .expect(&delete(user, &with(bare(), &volume)), expected);
+    }
+}
+
+#[test]
 fn only_the_holder_or_a_break_glass_subject_ends_protection() {
     let selected =
         json!({"deletions": {"protect": [{"objectSelector": {"matchLabels": {"keep": "yes"}}}]}});
