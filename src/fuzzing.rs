@@ -62,7 +62,8 @@ pub fn review(input: &[u8]) {
     let Ok(review) = Review::new(document.root()) else {
         return;
     };
-    let (now, policies) = (Timestamp::UNIX_EPOCH, POLICIES.iter().collect::<Vec<_>>());
+    let now = Timestamp::UNIX_EPOCH;
+    let policies: Vec<_> = POLICIES.iter().collect();
     for route in [Route::Mutate, Route::Validate] {
         let answer = LookedUp::offline(|looked_up| {
             Answer::new(

@@ -155,11 +155,8 @@ impl Unlocks {
             dry_run,
             field_manager: Some(FIELD_MANAGER.to_owned()),
         };
-        let (request, body) = (
-            Request::new(self.api.resource_url()),
-            serde_json::to_vec(unlock),
-        );
-        let body = body.map_err(Error::SerdeError)?;
+        let request = Request::new(self.api.resource_url());
+        let body = serde_json::to_vec(unlock).map_err(Error::SerdeError)?;
         let request = match unlock.resource_version() {
             Some(_) => request.replace(&unlock.name_any(), &parameters, body),
             None => request.create(&parameters, body),

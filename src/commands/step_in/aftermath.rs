@@ -15,38 +15,20 @@ pub(crate) fn aftermath(
     opened: Option<Timestamp>,
     namespace: &str,
 ) -> Vec<String> {
-    let is_recent = |row: &&Drift| {
-        let time = row
-            .time
-            .as_ref()
-            .and_then(|time| time.parse::<Timestamp>().ok());
-        time.zip(opened).is_none_or(|(time, opened)| time >= opened)
-    };
     // An addition that is kept has two rows: the writer's, and the unlock's.
     let mut fields = BTreeMap::new();
-    for row in drift.iter().filter(is_recent) {
+    for row in drift.iter().filter(|row| is_recent(row, opened)) {
         let known: &mut &Drift = fields.entry((&row.object, &row.path)).or_insert(row);
         if row.fate < known.fate {
             *known = row;
         }
     }
     let mut rows: Vec<_> = fields.into_values().collect();
+    if rows.is_empty() {
+        return Vec::new();
+    }
     rows.sort_by_key(|row| row.fate);
-    let line = |Drift {
-                    object,
-                    path,
-                    holder,
-                    fate,
-                    ..
-                }: &Drift| match fate {
-        Fate::Reverted => {
-            format!("Will be reverted: {path} of {object}, unless {holder} has the same change")
-        }
-        Fate::Unknown => {
-            format!("Will be reverted if {holder} declares it, and else stay: {path} of {object}")
-        }
-        Fate::Stays => format!("Will stay, since {holder} does not declare it: {path} of {object}"),
-    };
+
     let mut lines: Vec<_> = rows.iter().copied().take(MAX_LINES).map(line).collect();
     if rows.len() > MAX_LINES {
         lines.push(format!("And {} more.", rows.len() - MAX_LINES));
@@ -56,9 +38,29 @@ pub(crate) fn aftermath(
     } else {
         format!(" -n {namespace}")
     };
-    lines.extend(
-        (!rows.is_empty())
-            .then(|| format!("To put these into Git: tenure scan{place} --drift -o patch")),
-    );
+    lines.push(format!(
+        "To put these into Git: tenure scan{place} --drift -o patch"
+    ));
     lines
+}
+
+/// Where either time is not known, it may be.
+fn is_recent(row: &Drift, opened: Option<Timestamp>) -> bool {
+    let written: Option<Timestamp> = row.time.as_ref().and_then(|time| time.parse().ok());
+    match (written, opened) {
+        (Some(written), Some(opened)) => written >= opened,
+        _ => true,
+    }
+}
+
+fn line(row: &Drift) -> String {
+    let holder = &row.holder;
+    let field = format!("{} of {}", row.path, row.object);
+    match row.fate {
+        Fate::Reverted => format!("Will be reverted: {field}, unless {holder} has the same change"),
+        Fate::Unknown => {
+            format!("Will be reverted if {holder} declares it, and else stay: {field}")
+        }
+        Fate::Stays => format!("Will stay, since {holder} does not declare it: {field}"),
+    }
 }

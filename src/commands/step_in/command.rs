@@ -7,12 +7,15 @@ use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use jiff::{SignedDuration, Timestamp};
 
+use super::selection::Chosen;
 use super::steps::{DryRun, Flags, Steps};
-use super::{Change, Extent, NewHolder, Unlocking};
+use super::{Change, Extent, NewHolder, Releasing, Unlocking};
 use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::arguments::duration;
 use crate::commands::shared::output::Exit;
 use crate::commands::step_in;
+use crate::ownership::Object;
+use crate::policy::{Target, User};
 use crate::state::unlocks::{Unavailable, own_user};
 
 /// So that one slip with a selector cannot fill the ledger.
@@ -63,12 +66,14 @@ impl Unlock {
         let now = Timestamp::now();
         let until = step_in::end_of_unlock(now, self.duration, &self.reason)?;
         let steps = self.flags.connect().await?;
-        let (choice, user) = (steps.choose().await?, own_user(&steps.cluster.client).await);
+        let choice = steps.choose().await?;
+        let user = own_user(&steps.cluster.client).await;
         steps.needs_an_object(&choice)?;
         let count = choice.objects.len();
         ensure!(
             count <= MAX_UNLOCKS,
-            "that is {count} objects, and one command unlocks at most {MAX_UNLOCKS}; unlock their namespaces instead"
+            "that is {count} objects, and one command unlocks at most {MAX_UNLOCKS}; unlock their \
+             namespaces instead"
         );
         let unlocking = Unlocking {
             reason: &self.reason,
@@ -97,10 +102,8 @@ async fn open(
     retries: &Cell<u8>,
 ) -> Result<Change> {
     unlocking.check(coverage, extent, &steps.policies)?;
-    let (name, unlocks) = (
-        unlocking.name(&coverage.target, extent)?,
-        steps.unlocks(&coverage.target),
-    );
+    let name = unlocking.name(&coverage.target, extent)?;
+    let unlocks = steps.unlocks(&coverage.target);
     let stored = unlocks.get(&name).await?.context(NOT_UNLOCKED)?;
     let unlock = unlocking.object(&name, &coverage.target, extent, stored.as_ref());
     let written = if steps.dry_run == DryRun::Client {
@@ -109,16 +112,12 @@ async fn open(
         unlocks.open(&unlock, retries).await?
     };
     let warnings = written.context(NOT_UNLOCKED)?;
-    let mut change = unlocking.opened(
-        (&unlock, stored.as_ref()),
-        coverage,
-        extent,
-        &steps.policies,
-    );
-    change.advice.splice(
-        ..0,
-        warnings.iter().map(|warning| format!("warning: {warning}")),
-    );
+    let warnings = warnings.iter().map(|warning| format!("warning: {warning}"));
+    let advice = unlocking.advice(&unlock, coverage, extent, &steps.policies);
+    let change = Change {
+        advice: warnings.chain(advice).collect(),
+        ..Change::none(unlocking.outcome(&unlock, stored.as_ref(), extent))
+    };
     Ok(change)
 }
 
@@ -139,47 +138,47 @@ impl Lock {
         let steps = self.flags.connect().await?;
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
-                let unlocks = steps.unlocks(&coverage.target);
-                let listed = match unlocks.list().await? {
-                    Err(Unavailable::NoDefinition) => Vec::new(),
-                    listed => listed.context("an Unlock may still be open")?,
-                };
-                let listed = (
-                    step_in::namespace_of_unlocks(&coverage.target, &steps.policies),
-                    &*listed,
-                );
-                let mut locking = step_in::lock(
-                    (object, &coverage.target),
-                    chosen.extent,
-                    listed,
-                    Timestamp::now(),
-                );
-                // An object that was deleted under its Unlock can still be locked.
-                if locking.ended.is_empty() {
-                    chosen.must_exist()?;
-                }
-                if steps.dry_run != DryRun::Client {
-                    for name in &locking.ended {
-                        unlocks.delete(name).await?;
-                    }
-                }
-                if locking.ends_an_unlock && chosen.exists {
-                    locking
-                        .change
-                        .advice
-                        .extend(super::edits::of(&steps, chosen, coverage, &locking).await);
-                }
-                // The lock stands whether or not the user may write to the object.
-                let tidying = Change {
-                    patch: locking.change.patch.take(),
-                    outcome: String::new(),
-                    advice: Vec::new(),
-                };
-                drop(steps.send(chosen, object, tidying).await);
-                Ok(locking.change)
+                close(&steps, chosen, object, coverage).await
             })
             .await
     }
+}
+
+async fn close(
+    steps: &Steps<'_>,
+    chosen: &Chosen<'_>,
+    object: &Object<'_>,
+    coverage: &PolicyCoverage<'_, '_>,
+) -> Result<Change> {
+    let target = &coverage.target;
+    let unlocks = steps.unlocks(target);
+    let listed = match unlocks.list().await? {
+        Err(Unavailable::NoDefinition) => Vec::new(),
+        listed => listed.context("an Unlock may still be open")?,
+    };
+    let namespace = step_in::namespace_of_unlocks(target, &steps.policies);
+    let now = Timestamp::now();
+    let mut locking = step_in::lock(object, target, chosen.extent, namespace, &listed, now);
+    // An object that was deleted under its Unlock can still be locked.
+    if locking.ended.is_empty() {
+        chosen.must_exist()?;
+    }
+    if steps.dry_run != DryRun::Client {
+        for name in &locking.ended {
+            unlocks.delete(name).await?;
+        }
+    }
+    if locking.ends_an_unlock && chosen.exists {
+        let edits = super::edits::of(steps, chosen, coverage, &locking).await;
+        locking.change.advice.extend(edits);
+    }
+    // The lock stands whether or not the user may write to the object.
+    let tidying = Change {
+        patch: locking.change.patch.take(),
+        ..Change::none("")
+    };
+    drop(steps.send(chosen, object, tidying).await);
+    Ok(locking.change)
 }
 
 /// Let another manager or instance take an object over
@@ -211,9 +210,8 @@ impl HandOver {
         });
         steps
             .each(choice, async |chosen, object, coverage| {
-                chosen
-                    .must_exist()
-                    .and_then(|()| new_holder.offer(object, coverage))
+                chosen.must_exist()?;
+                new_holder.offer(object, coverage)
             })
             .await
     }
@@ -240,65 +238,73 @@ pub(crate) struct Release {
 impl Release {
     pub(crate) async fn run(self) -> Result<Exit> {
         let steps = self.flags.connect().await?;
-        let (user, retries) = (
-            own_user(&steps.cluster.client).await,
-            Cell::new(LEDGER_RETRIES),
-        );
+        let user = own_user(&steps.cluster.client).await;
+        let retries = Cell::new(LEDGER_RETRIES);
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
                 chosen.must_exist()?;
-                let manager = self
-                    .manager
-                    .as_deref()
-                    .or(chosen.hold.as_ref().map(|hold| &*hold.manager));
-                let change =
-                    step_in::Releasing { manager }.of(object, coverage, &steps.policies)?;
-                let (reason, now) = (
-                    self.reason
-                        .clone()
-                        .unwrap_or_else(|| format!("tenure release: {}", change.outcome)),
-                    Timestamp::now(),
-                );
-                let unlocking = Unlocking {
-                    reason: &reason,
-                    now,
-                    until: step_in::end_of_unlock(now, UNLOCK_FOR_A_RELEASE, &reason)?,
-                    keeps_edits: false,
-                    is_for_deletions: false,
-                    for_users: &[],
-                    user: user.clone(),
+                let holder = chosen.hold.as_ref().map(|hold| &*hold.manager);
+                let manager = self.manager.as_deref().or(holder);
+                let change = Releasing { manager }.of(object, coverage, &steps.policies)?;
+                let reason = match &self.reason {
+                    Some(reason) => reason.clone(),
+                    None => format!("tenure release: {}", change.outcome),
                 };
+                let unlocking = for_one_write(&reason, user.clone())?;
                 if change.patch.is_none()
                     || steps.dry_run == DryRun::Client
                     || !unlocking.may_help(coverage, &steps.policies)
                 {
                     return Ok(change);
                 }
-                // Only an unlock gets this write past a policy. Its name is no other's, so that it
-                // ends no other.
-                let name = format!("release-{:08x}", fastrand::u32(..));
-                let (unlock, unlocks) = (
-                    unlocking.object(&name, &coverage.target, Extent::Object, None),
-                    steps.unlocks(&coverage.target),
-                );
-                if !matches!(unlocks.open(&unlock, &retries).await, Ok(Ok(_))) {
-                    // The holder needs none, and anyone else learns more from the refusal of the
-                    // write itself.
-                    return Ok(change);
-                }
-                if steps.dry_run == DryRun::Server {
-                    return Ok(Change {
-                        patch: None,
-                        ..change
-                    });
-                }
-                let sent = steps.send(chosen, object, change).await;
-                unlocks
-                    .delete(&name)
-                    .await
-                    .with_context(|| format!("cannot end the Unlock {name}"))?;
-                sent
+                let target = &coverage.target;
+                send_unlocked(&steps, &unlocking, chosen, object, target, change, &retries).await
             })
             .await
     }
+}
+
+fn for_one_write<'a>(reason: &'a str, user: Option<User<'a>>) -> Result<Unlocking<'a>> {
+    let now = Timestamp::now();
+    Ok(Unlocking {
+        reason,
+        now,
+        until: step_in::end_of_unlock(now, UNLOCK_FOR_A_RELEASE, reason)?,
+        keeps_edits: false,
+        is_for_deletions: false,
+        for_users: &[],
+        user,
+    })
+}
+
+/// Only an unlock gets a release past a policy.
+async fn send_unlocked(
+    steps: &Steps<'_>,
+    unlocking: &Unlocking<'_>,
+    chosen: &Chosen<'_>,
+    object: &Object<'_>,
+    target: &Target<'_>,
+    change: Change,
+    retries: &Cell<u8>,
+) -> Result<Change> {
+    // Its name is no other's, so that it ends no other.
+    let name = format!("release-{:08x}", fastrand::u32(..));
+    let unlock = unlocking.object(&name, target, Extent::Object, None);
+    let unlocks = steps.unlocks(target);
+    if !matches!(unlocks.open(&unlock, retries).await, Ok(Ok(_))) {
+        // The holder needs none, and anyone else learns more from the refusal of the write itself.
+        return Ok(change);
+    }
+    if steps.dry_run == DryRun::Server {
+        return Ok(Change {
+            patch: None,
+            ..change
+        });
+    }
+    let sent = steps.send(chosen, object, change).await;
+    unlocks
+        .delete(&name)
+        .await
+        .with_context(|| format!("cannot end the Unlock {name}"))?;
+    sent
 }

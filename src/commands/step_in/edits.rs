@@ -1,6 +1,6 @@
-//! Exit what was edited under an unlock that `tenure lock` has ended.
+//! Finding out what was edited under an unlock that `tenure lock` has ended.
 
-use super::selection::Chosen;
+use super::selection::{Chosen, is_guarded};
 use super::steps::Steps;
 use super::{Extent, Locking, aftermath};
 use crate::commands::scan::Survey;
@@ -16,47 +16,23 @@ pub(crate) async fn of(
     coverage: &PolicyCoverage<'_, '_>,
     locking: &Locking,
 ) -> Vec<String> {
-    let (mut survey, mut unread) = (Survey::new(&steps.policies, true), Vec::new());
     let namespace = coverage.target.home().unwrap_or_default();
-    if chosen.extent == Extent::WholeNamespace {
-        let is_guarded = |group: &str, resource: &str| {
-            steps
-                .policies
-                .or_presets()
-                .iter()
-                .any(|policy| policy.scope.has_resource(group, resource))
-        };
-        let kinds = steps.cluster.guardable(true, &steps.policies);
-        for served in
-            kinds.filter(|served| is_guarded(&served.resource.group, &served.resource.plural))
-        {
-            let progress = |_| show_progress(format!("looking for edits: {}", served.name()));
-            if list(
-                &steps.cluster,
-                served,
-                Some(namespace),
-                &mut survey,
-                &progress,
-            )
-            .await
-            .is_err()
-            {
-                unread.push(served.name());
-            }
+    let is_whole = chosen.extent == Extent::WholeNamespace;
+    let mut survey = Survey::new(&steps.policies, true);
+    let mut unread = Vec::new();
+    if is_whole {
+        unread = survey_the_namespace(steps, namespace, &mut survey).await;
+    } else {
+        let added = add(&steps.cluster, chosen.served, &chosen.object, &mut survey).await;
+        if added.is_err() {
+            unread.push(chosen.served.name());
         }
-        show_progress("");
-    } else if add(&steps.cluster, chosen.served, &chosen.object, &mut survey)
-        .await
-        .is_err()
-    {
-        unread.push(chosen.served.name());
     }
     let report = survey.finish();
     unread.extend(report.skipped.into_iter().map(|skipped| skipped.resource));
+
     let mut lines = aftermath(&report.drift.unwrap_or_default(), locking.opened, namespace);
-    if locking.has_unseen_edits
-        && (chosen.extent == Extent::WholeNamespace || coverage.holding().is_some())
-    {
+    if locking.has_unseen_edits && (is_whole || coverage.holding().is_some()) {
         lines.push(
             "An edit made without --keep to a field that the holder declares will be reverted too."
                 .to_owned(),
@@ -69,4 +45,26 @@ pub(crate) async fn of(
         ));
     }
     lines
+}
+
+/// Adds every guarded object, and gives the resources that could not be listed.
+async fn survey_the_namespace(
+    steps: &Steps<'_>,
+    namespace: &str,
+    survey: &mut Survey<'_>,
+) -> Vec<String> {
+    let cluster = &steps.cluster;
+    let mut unread = Vec::new();
+    for served in cluster.guardable(true, &steps.policies) {
+        if !is_guarded(served, &steps.policies) {
+            continue;
+        }
+        let progress = |_| show_progress(format!("looking for edits: {}", served.name()));
+        let listing = list(cluster, served, Some(namespace), survey, &progress).await;
+        if listing.is_err() {
+            unread.push(served.name());
+        }
+    }
+    show_progress("");
+    unread
 }

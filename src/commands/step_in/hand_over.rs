@@ -23,45 +23,21 @@ impl<'a> NewHolder<'a> {
         if !is_dns_label(name) {
             bail!("{name:?} is not a manager's name; --to takes NAME or NAME:INSTANCE");
         }
-        let known = policies
-            .or_presets()
-            .shared()
-            .iter()
-            .find_map(|policy| Some((policy, policy.manager(name)?)));
-        match (known, instance) {
-            (Some((policy, manager)), _) if manager.has_marks() => {
-                drop(Applier::under(policy, manager, instance)?);
-            }
-            (Some((_, manager)), Some(instance)) if manager.controller.is_some() => {
-                let is_an_owner = instance
-                    .split_once('/')
-                    .is_some_and(|(kind, owner)| !kind.is_empty() && !owner.is_empty());
-                ensure!(
-                    is_an_owner,
-                    "{instance:?} is no instance of {name}; expected KIND/NAME of the owner"
-                );
-            }
-            (Some((_, manager)), Some(_)) if manager.claims_by_entries => {
-                bail!(
-                    "{name} claims by its field manager, and so has no instances; use --to {name}"
-                );
-            }
-            (Some((_, manager)), _)
-                if manager.controller.is_none() && !manager.claims_by_entries =>
-            {
-                bail!(
-                    "{name} has no tracking labels and no `claim` in the policy, so it holds only fields and cannot claim an \
-                 object; to free the object instead, use `tenure release`"
-                )
-            }
-            (None, _) if policies.own.len() > 0 => {
+        let mut known = policies.or_presets().shared().iter();
+        let Some((policy, manager)) = known.find_map(|one| Some((one, one.manager(name)?))) else {
+            if policies.own.len() > 0 {
                 return Err(policies.no_manager(name));
             }
-            _ => {}
+            return Ok(Self { to, manager: None });
+        };
+        if manager.has_marks() {
+            Applier::under(policy, manager, instance)?;
+        } else {
+            check_a_claim_without_marks(manager, name, instance)?;
         }
         Ok(Self {
             to,
-            manager: known.map(|(_, manager)| manager),
+            manager: Some(manager),
         })
     }
 
@@ -70,63 +46,96 @@ impl<'a> NewHolder<'a> {
         object: &Object<'_>,
         coverage: &PolicyCoverage<'_, '_>,
     ) -> Result<Change> {
-        let (to, (name, instance), held) = (self.to, Holder::split(self.to), coverage.holding());
-        // A bare name may mean another instance of the holder's own tool.
-        if held.is_some_and(|held| {
-            held.holder.is_named_by(to) && (instance.is_some() || held.holder.instance.is_empty())
-        }) {
+        let to = self.to;
+        let held = coverage.holding();
+        if held.is_some_and(|held| self.is(&held.holder)) {
             return Ok(Change::none(format!("is already held by {to}")));
         }
-        let guarding = coverage.policy_names();
-        let holding = coverage
-            .views
-            .iter()
-            .filter(|(_, claims)| !guarding.is_empty() && claims.holding().is_some());
-        let mut unaware = holding
-            .map(|(policy, _)| policy)
-            .filter(|policy| policy.manager(name).is_none());
-        if let Some(policy) = unaware.find(|policy| policy.mode == Mode::Enforce) {
-            bail!(
-                "policy {} guards it and has no manager {name}, so it would refuse the move; add one",
+        self.check_that_it_could_take(coverage)?;
+
+        let mut change = if object.mark(&HAND_OVER_TO).is_some_and(|offer| offer == to) {
+            Change::none(format!("is already offered to {to}"))
+        } else {
+            Change {
+                patch: Some(json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}})),
+                ..Change::none(format!("may be taken over by {to}"))
+            }
+        };
+        if let Some(held) = held {
+            let takes_it = self.how_it_takes_an_object();
+            let advice = format!("{} holds it until {to} {takes_it}", held.holder);
+            change.advice.push(advice);
+        }
+        Ok(change)
+    }
+
+    /// A bare name may mean another instance of the holder's own tool.
+    fn is(&self, holder: &Holder<'_>) -> bool {
+        let (_, instance) = Holder::split(self.to);
+        holder.is_named_by(self.to) && (instance.is_some() || holder.instance.is_empty())
+    }
+
+    fn check_that_it_could_take(&self, coverage: &PolicyCoverage<'_, '_>) -> Result<()> {
+        let (name, _) = Holder::split(self.to);
+        let is_guarded = !coverage.policy_names().is_empty();
+        for (policy, claims) in &coverage.views {
+            let enforces = is_guarded && policy.mode == Mode::Enforce && claims.holding().is_some();
+            ensure!(
+                !enforces || policy.manager(name).is_some(),
+                "policy {} guards it and has no manager {name}, so it would refuse the move; \
+                 add one",
                 policy.name
             );
         }
-        if let Some(held) = held.filter(|held| matches!(held.basis, Basis::Controller))
+        if let Some(held) = coverage.holding()
+            && matches!(held.basis, Basis::Controller)
             && self
                 .manager
-                .is_some_and(|new_holder| new_holder.claims_by_entries)
+                .is_some_and(|manager| manager.claims_by_entries)
         {
             bail!(
-                "{} holds it as its controller, which outranks {name}'s claim by field manager; remove the owner \
-                 reference instead",
+                "{} holds it as its controller, which outranks {name}'s claim by field manager; \
+                 remove the owner reference instead",
                 held.holder
             );
         }
-        let takes_it = match self.manager {
+        Ok(())
+    }
+
+    fn how_it_takes_an_object(&self) -> String {
+        match self.manager {
             Some(manager) if manager.controller.is_some() => "becomes its controller".to_owned(),
             Some(Manager { tool, .. }) if let Some(needs) = &tool.to_adopt => {
                 format!("applies it. {needs} for it")
             }
             _ => "applies it".to_owned(),
-        };
-        let advice = held
-            .map(|held| format!("{} holds it until {to} {takes_it}", held.holder))
-            .into_iter()
-            .collect();
-        if object
-            .mark(&HAND_OVER_TO)
-            .is_some_and(|new_holder| new_holder == to)
-        {
-            return Ok(Change {
-                advice,
-                ..Change::none(format!("is already offered to {to}"))
-            });
         }
-        let patch = json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}});
-        Ok(Change {
-            patch: Some(patch),
-            outcome: format!("may be taken over by {to}"),
-            advice,
-        })
     }
+}
+
+fn check_a_claim_without_marks(
+    manager: &Manager,
+    name: &str,
+    instance: Option<&str>,
+) -> Result<()> {
+    if manager.controller.is_some() {
+        if let Some(instance) = instance {
+            let (kind, owner) = instance.split_once('/').unwrap_or_default();
+            ensure!(
+                !kind.is_empty() && !owner.is_empty(),
+                "{instance:?} is no instance of {name}; expected KIND/NAME of the owner"
+            );
+        }
+        return Ok(());
+    }
+    ensure!(
+        manager.claims_by_entries,
+        "{name} has no tracking labels and no `claim` in the policy, so it holds only fields and \
+         cannot claim an object; to free the object instead, use `tenure release`"
+    );
+    ensure!(
+        instance.is_none(),
+        "{name} claims by its field manager, and so has no instances; use --to {name}"
+    );
+    Ok(())
 }

@@ -37,34 +37,37 @@ impl<'a> NamedHolder<'a> {
         object: &Object<'_>,
         coverage: &PolicyCoverage<'_, '_>,
     ) -> Option<Hold> {
-        // Where no policy applies, the tool goes by its preset's name.
-        let preset = self
-            .manager
-            .tool
-            .preset
-            .filter(|_| coverage.policy_names().is_empty());
-        let is_it = |one: &&Manager| {
-            *one == self.manager || (preset.is_some() && one.tool.preset == preset)
-        };
+        let is_guarded = !coverage.policy_names().is_empty();
         let holds = coverage.views.iter().filter_map(|(policy, claims)| {
-            let manager = policy.managers.iter().find(is_it)?;
-            let is_named = |holder: &Holder<'_>| {
-                holder.manager == manager
-                    && self
-                        .instance
-                        .is_none_or(|instance| *holder.instance == *instance)
-            };
-            let has_fields = || {
-                self.instance.is_none()
-                    && !manager.has_marks()
-                    && manager.entries(object).next().is_some()
-            };
-            let rank = claims.all.iter().position(|claim| is_named(&claim.holder));
-            (rank.is_some() || has_fields()).then(|| Hold {
+            let mut managers = policy.managers.iter();
+            let manager = managers.find(|manager| self.goes_by(manager, is_guarded))?;
+            let mut claims = claims.all.iter();
+            let rank = claims.position(|claim| self.is(&claim.holder, manager));
+            if rank.is_none() && !self.has_fields(manager, object) {
+                return None;
+            }
+            Some(Hold {
                 manager: manager.name.to_string(),
                 is_of_the_object: rank == Some(0),
             })
         });
         holds.max_by_key(|hold| hold.is_of_the_object)
+    }
+
+    /// Where no policy guards an object, the tool goes by its preset's name.
+    fn goes_by(&self, manager: &Manager, is_guarded: bool) -> bool {
+        let preset = self.manager.tool.preset;
+        manager == self.manager
+            || (!is_guarded && preset.is_some() && manager.tool.preset == preset)
+    }
+
+    fn is(&self, holder: &Holder<'_>, manager: &Manager) -> bool {
+        let is_the_instance = self.instance.is_none_or(|named| *holder.instance == *named);
+        holder.manager == manager && is_the_instance
+    }
+
+    /// Only a manager without marks holds fields of an object that it does not claim.
+    fn has_fields(&self, manager: &Manager, object: &Object<'_>) -> bool {
+        self.instance.is_none() && !manager.has_marks() && manager.entries(object).next().is_some()
     }
 }

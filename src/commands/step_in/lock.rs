@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-
 use serde_json::json;
 
 use super::{Change, Extent};
@@ -23,73 +22,78 @@ pub(crate) struct Locking {
     pub(crate) change: Change,
 }
 
-fn is_only_for(unlock: &Unlock, target: &Target<'_>) -> bool {
-    let Some(matches) = &unlock.spec.matches else {
-        return false;
-    };
-    matches
-        .names
-        .as_ref()
-        .is_some_and(|names| names.iter().all(|name| *name == target.name))
-        && matches!(matches.resources.as_deref(), Some([resource]) if !resource.contains('*'))
-}
-
 /// `unlocks` are those in `namespace`, where the object's would be. Expired ones stay, as a record.
 pub(crate) fn lock(
-    (object, target): (&Object<'_>, &Target<'_>),
+    object: &Object<'_>,
+    target: &Target<'_>,
     extent: Extent,
-    (namespace, unlocks): (&str, &[Unlock]),
+    namespace: &str,
+    unlocks: &[Unlock],
     now: Timestamp,
 ) -> Locking {
-    let (mut ended, mut wider) = (Vec::new(), Vec::new());
+    let mut to_end = Vec::new();
+    let mut wider = Vec::new();
     for unlock in unlocks.iter().filter(|unlock| unlock.spec.until.0 > now) {
-        let covers = unlock.spec.reach().is_ok_and(|(_, scope)| {
-            scope.covers(target, &[]) == InScope::Yes
-                && (target.home().is_some() || !scope.resources.is_empty())
-        });
+        let covers = covers(unlock, target);
         if extent == Extent::WholeNamespace || (covers && is_only_for(unlock, target)) {
-            ended.push(unlock);
+            to_end.push(unlock);
         } else if covers && unlock.annotations().contains_key(OPENED_BY) {
             wider.push(unlock.name_any());
         }
     }
-    let opened = ended
-        .iter()
-        .filter_map(|unlock| Some(unlock.creation_timestamp()?.0))
-        .min();
-    let keeps_edits = ended.iter().all(|unlock| unlock.spec.keep_edits);
-    let ended: Vec<_> = ended.into_iter().map(ResourceExt::name_any).collect();
-    let mut change = Change::none(if !wider.is_empty() {
-        format!(
-            "is still unlocked, by the wider Unlock {}",
-            wider.join(" and ")
-        )
-    } else if !ended.is_empty() {
-        format!("locked (ended Unlock {})", ended.join(", "))
-    } else {
-        "was not unlocked".to_owned()
-    });
+    let ended: Vec<_> = to_end.iter().map(|unlock| unlock.name_any()).collect();
+
+    let mut change = what_to_say(&ended, &wider, namespace);
     // Any write to a Secret has Tenure drop the digests that it kept for the unlock.
-    if object.is_secret()
-        && !ended.is_empty()
-        && object
-            .entries
-            .iter()
-            .any(|entry| is_tenures(&entry.manager))
-    {
+    let mut entries = object.entries.iter();
+    if object.is_secret() && !ended.is_empty() && entries.any(|entry| is_tenures(&entry.manager)) {
         change.patch = Some(json!({}));
     }
-    if !wider.is_empty() {
-        change.advice.push(format!(
-            "To end that: kubectl delete unlock {} -n {namespace}",
-            wider.join(" ")
-        ));
-    }
+    let made = to_end.iter().filter_map(|one| one.creation_timestamp());
     Locking {
         ends_an_unlock: wider.is_empty() && !ended.is_empty(),
-        opened,
-        has_unseen_edits: !keeps_edits,
+        opened: made.map(|time| time.0).min(),
+        has_unseen_edits: to_end.iter().any(|unlock| !unlock.spec.keep_edits),
         ended,
         change,
     }
+}
+
+/// The Unlock of a cluster-scoped object has to name its resource.
+fn covers(unlock: &Unlock, target: &Target<'_>) -> bool {
+    let Ok((_, scope)) = unlock.spec.reach() else {
+        return false;
+    };
+    scope.covers(target, &[]) == InScope::Yes
+        && (target.home().is_some() || !scope.resources.is_empty())
+}
+
+fn is_only_for(unlock: &Unlock, target: &Target<'_>) -> bool {
+    let Some(matches) = &unlock.spec.matches else {
+        return false;
+    };
+    let (Some(names), Some([resource])) = (&matches.names, matches.resources.as_deref()) else {
+        return false;
+    };
+    names.iter().all(|name| *name == target.name) && !resource.contains('*')
+}
+
+fn what_to_say(ended: &[String], wider: &[String], namespace: &str) -> Change {
+    if !wider.is_empty() {
+        let names = wider.join(" ");
+        let outcome = format!(
+            "is still unlocked, by the wider Unlock {}",
+            wider.join(" and ")
+        );
+        return Change {
+            advice: vec![format!(
+                "To end that: kubectl delete unlock {names} -n {namespace}"
+            )],
+            ..Change::none(outcome)
+        };
+    }
+    if ended.is_empty() {
+        return Change::none("was not unlocked");
+    }
+    Change::none(format!("locked (ended Unlock {})", ended.join(", ")))
 }

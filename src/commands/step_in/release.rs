@@ -21,13 +21,12 @@ impl Releasing<'_> {
         coverage: &PolicyCoverage<'_, '_>,
         policies: &Policies,
     ) -> Result<Change> {
-        let Some(given) = self
-            .manager
-            .or(coverage.holding().map(|claim| &*claim.holder.manager.name))
-        else {
+        let holder = coverage.holding().map(|claim| &*claim.holder.manager.name);
+        let Some(given) = self.manager.or(holder) else {
             if let Some(cause) = policies.unknown {
                 bail!(
-                    "no preset claims it, and {cause}; pass --policy, or name a holder with --manager"
+                    "no preset claims it, and {cause}; pass --policy, or name a holder with \
+                     --manager"
                 );
             }
             return Ok(Change::none(
@@ -40,10 +39,7 @@ impl Releasing<'_> {
             .chain(policies.own.iter())
             .chain(policies.presets.iter());
         let manager = known.find_map(|policy| policy.manager_called(name));
-        let claim = coverage
-            .claims()
-            .zip(manager)
-            .and_then(|(claims, manager)| claims.of(manager));
+        let claim = manager.and_then(|manager| coverage.claims()?.of(manager));
         if instance.is_some() && instance != claim.map(|claim| &*claim.holder.instance) {
             return Ok(Change::none(format!("is not claimed by {given}")));
         }
@@ -52,58 +48,70 @@ impl Releasing<'_> {
                 .no_manager(name)
                 .context(format!("{name:?} is not in its managedFields")));
         }
-        let Some((patch, had_marks)) = removal(object, name, manager)? else {
+
+        let marks = manager.map_or_else(Vec::new, |manager| marks_of(manager, object));
+        let kept = entries_of_others(object, name, manager)?;
+        if marks.is_empty() && kept.len() == object.entries.len() {
             return Ok(Change::none(format!("has nothing of {name}'s")));
-        };
-        let advice = had_marks
-            .then(|| format!("{name} will claim it again if its source still declares it"));
-        let advice = advice.into_iter().collect();
+        }
+        let mut advice = Vec::new();
+        if !marks.is_empty() {
+            advice.push(format!(
+                "{name} will claim it again if its source still declares it"
+            ));
+        }
         Ok(Change {
-            patch: Some(patch),
+            patch: Some(removal(object, &marks, kept)),
             outcome: format!("released from {name}"),
             advice,
         })
     }
 }
 
-/// The patch that removes what `manager`, or else the field manager `name`, has on `object`, and
-/// whether that includes marks.
-fn removal(
+fn marks_of(manager: &Manager, object: &Object<'_>) -> Vec<(Place, String)> {
+    let mut schemes: Vec<_> = manager.schemes.iter().collect();
+    schemes.retain(|scheme| scheme.is_on(object));
+    object
+        .marks()
+        .filter(|(place, key, _)| schemes.iter().any(|scheme| scheme.covers(*place, key)))
+        .map(|(place, key, _)| (place, key.into_owned()))
+        .collect()
+}
+
+/// The entries that are not `manager`'s, or without one, not the field manager `name`'s.
+fn entries_of_others(
     object: &Object<'_>,
     name: &str,
     manager: Option<&Manager>,
-) -> Result<Option<(Value, bool)>> {
-    let kept = object.entries.iter().filter(|entry| {
-        !manager.map_or(entry.manager == name, |one| one.owns_entry(entry, object))
-    });
-    let mut kept = kept
-        .map(|entry| serde_json::from_str(entry.json.raw()))
-        .collect::<Result<Vec<Value>, _>>()?;
-    let schemes = || {
-        manager
-            .iter()
-            .flat_map(|manager| &manager.schemes)
-            .filter(|scheme| scheme.is_on(object))
-    };
-    let marks: Vec<_> = object
-        .marks()
-        .filter(|(place, key, _)| schemes().any(|one| one.covers(*place, key)))
-        .collect();
-    if marks.is_empty() && kept.len() == object.entries.len() {
-        return Ok(None);
+) -> Result<Vec<Value>> {
+    let mut kept = Vec::new();
+    for entry in &object.entries {
+        let is_released = match manager {
+            Some(manager) => manager.owns_entry(entry, object),
+            None => entry.manager == name,
+        };
+        if !is_released {
+            kept.push(serde_json::from_str(entry.json.raw())?);
+        }
     }
+    Ok(kept)
+}
+
+/// The patch that removes `marks`, and leaves the entries `kept`.
+fn removal(object: &Object<'_>, marks: &[(Place, String)], mut kept: Vec<Value>) -> Value {
     // The API server takes an empty list to mean "no change", and one empty entry to mean "none".
     if kept.is_empty() {
         kept.push(json!({}));
     }
-    let removed = |wanted| -> Value {
-        marks
-            .iter()
-            .filter(|(place, ..)| *place == wanted)
-            .map(|(_, key, _)| (key.clone(), Value::Null))
-            .collect()
-    };
-    let metadata = json!({"managedFields": kept, "resourceVersion": object.metadata.get("resourceVersion").text(),
-        "labels": removed(Place::Labels), "annotations": removed(Place::Annotations)});
-    Ok(Some((json!({"metadata": metadata}), !marks.is_empty())))
+    json!({"metadata": {
+        "managedFields": kept,
+        "resourceVersion": object.metadata.get("resourceVersion").text(),
+        "labels": nulls_for(marks, Place::Labels),
+        "annotations": nulls_for(marks, Place::Annotations),
+    }})
+}
+
+fn nulls_for(marks: &[(Place, String)], wanted: Place) -> Value {
+    let there = marks.iter().filter(|(place, _)| *place == wanted);
+    there.map(|(_, key)| (key.clone(), Value::Null)).collect()
 }

@@ -15,7 +15,6 @@ use crate::commands::shared::kube::{Cluster, types_and_names};
 use crate::commands::shared::output::{note, show_progress};
 use crate::k8s::catalog::Served;
 use crate::ownership::config_sync::with_object;
-use crate::policy::Target;
 use crate::simulator::{Policies, id_of};
 
 #[derive(Args, Debug)]
@@ -69,33 +68,40 @@ impl<'c> Choice<'c> {
         &mut self,
         cluster: &Cluster,
         served: &'c Served,
-        place: (&str, &str),
+        namespace: &str,
+        name: &str,
         extent: Extent,
     ) {
-        let (namespace, name) = place;
-        match served
-            .api(&cluster.client, Some(namespace))
-            .get_metadata_opt(name)
-            .await
-        {
-            Ok(found) => {
-                let missing = json!({"metadata": {"name": name, "namespace": served.is_namespaced.then_some(namespace)}});
-                let object = found
-                    .as_ref()
-                    .map_or_else(|| served.typed(&missing), |found| served.typed(found));
-                self.objects.push(Chosen {
-                    served,
-                    object,
-                    exists: found.is_some(),
-                    extent,
-                    hold: None,
-                });
+        let api = served.api(&cluster.client, Some(namespace));
+        let found = match api.get_metadata_opt(name).await {
+            Ok(found) => found,
+            Err(error) => {
+                let name = format!("{}/{name}", served.name());
+                self.unread.push((name, error.into()));
+                return;
             }
-            Err(error) => self
-                .unread
-                .push((format!("{}/{name}", served.name()), error.into())),
-        }
+        };
+        let object = if let Some(found) = &found {
+            served.typed(found)
+        } else {
+            let namespace = served.is_namespaced.then_some(namespace);
+            served.typed(&json!({"metadata": {"name": name, "namespace": namespace}}))
+        };
+        self.objects.push(Chosen {
+            served,
+            object,
+            exists: found.is_some(),
+            extent,
+            hold: None,
+        });
     }
+}
+
+/// Whether some policy matches the resource.
+pub(super) fn is_guarded(served: &Served, policies: &Policies) -> bool {
+    let resource = &served.resource;
+    let mut policies = policies.or_presets().iter();
+    policies.any(|policy| policy.scope.has_resource(&resource.group, &resource.plural))
 }
 
 /// A Namespace that is named, or chosen by its labels, stands for everything in it.
@@ -146,70 +152,78 @@ impl Selection {
         let namespace = cluster
             .namespace()
             .context("-A goes with -l or --holder; name one namespace with -n")?;
-        let mut choice = Choice::default();
         if self.filename.is_empty() {
-            let named = types_and_names(&self.objects)?
-                .into_iter()
-                .map(|(kind, name)| Ok((cluster.resolve(kind)?, name)));
-            for (served, name) in named.collect::<Result<Vec<_>>>()? {
-                choice
-                    .fetch(cluster, served, (namespace, name), named_extent(served))
-                    .await;
-            }
-            return Ok(choice);
+            self.named(cluster, namespace).await
+        } else {
+            self.in_manifests(cluster, namespace, given_namespace).await
         }
-        let ids: BTreeSet<_> = read_manifests(&self.filename)?
-            .iter()
-            .map(|(_, object)| id_of(object))
-            .collect();
-        ensure!(!ids.is_empty(), "the manifests hold no object");
-        for id in &ids {
-            let (name, own) = (
-                format!("{}/{}", id.kind, id.name),
-                Some(&*id.namespace).filter(|own| !own.is_empty()),
-            );
-            match (
-                cluster.catalog.in_any_version(&id.group, &id.kind),
-                own.zip(given_namespace),
-            ) {
-                (None, _) => choice
-                    .unread
-                    .push((name, anyhow!("the cluster does not serve this kind"))),
-                (Some(served), Some((own, given))) if served.is_namespaced && own != given => {
-                    choice.unread.push((
-                        name,
-                        anyhow!("its manifest names namespace {own}, and -n names {given}"),
-                    ));
-                }
-                (Some(served), _) => {
-                    choice
-                        .fetch(
-                            cluster,
-                            served,
-                            (own.unwrap_or(namespace), &id.name),
-                            Extent::Object,
-                        )
-                        .await;
-                }
-            }
+    }
+
+    async fn named<'c>(&self, cluster: &'c Cluster, namespace: &str) -> Result<Choice<'c>> {
+        let mut named = Vec::new();
+        for (kind, name) in types_and_names(&self.objects)? {
+            named.push((cluster.resolve(kind)?, name));
+        }
+        let mut choice = Choice::default();
+        for (served, name) in named {
+            let extent = named_extent(served);
+            choice.fetch(cluster, served, namespace, name, extent).await;
         }
         Ok(choice)
     }
 
-    async fn search<'c>(&self, cluster: &'c Cluster, policies: &Policies) -> Result<Choice<'c>> {
-        if self
-            .selector
-            .as_ref()
-            .is_some_and(|selector| selector.trim().is_empty())
-            || self.objects.iter().any(|word| word.contains('/'))
-        {
-            match self.selector {
-                Some(_) => bail!("-l takes types and a selector, such as: deploy,cm -l app=web"),
-                None => bail!(
-                    "--holder takes types or nothing, such as: deploy,cm --holder argocd:shop"
-                ),
+    /// A manifest that names no namespace is for `usual_namespace`.
+    async fn in_manifests<'c>(
+        &self,
+        cluster: &'c Cluster,
+        usual_namespace: &str,
+        given_namespace: Option<&str>,
+    ) -> Result<Choice<'c>> {
+        let manifests = read_manifests(&self.filename)?;
+        let ids: BTreeSet<_> = manifests.iter().map(|(_, object)| id_of(object)).collect();
+        ensure!(!ids.is_empty(), "the manifests hold no object");
+
+        let mut choice = Choice::default();
+        for id in &ids {
+            let name = format!("{}/{}", id.kind, id.name);
+            let Some(served) = cluster.catalog.in_any_version(&id.group, &id.kind) else {
+                let error = anyhow!("the cluster does not serve this kind");
+                choice.unread.push((name, error));
+                continue;
+            };
+            let own = id.namespace.as_str();
+            if let Some(given) = given_namespace
+                && served.is_namespaced
+                && !own.is_empty()
+                && own != given
+            {
+                let error = anyhow!("its manifest names namespace {own}, and -n names {given}");
+                choice.unread.push((name, error));
+                continue;
             }
+            let namespace = if own.is_empty() { usual_namespace } else { own };
+            choice
+                .fetch(cluster, served, namespace, &id.name, Extent::Object)
+                .await;
         }
+        Ok(choice)
+    }
+
+    fn check_for_a_search(&self) -> Result<()> {
+        let names_an_object = self.objects.iter().any(|word| word.contains('/'));
+        match &self.selector {
+            Some(selector) if names_an_object || selector.trim().is_empty() => {
+                bail!("-l takes types and a selector, such as: deploy,cm -l app=web")
+            }
+            None if names_an_object => {
+                bail!("--holder takes types or nothing, such as: deploy,cm --holder argocd:shop")
+            }
+            _ => Ok(()),
+        }
+    }
+
+    async fn search<'c>(&self, cluster: &'c Cluster, policies: &Policies) -> Result<Choice<'c>> {
+        self.check_for_a_search()?;
         let holder = self
             .holder
             .as_deref()
@@ -237,15 +251,9 @@ impl Selection {
                 kinds.len(),
                 served.name()
             ));
-            let Target {
-                group, resource, ..
-            } = served.target();
             let matters = !self.objects.is_empty()
                 || policies.unknown.is_some()
-                || policies
-                    .or_presets()
-                    .iter()
-                    .any(|policy| policy.scope.has_resource(&group, &resource));
+                || is_guarded(served, policies);
             match listed {
                 Ok(objects) => choice.objects.extend(objects),
                 Err(error) if matters => choice.unread.push((served.name(), error)),

@@ -111,7 +111,7 @@ impl Steps<'_> {
             self.dry_run != DryRun::None,
             total,
         );
-        for mut chosen in choice.objects {
+        for chosen in choice.objects {
             let id = id_of(&chosen.object);
             let target = Target {
                 namespace: id.namespace.as_str().into(),
@@ -119,20 +119,7 @@ impl Steps<'_> {
                 ..chosen.served.target()
             };
             let name = message::object_arguments(&target);
-            let api = chosen.served.api(&self.cluster.client, Some(&id.namespace));
-            let mut result = self.take(&chosen, &step).await;
-            for _ in 0..RETRIES {
-                let cause = result.as_ref().err().and_then(anyhow::Error::downcast_ref);
-                if !cause.is_some_and(|cause| has_code(cause, 409)) {
-                    break;
-                }
-                let Ok(current) = api.get_metadata(&id.name).await else {
-                    break;
-                };
-                chosen.object = chosen.served.typed(&current);
-                result = self.take(&chosen, &step).await;
-            }
-            match result {
+            match self.take_with_retries(chosen, &step).await {
                 Ok(change) => report.done(&name, &change),
                 Err(error) => report.not_done(name, &error),
             }
@@ -143,6 +130,28 @@ impl Steps<'_> {
         report.finish()
     }
 
+    async fn take_with_retries(
+        &self,
+        mut chosen: Chosen<'_>,
+        step: &impl AsyncFn(&Chosen<'_>, &Object<'_>, &PolicyCoverage<'_, '_>) -> Result<Change>,
+    ) -> Result<Change> {
+        let id = id_of(&chosen.object);
+        let api = chosen.served.api(&self.cluster.client, Some(&id.namespace));
+        let mut result = self.take(&chosen, step).await;
+        for _ in 0..RETRIES {
+            let cause = result.as_ref().err().and_then(anyhow::Error::downcast_ref);
+            if !cause.is_some_and(|cause| has_code(cause, 409)) {
+                break;
+            }
+            let Ok(current) = api.get_metadata(&id.name).await else {
+                break;
+            };
+            chosen.object = chosen.served.typed(&current);
+            result = self.take(&chosen, step).await;
+        }
+        result
+    }
+
     async fn take(
         &self,
         chosen: &Chosen<'_>,
@@ -150,12 +159,8 @@ impl Steps<'_> {
     ) -> Result<Change> {
         let document = Document::of(&chosen.object)?;
         let object = Object::new(document.root());
-        let change = step(
-            chosen,
-            &object,
-            &PolicyCoverage::of(&object, &chosen.served.resource.plural, &self.policies),
-        )
-        .await?;
+        let coverage = PolicyCoverage::of(&object, &chosen.served.resource.plural, &self.policies);
+        let change = step(chosen, &object, &coverage).await?;
         self.send(chosen, &object, change).await
     }
 
@@ -166,10 +171,8 @@ impl Steps<'_> {
         object: &Object<'_>,
         mut change: Change,
     ) -> Result<Change> {
-        if let Some(patch) = change
-            .patch
-            .take()
-            .filter(|_| self.dry_run != DryRun::Client)
+        if let Some(patch) = change.patch.take()
+            && self.dry_run != DryRun::Client
         {
             let api = chosen
                 .served

@@ -1,5 +1,7 @@
 //! Unlocking: the Unlock to make.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Result, bail};
 use jiff::{RoundMode, SignedDuration, Timestamp, TimestampRound, Unit};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
@@ -15,6 +17,12 @@ use crate::policy::{
 };
 use crate::simulator::Policies;
 use crate::verdict::MAX_UNLOCK;
+
+const LIFTS_THE_GUARDS: &str =
+    "Until then, deletions.protect and deletions.limit do not apply there, whoever deletes.";
+const CANNOT_KEEP: &str = "--keep does nothing here: only a policy under Enforce keeps edits.";
+const COULD_KEEP: &str =
+    "To keep your edits in place instead, run this again with --keep before you edit.";
 
 pub(crate) fn end_of_unlock(
     now: Timestamp,
@@ -40,7 +48,8 @@ pub(crate) fn end_of_unlock(
 /// would open nothing.
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "you are not among the breakGlass subjects of policy {0}, so an Unlock of yours would open nothing here"
+    "you are not among the breakGlass subjects of policy {0}, so an Unlock of yours would open \
+     nothing here"
 )]
 pub(crate) struct NotHonoured(String);
 
@@ -61,28 +70,32 @@ fn guarding<'p>(
     extent: Extent,
     policies: &'p Policies,
 ) -> Vec<&'p Policy> {
-    let (names, home) = (coverage.policy_names(), coverage.target.home());
-    let guards = |policy: &&Policy| match extent {
-        Extent::Object => names.contains(&policy.name.as_str()),
-        Extent::WholeNamespace => {
-            home != Some(&policies.own_namespace)
-                && policy
-                    .scope
-                    .may_have_namespace(home, coverage.labels.as_ref())
+    let mut guarding: Vec<_> = policies.own.iter().collect();
+    match extent {
+        Extent::Object => {
+            let names = coverage.policy_names();
+            guarding.retain(|policy| names.contains(&policy.name.as_str()));
         }
-    };
-    policies.own.iter().filter(guards).collect()
+        Extent::WholeNamespace => {
+            let home = coverage.target.home();
+            let is_tenures = home == Some(&policies.own_namespace);
+            let labels = coverage.labels.as_ref();
+            guarding.retain(|policy| !is_tenures && policy.scope.may_have_namespace(home, labels));
+        }
+    }
+    guarding
 }
 
 impl Unlocking<'_> {
     fn subjects(&self) -> Option<Vec<Subject>> {
-        let names: std::collections::BTreeSet<_> = self.for_users.iter().collect();
-        (!names.is_empty()).then(|| {
-            names
-                .into_iter()
-                .map(|name| Subject::named(SubjectKind::User, name))
-                .collect()
-        })
+        if self.for_users.is_empty() {
+            return None;
+        }
+        let names: BTreeSet<_> = self.for_users.iter().collect();
+        let users = names
+            .into_iter()
+            .map(|name| Subject::named(SubjectKind::User, name));
+        Some(users.collect())
     }
 
     /// The Unlock's name. The same request gives the same name, and so renews. Another user's does
@@ -90,7 +103,8 @@ impl Unlocking<'_> {
     pub(crate) fn name(&self, target: &Target<'_>, extent: Extent) -> Result<String> {
         if target.name.contains('*') {
             bail!(
-                "an Unlock would take the * in its name for a wildcard; if that is meant, write the Unlock by hand"
+                "an Unlock would take the * in its name for a wildcard; if that is meant, write \
+                 the Unlock by hand"
             );
         }
         let words = target
@@ -132,13 +146,14 @@ impl Unlocking<'_> {
         extent: Extent,
         policies: &Policies,
     ) -> Result<()> {
-        let honours = |policy: &Policy| self.is_honoured_by(policy);
         let guarding = guarding(coverage, extent, policies);
         // One that no policy honours is left for Tenure to refuse, and so to record.
-        if policies.own.iter().any(honours)
-            && !guarding.is_empty()
-            && !guarding.iter().copied().any(honours)
-        {
+        let is_admitted = policies
+            .own
+            .iter()
+            .any(|policy| self.is_honoured_by(policy));
+        let opens_it = guarding.iter().any(|policy| self.is_honoured_by(policy));
+        if is_admitted && !guarding.is_empty() && !opens_it {
             let names: Vec<_> = guarding.iter().map(|policy| policy.name.as_str()).collect();
             return Err(NotHonoured(names.join(" or ")).into());
         }
@@ -180,13 +195,12 @@ impl Unlocking<'_> {
     }
 
     /// What to say once `unlock` is written in place of `stored`.
-    pub(crate) fn opened(
+    pub(crate) fn outcome(
         &self,
-        (unlock, stored): (&Unlock, Option<&Unlock>),
-        coverage: &PolicyCoverage<'_, '_>,
+        unlock: &Unlock,
+        stored: Option<&Unlock>,
         extent: Extent,
-        policies: &Policies,
-    ) -> Change {
+    ) -> String {
         let whole = if extent == Extent::WholeNamespace {
             "and everything in it "
         } else {
@@ -202,69 +216,63 @@ impl Unlocking<'_> {
         } else {
             ""
         };
-        let outcome = format!(
+        format!(
             "{whole}unlocked until {:.0}{users} (Unlock {}{renewed})",
             self.until,
             unlock.name_any()
-        );
+        )
+    }
 
+    /// What `unlock` will and will not do.
+    pub(crate) fn advice(
+        &self,
+        unlock: &Unlock,
+        coverage: &PolicyCoverage<'_, '_>,
+        extent: Extent,
+        policies: &Policies,
+    ) -> Vec<String> {
         let guarding = guarding(coverage, extent, policies);
         let is_known = policies.own.len() > 0;
-        let claim = coverage.holding().filter(|_| extent == Extent::Object);
         let can_keep = !is_known || guarding.iter().any(|policy| policy.mode == Mode::Enforce);
         let mut advice = Vec::new();
         if is_known && guarding.is_empty() {
             advice.push("No policy guards it, so nothing there is refused.".to_owned());
         }
         if self.is_for_deletions {
-            advice.push(
-                "Until then, deletions.protect and deletions.limit do not apply there, whoever deletes.".to_owned(),
-            );
-            return Change {
-                advice,
-                ..Change::none(outcome)
-            };
+            advice.push(LIFTS_THE_GUARDS.to_owned());
+            return advice;
         }
         if unlock.spec.keep_edits && can_keep {
-            let source = claim.map(|claim| {
-                format!(
-                    " Before that, {}",
-                    claim.change_it(&coverage.target.namespace)
-                )
-            });
-            advice.push(format!(
-                "Edits made from now on are kept until it ends.{}",
-                source.unwrap_or_default()
-            ));
-            return Change {
-                advice,
-                ..Change::none(outcome)
-            };
+            advice.push(will_keep(coverage, extent));
+            return advice;
         }
-        advice.extend(match extent {
-            Extent::Object => will_revert(coverage),
-            Extent::WholeNamespace => {
-                Some("Each object's holder will still revert your edits.".to_owned())
-            }
-        });
+        let reverting = will_revert(coverage, extent);
+        let has_a_holder = reverting.is_some();
+        advice.extend(reverting);
         if unlock.spec.keep_edits {
-            advice.push(
-                "--keep does nothing here: only a policy under Enforce keeps edits.".to_owned(),
-            );
-        } else if can_keep && (claim.is_some() || extent == Extent::WholeNamespace) {
-            advice.push(
-                "To keep your edits in place instead, run this again with --keep before you edit."
-                    .to_owned(),
-            );
+            advice.push(CANNOT_KEEP.to_owned());
+        } else if can_keep && has_a_holder {
+            advice.push(COULD_KEEP.to_owned());
         }
-        Change {
-            advice,
-            ..Change::none(outcome)
-        }
+        advice
     }
 }
 
-fn will_revert(coverage: &PolicyCoverage<'_, '_>) -> Option<String> {
+fn will_keep(coverage: &PolicyCoverage<'_, '_>, extent: Extent) -> String {
+    let kept = "Edits made from now on are kept until it ends.";
+    match coverage.holding() {
+        Some(claim) if extent == Extent::Object => {
+            let change_it = claim.change_it(&coverage.target.namespace);
+            format!("{kept} Before that, {change_it}")
+        }
+        _ => kept.to_owned(),
+    }
+}
+
+fn will_revert(coverage: &PolicyCoverage<'_, '_>, extent: Extent) -> Option<String> {
+    if extent == Extent::WholeNamespace {
+        return Some("Each object's holder will still revert your edits.".to_owned());
+    }
     let holder = &coverage.holding()?.holder;
     let pause = holder.manager.tool.pause_it(&holder.shown_instance());
     Some(format!(

@@ -14,7 +14,8 @@ use crate::k8s::collection::Collection;
 use crate::k8s::{HISTORY_LABEL, has_code};
 
 const FIELD_MANAGER: &str = "tenure-history";
-/// A few MiB of pages for each answer.
+/// A few MiB of pages for each answer. `Collection` would find that size only by fetching a full
+/// history's first answer twice.
 const LISTED_AT_ONCE: u32 = 100;
 /// With more changed pages than this, one list is cheaper than a call for each.
 const FETCHED_ONE_BY_ONE: usize = 32;
