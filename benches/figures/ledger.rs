@@ -102,9 +102,9 @@ pub fn measure() {
         ["unguarded", "guarded", "limited"].map(|name| cluster.namespace(name));
     let updater = json!({"kind": "User", "name": UPDATER});
     let rule = json!({"path": "data.shared", "subjects": [updater], "onConflict": "Share"});
-    let shares = json!({"spec": {"match": {"namespaces": ["guarded"]}, "fields": [rule]}});
+    let sharing = json!({"spec": {"match": {"namespaces": ["guarded"]}, "fields": [rule]}});
     let limits = json!({"match": {"namespaces": ["limited"]}, "deletions": {"limit": 1000}});
-    cluster.adopt(&with(&flux_policy(), &shares));
+    cluster.adopt(&with(&flux_policy(), &sharing));
     cluster.adopt(&with(&flux_policy(), &policy("limits", &limits)));
     guarded.flux(&settings("shared", 0)).passed();
     let update = json!({"data": {"shared": "2"}});

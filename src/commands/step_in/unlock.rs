@@ -8,7 +8,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
 use kube::ResourceExt;
 use serde_json::json;
 
-use super::{Change, Extent};
+use super::Extent;
 use crate::commands::shared::PolicyCoverage;
 use crate::fields::text::digest;
 use crate::ownership::Policy;

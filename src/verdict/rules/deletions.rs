@@ -73,8 +73,8 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
     })
 }
 
-/// A CSI provisioner erases the storage first, and deletes its PersistentVolume last. Refusing that
-/// would save nothing, and leave an object that stands for no storage.
+/// A CSI provisioner erases the storage first, and deletes its `PersistentVolume` last. Refusing
+/// that would save nothing, and leave an object that stands for no storage.
 fn reclaims_a_volume(write: &Write<'_, '_>) -> bool {
     let volume = write.old.json;
     write.actor.role == Role::Controller
