@@ -2,6 +2,7 @@
 //! object's metadata.
 
 use super::cel::{FALSE, Limit, TRUE, all, any, list, matches, not, quoted};
+use crate::ownership::HAND_OVER_TO;
 use crate::policy::{PEOPLE_ACCOUNTS, Requirement, SelectorOperator};
 use crate::verdict::control_plane;
 
@@ -157,9 +158,17 @@ pub(super) fn is_metadata_only() -> String {
 }
 
 /// Nearly all that a GitOps tool writes changes nothing. A Scale does not show all that its write
-/// changes.
+/// changes. And a new holder that already shares an object's fields takes it by applying them again.
 pub(super) fn changes_something() -> String {
-    any(["object != oldObject".to_owned(), is_to_subresource("scale")])
+    let is_on_offer = format!(
+        "object.?metadata.?annotations[?'{}'].hasValue()",
+        HAND_OVER_TO.key
+    );
+    any([
+        "object != oldObject".to_owned(),
+        is_to_subresource("scale"),
+        is_on_offer,
+    ])
 }
 
 pub(super) fn finishes_a_deletion() -> String {
