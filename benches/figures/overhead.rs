@@ -12,61 +12,58 @@ const ROUNDS: usize = 21;
 const BURST: usize = 30;
 const CONTROLLER: &str = "system:serviceaccount:tools:scanner";
 
-/// Each column: who writes, to what, and the field that changes.
-const WRITES: [(&str, &str, &str, &str); 7] = [
-    (
-        "A Lease",
-        CONTROLLER,
-        "leases/lock",
-        "/metadata/annotations/n",
-    ),
+#[derive(Clone, Copy)]
+enum Write {
+    /// Who writes, to what, and the field that changes.
+    Patch(&'static str, &'static str, &'static str),
+    /// Flux applies what it applied before.
+    Resync,
+}
+
+const NOTE: &str = "/metadata/annotations/n";
+const STATUS: &str = "/status/message";
+const FREE_FIELD: &str = "/spec/template/spec/containers/0/workingDir";
+const AS_FLUX: &str = "deployments/web?fieldManager=kustomize-controller";
+
+const WRITES: [(&str, Write); 8] = [
+    ("A Lease", Write::Patch(CONTROLLER, "leases/lock", NOTE)),
     (
         "A Pod's status",
-        CONTROLLER,
-        "pods/pod/status",
-        "/status/message",
+        Write::Patch(CONTROLLER, "pods/pod/status", STATUS),
     ),
     (
         "A custom resource's status",
-        CONTROLLER,
-        "widgets/toy/status",
-        "/status/message",
+        Write::Patch(CONTROLLER, "widgets/toy/status", STATUS),
     ),
     (
         "An object nobody holds",
-        CONTROLLER,
-        "deployments/free",
-        "/metadata/annotations/n",
+        Write::Patch(CONTROLLER, "deployments/free", NOTE),
     ),
+    ("A resync", Write::Resync),
     (
         "A held object's free field",
-        "alice",
-        "deployments/web",
-        "/metadata/annotations/n",
-    ),
-    (
-        "A free field of `spec`",
-        CONTROLLER,
-        "deployments/web",
-        "/spec/template/spec/containers/0/workingDir",
+        Write::Patch("alice", "deployments/web", NOTE),
     ),
     (
         "The holder's write",
-        FLUX,
-        "deployments/web?fieldManager=kustomize-controller",
-        "/metadata/annotations/m",
+        Write::Patch(FLUX, AS_FLUX, "/metadata/annotations/m"),
+    ),
+    (
+        "A free field of `spec`",
+        Write::Patch(CONTROLLER, "deployments/web", FREE_FIELD),
     ),
 ];
+
+fn annotated(object: &Value) -> Value {
+    with(object, &json!({"metadata": {"annotations": {"a": "1"}}}))
+}
 
 /// The API server's audit log is off, since it would add to every write and so lower the ratios.
 fn cluster() -> Cluster {
     let cluster = Cluster::with_flags("--audit-policy-file=");
-    let (team, note) = (
-        cluster.namespace("team-0"),
-        json!({"metadata": {"annotations": {"a": "1"}}}),
-    );
+    let team = cluster.namespace("team-0");
     let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "lock"}});
-    team.flux(&with(&web("app:1"), &note)).allowed();
+    team.flux(&annotated(&web("app:1"))).allowed();
     team.flux(&widget()).allowed();
     team.patch("widgets/toy/status", &json!({"status": {"message": "0"}}))
         .allowed();
@@ -76,7 +73,7 @@ fn cluster() -> Cluster {
         lease,
         pod,
     ] {
-        team.apply("alice", &with(&object, &note)).allowed();
+        team.apply("alice", &annotated(&object)).allowed();
     }
     cluster
 }
@@ -122,22 +119,23 @@ fn peer() -> [Value; 2] {
     })
 }
 
-fn burst(
-    cluster: &Cluster,
-    tenure: Option<&Server>,
-    (_, user, target, path): (&str, &str, &str, &str),
-) -> f64 {
+fn burst(cluster: &Cluster, tenure: Option<&Server>, write: Write) -> f64 {
     let cpu = || {
         cluster.with_api_server(Process::cpu_seconds)
             + tenure.map_or(0.0, |tenure| tenure.process.cpu_seconds())
     };
-    let (api, before) = (cluster.within("team-0").by(user), cpu());
+    let team = cluster.within("team-0");
+    let before = cpu();
     for _ in 0..BURST {
-        api.patch(
-            target,
-            &json!([{"op": "add", "path": path, "value": fastrand::u32(..).to_string()}]),
-        )
-        .allowed();
+        let reply = match write {
+            Write::Patch(user, target, path) => {
+                let value = fastrand::u32(..).to_string();
+                let patch = json!([{"op": "add", "path": path, "value": value}]);
+                team.by(user).patch(target, &patch)
+            }
+            Write::Resync => team.flux(&annotated(&web("app:1"))),
+        };
+        reply.allowed();
     }
     cpu() - before
 }
@@ -155,7 +153,7 @@ fn row(name: &str, plain: &Cluster, guarded: &Cluster, tenure: Option<&Server>) 
         !reply.is_allowed() || !reply.warnings.is_empty()
     });
     std::thread::sleep(Duration::from_secs(3));
-    let medians = WRITES.map(|write| {
+    let medians = WRITES.map(|(_, write)| {
         let mut ratios: Vec<_> = (0..ROUNDS)
             .map(|_| burst(guarded, tenure, write) / burst(plain, None, write))
             .collect();
