@@ -297,7 +297,11 @@ fn a_policy_that_cannot_be_registered_is_the_only_one_that_is_not_ready() {
         ("crowded", crowded, "cannot be registered"),
         (
             "huge",
-            json!({"match": {"namespaceSelector": selector}}),
+            // A protection's selector goes into a webhook as it is.
+            json!({
+                "match": {"namespaceSelector": selector},
+                "deletions": {"protect": [{"resources": ["persistentvolumeclaims"]}]},
+            }),
             "cannot be registered",
         ),
     ];
