@@ -41,7 +41,7 @@ pub(crate) fn judge<'p>(
     context: &Context<'_>,
 ) -> Needs<Option<Ruling<'p>>> {
     let scope = context.scope_of(policy, review);
-    if scope == InScope::No {
+    if scope == InScope::No || (route == Route::Validate && review.changes_nothing()) {
         return Ok(None);
     }
     let actor = Actor::of(policy, review, context);

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use crate::json::{Document, Json, JsonError, Pair};
-use crate::ownership::{Manager, Object, Policy};
+use crate::ownership::{HAND_OVER_TO, Manager, Object, Policy};
 use crate::policy::{Target, User};
 
 /// In bytes. Below this, lining the two objects up takes longer than scanning both.
@@ -200,6 +200,15 @@ impl<'a> Review<'a> {
 
     pub(crate) fn objects(&self) -> Pair<'a> {
         Pair::new(self.old.json, self.new.json)
+    }
+
+    /// The API server's filter keeps the same writes back, and says why.
+    pub(crate) fn changes_nothing(&self) -> bool {
+        self.verb == Verb::Update
+            && !self.is_scale()
+            && self.is_readable()
+            && self.old.json.raw() == self.new.json.raw()
+            && self.new.mark(&HAND_OVER_TO).is_none()
     }
 
     /// Whether any metadata that can be held differs.
