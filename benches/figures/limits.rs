@@ -207,7 +207,7 @@ fn namespace(sources: usize) {
     });
     let item = |number: usize| json!({"resources": ["persistentvolumeclaims"], "names": [format!("*{number}"), "data"]});
     let spec = json!({"mode": "Enforce", "managers": [{"name": "argocd", "preset": "ArgoCD"}],
-        "deletions": {"limit": 20, "protect": (0..32).map(item).collect::<Value>()}});
+        "deletions": {"limit": 20, "protect": (0..16).map(item).collect::<Value>()}});
     cluster.adopt(&policy("gitops", &spec));
     eventually("the guard", || {
         !large

@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use super::effort::STEPS_FOR_AN_ITEM;
 use super::write::Write;
 use crate::fields::diff::How;
 use crate::fields::owned::{FieldChange, changed_in, collapsed, dropped};
@@ -123,6 +124,10 @@ impl<'p, 'a> Comparison<'p, 'a> {
             }
         }
         touched.retain(|field| !carriers.contains(&field.path));
+        let in_lists = touched.iter().filter(|field| is_in_a_list(&field.path));
+        self.write
+            .context
+            .spend(in_lists.count() * STEPS_FOR_AN_ITEM);
         touched
     }
 
@@ -207,6 +212,11 @@ impl<'p, 'a> Comparison<'p, 'a> {
             .collect();
         FieldSet::from_iter(lost).outside(&folded).paths()
     }
+}
+
+fn is_in_a_list(path: &FieldPath) -> bool {
+    let mut steps = path.steps().iter();
+    steps.any(|step| !matches!(step, PathStep::Field(_)))
 }
 
 fn is_scalar(value: Json<'_>) -> bool {

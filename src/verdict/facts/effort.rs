@@ -8,6 +8,10 @@ use std::cell::Cell;
 
 /// A step is about ten nanoseconds of work.
 pub(crate) const MAX_STEPS: usize = 40_000_000;
+/// What one changed field takes, apart from the rules that are tried on it.
+pub(crate) const STEPS_FOR_A_FIELD: usize = 150;
+/// What it takes on top of that in a list, where an item is found by parsing and comparing keys.
+pub(crate) const STEPS_FOR_AN_ITEM: usize = 500;
 const STEPS_BETWEEN_LOOKS_AT_THE_TIME: usize = 100_000;
 
 pub(crate) struct Effort {

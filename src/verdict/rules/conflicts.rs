@@ -13,12 +13,10 @@ use crate::ownership::{
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::comparison::{Comparison, Touched};
 use crate::verdict::facts::credit::{Credit, writers_entries};
+use crate::verdict::facts::effort::STEPS_FOR_A_FIELD;
 use crate::verdict::facts::write::Write;
 use crate::verdict::facts::{control_plane, owner_references};
 use crate::verdict::finding::{Conflict, Fields};
-
-/// What one changed field takes, apart from the rules that are tried on it.
-const STEPS_FOR_A_FIELD: usize = 150;
 
 /// The kinds of holder are those of [`Holders::of`]. `known` are the conflicts that rule 8 has let
 /// through.

@@ -6,6 +6,7 @@ use crate::fields::FieldPath;
 use crate::ownership::{Author, Claim, Declared, LAST_APPLIED, OWN_ANNOTATIONS, Place, Rule};
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::credit::Credit;
+use crate::verdict::facts::effort::STEPS_FOR_A_FIELD;
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Conflict;
 
@@ -43,6 +44,12 @@ pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
         return Vec::new();
     };
     if write.actor.is(held.holder.manager) || write.successor().is_some() {
+        return Vec::new();
+    }
+    write
+        .context
+        .spend(write.changes.keys().len() * STEPS_FOR_A_FIELD);
+    if write.context.is_spent() {
         return Vec::new();
     }
     let credit = LazyCell::new(|| Credit::of(write));

@@ -260,29 +260,26 @@ fn a_write_with_too_many_entries_passes_only_for_the_holder() {
 }
 
 #[test]
-fn a_verdict_that_is_abandoned_refuses() {
-    let (policies, review) = (
-        policies(&[json!({})]),
-        hand_edit("alice").and(&json!({"object": {"data": {"a": "1", "b": "2"}}})),
-    );
-    let denial = review.reviewed(|review, context| {
-        let spent = crate::verdict::Effort::new(0, || true);
-        let context = Context {
-            effort: Some(&spent),
-            ..*context
-        };
-        Ok(Answer::new(
-            Route::Validate,
-            &policies.iter().collect::<Vec<_>>(),
-            review,
-            &context,
-        )?
-        .denial)
-    });
-    assert!(
-        denial
-            .unwrap()
-            .message
-            .contains("too large to judge in time")
-    );
+fn a_verdict_that_runs_out_of_steps_refuses() {
+    let many_marks: Value = (0..1000)
+        .map(|number| (format!("tenure.dev/{number}"), "1"))
+        .collect();
+    let policies = policies(&[json!({})]);
+    let policies: Vec<_> = policies.iter().collect();
+    for (steps, change) in [
+        (0, json!({"data": {"a": "1", "b": "2"}})),
+        (100_000, json!({"metadata": {"annotations": many_marks}})),
+    ] {
+        let write = hand_edit("alice").and(&json!({"object": change}));
+        let denial = write.reviewed(|review, context| {
+            let effort = crate::verdict::Effort::new(steps, || false);
+            let context = Context {
+                effort: Some(&effort),
+                ..*context
+            };
+            Ok(Answer::new(Route::Validate, &policies, review, &context)?.denial)
+        });
+        let message = denial.unwrap().message;
+        assert!(message.contains("too large to judge in time"), "{message}");
+    }
 }

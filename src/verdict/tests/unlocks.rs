@@ -176,7 +176,8 @@ fn an_offer_leaves_a_trail() {
 fn nobody_else_writes_the_entry_that_keeps_edits() {
     let (mut world, old) = (opened(&json!({"keepEdits": true})), held(&json!({})));
     let under = |name: &str| {
-        TestWrite::new("alice", &old, &old).and(&json!({"options": {"fieldManager": name}}))
+        TestWrite::edit("alice", &old, &json!({"data": {"open": "2"}}))
+            .and(&json!({"options": {"fieldManager": name}}))
     };
     let with_entry = |name| {
         TestWrite::new(
