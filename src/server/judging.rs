@@ -25,8 +25,9 @@ use crate::verdict::{
 const AFTER_THE_LOOKUPS: Duration = Duration::from_millis(500);
 /// What a verdict may take on a thread that other reviews are waiting for: about two milliseconds.
 const QUICK_STEPS: usize = 200_000;
-/// In bytes. Merely reading a larger review takes that long.
-const QUICK_SIZE: usize = 128 << 10;
+/// In bytes. Merely reading a larger review takes that long. A smaller limit would cost memory,
+/// since each further thread has a heap of its own.
+const QUICK_SIZE: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub(super) enum JudgingError {
