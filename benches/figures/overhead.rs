@@ -130,8 +130,8 @@ fn burst(cluster: &Cluster, tenure: Option<&Server>, write: Write) -> f64 {
         let reply = match write {
             Write::Patch(user, target, path) => {
                 let value = fastrand::u32(..).to_string();
-                let patch = json!([{"op": "add", "path": path, "value": value}]);
-                team.by(user).patch(target, &patch)
+                let operations = json!([{"op": "add", "path": path, "value": value}]);
+                team.by(user).patch(target, &operations)
             }
             Write::Resync => team.flux(&annotated(&web("app:1"))),
         };
