@@ -62,6 +62,9 @@ pub(super) async fn keep(
         .await;
 }
 
+/// With a copy of a larger spec, the policy would not fit in etcd, and would get no status at all.
+const MAX_KEPT_SPEC_BYTES: usize = 512 << 10;
+
 struct Valid;
 
 impl Step<OwnershipPolicy> for Valid {
@@ -80,7 +83,7 @@ impl Step<OwnershipPolicy> for Valid {
         let status = policy.status.get_or_insert_default();
         let outcome = match checked {
             Ok(_) => {
-                status.last_valid_spec = spec;
+                status.last_valid_spec = spec.filter(|spec| spec.len() <= MAX_KEPT_SPEC_BYTES);
                 Outcome::Done
             }
             Err(problem) if status.last_valid_spec.is_some() => {
