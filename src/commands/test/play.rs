@@ -20,6 +20,14 @@ use crate::simulator::{
 const EARLIER: SignedDuration = SignedDuration::from_hours(1);
 /// How long an Unlock lasts that names no end.
 const USUAL_UNLOCK: SignedDuration = SignedDuration::from_hours(1);
+const UNLOCK_KEYS: [&str; 6] = [
+    "until",
+    "reason",
+    "subjects",
+    "match",
+    "keepEdits",
+    "deletions",
+];
 
 /// An error means that the case makes no sense, not that it fails.
 pub(crate) fn play(case: &Case, policies: &Policies, now: Timestamp) -> Result<CaseResult> {
@@ -256,6 +264,16 @@ impl<'a> Scenario<'a> {
     /// An Unlock in the namespace of `id`, or else in Tenure's. They are named `unlock-1`,
     /// `unlock-2` and so on.
     fn unlock(&self, given: &Map<String, Value>, id: &ObjectId) -> Result<Value> {
+        // An API server's client would be told of a misspelt key, and the webhook never sees one.
+        if let Some(key) = given
+            .keys()
+            .find(|key| !UNLOCK_KEYS.contains(&key.as_str()))
+        {
+            bail!(
+                "unlock: unknown key {key:?}; expected one of {}",
+                UNLOCK_KEYS.join(", ")
+            );
+        }
         let until = self.now.checked_add(USUAL_UNLOCK)?;
         let mut spec = json!({"reason": "a test", "until": format!("{until:.0}")});
         json_patch::merge(&mut spec, &json!(given));

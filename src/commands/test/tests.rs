@@ -222,6 +222,10 @@ fn a_case_that_makes_no_sense_is_an_error() {
             "steps[0]: write: after is negative",
         ),
         (
+            "steps: [{write: {user: a, unlock: {keep: true}}, expect: Allow}]",
+            "unlock: unknown key \"keep\"",
+        ),
+        (
             "cluster: [{kind: Application}]",
             "case 1: an object in cluster has no apiVersion",
         ),
