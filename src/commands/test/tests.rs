@@ -223,7 +223,7 @@ fn a_case_that_makes_no_sense_is_an_error() {
         ),
         (
             "steps: [{write: {user: a, unlock: {keep: true}}, expect: Allow}]",
-            "unlock: unknown key \"keep\"",
+            "steps[0]: write: unlock: unknown key \"keep\"",
         ),
         (
             "cluster: [{kind: Application}]",
