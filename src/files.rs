@@ -60,7 +60,7 @@ fn collect(path: &Path, depth: usize, sources: &mut Vec<InputFile>) -> Result<()
     Ok(())
 }
 
-fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
+pub(crate) fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     let mut paths = Vec::new();
     for entry in fs::read_dir(folder)? {
         paths.push(entry?.path());
@@ -69,7 +69,7 @@ fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn is_hidden(path: &Path) -> bool {
+pub(crate) fn is_hidden(path: &Path) -> bool {
     path.file_name()
         .is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -10,6 +10,7 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 
 use super::read;
+use crate::files::{is_hidden, sorted_entries};
 use crate::records::parse_line;
 
 /// The files that `paths` name or hold at any depth, each once, and without `output`.
@@ -77,15 +78,6 @@ impl LogSearch {
     }
 }
 
-fn sorted_entries(folder: &Path) -> io::Result<Vec<PathBuf>> {
-    let mut paths = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        paths.push(entry?.path());
-    }
-    paths.sort();
-    Ok(paths)
-}
-
 /// Reading a pipe or a socket that nobody named would wait for ever. Only root may enter a volume's
 /// `lost+found`.
 fn may_be_a_log(entry: &Path) -> bool {
@@ -96,7 +88,7 @@ fn may_be_a_log(entry: &Path) -> bool {
         && entry
             .extension()
             .is_some_and(|end| end == "yaml" || end == "yml");
-    !is_special && !is_yaml && !name.as_encoded_bytes().starts_with(b".") && name != "lost+found"
+    !is_special && !is_yaml && !is_hidden(entry) && name != "lost+found"
 }
 
 /// The time of the first record. Only a regular file can be read twice.
