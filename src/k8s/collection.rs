@@ -204,6 +204,11 @@ impl Pages<'_> {
     }
 }
 
+/// Whether a name from a user can stand in a path or a selector, and lead to no other.
+pub(crate) fn is_path_segment(text: &str) -> bool {
+    !text.contains(['/', '?', '%', '#', '&', ',', '=', '\\']) && text != ".."
+}
+
 /// The object without its managedFields, which any writer can fill with what no type takes.
 pub(crate) fn decode<K: DeserializeOwned>(object: Json<'_>) -> Option<K> {
     let metadata = object.get("metadata");

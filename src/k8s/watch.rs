@@ -12,6 +12,7 @@ use std::time::Duration;
 
 use futures::{AsyncBufReadExt, TryStreamExt};
 use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::collection::Collection;
 use super::{has_code, tasks};
@@ -76,6 +77,18 @@ impl<T> WatchCache<T> {
         self.read().objects.values().cloned().collect()
     }
 
+    pub(crate) fn for_each(&self, mut visit: impl FnMut(&T)) {
+        for object in self.read().objects.values() {
+            visit(object);
+        }
+    }
+
+    /// Whether the first list has succeeded or failed.
+    pub(crate) fn is_answered(&self) -> bool {
+        let cache = self.read();
+        cache.is_listed || cache.is_failing
+    }
+
     pub(crate) fn is_listed(&self) -> bool {
         self.read().is_listed
     }
@@ -114,6 +127,12 @@ pub(crate) struct Watch<T> {
     is_stale: bool,
 }
 
+impl<T> Drop for Watch<T> {
+    fn drop(&mut self) {
+        STALE.fetch_sub(self.is_stale.into(), Ordering::Relaxed);
+    }
+}
+
 impl<T: Send + Sync + 'static> Watch<T> {
     /// It keeps what `read` makes of each object, and leaves out one for which that gives nothing.
     pub(crate) fn new(
@@ -139,29 +158,34 @@ impl<T: Send + Sync + 'static> Watch<T> {
 
     /// `tell` is called after each complete list, each change and each failure.
     pub(crate) fn telling(
-        self,
+        mut self,
         tell: impl FnMut(Result<&WatchCache<T>, &WatchError>) + Send + 'static,
     ) -> Self {
-        Self {
-            tell: Box::new(tell),
-            ..self
-        }
+        self.tell = Box::new(tell);
+        self
     }
 
     /// For a kind that the cluster need not have, or let Tenure watch. Neither is then a failure to
     /// report.
-    pub(crate) fn optional(self) -> Self {
-        Self {
-            is_optional: true,
-            ..self
-        }
+    pub(crate) fn optional(mut self) -> Self {
+        self.is_optional = true;
+        self
     }
 
     pub(crate) fn start(self) -> WatchCache<T> {
+        let (store, task) = self.start_for_a_while();
+        task.detach();
+        store
+    }
+
+    /// It ends when the handle is dropped.
+    pub(crate) fn start_for_a_while(self) -> (WatchCache<T>, AbortOnDropHandle<()>) {
         let store = self.store.clone();
         let name = format!("the watch of {}", self.collection.path);
-        tasks::spawn(name, self.run());
-        store
+        (
+            store,
+            AbortOnDropHandle::new(tasks::spawn(name, self.run())),
+        )
     }
 
     async fn run(mut self) {
@@ -295,6 +319,8 @@ impl<T: Send + Sync + 'static> Watch<T> {
                 "cannot watch; keeping the last state"
             );
         }
-        sleep(RETRY_PAUSE * self.failures.min(5)).await;
+        // There can be hundreds of kinds that Tenure may not watch.
+        let longest = if is_expected { 30 } else { 5 };
+        sleep(RETRY_PAUSE * self.failures.min(longest)).await;
     }
 }

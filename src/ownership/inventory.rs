@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Inventory, Object};
+use super::{Identity, Inventory, Object};
 use crate::json::Json;
 
 /// The conditions under which an Application's list of objects cannot be believed. When it cannot
@@ -15,25 +15,15 @@ const APPLICATION_FAULTS: [&str; 5] = [
     "ExcludedResourceWarning",
 ];
 
-/// The keys by which an Application or a ResourceGroup names an object.
-const IDENTITY_KEYS: [&str; 4] = ["group", "kind", "namespace", "name"];
-
-fn listed_identity(item: Json<'_>) -> [String; 4] {
-    IDENTITY_KEYS.map(|key| item.get(key).text().into_owned())
-}
-
-/// In the order of [`IDENTITY_KEYS`].
-fn identity_of<'o>(object: &'o Object<'_>) -> [&'o str; 4] {
-    [
-        object.group(),
-        &object.kind,
-        &object.namespace,
-        &object.name,
-    ]
-}
-
-fn is_item_for(item: Json<'_>, identity: [&str; 4]) -> bool {
-    IDENTITY_KEYS.map(|key| item.get(key).text()) == identity
+fn is_item_for(item: Json<'_>, object: &Object<'_>) -> bool {
+    let listed = item.get_each(["group", "kind", "namespace", "name"]);
+    listed.map(Json::text)
+        == [
+            object.group(),
+            &object.kind,
+            &object.namespace,
+            &object.name,
+        ]
 }
 
 fn condition<'a>(source: Json<'a>, name: &str) -> Json<'a> {
@@ -68,15 +58,14 @@ pub(crate) fn applies_here(format: &Inventory, source: Json<'_>) -> bool {
     }
 }
 
-/// The group, kind, namespace and name of each object that `inventory` lists.
-pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<[String; 4]> {
+pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<Identity> {
     let status = inventory.get("status");
     match format {
         Inventory::Application => status
             .get("resources")
             .items()
             .filter(|item| !item.get("hook").is_true())
-            .map(listed_identity)
+            .map(Identity::listed_in)
             .collect(),
         Inventory::Flux => status
             .get("inventory")
@@ -88,39 +77,47 @@ pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<[String; 4]
             .get("spec")
             .get("resources")
             .items()
-            .map(listed_identity)
+            .map(Identity::listed_in)
             .collect(),
     }
 }
 
 /// `NAMESPACE_NAME_GROUP_KIND`. In the name of an RBAC object, a colon is written as two
 /// underscores.
-fn read_id(id: &str) -> Option<[String; 4]> {
+fn read_id(id: &str) -> Option<Identity> {
     let (namespace, rest) = id.split_once('_')?;
     let (rest, kind) = rest.rsplit_once('_')?;
     let (name, group) = rest.rsplit_once('_')?;
-    Some([
-        group.into(),
-        kind.into(),
-        namespace.into(),
-        name.replace("__", ":"),
-    ])
+    Some(Identity {
+        group: group.into(),
+        kind: kind.into(),
+        namespace: namespace.into(),
+        name: name.replace("__", ":"),
+    })
 }
 
-/// How many objects an Application shows that it is about to delete, if `object` is one of them.
-pub(crate) fn planned_deletions(application: Json<'_>, object: &Object<'_>) -> Option<usize> {
+/// What an Application shows of its next sync, or of its deletion.
+#[derive(Default)]
+pub(crate) struct Plan {
+    pub(crate) going: Vec<Identity>,
+    /// What it declares.
+    pub(crate) staying: Vec<Identity>,
+}
+
+/// Nothing unless the Application shows that it is about to delete `object`.
+pub(crate) fn plan_with(application: Json<'_>, object: &Identity) -> Option<Plan> {
     let deletes_everything = is_terminating(application);
     let chosen = application.get("operation").get("sync").get("resources");
-    let resources = application.get("status").get("resources");
-    let doomed: Vec<_> = resources
-        .items()
-        .filter(|item| !item.get("hook").is_true())
-        .filter(|item| deletes_everything || is_pruned(*item, chosen))
-        .map(listed_identity)
-        .collect();
-    let identity = identity_of(object);
-    let is_doomed = doomed.iter().any(|listed| *listed == identity);
-    is_doomed.then_some(doomed.len())
+    let resources = application.get("status").get("resources").items();
+    let mut plan = Plan::default();
+    for item in resources.filter(|item| !item.get("hook").is_true()) {
+        if deletes_everything || is_pruned(item, chosen) {
+            plan.going.push(Identity::listed_in(item));
+        } else if !item.get("requiresPruning").is_true() {
+            plan.staying.push(Identity::listed_in(item));
+        }
+    }
+    plan.going.contains(object).then_some(plan)
 }
 
 /// A sync of `chosen` objects prunes only those, and may leave out their namespaces.
@@ -196,11 +193,10 @@ fn application_may_want(application: Json<'_>, object: &Object<'_>) -> bool {
     if !resources.exists() {
         return true;
     }
-    let identity = identity_of(object);
     // A hook is listed as one to prune, or not at all.
     let is_kept = resources
         .items()
-        .filter(|item| is_item_for(*item, identity))
+        .filter(|item| is_item_for(*item, object))
         .any(|item| item.get("hook").is_true() || !item.get("requiresPruning").is_true());
     is_kept || object.is_a_hook()
 }
@@ -221,13 +217,18 @@ fn flux_source_may_want(source: Json<'_>, object: &Object<'_>) -> bool {
 
 fn resource_group_may_want(resource_group: Json<'_>, object: &Object<'_>) -> bool {
     let resources = resource_group.get("spec").get("resources");
-    let identity = identity_of(object);
-    !resources.exists() || resources.items().any(|item| is_item_for(item, identity))
+    !resources.exists() || resources.items().any(|item| is_item_for(item, object))
 }
 
 /// A HelmRelease takes the namespace from the manifest, whatever the kind's scope.
 fn is_id_of(id: &str, object: &Object<'_>) -> bool {
-    let Some([group, kind, namespace, name]) = read_id(id) else {
+    let Some(Identity {
+        group,
+        kind,
+        namespace,
+        name,
+    }) = read_id(id)
+    else {
         return false;
     };
     object.is(&group, &kind)

@@ -3,9 +3,11 @@
 mod claim;
 pub mod config_sync;
 mod declared;
+pub(crate) mod disposable;
 mod entry;
 mod exceptions;
 mod holders;
+mod identity;
 mod ignored;
 pub(crate) mod inventory;
 mod manager;
@@ -14,6 +16,7 @@ mod object;
 mod policies;
 mod policy_set;
 mod protection;
+pub(crate) mod release;
 mod rule;
 mod tools;
 
@@ -22,6 +25,7 @@ pub(crate) use declared::{CorruptAnnotation, Declared, LAST_APPLIED, Origin};
 pub(crate) use entry::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY};
 pub(crate) use exceptions::{Exception, Exceptions};
 pub(crate) use holders::Holders;
+pub(crate) use identity::Identity;
 pub(crate) use ignored::Ignored;
 pub(crate) use manager::Manager;
 pub(crate) use mark::{DELETABLE, HAND_OVER_TO, Mark, OWN_ANNOTATIONS, Place};
@@ -30,4 +34,6 @@ pub(crate) use policies::Policy;
 pub(crate) use policy_set::PolicySet;
 pub(crate) use protection::Protection;
 pub(crate) use rule::{Author, Rule};
-pub(crate) use tools::{Allowance, ClaimScheme, Installation, Inventory, Kind, Source, Tool};
+pub(crate) use tools::{
+    Allowance, ClaimScheme, Installation, Inventory, Kind, Source, Teardown, Tool,
+};

@@ -4,7 +4,9 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::OnceLock;
 
-use super::{DELETABLE, Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Place};
+use jiff::Timestamp;
+
+use super::{DELETABLE, Entry, Identity, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Place};
 use crate::fields::embedded::Strings;
 use crate::json::Json;
 
@@ -79,6 +81,39 @@ impl<'a> Object<'a> {
             api_version,
             ..self
         }
+    }
+
+    /// For an object of which only the name is known.
+    pub(crate) fn unread(identity: Identity) -> Self {
+        Self {
+            api_version: format!("{}/", identity.group).into(),
+            kind: identity.kind.into(),
+            namespace: identity.namespace.into(),
+            name: identity.name.into(),
+            ..Self::new(Json::ABSENT)
+        }
+    }
+
+    /// Whether its labels and annotations are not known.
+    pub(crate) fn is_unread(&self) -> bool {
+        !self.exists() || self.listed_by.is_some()
+    }
+
+    /// What tells it from all others: its uid, or else its name.
+    pub(crate) fn key(&self) -> String {
+        let uid = self.uid();
+        if !uid.is_empty() {
+            return uid.into_owned();
+        }
+        [self.group(), &self.kind, &self.namespace, &self.name].join("/")
+    }
+
+    pub(crate) fn identity(&self) -> Identity {
+        Identity::new(&self.api_version, &self.kind, &self.namespace, &self.name)
+    }
+
+    pub(crate) fn created(&self) -> Option<Timestamp> {
+        self.metadata.get("creationTimestamp").text().parse().ok()
     }
 
     pub(crate) fn exists(&self) -> bool {

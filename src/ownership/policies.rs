@@ -165,6 +165,11 @@ impl Policy {
         for_managers + self.exempt.comparisons_for(user) + self.break_glass.comparisons_for(user)
     }
 
+    /// Whether it protects something, or has a limit.
+    pub(crate) fn guards_deletions(&self) -> bool {
+        !self.protected.is_empty() || self.deletion_limit.is_some()
+    }
+
     /// Whether it keeps something from being deleted.
     pub(crate) fn enforces_protection(&self) -> bool {
         self.mode == Mode::Enforce && !self.protected.is_empty()
@@ -206,10 +211,9 @@ impl Policy {
     /// Whether it needs writes to this resource: those that it matches, and Secrets for their
     /// release records.
     pub(crate) fn needs_resource(&self, group: &str, resource: &str) -> bool {
+        let reads_records = self.guards_deletions() || self.release_keepers().next().is_some();
         self.scope.has_resource(group, resource)
-            || (group.is_empty()
-                && resource == "secrets"
-                && self.release_keepers().next().is_some())
+            || (group.is_empty() && resource == "secrets" && reads_records)
     }
 
     pub(crate) fn fails_closed(&self) -> bool {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use super::disposable::is_a_jobs_volume;
 use super::{Object, Place};
 use crate::policy::{InScope, Scope, Target};
 
@@ -26,7 +27,7 @@ impl Protection<'_> {
                 .iter()
                 .all(|scope| scope.selects([object.map(Place::Labels)]))
             && !object.is_marked_deletable()
-            && !is_scratch_space(object)
+            && !is_a_jobs_volume(object)
     }
 
     /// The same for any object at this address.
@@ -69,12 +70,4 @@ impl Protection<'_> {
             .iter()
             .any(|scope| scope.is_limited_to_namespaces())
     }
-}
-
-/// A volume that a Pod owns is meant to go with it.
-fn is_scratch_space(object: &Object<'_>) -> bool {
-    object.is("", "PersistentVolumeClaim")
-        && object.owner_references().any(|owner| {
-            owner.get("kind").text() == "Pod" && owner.get("apiVersion").text() == "v1"
-        })
 }

@@ -18,11 +18,13 @@ use super::shortlist::Shortlists;
 use super::tls::Tls;
 use crate::controller::{LiveRegistration, Namespaces};
 use crate::ownership::PolicySet;
+use crate::policy::Mode;
 use crate::state::exceptions::WatchedExceptions;
 use crate::state::suspension::WatchedSwitch;
 use crate::verdict::{Context, DigestKey, Ledger, Suspended, ended_disputes};
 
 const SWEEP_INTERVAL: Duration = Duration::from_hours(1);
+const CONFIRM_INTERVAL: Duration = Duration::from_secs(1);
 const LONG_VERDICTS_AT_ONCE: usize = 2;
 
 pub(crate) struct Engine {
@@ -68,8 +70,13 @@ impl Engine {
 
     pub(crate) fn set_policies(&self, policies: PolicySet) {
         self.metrics.count_policies(&policies);
-        self.policies
-            .store(Some(Arc::new(Shortlists::new(policies))));
+        let shortlists = Shortlists::new(policies);
+        if let Some(connection) = &self.connection {
+            connection
+                .lookups
+                .set_policies(Arc::clone(&shortlists.policies));
+        }
+        self.policies.store(Some(Arc::new(shortlists)));
     }
 
     pub(crate) fn policies(&self) -> Option<Arc<PolicySet>> {
@@ -135,6 +142,23 @@ impl Engine {
             return Some("waiting for the registration");
         }
         None
+    }
+
+    /// Only a reconciler's prune under `Enforce` needs a confirmed ledger.
+    pub(super) async fn keep_confirming(self: Arc<Self>) {
+        loop {
+            tokio::time::sleep(CONFIRM_INTERVAL).await;
+            let (Some(connection), Some(policies)) = (&self.connection, self.policies()) else {
+                continue;
+            };
+            let enforced = policies
+                .iter()
+                .filter(|policy| policy.mode == Mode::Enforce);
+            let mut managers = enforced.flat_map(|policy| &policy.managers);
+            if managers.any(|manager| manager.tool.reconciles) {
+                connection.ledger.keep_confirmed();
+            }
+        }
     }
 
     /// Removes the disputes that nobody is waiting for any more, since time alone ends none.

@@ -73,7 +73,7 @@ impl Engine {
         let records = self.keep_records(&answer, &review, now);
         let reply = response::encode(&review, &answer, &records);
         self.metrics.count_review(call, &answer, started.elapsed());
-        if review.verb == Verb::Delete && !review.dry_run {
+        if (review.verb == Verb::Delete || review.begins_an_uninstall()) && !review.dry_run {
             self.metrics.count_held_back(&answer);
         }
         Ok(reply)
@@ -197,7 +197,7 @@ impl<'a, 'p> Judging<'a, 'p> {
 
     fn policies(&self) -> Vec<&'p Policy> {
         self.shortlists
-            .for_target(&self.review.target, self.namespace.as_deref())
+            .for_review(self.review, self.namespace.as_deref())
     }
 
     /// Nearly every verdict is quick. One that is not starts again on a thread of its own, when its
@@ -234,6 +234,7 @@ impl<'a, 'p> Judging<'a, 'p> {
         let context = Context {
             namespace_labels: namespace.map(|namespace| &namespace.labels),
             is_namespace_terminating: namespace.is_some_and(|namespace| namespace.is_terminating),
+            is_namespace_deletable: namespace.is_some_and(|namespace| namespace.is_deletable),
             suspended: self.suspended,
             ledger,
             exceptions: self
@@ -261,16 +262,14 @@ impl<'a, 'p> Judging<'a, 'p> {
     /// whether the verdict has to be reached again.
     async fn replace_old_answers(&mut self) -> bool {
         let mut has_changed = self.inquiry.insist_on_fresh_answers();
-        let mut protections = self
-            .shortlists
-            .policies
-            .iter()
-            .flat_map(Policy::protections);
-        let labels_matter = protections.any(|protection| {
-            protection.selects_namespaces() && protection.may_cover(&self.review.target, None)
-        });
+        let policies = self.shortlists.policies.iter();
+        let mut protections = policies
+            .flat_map(Policy::protections)
+            .filter(|protection| protection.may_cover(&self.review.target, None));
         if let Some(seen) = self.namespace.clone()
-            && (seen.is_terminating || labels_matter)
+            && (seen.is_terminating
+                || protections
+                    .any(|protection| seen.is_deletable || protection.selects_namespaces()))
         {
             self.look_up_the_namespace().await;
             has_changed |= self.namespace != Some(seen);

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use crate::ownership::{Policy, PolicySet};
 use crate::policy::Target;
 use crate::state::namespaces::Namespace;
+use crate::verdict::{Review, Verb};
 
 /// With no more than these, asking each is quicker than remembering.
 const FEW: usize = 8;
@@ -26,14 +27,19 @@ impl Shortlists {
         }
     }
 
-    pub(super) fn for_target(
+    pub(super) fn for_review(
         &self,
-        target: &Target<'_>,
+        review: &Review<'_>,
         namespace: Option<&Namespace>,
     ) -> Vec<&Policy> {
+        let target = &review.target;
         // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in
-        // a Namespace or a CRD.
-        if self.policies.len() <= FEW || target.group == "tenure.dev" || target.is_a_container() {
+        // a Namespace, or what goes with a deletion.
+        let concerns_all = target.group == "tenure.dev"
+            || target.is_namespace()
+            || review.verb == Verb::Delete
+            || review.begins_an_uninstall();
+        if self.policies.len() <= FEW || concerns_all {
             return self.policies.iter().collect();
         }
         let key = [

@@ -79,6 +79,10 @@ impl Server {
             Arc::clone(&engine).keep_sweeping(),
         );
         tasks::spawn(
+            "the confirming of the ledger",
+            Arc::clone(&engine).keep_confirming(),
+        );
+        tasks::spawn(
             "the report of lost records",
             record_tasks::report_losses(engine.audit.log.clone()),
         );

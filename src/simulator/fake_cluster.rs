@@ -12,6 +12,7 @@ use super::admission::{Admission, Played, settled};
 use super::stored::{Requester, SimulatedWrite, StoredObject};
 use super::{Labels, Policies, id_of};
 use crate::json::Document;
+use crate::ownership::Object;
 use crate::ownership::config_sync::ObjectId;
 use crate::verdict::{Amendment, Context, Found, Ledger, LookedUp, Lookup, Needs, Note, Topic};
 
@@ -82,6 +83,12 @@ impl FakeCluster {
             .to_owned()
     }
 
+    fn is_deletable(&self, namespace: &str) -> bool {
+        let stored = self.cluster_scoped("Namespace", namespace);
+        let document = stored.and_then(|stored| Document::of(stored).ok());
+        document.is_some_and(|document| Object::new(document.root()).is_marked_deletable())
+    }
+
     fn labels_of(&self, namespace: &str) -> Result<Labels> {
         let own = self
             .cluster_scoped("Namespace", namespace)
@@ -97,14 +104,42 @@ impl FakeCluster {
         Ok(labels)
     }
 
-    /// What the deletion of a namespace or a CRD would take with it.
+    fn is_among_the_contents(&self, id: &ObjectId, lookup: &Lookup) -> bool {
+        if let Topic::Listed { .. } = lookup.topic {
+            return id.group == lookup.group
+                && id.kind == lookup.resource
+                && is_any_or(&id.namespace, &lookup.namespace);
+        }
+        is_any_or(&lookup.namespace, &id.namespace)
+            && (lookup.resource.is_empty()
+                || (id.group == lookup.group && self.plural(id) == lookup.resource))
+    }
+
+    fn dependents(&self, lookup: &Lookup) -> Result<Found> {
+        let mut items = Vec::new();
+        for (id, stored) in &self.objects {
+            let owners = stored.content.pointer("/metadata/ownerReferences");
+            for owner in owners.and_then(Value::as_array).into_iter().flatten() {
+                let uid = owner.get("uid").and_then(Value::as_str);
+                if lookup.name.split(' ').any(|wanted| Some(wanted) == uid) {
+                    items.push(json!({
+                        "group": id.group,
+                        "kind": id.kind,
+                        "namespace": id.namespace,
+                        "name": id.name,
+                        "owner": uid,
+                    }));
+                }
+            }
+        }
+        Ok(Document::of(&items.into())?.into())
+    }
+
+    /// What there is in a namespace, or of one kind.
     fn contents(&self, lookup: &Lookup) -> Result<Found> {
         let mut lists = Vec::new();
         for (id, stored) in &self.objects {
-            let is_inside = is_any_or(&lookup.namespace, &id.namespace)
-                && (lookup.resource.is_empty()
-                    || (id.group == lookup.group && self.plural(id) == lookup.resource));
-            if is_inside {
+            if self.is_among_the_contents(id, lookup) {
                 lists.push(json!({
                     "apiVersion": stored.content.get("apiVersion"),
                     "kind": id.kind,
@@ -117,8 +152,10 @@ impl FakeCluster {
     }
 
     fn look_up(&self, lookup: &Lookup) -> Result<Found> {
-        if matches!(lookup.topic, Topic::Contents { .. }) {
-            return self.contents(lookup);
+        match lookup.topic {
+            Topic::Contents { .. } | Topic::Listed { .. } => return self.contents(lookup),
+            Topic::Dependents => return self.dependents(lookup),
+            _ => {}
         }
         let matching = self.objects.iter().filter(|(id, _)| {
             id.group == lookup.group
@@ -127,9 +164,10 @@ impl FakeCluster {
                 && is_any_or(&lookup.name, &id.name)
         });
         let items: Vec<_> = matching.map(|(_, stored)| stored.to_json()).collect();
-        let is_list = lookup.topic == Topic::Source || lookup.name.is_empty();
+        let is_list =
+            matches!(lookup.topic, Topic::Source | Topic::Namespace) || lookup.name.is_empty();
         Ok(match items.first() {
-            _ if is_list && !self.is_complete => {
+            _ if is_list && !self.is_complete && lookup.topic != Topic::Namespace => {
                 Found::Unknown("the case has no `cluster`".to_owned())
             }
             _ if is_list => Document::of(&json!({"items": items}))?.into(),
@@ -168,6 +206,7 @@ impl FakeCluster {
         let resource = self.plural(id);
         let ledger = self.ledger();
         let labels = self.labels_of(&id.namespace)?;
+        let is_namespace_deletable = self.is_deletable(&id.namespace);
         let mut exceptions = policies.own.exceptions.clone();
         let stored = self
             .objects
@@ -181,6 +220,7 @@ impl FakeCluster {
                     ledger: &ledger,
                     exceptions: &exceptions,
                     namespace_labels: Some(&labels),
+                    is_namespace_deletable,
                     ..Context::new(now, &policies.own_namespace, looked_up)
                 },
                 resource: &resource,

@@ -24,6 +24,8 @@ pub(crate) struct Policies {
     pub(crate) presets: PolicySet,
     /// The labels of each namespace, where a policy needs them and they are known.
     pub(crate) namespaces: BTreeMap<String, Labels>,
+    /// The names of those that are marked deletable.
+    pub(crate) deletable_namespaces: BTreeSet<String>,
     /// Tenure's, which no policy guards.
     pub(crate) own_namespace: String,
     /// Open Unlocks and moves, if they may be read.
@@ -39,6 +41,7 @@ impl Policies {
             unknown: None,
             presets,
             namespaces: BTreeMap::new(),
+            deletable_namespaces: BTreeSet::new(),
             own_namespace,
             ledger: Ledger::default(),
         })

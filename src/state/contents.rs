@@ -1,4 +1,5 @@
-//! Finding out what a Namespace or a CRD holds, for [`Topic::Contents`].
+//! Finding out what a Namespace or a CRD holds, for [`Topic::Contents`], and what there is of one
+//! kind, for [`Topic::Listed`].
 //!
 //! Each kind that Tenure may list is listed, as metadata only. For the other kinds, the inventories
 //! of Argo CD, Flux and Config Sync say what those tools hold. A search answers only the reviews
@@ -21,9 +22,10 @@ use tokio::time::{Instant, sleep};
 use super::inventories::Inventories;
 use crate::json::Document;
 use crate::k8s::catalog::{Catalog, Discovery, Served};
-use crate::k8s::collection::Collection;
+use crate::k8s::collection::{Collection, is_path_segment};
 use crate::k8s::has_code;
 use crate::k8s::memory::{Budget, MemoryShare};
+use crate::policy::is_dns_label;
 use crate::verdict::{Found, Lookup, Topic};
 
 /// Two webhooks ask about one deletion at the same moment, and one search is to answer both.
@@ -108,7 +110,11 @@ impl ContentsFinder {
         let _turn = self.turns.acquire().await;
         self.waiting().remove(&lookup);
         let memory = self.memory.share();
-        match self.search(&lookup, &memory).await {
+        let found = match lookup.topic {
+            Topic::Listed { .. } => self.list_one_kind(&lookup, &memory).await,
+            _ => self.search(&lookup, &memory).await,
+        };
+        match found {
             Ok(document) => (document.into(), memory.into()),
             Err(error) => {
                 let cause = format!("{error}: {}", error.root_cause());
@@ -170,7 +176,7 @@ impl ContentsFinder {
         let mut contents = ContentsJson::new();
         let lists: Vec<_> = listable
             .iter()
-            .map(|served| self.list(served, namespace, memory).boxed())
+            .map(|served| list(served, served.objects(&self.client, namespace), memory).boxed())
             .collect();
         let mut lists = futures::stream::iter(lists).buffered(LISTS_AT_ONCE);
         for served in listable.iter().copied() {
@@ -204,31 +210,46 @@ impl ContentsFinder {
         contents.finish(unlisted)
     }
 
-    /// The pages that are not empty. Nothing if this kind may not be listed.
-    async fn list(
+    async fn list_one_kind(
         &self,
-        served: &Served,
-        namespace: Option<&str>,
+        lookup: &Lookup,
         memory: &MemoryShare,
-    ) -> Result<Option<Vec<String>>> {
-        let collection = Collection::new(&self.client, &served.resource, namespace).only_metadata();
-        let mut pages = collection.pages();
-        let mut texts = Vec::new();
-        loop {
-            match pages.next_within(memory).await {
-                Ok(Some(page)) if page.root().get("items").has_children() => {
-                    texts.push(page.into_text());
-                }
-                Ok(Some(_)) => {}
-                Ok(None) => return Ok(Some(texts)),
-                // Its CRD has just gone.
-                Err(error) if has_code(&error, 404) => return Ok(Some(texts)),
-                Err(error) if has_code(&error, 403) => return Ok(None),
-                Err(error) => {
-                    return Err(error).with_context(|| format!("cannot list {}", served.name()));
-                }
-            }
+    ) -> Result<Document<'static>> {
+        let Lookup {
+            group,
+            resource: kind,
+            namespace,
+            name,
+            ..
+        } = lookup;
+        let mut catalog = Arc::clone(&self.discovered.lock().await.catalog);
+        if catalog.in_any_version(group, kind).is_none() {
+            catalog = self.catalog().await?;
         }
+        let mut contents = ContentsJson::new();
+        let Some(served) = catalog.in_any_version(group, kind) else {
+            return contents.finish(Vec::new());
+        };
+        if served.is_namespaced && !is_dns_label(namespace) {
+            return contents.finish(Vec::new());
+        }
+        let mut objects = served.objects(&self.client, Some(namespace));
+        if !name.is_empty() && is_path_segment(name) {
+            objects = objects.named(name);
+        }
+        if may_list(served, lookup, None)
+            && let Some(pages) = list(served, objects, memory).await?
+        {
+            for page in pages {
+                contents.add_list(served, &page);
+            }
+            return contents.finish(Vec::new());
+        }
+        contents.finish(vec![json!({
+            "group": group,
+            "resource": served.resource.plural,
+            "namespace": served.is_namespaced.then_some(namespace),
+        })])
     }
 
     /// The objects of `kinds` that some source lists, each as JSON.
@@ -258,10 +279,8 @@ impl ContentsFinder {
                     continue;
                 };
                 let namespace = if served.is_namespaced { namespace } else { "" };
-                // No inventory has the uid, and the limit tells objects apart by that.
-                let uid = format!("{group}/{kind}/{namespace}/{name}");
                 let item = json!({
-                    "metadata": {"namespace": namespace, "name": name, "uid": uid},
+                    "metadata": {"namespace": namespace, "name": name},
                     "listedBy": {"tool": inventory.tool.name, "instance": inventory.instance},
                 });
                 let item = item.to_string();
@@ -273,6 +292,32 @@ impl ContentsFinder {
             .into_values()
             .filter(|(_, items)| !items.is_empty())
             .collect())
+    }
+}
+
+/// The pages of metadata that are not empty. Nothing if this kind may not be listed.
+async fn list(
+    served: &Served,
+    objects: Collection,
+    memory: &MemoryShare,
+) -> Result<Option<Vec<String>>> {
+    let objects = objects.only_metadata();
+    let mut pages = objects.pages();
+    let mut texts = Vec::new();
+    loop {
+        match pages.next_within(memory).await {
+            Ok(Some(page)) if page.root().get("items").has_children() => {
+                texts.push(page.into_text());
+            }
+            Ok(Some(_)) => {}
+            Ok(None) => return Ok(Some(texts)),
+            // Its CRD has just gone.
+            Err(error) if has_code(&error, 404) => return Ok(Some(texts)),
+            Err(error) if has_code(&error, 403) => return Ok(None),
+            Err(error) => {
+                return Err(error).with_context(|| format!("cannot list {}", served.name()));
+            }
+        }
     }
 }
 
@@ -329,7 +374,10 @@ fn outage(group: &str, resource: &str, cause: &str) -> Value {
 
 /// Without `rules`, every kind is tried.
 fn may_list(served: &Served, lookup: &Lookup, rules: Option<&[ResourceRule]>) -> bool {
-    let with_secrets = lookup.topic == Topic::Contents { with_secrets: true };
+    let with_secrets = matches!(
+        lookup.topic,
+        Topic::Contents { with_secrets: true } | Topic::Listed { with_secrets: true }
+    );
     if !with_secrets && served.name() == "secrets" {
         return false;
     }

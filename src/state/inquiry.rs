@@ -100,7 +100,7 @@ impl<'l> Inquiry<'l> {
         let Some(lookups) = self.lookups else {
             return Answered::now(Found::Missing);
         };
-        if self.bytes > MAX_BYTES && lookup.topic != Topic::Ledger {
+        if self.bytes > MAX_BYTES && !matches!(lookup.topic, Topic::Ledger | Topic::Notes) {
             return Answered::now(Found::Unknown("there is too much to read".to_owned()));
         }
         let since = self.takes_only_fresh_answers.then_some(self.began);

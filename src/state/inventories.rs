@@ -14,7 +14,7 @@ use crate::k8s::catalog::Catalog;
 use crate::k8s::collection::Collection;
 use crate::k8s::has_code;
 use crate::k8s::watch::{Watch, WatchCache};
-use crate::ownership::{Inventory, Kind, Object, Tool, inventory};
+use crate::ownership::{Identity, Inventory, Kind, Object, Tool, inventory};
 
 /// One source's objects.
 pub(crate) struct SourceInventory {
@@ -84,7 +84,13 @@ impl SourceKind {
             matches!(format, Inventory::Application) && (home.is_empty() || home == namespace);
         let instance = tool.instance_of(kind, (!is_at_home).then_some(&namespace), &name);
         let mut objects: BTreeMap<_, String> = BTreeMap::new();
-        for [group, kind, namespace, name] in inventory::listed(format, source) {
+        for Identity {
+            group,
+            kind,
+            namespace,
+            name,
+        } in inventory::listed(format, source)
+        {
             objects
                 .entry(namespace)
                 .or_default()

@@ -11,13 +11,14 @@ use tokio::time::{Instant, timeout_at};
 
 use super::contents::ContentsFinder;
 use super::ledger::SharedLedger;
+use super::owners::Owners;
 use super::recent_answers::{KEPT_FOR, RecentAnswers, SharedAnswer};
 use crate::json::{Document, Json};
 use crate::k8s::calls::read;
-use crate::k8s::collection::Collection;
+use crate::k8s::collection::{Collection, is_path_segment};
 use crate::k8s::memory::{Budget, MemoryShare};
 use crate::k8s::watch::{Watch, WatchCache};
-use crate::ownership::Object;
+use crate::ownership::{Object, PolicySet};
 use crate::policy::Unlock;
 use crate::verdict::{AGGREGATE_TO_PARENTS, Found, Lookup, Topic, grant_key};
 
@@ -60,6 +61,7 @@ pub(crate) struct Lookups {
     calls: Semaphore,
     watched: Option<Watched>,
     contents: Arc<ContentsFinder>,
+    owners: Owners,
     memory: Budget,
 }
 
@@ -77,6 +79,7 @@ impl Lookups {
             watched: Some(Watched { ledger, unlocks }),
             contents: ContentsFinder::for_the_server(&command.client, command.memory.clone())
                 .into(),
+            owners: Owners::for_the_server(&command.client),
             ..command
         }
     }
@@ -85,6 +88,7 @@ impl Lookups {
         let memory = Budget::default();
         Self {
             contents: ContentsFinder::for_a_command(&client, memory.clone()).into(),
+            owners: Owners::for_a_command(&client),
             memory,
             client,
             observe: Box::new(|_, _| {}),
@@ -92,6 +96,11 @@ impl Lookups {
             calls: Semaphore::new(CALLS_AT_ONCE),
             watched: None,
         }
+    }
+
+    /// They say whose owner references matter.
+    pub(crate) fn set_policies(&self, policies: Arc<PolicySet>) {
+        self.owners.set_policies(policies);
     }
 
     /// With `since`, the API server is asked unless someone else has asked it after that.
@@ -109,7 +118,19 @@ impl Lookups {
                 };
                 Answered::now(found)
             }
-            (Topic::Contents { .. }, _) => self.search(lookup, deadline).await,
+            (Topic::Notes, Some(watched)) => {
+                // If that fails, the verdict goes by the notes that it has.
+                drop(watched.ledger.touch(deadline).await);
+                Answered::now(Found::Missing)
+            }
+            (Topic::Contents { .. } | Topic::Listed { .. }, _) => {
+                self.search(lookup, deadline).await
+            }
+            (Topic::Dependents, _) => {
+                let found = timeout_at(deadline, self.owners.dependents_of(&lookup.name)).await;
+                let document = found.ok().and_then(|items| Document::of(&items).ok());
+                Answered::now(document.map_or_else(timed_out, Found::from))
+            }
             (Topic::Unlock, _) => self.find_unlock(lookup, since, deadline).await,
             _ => self.find_shared(lookup, since, deadline).await,
         }
@@ -242,10 +263,6 @@ fn key_of_the_grant(unlock: Json<'_>) -> Option<String> {
 
 fn timed_out() -> Found {
     Found::Unknown("it timed out".to_owned())
-}
-
-fn is_path_segment(text: &str) -> bool {
-    !text.contains(['/', '?', '%', '#', '&', ',', '=', '\\']) && text != ".."
 }
 
 /// The names come from a review or a label, so none may lead to another path or selector.

@@ -8,6 +8,7 @@ pub(crate) mod inventories;
 pub(crate) mod ledger;
 pub(crate) mod lookups;
 pub(crate) mod namespaces;
+mod owners;
 mod recent_answers;
 pub(crate) mod suspension;
 pub(crate) mod unlocks;

@@ -11,6 +11,7 @@ pub(crate) struct Namespace {
     pub(crate) version: String,
     pub(crate) labels: BTreeMap<String, String>,
     pub(crate) is_terminating: bool,
+    pub(crate) is_deletable: bool,
 }
 
 impl Namespace {
@@ -21,6 +22,7 @@ impl Namespace {
             version: object.metadata.get("resourceVersion").text().into_owned(),
             labels: object.labels(),
             is_terminating: object.is_terminating(),
+            is_deletable: object.is_marked_deletable(),
         }
     }
 }

@@ -4,7 +4,7 @@ use super::facts::permit::ActiveUnlock;
 use super::reason::{Reason, Verdict};
 use crate::fields::{FieldPath, FieldSet};
 use crate::ownership::{Claim, Holder, Manager, Policy};
-use crate::policy::{ConflictPolicy, FailurePolicy};
+use crate::policy::{ConflictPolicy, FailurePolicy, Target};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Finding<'p> {
@@ -30,7 +30,7 @@ pub(crate) enum Finding<'p> {
     /// No rule about the whole object has decided, so the fields do. Most writes end here, with
     /// none.
     Fields(Fields<'p>),
-    /// With the number of held objects inside it.
+    /// With the number of held objects that go with it.
     Deleted {
         inside: usize,
     },
@@ -41,7 +41,7 @@ pub(crate) enum Finding<'p> {
     Released(ActiveUnlock, Fields<'p>),
     Protected,
     ProtectionRemoved,
-    /// A Namespace's new labels end the protection of these objects.
+    /// A Namespace's new labels, or its being marked deletable, end the protection of these objects.
     Unprotects(Contents<'p>),
     /// A controller deletes a policy that protects something.
     PolicyPruned,
@@ -51,7 +51,9 @@ pub(crate) enum Finding<'p> {
         planned: Option<usize>,
     },
     Contains(Contents<'p>),
-    /// With the reason why Tenure could not find out what a Namespace or CRD holds.
+    /// A later step of the uninstall of this release, which was refused.
+    UninstallRefused(String),
+    /// With the reason why Tenure could not find out what a deletion takes along.
     ContentsUnknown(String),
     /// A write that is recorded only because a person makes it.
     ByAPerson(Fields<'p>),
@@ -130,18 +132,43 @@ pub(crate) enum Move {
     Unknown(String),
 }
 
-/// The objects that keep a Namespace or a CRD from being deleted.
+/// Whose limit a cascade runs into.
+#[derive(Clone, Debug)]
+pub(crate) struct OverTheLimit {
+    pub(crate) account: String,
+    pub(crate) limit: usize,
+}
+
+/// The objects that may not go with a deletion.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Contents<'p> {
     pub(crate) count: usize,
     /// A few of them, each with its name and holder, and why it may not be deleted.
     pub(crate) examples: Vec<(String, Option<Holder<'p>>, Reason)>,
     pub(crate) holders: Vec<Holder<'p>>,
+    pub(crate) over_the_limit: Option<OverTheLimit>,
+    /// What to unlock for the first that is protected or over the limit: its Namespace, or itself.
+    pub(crate) to_unlock: Option<Target<'static>>,
 }
 
 impl<'p> Contents<'p> {
     /// A refusal names this many objects, and this many holders.
     const MAX_NAMED: usize = 5;
+
+    pub(crate) fn guarded_in(&mut self, target: &Target<'_>) {
+        self.to_unlock.get_or_insert_with(|| {
+            let [group, resource, name] = match target.home() {
+                Some(namespace) => ["", "namespaces", namespace],
+                None => [&*target.group, &target.resource, &target.name],
+            };
+            Target {
+                group: group.to_owned().into(),
+                resource: resource.to_owned().into(),
+                name: name.to_owned().into(),
+                ..Target::default()
+            }
+        });
+    }
 
     pub(crate) fn add(
         &mut self,
@@ -253,7 +280,9 @@ impl<'p> Finding<'p> {
             | Self::Unprotects(_)
             | Self::PolicyPruned => (Deny, Reason::Protected),
             Self::TooManyDeletions { .. } => (Deny, Reason::TooManyDeletions),
-            Self::Contains(_) | Self::ContentsUnknown(_) => (Deny, Reason::Contains),
+            Self::Contains(_) | Self::UninstallRefused(_) | Self::ContentsUnknown(_) => {
+                (Deny, Reason::Contains)
+            }
             Self::ByAPerson(_) => (Allow, Reason::Unheld),
             Self::Undecided { fails_closed, .. } => {
                 (if *fails_closed { Deny } else { Allow }, Reason::Undecided)
@@ -293,7 +322,7 @@ impl<'p> Finding<'p> {
         }
     }
 
-    /// The objects in a Namespace or CRD that it is about.
+    /// The other objects that it is about.
     pub(crate) fn contents(&self) -> Option<&Contents<'p>> {
         match self {
             Self::Contains(contents) | Self::Unprotects(contents) => Some(contents),

@@ -159,7 +159,7 @@ fn to_record<'p>(
     let finding = trail::by_a_person(write, finding);
     let mut ruling = Ruling::default();
     ruling.amendments.extend(moves::note(write, &finding)?);
-    ruling.amendments.extend(limit::note(write, &finding));
+    ruling.amendments.extend(limit::note(write, &finding)?);
     ruling.amendments.extend(recreation::end_of_note(write));
     if !passes && let Some(offer) = trail::offer(write) {
         ruling.trail = Decision::about(write, offer, Sources::default());

@@ -9,7 +9,7 @@ use super::facts::lookup::Needs;
 use super::facts::review::Review;
 use super::judge::judge;
 use super::reason::{Reason, Verdict};
-use super::rules::{contents, relabel};
+use super::rules::{cascade, relabel, uninstall};
 use super::wording::{message, warnings};
 use crate::ownership::Policy;
 
@@ -46,17 +46,23 @@ pub(crate) fn answer<'p>(
             .retain(|decision| !is_only_a_record(decision));
         answer
             .amendments
-            .retain(|amendment| !amendment.counts_a_deletion());
+            .retain(|amendment| !amendment.presumes_a_deletion());
     }
+    answer
+        .amendments
+        .extend(uninstall::note(&answer, review, context)?);
     Ok(answer)
 }
 
-/// Of the object itself, and unless that is refused, of what is in it.
+/// Of the object itself, and unless that is refused, of what goes with it.
 fn rulings<'p>(
     policies: &[&'p Policy],
     review: &Review<'_>,
     context: &Context<'_>,
 ) -> Needs<Vec<Ruling<'p>>> {
+    if let Some(refusal) = uninstall::refuse_the_rest(policies, review, context)? {
+        return Ok(vec![refusal]);
+    }
     let mut rulings = Vec::new();
     for policy in policies {
         rulings.extend(judge(Route::Validate, policy, review, context)?);
@@ -64,7 +70,7 @@ fn rulings<'p>(
     if rulings.iter().any(Ruling::refuses) {
         return Ok(rulings);
     }
-    for of_contents in contents::judge_all(policies, review, context)? {
+    for of_contents in cascade::judge_all(policies, review, context)? {
         // One record says that it is deleted, and how much with it.
         if let Some(Decision { policy, .. }) = &of_contents.decision {
             for ruling in &mut rulings {

@@ -9,7 +9,7 @@ use super::KUBECTL_NAMES;
 use super::paths::{self, Fit, nearest};
 use crate::k8s::catalog::{Catalog, Served};
 use crate::ownership::Policy;
-use crate::policy::{FieldRule, Match, OwnershipPolicySpec, ResourcePattern};
+use crate::policy::{Match, OwnershipPolicySpec, ResourcePattern};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -77,14 +77,14 @@ pub(crate) struct Lint<'a> {
 }
 
 impl Lint<'_> {
-    /// The resources that both the policy and the rule match.
-    fn under(&self, rule: &FieldRule) -> Vec<&Served> {
+    /// The resources that both the policy and one of its rules or protections match.
+    fn under(&self, narrower: Option<&Match>) -> Vec<&Served> {
         let wildcard = ["*".to_owned()];
         let of_policy = match resources_in(self.spec.matches.as_ref()) {
             [] => wildcard.as_slice(),
             names => names,
         };
-        let of_rule = resources_in(rule.matches.as_ref());
+        let of_rule = resources_in(narrower);
         self.catalog
             .preferred()
             .filter(|served| is_named_in(of_policy, served))
@@ -97,30 +97,32 @@ impl Lint<'_> {
         self.spec
             .fields
             .iter()
-            .flat_map(|rule| self.under(rule))
+            .flat_map(|rule| self.under(rule.matches.as_ref()))
             .map(|served| served.resource.api_version.clone())
             .collect()
     }
 
     pub(crate) fn diagnostics(&self, documents: &BTreeMap<String, Value>) -> Vec<Diagnostic> {
-        let mut diagnostics = self.unknown_resources("spec", self.spec.matches.as_ref());
+        let mut diagnostics = self.unknown_resources("spec.match", self.spec.matches.as_ref());
+        let protected = self
+            .spec
+            .deletions
+            .iter()
+            .flat_map(|guards| &guards.protect);
+        for (index, item) in protected.enumerate() {
+            let place = format!("spec.deletions.protect[{index}]");
+            diagnostics.extend(self.idle_resources(&place, Some(item), "it protects nothing"));
+        }
         for (index, rule) in self.spec.fields.iter().enumerate() {
             let place = format!("spec.fields[{index}]");
-            let unknown = self.unknown_resources(&place, rule.matches.as_ref());
-            let under = self.under(rule);
-            if under.is_empty()
-                && unknown.is_empty()
-                && !resources_in(rule.matches.as_ref()).is_empty()
-            {
-                let message = "names no resource that spec.match covers, so the rule never applies"
-                    .to_owned();
-                diagnostics.push(Diagnostic {
-                    severity: Severity::Error,
-                    place: format!("{place}.match.resources"),
-                    message,
-                });
-            }
-            diagnostics.extend(unknown);
+            let matches = rule.matches.as_ref();
+            let consequence = "the rule never applies";
+            diagnostics.extend(self.idle_resources(
+                &format!("{place}.match"),
+                matches,
+                consequence,
+            ));
+            let under = self.under(matches);
             if let Some((severity, message)) = unknown_path(&rule.path, &under, documents) {
                 diagnostics.push(Diagnostic {
                     severity,
@@ -132,6 +134,27 @@ impl Lint<'_> {
         diagnostics
     }
 
+    /// The names at `place` that the cluster does not have, or that the policy's own leave out.
+    fn idle_resources(
+        &self,
+        place: &str,
+        matches: Option<&Match>,
+        consequence: &str,
+    ) -> Vec<Diagnostic> {
+        let unknown = self.unknown_resources(place, matches);
+        if !unknown.is_empty()
+            || resources_in(matches).is_empty()
+            || !self.under(matches).is_empty()
+        {
+            return unknown;
+        }
+        vec![Diagnostic {
+            severity: Severity::Error,
+            place: format!("{place}.resources"),
+            message: format!("names no resource that spec.match covers, so {consequence}"),
+        }]
+    }
+
     fn unknown_resources(&self, place: &str, matches: Option<&Match>) -> Vec<Diagnostic> {
         let mut diagnostics = Vec::new();
         for (index, name) in resources_in(matches).iter().enumerate() {
@@ -141,7 +164,7 @@ impl Lint<'_> {
             let (severity, message) = self.unknown_resource(name);
             diagnostics.push(Diagnostic {
                 severity,
-                place: format!("{place}.match.resources[{index}]"),
+                place: format!("{place}.resources[{index}]"),
                 message,
             });
         }

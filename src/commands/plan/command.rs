@@ -16,6 +16,7 @@ use crate::commands::shared::kube::{Cluster, KubeFlags, PolicyFlag};
 use crate::commands::shared::output::{
     Exit, OutputFlag, Terminal, counted, explain, note, show_progress,
 };
+use crate::ownership::Policy;
 use crate::ownership::config_sync::ObjectId;
 use crate::simulator::{Policies, settled};
 
@@ -100,10 +101,7 @@ fn ensure_complete(rows: &[Row], policies: &Policies, inventory: Result<(), Stri
     }
     if let Err(cause) = inventory {
         let cause = format!("what would be pruned is not known: {cause}; pass --previous");
-        let guards_against_pruning = policies
-            .own
-            .iter()
-            .any(|policy| policy.deletion_limit.is_some() || !policy.protected.is_empty());
+        let guards_against_pruning = policies.own.iter().any(Policy::guards_deletions);
         ensure!(!guards_against_pruning, "the plan is incomplete: {cause}");
         note(format!("warning: {cause}"));
     }
@@ -127,14 +125,14 @@ async fn judge_deletions_together(
     rows: &mut [Row],
 ) -> Result<()> {
     let mut by_holder: BTreeMap<_, usize> = BTreeMap::new();
-    for row in rows.iter().filter(|row| row.is_counted) {
-        *by_holder.entry(row.holder.clone()).or_default() += 1;
+    for row in rows.iter() {
+        *by_holder.entry(row.holder.clone()).or_default() += row.counted.unwrap_or_default();
     }
     let mut deletions = Vec::new();
     let mut stale_rows = Vec::new();
     for (id, row) in planner.ids().zip(rows) {
-        if row.is_counted {
-            let deleted_along = by_holder.get(&row.holder).map_or(0, |count| count - 1);
+        if let Some(own) = row.counted {
+            let deleted_along = by_holder.get(&row.holder).map_or(0, |count| count - own);
             deletions.push((id, deleted_along));
             stale_rows.push(row);
         }

@@ -6,6 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{Applier, Live};
+use crate::json::Json;
 use crate::ownership::config_sync::{
     self, MANAGER, MODE, MUTATION, SyncId, ignores_mutation, with_object,
 };
@@ -177,7 +178,7 @@ impl Sides<'_> {
         };
         if !is_ours {
             PlannedAction::NoOp
-        } else if manager.tool.keeps(live) {
+        } else if manager.tool.keeps(live, Json::ABSENT) {
             PlannedAction::Abandon
         } else {
             PlannedAction::Delete

@@ -12,7 +12,7 @@ use crate::json::Document;
 use crate::k8s::catalog::{Catalog, Served};
 use crate::kit::desired::immutable_changes;
 use crate::ownership::config_sync::{MODE, ObjectId};
-use crate::ownership::{Declared, Holder, LAST_APPLIED, Object};
+use crate::ownership::{Declared, Holder, Identity, LAST_APPLIED, Object};
 use crate::simulator::{
     Admission, Judgement, Policies, Simulated, SimulatedWrite, StoredObject, as_stored, id_of,
 };
@@ -85,7 +85,13 @@ impl<'a> Planner<'a> {
             Ok(listed) => listed,
             Err(cause) => return Ok(Err(cause)),
         };
-        for [group, kind, namespace, name] in listed {
+        for Identity {
+            group,
+            kind,
+            namespace,
+            name,
+        } in listed
+        {
             let Some(served) = self.catalog.in_any_version(&group, &kind) else {
                 continue;
             };
@@ -283,10 +289,11 @@ impl<'a> Planner<'a> {
         };
         let stored = StoredObject::of(found.unwrap_or(&Value::Null))?;
         let played = admission.play(&stored, change, &applier.writer(&object, &covering))?;
-        row.is_counted = played
+        row.counted = played
             .amendments
             .iter()
-            .any(|amendment| matches!(amendment, Amendment::Add(Note::Tally(_))));
+            .filter_map(objects_counted_by)
+            .max();
 
         if operation == ManagementConflict {
             reconsider_conflict(&mut row, &applier, &played.findings);
@@ -306,6 +313,15 @@ impl<'a> Planner<'a> {
             .extend(played.findings.iter().filter_map(note_on_source));
         Ok(row)
     }
+}
+
+/// A deletion that the limit holds back counts as one.
+fn objects_counted_by(amendment: &Amendment) -> Option<usize> {
+    let Amendment::Add(Note::Tally(tally)) = amendment else {
+        return None;
+    };
+    let deleted = tally.deleted.values().map(|(_, objects)| *objects);
+    Some(deleted.max().unwrap_or(1))
 }
 
 fn note_on(operation: PlannedAction, applier: &Applier, live: &Live) -> Option<String> {

@@ -31,9 +31,9 @@ pub(crate) struct Row {
     pub(crate) refused: Vec<ContestedField>,
     pub(crate) deferred: Vec<ContestedField>,
     pub(crate) immutable: Vec<String>,
-    /// Whether it is a deletion that counts against a policy's limit.
+    /// For a deletion that counts against a policy's limit, as how many objects.
     #[serde(skip)]
-    pub(crate) is_counted: bool,
+    pub(crate) counted: Option<usize>,
 }
 
 impl Row {

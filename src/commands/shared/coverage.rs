@@ -74,12 +74,14 @@ impl<'p, 'o> PolicyCoverage<'p, 'o> {
             own_namespace,
             ledger,
             own,
+            deletable_namespaces,
             ..
         } = self.policies;
         Context {
             ledger,
             exceptions: &own.exceptions,
             namespace_labels: self.labels.as_ref(),
+            is_namespace_deletable: deletable_namespaces.contains(&*self.target.namespace),
             ..Context::new(now, own_namespace, looked_up)
         }
     }

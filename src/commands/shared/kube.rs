@@ -1,7 +1,7 @@
 //! What the commands that reach a cluster share: kubectl's flags, its spellings, and the policies.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -20,13 +20,14 @@ use super::output::{explain, note};
 use super::wording::listed;
 use crate::files;
 use crate::install::locate;
+use crate::json::Document;
 use crate::k8s::catalog::{Catalog, Served};
 use crate::k8s::collection::{Collection, as_value};
 use crate::k8s::deadline::with_deadline;
 use crate::k8s::{connect, has_code};
 use crate::ownership::{Policy, PolicySet};
 use crate::policy::{OwnershipPolicy, User};
-use crate::simulator::{DEFAULT_NAMESPACE, Labels, Policies};
+use crate::simulator::{DEFAULT_NAMESPACE, Policies};
 use crate::state::lookups::Lookups;
 use crate::state::namespaces::Namespace;
 use crate::state::{exceptions, ledger};
@@ -345,32 +346,40 @@ impl Cluster {
         Ok(objects)
     }
 
-    /// The labels of every namespace, or of the current one if only that may be read.
-    async fn namespace_labels(&self) -> BTreeMap<String, Labels> {
+    /// Every namespace, or the current one if only that may be read.
+    async fn namespaces(&self) -> Result<Vec<Namespace>, (Vec<Namespace>, kube::Error)> {
         let collection = Collection::of::<v1::Namespace>(&self.client, None).only_metadata();
-        let error = match collection
-            .list(|object| Some(Namespace::read(object)))
-            .await
-        {
-            Ok(namespaces) => {
-                return namespaces
-                    .into_iter()
-                    .map(|namespace| (namespace.name, namespace.labels))
-                    .collect();
-            }
+        let error = match collection.list(|one| Some(Namespace::read(one))).await {
+            Ok(namespaces) => return Ok(namespaces),
             Err(error) => error,
         };
-        note(format!(
-            "warning: not all namespace selectors can be checked: {}",
-            explain(&error.into())
-        ));
-        let current = Api::<v1::Namespace>::all(self.client.clone())
-            .get_metadata(self.client.default_namespace())
-            .await;
-        current
-            .iter()
-            .map(|namespace| (namespace.name_any(), namespace.labels().clone()))
-            .collect()
+        let api = Api::<v1::Namespace>::all(self.client.clone());
+        let current = api.get_metadata(self.client.default_namespace()).await.ok();
+        let current = current.and_then(|metadata| Document::of(&json!(metadata)).ok());
+        let known = current.map(|document| Namespace::read(document.root()));
+        Err((Vec::from_iter(known), error))
+    }
+
+    async fn add_namespaces(&self, policies: &mut Policies) {
+        let selects = policies.own.iter().any(Policy::selects_namespaces);
+        if !selects && !policies.own.iter().any(Policy::guards_deletions) {
+            return;
+        }
+        let namespaces = self.namespaces().await.unwrap_or_else(|(known, error)| {
+            if selects {
+                let cause = explain(&error.into());
+                note(format!(
+                    "warning: not all namespace selectors can be checked: {cause}"
+                ));
+            }
+            known
+        });
+        for namespace in namespaces {
+            if namespace.is_deletable {
+                policies.deletable_namespaces.insert(namespace.name.clone());
+            }
+            policies.namespaces.insert(namespace.name, namespace.labels);
+        }
     }
 
     /// What could not be read for a verdict so far.
@@ -414,9 +423,8 @@ impl PolicyFlag {
                 }
             }
         }
-        if policies.own.iter().any(Policy::selects_namespaces) {
-            policies.namespaces = cluster.namespace_labels().await;
-        }
+        cluster.add_namespaces(&mut policies).await;
+        cluster.lookups.set_policies(Arc::new(policies.own.clone()));
         if let Some(cause) = policies.unknown {
             note(format!(
                 "warning: {cause}, so the presets are used; pass --policy to use others"

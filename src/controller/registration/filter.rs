@@ -13,6 +13,7 @@ use super::request::{self, GROUPS, IS_CREATE, MAX_KEYS, NAME, NAMESPACE, USER};
 use crate::ownership::config_sync::INVENTORY_ID;
 use crate::ownership::{ClaimScheme, Manager, OWN_ANNOTATIONS, Policy};
 use crate::policy::{Glob, ResourcePattern, Scope, Subjects};
+use crate::verdict::control_plane::GARBAGE_COLLECTORS;
 
 /// An object with more managedFields entries or owner references than this is sent without a look
 /// at them.
@@ -64,10 +65,44 @@ impl<'a> WriteFilter<'a> {
             self.is_in_a_namespace(is_namespaced),
             request::with_metadata(any([
                 needs_no_trace,
+                only_if(is_namespaced, self.is_part_of_an_uninstall()),
                 all([is_recorded, self.is_in_scope_if_a_secret()]),
                 self.may_be_held(Copies::Count),
             ])),
         ])
+    }
+
+    /// For the webhook that sends deletions where a policy protects or limits. Any object may own a
+    /// protected one, wherever it is and whoever holds it.
+    pub(super) fn deleting(self) -> String {
+        let is_the_collectors = all([
+            format!("{USER} in {}", list(GARBAGE_COLLECTORS)),
+            request::with_metadata("has(before.finalizers)".to_owned()),
+        ]);
+        any([
+            not(&request::is_by_the_control_plane()),
+            explained(
+                "A finalizer may take other objects along.",
+                is_the_collectors,
+            ),
+            self.validating(false),
+        ])
+    }
+
+    /// No other Secret is sent for a policy that does not match Secrets.
+    fn is_part_of_an_uninstall(self) -> String {
+        let policies = self.policies.iter().copied();
+        let guarding = policies.filter(|policy| policy.guards_deletions());
+        if guarding.clone().next().is_none() {
+            return FALSE.to_owned();
+        }
+        explained(
+            "An uninstall is refused as a whole.",
+            all([
+                request::uninstalls_a_secret(),
+                is_in_a_namespace_of(guarding),
+            ]),
+        )
     }
 
     /// For the webhook that may patch an update.

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | Deleting what may be protected | The control plane does, other than as the garbage collector |
 //! | Deleting a Namespace or CRD that may hold such an object | The same |
+//! | Deleting the `PersistentVolume` that such a claim is bound to | The same |
 //! | An update after which it may no longer be protected | The control plane makes it |
 //! | Deleting a policy that protects | A person does, or it is marked deletable |
 //!
@@ -15,9 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::cel::{Limit, MAX_LISTED, TRUE, all, any, explained, list, matches, not, only_if};
 use super::filter::is_at_an_address_in;
-use super::request::{self, IS_DELETE, NAME, NAMESPACE, USER};
+use super::request::{self, IS_DELETE, NAME, NAMESPACE, USER, is_deletable};
 use super::resources::Resource;
-use crate::ownership::{DELETABLE, Policy, Protection};
+use crate::ownership::{Policy, Protection, disposable};
 use crate::policy::{Requirement, ResourcePattern, Scope, Selector};
 use crate::verdict::control_plane::GARBAGE_COLLECTORS;
 
@@ -151,8 +152,9 @@ impl<'p> Protections<'p> {
                 .peekable();
             named.peek().is_none() || named.any(|resource| resource.is_namespaced)
         };
+        let is_gone = any([IS_DELETE.to_owned(), is_deletable("after")]);
         let for_a_namespace = |protection: Protection<'_>| {
-            let ends = ends_with_the_labels(&requirements_of(protection), IS_DELETE.to_owned());
+            let ends = ends_with_the_labels(&requirements_of(protection), is_gone.clone());
             only_if(
                 can_be_in_a_namespace(protection),
                 all([is_in_its_namespaces(protection, NAME), ends]),
@@ -164,7 +166,7 @@ impl<'p> Protections<'p> {
             .any(|protection| protection.selects_namespaces());
         let roughly = || {
             any([
-                IS_DELETE.to_owned(),
+                is_gone.clone(),
                 only_if(labels_matter, request::CHANGES_THE_LABELS),
             ])
         };
@@ -175,6 +177,7 @@ impl<'p> Protections<'p> {
                 "The Namespace may hold such an object.",
                 all([
                     request::is_to("", "namespaces"),
+                    not(&is_deletable("before")),
                     self.any_or_roughly(for_a_namespace, roughly),
                 ]),
             ),
@@ -183,6 +186,15 @@ impl<'p> Protections<'p> {
                 all([
                     request::deletes_a_definition(),
                     self.any_or_roughly(for_a_crd, || TRUE.to_owned()),
+                ]),
+            ),
+            explained(
+                "The volume may be bound to such a claim.",
+                all([
+                    format!("{IS_DELETE} && {}", request::is_to("", "persistentvolumes")),
+                    "oldObject.spec.?claimRef.?uid.hasValue()".to_owned(),
+                    "!(oldObject.?status.?phase.orValue('') in ['Released', 'Failed'])".to_owned(),
+                    self.any_or_roughly(may_have_its_claim, || TRUE.to_owned()),
                 ]),
             ),
         ])
@@ -232,22 +244,25 @@ fn is_by_the_garbage_collector() -> String {
     ])
 }
 
-fn is_deletable(metadata: &str) -> String {
-    format!(
-        "{metadata}.?annotations[?'{}'] == optional.of('true')",
-        DELETABLE.key
-    )
-}
-
-/// Whether it is marked deletable, or a Pod's scratch volume.
+/// Whether it is marked deletable, or a job's volume.
 fn is_let_go(metadata: &str) -> String {
-    let has_a_pod = format!(
-        "{metadata}.?ownerReferences.orValue([]).exists(owner, owner.kind == 'Pod' && owner.apiVersion == 'v1')"
+    let has_a_job = format!(
+        "{metadata}.?ownerReferences.orValue([]).exists(owner,\n  \
+         owner.apiVersion.split('/')[0] + '/' + owner.kind in {})",
+        list(disposable::job_kinds())
     );
     any([
         is_deletable(metadata),
-        all([request::is_to("", "persistentvolumeclaims"), has_a_pod]),
+        all([request::is_to("", "persistentvolumeclaims"), has_a_job]),
     ])
+}
+
+/// Whether a bound volume's claim may be one that `protection` names.
+fn may_have_its_claim(protection: Protection<'_>) -> String {
+    only_if(
+        protection.has_resource("", "persistentvolumeclaims"),
+        is_in_its_namespaces(protection, "oldObject.spec.claimRef.?namespace.orValue('')"),
+    )
 }
 
 fn ends_for_the_object(protection: Protection<'_>, is_namespaced: bool) -> String {

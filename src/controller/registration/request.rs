@@ -2,7 +2,7 @@
 //! object's metadata.
 
 use super::cel::{FALSE, Limit, TRUE, all, any, list, matches, not, quoted};
-use crate::ownership::HAND_OVER_TO;
+use crate::ownership::{DELETABLE, HAND_OVER_TO, release};
 use crate::policy::{PEOPLE_ACCOUNTS, Requirement, SelectorOperator};
 use crate::verdict::control_plane;
 
@@ -111,6 +111,41 @@ pub(super) fn relabels_a_namespace() -> String {
         IS_UPDATE,
         &is_to("", "namespaces"),
         "object.metadata.?labels != oldObject.metadata.?labels",
+    ])
+}
+
+pub(super) fn is_deletable(metadata: &str) -> String {
+    format!(
+        "{metadata}.?annotations[?'{}'] == optional.of('true')",
+        DELETABLE.key
+    )
+}
+
+pub(super) fn marks_a_namespace_deletable() -> String {
+    all([
+        IS_UPDATE,
+        &is_to("", "namespaces"),
+        &is_deletable("object.metadata"),
+        &not(&is_deletable("oldObject.metadata")),
+    ])
+}
+
+/// The update with which `helm uninstall` begins, or its deletion of one of the release's Secrets.
+pub(super) fn uninstalls_a_secret() -> String {
+    let marks_the_record = format!(
+        "{IS_UPDATE} && object.?type == optional.of('{}') &&\nafter.?labels[?'{}'] == optional.of('{}')",
+        release::RECORD_TYPE,
+        release::STATUS.key,
+        release::UNINSTALLING
+    );
+    let is_of_a_release = format!(
+        "{IS_DELETE} && before.?annotations[?'{}'].hasValue()",
+        release::NAME.key
+    );
+    all([
+        is_to("", "secrets"),
+        any([marks_the_record, is_of_a_release]),
+        not(&is_by_the_control_plane()),
     ])
 }
 

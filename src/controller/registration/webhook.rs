@@ -30,6 +30,9 @@ pub(super) enum WriteShape {
     Cluster,
     /// A write to a Namespace or a CRD that is judged by what is in it.
     Contents,
+    /// Where a policy protects or limits, the other deletions are apart too, since they count in any
+    /// namespace. Pods and Secrets are left to the first shape, which sends few of them.
+    Deletion,
 }
 
 impl WriteShape {
@@ -38,12 +41,13 @@ impl WriteShape {
             Self::Namespaced => "",
             Self::Cluster => "-cluster",
             Self::Contents => "-contents",
+            Self::Deletion => "-deletions",
         }
     }
 
     pub(super) fn timeout_seconds(self) -> u8 {
         match self {
-            Self::Namespaced | Self::Cluster => TIMEOUT_SECONDS,
+            Self::Namespaced | Self::Cluster | Self::Deletion => TIMEOUT_SECONDS,
             Self::Contents => SEARCH_TIMEOUT_SECONDS,
         }
     }
@@ -54,11 +58,13 @@ impl WriteShape {
             Self::Namespaced => TRUE.to_owned(),
             Self::Cluster => not(&is_judged_by_its_contents(policies)),
             Self::Contents => is_judged_by_its_contents(policies),
+            Self::Deletion => not(&request::deletes_a_container()),
         }
     }
 }
 
 fn is_judged_by_its_contents(policies: &[&Policy]) -> String {
+    let protects = policies.iter().any(|policy| !policy.protected.is_empty());
     let labels_protect = policies
         .iter()
         .flat_map(|policy| policy.protections())
@@ -66,6 +72,7 @@ fn is_judged_by_its_contents(policies: &[&Policy]) -> String {
     any([
         request::deletes_a_container(),
         only_if(labels_protect, request::relabels_a_namespace()),
+        only_if(protects, request::marks_a_namespace_deletable()),
     ])
 }
 
@@ -79,6 +86,8 @@ pub(super) struct Webhook<'a> {
     /// The only namespaces that it is for.
     pub(super) names: Option<BTreeSet<&'a str>>,
     pub(super) conditions: Vec<(&'static str, String)>,
+    /// Whether there is another webhook for [`WriteShape::Deletion`].
+    leaves_deletions: bool,
 }
 
 impl<'a> Webhook<'a> {
@@ -95,9 +104,10 @@ impl<'a> Webhook<'a> {
             requirements: common_requirements(policies),
             names: match shape {
                 WriteShape::Namespaced => plain_names(policies),
-                WriteShape::Cluster | WriteShape::Contents => None,
+                _ => None,
             },
             conditions: vec![("could-matter", condition)],
+            leaves_deletions: policies.iter().any(|policy| policy.guards_deletions()),
         }
     }
 
@@ -111,6 +121,7 @@ impl<'a> Webhook<'a> {
             requirements: common_requirements(&closed.policies),
             names: closed.names.clone(),
             conditions: closed.conditions(shape == WriteShape::Namespaced),
+            leaves_deletions: false,
         }
     }
 
@@ -126,6 +137,7 @@ impl<'a> Webhook<'a> {
             requirements: protections.requirements.clone(),
             names: None,
             conditions: protections.conditions(shape == WriteShape::Namespaced, served),
+            leaves_deletions: false,
         }
     }
 
@@ -146,6 +158,9 @@ impl<'a> Webhook<'a> {
         match self.shape {
             WriteShape::Namespaced => resource.is_namespaced && (self.resources)(resource),
             WriteShape::Cluster => !resource.is_namespaced && (self.resources)(resource),
+            WriteShape::Deletion => {
+                resource.subresource.is_empty() && has_its_deletions_apart(resource)
+            }
             // Whether or not a policy matches the container itself.
             WriteShape::Contents => {
                 target.is_namespace()
@@ -171,13 +186,22 @@ impl<'a> Webhook<'a> {
         }
     }
 
-    pub(super) fn operations(&self) -> &'static [&'static str] {
-        match self.purpose {
-            Purpose::Repairs => &["UPDATE"],
-            Purpose::Open | Purpose::Closed if self.shape != WriteShape::Contents => EVERY_WRITE,
-            _ => &["UPDATE", "DELETE"],
+    pub(super) fn operations(&self, resource: &Resource) -> &'static [&'static str] {
+        match (self.purpose, self.shape) {
+            (Purpose::Repairs, _) => &["UPDATE"],
+            (_, WriteShape::Deletion) => &["DELETE"],
+            (Purpose::Protects, _) | (_, WriteShape::Contents) => &["UPDATE", "DELETE"],
+            _ if self.leaves_deletions && has_its_deletions_apart(resource) => {
+                &["CREATE", "UPDATE"]
+            }
+            _ => EVERY_WRITE,
         }
     }
+}
+
+fn has_its_deletions_apart(resource: &Resource) -> bool {
+    let target = resource.target();
+    !target.is("", "pods") && !target.is("", "secrets")
 }
 
 fn common_requirements(policies: &[&Policy]) -> Vec<Requirement> {
@@ -211,8 +235,11 @@ fn is_protected_by(protections: &Protections<'_>, resource: &Resource) -> bool {
         return false;
     }
     let is_in_reach = is_in_a_namespace(resource);
+    let is_a_volume =
+        resource.target().is("", "persistentvolumes") && resource.subresource.is_empty();
     protections.all.iter().any(|protection| {
-        protection.has_resource(&resource.group, &resource.plural)
-            && (is_in_reach || !protection.is_limited_to_namespaces())
+        let is_named = protection.has_resource(&resource.group, &resource.plural)
+            && (is_in_reach || !protection.is_limited_to_namespaces());
+        is_named || (is_a_volume && protection.has_resource("", "persistentvolumeclaims"))
     })
 }

@@ -120,12 +120,12 @@ impl Setting {
         ] {
             let protecting = match shape {
                 WriteShape::Namespaced => by_selector.as_slice(),
-                WriteShape::Cluster | WriteShape::Contents => slice::from_ref(&protections),
+                _ => slice::from_ref(&protections),
             };
             let could_matter = match shape {
                 WriteShape::Namespaced => WriteFilter::of(policies).validating(true),
                 WriteShape::Cluster => WriteFilter::of(policies).validating(false),
-                WriteShape::Contents => TRUE.to_owned(),
+                _ => TRUE.to_owned(),
             };
 
             let mut of_this_shape = Vec::new();
@@ -151,6 +151,14 @@ impl Setting {
                     .push(("is-of-its-shape", is_of_its_shape.clone()));
                 self.add(&mut webhooks, &webhook);
             }
+        }
+        if policies.iter().any(|policy| policy.guards_deletions()) {
+            let shape = WriteShape::Deletion;
+            let could_matter = WriteFilter::of(policies).deleting();
+            let mut webhook = Webhook::failing_open(Purpose::Open, shape, policies, could_matter);
+            let is_of_its_shape = ("is-of-its-shape", shape.condition(policies));
+            webhook.conditions.push(is_of_its_shape);
+            self.add(&mut webhooks, &webhook);
         }
         webhooks
     }
@@ -209,7 +217,7 @@ impl Setting {
         Some(json!({"matchExpressions": expressions}))
     }
 
-    /// One rule for each API group.
+    /// One rule for each API group, unless its resources differ in scope or operations.
     fn rules(&self, webhook: &Webhook<'_>) -> Vec<Value> {
         let guarded = self
             .resources
@@ -217,19 +225,17 @@ impl Setting {
             .filter(|resource| !resource.target().is_never_guarded(&self.own_namespace));
         let mut groups: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for resource in guarded.filter(|resource| webhook.takes(resource)) {
-            groups
-                .entry(&resource.group)
-                .or_default()
-                .push(resource.name());
+            let scope = if resource.is_namespaced {
+                "Namespaced"
+            } else {
+                "Cluster"
+            };
+            let key = (&resource.group, webhook.operations(resource), scope);
+            groups.entry(key).or_default().push(resource.name());
         }
-        let scope = if webhook.shape == WriteShape::Namespaced {
-            "Namespaced"
-        } else {
-            "Cluster"
-        };
         groups
             .iter()
-            .map(|(group, names)| rule(group, names, webhook.operations(), scope))
+            .map(|((group, operations, scope), names)| rule(group, names, operations, scope))
             .collect()
     }
 

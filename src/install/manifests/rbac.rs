@@ -58,10 +58,11 @@ pub(super) fn cluster_role(_: &Parameters) -> Value {
             &["deployments", "replicasets", "statefulsets"],
             &["get"],
         ),
+        // An operator may own a CRD, and take it along.
         rule(
             "apiextensions.k8s.io",
             &["customresourcedefinitions"],
-            &["get"],
+            &["get", "list", "watch"],
         ),
         named_rule(
             "admissionregistration.k8s.io",

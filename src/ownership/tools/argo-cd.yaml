@@ -37,10 +37,24 @@ instances:
       namespace: "{namespace}"
       name: "{name}"
       inventory: application
+      teardown: &teardown
+        happens:
+          finalizers:
+            - resources-finalizer.argocd.argoproj.io
+            - resources-finalizer.argocd.argoproj.io/foreground
+            - resources-finalizer.argocd.argoproj.io/background
+        # Prune=false keeps nothing here.
+        keepsIf:
+          - {annotation: &options argocd.argoproj.io/sync-options, lists: Delete=false, orElse: [spec.syncPolicy.syncOptions]}
+          - {annotation: helm.sh/resource-policy, is: keep}
+          - {kind: CustomResourceDefinition}
+        asksIf:
+          - {annotation: *options, lists: Delete=confirm, orElse: [spec.syncPolicy.syncOptions]}
+          - {annotation: *options, lists: Prune=confirm, orElse: [spec.syncPolicy.syncOptions]}
   - spelling: "{name}"
     changeIt: "change it in the source of Argo CD application {name}"
     pauseIt: "argocd app set {name} --sync-policy none"
-    source: {is: *application, name: "{name}", inventory: application}
+    source: {is: *application, name: "{name}", inventory: application, teardown: *teardown}
 changeIt: change it in the source that Argo CD applies
 pauseIt: argocd app set APPLICATION --sync-policy none
 ifDeferred: >-
@@ -55,5 +69,16 @@ optOuts:
   - annotation: argocd.argoproj.io/compare-options
   - annotation: argocd.argoproj.io/skip-reconcile
 keepsIf:
-  - {annotation: argocd.argoproj.io/sync-options, lists: Prune=false}
+  - {annotation: *options, lists: Prune=false, orElse: [operation.sync.syncOptions]}
+asksIf:
+  - {annotation: *options, lists: Prune=confirm, orElse: [operation.sync.syncOptions]}
+# preserveResourcesOnDeletion needs nothing here: it leaves the finalizer off the Applications.
+generators:
+  - is: {kind: ApplicationSet, group: argoproj.io, version: v1alpha1, resource: applicationsets}
+    account: argocd/argocd-applicationset-controller
+    orphans:
+      finalizers: [resources-finalizer.argocd.argoproj.io]
+      when:
+        - {field: spec.syncPolicy.applicationsSync, equals: create-only}
+        - {field: spec.syncPolicy.applicationsSync, equals: create-update}
 examples: [shop, team_shop]

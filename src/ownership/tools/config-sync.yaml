@@ -35,9 +35,17 @@ instances:
       name: root-sync
       inventory: &inventory
         resourceGroup: {kind: ResourceGroup, group: kpt.dev, version: v1alpha1, resource: resourcegroups}
+      teardown: &teardown
+        happens:
+          finalizers: [configsync.gke.io/reconciler]
+          when:
+            - {annotation: configsync.gke.io/deletion-propagation-policy, is: Foreground}
+        keepsIf: &kept
+          - {annotation: client.lifecycle.config.k8s.io/deletion, is: detach}
+          - {annotation: cli-utils.sigs.k8s.io/on-remove, is: keep}
   - spelling: ":root_{name}"
     changeIt: "change it in the source of RootSync {name}"
-    source: {is: *root, namespace: config-management-system, name: "{name}", inventory: *inventory}
+    source: {is: *root, namespace: config-management-system, name: "{name}", inventory: *inventory, teardown: *teardown}
   - spelling: "{namespace}_{name}"
     changeIt: "change it in the source of RepoSync {namespace}/{name}"
     source:
@@ -45,9 +53,10 @@ instances:
       namespace: "{namespace}"
       name: "{name}"
       inventory: *inventory
+      teardown: *teardown
   - spelling: "{namespace}"
     changeIt: "change it in the source of RepoSync {namespace}/repo-sync"
-    source: {is: *repo, namespace: "{namespace}", name: repo-sync, inventory: *inventory}
+    source: {is: *repo, namespace: "{namespace}", name: repo-sync, inventory: *inventory, teardown: *teardown}
 changeIt: change it in the source that Config Sync applies
 pauseIt: annotate the object client.lifecycle.config.k8s.io/mutation=ignore
 toKeep: "give it the annotation client.lifecycle.config.k8s.io/deletion: detach in the source"
@@ -57,7 +66,6 @@ holdsNoFieldIf:
   - {annotation: client.lifecycle.config.k8s.io/mutation, is: ignore}
 skipsIf:
   - {annotation: configmanagement.gke.io/managed, is: disabled}
-keepsIf:
-  - {annotation: client.lifecycle.config.k8s.io/deletion, is: detach}
+keepsIf: *kept
 keepsNamespaces: [default, kube-system, kube-public, kube-node-lease, gatekeeper-system]
 examples: [":root", ":root_platform", shop, shop_db]

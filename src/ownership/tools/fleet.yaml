@@ -34,6 +34,7 @@ toKeep: "put it back in Git with the annotation helm.sh/resource-policy: keep, a
 optOuts:
   - annotation: helm.sh/resource-policy
   - label: objectset.rio.cattle.io/prune
+# keepResources needs nothing here: with it, the agent does not uninstall the release.
 keepsIf:
   - {key: helm.sh/resource-policy, says: keep}
 examples: [shop/shop-web]

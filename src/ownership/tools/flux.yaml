@@ -37,6 +37,20 @@ instances:
       namespace: "{namespace}"
       name: "{name}"
       inventory: flux
+      teardown:
+        happens:
+          finalizers: [finalizers.fluxcd.io]
+          when:
+            - {field: spec.prune, equals: "true"}
+            - {field: spec.deletionPolicy, equals: Delete}
+            - {field: spec.deletionPolicy, equals: WaitForTermination}
+          unless:
+            - {field: spec.deletionPolicy, equals: Orphan}
+            - {field: spec.suspend, equals: "true"}
+        keepsIf:
+          - {key: kustomize.toolkit.fluxcd.io/reconcile, says: disabled}
+          - {key: kustomize.toolkit.fluxcd.io/ssa, says: Ignore}
+          - {key: kustomize.toolkit.fluxcd.io/prune, says: disabled}
   - spelling: "helmrelease/{namespace}/{name}"
     changeIt: "change it in the values of HelmRelease {namespace}/{name}"
     pauseIt: "flux suspend helmrelease {name} -n {namespace}"
@@ -45,6 +59,15 @@ instances:
       namespace: "{namespace}"
       name: "{name}"
       inventory: flux
+      teardown:
+        happens:
+          finalizers: [finalizers.fluxcd.io]
+          unless:
+            - {field: spec.suspend, equals: "true"}
+        keepsIf:
+          - {key: helm.sh/resource-policy, says: keep}
+          # The inventory also lists the CRDs from a chart's folder crds, which are not the release's.
+          - {lacks: meta.helm.sh/release-name}
 changeIt: change it in the source that Flux applies
 pauseIt: flux suspend
 toKeep: >-

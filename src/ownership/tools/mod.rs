@@ -2,6 +2,8 @@
 //! variant of [`Preset`](crate::policy::Preset); `build.rs` finds them.
 
 mod condition;
+mod finalizing;
+mod kind;
 mod scheme;
 mod source;
 mod template;
@@ -9,6 +11,8 @@ mod template;
 mod tests;
 mod tool;
 
+pub(crate) use finalizing::Teardown;
+pub(crate) use kind::Kind;
 pub(crate) use scheme::{ClaimScheme, Installation};
-pub(crate) use source::{Inventory, Kind, Source};
+pub(crate) use source::{Inventory, Source};
 pub(crate) use tool::{Allowance, Tool};

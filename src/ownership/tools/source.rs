@@ -2,18 +2,9 @@
 
 use serde::Deserialize;
 
+use super::finalizing::Teardown;
+use super::kind::Kind;
 use super::template::{Template, Values};
-
-/// A kind that Tenure may list.
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-#[expect(clippy::struct_field_names, reason = "Kubernetes' own word")]
-pub(crate) struct Kind {
-    pub(crate) kind: String,
-    pub(crate) group: String,
-    pub(crate) version: String,
-    pub(crate) resource: String,
-}
 
 /// Where a source lists its objects, and in whose format.
 #[derive(Debug, Deserialize)]
@@ -29,12 +20,13 @@ pub(crate) enum Inventory {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct SourceTemplate {
-    pub(super) is: Kind,
+pub(crate) struct SourceTemplate {
+    pub(crate) is: Kind,
     /// Left out where the instance does not say. The source is then looked for in every namespace.
     namespace: Option<Template>,
     name: Template,
-    pub(super) inventory: Inventory,
+    pub(crate) inventory: Inventory,
+    pub(crate) teardown: Teardown,
 }
 
 #[derive(Debug)]

@@ -5,10 +5,13 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::condition::Condition;
+use super::finalizing::Generator;
+use super::kind::Kind;
 use super::scheme::ClaimScheme;
-use super::source::{Inventory, Kind, Source, SourceTemplate};
+use super::source::{Inventory, Source, SourceTemplate};
 use super::template::{Template, Values};
 use crate::fields::documents;
+use crate::json::Json;
 use crate::ownership::{Mark, Object};
 use crate::policy::{Preset, Subject, SubjectKind};
 
@@ -93,6 +96,10 @@ pub(crate) struct Tool {
     /// When it leaves an object in place that is no longer declared.
     keeps_if: Vec<Condition>,
     keeps_namespaces: Vec<String>,
+    /// When it asks a person before it prunes an object.
+    asks_if: Vec<Condition>,
+    /// Its kinds that make sources from a template.
+    generators: Vec<Generator>,
 
     /// What an instance looks like, for error messages.
     instance_form: Option<String>,
@@ -224,15 +231,20 @@ impl Tool {
     }
 
     pub(crate) fn holds_no_field_of(&self, object: &Object<'_>) -> bool {
-        Condition::any_holds(&self.holds_no_field_if, object)
+        Condition::any_holds(&self.holds_no_field_if, object, Json::ABSENT)
     }
 
     pub(crate) fn skips(&self, object: &Object<'_>) -> bool {
-        Condition::any_holds(&self.skips_if, object)
+        Condition::any_holds(&self.skips_if, object, Json::ABSENT)
     }
 
-    pub(crate) fn keeps(&self, object: &Object<'_>) -> bool {
-        if Condition::any_holds(&self.keeps_if, object) {
+    pub(crate) fn asks_before_pruning(&self, object: &Object<'_>, source: Json<'_>) -> bool {
+        Condition::any_holds(&self.asks_if, object, source)
+    }
+
+    /// In a prune. `source` is absent where it is not known.
+    pub(crate) fn keeps(&self, object: &Object<'_>, source: Json<'_>) -> bool {
+        if Condition::any_holds(&self.keeps_if, object, source) {
             return true;
         }
         object.is("", "Namespace")
@@ -297,6 +309,46 @@ impl Tool {
             .filter_map(|kind| kind.source.as_ref())
     }
 
+    /// The tool whose sources are of this kind, with what it says about them.
+    pub(crate) fn behind(
+        group: &str,
+        kind: &str,
+    ) -> Option<(&'static Self, &'static SourceTemplate)> {
+        Self::all().iter().find_map(|tool| {
+            let mut templates = tool.source_templates();
+            let found = templates.find(|source| source.is.kind == kind && source.is.group == group);
+            Some((tool, found?))
+        })
+    }
+
+    pub(crate) fn generators() -> impl Iterator<Item = &'static Generator> {
+        Self::all().iter().flat_map(|tool| &tool.generators)
+    }
+
+    pub(crate) fn generator_of(object: &Object<'_>) -> Option<&'static Generator> {
+        Self::generators().find(|generator| object.is(&generator.is.group, &generator.is.kind))
+    }
+
+    /// A tool deletes a listed object only while that has the source's marks. One that can be set to
+    /// use other marks may take an object that seems to have none.
+    pub(crate) fn takes_for_its_own(&self, source: &Object<'_>, object: &Object<'_>) -> bool {
+        let on_it = self.claims.iter().filter(|scheme| scheme.is_on(object));
+        let instances: Vec<_> = on_it
+            .filter_map(|scheme| scheme.instance_on(object))
+            .collect();
+        if instances.is_empty() {
+            return self.claim_label.is_some() || object.is_unread();
+        }
+        let mut named = instances
+            .iter()
+            .filter_map(|instance| self.source(instance));
+        named.any(|named| {
+            named.kind.kind == source.kind
+                && named.name == source.name
+                && (named.namespace.is_empty() || named.namespace == source.namespace)
+        })
+    }
+
     /// Each kind that lists this tool's objects, with its format. A kind may come more than once.
     pub(crate) fn inventories(&self) -> impl Iterator<Item = (&Kind, &Inventory)> {
         self.source_templates()
@@ -326,6 +378,7 @@ impl Tool {
     pub(crate) fn kinds_read(&self) -> impl Iterator<Item = &Kind> {
         self.source_templates()
             .flat_map(|source| [&source.is, source.inventory_kind()])
+            .chain(self.generators.iter().map(|generator| &generator.is))
             .chain(&self.scalers)
     }
 

@@ -106,7 +106,21 @@ impl SharedLedger {
         self.state.borrow().check_room_for_a_dispute(namespace)
     }
 
-    async fn touch(&self, deadline: Instant) -> Result<()> {
+    /// Confirms this replica's copy unless a prune has just done so. Called all the time, it shows
+    /// that there has been no outage, and spares the next prune the wait for one.
+    pub(crate) fn keep_confirmed(&self) {
+        self.state.send_if_modified(|state| {
+            let is_due = state
+                .confirmed_at
+                .is_none_or(|at| at.elapsed() >= AFTER_AN_OUTAGE / 2);
+            let asks = is_due && state.failure.is_none();
+            state.wants_confirmation |= asks;
+            asks
+        });
+    }
+
+    /// Returns once [`Self::current`] has all that any replica has stored.
+    pub(crate) async fn touch(&self, deadline: Instant) -> Result<()> {
         let asked = Instant::now();
         let is_confirmed = |state: &LedgerState| state.confirmed_at.is_some_and(|at| at >= asked);
         self.state
@@ -160,7 +174,7 @@ fn can_wait(amendment: &Amendment) -> bool {
     match amendment {
         Amendment::Add(Note::Dispute(dispute)) => dispute.is_handed_over,
         Amendment::Add(Note::Tally(tally)) => !tally.has_deletions(),
-        Amendment::Add(_) => false,
+        Amendment::Add(_) | Amendment::Remove(Note::Uninstall(_)) => false,
         Amendment::Remove(_) => true,
     }
 }

@@ -22,8 +22,8 @@ use crate::k8s::{FIELD_MANAGER, has_code};
 /// doubles from there.
 const FIRST_ATTEMPT: Duration = Duration::from_millis(800);
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(15);
-/// Between two tries. An outage may have ended just before the first prune for some time, so that
-/// prune waits this long for the other replicas to store what they could not.
+/// Between two tries. An outage may have ended just before the first confirmation for some time, so
+/// a prune then waits this long for the other replicas to store what they could not.
 const LONGEST_PAUSE: Duration = Duration::from_millis(400);
 /// How long a prune waits after an outage that this replica saw for itself.
 pub(super) const AFTER_AN_OUTAGE: Duration = Duration::from_secs(4);

@@ -9,6 +9,7 @@ use super::effort::Effort;
 use super::ledger::Ledger;
 use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use super::review::Review;
+use super::uninstall::Uninstall;
 use crate::ownership::{Exceptions, Object, Policy, Rule};
 use crate::policy::{InScope, Mode, NamespaceLabels, Target};
 
@@ -19,14 +20,6 @@ pub(crate) enum Suspended {
     /// An unrelated incident must not set off a deletion that was refused last week.
     AllButProtection,
     Everything,
-}
-
-/// The Namespace or CRD whose deletion takes an object along.
-#[derive(Clone, Copy)]
-pub(crate) struct Container<'a> {
-    pub(crate) target: &'a Target<'a>,
-    /// As the limit counts it.
-    pub(crate) id: &'a str,
 }
 
 #[derive(Clone, Copy)]
@@ -40,15 +33,16 @@ pub(crate) struct Context<'a> {
     /// The labels of the object's namespace, if they are known.
     pub(crate) namespace_labels: Option<&'a BTreeMap<String, String>>,
     pub(crate) is_namespace_terminating: bool,
+    pub(crate) is_namespace_deletable: bool,
     /// Judges the write as this manager's, whoever the user is. `tenure plan` asks so.
     pub(crate) acting_as: Option<&'a str>,
     pub(crate) suspended: Suspended,
-    /// What the object is deleted with, if it is not deleted itself.
-    pub(crate) container: Option<Container<'a>>,
+    /// The Namespace or CRD that the object is deleted with, if it is not deleted itself.
+    pub(crate) container: Option<&'a Target<'a>>,
     /// Without one there is no bound.
     pub(crate) effort: Option<&'a Effort>,
     pub(crate) digest_key: &'a DigestKey,
-    /// How many more of the holder's objects go with this one, in its Namespace or in one plan.
+    /// How many more of the holder's objects go with this one in one plan.
     pub(crate) deleted_along: usize,
     /// Set where no answer of a source could change the outcome any more.
     pub(crate) spares_sources: bool,
@@ -66,6 +60,7 @@ impl<'a> Context<'a> {
             suspended: Suspended::Nothing,
             exceptions: Exceptions::NONE,
             is_namespace_terminating: false,
+            is_namespace_deletable: false,
             container: None,
             effort: None,
             digest_key: &DigestKey::FOR_COMMANDS,
@@ -113,6 +108,25 @@ impl<'a> Context<'a> {
             Fetched::Unknown(cause) => Ok(Some(cause)),
             _ => Ok(None),
         }
+    }
+
+    /// Brings [`Self::ledger`] up to date, if it can. A write may follow another so closely that the
+    /// watch has not yet brought this replica the first one's note.
+    pub(crate) fn catch_up_with_the_ledger(&self) -> Needs<()> {
+        if self.ledger.is_a_replicas {
+            let lookup = Lookup::new(Topic::Notes, ["", "v1", "configmaps"], "", "");
+            self.looked_up.get(lookup)?;
+        }
+        Ok(())
+    }
+
+    /// The uninstall that `review` begins, if it begins one and the record can be read in time.
+    pub(crate) fn uninstall_in<'r>(&self, review: &'r Review<'_>) -> Option<&'r Uninstall> {
+        if review.uninstall.get().is_none() && review.begins_an_uninstall() {
+            let read = Uninstall::of(&review.old, self.effort.unwrap_or(&Effort::default()))?;
+            return Some(review.uninstall.get_or_init(|| read));
+        }
+        review.uninstall.get()
     }
 
     /// A Namespace is selected by its own labels, old or new.

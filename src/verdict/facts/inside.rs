@@ -2,7 +2,6 @@
 
 use super::context::Context;
 use super::lookup::{AGGREGATE_TO_PARENTS, Fetched, Lookup, Needs, Topic};
-use super::review::Review;
 use crate::json::Json;
 use crate::ownership::{Object, Policy, Protection};
 use crate::policy::Target;
@@ -10,22 +9,56 @@ use crate::policy::Target;
 const MAX_KINDS_NAMED: usize = 8;
 
 /// The objects' namespace, or else their resource.
-pub(crate) fn place_of<'a>(container: &'a Review<'_>) -> Target<'a> {
-    if let Some(namespace) = container.target.home() {
+pub(crate) fn place_of(container: &Target<'_>) -> Target<'static> {
+    if container.is_namespace() {
         return Target {
-            namespace: namespace.into(),
+            namespace: container.name.to_string().into(),
             ..Target::default()
         };
     }
-    let spec = container.old.json.get("spec");
+    let (resource, group) = container.name.split_once('.').unwrap_or_default();
     Target {
-        group: spec.get("group").text(),
-        resource: spec.get("names").get("plural").text(),
+        group: group.to_owned().into(),
+        resource: resource.to_owned().into(),
         ..Target::default()
     }
 }
 
-/// The answer to a lookup of [`Topic::Contents`].
+/// Whether `policy` may match something at `place`, which is that of `container`.
+pub(crate) fn may_guard(policy: &Policy, place: &Target<'_>, container: &Object<'_>) -> bool {
+    match place.home() {
+        Some(name) => policy
+            .scope
+            .may_have_namespace(Some(name), Some(&container.labels())),
+        None => policy.scope.has_resource(&place.group, &place.resource),
+    }
+}
+
+/// Those of the policy's protections that can name something there.
+pub(crate) fn protections_in<'p>(
+    policy: &'p Policy,
+    place: &Target<'_>,
+    container: &Object<'_>,
+) -> Vec<Protection<'p>> {
+    let labels = container.labels();
+    let there = policy
+        .protections()
+        .filter(|protection| match place.home() {
+            Some(name) => {
+                !container.is_marked_deletable()
+                    && protection.may_have_namespace(name, Some(&labels))
+            }
+            None => protection.has_resource(&place.group, &place.resource),
+        });
+    there.collect()
+}
+
+pub(crate) fn protect_secrets<'p>(policies: impl Iterator<Item = &'p Policy>) -> bool {
+    let mut protections = policies.flat_map(Policy::protections);
+    protections.any(|protection| protection.has_resource("", "secrets"))
+}
+
+/// The answer to a lookup of [`Topic::Contents`] or [`Topic::Listed`].
 #[derive(Clone, Copy)]
 pub(crate) struct Inside<'a>(Json<'a>);
 
@@ -36,16 +69,32 @@ impl<'a> Inside<'a> {
         policies: impl Iterator<Item = &'p Policy>,
         context: &Context<'a>,
     ) -> Needs<Result<Self, &'a str>> {
-        let with_secrets = policies
-            .flat_map(Policy::protections)
-            .any(|protection| protection.has_resource("", "secrets"));
+        let with_secrets = protect_secrets(policies);
         let topic = Topic::Contents { with_secrets };
         let resource = [&*place.group, "", &place.resource];
         let lookup = Lookup::new(topic, resource, &place.namespace, "");
-        Ok(match context.looked_up.get(lookup)? {
+        Ok(Self::of(context.looked_up.get(lookup)?))
+    }
+
+    pub(crate) fn of(fetched: Fetched<'a>) -> Result<Self, &'a str> {
+        match fetched {
             Fetched::Found(found) => Ok(Self(found)),
             Fetched::Missing => Ok(Self(Json::ABSENT)),
             Fetched::Unknown(cause) => Err(cause),
+        }
+    }
+
+    /// For the answer about one kind, that kind if it could not be listed.
+    pub(crate) fn unlisted_kind(self) -> Option<Target<'a>> {
+        let kind = self.0.get("unlisted").items().next()?;
+        let [group, resource, namespace] = kind
+            .get_each(["group", "resource", "namespace"])
+            .map(Json::text);
+        Some(Target {
+            group,
+            resource,
+            namespace,
+            ..Target::default()
         })
     }
 

@@ -10,7 +10,9 @@ use jiff::{SignedDuration, Timestamp};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::clearance::{Clearance, Clearances};
 use super::tally::{Count, Tally, id_of};
+use super::uninstall::RefusedUninstall;
 use crate::fields::text::digest;
 use crate::ownership::Holder;
 use crate::policy::{Glob, Scope, Subjects, UnlockSpec, User};
@@ -41,6 +43,9 @@ pub(crate) enum Note {
     HeldBack(WriteRecord),
     /// `/mutate` has patched a write that has not yet reached `/validate`.
     Deferred(WriteRecord),
+    /// A deletion has passed, and with it all that it takes along.
+    Clearance(Clearance),
+    Uninstall(RefusedUninstall),
 }
 
 /// A recent write to one object.
@@ -116,15 +121,19 @@ pub(crate) enum Section {
     Grants,
     Deletions,
     Deferrals,
+    Clearances,
+    Uninstalls,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 5] = [
+    pub(crate) const ALL: [Self; 7] = [
         Self::Disputes,
         Self::LetGo,
         Self::Grants,
         Self::Deletions,
         Self::Deferrals,
+        Self::Clearances,
+        Self::Uninstalls,
     ];
 }
 
@@ -142,6 +151,8 @@ impl Note {
             Self::Grant(_) => Section::Grants,
             Self::Tally(_) | Self::Deleted(_) | Self::HeldBack(_) => Section::Deletions,
             Self::Deferred(_) => Section::Deferrals,
+            Self::Clearance(_) => Section::Clearances,
+            Self::Uninstall(_) => Section::Uninstalls,
         }
     }
 
@@ -152,6 +163,8 @@ impl Note {
             Self::Grant(grant) => &grant.namespace,
             Self::Tally(tally) => Holder::split(&tally.holder).0,
             Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => &write.by,
+            Self::Clearance(clearance) => &clearance.namespace,
+            Self::Uninstall(uninstall) => uninstall.namespace(),
         }
     }
 
@@ -183,6 +196,8 @@ impl Note {
             Self::Deleted(_) => "deleted",
             Self::HeldBack(_) => "held-back",
             Self::Deferred(_) => "deferred",
+            Self::Clearance(_) => "clearance",
+            Self::Uninstall(_) => "uninstall",
         }
     }
 
@@ -196,6 +211,8 @@ impl Note {
                 json!([write.policy, write.by, write.uid])
             }
             Self::Tally(tally) => json!([tally.policy, tally.holder, tally.replica]),
+            Self::Clearance(clearance) => json!([clearance.policy, clearance.first]),
+            Self::Uninstall(uninstall) => json!([uninstall.release, uninstall.by]),
             Self::Grant(grant) => return grant_key(&grant.uid, &grant.spec),
         };
         format!("{}-{}", self.kind(), digest(&identity.to_string()))
@@ -211,6 +228,11 @@ pub(crate) enum Amendment {
 impl Amendment {
     pub(crate) fn counts_a_deletion(&self) -> bool {
         matches!(self, Self::Add(Note::Tally(tally)) if tally.has_deletions())
+    }
+
+    /// Whether it would be untrue of a write that is refused.
+    pub(crate) fn presumes_a_deletion(&self) -> bool {
+        self.counts_a_deletion() || matches!(self, Self::Add(Note::Clearance(_)))
     }
 }
 
@@ -358,6 +380,8 @@ pub(crate) struct Ledger {
     grants: Arc<GrantIndex>,
     counts: Arc<Counts>,
     deferrals: Arc<Deferrals>,
+    pub(crate) clearances: Arc<Clearances>,
+    pub(crate) uninstalls: Arc<Vec<RefusedUninstall>>,
 }
 
 impl Ledger {
@@ -389,6 +413,20 @@ impl Ledger {
             Section::Grants => self.grants = GrantIndex::of(notes).into(),
             Section::Deletions => self.counts = counts_of(notes).into(),
             Section::Deferrals => self.deferrals = deferrals_of(notes).into(),
+            Section::Clearances => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Clearance(clearance) => Some(clearance.clone()),
+                    _ => None,
+                });
+                self.clearances = Clearances::of(all.collect()).into();
+            }
+            Section::Uninstalls => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Uninstall(uninstall) => Some(uninstall.clone()),
+                    _ => None,
+                });
+                self.uninstalls = Arc::new(all.collect());
+            }
         }
     }
 
@@ -404,6 +442,8 @@ impl Ledger {
                 note.as_a_tally().is_none_or(|tally| tally.has_expired(now))
             }
             Note::Deferred(write) => now.duration_since(write.at) > DEFERRED_FOR,
+            Note::Clearance(clearance) => clearance.until <= now,
+            Note::Uninstall(uninstall) => uninstall.has_expired(now),
         }
     }
 

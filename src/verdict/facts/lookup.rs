@@ -1,7 +1,7 @@
 //! What a verdict may need to know about the cluster. It does no I/O itself: it gives each
 //! [`Lookup`] back, the caller adds the results to [`LookedUp`], and asks for the verdict again.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::json::{Document, Json};
@@ -23,6 +23,8 @@ pub(crate) enum Topic {
     /// Nothing but that this replica's copy of the ledger is up to date, and has room for the
     /// namespace's disputes.
     Ledger,
+    /// The same without the room, and without waiting for what other replicas could not store.
+    Notes,
     /// A Namespace for which the watch's word is not enough. This is a list too.
     Namespace,
     /// The ConfigMap of `tenure suspend`.
@@ -36,6 +38,13 @@ pub(crate) enum Topic {
         /// Secrets are listed only for a policy that protects them.
         with_secrets: bool,
     },
+    /// The same for one kind, which stands in the place of the resource, and for one name if there
+    /// is one. What is `unlisted` has a `namespace` unless it is cluster-scoped.
+    Listed { with_secrets: bool },
+    /// The objects that have one of the owners whose uids stand in the place of the name, with
+    /// spaces between them. The answer is an array of `group`, `kind`, `namespace`, `name` and
+    /// `owner`.
+    Dependents,
 }
 
 impl Topic {
@@ -45,10 +54,10 @@ impl Topic {
             Self::Parent => "parent",
             Self::Source => "owner",
             Self::Unlock => "unlock",
-            Self::Ledger => "ledger",
+            Self::Ledger | Self::Notes => "ledger",
             Self::Namespace => "namespace",
             Self::Suspension => "suspension",
-            Self::Contents { .. } => "contents",
+            Self::Contents { .. } | Self::Listed { .. } | Self::Dependents => "contents",
         }
     }
 }
@@ -114,6 +123,24 @@ pub(crate) enum Fetched<'l> {
 
 /// A result, or the lookups that it takes first.
 pub(crate) type Needs<T> = Result<T, Vec<Lookup>>;
+
+/// All of the results, or all the lookups that they take, so that those are fetched together and the
+/// verdict starts again once, not once for each.
+pub(crate) fn together<T>(results: impl IntoIterator<Item = Needs<T>>) -> Needs<Vec<T>> {
+    let mut values = Vec::new();
+    let mut wanted = HashSet::new();
+    for result in results {
+        match result {
+            Ok(value) => values.push(value),
+            Err(lookups) => wanted.extend(lookups),
+        }
+    }
+    if wanted.is_empty() {
+        Ok(values)
+    } else {
+        Err(wanted.into_iter().collect())
+    }
+}
 
 /// The lookups made so far for one write.
 #[derive(Debug, Default)]

@@ -8,7 +8,6 @@ use jiff::{SignedDuration, Timestamp};
 use super::context::Context;
 use super::ledger::{Grant, Granted, KEPT_EDITS};
 use super::lookup::{Fetched, Lookup, Needs, Topic};
-use super::review::Review;
 use crate::ownership::{Object, Policy};
 use crate::policy::{InScope, Target, UnlockSpec, User};
 
@@ -40,14 +39,18 @@ pub(crate) struct Permit<'a> {
 }
 
 impl<'a> Permit<'a> {
-    pub(crate) fn of(policy: &Policy, review: &Review<'_>, context: &'a Context<'a>) -> Self {
-        let user = &review.user;
-        let mut open = open_for(&review.target, context);
+    pub(crate) fn of(
+        policy: &Policy,
+        target: &Target<'_>,
+        user: &User<'_>,
+        context: &'a Context<'a>,
+    ) -> Self {
+        let mut open = open_for(target, context);
         // A CRD's Unlock is for the objects that go with it too, as a Namespace's is.
         if let Some(container) = context.container
-            && !container.target.is_namespace()
+            && !container.is_namespace()
         {
-            open.extend(open_for(container.target, context));
+            open.extend(open_for(container, context));
         }
         let steps_for_each = 10 + user.groups.len() + policy.break_glass.comparisons_for(user);
         context.spend(open.len() * steps_for_each);

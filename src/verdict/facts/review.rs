@@ -1,9 +1,11 @@
 //! An AdmissionReview, read in place.
 
 use std::borrow::Cow;
+use std::sync::OnceLock;
 
+use super::uninstall::Uninstall;
 use crate::json::{Document, Json, JsonError, Pair};
-use crate::ownership::{HAND_OVER_TO, Manager, Object, Policy};
+use crate::ownership::{HAND_OVER_TO, Manager, Object, Policy, release};
 use crate::policy::{Target, User};
 
 /// In bytes. Below this, lining the two objects up takes longer than scanning both.
@@ -56,8 +58,12 @@ pub(crate) struct Review<'a> {
     pub(crate) dry_run: bool,
     /// Empty unless the client sent one. A name from the User-Agent shows only in the entries.
     pub(crate) field_manager: Cow<'a, str>,
+    /// Whether it is a deletion that leaves the object's dependents in place.
+    pub(crate) orphans: bool,
     pub(crate) old: Object<'a>,
     pub(crate) new: Object<'a>,
+    /// Read once, however often the verdict starts again.
+    pub(crate) uninstall: OnceLock<Uninstall>,
 }
 
 fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
@@ -66,6 +72,16 @@ fn or_else<'a>(text: &Cow<'a, str>, other: Json<'a>) -> Cow<'a, str> {
     } else {
         text.clone()
     }
+}
+
+/// A deletion that names no policy goes by the object's finalizers.
+fn orphans(options: Json<'_>, object: &Object<'_>) -> bool {
+    let [policy, older_option] = options.get_each(["propagationPolicy", "orphanDependents"]);
+    if policy.exists() || older_option.exists() {
+        return policy.text() == "Orphan" || older_option.is_true();
+    }
+    let mut finalizers = object.metadata.get("finalizers").items();
+    finalizers.any(|finalizer| finalizer.text() == "orphan")
 }
 
 impl<'a> Review<'a> {
@@ -148,9 +164,36 @@ impl<'a> Review<'a> {
             },
             dry_run: dry_run.is_true(),
             field_manager: options.get("fieldManager").text(),
+            orphans: verb == Verb::Delete && orphans(options, &old),
             old,
             new,
+            uninstall: OnceLock::new(),
         })
+    }
+
+    /// The deletion of another object by the same user.
+    pub(crate) fn deletion_of(&self, target: Target<'a>, object: Object<'a>) -> Self {
+        Self {
+            api_version: self.api_version,
+            uid: self.uid.clone(),
+            verb: Verb::Delete,
+            target,
+            version: Cow::default(),
+            subresource: Cow::default(),
+            user: self.user.clone(),
+            dry_run: false,
+            field_manager: Cow::default(),
+            orphans: false,
+            old: object,
+            new: Object::new(Json::ABSENT),
+            uninstall: OnceLock::new(),
+        }
+    }
+
+    /// Whether it is the update with which Helm marks the record of a release that it uninstalls.
+    pub(crate) fn begins_an_uninstall(&self) -> bool {
+        self.verb == Verb::Update
+            && release::status_in(&self.new).is_some_and(|status| status == release::UNINSTALLING)
     }
 
     pub(crate) fn is_scale(&self) -> bool {

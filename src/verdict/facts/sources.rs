@@ -8,8 +8,8 @@ use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use crate::fields::text::printable;
 use crate::json::Json;
 use crate::ownership::{
-    Claim, Claims, Holder, Ignored, Inventory, Kind, Manager, Object, Policy, Source, Tool,
-    inventory,
+    Claim, Claims, Holder, Identity, Ignored, Inventory, Kind, Manager, Object, Policy, Source,
+    Tool, inventory,
 };
 
 /// A source lists an object some time after it has made it.
@@ -222,13 +222,12 @@ fn spend_on(source: Json<'_>, context: &Context<'_>) {
     context.spend(source.raw().len() / 4);
 }
 
-/// The group, kind, namespace and name of each object that an instance lists, or why that is not
-/// known.
+/// The objects that an instance lists, or why that is not known.
 pub(crate) fn inventory_of(
     tool: &Tool,
     instance: &str,
     looked_up: &LookedUp,
-) -> Needs<Result<Vec<[String; 4]>, String>> {
+) -> Needs<Result<Vec<Identity>, String>> {
     let Some(source) = tool.source(instance) else {
         return Ok(Ok(Vec::new()));
     };
@@ -260,6 +259,22 @@ fn list<'l>(kind: &Kind, namespace: &str, name: &str, context: &Context<'l>) -> 
         spend_on(list, context);
     }
     Ok(fetched)
+}
+
+/// The whole object of `kind` that has the name of `object`. It is absent if there is none, and the
+/// error says why that is not known.
+pub(crate) fn one_like<'l>(
+    kind: &Kind,
+    object: &Object<'_>,
+    context: &Context<'l>,
+) -> Needs<Result<Json<'l>, &'l str>> {
+    Ok(
+        match list(kind, &object.namespace, &object.name, context)? {
+            Fetched::Found(list) => Ok(list.get("items").items().next().unwrap_or(Json::ABSENT)),
+            Fetched::Missing => Ok(Json::ABSENT),
+            Fetched::Unknown(cause) => Err(cause),
+        },
+    )
 }
 
 /// An Application shows what a commit changes only just before it syncs, so this answer is shared

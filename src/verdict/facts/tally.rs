@@ -35,8 +35,8 @@ pub(crate) struct Tally {
     pub(crate) holder: String,
     /// Replicas write a note whole, so each has its own.
     pub(crate) replica: String,
-    /// By id: when it was deleted, and how many objects went. A Namespace stands for all of the
-    /// holder's that were in it.
+    /// By id: when it was deleted, and how many objects went. One deletion stands for all that it took
+    /// along.
     pub(crate) deleted: BTreeMap<String, (i64, usize)>,
     /// By id: when its deletion was last refused.
     pub(crate) held_back: BTreeMap<String, i64>,
@@ -151,6 +151,12 @@ impl Count {
         (*at >= now.as_second() - WINDOW).then_some(*objects)
     }
 
+    /// How many objects have gone within the window, other than with the deletion of `id`.
+    pub(crate) fn deleted_beside(&self, id: &str, now: Timestamp) -> usize {
+        let own = self.deleted_with(id, now).unwrap_or_default();
+        self.deleted(now).saturating_sub(own)
+    }
+
     pub(crate) fn deleted(&self, now: Timestamp) -> usize {
         let recent = self
             .deletions
@@ -168,10 +174,6 @@ impl Count {
 
     fn refused_since(&self, time: i64) -> usize {
         self.refusals.partition_point(|at| *at >= time)
-    }
-
-    pub(crate) fn holds_anything_back(&self, now: Timestamp) -> bool {
-        self.refused_since(now.as_second() - HELD_BACK_FOR) > 0
     }
 
     pub(crate) fn holds_back(&self, id: &str, now: Timestamp) -> bool {

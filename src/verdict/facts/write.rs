@@ -56,7 +56,7 @@ impl<'p, 'a> Write<'p, 'a> {
             old_claims: Claims::on(old, policy),
             new_claims: Claims::on(new, policy),
             changes: Changes::between(old, new, review.carries_content()),
-            permit: Permit::of(policy, review, context),
+            permit: Permit::of(policy, &review.target, &review.user, context),
             let_go_to: Vec::new(),
             ignored: Ignored::default(),
             released: Vec::new(),

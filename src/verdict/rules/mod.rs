@@ -1,8 +1,9 @@
 //! The rules, each of which reads the facts and gives a finding.
 
+pub(crate) mod cascade;
 pub(crate) mod chain;
 pub(crate) mod conflicts;
-pub(crate) mod contents;
+pub(crate) mod container;
 pub(crate) mod deletions;
 pub(crate) mod limit;
 pub(crate) mod marks;
@@ -16,4 +17,5 @@ pub(crate) mod sources;
 pub(crate) mod too_large;
 pub(crate) mod trail;
 pub(crate) mod undeclared;
+pub(crate) mod uninstall;
 pub(crate) mod unlocks;

@@ -79,7 +79,7 @@ pub(crate) fn refuse<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<F
         && context.container.is_none()
         && may_have_been_deferred(write)
     {
-        context.doubt_about_the_ledger(&write.review.target.namespace)?;
+        context.catch_up_with_the_ledger()?;
     }
     if pending(write).is_some() {
         return Ok(Finding::ForcedRecreate);

@@ -1,11 +1,13 @@
-//! A Namespace's labels decide what a `namespaceSelector` protects. So a change that takes its
-//! objects out of one needs the same right as ending the protection of each.
+//! A Namespace's labels decide what a `namespaceSelector` protects, and nothing is protected in one
+//! that is marked deletable. So a change to either needs the same right as ending the protection of
+//! each object in it.
 
 use std::collections::BTreeMap;
 
 use crate::ownership::{Claims, Policy, Protection};
 use crate::verdict::decision::{Decision, Ruling};
 use crate::verdict::facts::actor::{Actor, Role};
+use crate::verdict::facts::cascade::TOO_MUCH;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::inside::{self, Inside};
 use crate::verdict::facts::lookup::Needs;
@@ -34,7 +36,9 @@ pub(crate) fn judge_all<'p>(
         && review.target.is_namespace()
         && !review.old.is_terminating()
         && !review.target.is_never_guarded(context.own_namespace)
-        && review.objects().get("metadata").get("labels").differs();
+        && !review.old.is_marked_deletable()
+        && (review.new.is_marked_deletable()
+            || review.objects().get("metadata").get("labels").differs());
     if !relabels || context.looked_up.is_offline() {
         return Ok(Vec::new());
     }
@@ -69,13 +73,13 @@ impl<'p> Relabelling<'p, '_> {
         let namespace = &self.review.target.name;
         let ended = policy.protections().filter(|protection| {
             protection.may_have_namespace(namespace, Some(&self.before))
-                && !protection.may_have_namespace(namespace, Some(&self.after))
+                && !self.applies_afterwards(*protection)
         });
         let ended: Vec<_> = ended.collect();
         if ended.is_empty() || actor.may_end_any_protection() || actor.role == Role::ControlPlane {
             return Ok(None);
         }
-        let place = inside::place_of(self.review);
+        let place = inside::place_of(&self.review.target);
         let inside = match Inside::look_up(&place, self.policies.iter().copied(), self.context)? {
             Ok(inside) => inside,
             Err(cause) => return Ok(Some(Finding::ContentsUnknown(cause.to_owned()))),
@@ -87,9 +91,7 @@ impl<'p> Relabelling<'p, '_> {
                 STEPS_FOR_AN_OBJECT * (ended.len() + remaining.len()) + object.json.raw().len() / 8,
             );
             if self.context.is_spent() {
-                return Ok(Some(Finding::ContentsUnknown(
-                    "there is too much in it to judge in time".to_owned(),
-                )));
+                return Ok(Some(Finding::ContentsUnknown(TOO_MUCH.to_owned())));
             }
             let is_exposed = !object.is_terminating()
                 && ended
@@ -122,9 +124,12 @@ impl<'p> Relabelling<'p, '_> {
             .filter(|other| other.mode >= policy.mode);
         as_strict
             .flat_map(|other| other.protections())
-            .filter(|protection| {
-                protection.may_have_namespace(&self.review.target.name, Some(&self.after))
-            })
+            .filter(|protection| self.applies_afterwards(*protection))
             .collect()
+    }
+
+    fn applies_afterwards(&self, protection: Protection<'_>) -> bool {
+        !self.review.new.is_marked_deletable()
+            && protection.may_have_namespace(&self.review.target.name, Some(&self.after))
     }
 }

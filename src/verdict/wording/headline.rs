@@ -4,7 +4,8 @@ use super::names::{AtIssue, joined, object_in_words, objects, others_text};
 use crate::fields::text::quoted;
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::review::Review;
-use crate::verdict::finding::{Finding, Move};
+use crate::verdict::finding::{Contents, Finding, Move, OverTheLimit};
+use crate::verdict::reason::Reason;
 
 /// Whom and what a headline names.
 struct Names {
@@ -14,7 +15,12 @@ struct Names {
 }
 
 pub(super) fn of(decision: &Decision<'_>, review: &Review<'_>, fields: &AtIssue<'_, '_>) -> String {
-    let object = object_in_words(&review.target);
+    let object = match review.uninstall.get() {
+        Some(uninstall) if decision.reason == Reason::Contains => {
+            format!("release {}", others_text(&uninstall.release))
+        }
+        _ => object_in_words(&review.target),
+    };
     let finding = &decision.finding;
     if !matches!(finding, Finding::Fields(_)) {
         let names = Names {
@@ -101,7 +107,7 @@ fn about_a_deletion(finding: &Finding<'_>, names: &Names) -> Option<String> {
             format!("{object} is protected from deletion, and {user} may not change that")
         }
         Finding::Unprotects(contents) => format!(
-            "these labels would end the protection of {} in {object}, which {user} may not do",
+            "this would end the protection of {} in {object}, which {user} may not do",
             objects(contents.count),
         ),
         Finding::PolicyPruned => of_a_pruned_policy(object),
@@ -115,17 +121,32 @@ fn about_a_deletion(finding: &Finding<'_>, names: &Names) -> Option<String> {
                 objects(*limit)
             ),
         },
-        Finding::Contains(contents) => {
-            let count = objects(contents.count);
-            let mut line =
-                format!("deleting {object} would destroy {count} that {user} may not delete");
-            if !contents.holders.is_empty() {
-                line.extend([", held by ", &joined(&Vec::from_iter(&contents.holders))]);
-            }
-            line
-        }
+        Finding::Contains(contents) => about_a_cascade(contents, names),
+        Finding::UninstallRefused(release) => format!(
+            "the uninstall of release {} was refused, and {object} is a part of it",
+            others_text(release)
+        ),
         _ => return None,
     })
+}
+
+fn about_a_cascade(contents: &Contents<'_>, Names { object, user, .. }: &Names) -> String {
+    let mut line = format!(
+        "deleting {object} would destroy {}",
+        objects(contents.count)
+    );
+    let mut reasons = contents.examples.iter().map(|(.., reason)| *reason);
+    if let Some(OverTheLimit { account, limit }) = &contents.over_the_limit
+        && reasons.all(|reason| reason == Reason::TooManyDeletions)
+    {
+        let account = others_text(account);
+        return format!("{line}, and {account} may delete {limit} in ten minutes");
+    }
+    line.extend([" that ", user, " may not delete"]);
+    if !contents.holders.is_empty() {
+        line.extend([", held by ", &joined(&Vec::from_iter(&contents.holders))]);
+    }
+    line
 }
 
 fn about_a_move(pending: &Move, Names { object, holder, .. }: &Names) -> String {

@@ -12,7 +12,7 @@ use crate::verdict::finding::{Conflict, Contents, Finding, Move};
 use crate::verdict::reason::Reason;
 
 const HAVE_THE_LABELS_CHANGED: &str =
-    "have one of the policy's breakGlass subjects change these labels";
+    "have one of the policy's breakGlass subjects make this change";
 
 /// For one refusal.
 pub(super) struct Help<'d, 'p> {
@@ -77,7 +77,10 @@ impl<'d, 'p> Help<'d, 'p> {
             Finding::Unprotects(_) => only(HAVE_THE_LABELS_CHANGED),
             Finding::TooManyDeletions { .. } => self.past_the_limit(),
             Finding::Contains(contents) => self.empty_it_first(contents),
-            Finding::ContentsUnknown(_) if self.review.verb == Verb::Update => {
+            Finding::UninstallRefused(_) => only("see the warning, which says why"),
+            Finding::ContentsUnknown(_)
+                if self.review.target.is_namespace() && self.review.verb == Verb::Update =>
+            {
                 vec![format!("try again, or {HAVE_THE_LABELS_CHANGED}")]
             }
             Finding::ContentsUnknown(_) => {
@@ -278,8 +281,8 @@ impl<'d, 'p> Help<'d, 'p> {
                 "to delete it with all of them: {command} --for-user {user}"
             ));
         }
-        if guarded > 0 {
-            steps.extend(self.when_it_is_meant(&self.object));
+        if let Some(target) = &contents.to_unlock {
+            steps.extend(self.when_it_is_meant(&object_arguments(target)));
         }
         steps
     }

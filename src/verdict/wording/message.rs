@@ -12,7 +12,7 @@ use crate::verdict::facts::review::Review;
 use crate::verdict::finding::{Finding, Move};
 use crate::verdict::reason::Reason;
 
-pub(crate) use super::names::{object_arguments, object_name, shown};
+pub(crate) use super::names::{object_arguments, object_name, shown, way_down};
 
 /// The message of a denial.
 pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
@@ -101,6 +101,9 @@ pub(crate) fn cause(decision: &Decision<'_>) -> Option<String> {
             objects(contents.count),
             examples(contents).join("; ")
         )),
+        Finding::UninstallRefused(release) => {
+            Some(format!("the uninstall of release {release} was refused"))
+        }
         Finding::Deleted { inside } if *inside > 0 => {
             Some(format!("with {} that someone held", objects(*inside)))
         }

@@ -39,6 +39,19 @@ pub(crate) fn object_arguments(target: &Target<'_>) -> String {
     format!("{name} -n {}", shell_word(&target.namespace))
 }
 
+/// `databases.example.com/db > persistentvolumeclaims/data`: the objects below `first`, down to
+/// `last`. The namespace is named where it is not that of `first`.
+pub(crate) fn way_down(first: &Target<'_>, between: &[&Target<'_>], last: &Target<'_>) -> String {
+    let names = between.iter().copied().chain([last]).map(|target| {
+        if target.home() == first.home() {
+            object_name(target)
+        } else {
+            object_arguments(target)
+        }
+    });
+    names.collect::<Vec<_>>().join(" > ")
+}
+
 /// `deployments.apps/web in namespace shop`
 pub(super) fn object_in_words(target: &Target<'_>) -> String {
     let name = object_name(target);

@@ -4,6 +4,7 @@ use super::help::Help;
 use super::message::summary;
 use super::names::{AtIssue, MAX_FIELDS_IN_A_LINE, joined, object_in_words};
 use crate::fields::text::{printable, quoted};
+use crate::ownership::release;
 use crate::policy::Mode;
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::review::{Review, Verb};
@@ -12,9 +13,12 @@ use crate::verdict::reason::{Reason, Verdict};
 /// From `/validate`.
 pub(crate) fn of(decision: &Decision<'_>, review: &Review<'_>) -> Option<String> {
     match (decision.mode, decision.verdict, decision.reason) {
-        (Mode::Warn, Verdict::Deny, _) => under_enforce("refuse this", decision, review),
+        (Mode::Enforce, Verdict::Deny, _) if is_hidden_by_helm(decision, review) => {
+            Some(in_one_line("refused this", decision, review))
+        }
+        (Mode::Warn, Verdict::Deny, _) => Some(under_enforce("refuse this", decision, review)),
         (Mode::Warn, Verdict::Defer, _) => {
-            under_enforce("keep the holder's value", decision, review)
+            Some(under_enforce("keep the holder's value", decision, review))
         }
         (Mode::Warn | Mode::Enforce, Verdict::Allow, Reason::Undecided) => Some(format!(
             "policy {} let this through [Undecided]: {}",
@@ -26,15 +30,34 @@ pub(crate) fn of(decision: &Decision<'_>, review: &Review<'_>) -> Option<String>
     }
 }
 
-fn under_enforce(outcome: &str, decision: &Decision<'_>, review: &Review<'_>) -> Option<String> {
-    let steps = Help::new(decision, review).steps(&AtIssue::of(decision));
-    Some(format!(
-        "policy {} would {outcome} under Enforce [{}]: {}; {}",
+/// Helm shows nothing of the refusal of an uninstall, and Helm 3 nothing of that of a prune. Both
+/// print warnings.
+fn is_hidden_by_helm(decision: &Decision<'_>, review: &Review<'_>) -> bool {
+    let is_a_prune = review.verb == Verb::Delete
+        && decision.writer.is_some()
+        && release::of_object(&review.old).is_some();
+    is_a_prune || review.begins_an_uninstall()
+}
+
+fn under_enforce(outcome: &str, decision: &Decision<'_>, review: &Review<'_>) -> String {
+    let outcome = format!("would {outcome} under Enforce");
+    in_one_line(&outcome, decision, review)
+}
+
+fn in_one_line(outcome: &str, decision: &Decision<'_>, review: &Review<'_>) -> String {
+    let mut line = format!(
+        "policy {} {outcome} [{}]: {}",
         decision.policy.name,
         decision.reason,
         summary(decision, review),
-        steps.first()?
-    ))
+    );
+    if let Some(step) = Help::new(decision, review)
+        .steps(&AtIssue::of(decision))
+        .first()
+    {
+        line.extend(["; ", step]);
+    }
+    line
 }
 
 fn of_an_unlocked_write(decision: &Decision<'_>, review: &Review<'_>) -> String {
