@@ -9,7 +9,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::commands::shared::arguments::command_first;
 use crate::commands::shared::output::{self, Exit};
 use crate::commands::{
-    audit, check, doctor, install, plan, scan, serve, step_in, suspend, test, who,
+    approve, audit, check, doctor, install, plan, scan, serve, step_in, suspend, test, who,
 };
 use crate::fields::text::printable;
 use crate::web;
@@ -42,6 +42,8 @@ enum Command {
     Plan(plan::command::Plan),
     Audit(Box<audit::Audit>),
     Ui(web::Ui),
+    Approve(approve::Approve),
+    Keep(step_in::command::Keep),
     Unlock(step_in::command::Unlock),
     Lock(step_in::command::Lock),
     HandOver(step_in::command::HandOver),
@@ -77,6 +79,8 @@ fn run() -> Result<Exit> {
         Command::Plan(plan) => block_on(plan.run()),
         Command::Audit(audit) => block_on(audit.run()),
         Command::Ui(ui) => ui.run(),
+        Command::Approve(approve) => block_on(approve.run()),
+        Command::Keep(keep) => block_on(keep.run()),
         Command::Unlock(unlock) => block_on(unlock.run()),
         Command::Lock(lock) => block_on(lock.run()),
         Command::HandOver(hand_over) => block_on(hand_over.run()),

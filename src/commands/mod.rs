@@ -1,5 +1,6 @@
 //! One folder or file for each command, and in `shared` what several need.
 
+pub(crate) mod approve;
 pub(crate) mod audit;
 pub(crate) mod check;
 pub(crate) mod doctor;

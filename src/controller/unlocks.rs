@@ -85,7 +85,7 @@ fn grants_in(ledger: &Ledger) -> impl Iterator<Item = (String, UnlockSpec)> {
 
 fn is_ending(spec: &UnlockSpec, now: Timestamp) -> bool {
     let left = spec.until.0.duration_since(now);
-    spec.keep_edits && left.is_positive() && left <= WARNING_TIME
+    spec.keeps_edits() && left.is_positive() && left <= WARNING_TIME
 }
 
 /// Makes one Event for each Unlock whose kept edits are about to be reverted, and counts those for

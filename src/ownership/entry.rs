@@ -10,6 +10,10 @@ use crate::json::Json;
 pub(crate) const MAX_UPDATE_ENTRIES: usize = 10;
 pub(crate) const MERGED_ENTRY: &str = "ancient-changes";
 
+/// Tenure's own entries list their fields beneath this one, which no object has. So they own nothing,
+/// and stand in no applier's way.
+pub(crate) const NOTES_ROOT: &str = "tenure.dev";
+
 /// One `managedFields` entry.
 #[derive(Clone, Debug)]
 pub(crate) struct Entry<'a> {
@@ -37,6 +41,12 @@ impl<'a> Entry<'a> {
 
     pub(crate) fn raw(&self) -> &'a str {
         self.json.raw()
+    }
+
+    /// The fields that the entry of an unlock keeps. One that came with a `Scale` owns the count.
+    pub(crate) fn kept_fields(&self) -> Json<'a> {
+        let noted = self.fields.get_field(NOTES_ROOT);
+        if noted.exists() { noted } else { self.fields }
     }
 
     pub(crate) fn owns(&self, mark: &Mark) -> bool {

@@ -22,7 +22,7 @@ mod tools;
 
 pub(crate) use claim::{Basis, Claim, Claims, Holder};
 pub(crate) use declared::{CorruptAnnotation, Declared, LAST_APPLIED, Origin};
-pub(crate) use entry::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY};
+pub(crate) use entry::{Entry, MAX_UPDATE_ENTRIES, MERGED_ENTRY, NOTES_ROOT};
 pub(crate) use exceptions::{Exception, Exceptions};
 pub(crate) use holders::Holders;
 pub(crate) use identity::Identity;

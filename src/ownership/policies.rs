@@ -6,8 +6,8 @@ use super::{Allowance, Author, Manager, Protection, Rule};
 use crate::fields::FieldPath;
 use crate::policy::{
     ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
-    OwnershipPolicy, Problem, Recorded, ResourcePattern, Scope, Subject, SubjectKind, Subjects,
-    UndeclaredFields, User, is_dns_subdomain,
+    OwnershipPolicy, Problem, Recorded, ResourcePattern, Scope, SecondPerson, Subject, SubjectKind,
+    Subjects, UndeclaredFields, User, is_dns_subdomain,
 };
 
 /// Leaves room for the suffix of the policy's webhook names.
@@ -28,6 +28,8 @@ pub(crate) struct Policy {
     pub(crate) rules: Vec<Rule>,
     pub(crate) exempt: Subjects,
     pub(crate) break_glass: Subjects,
+    pub(crate) contact: Option<String>,
+    pub(crate) second_person: SecondPerson,
     /// `deletions.protect`. Each narrows `scope`.
     pub(crate) protected: Vec<Scope>,
     pub(crate) deletion_limit: Option<usize>,
@@ -106,6 +108,8 @@ impl Policy {
             rules,
             exempt,
             break_glass,
+            contact: spec.contact.clone(),
+            second_person: spec.second_person.unwrap_or(SecondPerson::Never),
             protected,
             deletion_limit: limit.map(usize::from),
             delegated,

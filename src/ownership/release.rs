@@ -18,6 +18,7 @@ pub(crate) const UNINSTALLING: &str = "uninstalling";
 /// On each object of a release, whichever program embeds Helm.
 pub(crate) static NAME: Mark = Mark::annotation("meta.helm.sh/release-name");
 static NAMESPACE: Mark = Mark::annotation("meta.helm.sh/release-namespace");
+static NAME_OF_A_RECORD: Mark = Mark::label("name");
 static HOOK: Mark = Mark::annotation("helm.sh/hook");
 
 /// A record is at most 1 MiB, and a real one unpacks to a tenth of this.
@@ -50,6 +51,13 @@ pub(crate) struct Rendered {
 pub(crate) fn status_in(record: &Object<'_>) -> Option<String> {
     let is_a_record = record.is_secret() && record.json.get("type").text() == RECORD_TYPE;
     is_a_record.then(|| record.mark(&STATUS).unwrap_or_default().into_owned())
+}
+
+/// `NAMESPACE/NAME` of the release that a record is of. Nothing for any other object.
+pub(crate) fn of_record(record: &Object<'_>) -> Option<String> {
+    status_in(record)?;
+    let name = record.mark(&NAME_OF_A_RECORD).unwrap_or_default();
+    Some(format!("{}/{name}", record.namespace))
 }
 
 /// `NAMESPACE/NAME` of the release that an object says it is in.

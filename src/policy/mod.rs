@@ -14,13 +14,14 @@ mod syntax;
 mod target;
 mod types;
 mod unlock;
+mod wish;
 
 pub use crate::fields::ConflictPolicy;
 pub use selector::{Requirement, Selector, SelectorOperator};
 pub use subject::{Subject, SubjectKind};
 pub use types::{
     ClaimKey, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
-    OwnershipPolicy, OwnershipPolicySpec, OwnershipPolicyStatus, Preset, Recorded,
+    OwnershipPolicy, OwnershipPolicySpec, OwnershipPolicyStatus, Preset, Recorded, SecondPerson,
     UndeclaredFields, WhenOwnerIsGone,
 };
 
@@ -37,3 +38,4 @@ pub(crate) use target::Target;
 pub(crate) use unlock::{OPENED_BY, Unlock, UnlockMatch, UnlockSpec, unlock_definition};
 
 pub(crate) const API_VERSION: &str = "tenure.dev/v1alpha1";
+pub(crate) use wish::Wish;

@@ -52,11 +52,18 @@ pub struct OwnershipPolicySpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub exempt: Vec<Subject>,
-    /// Users who may unlock an object. The default is the groups system:masters and
+    /// Users who may approve a refused write, or unlock an object. The default is the groups system:masters and
     /// kubeadm:cluster-admins.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 256))]
     pub break_glass: Option<Vec<Subject>>,
+    /// Whom a refused writer should ask for an approval, such as a chat channel. The default is the breakGlass subjects.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 128))]
+    pub contact: Option<String>,
+    /// When an unlock does nothing for the user who opened it. The default is Never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_person: Option<SecondPerson>,
     /// Guards against deletion that bind the holder too.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletions: Option<Deletions>,
@@ -98,6 +105,20 @@ pub struct Delegate {
     /// An Unlock by anyone whom RBAC lets make one counts, unless it is for deletions.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unlocks: bool,
+}
+
+/// When it takes someone else's unlock or approval to get a write through.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[non_exhaustive]
+pub enum SecondPerson {
+    /// One's own is enough.
+    Never,
+    /// For deleting something, and for marking it deletable by hand.
+    ForDeletions,
+    /// For every write.
+    Always,
 }
 
 /// Which writes are recorded.

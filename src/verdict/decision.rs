@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::facts::ledger::Amendment;
+use super::facts::request::Asked;
 use super::facts::sources::GoneSource;
 use super::facts::write::Write;
 use super::finding::{Conflict, Finding};
@@ -29,6 +30,8 @@ pub(crate) struct Decision<'p> {
     /// When a holder of the taken fields last wrote.
     pub(crate) holder_wrote: Option<Timestamp>,
     pub(crate) sources: Sources<'p>,
+    /// The id by which the write can be approved, if this refuses it.
+    pub(crate) request: Option<String>,
 }
 
 /// What asking the holders' sources came to.
@@ -49,6 +52,7 @@ pub(crate) struct Ruling<'p> {
     pub(crate) fixups: Fixups,
     /// What the ledger is to hold.
     pub(crate) amendments: Vec<Amendment>,
+    pub(crate) asked: Asked,
 }
 
 impl Ruling<'_> {
@@ -72,6 +76,7 @@ impl<'p> Decision<'p> {
             held: None,
             holder_wrote: None,
             sources: Sources::default(),
+            request: None,
         })
     }
 

@@ -1,10 +1,11 @@
 //! What one policy finds in one write, with all that a message or a record needs to explain it.
 
+use super::facts::changes::Edit;
 use super::facts::permit::ActiveUnlock;
 use super::reason::{Reason, Verdict};
 use crate::fields::{FieldPath, FieldSet};
 use crate::ownership::{Claim, Holder, Manager, Policy};
-use crate::policy::{ConflictPolicy, FailurePolicy, Target};
+use crate::policy::{ConflictPolicy, FailurePolicy};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Finding<'p> {
@@ -51,8 +52,11 @@ pub(crate) enum Finding<'p> {
         planned: Option<usize>,
     },
     Contains(Contents<'p>),
-    /// A later step of the uninstall of this release, which was refused.
-    UninstallRefused(String),
+    /// A later step of an uninstall that was refused.
+    UninstallRefused {
+        release: String,
+        request: String,
+    },
     /// With the reason why Tenure could not find out what a deletion takes along.
     ContentsUnknown(String),
     /// A write that is recorded only because a person makes it.
@@ -96,18 +100,6 @@ pub(crate) struct Fields<'p> {
     pub(crate) edit: Option<Edit>,
 }
 
-/// What an update under an unlock changes.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Edit {
-    /// All but the marks.
-    pub(crate) fields: Vec<FieldPath>,
-    /// The tracking labels and annotations of any manager, kubectl's and Tenure's own.
-    pub(crate) marks: Vec<FieldPath>,
-    /// The held fields that leave their holders' entries.
-    pub(crate) taken: Vec<FieldPath>,
-    pub(crate) changes_content: bool,
-}
-
 /// A field held by someone else that a write touches.
 #[derive(Clone, Debug)]
 pub(crate) struct Conflict<'p> {
@@ -147,28 +139,11 @@ pub(crate) struct Contents<'p> {
     pub(crate) examples: Vec<(String, Option<Holder<'p>>, Reason)>,
     pub(crate) holders: Vec<Holder<'p>>,
     pub(crate) over_the_limit: Option<OverTheLimit>,
-    /// What to unlock for the first that is protected or over the limit: its Namespace, or itself.
-    pub(crate) to_unlock: Option<Target<'static>>,
 }
 
 impl<'p> Contents<'p> {
     /// A refusal names this many objects, and this many holders.
     const MAX_NAMED: usize = 5;
-
-    pub(crate) fn guarded_in(&mut self, target: &Target<'_>) {
-        self.to_unlock.get_or_insert_with(|| {
-            let [group, resource, name] = match target.home() {
-                Some(namespace) => ["", "namespaces", namespace],
-                None => [&*target.group, &target.resource, &target.name],
-            };
-            Target {
-                group: group.to_owned().into(),
-                resource: resource.to_owned().into(),
-                name: name.to_owned().into(),
-                ..Target::default()
-            }
-        });
-    }
 
     pub(crate) fn add(
         &mut self,
@@ -280,7 +255,7 @@ impl<'p> Finding<'p> {
             | Self::Unprotects(_)
             | Self::PolicyPruned => (Deny, Reason::Protected),
             Self::TooManyDeletions { .. } => (Deny, Reason::TooManyDeletions),
-            Self::Contains(_) | Self::UninstallRefused(_) | Self::ContentsUnknown(_) => {
+            Self::Contains(_) | Self::UninstallRefused { .. } | Self::ContentsUnknown(_) => {
                 (Deny, Reason::Contains)
             }
             Self::ByAPerson(_) => (Allow, Reason::Unheld),

@@ -6,6 +6,7 @@ use std::collections::HashSet;
 use super::answer::Route;
 use super::decision::{Decision, Ruling, Sources};
 use super::facts::actor::{Actor, Role};
+use super::facts::asking;
 use super::facts::context::Context;
 use super::facts::lookup::Needs;
 use super::facts::review::{Review, Verb};
@@ -16,11 +17,12 @@ use super::patch::fixups::Fixups;
 use super::patch::{from_finding, notes};
 use super::reason::Verdict;
 use super::rules::{
-    chain, deletions, limit, moves, recreation, sharing, sources, too_large, trail, unlocks,
+    chain, deletions, limit, moves, recreation, request, sharing, sources, too_large, trail,
+    unlocks,
 };
 use crate::json::Json;
 use crate::ownership::{Object, Place, Policy, Rule};
-use crate::policy::{InScope, Selector};
+use crate::policy::{InScope, Mode, Selector};
 
 /// What could not be found out about a write.
 #[derive(Clone, Copy)]
@@ -66,6 +68,7 @@ pub(crate) fn judge<'p>(
     let (rules, are_rules_certain) = matching_rules(policy, review, context, sides);
     let mut write = Write::new(policy, &rules, review, context, actor, sides);
     write.let_go_to = moves::let_go_to(&write);
+    asking::add_approvals(&mut write);
 
     let (finding, sources) = if passes {
         (of_a_write_that_passes(&write), Sources::default())
@@ -145,7 +148,7 @@ fn to_patch<'p>(
         amendments: recreation::note(write, &finding).into_iter().collect(),
         fixups,
         decision: Decision::about(write, finding, sources),
-        trail: None,
+        ..Ruling::default()
     }
 }
 
@@ -163,6 +166,11 @@ fn to_record<'p>(
     ruling.amendments.extend(recreation::end_of_note(write));
     if !passes && let Some(offer) = trail::offer(write) {
         ruling.trail = Decision::about(write, offer, Sources::default());
+    }
+    // A deletion may yet be refused for what goes with it.
+    let may_be_refused = finding.verdict() != Verdict::Allow || write.is_a_deletion();
+    if may_be_refused && write.policy.mode == Mode::Enforce && write.context.container.is_none() {
+        ruling.asked = request::asked_by(write, &finding);
     }
     ruling.decision = Decision::about(write, finding, sources);
     Ok(ruling)

@@ -30,9 +30,11 @@ pub(crate) use facts::lookup::{
     AGGREGATE_TO_PARENTS, Fetched, Found, LookedUp, Lookup, Needs, Topic,
 };
 pub(crate) use facts::permit::MAX_UNLOCK;
+pub(crate) use facts::request::{RefusedWrite, Request};
 pub(crate) use facts::review::{Review, ReviewError, Verb};
 pub(crate) use facts::sources::{SourcesAnswers, inventory_of};
 pub(crate) use facts::subresource::look_up_parent;
+pub(crate) use facts::tally::Tally;
 pub(crate) use finding::{Conflict, Finding, Move};
 pub(crate) use reason::{Reason, Verdict};
 pub(crate) use rules::deletions::cannot_be_undone;

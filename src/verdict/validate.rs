@@ -9,7 +9,7 @@ use super::facts::lookup::Needs;
 use super::facts::review::Review;
 use super::judge::judge;
 use super::reason::{Reason, Verdict};
-use super::rules::{cascade, relabel, uninstall};
+use super::rules::{cascade, relabel, request, uninstall};
 use super::wording::{message, warnings};
 use crate::ownership::Policy;
 
@@ -20,27 +20,43 @@ pub(crate) fn answer<'p>(
 ) -> Needs<Answer<'p>> {
     let mut answer = Answer::default();
     let mut trail = Vec::new();
-    for ruling in rulings(policies, review, context)? {
+    let mut rulings = rulings(policies, review, context)?;
+    let asked = request::gather(&mut rulings);
+    for ruling in rulings {
         answer.decisions.extend(ruling.decision);
         answer.amendments.extend(ruling.amendments);
         trail.extend(ruling.trail);
     }
     refuse_what_was_not_patched(&mut answer.decisions);
 
+    let request = request::make(asked, &answer.decisions, review, context);
+    let is_a_repeat = request.as_ref().is_some_and(|request| request.is_a_repeat);
     let mut refusals = Vec::new();
     let mut causes = Vec::new();
-    for decision in &answer.decisions {
-        if decision.enforces(Verdict::Deny) {
+    let mut help = String::new();
+    for decision in &mut answer.decisions {
+        let refuses = decision.enforces(Verdict::Deny);
+        let gives_the_help = refuses && refusals.is_empty() && !is_a_repeat;
+        if refuses {
+            decision.request = request.as_ref().map(|request| request.id.clone());
             refusals.push(message::refusal(decision, review));
             causes.push(Cause::Verdict(decision.reason));
         }
-        answer.warnings.extend(warnings::of(decision, review));
+        if gives_the_help {
+            help = message::help(decision, review);
+        }
+        if gives_the_help || !refuses {
+            answer.warnings.extend(warnings::of(decision, review));
+        }
     }
     if refusals.is_empty() {
         answer.decisions.splice(..0, trail);
     } else {
-        let message = defused(refusals.join("\n"));
+        let message = defused(refusals.join("\n") + &help);
         answer.denial = Some(Denial { message, causes });
+        answer
+            .amendments
+            .extend(request.and_then(|request| request.note));
         answer
             .decisions
             .retain(|decision| !is_only_a_record(decision));
@@ -54,7 +70,7 @@ pub(crate) fn answer<'p>(
     Ok(answer)
 }
 
-/// Of the object itself, and unless that is refused, of what goes with it.
+/// Of the object itself, and of what goes with it.
 fn rulings<'p>(
     policies: &[&'p Policy],
     review: &Review<'_>,
@@ -67,10 +83,16 @@ fn rulings<'p>(
     for policy in policies {
         rulings.extend(judge(Route::Validate, policy, review, context)?);
     }
+    let of_the_cascade = cascade::judge_all(policies, review, context)?;
+    // One refusal is enough for the writer, but an approver has to see all that would go.
     if rulings.iter().any(Ruling::refuses) {
+        rulings.extend(of_the_cascade.into_iter().map(|ruling| Ruling {
+            asked: ruling.asked,
+            ..Ruling::default()
+        }));
         return Ok(rulings);
     }
-    for of_contents in cascade::judge_all(policies, review, context)? {
+    for of_contents in of_the_cascade {
         // One record says that it is deleted, and how much with it.
         if let Some(Decision { policy, .. }) = &of_contents.decision {
             for ruling in &mut rulings {

@@ -171,7 +171,7 @@ fn fate_of(
 /// The fields of `entry`, without those that are `unchanged` and those that only lead to such
 /// fields.
 fn changed_paths(entry: &Entry<'_>, unchanged: &FieldSet) -> Vec<FieldPath> {
-    let own = Shape::new([entry.fields]);
+    let own = Shape::new([entry.kept_fields()]);
     let mut owned = Vec::new();
     topmost(own.fields(), &mut Vec::new(), &mut owned);
     let mut changed = Vec::new();

@@ -12,6 +12,7 @@ pub(crate) mod proposal;
 #[cfg(test)]
 pub(crate) mod tests;
 mod users;
+pub(crate) mod waiting;
 pub(crate) mod wording;
 
 pub(crate) use coverage::PolicyCoverage;

@@ -1,4 +1,4 @@
-//! `tenure unlock`, `lock`, `hand-over` and `release`
+//! `tenure unlock`, `lock`, `hand-over`, `keep` and `release`
 
 use std::cell::Cell;
 
@@ -15,7 +15,7 @@ use crate::commands::shared::arguments::duration;
 use crate::commands::shared::output::Exit;
 use crate::commands::step_in;
 use crate::ownership::Object;
-use crate::policy::{Target, User};
+use crate::policy::User;
 use crate::state::unlocks::{Unavailable, own_user};
 
 /// So that one slip with a selector cannot fill the ledger.
@@ -29,7 +29,7 @@ const NOT_UNLOCKED: &str = "nothing was unlocked (if a fix cannot wait, see `ten
 /// Let the policy's breakGlass subjects, or the users that you name, change an object for a while
 #[derive(Args, Debug)]
 #[command(after_help = "\
-In an incident:
+To let one refused write through, use `tenure approve`. This opens objects in advance:
   tenure unlock deploy/web -n shop --for 1h --reason INC-42 --keep
   kubectl rollout undo deploy/web -n shop     # or any other fix; then make it in the source too
   tenure lock deploy/web -n shop
@@ -51,7 +51,7 @@ pub(crate) struct Unlock {
     /// Until it ends, keep the holder from reverting the fields that are edited under it
     #[arg(long)]
     keep: bool,
-    /// Lift deletions.protect and deletions.limit for these objects, for their holder too
+    /// Allow deletions too, and lift deletions.protect and deletions.limit for these objects, whoever deletes
     #[arg(long)]
     deletions: bool,
     /// Let this user through, in place of the breakGlass subjects; may be repeated
@@ -251,14 +251,45 @@ impl Release {
                     None => format!("tenure release: {}", change.outcome),
                 };
                 let unlocking = for_one_write(&reason, user.clone())?;
-                if change.patch.is_none()
-                    || steps.dry_run == DryRun::Client
-                    || !unlocking.may_help(coverage, &steps.policies)
-                {
+                send_unlocked(
+                    &steps, &unlocking, chosen, object, coverage, change, &retries,
+                )
+                .await
+            })
+            .await
+    }
+}
+
+/// Cancel a refused deletion that is still being tried, and keep the object
+#[derive(Args, Debug)]
+#[command(after_help = "\
+It removes an owner reference whose owner is gone, or else tells the object's tool to leave it in place.
+`tenure approve` lists the deletions that are still being tried.
+
+Examples:
+  tenure keep pvc/data -n shop")]
+pub(crate) struct Keep {
+    #[command(flatten)]
+    flags: Flags,
+}
+
+impl Keep {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let steps = self.flags.connect().await?;
+        let user = own_user(&steps.cluster.client).await;
+        let retries = Cell::new(LEDGER_RETRIES);
+        steps
+            .each(steps.choose().await?, async |chosen, object, coverage| {
+                chosen.must_exist()?;
+                let change = super::keep::keep(&steps.cluster, object, coverage).await?;
+                if coverage.holding().is_none() {
                     return Ok(change);
                 }
-                let target = &coverage.target;
-                send_unlocked(&steps, &unlocking, chosen, object, target, change, &retries).await
+                let unlocking = for_one_write("tenure keep", user.clone())?;
+                send_unlocked(
+                    &steps, &unlocking, chosen, object, coverage, change, &retries,
+                )
+                .await
             })
             .await
     }
@@ -277,16 +308,23 @@ fn for_one_write<'a>(reason: &'a str, user: Option<User<'a>>) -> Result<Unlockin
     })
 }
 
-/// Only an unlock gets a release past a policy.
+/// Only an unlock gets a change to a holder's labels and annotations past a policy.
 async fn send_unlocked(
     steps: &Steps<'_>,
     unlocking: &Unlocking<'_>,
     chosen: &Chosen<'_>,
     object: &Object<'_>,
-    target: &Target<'_>,
+    coverage: &PolicyCoverage<'_, '_>,
     change: Change,
     retries: &Cell<u8>,
 ) -> Result<Change> {
+    if change.patch.is_none()
+        || steps.dry_run == DryRun::Client
+        || !unlocking.may_help(coverage, &steps.policies)
+    {
+        return Ok(change);
+    }
+    let target = &coverage.target;
     // Its name is no other's, so that it ends no other.
     let name = format!("release-{:08x}", fastrand::u32(..));
     let unlock = unlocking.object(&name, target, Extent::Object, None);

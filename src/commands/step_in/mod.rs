@@ -1,10 +1,11 @@
-//! The writes that unlock, lock, hand over and release an object.
+//! The writes that unlock, lock, hand over, keep and release an object.
 
 mod aftermath;
 pub(crate) mod command;
 pub(crate) mod edits;
 mod hand_over;
 mod holding;
+mod keep;
 mod lock;
 mod release;
 pub(crate) mod report;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::{Change, NotHonoured};
 use crate::commands::shared::output::{Exit, Terminal, counted, explain, note};
 use crate::fields::text::printable;
-use crate::verdict::{Cause, Reason};
+use crate::verdict::Cause;
 
 const MAX_FAILURES_NAMED: usize = 20;
 
@@ -71,18 +71,17 @@ impl Progress {
 
     pub(crate) fn not_done(&mut self, name: String, error: &anyhow::Error) {
         let explained = explain(error);
-        // The help of a refusal would only send the user back to this command.
         let cause = explained.split(" help: ").next().unwrap_or_default();
         let causes = causes_of(error);
         let is_refusal = causes
             .iter()
             .any(|cause| matches!(cause, Cause::Verdict(_)));
         let hint = if causes.contains(&Cause::NotBreakGlass) {
-            "; one of them can let you in with --for-user"
-        } else if is_refusal && !causes.contains(&Cause::Verdict(Reason::UnlockRefused)) {
-            "; only the holder and the policy's breakGlass subjects may do this"
+            "; one of them can let you in with --for-user".to_owned()
         } else {
-            ""
+            // Of a refusal's two help lines, the second says whom to ask.
+            let asking = explained.split(" help: ").nth(2);
+            asking.map(|line| format!("; {line}")).unwrap_or_default()
         };
         note(format!("{}error: {name}: {cause}{hint}", self.progress()));
         self.results.push(json!({"object": name, "error": cause}));

@@ -1,4 +1,4 @@
-//! What the four commands share: their flags, and taking one step on each chosen object.
+//! What these commands share: their flags, and taking one step on each chosen object.
 
 use anyhow::{Result, bail};
 use clap::{Args, ValueEnum};

@@ -175,6 +175,7 @@ impl Unlocking<'_> {
         let spec = UnlockSpec {
             until: Time(self.until),
             reason: self.reason.to_owned(),
+            request: None,
             subjects: self.subjects(),
             matches: (extent == Extent::Object).then_some(matches),
             // Forgetting --keep when renewing must not hand the fix back to the reconciler.

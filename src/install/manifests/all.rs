@@ -84,6 +84,7 @@ pub(crate) fn build(parameters: &Parameters) -> Result<Vec<DynamicObject>> {
         .with(rbac::parents_role)
         .with(rbac::viewer_role)
         .with(rbac::exceptions_role)
+        .with(rbac::approver_role)
         .with(rbac::role)
         .with(rbac::auditor_role)
         .with(|parameters| rbac::binding("ClusterRole", NAME, parameters))

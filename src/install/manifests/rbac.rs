@@ -10,6 +10,8 @@ use crate::verdict::AGGREGATE_TO_PARENTS;
 
 pub(super) const PARENTS: &str = "tenure-parents";
 
+/// RBAC has no wildcard for names. This many pages hold 6 MiB.
+const LEDGER_PAGES: usize = 32;
 const RBAC: &str = "rbac.authorization.k8s.io";
 const RBAC_V1: &str = "rbac.authorization.k8s.io/v1";
 
@@ -132,6 +134,33 @@ pub(super) fn exceptions_role(_: &Parameters) -> Value {
         "tenure-exceptions",
         "admin",
         &rule("tenure.dev", &["ownershipexceptions"], &verbs),
+    )
+}
+
+/// For whoever is on call. Nothing binds it. Bound in one namespace, it lets a team approve there
+/// under `delegate.unlocks`, though not read what it approves.
+pub(super) fn approver_role(_: &Parameters) -> Value {
+    let verbs = [
+        "get", "list", "watch", "create", "update", "patch", "delete",
+    ];
+    let further_pages = (1..LEDGER_PAGES).map(|number| format!("tenure-ledger-{number}"));
+    let pages: Vec<_> = ["tenure-ledger".to_owned()]
+        .into_iter()
+        .chain(further_pages)
+        .collect();
+    let rules = [
+        rule("tenure.dev", &["unlocks"], &verbs),
+        rule("tenure.dev", &["ownershippolicies"], &["get", "list"]),
+        // It says which namespace Tenure is in.
+        named_rule(RBAC, &["clusterrolebindings"], NAME, &["get"]),
+        json!({"apiGroups": [""], "resources": ["configmaps"], "resourceNames": pages, "verbs": ["get"]}),
+    ];
+    object(
+        RBAC_V1,
+        "ClusterRole",
+        None,
+        "tenure-approver",
+        &json!({"rules": rules}),
     )
 }
 

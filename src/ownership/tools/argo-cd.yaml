@@ -61,9 +61,8 @@ ifDeferred: >-
   the application stays OutOfSync until its spec.ignoreDifferences has an entry with
   group: "{object.group}", kind: {object.kind}, jsonPointers: [{pointers}]
 toKeep: >-
-  put it back in Git with the annotation argocd.argoproj.io/sync-options: Prune=false,Delete=false, and then remove it
-  again; or, with an unlock, set that on the live object
-toRetry: sync again; an application that is being deleted goes on by itself
+  put it back in Git with the annotation argocd.argoproj.io/sync-options: Prune=false,Delete=false, and then remove it again
+keepWith: {argocd.argoproj.io/sync-options: "Prune=false,Delete=false"}
 optOuts:
   - annotation: argocd.argoproj.io/sync-options
   - annotation: argocd.argoproj.io/compare-options

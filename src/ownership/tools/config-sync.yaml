@@ -60,6 +60,7 @@ instances:
 changeIt: change it in the source that Config Sync applies
 pauseIt: annotate the object client.lifecycle.config.k8s.io/mutation=ignore
 toKeep: "give it the annotation client.lifecycle.config.k8s.io/deletion: detach in the source"
+keepWith: {client.lifecycle.config.k8s.io/deletion: detach}
 optOuts:
   - annotation: client.lifecycle.config.k8s.io/mutation
 holdsNoFieldIf:

@@ -31,6 +31,7 @@ changeIt: change it in the source of its Fleet bundle
 pauseIt: set spec.paused on its GitRepo, and turn correctDrift off
 toAdopt: Fleet needs helm.takeOwnership in fleet.yaml
 toKeep: "put it back in Git with the annotation helm.sh/resource-policy: keep, and then remove it again"
+keepWith: {helm.sh/resource-policy: keep}
 optOuts:
   - annotation: helm.sh/resource-policy
   - label: objectset.rio.cattle.io/prune

@@ -73,6 +73,7 @@ pauseIt: flux suspend
 toKeep: >-
   put it back in Git with the annotation kustomize.toolkit.fluxcd.io/prune: disabled (in a chart,
   helm.sh/resource-policy: keep), and then remove it again
+keepWith: {kustomize.toolkit.fluxcd.io/prune: disabled, helm.sh/resource-policy: keep}
 optOuts:
   - label: kustomize.toolkit.fluxcd.io/reconcile
   - annotation: kustomize.toolkit.fluxcd.io/reconcile

@@ -24,7 +24,7 @@ pauseIt: hold back `helm upgrade`
 toAdopt: Helm needs --take-ownership
 ifDeferred: Helm 4 stops at such a field, before Tenure is asked, unless it is given --force-conflicts
 toKeep: "give it the annotation helm.sh/resource-policy: keep in the chart, and upgrade before you remove it"
-toRetry: run `helm uninstall` again
+keepWith: {helm.sh/resource-policy: keep}
 optOuts:
   - annotation: helm.sh/resource-policy
 skipsIf:

@@ -26,7 +26,7 @@ changeIt: change it in the files of its kapp app, and deploy
 pauseIt: hold back `kapp deploy`, or pause the App
 toAdopt: kapp needs --dangerous-override-ownership-of-existing-resources
 toKeep: "give it the annotation kapp.k14s.io/delete-strategy: orphan, and deploy before you remove it"
-toRetry: run `kapp deploy` or `kapp delete` again
+keepWith: {kapp.k14s.io/delete-strategy: orphan}
 optOuts:
   - annotation: kapp.k14s.io/delete-strategy
   - annotation: kapp.k14s.io/update-strategy

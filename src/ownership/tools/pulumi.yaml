@@ -12,4 +12,3 @@ changeIt: change it in the Pulumi program, and run `pulumi up`
 pauseIt: hold back `pulumi up`
 ifDeferred: Pulumi stops at such a field, before Tenure is asked, unless the object has the annotation pulumi.com/patchForce
 toKeep: give the resource the option retainOnDelete, or run `pulumi state delete`
-toRetry: run `pulumi up` or `destroy` again

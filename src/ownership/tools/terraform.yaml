@@ -10,4 +10,3 @@ claimsByFieldManager: true
 changeIt: change it in the Terraform configuration, and apply
 pauseIt: hold back `terraform apply`
 toKeep: take it out of the state, with a `removed` block or `terraform state rm`
-toRetry: run `terraform apply` or `destroy` again

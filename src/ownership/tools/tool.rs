@@ -1,5 +1,6 @@
 //! The keys of a tool's YAML file, and what follows from them.
 
+use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use serde::Deserialize;
@@ -116,8 +117,8 @@ pub(crate) struct Tool {
     pub(crate) to_adopt: Option<String>,
     /// How to have it leave an object in place, and finish its work.
     pub(crate) to_keep: Option<String>,
-    /// How to have it try a refused deletion again, where it does not by itself.
-    pub(crate) to_retry: Option<String>,
+    /// The annotations with which `tenure keep` says so on the live object.
+    pub(crate) keep_with: BTreeMap<String, String>,
     /// Instances for the table test.
     pub(crate) examples: Vec<String>,
 }

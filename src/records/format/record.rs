@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::policy::{ConflictPolicy, Mode, User};
-use crate::verdict::{Reason, Verdict};
+use crate::policy::{ConflictPolicy, Mode, Target, User};
+use crate::verdict::{Reason, Verdict, advice};
 
 /// What one policy decided about one write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -61,6 +61,12 @@ pub(crate) struct Record<'a> {
     /// The OwnershipException that the write makes, changes or uses.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) exception: Option<String>,
+    /// The id by which a refused write can be approved. The approval and the write have it too.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) request: Option<String>,
+    /// Who opened the Unlock.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) unlocked_by: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) unlock_reason: Option<String>,
     /// The Unlock's name. Stored records of unlocks by annotations have none.
@@ -132,6 +138,27 @@ impl Record<'_> {
         }
     }
 
+    /// What approves it, if it was refused.
+    pub(crate) fn command(&self) -> Option<String> {
+        if self.went_through() {
+            return None;
+        }
+        let RecordedObject {
+            group,
+            resource,
+            namespace,
+            name,
+            ..
+        } = self.object.clone();
+        let target = Target {
+            group,
+            resource,
+            namespace,
+            name,
+        };
+        Some(advice::approve(self.request.as_ref()?, target.home()))
+    }
+
     /// Whether it only says that something was changed or deleted, with no conflict.
     pub(crate) fn is_uncontested(&self) -> bool {
         is_uncontested(self.reason)
@@ -184,6 +211,8 @@ impl Record<'_> {
             holder_wrote: self.holder_wrote,
             claim: self.claim,
             exception: self.exception,
+            request: self.request,
+            unlocked_by: self.unlocked_by,
             unlock_reason: self.unlock_reason,
             unlock: self.unlock,
             unlocked_until: self.unlocked_until,

@@ -174,6 +174,7 @@ fn can_wait(amendment: &Amendment) -> bool {
     match amendment {
         Amendment::Add(Note::Dispute(dispute)) => dispute.is_handed_over,
         Amendment::Add(Note::Tally(tally)) => !tally.has_deletions(),
+        Amendment::Add(Note::Request(_)) => true,
         Amendment::Add(_) | Amendment::Remove(Note::Uninstall(_)) => false,
         Amendment::Remove(_) => true,
     }

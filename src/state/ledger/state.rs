@@ -10,7 +10,7 @@ use tokio::time::Instant;
 
 use super::pages::{LedgerPage, SizedNote, page_number, version_of};
 use super::room::Room;
-use crate::verdict::{Amendment, Ledger, Note, Section};
+use crate::verdict::{Amendment, Ledger, Note, Request, Section, Tally};
 
 /// No dispute is larger.
 const DISPUTE_BYTES: usize = 4 << 10;
@@ -192,8 +192,10 @@ impl LedgerState {
 
     fn add(&mut self, note: &Note) -> Result<()> {
         let mut note = note.clone();
-        if let Note::Tally(tally) = &mut note {
-            tally.replica.clone_from(&self.replica);
+        if let Note::Tally(Tally { replica, .. }) | Note::Request(Request { replica, .. }) =
+            &mut note
+        {
+            replica.clone_from(&self.replica);
         }
         let key = note.key();
         let earlier = self.latest(&key);

@@ -7,7 +7,7 @@ use crate::fields::FieldSet;
 use crate::fields::owned::{changed_in, collapsed, dropped};
 use crate::json::Pair;
 use crate::ownership::{Claims, Entry, Manager, Policy};
-use crate::policy::Mode;
+use crate::policy::{Mode, SecondPerson};
 
 const MAX_COPIED_ENTRIES: usize = 16;
 
@@ -21,6 +21,7 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Copy)]
+#[expect(clippy::struct_excessive_bools, reason = "independent facts")]
 pub(crate) struct Actor<'p, 'r> {
     pub(crate) role: Role,
     /// The manager whose write this counts as.
@@ -34,6 +35,8 @@ pub(crate) struct Actor<'p, 'r> {
     pub(crate) reconciler: Option<&'r str>,
     pub(crate) is_exempt: bool,
     pub(crate) may_break_glass: bool,
+    /// Whether it takes someone else's yes for it to end a protection.
+    pub(crate) needs_a_second_person: bool,
     /// The policy's mode for it.
     pub(crate) mode: Mode,
 }
@@ -60,6 +63,8 @@ impl<'p, 'r> Actor<'p, 'r> {
             reconciler: None,
             is_exempt: policy.exempt.include(user),
             may_break_glass: policy.break_glass.include(user),
+            needs_a_second_person: policy.second_person != SecondPerson::Never
+                && (role == Role::Person || own.is_none()),
             mode: context.mode(mode),
         };
         match borrowed(policy, review, own) {
@@ -94,7 +99,7 @@ impl<'p, 'r> Actor<'p, 'r> {
 
     /// A holder may end only that of its own objects.
     pub(crate) fn may_end_any_protection(&self) -> bool {
-        self.may_break_glass || self.restores_backups()
+        (self.may_break_glass && !self.needs_a_second_person) || self.restores_backups()
     }
 }
 

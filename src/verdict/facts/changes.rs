@@ -8,6 +8,18 @@ use crate::fields::{FieldPath, PathStep, Shape};
 use crate::json::{Pair, changed_members};
 use crate::ownership::{Object, Place};
 
+/// All that an update changes, as an unlock or an approval sees it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Edit {
+    /// All but the marks.
+    pub(crate) fields: Vec<FieldPath>,
+    /// The tracking labels and annotations of any manager, kubectl's and Tenure's own.
+    pub(crate) marks: Vec<FieldPath>,
+    /// The held fields that leave their holders' entries.
+    pub(crate) taken: Vec<FieldPath>,
+    pub(crate) changes_content: bool,
+}
+
 #[derive(Clone)]
 pub(crate) struct Changes<'a> {
     old: &'a Object<'a>,

@@ -14,10 +14,9 @@ use super::write::Write;
 use crate::fields::text::digest;
 use crate::fields::{FieldPath, FieldSet, Locator, PathStep};
 use crate::json::Json;
-use crate::ownership::{Entry, Holder, Holders, Object};
+use crate::ownership::{Entry, Holder, Holders, NOTES_ROOT, Object};
 
 pub(crate) const SHARED: &str = "tenure-share";
-const ROOT: &str = "tenure.dev";
 /// Each makes the object larger.
 pub(crate) const MAX_DIGESTS: usize = 256;
 
@@ -49,7 +48,7 @@ pub(crate) fn as_noted(write: &Write<'_, '_>, plain: String) -> String {
 pub(crate) fn listed_path(digest: &str, field: &FieldPath) -> FieldPath {
     FieldPath::from_steps(
         [
-            &[PathStep::field(ROOT), PathStep::field(digest)],
+            &[PathStep::field(NOTES_ROOT), PathStep::field(digest)],
             field.steps(),
         ]
         .concat(),

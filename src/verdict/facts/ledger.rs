@@ -3,7 +3,7 @@
 //! them.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::clearance::{Clearance, Clearances};
+use super::request::{self, Address, RefusedWrite, Request};
 use super::tally::{Count, Tally, id_of};
 use super::uninstall::RefusedUninstall;
 use crate::fields::text::digest;
@@ -46,6 +47,8 @@ pub(crate) enum Note {
     /// A deletion has passed, and with it all that it takes along.
     Clearance(Clearance),
     Uninstall(RefusedUninstall),
+    /// What has been refused, and can be approved.
+    Request(Request),
 }
 
 /// A recent write to one object.
@@ -98,6 +101,11 @@ pub(crate) struct Grant {
     /// When it was first opened. Renewing it leaves this as it is.
     pub(crate) since: Timestamp,
     pub(crate) spec: UnlockSpec,
+    /// For an approval: the keys and the objects of the writes that its request had by then.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) keys: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) objects: Vec<Address>,
 }
 
 impl Grant {
@@ -123,10 +131,11 @@ pub(crate) enum Section {
     Deferrals,
     Clearances,
     Uninstalls,
+    Requests,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 7] = [
+    pub(crate) const ALL: [Self; 8] = [
         Self::Disputes,
         Self::LetGo,
         Self::Grants,
@@ -134,6 +143,7 @@ impl Section {
         Self::Deferrals,
         Self::Clearances,
         Self::Uninstalls,
+        Self::Requests,
     ];
 }
 
@@ -153,6 +163,7 @@ impl Note {
             Self::Deferred(_) => Section::Deferrals,
             Self::Clearance(_) => Section::Clearances,
             Self::Uninstall(_) => Section::Uninstalls,
+            Self::Request(_) => Section::Requests,
         }
     }
 
@@ -165,6 +176,11 @@ impl Note {
             Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => &write.by,
             Self::Clearance(clearance) => &clearance.namespace,
             Self::Uninstall(uninstall) => uninstall.namespace(),
+            Self::Request(request) => request
+                .writes
+                .values()
+                .next()
+                .map_or("", |write| &write.user),
         }
     }
 
@@ -172,6 +188,11 @@ impl Note {
     pub(crate) fn after(&self, earlier: Option<&Self>) -> Self {
         match (self, earlier) {
             (Self::Tally(tally), Some(Self::Tally(earlier))) => Self::Tally(tally.after(earlier)),
+            (Self::Request(request), Some(Self::Request(earlier))) => {
+                let mut all = request.clone();
+                all.absorb(earlier);
+                Self::Request(all)
+            }
             _ => self.clone(),
         }
     }
@@ -198,6 +219,7 @@ impl Note {
             Self::Deferred(_) => "deferred",
             Self::Clearance(_) => "clearance",
             Self::Uninstall(_) => "uninstall",
+            Self::Request(_) => "request",
         }
     }
 
@@ -213,6 +235,7 @@ impl Note {
             Self::Tally(tally) => json!([tally.policy, tally.holder, tally.replica]),
             Self::Clearance(clearance) => json!([clearance.policy, clearance.first]),
             Self::Uninstall(uninstall) => json!([uninstall.release, uninstall.by]),
+            Self::Request(request) => json!([request.id, request.replica]),
             Self::Grant(grant) => return grant_key(&grant.uid, &grant.spec),
         };
         format!("{}-{}", self.kind(), digest(&identity.to_string()))
@@ -250,6 +273,10 @@ struct GrantIndex {
     /// Positions in `all`, by namespace, and there by each name that a grant is limited to. The
     /// empty name has the rest.
     by_object: BTreeMap<String, BTreeMap<String, Vec<usize>>>,
+    /// The grants with a request, and their positions by the request's id, by each of their keys,
+    /// and by the name of the entry that lists their edits.
+    approvals: Vec<Grant>,
+    by_key: HashMap<String, Vec<usize>>,
     /// By uid, when the last of an Unlock's grants that keep edits ends.
     keeping_edits: BTreeMap<String, Timestamp>,
 }
@@ -259,6 +286,13 @@ impl GrantIndex {
         let mut index = Self::default();
         for note in notes {
             let Note::Grant(grant) = note else { continue };
+            if grant.spec.keeps_edits() {
+                let until = index.keeping_edits.entry(grant.uid.clone()).or_default();
+                *until = grant.spec.until.0.max(*until);
+            }
+            if let Some(id) = &grant.spec.request {
+                index.add_approval(id, grant);
+            }
             let Ok((subjects, scope)) = grant.spec.reach() else {
                 continue;
             };
@@ -276,10 +310,6 @@ impl GrantIndex {
                         .push(index.all.len());
                 }
             }
-            if grant.spec.keep_edits {
-                let until = index.keeping_edits.entry(grant.uid.clone()).or_default();
-                *until = grant.spec.until.0.max(*until);
-            }
             index.all.push(Granted {
                 grant: grant.clone(),
                 subjects,
@@ -287,6 +317,21 @@ impl GrantIndex {
             });
         }
         index
+    }
+
+    fn add_approval(&mut self, id: &str, grant: &Grant) {
+        let mut keys = vec![[KEPT_EDITS, &grant.uid].concat()];
+        keys.extend(grant.keys.iter().cloned());
+        if !keys.iter().any(|key| key == id) {
+            keys.push(id.to_owned());
+        }
+        for key in keys {
+            self.by_key
+                .entry(key)
+                .or_default()
+                .push(self.approvals.len());
+        }
+        self.approvals.push(grant.clone());
     }
 }
 
@@ -382,6 +427,8 @@ pub(crate) struct Ledger {
     deferrals: Arc<Deferrals>,
     pub(crate) clearances: Arc<Clearances>,
     pub(crate) uninstalls: Arc<Vec<RefusedUninstall>>,
+    /// By id.
+    pub(crate) requests: Arc<BTreeMap<String, Request>>,
 }
 
 impl Ledger {
@@ -427,6 +474,13 @@ impl Ledger {
                 });
                 self.uninstalls = Arc::new(all.collect());
             }
+            Section::Requests => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Request(request) => Some(request),
+                    _ => None,
+                });
+                self.requests = request::merged(all).into();
+            }
         }
     }
 
@@ -444,6 +498,7 @@ impl Ledger {
             Note::Deferred(write) => now.duration_since(write.at) > DEFERRED_FOR,
             Note::Clearance(clearance) => clearance.until <= now,
             Note::Uninstall(uninstall) => uninstall.has_expired(now),
+            Note::Request(request) => request.has_expired(now),
         }
     }
 
@@ -506,7 +561,41 @@ impl Ledger {
     }
 
     pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
-        self.grants.all.iter().map(|granted| &granted.grant)
+        let in_advance = self.grants.all.iter().map(|granted| &granted.grant);
+        in_advance.chain(&self.grants.approvals)
+    }
+
+    pub(crate) fn has_approvals(&self) -> bool {
+        !self.grants.approvals.is_empty()
+    }
+
+    pub(crate) fn may_approve_an_edit(&self, now: Timestamp) -> bool {
+        let mut approvals = self.grants.approvals.iter();
+        approvals.any(|grant| grant.is_open(now) && !grant.spec.is_for_deletions())
+    }
+
+    /// `key` is an id, an object's key, or the name of the entry that lists an approval's edits.
+    pub(crate) fn approvals_of<'l>(
+        &'l self,
+        key: &str,
+    ) -> impl Iterator<Item = &'l Grant> + use<'l> {
+        let positions = self.grants.by_key.get(key).into_iter().flatten();
+        positions.filter_map(|position| self.grants.approvals.get(*position))
+    }
+
+    /// The refused writes that nobody has approved, each with its request's id. Dry runs are left out.
+    pub(crate) fn waiting(&self, now: Timestamp) -> impl Iterator<Item = (&str, &RefusedWrite)> {
+        let requests = self
+            .requests
+            .values()
+            .filter(move |one| !one.has_expired(now));
+        let writes = requests.flat_map(|one| one.writes.values().map(|write| (&*one.id, write)));
+        writes.filter(move |(_, write)| !write.is_a_trial && !self.approves(write, now))
+    }
+
+    fn approves(&self, write: &RefusedWrite, now: Timestamp) -> bool {
+        let mut keys = write.keys.iter();
+        keys.all(|key| self.approvals_of(key).any(|grant| grant.is_open(now)))
     }
 
     /// Whether a managedFields entry of this name belongs to an Unlock with a grant.

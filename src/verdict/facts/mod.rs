@@ -1,6 +1,7 @@
 //! What is known of a write before any rule is asked.
 
 pub(crate) mod actor;
+pub(crate) mod asking;
 pub(crate) mod cascade;
 pub(crate) mod changes;
 pub(crate) mod clearance;
@@ -19,6 +20,7 @@ pub(crate) mod lookup;
 pub(crate) mod namespaces;
 pub(crate) mod owner_references;
 pub(crate) mod permit;
+pub(crate) mod request;
 pub(crate) mod resolution;
 pub(crate) mod review;
 pub(crate) mod sources;

@@ -1,15 +1,17 @@
 //! What this writer may do to this object that it otherwise could not, why, and until when.
 //!
-//! Nothing else reads the grants. Whether an Unlock still stands takes a lookup, so each question
-//! is asked only when a verdict depends on it.
+//! An Unlock either names objects in advance, or approves one request. Nothing else reads the grants.
+//! Whether an Unlock still stands takes a lookup, so each question is asked only when a verdict
+//! depends on it.
 
 use jiff::{SignedDuration, Timestamp};
 
 use super::context::Context;
 use super::ledger::{Grant, Granted, KEPT_EDITS};
 use super::lookup::{Fetched, Lookup, Needs, Topic};
+use super::request::{key_of, unchecked_key_of};
 use crate::ownership::{Object, Policy};
-use crate::policy::{InScope, Target, UnlockSpec, User};
+use crate::policy::{InScope, SecondPerson, Target, UnlockSpec, User, Wish};
 
 pub(crate) const MAX_UNLOCK: SignedDuration = SignedDuration::from_hours(24);
 
@@ -19,30 +21,62 @@ pub(crate) struct ActiveUnlock {
     pub(crate) name: String,
     pub(crate) reason: String,
     pub(crate) until: Timestamp,
+    /// Who opened it.
+    pub(crate) by: String,
+    /// The request that it approves.
+    pub(crate) request: Option<String>,
     /// The managedFields entry that lists the edits, if they are kept.
     pub(crate) keeps_edits_in: Option<String>,
-    pub(crate) is_for_deletions: bool,
 }
 
-/// An open grant that covers the object, and that the policy honours.
+/// What a grant does for this write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Cover {
+    /// It names the object, and lets others in.
+    ForOthers,
+    /// It names the object, and lets the writer in.
+    ForTheWriter,
+    /// It approves this very write, or the object's deletion by anyone.
+    Approves,
+    /// It approves the object's deletion without a look at what goes with it.
+    ApprovesUnchecked,
+    /// It lets the writer run Helm on the object's release.
+    AdmitsHelm,
+}
+
+/// An open grant that concerns the object, and that the policy honours.
 #[derive(Clone)]
 struct Covering<'a> {
     grant: &'a Grant,
-    is_for_the_writer: bool,
+    cover: Cover,
+    /// Whether it counts for a deletion, or for the end of a protection.
+    may_destroy: bool,
+}
+
+impl Covering<'_> {
+    fn lets_the_writer_in(&self) -> bool {
+        !matches!(self.cover, Cover::ForOthers | Cover::ApprovesUnchecked)
+    }
 }
 
 #[derive(Clone)]
 pub(crate) struct Permit<'a> {
+    policy: &'a Policy,
+    user: &'a User<'a>,
     context: &'a Context<'a>,
+    /// The namespace that the object is in, or is.
+    home: Option<String>,
+    is_for_a_deletion: bool,
     /// Those that keep edits come first.
     grants: Vec<Covering<'a>>,
 }
 
 impl<'a> Permit<'a> {
+    /// For a write that is no deletion. [`Self::add_approvals_of`] completes it.
     pub(crate) fn of(
-        policy: &Policy,
+        policy: &'a Policy,
         target: &Target<'_>,
-        user: &User<'_>,
+        user: &'a User<'a>,
         context: &'a Context<'a>,
     ) -> Self {
         let mut open = open_for(target, context);
@@ -55,39 +89,155 @@ impl<'a> Permit<'a> {
         let steps_for_each = 10 + user.groups.len() + policy.break_glass.comparisons_for(user);
         context.spend(open.len() * steps_for_each);
 
-        let mut grants = Vec::new();
-        for granted in open {
-            if granted.grant.is_honoured_by(policy) {
-                grants.push(Covering {
-                    grant: &granted.grant,
-                    is_for_the_writer: is_for(granted, user, policy),
-                });
-            }
+        let mut permit = Self {
+            policy,
+            user,
+            context,
+            home: None,
+            is_for_a_deletion: false,
+            grants: Vec::new(),
+        };
+        if context.ledger.has_approvals() {
+            permit.home = target.home().map(str::to_owned);
         }
-        grants.sort_by_key(|covering| !covering.grant.spec.keep_edits);
-        Self { context, grants }
+        for granted in open {
+            let cover = if is_for(granted, user, policy) {
+                Cover::ForTheWriter
+            } else {
+                Cover::ForOthers
+            };
+            permit.add(&granted.grant, cover);
+        }
+        permit
     }
 
-    /// Whether any Unlock is open for `target`, whichever policy honours it and whomever it is for.
+    pub(crate) fn to_delete(
+        policy: &'a Policy,
+        target: &Target<'_>,
+        object: &Object<'_>,
+        user: &'a User<'a>,
+        context: &'a Context<'a>,
+    ) -> Self {
+        let mut permit = Self::of(policy, target, user, context);
+        permit.is_for_a_deletion = true;
+        if !context.ledger.has_approvals() {
+            return permit;
+        }
+        permit.add_those_that_list(&key_of(object), Cover::Approves);
+        permit.add_those_that_list(&unchecked_key_of(object), Cover::ApprovesUnchecked);
+        // An object that could not be read is listed by its name, which a later one may have too.
+        let by_name = key_of(&Object::unread(object.identity()));
+        for grant in context.ledger.approvals_of(&by_name) {
+            if object.exists() && object.created() <= Some(grant.since) {
+                permit.add(grant, Cover::Approves);
+            }
+        }
+        permit
+    }
+
+    /// Adds the approvals of the write with this id.
+    pub(crate) fn add_approvals_of(&mut self, id: &str) {
+        let cover = match Wish::of(id) {
+            Some(Wish::Release) => Cover::AdmitsHelm,
+            _ => Cover::Approves,
+        };
+        self.add_those_that_list(id, cover);
+    }
+
+    /// Adds the approvals under which `object` was edited, so that those edits are kept.
+    pub(crate) fn add_approvals_named_on(&mut self, object: &Object<'_>) {
+        for entry in &object.entries {
+            if entry.manager.starts_with(KEPT_EDITS) {
+                self.add_those_that_list(&entry.manager, Cover::ForOthers);
+            }
+        }
+    }
+
+    fn add_those_that_list(&mut self, key: &str, cover: Cover) {
+        for grant in self.context.ledger.approvals_of(key) {
+            let is_known = self
+                .grants
+                .iter()
+                .any(|known| std::ptr::eq(known.grant, grant));
+            if !is_known || cover != Cover::ForOthers {
+                self.add(grant, cover);
+            }
+        }
+    }
+
+    fn add(&mut self, grant: &'a Grant, mut cover: Cover) {
+        let policy = self.policy;
+        let is_break_glass = policy.break_glass.include(&grant.author());
+        // A team approves only in its own namespace.
+        let is_in_reach = is_break_glass
+            || grant.spec.request.is_none()
+            || self.home.as_deref() == Some(&grant.namespace);
+        if !grant.is_open(self.context.now) || !grant.is_honoured_by(policy) || !is_in_reach {
+            return;
+        }
+        let is_own = grant.user == self.user.name;
+        if is_own && policy.second_person == SecondPerson::Always {
+            cover = Cover::ForOthers;
+        }
+        let covering = Covering {
+            grant,
+            cover,
+            may_destroy: is_break_glass
+                && (grant.spec.deletions || grant.spec.request.is_some())
+                && (!is_own || policy.second_person == SecondPerson::Never),
+        };
+        let position = if grant.spec.keeps_edits() {
+            0
+        } else {
+            self.grants.len()
+        };
+        self.grants.insert(position, covering);
+    }
+
+    /// Whether any Unlock may be open for `target`, whichever policy honours it and whomever it is for.
     pub(crate) fn may_exist_for(target: &Target<'_>, context: &Context<'_>) -> bool {
-        !open_for(target, context).is_empty()
+        context.ledger.may_approve_an_edit(context.now) || !open_for(target, context).is_empty()
     }
 
     /// The unlock under which the writer may change or delete what another holds.
     pub(crate) fn to_step_in(&self) -> Needs<Option<ActiveUnlock>> {
-        self.first_that_stands(|covering| covering.is_for_the_writer)
+        self.first_that_stands(|covering| {
+            covering.lets_the_writer_in() && (covering.may_destroy || !self.is_for_a_deletion)
+        })
     }
 
     /// Whether [`Self::to_step_in`] could give one. This takes no lookup.
     pub(crate) fn may_let_the_writer_in(&self) -> bool {
-        self.grants
-            .iter()
-            .any(|covering| covering.is_for_the_writer)
+        self.grants.iter().any(Covering::lets_the_writer_in)
     }
 
-    /// The unlock that lifts protection and the limit, whoever deletes.
+    /// The unlock that lifts protection and the limit for this object, whoever deletes.
     pub(crate) fn to_pass_the_deletion_guards(&self) -> Needs<Option<ActiveUnlock>> {
-        self.first_that_stands(|covering| covering.grant.spec.deletions)
+        self.first_that_destroys(&[Cover::ForOthers, Cover::ForTheWriter, Cover::Approves])
+    }
+
+    /// The unlock that lifts the limit for all that goes with this object. An approval lists those
+    /// objects itself, and so covers none that came later.
+    pub(crate) fn to_pass_the_limit_with_the_rest(&self) -> Needs<Option<ActiveUnlock>> {
+        self.first_that_destroys(&[Cover::ForOthers, Cover::ForTheWriter])
+    }
+
+    /// The unlock under which the object may go although Tenure cannot tell what goes with it.
+    pub(crate) fn to_delete_unchecked(&self) -> Needs<Option<ActiveUnlock>> {
+        self.first_that_destroys(&[
+            Cover::ForOthers,
+            Cover::ForTheWriter,
+            Cover::ApprovesUnchecked,
+        ])
+    }
+
+    /// The unlock under which the writer may make an update that ends a protection.
+    pub(crate) fn to_end_a_protection(&self) -> Needs<Option<ActiveUnlock>> {
+        self.first_that_destroys(&[Cover::ForTheWriter, Cover::Approves])
+    }
+
+    fn first_that_destroys(&self, covers: &[Cover]) -> Needs<Option<ActiveUnlock>> {
+        self.first_that_stands(|covering| covering.may_destroy && covers.contains(&covering.cover))
     }
 
     /// The unlock that keeps the fields which the managedFields entry of this name lists.
@@ -99,10 +249,13 @@ impl<'a> Permit<'a> {
     pub(crate) fn rules_out_kept_edits_in(&self, entry: &str) -> bool {
         let ledger = self.context.ledger;
         let has_no_unlock = ledger.is_known && !ledger.keeps_edits_in(entry);
-        let is_for_others = self
+        let mut keeping = self
             .grants
             .iter()
-            .any(|covering| covering.grant.keeps_edits_in(entry) && !covering.is_for_the_writer);
+            .filter(|covering| covering.grant.keeps_edits_in(entry));
+        let is_known =
+            keeping.clone().next().is_some() || ledger.approvals_of(entry).next().is_some();
+        let is_for_others = is_known && !keeping.any(Covering::lets_the_writer_in);
         entry.starts_with(KEPT_EDITS) && (has_no_unlock || is_for_others)
     }
 
@@ -150,22 +303,23 @@ fn is_for(granted: &Granted, user: &User<'_>, policy: &Policy) -> bool {
 
 impl Grant {
     pub(crate) fn unlock(&self) -> ActiveUnlock {
-        let keeps_edits = self.spec.keep_edits;
+        let keeps_edits = self.spec.keeps_edits();
         ActiveUnlock {
             name: self.name.clone(),
             reason: self.spec.reason.clone(),
             until: self.spec.until.0,
             keeps_edits_in: keeps_edits.then(|| [KEPT_EDITS, &self.uid].concat()),
-            is_for_deletions: self.spec.deletions,
+            by: self.user.clone(),
+            request: self.spec.request.clone(),
         }
     }
 
     fn keeps_edits_in(&self, entry: &str) -> bool {
-        self.spec.keep_edits && entry.strip_prefix(KEPT_EDITS) == Some(&self.uid)
+        self.spec.keeps_edits() && entry.strip_prefix(KEPT_EDITS) == Some(&self.uid)
     }
 
     pub(crate) fn is_honoured_by(&self, policy: &Policy) -> bool {
-        policy.honours_an_unlock_by(&self.author(), self.spec.deletions)
+        policy.honours_an_unlock_by(&self.author(), self.spec.is_for_deletions())
     }
 
     /// Whether this very Unlock was stored after Tenure admitted it, and has not been changed or

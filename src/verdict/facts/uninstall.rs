@@ -72,6 +72,8 @@ pub(crate) struct RefusedUninstall {
     /// `NAMESPACE/NAME`
     pub(crate) release: String,
     pub(crate) by: String,
+    /// The id by which it can be approved.
+    pub(crate) request: String,
     pub(crate) at: Timestamp,
 }
 

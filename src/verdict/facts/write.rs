@@ -4,13 +4,14 @@
 use jiff::Timestamp;
 
 use super::actor::Actor;
-use super::changes::Changes;
+use super::changes::{Changes, Edit};
 use super::context::Context;
 use super::permit::Permit;
 use super::review::{Review, Verb};
 use crate::json::Pair;
 use crate::ownership::{
-    Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, Manager, Object, Policy, Rule,
+    Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, LAST_APPLIED, Manager, OWN_ANNOTATIONS,
+    Object, Policy, Rule,
 };
 
 #[derive(Clone)]
@@ -36,7 +37,7 @@ pub(crate) struct Write<'p, 'a> {
     pub(crate) released: Vec<&'p Manager>,
 }
 
-impl<'p, 'a> Write<'p, 'a> {
+impl<'p: 'a, 'a> Write<'p, 'a> {
     pub(crate) fn new(
         policy: &'p Policy,
         rules: &'a [&'a Rule],
@@ -45,6 +46,11 @@ impl<'p, 'a> Write<'p, 'a> {
         actor: Actor<'p, 'a>,
         [old, new]: [&'a Object<'a>; 2],
     ) -> Self {
+        let Review { target, user, .. } = review;
+        let permit = match review.verb {
+            Verb::Delete => Permit::to_delete(policy, target, old, user, context),
+            _ => Permit::of(policy, target, user, context),
+        };
         let mut write = Self {
             policy,
             review,
@@ -56,7 +62,7 @@ impl<'p, 'a> Write<'p, 'a> {
             old_claims: Claims::on(old, policy),
             new_claims: Claims::on(new, policy),
             changes: Changes::between(old, new, review.carries_content()),
-            permit: Permit::of(policy, &review.target, &review.user, context),
+            permit,
             let_go_to: Vec::new(),
             ignored: Ignored::default(),
             released: Vec::new(),
@@ -204,6 +210,31 @@ impl<'p, 'a> Write<'p, 'a> {
     /// A restored or copied object has another's labels and managedFields, and is meant to.
     pub(crate) fn is_a_restore_or_a_copy(&self) -> bool {
         !self.is_a_deletion() && (self.actor.restores_backups() || self.is_to_the_writers_copy())
+    }
+
+    pub(crate) fn edit(&self) -> Edit {
+        let managers = self.policy.managers.iter();
+        let schemes: Vec<_> = managers
+            .flat_map(|manager| &manager.schemes)
+            .filter(|scheme| scheme.is_on(self.old) || scheme.is_on(self.new))
+            .collect();
+        let mut edit = Edit {
+            fields: self.changes.content_paths().collect(),
+            changes_content: !self.changes.content().is_empty(),
+            ..Edit::default()
+        };
+        edit.fields.extend(self.changes.metadata_lists());
+        for (place, key) in self.changes.keys() {
+            let is_a_mark = OWN_ANNOTATIONS.covers(*place, key)
+                || LAST_APPLIED.covers(*place, key)
+                || schemes.iter().any(|scheme| scheme.covers(*place, key));
+            if is_a_mark {
+                edit.marks.push(place.path(key));
+            } else {
+                edit.fields.push(place.path(key));
+            }
+        }
+        edit
     }
 
     pub(crate) fn last_write_by(&self, manager: &Manager) -> Option<Timestamp> {

@@ -3,11 +3,12 @@
 use super::fixups::Fixups;
 use super::notes;
 use crate::fields::{FieldPath, FieldSet, PathStep};
+use crate::verdict::facts::changes::Edit;
 use crate::verdict::facts::ledger::KEPT_EDITS;
 use crate::verdict::facts::owner_references;
 use crate::verdict::facts::permit::ActiveUnlock;
 use crate::verdict::facts::write::Write;
-use crate::verdict::finding::{Edit, Fields, Finding};
+use crate::verdict::finding::{Fields, Finding};
 use crate::verdict::reason::Verdict;
 
 /// For an update that the rules have looked at.
@@ -84,8 +85,16 @@ fn keep_the_claim(write: &Write<'_, '_>, edit: &Edit, unlock: &ActiveUnlock, fix
     }
     // Without `keepEdits` too, since the Unlock may yet be renewed with it.
     notes::remember(write, edited.paths(), fixups);
-    if let Some(entry) = &unlock.keeps_edits_in {
-        fixups.noted.insert(entry.clone(), edited);
+    let Some(entry) = &unlock.keeps_edits_in else {
+        return;
+    };
+    for field in edited.paths() {
+        // A `Scale` can only carry entries that own the count.
+        if write.review.is_scale() {
+            fixups.note(entry.clone(), &field);
+        } else {
+            fixups.note(entry.clone(), &notes::kept_path(&field));
+        }
     }
 }
 

@@ -3,9 +3,9 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::fixups::Fixups;
-use crate::fields::{FieldPath, Locator, Shape};
+use crate::fields::{FieldPath, Locator, PathStep, Shape};
 use crate::json::{Document, Json, Pair};
-use crate::ownership::{Declared, Entry, LAST_APPLIED, Manager};
+use crate::ownership::{Declared, Entry, LAST_APPLIED, Manager, NOTES_ROOT};
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::digest_key::DigestKey;
 use crate::verdict::facts::digests::{
@@ -15,6 +15,11 @@ use crate::verdict::facts::ledger::KEPT_EDITS;
 use crate::verdict::facts::permit::Permit;
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Fields;
+
+/// The path under which the entry of an unlock lists a field.
+pub(super) fn kept_path(field: &FieldPath) -> FieldPath {
+    FieldPath::from_steps([&[PathStep::field(NOTES_ROOT)], field.steps()].concat())
+}
 
 /// Notes the holder's values of the shared fields that this write changes.
 pub(super) fn remember_shared(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fixups) {
@@ -104,7 +109,7 @@ pub(super) fn settle(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fi
     let values = Locator::new(write.objects());
     let entries = write.old.entries.iter();
     let of_unlocks = entries.filter(|entry| entry.manager.starts_with(KEPT_EDITS));
-    let kept_edits = Shape::new(of_unlocks.map(|entry| entry.fields));
+    let kept_edits = Shape::new(of_unlocks.map(Entry::kept_fields));
     for (sent, holder) in digests {
         let field = &sent.field;
         let value = values.at(field);
@@ -124,6 +129,7 @@ pub(super) fn settle(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fi
             if !is_needed || has_caught_up(write, holder.manager, field) {
                 fixups.forgotten.insert(&sent.listed);
                 fixups.forgotten.insert(field);
+                fixups.forgotten.insert(&kept_path(field));
             }
         }
     }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use jiff::SignedDuration;
 
-use super::{container, deletions, limit};
+use super::{container, deletions, limit, request};
 use crate::ownership::{Claim, Claims, Place, Policy};
 use crate::policy::{InScope, Mode};
 use crate::verdict::decision::{Decision, Ruling};
@@ -20,8 +20,9 @@ use crate::verdict::facts::ledger::{Amendment, Note};
 use crate::verdict::facts::lookup::{Needs, together};
 use crate::verdict::facts::namespaces::Namespaces;
 use crate::verdict::facts::permit::{ActiveUnlock, Permit};
+use crate::verdict::facts::request::{Asked, key_of};
 use crate::verdict::facts::review::{Review, Verb};
-use crate::verdict::facts::tally::{Tally, id_of};
+use crate::verdict::facts::tally::Tally;
 use crate::verdict::finding::{Contents, Fields, Finding, OverTheLimit};
 use crate::verdict::reason::Reason;
 use crate::verdict::wording::message;
@@ -66,7 +67,7 @@ pub(crate) fn judge_all<'p>(
             namespaces: &namespaces,
             actor: Actor::of(policy, review, context),
             claim: Claims::on(&review.old, policy).holding().cloned(),
-            id: id_of(&review.old.key()),
+            id: key_of(&review.old),
         };
         deletion.judge()
     }))
@@ -90,6 +91,8 @@ struct Deletion<'p, 'a> {
 struct Progress<'p, 'a> {
     refused: BTreeMap<Mode, Contents<'p>>,
     held: usize,
+    /// Those that are held or protected, each with whether it is protected.
+    at_stake: Vec<(&'a Casualty<'a>, bool)>,
     /// By whose limit they count against, those that are not refused for anything else.
     counted: BTreeMap<String, Vec<(&'a Casualty<'a>, Claim<'p>)>>,
     unlock: Option<ActiveUnlock>,
@@ -113,10 +116,15 @@ impl<'p, 'a> Deletion<'p, 'a> {
         if !progress.refused.contains_key(&mode)
             && let Some(cause) = self.doubt()
         {
-            match self.permit().to_pass_the_deletion_guards()? {
+            match self.permit().to_delete_unchecked()? {
                 Some(unlock) => progress.unlock = Some(unlock),
                 // This cannot be undone, so it is refused whatever `failurePolicy` says.
-                None => return Ok(self.ruling(mode, Finding::ContentsUnknown(cause))),
+                None => {
+                    return Ok(Ruling {
+                        asked: self.asked(&progress),
+                        ..self.ruling(mode, Finding::ContentsUnknown(cause))
+                    });
+                }
             }
         }
         // What refuses it may have been cleared a moment ago, through another replica.
@@ -126,13 +134,31 @@ impl<'p, 'a> Deletion<'p, 'a> {
         Ok(self.conclude(progress))
     }
 
-    fn permit(&self) -> Permit<'a> {
-        Permit::of(
-            self.policy,
-            &self.review.target,
-            &self.review.user,
-            self.context,
-        )
+    fn permit(&self) -> Permit<'_> {
+        let Review {
+            target, old, user, ..
+        } = self.review;
+        Permit::to_delete(self.policy, target, old, user, self.context)
+    }
+
+    fn asked(&self, progress: &Progress<'p, 'a>) -> Asked {
+        let mut asked = Asked {
+            is_retried: request::is_retried(self.actor.role, self.actor.manager),
+            ..Asked::default()
+        };
+        if self.policy.mode != Mode::Enforce {
+            return asked;
+        }
+        for (casualty, is_protected) in &progress.at_stake {
+            let mut name = message::object_arguments(&casualty.target);
+            if *is_protected {
+                name.push_str(" (protected)");
+            }
+            asked
+                .destroys
+                .insert(key_of(&casualty.object), (*is_protected, name));
+        }
+        asked
     }
 
     fn may_protect(&self) -> bool {
@@ -189,13 +215,27 @@ impl<'p, 'a> Deletion<'p, 'a> {
         let claim = Claims::on(object, self.policy).holding().cloned();
         progress.held += usize::from(claim.is_some());
 
-        let permit = Permit::of(self.policy, target, &self.review.user, &context);
-        if self.is_still_protected(casualty, &context, progress) {
+        let is_protected = self.is_still_protected(casualty, &context, progress);
+        // An operator's other children come and go, and would change the id of the request.
+        if is_protected
+            || claim
+                .as_ref()
+                .is_some_and(|claim| claim.guards_against_deletion(object))
+        {
+            progress.at_stake.push((casualty, is_protected));
+        }
+
+        let permit = Permit::to_delete(self.policy, target, object, &self.review.user, &context);
+        if is_protected {
             let Some(unlock) = permit.to_pass_the_deletion_guards()? else {
                 let mode = context.protection_mode(self.policy);
                 self.refuse(casualty, claim.as_ref(), mode, Reason::Protected, progress);
                 return Ok(());
             };
+            // The Unlock may go with the Namespace before this object does.
+            if self.review.target.is_namespace() && !casualty.is_inside_the_first() {
+                progress.clearance.unprotected.insert(key_of(object));
+            }
             progress.unlock = Some(unlock);
         }
         if casualty.is_inside_the_first() {
@@ -228,7 +268,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
         }
         let uninstall = self.context.uninstall_in(self.review);
         if uninstall.is_some_and(|uninstall| uninstall.undoes(object)) {
-            progress.clearance.unprotected.insert(id_of(&object.key()));
+            progress.clearance.unprotected.insert(key_of(object));
             return false;
         }
         true
@@ -247,7 +287,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
             return Ok(());
         }
         if !casualty.is_inside_the_first() && progress.clearance.counted.len() < MAX_CLEARED {
-            progress.clearance.counted.insert(id_of(&object.key()));
+            progress.clearance.counted.insert(key_of(object));
         }
         let Some(claim) = claim else {
             return Ok(());
@@ -313,7 +353,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
                 progress.amendments.push(Amendment::Add(Note::Tally(tally)));
                 continue;
             }
-            if let Some(unlock) = self.permit().to_pass_the_deletion_guards()? {
+            if let Some(unlock) = self.permit().to_pass_the_limit_with_the_rest()? {
                 progress.unlock = Some(unlock);
                 continue;
             }
@@ -353,9 +393,6 @@ impl<'p, 'a> Deletion<'p, 'a> {
         };
         let contents = progress.refused.entry(mode).or_default();
         contents.add(name, claim.map(|claim| &claim.holder), reason);
-        if reason == Reason::Protected || reason == Reason::TooManyDeletions {
-            contents.guarded_in(&casualty.target);
-        }
     }
 
     fn ruling(&self, mode: Mode, finding: Finding<'p>) -> Ruling<'p> {
@@ -372,6 +409,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
     }
 
     fn conclude(&self, mut progress: Progress<'p, 'a>) -> Ruling<'p> {
+        let asked = self.asked(&progress);
         let Clearance {
             counted,
             unprotected,
@@ -401,6 +439,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
         } else {
             Ruling::default()
         };
+        ruling.asked = asked;
         if !self.review.dry_run {
             ruling.amendments = progress.amendments;
         }

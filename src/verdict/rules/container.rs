@@ -60,11 +60,8 @@ pub(super) fn judge_object<'p>(
     if decision.verdict != Verdict::Allow || decision.reason == Reason::Undecided {
         judged.refusal = Some(decision.reason);
     } else if is_another_instances(&decision, object, own, context)? {
-        let permit = Permit::of(policy, target, &review.user, context);
-        judged.unlock = match permit.to_step_in()? {
-            Some(unlock) => Some(unlock),
-            None => permit.to_pass_the_deletion_guards()?,
-        };
+        let permit = Permit::to_delete(policy, target, object, &review.user, context);
+        judged.unlock = permit.to_pass_the_deletion_guards()?;
         if judged.unlock.is_none() {
             judged.refusal = Some(Reason::Claimed);
         }

@@ -61,7 +61,17 @@ pub(crate) fn guard<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Needs<Fi
     let is_held_for_a_move = matches!(finding, Finding::MovePending(_))
         && write.actor.mode == write.context.protection_mode(write.policy);
     let refusal = match write.review.verb {
-        Verb::Update if ends_protection(write) => return Ok(Finding::ProtectionRemoved),
+        Verb::Update if ends_protection(write) => {
+            return Ok(match write.permit.to_end_a_protection()? {
+                None => Finding::ProtectionRemoved,
+                Some(_) if finding.verdict() == Verdict::Deny || finding.unlock().is_some() => {
+                    finding
+                }
+                Some(unlock) => {
+                    Finding::Unlocked(unlock, finding.fields().cloned().unwrap_or_default())
+                }
+            });
+        }
         Verb::Delete if is_held_for_a_move || is_reclaimed(write.old) => None,
         Verb::Delete if is_kept_from_this_writer(write)? => Some(Finding::Protected),
         Verb::Delete if finding.verdict() == Verdict::Allow => limit::refusal(write)?,
@@ -157,7 +167,14 @@ fn ends_protection(write: &Write<'_, '_>) -> bool {
         context,
         ..
     } = *write;
-    if write.own_claim().is_some() || write.actor.may_end_any_protection() {
+    let actor = &write.actor;
+    if actor.needs_a_second_person && actor.role == Role::Person {
+        // That also takes a held object out of the limit.
+        let marks_it = write.new.is_marked_deletable() && !write.old.is_marked_deletable();
+        if marks_it && write.held().is_some() {
+            return true;
+        }
+    } else if write.own_claim().is_some() || actor.may_end_any_protection() {
         return false;
     }
     is_protected(policy, &review.target, write.old, context)

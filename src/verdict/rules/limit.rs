@@ -197,7 +197,6 @@ pub(crate) fn note(write: &Write<'_, '_>, finding: &Finding<'_>) -> Needs<Option
     let goes_through = match finding {
         Finding::TooManyDeletions { .. } => false,
         Finding::Deleted { .. } => true,
-        Finding::Unlocked(unlock, _) if !unlock.is_for_deletions => true,
         _ => return Ok(None),
     };
     if write.review.dry_run || write.old.is_terminating() || write.context.is_namespace_terminating

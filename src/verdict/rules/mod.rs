@@ -12,6 +12,7 @@ pub(crate) mod own_resources;
 pub(crate) mod policy_writes;
 pub(crate) mod recreation;
 pub(crate) mod relabel;
+pub(crate) mod request;
 pub(crate) mod sharing;
 pub(crate) mod sources;
 pub(crate) mod too_large;

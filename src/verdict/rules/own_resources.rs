@@ -7,13 +7,14 @@ use super::policy_writes;
 use crate::fields::patch::member_pointer;
 use crate::fields::text::{printable, quoted};
 use crate::ownership::{Exception, Place, Policy};
-use crate::policy::{Glob, Mode, OPENED_BY, UnlockSpec};
+use crate::policy::{Glob, Mode, OPENED_BY, SecondPerson, UnlockSpec, Wish};
 use crate::verdict::answer::{Answer, Route};
 use crate::verdict::decision::Decision;
 use crate::verdict::denial::{Cause, Denial};
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::ledger::{Amendment, Grant, Note};
 use crate::verdict::facts::permit::MAX_UNLOCK;
+use crate::verdict::facts::request::{MAX_NAMED, RefusedWrite};
 use crate::verdict::facts::review::{Review, Verb};
 use crate::verdict::finding::Finding;
 use crate::verdict::reason::Reason;
@@ -215,7 +216,11 @@ impl<'p> OwnWrite<'p, '_> {
             let mut policies = self.policies.iter();
             policies.any(|policy| Glob::any(&policy.break_glass.groups, group))
         });
+        let writes = self.approved_writes(&spec)?;
+        let objects = writes.iter().map(|write| write.object.clone());
         Ok(Grant {
+            keys: writes.iter().flat_map(|write| write.keys.clone()).collect(),
+            objects: objects.take(MAX_NAMED).collect(),
             namespace: target.namespace.to_string(),
             name: target.name.to_string(),
             user: user.name.to_string(),
@@ -226,6 +231,47 @@ impl<'p> OwnWrite<'p, '_> {
         })
     }
 
+    /// What an approval's request has by now. A later refusal with the same id is not approved.
+    fn approved_writes(&self, spec: &UnlockSpec) -> Result<Vec<&RefusedWrite>, String> {
+        let Some(id) = &spec.request else {
+            return Ok(Vec::new());
+        };
+        let now = self.context.now;
+        let request = self.context.ledger.requests.get(id);
+        let Some(request) = request.filter(|request| !request.has_expired(now)) else {
+            // The id of an edit says all by itself.
+            if spec.is_for_deletions() && spec.until.0 > now {
+                return Err(format!(
+                    "spec.request: no deletion {id} is waiting; have it tried again"
+                ));
+            }
+            return Ok(Vec::new());
+        };
+        let user = &self.review.user;
+        let concerned = self.concerned();
+        let strictest = concerned.iter().map(|policy| policy.second_person).max();
+        let may_break_glass = self
+            .policies
+            .iter()
+            .any(|policy| policy.break_glass.include(user));
+        for write in request.writes.values() {
+            let takes_a_second = match strictest {
+                Some(SecondPerson::Always) => true,
+                Some(SecondPerson::ForDeletions) => write.is_destructive,
+                _ => false,
+            };
+            if takes_a_second && write.user == user.name {
+                return Err("this request is your own, and the policy's secondPerson wants someone else to approve it".to_owned());
+            }
+            if write.is_destructive && !may_break_glass {
+                return Err(
+                    "only a breakGlass subject may approve the end of a protection".to_owned(),
+                );
+            }
+        }
+        Ok(request.writes.values().collect())
+    }
+
     fn check_the_author(&self) -> Result<(), String> {
         let user = &self.review.user;
         let mut policies = self.policies.iter();
@@ -234,7 +280,9 @@ impl<'p> OwnWrite<'p, '_> {
         }
         let mut concerned = self.concerned().into_iter();
         let is_delegated = concerned.any(|policy| policy.honours_an_unlock_by(user, false));
-        let is_for_deletions = self.review.new.json.get("spec").get("deletions").is_true();
+        let spec = self.review.new.json.get("spec");
+        let is_for_deletions = spec.get("deletions").is_true()
+            || Wish::of(&spec.get("request").text()) == Some(Wish::Deletion);
         let what = match (is_delegated, is_for_deletions) {
             (true, false) => return Ok(()),
             (true, true) => "an Unlock for deletions",
@@ -253,7 +301,7 @@ impl<'p> OwnWrite<'p, '_> {
         }
         let spec: UnlockSpec =
             serde_json::from_str(text).map_err(|error| format!("spec: {error}"))?;
-        spec.reach().map_err(|problem| problem.to_string())?;
+        spec.check().map_err(|problem| problem.to_string())?;
         if spec.until.0.duration_since(self.context.now) > MAX_UNLOCK {
             let cause =
                 "spec.until: is more than 24 hours ahead; renew the Unlock if it takes longer";

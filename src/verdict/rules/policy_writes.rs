@@ -29,8 +29,12 @@ pub(crate) fn answer<'p>(
         return refusal;
     }
     if review.dry_run {
+        let seen = format!("{SEEN}, which is a dry run");
         return Answer {
-            warnings: vec![format!("{SEEN}, which is a dry run")],
+            warnings: [seen]
+                .into_iter()
+                .chain(message::of_waiting_deletions(context))
+                .collect(),
             ..Answer::default()
         };
     }
@@ -52,7 +56,12 @@ pub(crate) fn answer<'p>(
         after: mode_of(&review.new),
         keys,
     };
+    let mut warnings = Vec::new();
+    if change.before == Some(Mode::Enforce) {
+        warnings.extend(message::of_waiting_deletions(context));
+    }
     Answer {
+        warnings,
         policy_change: Some(change),
         ..Answer::default()
     }

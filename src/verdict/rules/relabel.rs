@@ -4,15 +4,18 @@
 
 use std::collections::BTreeMap;
 
+use super::request;
 use crate::ownership::{Claims, Policy, Protection};
 use crate::verdict::decision::{Decision, Ruling};
 use crate::verdict::facts::actor::{Actor, Role};
+use crate::verdict::facts::asking;
 use crate::verdict::facts::cascade::TOO_MUCH;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::inside::{self, Inside};
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::review::{Review, Verb};
-use crate::verdict::finding::{Contents, Finding};
+use crate::verdict::facts::write::Write;
+use crate::verdict::finding::{Contents, Fields, Finding};
 use crate::verdict::reason::Reason;
 use crate::verdict::wording::message;
 
@@ -52,9 +55,23 @@ pub(crate) fn judge_all<'p>(
     let mut rulings = Vec::new();
     for policy in policies {
         let actor = Actor::of(policy, review, context);
-        let Some(finding) = change.judge(policy, &actor)? else {
+        let Some(mut finding) = change.judge(policy, &actor)? else {
             continue;
         };
+        // The policy need not match the Namespace itself, so no ruling may have these facts yet.
+        let mut write = Write::new(
+            policy,
+            &[],
+            review,
+            context,
+            actor,
+            [&review.old, &review.new],
+        );
+        asking::add_approvals(&mut write);
+        let asked = request::asked_by(&write, &finding);
+        if let Some(unlock) = write.permit.to_end_a_protection()? {
+            finding = Finding::Unlocked(unlock, Fields::default());
+        }
         let decision = Decision::new(policy, context.protection_mode(policy), finding);
         let decision = decision.map(|decision| Decision {
             writer: actor.manager,
@@ -62,6 +79,7 @@ pub(crate) fn judge_all<'p>(
         });
         rulings.push(Ruling {
             decision,
+            asked,
             ..Ruling::default()
         });
     }
@@ -105,7 +123,8 @@ impl<'p> Relabelling<'p, '_> {
             }
             let claims = Claims::on(&object, policy);
             let holder = claims.holding().map(|claim| &claim.holder);
-            if !holder.is_some_and(|holder| actor.is(holder.manager)) {
+            if actor.needs_a_second_person || !holder.is_some_and(|holder| actor.is(holder.manager))
+            {
                 exposed.add(|| message::object_name(&target), holder, Reason::Protected);
             }
         }

@@ -83,7 +83,7 @@ fn keep_for_an_unlock<'p>(
         if context.is_spent() {
             break;
         }
-        let reverted: Vec<_> = changed_in(entry.fields, write.objects())
+        let reverted: Vec<_> = changed_in(entry.kept_fields(), write.objects())
             .into_iter()
             .map(|change| change.path.restorable())
             .filter(|path| !fixed.covers(path))

@@ -64,7 +64,10 @@ pub(crate) fn refuse_the_rest<'p>(
     let Some(policy) = guarding.find(|policy| policy.name == note.policy) else {
         return Ok(None);
     };
-    let finding = Finding::UninstallRefused(note.release.clone());
+    let finding = Finding::UninstallRefused {
+        release: note.release.clone(),
+        request: note.request.clone(),
+    };
     let mut ruling = Ruling {
         decision: Decision::new(policy, Mode::Enforce, finding),
         ..Ruling::default()
@@ -102,6 +105,7 @@ pub(crate) fn note(
             policy: refusal.policy.name.clone(),
             release: uninstall.release.clone(),
             by: review.user.name.to_string(),
+            request: refusal.request.clone().unwrap_or_default(),
             at: context.now,
         }))));
     }

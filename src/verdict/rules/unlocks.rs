@@ -2,11 +2,10 @@
 
 use super::conflicts;
 use crate::fields::FieldSet;
-use crate::ownership::{LAST_APPLIED, OWN_ANNOTATIONS};
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::permit::ActiveUnlock;
 use crate::verdict::facts::write::Write;
-use crate::verdict::finding::{Edit, Fields, Finding};
+use crate::verdict::finding::{Fields, Finding};
 use crate::verdict::reason::Verdict;
 
 /// Lets a write under an unlock through. An allowed edit of another's object is recorded as one
@@ -48,7 +47,7 @@ fn with_the_edit<'p>(
     finding: Finding<'p>,
     unlock: ActiveUnlock,
 ) -> Finding<'p> {
-    let mut edit = edit_in(write);
+    let mut edit = write.edit();
     if finding.verdict() == Verdict::Allow && edit.fields.is_empty() {
         return finding;
     }
@@ -81,29 +80,4 @@ fn drops_a_hold(write: &Write<'_, '_>) -> bool {
         .held()
         .is_some_and(|held| !write.new_claims.include(&held.holder));
     loses_its_claim || write.old.entries.len() > write.new.entries.len()
-}
-
-fn edit_in(write: &Write<'_, '_>) -> Edit {
-    let managers = write.policy.managers.iter();
-    let schemes: Vec<_> = managers
-        .flat_map(|manager| &manager.schemes)
-        .filter(|scheme| scheme.is_on(write.old) || scheme.is_on(write.new))
-        .collect();
-    let mut edit = Edit {
-        fields: write.changes.content_paths().collect(),
-        changes_content: !write.changes.content().is_empty(),
-        ..Edit::default()
-    };
-    edit.fields.extend(write.changes.metadata_lists());
-    for (place, key) in write.changes.keys() {
-        let is_a_mark = OWN_ANNOTATIONS.covers(*place, key)
-            || LAST_APPLIED.covers(*place, key)
-            || schemes.iter().any(|scheme| scheme.covers(*place, key));
-        if is_a_mark {
-            edit.marks.push(place.path(key));
-        } else {
-            edit.fields.push(place.path(key));
-        }
-    }
-    edit
 }

@@ -62,7 +62,10 @@ fn the_garbage_collector_follows_only_the_holders_owner_references() {
     let said = world
         .expect(&delete(COLLECTOR, &adopted), "Deny Claimed")
         .said;
-    assert!(said.contains("remove the owner reference"), "{said}");
+    assert!(
+        said.contains("tenure keep configmaps/cfg -n shop"),
+        "{said}"
+    );
 
     let mut declared = adopted.clone();
     declared["metadata"]["managedFields"][0]["fieldsV1"]["f:metadata"]["f:ownerReferences"] =
@@ -87,7 +90,7 @@ fn protection_binds_everyone_but_the_control_plane() {
                 .expect(&delete(user, &with(object, &owned_by("Secret"))), PROTECTED)
                 .said;
             assert!(
-                said.contains("--deletions") && said.contains("tenure.dev/deletable"),
+                said.contains("if it is meant, ask someone in sre to run: tenure approve d"),
                 "{user}: {said}"
             );
         }
@@ -109,7 +112,7 @@ fn a_provisioner_may_delete_a_volume_that_it_has_reclaimed() {
         (OPERATOR, "Released", "Delete", ""),
         (OPERATOR, "Released", "Retain", PROTECTED),
         (OPERATOR, "Bound", "Delete", PROTECTED),
-        ("alice", "Released", "Delete", PROTECTED),
+        ("a hosted provisioner", "Released", "Delete", ""),
     ] {
         let volume = json!({
             "kind": "PersistentVolume",
@@ -156,6 +159,8 @@ fn only_the_holder_or_a_break_glass_subject_ends_protection() {
 #[test]
 fn only_an_unlock_for_deletions_lifts_protection_and_it_lifts_nothing_else() {
     let object = held(&json!({}));
+    unlocked_for(World::new(&json!({})), &json!({}))
+        .expect(&delete("bob sre", &object), "Deny Claimed");
     unlocked_for(protecting(&json!({})), &json!({})).expect(&delete("bob sre", &object), PROTECTED);
     let mut world = unlocked_for(protecting(&json!({})), &json!({"deletions": true}));
     world.expect(&delete("alice", &object), "Deny Claimed");
@@ -351,12 +356,12 @@ fn a_refusal_names_every_holder_and_a_few_objects_and_asks_no_source() {
         "held by flux:kustomization/f/apps and argocd:app",
         "configmaps/cfg-4,",
         "and 95 more",
-        "--for-user alice",
+        "tenure approve",
     ] {
         assert!(said.contains(part), "{said}");
     }
     assert_eq!(world.lookups.len(), 1);
-    unlocked_for(world, &json!({}))
+    unlocked_for(world, &json!({"deletions": true}))
         .expect(&delete_namespace("bob sre", &namespace()), "Allow Unlocked");
 }
 

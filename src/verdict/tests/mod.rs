@@ -1,5 +1,7 @@
 //! The rules as tables. What depends on the API server's behaviour is tested against a real one.
 
+mod approvals;
+mod cascades;
 mod deletions;
 mod holds;
 mod moves;
@@ -213,11 +215,50 @@ struct World {
     /// By resource, and under `contents` what a Namespace holds. `null` is a 404, and for a
     /// resource that is left out there is no answer.
     stored: Value,
+    /// If there are some, they answer every lookup but that of an Unlock.
+    objects: Option<Vec<Value>>,
     lookups: Vec<Lookup>,
     is_a_replica: bool,
     suspended: Suspended,
     /// How often a verdict was started.
     rounds: usize,
+}
+
+fn resource_of(object: &Value) -> Value {
+    let (group, _) = object["apiVersion"]
+        .as_str()
+        .unwrap()
+        .split_once('/')
+        .unwrap_or_default();
+    let plural = object["kind"].as_str().unwrap().to_lowercase() + "s";
+    json!({"group": group, "resource": plural})
+}
+
+fn answer_from(objects: &[Value], lookup: &Lookup) -> Option<Value> {
+    let mut found = Vec::new();
+    for object in objects {
+        let resource = resource_of(object);
+        let metadata = &object["metadata"];
+        let list = json!({"apiVersion": object["apiVersion"], "kind": object["kind"],
+            "resource": resource["resource"], "list": {"items": [object]}});
+        match lookup.topic {
+            Topic::Contents { .. } => found.push(list),
+            Topic::Listed { .. } if object["kind"] == lookup.resource => found.push(list),
+            Topic::Dependents => {
+                for owner in metadata["ownerReferences"].as_array().into_iter().flatten() {
+                    found.push(json!({"group": resource["group"], "kind": object["kind"],
+                        "namespace": metadata["namespace"], "name": metadata["name"], "owner": owner["uid"]}));
+                }
+            }
+            _ if resource["resource"] == lookup.resource => found.push(object.clone()),
+            _ => {}
+        }
+    }
+    Some(match lookup.topic {
+        Topic::Unlock => return None,
+        Topic::Contents { .. } | Topic::Listed { .. } => json!({"lists": found}),
+        _ => found.into(),
+    })
 }
 
 /// What became of a write that passed both routes.
@@ -237,6 +278,7 @@ impl World {
             now: NOW.parse().unwrap(),
             notes: Vec::new(),
             stored: json!({}),
+            objects: None,
             lookups: Vec::new(),
             is_a_replica: false,
             suspended: Suspended::Nothing,
@@ -272,7 +314,14 @@ impl World {
                 } else {
                     &lookup.resource
                 };
-                let found = match self.stored.get(resource) {
+                let from_objects = self
+                    .objects
+                    .as_ref()
+                    .and_then(|objects| answer_from(objects, &lookup));
+                let found = match from_objects.as_ref().or(self.stored.get(resource)) {
+                    Some(dependents) if lookup.topic == Topic::Dependents => {
+                        Document::of(dependents).unwrap().into()
+                    }
                     None => Found::Unknown("it is forbidden".to_owned()),
                     Some(Value::Null) => Found::Missing,
                     Some(Value::Array(items)) => {

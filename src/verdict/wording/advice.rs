@@ -1,18 +1,14 @@
 //! The advice that depends only on a refusal's reason. The webhook adds to it what it knows of the
 //! write, and the web page shows it for a record.
 
+use crate::fields::text::shell_word;
 use crate::verdict::reason::Reason;
 
 /// The first thing to do, as a `help` line has it.
 pub(crate) fn first_step(reason: Reason) -> &'static str {
     match reason {
         Reason::Claimed => "remove it from Git or from the chart, and let its holder delete it",
-        Reason::Contains => "have each holder remove its objects first, and then delete this",
-        Reason::Protected => {
-            "have its holder, or a breakGlass subject, give the object the annotation \
-             tenure.dev/deletable: \"true\""
-        }
-        Reason::TooManyDeletions => {
+        Reason::Contains | Reason::Protected | Reason::TooManyDeletions => {
             "if it comes from a bad commit, revert that; nothing else is needed"
         }
         Reason::ForgedClaim => "leave that tool's labels and annotations out",
@@ -26,8 +22,7 @@ pub(crate) fn first_step(reason: Reason) -> &'static str {
              the deletion is allowed"
         }
         Reason::ForcedRecreate => {
-            "make the manifest fit the value that Tenure keeps, or remove that value by hand under \
-             an unlock"
+            "make the manifest fit the value that Tenure keeps, or have that value removed first"
         }
         Reason::UnlockRefused => {
             "have a breakGlass subject unlock it, with a reason and for at most 24 hours"
@@ -38,13 +33,11 @@ pub(crate) fn first_step(reason: Reason) -> &'static str {
     }
 }
 
-/// `object` is as Tenure's commands take it. Without `--keep`, the holder would revert an edit
-/// within seconds.
-pub(crate) fn in_an_incident(object: &str, keeps_edits: bool) -> String {
-    let keep = if keeps_edits { " --keep" } else { "" };
-    format!("tenure unlock {object} --for 1h --reason TEXT{keep}")
-}
-
-pub(crate) fn if_the_deletion_is_meant(object: &str) -> String {
-    format!("tenure unlock {object} --deletions --reason TEXT")
+/// The command that approves a request. `namespace` is nothing for a cluster-scoped object.
+pub(crate) fn approve(id: &str, namespace: Option<&str>) -> String {
+    let id = shell_word(id);
+    match namespace {
+        Some(namespace) => format!("tenure approve {id} -n {}", shell_word(namespace)),
+        None => format!("tenure approve {id}"),
+    }
 }

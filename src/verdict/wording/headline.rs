@@ -122,7 +122,7 @@ fn about_a_deletion(finding: &Finding<'_>, names: &Names) -> Option<String> {
             ),
         },
         Finding::Contains(contents) => about_a_cascade(contents, names),
-        Finding::UninstallRefused(release) => format!(
+        Finding::UninstallRefused { release, .. } => format!(
             "the uninstall of release {} was refused, and {object} is a part of it",
             others_text(release)
         ),

@@ -1,18 +1,17 @@
-//! What a refused writer can do next.
+//! What a refused writer can do next: the proper way, or ask for an approval.
 
-use super::advice::{first_step, if_the_deletion_is_meant, in_an_incident};
-use super::names::{AtIssue, object_arguments};
+use super::advice::{approve, first_step};
+use super::names::{AtIssue, object_arguments, others_text};
 use crate::fields::text::shell_word;
-use crate::ownership::{Claim, HAND_OVER_TO, Holder, Manager, Place};
-use crate::policy::ConflictPolicy;
+use crate::ownership::{Claim, HAND_OVER_TO, Holder, Manager, Policy};
+use crate::policy::{ConflictPolicy, Wish};
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::review::{Review, Verb};
 use crate::verdict::facts::sources::GoneSource;
-use crate::verdict::finding::{Conflict, Contents, Finding, Move};
+use crate::verdict::finding::{Conflict, Finding, Move};
 use crate::verdict::reason::Reason;
 
-const HAVE_THE_LABELS_CHANGED: &str =
-    "have one of the policy's breakGlass subjects make this change";
+const MAX_SUBJECTS_NAMED: usize = 3;
 
 /// For one refusal.
 pub(super) struct Help<'d, 'p> {
@@ -29,8 +28,23 @@ fn subjects_hint(Manager { name, tool, .. }: &Manager) -> String {
     )
 }
 
-fn only(step: &str) -> Vec<String> {
-    vec![step.to_owned()]
+/// The policy's `contact`, or else its `breakGlass` subjects.
+fn whom_to_ask(policy: &Policy) -> String {
+    if let Some(contact) = &policy.contact {
+        return others_text(contact);
+    }
+    let users = policy
+        .break_glass
+        .users
+        .iter()
+        .map(|user| others_text(user.as_str()));
+    let groups = policy.break_glass.groups.iter();
+    let groups = groups.map(|group| format!("someone in {}", others_text(group.as_str())));
+    let named: Vec<_> = users.chain(groups).take(MAX_SUBJECTS_NAMED).collect();
+    if named.is_empty() {
+        return "a breakGlass subject, once the policy has one,".to_owned();
+    }
+    named.join(" or ")
 }
 
 impl<'d, 'p> Help<'d, 'p> {
@@ -42,104 +56,110 @@ impl<'d, 'p> Help<'d, 'p> {
         }
     }
 
-    /// How to be rid of the holders whose sources are gone.
-    pub(super) fn releases(&self) -> Vec<String> {
-        let mut steps = Vec::new();
-        for GoneSource { manager, evidence } in &self.decision.sources.gone {
-            steps.push(format!(
-                "{evidence}; if it is gone for good: tenure release {} --manager {}",
-                self.object, manager.name
-            ));
-        }
-        steps
+    /// How to be rid of a holder whose source is gone.
+    pub(super) fn release(&self) -> Option<String> {
+        let GoneSource { manager, evidence } = self.decision.sources.gone.first()?;
+        Some(format!(
+            "{evidence}; if it is gone for good: tenure release {} --manager {}",
+            self.object, manager.name
+        ))
     }
 
-    pub(super) fn steps(&self, fields: &AtIssue<'_, 'p>) -> Vec<String> {
-        if let Some(steps) = self.past_a_deletion_guard() {
-            return steps;
-        }
-        let review = self.review;
-        let mut steps = self.releases();
-        steps.extend(self.the_proper_way(fields));
-        if review.verb != Verb::Create {
-            let keeps_edits = review.verb == Verb::Update && !review.target.is_namespace();
-            let command = in_an_incident(&self.object, keeps_edits);
-            steps.push(format!("in an incident: {command}"));
-        }
-        steps
+    /// The line with the command. Only a write that is really refused has one.
+    pub(super) fn asking(&self) -> Option<String> {
+        let id = self.decision.request.as_ref()?;
+        let is_destructive =
+            Wish::of(id) == Some(Wish::Deletion) || self.decision.reason == Reason::Protected;
+        let condition = if is_destructive {
+            "if it is meant"
+        } else {
+            "if it cannot wait"
+        };
+        Some(format!(
+            "{condition}, ask {} to run: {}",
+            whom_to_ask(self.decision.policy),
+            approve(id, self.review.target.home())
+        ))
     }
 
-    /// An ordinary unlock is no way past these.
-    fn past_a_deletion_guard(&self) -> Option<Vec<String>> {
+    /// What to do that needs nobody's approval.
+    pub(super) fn the_proper_way(&self, fields: &AtIssue<'_, 'p>) -> String {
+        if let Some(release) = self.release() {
+            return release;
+        }
+        let usual = first_step(self.decision.reason);
         let object = &self.object;
-        Some(match &self.decision.finding {
-            Finding::Protected | Finding::ProtectionRemoved => self.when_it_is_meant(object),
-            Finding::Unprotects(_) => only(HAVE_THE_LABELS_CHANGED),
-            Finding::TooManyDeletions { .. } => self.past_the_limit(),
-            Finding::Contains(contents) => self.empty_it_first(contents),
-            Finding::UninstallRefused(_) => only("see the warning, which says why"),
-            Finding::ContentsUnknown(_)
-                if self.review.target.is_namespace() && self.review.verb == Verb::Update =>
-            {
-                vec![format!("try again, or {HAVE_THE_LABELS_CHANGED}")]
-            }
-            Finding::ContentsUnknown(_) => {
-                let command = if_the_deletion_is_meant(object);
-                let anyway = format!("to delete it unchecked: {command}");
-                vec!["try again".to_owned(), anyway]
-            }
-            _ => return None,
-        })
-    }
-
-    fn the_proper_way(&self, fields: &AtIssue<'_, 'p>) -> Vec<String> {
-        let object = &self.object;
-        let first = first_step(self.decision.reason).to_owned();
         match &self.decision.finding {
-            Finding::ReservedFieldManager { manager, .. } => match manager {
-                Some(manager) => vec![first, subjects_hint(manager)],
-                None => vec![first],
-            },
-            Finding::ReleaseRecord(manager) => vec![subjects_hint(manager)],
-            Finding::Inventory(_) => only("change the sync's source instead"),
-            Finding::ForgedClaim(claim) => vec![first, subjects_hint(claim.holder.manager)],
-            Finding::Takeover(claim) => {
-                let rival = shell_word(&claim.holder.to_string());
-                let move_it = format!("to move it: tenure hand-over {object} --to {rival}");
-                vec![first, move_it]
+            Finding::ReservedFieldManager {
+                manager: Some(manager),
+                ..
+            } => format!("{usual}; {}", subjects_hint(manager)),
+            Finding::ForgedClaim(claim) => {
+                format!("{usual}; {}", subjects_hint(claim.holder.manager))
             }
+            Finding::ReleaseRecord(manager) => subjects_hint(manager),
+            Finding::Inventory(_) => "change the sync's source instead".to_owned(),
             Finding::AnotherReconcilers { .. } => {
-                only("remove the object from the source of the sync that holds it first")
+                "remove the object from the source of the sync that holds it first".to_owned()
             }
-            Finding::MovePending(Move::AwaitedBy(_)) => vec![first],
-            Finding::MovePending(Move::Unknown(_)) => only(first_step(Reason::Undecided)),
-            Finding::MovePending(Move::OfferedTo(_)) => vec![format!(
+            Finding::MovePending(Move::OfferedTo(_)) => format!(
                 "have the new holder apply it, or withdraw the offer: kubectl annotate {object} {}-",
                 HAND_OVER_TO.key
-            )],
+            ),
             Finding::MovePending(Move::JustArrived) => {
-                only("if its holder does mean to delete it, sync again in a minute")
+                "if its holder does mean to delete it, sync again in a minute".to_owned()
             }
-            Finding::ForcedRecreate => {
-                let by_hand =
-                    "if the object really has to be made again, delete it by hand under an unlock";
-                vec![first, by_hand.to_owned()]
+            Finding::MovePending(Move::Unknown(_)) | Finding::ContentsUnknown(_) => {
+                first_step(Reason::Undecided).to_owned()
             }
-            Finding::Collected => {
-                let patch = r#"--type=merge -p '{"metadata":{"ownerReferences":null}}'"#;
-                vec![
-                    format!(
-                        "to keep it, remove the owner reference: kubectl patch {object} {patch}"
-                    ),
-                    "to delete it, remove it from its holder's source".to_owned(),
-                ]
+            Finding::Collected | Finding::Protected => self.how_to_keep_it(),
+            Finding::ProtectionRemoved | Finding::Unprotects(_) => {
+                "leave that label, annotation or owner reference as it is".to_owned()
             }
-            Finding::Undecided { .. } => only("try again; the policy's failurePolicy is Fail"),
+            Finding::Contains(_) | Finding::UninstallRefused { .. } => self.second_thought(),
+            Finding::TooManyDeletions { .. } if !self.is_by_a_reconciler() => {
+                "if that is a mistake, put the objects back in what you deploy".to_owned()
+            }
+            Finding::Undecided { .. } => "try again; the policy's failurePolicy is Fail".to_owned(),
             Finding::TooLarge { .. } => {
-                only("make the change in smaller steps, or have the holder make it")
+                "make the change in smaller steps, or have the holder make it".to_owned()
             }
-            _ => self.change_it_at_the_source(fields),
+            Finding::Claimed | Finding::MarkEdited(_) | Finding::Fields(_) => {
+                self.at_the_source(fields)
+            }
+            _ => usual.to_owned(),
         }
+    }
+
+    fn is_by_a_reconciler(&self) -> bool {
+        self.decision
+            .writer
+            .is_some_and(|writer| writer.tool.reconciles)
+    }
+
+    fn second_thought(&self) -> String {
+        if self.is_by_a_reconciler() {
+            first_step(Reason::Contains).to_owned()
+        } else {
+            "nothing has been deleted; if this was a mistake, nothing else is needed".to_owned()
+        }
+    }
+
+    fn how_to_keep_it(&self) -> String {
+        let Decision { writer, held, .. } = self.decision;
+        let is_a_prune = held
+            .as_ref()
+            .is_some_and(|held| Some(held.holder.manager) == *writer);
+        if is_a_prune && let Some(how) = writer.and_then(|writer| writer.tool.to_keep.as_ref()) {
+            return format!("to keep it, revert the change; or {how}");
+        }
+        if self.review.user.is_person() {
+            return self.second_thought();
+        }
+        format!(
+            "to keep it, and end these tries: tenure keep {}",
+            self.object
+        )
     }
 
     fn change_it(&self, holder: &Holder<'_>) -> String {
@@ -151,45 +171,35 @@ impl<'d, 'p> Help<'d, 'p> {
         }
     }
 
-    fn change_it_at_the_source(&self, fields: &AtIssue<'_, 'p>) -> Vec<String> {
+    fn at_the_source(&self, fields: &AtIssue<'_, 'p>) -> String {
         let decision = self.decision;
-        let mut steps = Vec::new();
-        for holder in &fields.holders {
-            steps.push(self.change_it(holder));
-        }
-        if steps.is_empty()
-            && let Some(holder) = decision.holder()
-        {
-            steps.push(self.change_it(holder));
-        }
         if let Some(first) = fields.conflicts.first()
             && first.resolution == ConflictPolicy::Defer
         {
-            let unpatched = "a Defer rule covers this, but /mutate did not patch the write: check \
-                             Tenure's mutating webhook";
-            steps.push(unpatched.to_owned());
+            return "a Defer rule covers this, but /mutate did not patch the write: check Tenure's \
+                    mutating webhook"
+                .to_owned();
         }
+        if let Some(held) = &decision.held
+            && let Some(diff) = self.how_to_diff(held)
+        {
+            return diff;
+        }
+        let mut holders = fields.holders.clone();
+        if holders.is_empty() {
+            holders.extend(decision.holder());
+        }
+        let mut steps: Vec<_> = holders
+            .iter()
+            .map(|holder| self.change_it(holder))
+            .collect();
         if self.may_be_excepted(&fields.conflicts) {
-            let exception = "the policy delegates this field, so your team can allow this with an \
-                             OwnershipException";
-            steps.push(exception.to_owned());
+            steps.push(
+                "or allow it with an OwnershipException, since the policy delegates this field"
+                    .to_owned(),
+            );
         }
-        let Some(held) = &decision.held else {
-            return steps;
-        };
-        if decision.writer == Some(held.holder.manager) {
-            return steps;
-        }
-        if decision.reason == Reason::MarkEdited {
-            steps.extend(self.about_marks(held, &fields.conflicts));
-        }
-        if held.guards_against_deletion(&self.review.old) {
-            let object = &self.object;
-            steps.push(format!(
-                "to move it to another manager: tenure hand-over {object} --to NAME"
-            ));
-        }
-        steps
+        steps.join("; ")
     }
 
     fn may_be_excepted(&self, conflicts: &[&Conflict<'_>]) -> bool {
@@ -203,87 +213,24 @@ impl<'d, 'p> Help<'d, 'p> {
                 .any(|conflict| delegated.covers(&conflict.path))
     }
 
-    fn about_marks(&self, held: &Claim<'_>, conflicts: &[&Conflict<'_>]) -> Vec<String> {
+    /// For `kubectl diff` of a local copy.
+    fn how_to_diff(&self, held: &Claim<'_>) -> Option<String> {
         let manager = held.holder.manager;
-        let mut steps = Vec::new();
-        if self.review.dry_run
-            && let Some(name) = manager.field_managers.iter().find(|name| name.is_literal())
-        {
-            steps.push(format!(
-                "a local copy lacks the holder's labels and annotations; to see the difference: \
-                 kubectl diff --server-side --force-conflicts --field-manager={} -f FILE",
-                shell_word(name.as_str())
-            ));
+        let is_a_diff = self.review.dry_run
+            && self.review.verb == Verb::Update
+            && self.decision.reason == Reason::MarkEdited
+            && self.decision.writer != Some(manager);
+        if !is_a_diff {
+            return None;
         }
-        let sets_an_opt_out = manager.tool.opt_outs.iter().any(|mark| {
-            let path = mark.place.path(&mark.key);
-            mark.place == Place::Annotations
-                && conflicts.iter().any(|conflict| conflict.path == path)
-        });
-        if sets_an_opt_out {
-            let step = "to set this key on the live object, use an unlock, or an Override rule \
-                        that names it";
-            steps.push(step.to_owned());
-        }
-        steps
-    }
-
-    /// `unlocked` is what to unlock.
-    fn when_it_is_meant(&self, unlocked: &str) -> Vec<String> {
-        let decision = self.decision;
-        let holders_manager = decision.holder().map(|holder| holder.manager);
-        let tool = decision
-            .writer
-            .or(holders_manager)
-            .map(|manager| manager.tool);
-        let command = if_the_deletion_is_meant(unlocked);
-        let mut unlock = format!("if the deletion is meant: {command}");
-        if let Some(retry) = tool.and_then(|tool| tool.to_retry.as_ref()) {
-            unlock.extend(["; then ", retry]);
-        }
-        let mut steps = vec![unlock, format!("or {}", first_step(Reason::Protected))];
-        let has_an_owner = self.review.old.owner_references().next().is_some();
-        if decision.writer.is_none() && has_an_owner && self.review.verb == Verb::Delete {
-            let step = "to keep it, and let an owner that is being deleted go: remove its \
-                        metadata.ownerReferences";
-            steps.push(step.to_owned());
-        }
-        if let Some(how) = tool.and_then(|tool| tool.to_keep.as_ref()) {
-            steps.push(format!(
-                "to let the tool finish and leave the object: {how}"
-            ));
-        }
-        steps
-    }
-
-    fn past_the_limit(&self) -> Vec<String> {
-        let unlocked = match self.review.target.home() {
-            Some(namespace) => format!("namespace/{}", shell_word(namespace)),
-            None => self.object.clone(),
-        };
-        let mut steps = only(first_step(Reason::TooManyDeletions));
-        steps.extend(self.when_it_is_meant(&unlocked));
-        steps
-    }
-
-    fn empty_it_first(&self, contents: &Contents<'_>) -> Vec<String> {
-        let guarded = contents
-            .examples
+        let name = manager
+            .field_managers
             .iter()
-            .filter(|(.., reason)| matches!(reason, Reason::Protected | Reason::TooManyDeletions));
-        let guarded = guarded.count();
-        let mut steps = Vec::new();
-        if guarded < contents.examples.len() {
-            let command = in_an_incident(&self.object, false);
-            let user = shell_word(&self.review.user.name);
-            steps.push(first_step(Reason::Contains).to_owned());
-            steps.push(format!(
-                "to delete it with all of them: {command} --for-user {user}"
-            ));
-        }
-        if let Some(target) = &contents.to_unlock {
-            steps.extend(self.when_it_is_meant(&object_arguments(target)));
-        }
-        steps
+            .find(|name| name.is_literal())?;
+        Some(format!(
+            "a local copy lacks the holder's labels and annotations; to see the difference: \
+             kubectl diff --server-side --force-conflicts --field-manager={} -f FILE",
+            shell_word(name.as_str())
+        ))
     }
 }

@@ -8,13 +8,14 @@ use super::names::{AtIssue, examples, object_in_words, objects, others_text};
 use crate::fields::text::printable;
 use crate::ownership::DELETABLE;
 use crate::verdict::decision::{Decision, MAX_LISTED_FIELDS};
+use crate::verdict::facts::context::Context;
 use crate::verdict::facts::review::Review;
 use crate::verdict::finding::{Finding, Move};
 use crate::verdict::reason::Reason;
 
 pub(crate) use super::names::{object_arguments, object_name, shown, way_down};
 
-/// The message of a denial.
+/// What one policy says in a denial.
 pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
     let fields = AtIssue::of(decision);
     let mut text = headline::of(decision, review, &fields);
@@ -38,8 +39,18 @@ pub(crate) fn refusal(decision: &Decision<'_>, review: &Review<'_>) -> String {
     if let Some(cause) = what_could_not_be_asked(decision) {
         text.extend(["\n    note: ", &others_text(cause)]);
     }
-    for step in Help::new(decision, review).steps(&fields) {
-        text.extend(["\n    help: ", &step]);
+    text
+}
+
+/// The last lines of a denial, however many policies refuse.
+pub(crate) fn help(decision: &Decision<'_>, review: &Review<'_>) -> String {
+    let help = Help::new(decision, review);
+    let mut text = format!(
+        "\n    help: {}",
+        help.the_proper_way(&AtIssue::of(decision))
+    );
+    if let Some(asking) = help.asking() {
+        text.extend(["\n    help: ", &asking]);
     }
     text
 }
@@ -75,6 +86,30 @@ pub(crate) fn of_a_pruned_policy(review: &Review<'_>) -> String {
     lines.join("\n")
 }
 
+/// The warning for whoever changes or deletes an enforced policy.
+pub(crate) fn of_waiting_deletions(context: &Context<'_>) -> Option<String> {
+    const MAX_NAMED: usize = 3;
+    let now = context.now;
+    let waiting = context.ledger.waiting(now).map(|(_, write)| write);
+    let deletions: Vec<_> = waiting
+        .filter(|write| write.is_a_waiting_deletion(now))
+        .collect();
+    let first_few = deletions.iter().take(MAX_NAMED);
+    let names: Vec<_> = first_few
+        .map(|write| object_arguments(&write.object.target()))
+        .collect();
+    let more = match deletions.len() - names.len() {
+        _ if names.is_empty() => return None,
+        0 => String::new(),
+        more => format!(" and {more} more"),
+    };
+    Some(format!(
+        "refused deletions may still be tried, and go through once no policy refuses them: \
+         {}{more}; `tenure approve -A` lists them",
+        names.join(", ")
+    ))
+}
+
 /// A denial or a deferral in one line.
 pub(crate) fn summary(decision: &Decision<'_>, review: &Review<'_>) -> String {
     let fields = AtIssue::of(decision);
@@ -101,7 +136,7 @@ pub(crate) fn cause(decision: &Decision<'_>) -> Option<String> {
             objects(contents.count),
             examples(contents).join("; ")
         )),
-        Finding::UninstallRefused(release) => {
+        Finding::UninstallRefused { release, .. } => {
             Some(format!("the uninstall of release {release} was refused"))
         }
         Finding::Deleted { inside } if *inside > 0 => {

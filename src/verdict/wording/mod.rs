@@ -1,5 +1,6 @@
 //! What a writer is told.
 
+pub(crate) mod action;
 pub(crate) mod advice;
 mod headline;
 mod help;

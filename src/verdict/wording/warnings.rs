@@ -31,11 +31,12 @@ pub(crate) fn of(decision: &Decision<'_>, review: &Review<'_>) -> Option<String>
 }
 
 /// Helm shows nothing of the refusal of an uninstall, and Helm 3 nothing of that of a prune. Both
-/// print warnings.
+/// print warnings. Only Helm 4 applies server-side.
 fn is_hidden_by_helm(decision: &Decision<'_>, review: &Review<'_>) -> bool {
     let is_a_prune = review.verb == Verb::Delete
         && decision.writer.is_some()
-        && release::of_object(&review.old).is_some();
+        && release::of_object(&review.old).is_some()
+        && !review.old.entries.iter().any(|entry| entry.is_apply);
     is_a_prune || review.begins_an_uninstall()
 }
 
@@ -51,12 +52,11 @@ fn in_one_line(outcome: &str, decision: &Decision<'_>, review: &Review<'_>) -> S
         decision.reason,
         summary(decision, review),
     );
-    if let Some(step) = Help::new(decision, review)
-        .steps(&AtIssue::of(decision))
-        .first()
-    {
-        line.extend(["; ", step]);
-    }
+    let help = Help::new(decision, review);
+    let step = help
+        .asking()
+        .unwrap_or_else(|| help.the_proper_way(&AtIssue::of(decision)));
+    line.extend(["; ", &step]);
     line
 }
 
@@ -110,7 +110,7 @@ fn of_a_deferral(decision: &Decision<'_>, review: &Review<'_>) -> Vec<String> {
         fields.in_a_line(),
         object_in_words(&review.target)
     );
-    for release in Help::new(decision, review).releases() {
+    if let Some(release) = Help::new(decision, review).release() {
         kept.extend(["; ", &release]);
     }
     let mut warnings = vec![kept];

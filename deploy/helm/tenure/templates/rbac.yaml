@@ -15,13 +15,13 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [get]}
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
-  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [tenure]
     verbs: [get, list, watch, create, patch]
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [tenure], verbs: [get]}
-  - {apiGroups: [argoproj.io], resources: [applications], verbs: [list, watch]}
+  - {apiGroups: [argoproj.io], resources: [applications, applicationsets], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
   - {apiGroups: [configsync.gke.io], resources: [reposyncs, rootsyncs], verbs: [list, watch]}
   - {apiGroups: [helm.toolkit.fluxcd.io], resources: [helmreleases], verbs: [list, watch]}
@@ -51,6 +51,20 @@ metadata:
   labels: {{ include "tenure.labels" . | fromYaml | merge (dict "rbac.authorization.k8s.io/aggregate-to-admin" "true") | toJson }}
 rules:
   - {apiGroups: [tenure.dev], resources: [ownershipexceptions], verbs: [create, update, patch, delete, deletecollection]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenure-approver
+  labels: {{ include "tenure.labels" . | fromYaml | toJson }}
+rules:
+  - {apiGroups: [tenure.dev], resources: [unlocks], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [tenure.dev], resources: [ownershippolicies], verbs: [get, list]}
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterrolebindings], resourceNames: [tenure], verbs: [get]}
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [tenure-ledger{{ range untilStep 1 32 1 }}, tenure-ledger-{{ . }}{{ end }}]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
