@@ -18,6 +18,8 @@ cases:
     expect: {verdict: Allow, reason: Deleted}
   - name: one that is about to prune too many deletes none
     cluster:
+      - {apiVersion: v1, kind: Service, metadata: {name: web, namespace: shop}}
+      - {apiVersion: v1, kind: ConfigMap, metadata: {name: settings, namespace: shop}}
       - <<: *shop
         status:
           resources:
@@ -41,7 +43,14 @@ cases:
     object: &child {apiVersion: argoproj.io/v1alpha1, kind: Application, metadata: {name: shop, namespace: argocd}}
     heldBy: argocd:root
     expect: {verdict: Deny, reason: Protected}
-  - name: until Git has marked the child deletable
+  - name: until someone approves that
+    object: *child
+    heldBy: argocd:root
+    steps:
+      - {write: {manager: argocd, delete: true}, expect: Deny}
+      - {write: {user: bob, groups: [system:masters], approve: true}, expect: Allow}
+    expect: {verdict: Allow, reason: Unlocked}
+  - name: or Git has marked the child deletable
     object: *child
     heldBy: argocd:root
     before: [{manager: argocd, apply: {metadata: {annotations: {tenure.dev/deletable: "true"}}}}]

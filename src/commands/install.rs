@@ -14,6 +14,7 @@ use super::doctor::{command as doctor, replicas};
 use super::shared::arguments::duration;
 use super::shared::kube::KubeFlags;
 use super::shared::output::{Exit, Terminal, ask, note};
+use crate::commands::shared::waiting::warn_of_deletions;
 use crate::fields::documents;
 use crate::install::manifests::{self, IssuerRef, Parameters};
 use crate::install::{install, installed_namespace, uninstall};
@@ -249,6 +250,7 @@ impl Uninstall {
             "The history goes with Tenure. To keep it, save it before you uninstall: \
              tenure audit -o json > history.jsonl",
         );
+        warn_of_deletions(&client, &namespace).await;
         let question =
             format!("Remove Tenure, with the namespace {namespace} if Tenure made it, {policies}?");
         if !self.yes && io::stdin().is_terminal() && !ask(&question)? {

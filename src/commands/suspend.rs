@@ -11,6 +11,7 @@ use kube::{Api, Client, Resource};
 use super::shared::arguments::duration;
 use super::shared::kube::KubeFlags;
 use super::shared::output::{Exit, Terminal, ask};
+use crate::commands::shared::waiting::warn_of_deletions;
 use crate::controller::set_suspended;
 use crate::install::locate;
 use crate::install::manifests::NAME;
@@ -29,7 +30,7 @@ const RETRY_PAUSE: Duration = Duration::from_millis(200);
 #[command(after_help = "\
 Writes are then judged as under Audit, but what deletions.protect names stays protected unless you pass --deletions.
 It takes the role `edit` in Tenure's namespace, which -n names.
-Running it again sets a new end. To let one fix or one deletion through, use `tenure unlock`.
+Running it again sets a new end. To let one fix or one deletion through, use `tenure approve`.
 
 Examples:
   tenure suspend --for 1h --reason INC-42
@@ -67,6 +68,9 @@ impl Suspend {
             "--reason is longer than {MAX_REASON} bytes"
         );
         let installation = InstalledTenure::find(&self.kube).await?;
+        if self.deletions {
+            warn_of_deletions(&installation.client, &installation.namespace).await;
+        }
         if self.deletions && !self.yes {
             let question = "The garbage collector and GitOps tools go on trying the deletions that Tenure has refused. Those \
                  will now go through, in every namespace, and cannot be undone. Go on?";

@@ -113,6 +113,8 @@ impl<'p> Judgement<'p> {
 #[derive(Default)]
 pub(crate) struct Played<'p> {
     pub(crate) is_refused: bool,
+    /// The id by which it can be approved.
+    pub(crate) request: Option<String>,
     /// One for each audit record that the server would write.
     pub(crate) findings: Vec<Judgement<'p>>,
     pub(crate) amendments: Vec<Amendment>,
@@ -144,6 +146,7 @@ impl<'p> Admission<'p, '_> {
             played.is_refused |= answer.denial.is_some();
             played.amendments.extend(answer.amendments);
             for decision in answer.decisions {
+                played.request = played.request.take().or(decision.request.clone());
                 let judgement = Judgement::new(decision, review, self.context.now);
                 played.findings.push(judgement);
             }

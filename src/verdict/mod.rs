@@ -30,7 +30,7 @@ pub(crate) use facts::lookup::{
     AGGREGATE_TO_PARENTS, Fetched, Found, LookedUp, Lookup, Needs, Topic,
 };
 pub(crate) use facts::permit::MAX_UNLOCK;
-pub(crate) use facts::request::{RefusedWrite, Request};
+pub(crate) use facts::request::{Address, RefusedWrite, Request};
 pub(crate) use facts::review::{Review, ReviewError, Verb};
 pub(crate) use facts::sources::{SourcesAnswers, inventory_of};
 pub(crate) use facts::subresource::look_up_parent;

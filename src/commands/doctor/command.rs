@@ -11,6 +11,7 @@ use crate::commands::shared::kube::{KubeFlags, PolicyFlag, own_namespace};
 use crate::commands::shared::output::{
     Exit, GREEN, OutputFlag, RED, Terminal, YELLOW, cell, counted, explain, styled,
 };
+use crate::commands::shared::waiting;
 use crate::state::suspension::Switch;
 
 /// Check that Tenure works in a cluster. Nothing is stored
@@ -79,9 +80,13 @@ fn count(checks: &[HealthCheck], status: Health) -> usize {
 }
 
 pub(crate) async fn examine(client: &Client, namespace: &str) -> Vec<HealthCheck> {
-    facts::gather(client, namespace)
-        .await
-        .examine(Timestamp::now())
+    let facts = facts::gather(client, namespace).await;
+    let mut checks = facts.examine(Timestamp::now());
+    let waiting = waiting::deletions_in_words(client, namespace).await;
+    if !waiting.is_empty() {
+        checks.push(HealthCheck::of_waiting_deletions(&waiting));
+    }
+    checks
 }
 
 /// A warning while Tenure is suspended.

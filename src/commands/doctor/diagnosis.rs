@@ -80,6 +80,20 @@ impl HealthCheck {
         }
     }
 
+    /// It is shown only while there are some.
+    pub(crate) fn of_waiting_deletions(deletions: &[String]) -> Self {
+        let result = Health::Warning.because(format!(
+            "these refused deletions are still being tried: {}",
+            deletions.join("; ")
+        ));
+        Self {
+            name: "deletions".to_owned(),
+            result: result.help(
+                "`tenure approve` lists them, each with the commands that allow and cancel it",
+            ),
+        }
+    }
+
     pub(crate) fn passes(&self) -> bool {
         matches!(self.result.status, Health::Ok | Health::Warning)
     }

@@ -5,12 +5,15 @@ use std::cmp::Reverse;
 
 use futures::StreamExt;
 use jiff::Timestamp;
+use kube::Client;
 
 use super::kube::Cluster;
+use super::output::note;
 use super::wording::counted;
 use crate::json::{Document, Json};
 use crate::k8s::has_code;
 use crate::ownership::{Object, Tool};
+use crate::state::ledger;
 use crate::verdict::{Ledger, RefusedWrite, Request, advice, control_plane, message};
 
 const READS_AT_ONCE: usize = 16;
@@ -68,9 +71,22 @@ pub(crate) async fn list<'l>(
     all
 }
 
-/// A line for each deletion that is still being tried, for a command that would set them off.
-pub(crate) async fn deletions_in_words(cluster: &Cluster, ledger: &Ledger) -> Vec<String> {
-    let mut all = list(cluster, ledger, None).await;
+/// A line for each deletion that is still being tried. There are none if that cannot be read.
+pub(crate) async fn deletions_in_words(client: &Client, own_namespace: &str) -> Vec<String> {
+    let now = Timestamp::now();
+    let ledger = ledger::read(client, own_namespace)
+        .await
+        .unwrap_or_default();
+    if !ledger
+        .waiting(now)
+        .any(|(_, write)| write.is_a_waiting_deletion(now))
+    {
+        return Vec::new();
+    }
+    let Ok(cluster) = Cluster::discover(client.clone()).await else {
+        return Vec::new();
+    };
+    let mut all = list(&cluster, &ledger, None).await;
     all.retain(|waiting| waiting.is_still_tried);
     let mut lines = Vec::new();
     for Waiting { write, .. } in all.iter().take(MAX_NAMED) {
@@ -91,6 +107,20 @@ pub(crate) async fn deletions_in_words(cluster: &Cluster, ledger: &Ledger) -> Ve
         ));
     }
     lines
+}
+
+/// For a command that would set them off.
+pub(crate) async fn warn_of_deletions(client: &Client, own_namespace: &str) {
+    let lines = deletions_in_words(client, own_namespace).await;
+    if lines.is_empty() {
+        return;
+    }
+    note(
+        "These refused deletions are still being tried, and will go through. `tenure keep` cancels one:",
+    );
+    for line in lines {
+        note(format!("  {line}"));
+    }
 }
 
 /// False if the object cannot be read.

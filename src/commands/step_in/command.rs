@@ -121,7 +121,7 @@ async fn open(
     Ok(change)
 }
 
-/// End an unlock before it expires, and say which edits will be reverted and which will stay
+/// End an unlock or an approval before it expires, and say which edits will be reverted and which will stay
 #[derive(Args, Debug)]
 #[command(after_help = "\
 Examples:
@@ -158,7 +158,15 @@ async fn close(
     };
     let namespace = step_in::namespace_of_unlocks(target, &steps.policies);
     let now = Timestamp::now();
-    let mut locking = step_in::lock(object, target, chosen.extent, namespace, &listed, now);
+    let mut locking = step_in::lock(
+        object,
+        target,
+        chosen.extent,
+        namespace,
+        &listed,
+        &steps.policies.ledger,
+        now,
+    );
     // An object that was deleted under its Unlock can still be locked.
     if locking.ended.is_empty() {
         chosen.must_exist()?;

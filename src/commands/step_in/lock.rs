@@ -7,7 +7,7 @@ use serde_json::json;
 use super::{Change, Extent};
 use crate::ownership::Object;
 use crate::policy::{InScope, OPENED_BY, Target, Unlock};
-use crate::verdict::is_tenures;
+use crate::verdict::{Ledger, is_tenures};
 
 pub(crate) struct Locking {
     /// The names of the Unlocks to delete.
@@ -22,20 +22,27 @@ pub(crate) struct Locking {
     pub(crate) change: Change,
 }
 
-/// `unlocks` are those in `namespace`, where the object's would be. Expired ones stay, as a record.
+/// `unlocks` are those in `namespace`, where the object's would be, and `ledger` says which objects an
+/// approval is for. Expired ones stay, as a record.
 pub(crate) fn lock(
     object: &Object<'_>,
     target: &Target<'_>,
     extent: Extent,
     namespace: &str,
     unlocks: &[Unlock],
+    ledger: &Ledger,
     now: Timestamp,
 ) -> Locking {
     let mut to_end = Vec::new();
     let mut wider = Vec::new();
     for unlock in unlocks.iter().filter(|unlock| unlock.spec.until.0 > now) {
         let covers = covers(unlock, target);
-        if extent == Extent::WholeNamespace || (covers && is_only_for(unlock, target)) {
+        let mut approvals = ledger.approvals_about(target, now);
+        let approves_it = approvals.any(|grant| unlock.uid().as_ref() == Some(&grant.uid));
+        if extent == Extent::WholeNamespace
+            || approves_it
+            || (covers && is_only_for(unlock, target))
+        {
             to_end.push(unlock);
         } else if covers && unlock.annotations().contains_key(OPENED_BY) {
             wider.push(unlock.name_any());
@@ -53,7 +60,7 @@ pub(crate) fn lock(
     Locking {
         ends_an_unlock: wider.is_empty() && !ended.is_empty(),
         opened: made.map(|time| time.0).min(),
-        has_unseen_edits: to_end.iter().any(|unlock| !unlock.spec.keep_edits),
+        has_unseen_edits: to_end.iter().any(|unlock| !unlock.spec.keeps_edits()),
         ended,
         change,
     }

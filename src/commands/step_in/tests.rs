@@ -322,7 +322,15 @@ fn a_lock_ends_what_is_for_the_object_alone() {
     ];
     let locked = |extent, unlocks| {
         let locking = with_object(&bare(), |object| {
-            lock(object, &target("shop", "cfg"), extent, "shop", unlocks, NOW)
+            lock(
+                object,
+                &target("shop", "cfg"),
+                extent,
+                "shop",
+                unlocks,
+                &crate::verdict::Ledger::default(),
+                NOW,
+            )
         });
         said(Ok(locking.change)) + &locking.ended.join("+")
     };

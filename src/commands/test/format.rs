@@ -86,6 +86,9 @@ pub(super) struct CaseWrite {
     scale: Option<u32>,
     /// The spec of an Unlock to make.
     unlock: Option<Map<String, Value>>,
+    /// Approves the case's last refusal.
+    #[serde(default)]
+    approve: bool,
     #[serde(default)]
     delete: bool,
 }
@@ -98,6 +101,7 @@ pub(super) enum WriteAction<'a> {
     Replace(&'a Value),
     Scale(u32),
     Unlock(&'a Map<String, Value>),
+    Approve,
     Delete,
 }
 
@@ -226,12 +230,15 @@ impl CaseWrite {
             self.replace.as_ref().map(WriteAction::Replace),
             self.scale.map(WriteAction::Scale),
             self.unlock.as_ref().map(WriteAction::Unlock),
+            self.approve.then_some(WriteAction::Approve),
             self.delete.then_some(WriteAction::Delete),
         ];
         let actions: Vec<_> = given.into_iter().flatten().collect();
         match actions.as_slice() {
             [only] => Ok(*only),
-            _ => bail!("takes one of patch, apply, create, replace, scale, unlock and delete"),
+            _ => bail!(
+                "takes one of patch, apply, create, replace, scale, unlock, approve and delete"
+            ),
         }
     }
 

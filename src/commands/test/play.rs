@@ -20,9 +20,10 @@ use crate::simulator::{
 const EARLIER: SignedDuration = SignedDuration::from_hours(1);
 /// How long an Unlock lasts that names no end.
 const USUAL_UNLOCK: SignedDuration = SignedDuration::from_hours(1);
-const UNLOCK_KEYS: [&str; 6] = [
+const UNLOCK_KEYS: [&str; 7] = [
     "until",
     "reason",
+    "request",
     "subjects",
     "match",
     "keepEdits",
@@ -52,6 +53,8 @@ struct Scenario<'a> {
     policies: &'a Policies,
     cluster: FakeCluster,
     now: Timestamp,
+    /// The id of the last refusal, and its object.
+    last_request: Option<(String, ObjectId)>,
 }
 
 /// A write, with all that a case may leave out filled in.
@@ -70,9 +73,10 @@ impl PreparedWrite {
                 manifest: &self.body,
                 last: None,
             },
-            WriteAction::Patch(_) | WriteAction::Replace(_) | WriteAction::Unlock(_) => {
-                SimulatedWrite::Update(&self.body)
-            }
+            WriteAction::Patch(_)
+            | WriteAction::Replace(_)
+            | WriteAction::Unlock(_)
+            | WriteAction::Approve => SimulatedWrite::Update(&self.body),
             WriteAction::Scale(replicas) => SimulatedWrite::Scale {
                 replicas,
                 field: &self.replicas_field,
@@ -90,6 +94,7 @@ impl<'a> Scenario<'a> {
             policies,
             cluster: surroundings_of(case)?,
             now,
+            last_request: None,
         };
         let earlier = now.checked_sub(EARLIER)?;
         if !starts_by_creating_its_object(case) {
@@ -131,7 +136,10 @@ impl<'a> Scenario<'a> {
             let place = format!("before[{position}]");
             let must_be_a_step = matches!(
                 write.action(),
-                Ok(WriteAction::Create(_) | WriteAction::Delete | WriteAction::Unlock(_))
+                Ok(WriteAction::Create(_)
+                    | WriteAction::Delete
+                    | WriteAction::Unlock(_)
+                    | WriteAction::Approve)
             );
             if must_be_a_step || write.after.is_some() {
                 bail!("{place} cannot create or delete, unlock or wait; move it to steps");
@@ -164,6 +172,9 @@ impl<'a> Scenario<'a> {
         let played = self
             .cluster
             .submit(self.policies, id, change, &request.writer, self.now)?;
+        if let Some(request) = &played.request {
+            self.last_request = Some((request.clone(), id.clone()));
+        }
         CaseResult::new(
             &self.case.name,
             expect,
@@ -181,7 +192,10 @@ impl<'a> Scenario<'a> {
         };
         let mut body = self.body(action, &id)?;
         drop_nulls(&mut body);
-        if matches!(action, WriteAction::Create(_) | WriteAction::Unlock(_)) {
+        if matches!(
+            action,
+            WriteAction::Create(_) | WriteAction::Unlock(_) | WriteAction::Approve
+        ) {
             id = id_of(&body);
             ensure!(!id.name.is_empty(), "the manifest has no metadata.name");
             ensure!(
@@ -219,6 +233,12 @@ impl<'a> Scenario<'a> {
         let stored = self.cluster.get(id);
         Ok(match action {
             WriteAction::Unlock(spec) => self.unlock(spec, id)?,
+            WriteAction::Approve => {
+                let last = self.last_request.as_ref();
+                let (request, refused) = last.context("approve: no earlier step was refused")?;
+                let spec = Map::from_iter([("request".to_owned(), json!(request))]);
+                self.unlock(&spec, refused)?
+            }
             WriteAction::Patch(_) | WriteAction::Scale(_) | WriteAction::Delete
                 if !stored.exists() =>
             {
@@ -282,7 +302,8 @@ impl<'a> Scenario<'a> {
             (_, "") => &self.policies.own_namespace,
             _ => &id.namespace,
         };
-        if id.kind != "Namespace" && id.namespace.is_empty() && !given.contains_key("match") {
+        let says_what = given.contains_key("match") || given.contains_key("request");
+        if id.kind != "Namespace" && id.namespace.is_empty() && !says_what {
             let resource = [self.cluster.plural(id), id.group.clone()].join(".");
             json_patch::merge(
                 &mut spec,

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use jiff::Timestamp;
 use serde_json::Value;
 
 use super::answers::FieldAnswer;
 use super::why::Reasons;
 use crate::commands::shared::{PolicyCoverage, marks};
 use crate::ownership::Object;
+use crate::policy::Target;
 use crate::simulator::Policies;
-use crate::verdict::LookedUp;
+use crate::verdict::{Address, Ledger, LookedUp};
 
 pub(super) fn about(
     object: &Object<'_>,
@@ -44,6 +46,28 @@ pub(super) fn about(
         notes.push(format!("the answers are not certain: {cause}"));
     }
     notes.dedup();
+    notes
+}
+
+/// The answers are about one field each, and an approval is for one write, which may have several.
+pub(super) fn approvals(target: &Target<'_>, ledger: &Ledger, now: Timestamp) -> Vec<String> {
+    let mut notes = Vec::new();
+    for grant in ledger.approvals_about(target, now) {
+        let request = grant
+            .spec
+            .request
+            .as_ref()
+            .and_then(|id| ledger.requests.get(id));
+        let writes = request
+            .into_iter()
+            .flat_map(|request| request.writes.values());
+        for write in writes.filter(|write| write.object == Address::of(target)) {
+            notes.push(format!(
+                "until {:.0}, {} has approved that {} may {}",
+                grant.spec.until.0, grant.user, write.user, write.summary
+            ));
+        }
+    }
     notes
 }
 

@@ -16,7 +16,7 @@ use super::tally::{Count, Tally, id_of};
 use super::uninstall::RefusedUninstall;
 use crate::fields::text::digest;
 use crate::ownership::Holder;
-use crate::policy::{Glob, Scope, Subjects, UnlockSpec, User};
+use crate::policy::{Glob, Scope, Subjects, Target, UnlockSpec, User};
 
 /// How long a note about a move counts once nobody is waiting for the object.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
@@ -581,6 +581,17 @@ impl Ledger {
     ) -> impl Iterator<Item = &'l Grant> + use<'l> {
         let positions = self.grants.by_key.get(key).into_iter().flatten();
         positions.filter_map(|position| self.grants.approvals.get(*position))
+    }
+
+    /// The open approvals of writes to `target`.
+    pub(crate) fn approvals_about(
+        &self,
+        target: &Target<'_>,
+        now: Timestamp,
+    ) -> impl Iterator<Item = &Grant> + use<'_> {
+        let address = Address::of(target);
+        let approvals = self.grants.approvals.iter();
+        approvals.filter(move |grant| grant.is_open(now) && grant.objects.contains(&address))
     }
 
     /// The refused writes that nobody has approved, each with its request's id. Dry runs are left out.

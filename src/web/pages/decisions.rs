@@ -136,6 +136,7 @@ pub(super) fn row(record: &Record<'_>, links: &Links<'_>) -> Markup {
             @for field in record.fields.iter().take(FIELDS_SHOWN) { small { (field.path) } }
             @if more > 0 { small { "and " (number(more)) " more" } }
             @if !detail.is_empty() { small { (detail) } }
+            @if let Some(command) = record.command() { small { code { (command) } } }
         }
         td .name {
             @if !holder.is_empty() { (links.decisions(&[("holder", holder)], holder)) }

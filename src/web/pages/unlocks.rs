@@ -211,10 +211,13 @@ fn terms(spec: &UnlockSpec) -> String {
         let names = listed(subjects.iter().map(|subject| &subject.name));
         terms.push(format!("for {names}"));
     }
-    if spec.keep_edits {
+    if let Some(request) = &spec.request {
+        terms.push(format!("approves request {request}"));
+    }
+    if spec.keeps_edits() {
         terms.push("keeps edits".to_owned());
     }
-    if spec.deletions {
+    if spec.is_for_deletions() {
         terms.push("allows deletions".to_owned());
     }
     terms.join("; ")
@@ -276,7 +279,7 @@ fn open_unlocks(
     ];
     let rows = shown.iter().map(|unlock| unlock.row(query, shown_stories));
     let if_empty = if problems.0.is_empty() {
-        "None is open. In an incident, tenure unlock lets people past refusals for a while."
+        "None is open. In an incident, tenure approve lets a refused write through."
     } else {
         ""
     };

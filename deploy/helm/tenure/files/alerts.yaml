@@ -91,7 +91,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Tenure is holding a deletion back ({{ $labels.reason }}).
-          description: "`tenure audit --reason {{ $labels.reason }}` says which. Revert the commit, or unlock with --deletions if it is meant."
+          description: "`tenure approve` lists what is waiting, each with its command. If a commit caused it, revert that; if it is meant, approve it."
       - alert: TenureUndecided
         expr: sum by (policy) (rate(tenure_decisions_total{reason="Undecided"}[10m])) > 0
         for: 15m
