@@ -1,5 +1,6 @@
 //! `tenure audit --suggest`
 
+use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -8,18 +9,21 @@ use kube::api::ListParams;
 use serde_json::{Value, json};
 
 use super::gaps;
-use super::remedies::{self, Refusals, Suggestion};
+use super::remedies::{self, Comments, Refusals, Suggestion};
 use super::reports::{AuditReport, Totals};
 use crate::commands::shared::fleet::Member;
 use crate::commands::shared::input::objects_in;
 use crate::commands::shared::output::{Terminal, note};
-use crate::files;
+use crate::files::{self, InputFile};
 use crate::k8s::calls::untyped;
+use crate::ownership::PolicySet;
 use crate::policy::OwnershipPolicy;
 use crate::records::Record;
 
 pub(crate) struct Suggesting {
     policies: Vec<Value>,
+    /// The author's, by the policy's name.
+    comments: BTreeMap<String, Comments>,
     refusals: Refusals,
     is_json: bool,
 }
@@ -32,12 +36,22 @@ impl Suggesting {
         members: &[Member],
         is_json: bool,
     ) -> Result<Self> {
+        let mut comments = BTreeMap::new();
         let policies = if let Some(file) = file {
             ensure!(
                 file != Path::new("-") || !logs.contains(&file),
                 "the log and the policy cannot both come from standard input"
             );
-            policies_in_file(file)?
+            let sources = files::read(&[file]).context("with --suggest, --policy names a file")?;
+            let policies = policies_in_files(&sources)?;
+            if !is_json {
+                comments.extend(
+                    sources
+                        .iter()
+                        .flat_map(|(_, text)| Comments::by_policy(text)),
+                );
+            }
+            policies
         } else {
             match members {
                 [] => Vec::new(),
@@ -49,18 +63,34 @@ impl Suggesting {
         };
         Ok(Self {
             policies,
+            comments,
             refusals: Refusals::default(),
             is_json,
         })
     }
 }
 
-fn policies_in_file(file: PathBuf) -> Result<Vec<Value>> {
-    let sources = files::read(&[file]).context("with --suggest, --policy names a file")?;
-    // Only to refuse an invalid policy.
-    files::policies(&sources)?;
-    let objects = objects_in(&sources)?;
-    Ok(objects.into_iter().map(|(_, policy)| policy).collect())
+fn policies_in_files(sources: &[InputFile]) -> Result<Vec<Value>> {
+    let mut checked = PolicySet::default();
+    let mut policies = Vec::new();
+    for source @ (file, _) in sources {
+        let found = objects_in(std::slice::from_ref(source))?;
+        let mut objects: Vec<_> = found.into_iter().map(|(_, object)| object).collect();
+        // `scan --suggest` prints one after the policy.
+        objects.retain(|object| !is_a("ClusterRole", object));
+        // Only to refuse an invalid policy.
+        checked.read(file, &json!(objects).to_string())?;
+        policies.extend(
+            objects
+                .into_iter()
+                .filter(|object| is_a("OwnershipPolicy", object)),
+        );
+    }
+    Ok(policies)
+}
+
+fn is_a(kind: &str, object: &Value) -> bool {
+    object.get("kind").is_some_and(|found| found == kind)
 }
 
 async fn policies_in_cluster(member: &Member) -> Result<Vec<Value>> {
@@ -82,7 +112,7 @@ impl AuditReport for Suggesting {
         let Suggestion {
             proposals,
             warnings,
-        } = remedies::suggest(self.refusals, self.policies)?;
+        } = remedies::suggest(self.refusals, self.policies, self.comments)?;
         if input.records == 0 {
             note("no records were found");
         }

@@ -1,4 +1,4 @@
-//! The kinds whose objects Tenure would not see in a Namespace or CRD that is being deleted.
+//! The kinds whose objects Tenure would not see when it asks what a deletion takes along.
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt};
@@ -13,8 +13,8 @@ use crate::ownership::{Object, Policy};
 use crate::policy::Target;
 use crate::simulator::Policies;
 
-/// Those that are protected or have held objects, and that Tenure, installed in `namespace`, may
-/// not list.
+/// Those with held objects that Tenure, installed in `namespace`, may not list, and the protected
+/// ones that it may not both list and watch.
 pub(crate) async fn unlistable(
     cluster: &Cluster,
     policies: &Policies,
@@ -22,7 +22,7 @@ pub(crate) async fn unlistable(
 ) -> Result<Vec<String>> {
     let kinds = cluster
         .guardable(false, policies)
-        .filter(|served| can_be_inside(served, policies));
+        .filter(|served| can_go_along(served, policies));
     let answers: Vec<_> = futures::stream::iter(kinds)
         .map(|served| name_if_hidden(cluster, policies, namespace, served))
         .buffered(8)
@@ -31,10 +31,11 @@ pub(crate) async fn unlistable(
     Ok(answers.into_iter().flatten().collect())
 }
 
-fn can_be_inside(served: &Served, policies: &Policies) -> bool {
+fn can_go_along(served: &Served, policies: &Policies) -> bool {
     let target = served.target();
-    (served.is_namespaced || target.is_custom())
-        && (!target.is("", "secrets") || is_protected(&target, policies))
+    let is_listed_if_held =
+        (served.is_namespaced || target.is_custom()) && !target.is("", "secrets");
+    (is_listed_if_held || is_protected(&target, policies))
         && policies
             .own
             .iter()
@@ -47,18 +48,25 @@ async fn name_if_hidden(
     namespace: &str,
     served: &Served,
 ) -> Result<Option<String>> {
-    let listing = ResourceAttributes {
-        verb: Some("list".to_owned()),
+    let may_list = may(&cluster.client, namespace, access("list", served)).await?;
+    let is_hidden = if is_protected(&served.target(), policies) {
+        // Pods are never watched for their owners.
+        let is_watched = !served.target().is("", "pods");
+        !may_list
+            || (is_watched && !may(&cluster.client, namespace, access("watch", served)).await?)
+    } else {
+        !may_list && has_a_held_object(cluster, served, policies).await?
+    };
+    Ok(is_hidden.then(|| served.name()))
+}
+
+fn access(verb: &str, served: &Served) -> ResourceAttributes {
+    ResourceAttributes {
+        verb: Some(verb.to_owned()),
         group: Some(served.resource.group.clone()),
         resource: Some(served.resource.plural.clone()),
         ..ResourceAttributes::default()
-    };
-    if may(&cluster.client, namespace, listing).await? {
-        return Ok(None);
     }
-    let matters = is_protected(&served.target(), policies)
-        || has_a_held_object(cluster, served, policies).await?;
-    Ok(matters.then(|| served.name()))
 }
 
 async fn has_a_held_object(

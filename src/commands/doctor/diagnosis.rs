@@ -39,7 +39,7 @@ impl HealthCheck {
     }
 
     /// `unlistable` are the kinds that are protected or have held objects, and that Tenure may not
-    /// list.
+    /// list or watch.
     pub(crate) fn of_contents(unlistable: Result<Vec<String>, String>) -> Self {
         let result = match unlistable.map(|kinds| kinds.join(",")) {
             Ok(kinds) if kinds.is_empty() => {
@@ -47,11 +47,13 @@ impl HealthCheck {
             }
             Ok(kinds) => Health::Warning
                 .because(format!(
-                    "Tenure may not list {kinds}. It refuses to delete a Namespace or CRD that \
-                     could hold a protected one, and sees a held one only in an inventory"
+                    "Tenure may not list or may not watch {kinds}. Without list, it refuses to \
+                     delete a Namespace or CRD that could hold a protected one, and sees a held \
+                     one only in an inventory. Without watch, it may miss a protected one's owner"
                 ))
                 .help(format!(
-                    "kubectl create clusterrole tenure-contents --verb=list --resource={kinds} && \
+                    "kubectl create clusterrole tenure-contents --verb=list,watch \
+                     --resource={kinds} && \
                      kubectl label clusterrole tenure-contents {AGGREGATE_TO_PARENTS}=true"
                 )),
             Err(cause) => Health::Warning.because(format!(

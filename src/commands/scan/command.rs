@@ -8,7 +8,7 @@ use super::patch::Patches;
 use super::report::{ScanReport, Skipped};
 use super::suggest::suggest;
 use super::survey::survey;
-use super::{Drift, text};
+use super::{Drift, forgotten, text};
 use crate::commands::shared::kube::{Cluster, KubeFlags, PolicyFlag};
 use crate::commands::shared::output::{Exit, Terminal, counted, note, show_progress};
 use crate::commands::shared::wording::listed;
@@ -86,7 +86,11 @@ impl Scan {
         )
         .await;
         show_progress("");
-        let report = report?;
+        let mut report = report?;
+        if !self.suggest && !self.drift {
+            let forgotten = forgotten::among(&cluster, &report.of_releases).await;
+            report.owner_gone.extend(forgotten);
+        }
         for Skipped { resource, reason } in &report.skipped {
             note(format!("warning: skipped {resource}: {reason}"));
         }

@@ -2,6 +2,7 @@
 
 pub(crate) mod command;
 mod drift;
+mod forgotten;
 mod patch;
 mod report;
 mod suggest;

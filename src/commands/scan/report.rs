@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::drift::Drift;
+use super::forgotten::OfARelease;
 use super::suggest::Traces;
 use super::unguarded::Unguarded;
 use crate::policy::Preset;
@@ -100,6 +101,8 @@ pub(crate) struct ScanReport {
     pub(crate) label_trackers: BTreeMap<Preset, usize>,
     #[serde(skip)]
     pub(crate) traces: Traces,
+    #[serde(skip)]
+    pub(crate) of_releases: Vec<OfARelease>,
 }
 
 impl ScanReport {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::drift;
+use super::forgotten::OfARelease;
 use super::report::{
     Claimable, Contested, CopiedMarks, Holding, Orphan, ScanReport, Skipped, UnknownName,
 };
@@ -106,6 +107,9 @@ impl<'p> Survey<'p> {
             *self.report.label_trackers.entry(preset).or_default() += 1;
         }
         if let Some(claim) = claim {
+            self.report
+                .of_releases
+                .extend(OfARelease::new(object, &name, claim));
             if object.is_too_large_to_track() {
                 self.report.untracked.push(name.clone());
             }

@@ -172,8 +172,8 @@ impl Terminal {
                 .try_for_each(|line| self.line(line));
         }
         proposals.iter().flat_map(Proposal::comments).for_each(note);
-        let policies: Vec<_> = proposals.iter().map(Proposal::policy).collect();
-        match policies.as_slice() {
+        let objects: Vec<_> = proposals.iter().flat_map(Proposal::objects).collect();
+        match objects.as_slice() {
             [policy] => self.json(policy),
             items => {
                 self.json(&serde_json::json!({"apiVersion": "v1", "kind": "List", "items": items}))

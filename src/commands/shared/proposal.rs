@@ -1,6 +1,8 @@
 //! A suggested policy, with comments. No serialiser writes those, so the YAML is made here: one
 //! line for each entry.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use serde_json::{Map, Value, json};
 
 use super::wording::is_yaml_word;
@@ -28,9 +30,22 @@ const WIDTH: usize = 120;
 pub(crate) struct Item {
     pub(crate) value: Value,
     pub(crate) comments: Vec<String>,
+    /// What the policy's author wrote about it.
+    pub(crate) kept: Vec<String>,
+}
+
+impl Item {
+    pub(crate) fn new(value: Value, comments: Vec<String>) -> Self {
+        Self {
+            value,
+            comments,
+            kept: Vec::new(),
+        }
+    }
 }
 
 /// One policy with its additions.
+#[derive(Default)]
 pub(crate) struct Proposal {
     /// Without the lists.
     pub(crate) document: Value,
@@ -39,6 +54,12 @@ pub(crate) struct Proposal {
     pub(crate) exempt: Vec<Item>,
     /// The comments at the top.
     pub(crate) notes: Vec<String>,
+    /// The comments above each key of `spec`, or where that key would be.
+    pub(crate) about_keys: BTreeMap<String, Vec<String>>,
+    /// The comments at the end.
+    pub(crate) closing: Vec<String>,
+    /// The ClusterRole that Tenure needs for this policy.
+    pub(crate) role: Option<Item>,
 }
 
 impl Proposal {
@@ -62,48 +83,128 @@ impl Proposal {
         policy
     }
 
+    /// The policy, and then its role.
+    pub(crate) fn objects(&self) -> Vec<Value> {
+        let mut objects = vec![self.policy()];
+        objects.extend(self.role.iter().map(|role| role.value.clone()));
+        objects
+    }
+
     /// All that the YAML says in comments.
     pub(crate) fn comments(&self) -> impl Iterator<Item = &String> {
         let items = self.lists().flat_map(|(_, items)| items);
         self.notes
             .iter()
-            .chain(items.flat_map(|item| &item.comments))
+            .chain(self.about_keys.values().flatten())
+            .chain(items.chain(&self.role).flat_map(|item| &item.comments))
     }
 
     pub(crate) fn to_yaml(&self) -> Vec<String> {
-        let mut lines = Vec::new();
-        for note in &self.notes {
-            lines.push(format!("# {}", printable(note)));
-        }
+        let mut lines = commented("", &self.notes);
         for (key, value) in members_in_order(&self.document) {
             if key != "spec" {
                 lines.push(member(key, value));
             }
         }
-        let settings = self
-            .document
-            .get("spec")
-            .map(members_in_order)
-            .unwrap_or_default();
-        if settings.is_empty() && self.lists().next().is_none() {
+        let settings = self.document.get("spec").and_then(Value::as_object);
+        if settings.is_none_or(Map::is_empty) && self.lists().next().is_none() {
             lines.push("spec: {}".to_owned());
         } else {
             lines.push("spec:".to_owned());
         }
-        for (key, value) in settings {
-            lines.push(format!("  {}", member(key, value)));
+        for key in self.keys_of_settings() {
+            lines.extend(self.comments_above(key));
+            if let Some(value) = settings.and_then(|settings| settings.get(key)) {
+                lines.extend(fitted("  ", key, value));
+            }
         }
         for (key, items) in self.lists() {
+            lines.extend(self.comments_above(key));
             lines.push(format!("  {key}:"));
             for item in items {
-                for comment in &item.comments {
-                    lines.push(format!("    # {}", printable(comment)));
-                }
+                lines.extend(commented("    ", &item.kept));
+                lines.extend(commented("    ", &item.comments));
                 lines.extend(entry(&item.value));
+            }
+        }
+        lines.extend(commented("  ", &self.closing));
+        if let Some(role) = &self.role {
+            lines.push("---".to_owned());
+            lines.extend(commented("", &role.comments));
+            for (key, value) in members_in_order(&role.value) {
+                lines.extend(fitted("", key, value));
             }
         }
         lines
     }
+
+    /// The keys of `spec` that have a value or a comment, apart from the lists.
+    fn keys_of_settings(&self) -> Vec<&String> {
+        let mut keys: BTreeSet<_> = self.about_keys.keys().collect();
+        if let Some(Value::Object(settings)) = self.document.get("spec") {
+            keys.extend(settings.keys());
+        }
+        keys.retain(|key| self.lists().all(|(list, _)| list != *key));
+        let mut keys = Vec::from_iter(keys);
+        keys.sort_by_key(|key| rank(key));
+        keys
+    }
+
+    fn comments_above(&self, key: &str) -> Vec<String> {
+        commented("  ", self.about_keys.get(key).map_or(&[], Vec::as_slice))
+    }
+}
+
+fn commented(indent: &str, comments: &[String]) -> Vec<String> {
+    comments
+        .iter()
+        .map(|comment| {
+            format!("{indent}# {}", printable(comment))
+                .trim_end()
+                .to_owned()
+        })
+        .collect()
+}
+
+/// On one line if it fits, and else with a line for each member or item.
+fn fitted(indent: &str, key: &str, value: &Value) -> Vec<String> {
+    let line = format!("{indent}{}", member(key, value));
+    if line.len() <= WIDTH {
+        return vec![line];
+    }
+    let deeper = format!("{indent}  ");
+    let mut lines = vec![format!("{indent}{}:", scalar(key))];
+    match value {
+        Value::Object(members) if !members.is_empty() => {
+            for (key, value) in members_in_order(value) {
+                lines.extend(fitted(&deeper, key, value));
+            }
+        }
+        Value::Array(items) if !items.is_empty() => {
+            for item in items {
+                lines.extend(fitted_item(&deeper, item));
+            }
+        }
+        _ => return vec![line],
+    }
+    lines
+}
+
+fn fitted_item(indent: &str, item: &Value) -> Vec<String> {
+    let line = format!("{indent}- {}", flow(item));
+    let members = members_in_order(item);
+    if line.len() <= WIDTH || members.is_empty() {
+        return vec![line];
+    }
+    let deeper = format!("{indent}  ");
+    let mut lines = Vec::new();
+    for (key, value) in members {
+        lines.extend(fitted(&deeper, key, value));
+    }
+    if let Some(first) = lines.first_mut() {
+        *first = format!("{indent}- {}", first.trim_start());
+    }
+    lines
 }
 
 fn entry(value: &Value) -> Vec<String> {
@@ -128,11 +229,13 @@ fn entry(value: &Value) -> Vec<String> {
 /// Nothing unless `value` is a map.
 fn members_in_order(value: &Value) -> Vec<(&String, &Value)> {
     let mut members: Vec<_> = value.as_object().into_iter().flatten().collect();
-    members.sort_by_key(|(key, _)| {
-        let rank = LEADING_KEYS.iter().position(|leading| leading == key);
-        (rank.unwrap_or(usize::MAX), *key)
-    });
+    members.sort_by_key(|(key, _)| (rank(key), *key));
     members
+}
+
+fn rank(key: &str) -> usize {
+    let position = LEADING_KEYS.iter().position(|leading| *leading == key);
+    position.unwrap_or(usize::MAX)
 }
 
 fn member(key: &str, value: &Value) -> String {

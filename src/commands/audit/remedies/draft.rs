@@ -4,10 +4,12 @@ use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
 
-use super::paths;
-use super::refusals::{Account, Refusal, Refused};
+use super::comments::{Comments, OWN_MARK};
+use super::refusals::{Account, Refusal, Refused, Sightings, seen_in};
 use super::rules::RuleFinder;
-use crate::commands::shared::proposal::{Item, Proposal};
+use super::seen::Seen;
+use super::{guards, paths};
+use crate::commands::shared::proposal::{Item, Proposal, flow};
 use crate::commands::shared::wording::listed;
 use crate::fields::FieldPath;
 use crate::ownership::{Policy, Tool};
@@ -23,8 +25,8 @@ pub(super) struct Draft {
     proposal: Proposal,
     /// As it was before any addition.
     policy: Policy,
-    /// The positions in `policy.rules` of those that match by more than the resource.
-    narrowed: BTreeSet<usize>,
+    /// The author's comments at the top.
+    heading: Vec<String>,
     /// Whether this is the recorded policy, and not an empty one in its place.
     is_whole: bool,
 }
@@ -46,35 +48,36 @@ fn described(refusals: &[&Refusal]) -> String {
 }
 
 impl Draft {
-    pub(super) fn new(mut document: Value, is_whole: bool) -> Result<Self, Problem> {
+    pub(super) fn new(
+        mut document: Value,
+        comments: Comments,
+        is_whole: bool,
+    ) -> Result<Self, Problem> {
         let policy = Policy::new(&from_document(document.clone())?)?;
         let managers = take_list(&mut document, "managers");
         let fields = take_list(&mut document, "fields");
         let exempt = take_list(&mut document, "exempt");
-        let narrowed = fields
-            .iter()
-            .enumerate()
-            .filter(|(_, rule)| is_narrowed(rule))
-            .map(|(position, _)| position)
-            .collect();
-        let proposal = Proposal {
+        let mut proposal = Proposal {
             document,
             managers,
             fields,
             exempt,
-            notes: Vec::new(),
+            ..Proposal::default()
         };
+        comments.put_into(&mut proposal);
+        let heading = std::mem::take(&mut proposal.notes);
         Ok(Self {
             proposal,
             policy,
-            narrowed,
+            heading,
             is_whole,
         })
     }
 
     pub(super) fn completed(mut self, refused: &Refused) -> Proposal {
         for (account, refusals) in &refused.accounts {
-            self.let_through(account, refusals);
+            let others = self.answer_guards(account, refusals);
+            self.let_through(account, others, refusals);
         }
         let mut proposal = self.proposal;
         let has_additions = proposal
@@ -82,8 +85,10 @@ impl Draft {
             .flat_map(|(_, items)| items)
             .any(|item| !item.comments.is_empty());
         let outcome = if has_additions {
-            "Each commented entry is a guess from the audit log. \
+            "Each entry with this mark is a guess from the audit log. \
              Remove those that should stay refused."
+        } else if !proposal.notes.is_empty() {
+            "There is no entry to add. What follows is for you to decide."
         } else {
             "There is nothing to add."
         };
@@ -106,18 +111,37 @@ impl Draft {
                 "Some records list only their first fields, so more may be needed.".to_owned(),
             );
         }
+        mark_own_comments(&mut proposal);
+        proposal.notes.extend(self.heading);
         proposal
     }
 
-    fn let_through(&mut self, account: &Account, refusals: &BTreeSet<Refusal>) {
+    /// These guards bind exempt accounts too. Returns the other refusals.
+    fn answer_guards<'s>(
+        &mut self,
+        account: &Account,
+        sightings: &'s Sightings,
+    ) -> Vec<&'s Refusal> {
+        let mut answers = BTreeSet::new();
+        let mut others = Vec::new();
+        for (refusal, seen) in sightings {
+            match guards::answer(account, refusal, seen) {
+                Some(answer) => {
+                    answers.insert(answer);
+                }
+                None => others.push(refusal),
+            }
+        }
+        self.proposal.notes.extend(answers.into_iter().flatten());
+        others
+    }
+
+    fn let_through(&mut self, account: &Account, mut open: Vec<&Refusal>, sightings: &Sightings) {
         if self.policy.exempt.include(&account.user()) {
             return;
         }
-        let mut writer = self.writer(account, refusals);
-        let mut open: Vec<_> = refusals
-            .iter()
-            .filter(|refusal| !is_preview(refusal, writer.as_ref()))
-            .collect();
+        let mut writer = self.writer(account, &open);
+        open.retain(|refusal| !is_preview(refusal, writer.as_ref()));
         if writer.is_none()
             && let Some(name) = self.tool_behind(&open)
             && self.join(&name, account)
@@ -141,16 +165,18 @@ impl Draft {
             .partition(|refusal| refusal.reason == Reason::FieldConflict);
         let Some(tool) = tool else {
             if !objects.is_empty() {
-                self.exempt(account, &format!("No rule allows {}.", described(&objects)));
-            } else if !self.allow(account, writer.as_ref(), &fields) {
-                self.exempt(
-                    account,
-                    "The policy has no room for more managers or rules.",
-                );
+                let seen = seen_in(sightings, &objects);
+                if self.exempt(account, &why_no_rule(&objects), &seen) {
+                    return;
+                }
+            }
+            if !self.allow(account, writer.as_ref(), &fields, sightings) {
+                let why = "The policy has no room for more managers or rules.";
+                self.exempt(account, why, &seen_in(sightings, &fields));
             }
             return;
         };
-        let has_room = self.allow(account, Some(tool), &fields);
+        let has_room = self.allow(account, Some(tool), &fields, sightings);
         if has_room && objects.is_empty() {
             return;
         }
@@ -163,7 +189,7 @@ impl Draft {
         ));
     }
 
-    fn writer(&self, account: &Account, refusals: &BTreeSet<Refusal>) -> Option<WritingManager> {
+    fn writer(&self, account: &Account, refusals: &[&Refusal]) -> Option<WritingManager> {
         if !self.is_whole {
             let name = refusals.iter().find_map(|refusal| refusal.writer.clone())?;
             return Some(WritingManager {
@@ -222,6 +248,7 @@ impl Draft {
         let Some(Item {
             value: Value::Object(manager),
             comments,
+            ..
         }) = self.recorded_manager(name)
         else {
             return false;
@@ -247,10 +274,9 @@ impl Draft {
             let comments = vec![format!(
                 "Your policy has {name} already: keep what it says there."
             )];
-            self.proposal.managers.push(Item {
-                value: json!({"name": name}),
-                comments,
-            });
+            self.proposal
+                .managers
+                .push(Item::new(json!({"name": name}), comments));
         }
         self.proposal
             .managers
@@ -265,18 +291,30 @@ impl Draft {
             .any(|manager| is_named(manager, name))
     }
 
-    fn exempt(&mut self, account: &Account, why: &str) {
+    /// An exemption cannot be narrowed, so it takes refusals across the cluster. Otherwise it is only
+    /// offered. Says whether it was added.
+    fn exempt(&mut self, account: &Account, why: &str, seen: &Seen) -> bool {
         if self.proposal.exempt.len() >= MAX_ENTRIES {
             let note = format!("{account} stays refused: the policy is full.");
             self.proposal.notes.push(note);
-            return;
+            return false;
+        }
+        let subject = json!(account.subject());
+        if !seen.is_cluster_wide() {
+            self.proposal.notes.extend([
+                format!("{account} stays refused ({seen}). {why}"),
+                format!(
+                    "  To let it do anything anywhere, add to exempt: {}",
+                    flow(&subject)
+                ),
+            ]);
+            self.proposal.notes.extend(preset_hint(account));
+            return false;
         }
         let mut comments = vec![format!("{why} This lets {account} do anything.")];
         comments.extend(preset_hint(account));
-        self.proposal.exempt.push(Item {
-            value: json!(account.subject()),
-            comments,
-        });
+        self.proposal.exempt.push(Item::new(subject, comments));
+        true
     }
 
     /// Adds rules for the fields. Says whether there was room.
@@ -285,11 +323,12 @@ impl Draft {
         account: &Account,
         writer: Option<&WritingManager>,
         fields: &[&Refusal],
+        sightings: &Sightings,
     ) -> bool {
         let name = writer.map(|writer| &*writer.name);
         let finder = RuleFinder {
             policy: &self.policy,
-            narrowed: &self.narrowed,
+            sightings,
             account,
             name,
             is_tool: writer.is_some_and(|writer| writer.is_tool),
@@ -345,10 +384,7 @@ fn take_list(document: &mut Value, key: &str) -> Vec<Item> {
     };
     values
         .into_iter()
-        .map(|value| Item {
-            value,
-            comments: Vec::new(),
-        })
+        .map(|value| Item::new(value, Vec::new()))
         .collect()
 }
 
@@ -356,9 +392,28 @@ fn is_named(manager: &Item, name: &str) -> bool {
     manager.value.get("name").is_some_and(|found| found == name)
 }
 
-fn is_narrowed(rule: &Item) -> bool {
-    let scope = rule.value.get("match").and_then(Value::as_object);
-    scope.is_some_and(|scope| scope.keys().any(|key| key != "resources"))
+fn why_no_rule(refusals: &[&Refusal]) -> String {
+    let why = format!("No rule allows {}.", described(refusals));
+    if refusals.iter().any(|refusal| refusal.is_a_deletion) {
+        format!("{why} What is deleted should leave its holder's source instead.")
+    } else {
+        why
+    }
+}
+
+fn mark_own_comments(proposal: &mut Proposal) {
+    let lists = [
+        &mut proposal.managers,
+        &mut proposal.fields,
+        &mut proposal.exempt,
+    ];
+    let of_entries = lists
+        .into_iter()
+        .flatten()
+        .flat_map(|item| &mut item.comments);
+    for comment in proposal.notes.iter_mut().chain(of_entries) {
+        comment.insert_str(0, OWN_MARK);
+    }
 }
 
 /// Whether `rule` refuses `path`, or a part of it.

@@ -1,8 +1,9 @@
 //! What each ServiceAccount was refused, gathered in a fixed amount of memory.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
+use super::seen::Seen;
 use crate::commands::shared::authenticated;
 use crate::policy::{ConflictPolicy, Subject, User, is_dns_label, is_dns_subdomain};
 use crate::records::Record;
@@ -10,7 +11,9 @@ use crate::verdict::{Reason, Verdict};
 
 const MAX_BYTES: usize = 16 << 20;
 /// Roughly what an entry takes beside its texts.
-const ENTRY_BYTES: usize = 256;
+const ENTRY_BYTES: usize = 512;
+/// Of an object's name.
+const MAX_NAME_BYTES: usize = 253;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Account {
@@ -34,6 +37,10 @@ impl Account {
             namespace: namespace.to_owned(),
             name: name.to_owned(),
         })
+    }
+
+    pub(super) fn collects_garbage(&self) -> bool {
+        self.namespace == "kube-system" && self.name == "generic-garbage-collector"
     }
 
     pub(super) fn subject(&self) -> Subject {
@@ -67,12 +74,29 @@ pub(super) struct Refusal {
     /// The manager that it was judged as.
     pub(super) writer: Option<String>,
     pub(super) dry_run: bool,
+    pub(super) is_a_deletion: bool,
+    /// Of a `Contains`: why something that would go along may not.
+    pub(super) obstacle: Option<Reason>,
+}
+
+/// What one account was refused, and where.
+pub(super) type Sightings = BTreeMap<Refusal, Seen>;
+
+pub(super) fn seen_in(sightings: &Sightings, refusals: &[&Refusal]) -> Seen {
+    let mut all = Seen::default();
+    for seen in refusals
+        .iter()
+        .filter_map(|refusal| sightings.get(*refusal))
+    {
+        all.merge(seen);
+    }
+    all
 }
 
 /// What one policy refused, or would have.
 #[derive(Default)]
 pub(super) struct Refused {
-    pub(super) accounts: BTreeMap<Account, BTreeSet<Refusal>>,
+    pub(super) accounts: BTreeMap<Account, Sightings>,
     /// How many records are of people.
     pub(super) people: u64,
     /// How many have a reason that no entry of a policy takes away, such as `Undecided`.
@@ -96,7 +120,7 @@ pub(crate) struct Refusals {
 
 impl Refusals {
     pub(crate) fn add(&mut self, record: &Record<'_>) {
-        if record.verdict != Verdict::Deny {
+        if record.verdict != Verdict::Deny || follows_a_refused_uninstall(record) {
             return;
         }
         if self.bytes > MAX_BYTES {
@@ -124,16 +148,54 @@ impl Refusals {
         for refusal in found {
             let bytes =
                 ENTRY_BYTES + record.user.len() + refusal.resource.len() + refusal.path.len();
-            if known.insert(refusal) {
+            let seen = known.entry(refusal).or_insert_with(|| {
                 self.bytes += bytes;
-            }
+                Seen::default()
+            });
+            seen.add(home_of(record), &record.object.name);
         }
     }
 }
 
+/// The record of the uninstall's first step has the cause.
+fn follows_a_refused_uninstall(record: &Record<'_>) -> bool {
+    let cause = record.cause.as_deref().unwrap_or_default();
+    record.reason == Reason::Contains && cause.starts_with("the uninstall of release ")
+}
+
+/// The namespace that the object is in, or is.
+fn home_of<'r>(record: &'r Record<'_>) -> &'r str {
+    let object = &record.object;
+    if object.group.is_empty() && object.resource == "namespaces" {
+        &object.name
+    } else {
+        &object.namespace
+    }
+}
+
+/// Why what would go along with a `Contains` may not, from the examples in its cause. There are
+/// none if Tenure could not find out.
+fn obstacles(cause: &str) -> Vec<Option<Reason>> {
+    cause.split("; ").map(obstacle).collect()
+}
+
+/// An example ends with its reason in brackets. All but the two guards are about its holder.
+fn obstacle(example: &str) -> Option<Reason> {
+    let (_, reason) = example.strip_suffix(']')?.rsplit_once('[')?;
+    Some(match reason {
+        "Protected" => Reason::Protected,
+        "TooManyDeletions" => Reason::TooManyDeletions,
+        _ => Reason::Claimed,
+    })
+}
+
 fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
     let resource = record.object.resource_name();
-    if !is_dns_subdomain(&resource) {
+    let home = home_of(record);
+    let is_an_address = is_dns_subdomain(&resource)
+        && (home.is_empty() || is_dns_label(home))
+        && record.object.name.len() <= MAX_NAME_BYTES;
+    if !is_an_address {
         return Vec::new();
     }
     let holder = match record.reason {
@@ -145,6 +207,17 @@ fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
                 .map(|field| refusal(record, &resource, &field.path, &field.holder))
                 .collect();
         }
+        Reason::Contains => {
+            let holder = record.holder.as_deref().unwrap_or_default();
+            return obstacles(record.cause.as_deref().unwrap_or_default())
+                .into_iter()
+                .map(|obstacle| Refusal {
+                    obstacle,
+                    ..refusal(record, &resource, "", holder)
+                })
+                .collect();
+        }
+        Reason::Protected | Reason::TooManyDeletions => None,
         Reason::ForgedClaim => record.claim.as_deref(),
         Reason::ReservedFieldManager | Reason::Claimed | Reason::Takeover | Reason::MarkEdited => {
             record.holder.as_deref()
@@ -163,6 +236,8 @@ fn refusal(record: &Record<'_>, resource: &str, path: &str, holder: &str) -> Ref
         holder: holding_manager.unwrap_or_default(),
         writer: record.writer.as_deref().and_then(manager_name),
         dry_run: record.dry_run,
+        is_a_deletion: record.operation == "DELETE",
+        obstacle: None,
     }
 }
 

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
 use super::paths;
-use super::refusals::{Account, Refusal};
+use super::refusals::{Account, Refusal, Sightings, seen_in};
 use crate::commands::shared::proposal::Item;
 use crate::commands::shared::wording::listed;
 use crate::fields::FieldPath;
@@ -14,8 +14,7 @@ use crate::policy::ConflictPolicy;
 
 pub(super) struct RuleFinder<'a> {
     pub(super) policy: &'a Policy,
-    /// The positions of the policy's rules that match by more than the resource.
-    pub(super) narrowed: &'a BTreeSet<usize>,
+    pub(super) sightings: &'a Sightings,
     pub(super) account: &'a Account,
     /// The manager that it writes as, if any.
     pub(super) name: Option<&'a str>,
@@ -35,29 +34,38 @@ enum Cure {
 struct Grounds<'a> {
     resources: Vec<&'a str>,
     holders: BTreeSet<&'a str>,
+    /// The other keys of its `match`.
+    limits: Map<String, Value>,
     is_widened: bool,
 }
 
-type HoldersByPath<'a> = BTreeMap<FieldPath, BTreeSet<&'a str>>;
+type ConflictsByPath<'a> = BTreeMap<FieldPath, Vec<&'a Refusal>>;
 
 impl RuleFinder<'_> {
     pub(super) fn rules(&self, conflicts: &[&Refusal]) -> Vec<(FieldPath, Item)> {
         let mut rules: BTreeMap<_, Grounds<'_>> = BTreeMap::new();
-        for ((cure, resource), holders) in self.still_refused(conflicts) {
-            for path in paths::covering(&holders.keys().cloned().collect()) {
-                let grounds = rules.entry((cure, path.clone())).or_default();
+        for ((cure, resource), by_path) in self.still_refused(conflicts) {
+            for path in paths::covering(&by_path.keys().cloned().collect()) {
+                let covered: Vec<_> = by_path
+                    .iter()
+                    .filter(|(field, _)| path.covers(field))
+                    .flat_map(|(_, conflicts)| conflicts.iter().copied())
+                    .collect();
+                let limits = seen_in(self.sightings, &covered).limits();
+                // Resources share a rule only if that widens it for none of them.
+                let key = (cure, path.clone(), json!(limits).to_string());
+                let grounds = rules.entry(key).or_default();
                 grounds.resources.push(resource);
-                for (field, names) in &holders {
-                    if path.covers(field) {
-                        grounds.holders.extend(names);
-                    }
-                }
-                grounds.is_widened |= !holders.contains_key(&path);
+                grounds
+                    .holders
+                    .extend(covered.iter().map(|conflict| conflict.holder.as_str()));
+                grounds.limits = limits;
+                grounds.is_widened |= !by_path.contains_key(&path);
             }
         }
         rules
             .into_iter()
-            .map(|((cure, path), grounds)| (path.clone(), self.rule(cure, &path, grounds)))
+            .map(|((cure, path, _), grounds)| (path.clone(), self.rule(cure, &path, grounds)))
             .collect()
     }
 
@@ -65,18 +73,18 @@ impl RuleFinder<'_> {
     fn still_refused<'r>(
         &self,
         conflicts: &[&'r Refusal],
-    ) -> BTreeMap<(Cure, &'r str), HoldersByPath<'r>> {
-        let mut refused: BTreeMap<_, HoldersByPath<'r>> = BTreeMap::new();
-        for conflict in conflicts {
+    ) -> BTreeMap<(Cure, &'r str), ConflictsByPath<'r>> {
+        let mut refused: BTreeMap<_, ConflictsByPath<'r>> = BTreeMap::new();
+        for &conflict in conflicts {
             let Some(path) = paths::recorded(&conflict.path) else {
                 continue;
             };
-            if self.is_allowed(&conflict.resource, &path) {
+            if self.is_allowed(conflict, &path) {
                 continue;
             }
             let cure = self.cure(&path, &conflict.holder);
-            let holders = refused.entry((cure, &*conflict.resource)).or_default();
-            holders.entry(path).or_default().insert(&conflict.holder);
+            let by_path = refused.entry((cure, &*conflict.resource)).or_default();
+            by_path.entry(path).or_default().push(conflict);
         }
         refused
     }
@@ -121,26 +129,28 @@ impl RuleFinder<'_> {
             Some(name) => ("writers", json!(name)),
             None => ("subjects", json!(account.subject())),
         };
+        let mut scope = grounds.limits;
+        scope.insert("resources".to_owned(), json!(grounds.resources));
         let value = json!({
             "path": path.to_string(),
             key: [who],
             "onConflict": resolution,
-            "match": {"resources": grounds.resources},
+            "match": scope,
         });
-        Item { value, comments }
+        Item::new(value, comments)
     }
 
     /// Whether the policy has gained a rule for this since it was recorded.
-    fn is_allowed(&self, resource: &str, path: &FieldPath) -> bool {
-        for (position, rule) in self.policy.rules.iter().enumerate() {
-            if !self.applies(rule, resource, path) {
+    fn is_allowed(&self, conflict: &Refusal, path: &FieldPath) -> bool {
+        let seen = seen_in(self.sightings, &[conflict]);
+        for rule in &self.policy.rules {
+            if !self.applies(rule, &conflict.resource, path) {
                 continue;
             }
             if rule.on_conflict == Some(ConflictPolicy::Error) {
                 return false;
             }
-            // A narrowed rule may not match the objects that were refused.
-            if !self.narrowed.contains(&position) {
+            if seen.is_within(&rule.scope) {
                 return true;
             }
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::comments::Comments;
 use super::draft::Draft;
 use super::refusals::{Refusals, Refused};
 use crate::commands::shared::proposal::Proposal;
@@ -18,7 +19,11 @@ pub(crate) struct Suggestion {
 
 /// Each of `policies` with its additions, or if there are none, the additions alone for each
 /// recorded policy.
-pub(crate) fn suggest(refusals: Refusals, policies: Vec<Value>) -> Result<Suggestion, Problem> {
+pub(crate) fn suggest(
+    refusals: Refusals,
+    policies: Vec<Value>,
+    mut comments: BTreeMap<String, Comments>,
+) -> Result<Suggestion, Problem> {
     let mut by_policy = refusals.by_policy;
     let mut proposals = Vec::new();
     let mut warnings = Vec::new();
@@ -30,7 +35,10 @@ pub(crate) fn suggest(refusals: Refusals, policies: Vec<Value>) -> Result<Sugges
             let refused = by_policy
                 .remove(name.unwrap_or_default())
                 .unwrap_or_default();
-            proposals.push(Draft::new(as_written(policy), true)?.completed(&refused));
+            let comments = comments
+                .remove(name.unwrap_or_default())
+                .unwrap_or_default();
+            proposals.push(Draft::new(as_written(policy), comments, true)?.completed(&refused));
         }
         for name in by_policy.keys() {
             warnings.push(format!(
@@ -50,7 +58,7 @@ pub(crate) fn suggest(refusals: Refusals, policies: Vec<Value>) -> Result<Sugges
 
 fn additions_alone(mut by_policy: BTreeMap<String, Refused>) -> Result<Vec<Proposal>, Problem> {
     if by_policy.is_empty() {
-        let draft = Draft::new(additions_to(""), false)?;
+        let draft = Draft::new(additions_to(""), Comments::default(), false)?;
         return Ok(vec![draft.completed(&Refused::default())]);
     }
     if by_policy.values().any(Refused::has_accounts) {
@@ -58,7 +66,8 @@ fn additions_alone(mut by_policy: BTreeMap<String, Refused>) -> Result<Vec<Propo
     }
     let mut proposals = Vec::new();
     for (name, refused) in by_policy {
-        let mut proposal = Draft::new(additions_to(&name), false)?.completed(&refused);
+        let mut proposal =
+            Draft::new(additions_to(&name), Comments::default(), false)?.completed(&refused);
         let header = [
             format!(
                 "Additions to policy {}. Policies are judged independently, so applying",

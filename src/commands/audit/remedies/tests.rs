@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::*;
@@ -25,11 +27,11 @@ fn account(namespace: &str, name: &str) -> Value {
 }
 
 fn rule(path: &str, writer: &str, resolution: &str) -> Value {
-    json!({"path": path, "writers": [writer], "onConflict": resolution, "match": {"resources": ["configmaps"]}})
+    json!({"path": path, "writers": [writer], "onConflict": resolution, "match": {"resources": ["configmaps"], "namespaces": ["shop"], "names": ["cfg"]}})
 }
 
 fn shared_with_bot(path: &str) -> Value {
-    json!({"path": path, "subjects": [account("ops", "bot")], "onConflict": "Share", "match": {"resources": ["configmaps"]}})
+    json!({"path": path, "subjects": [account("ops", "bot")], "onConflict": "Share", "match": {"resources": ["configmaps"], "namespaces": ["shop"], "names": ["cfg"]}})
 }
 
 fn managers() -> Vec<Value> {
@@ -46,12 +48,25 @@ fn policy(spec: &Value) -> Value {
     policy
 }
 
-fn suggestion(records: &[Value], policies: Vec<Value>) -> Suggestion {
+/// The same refusal in three namespaces.
+fn everywhere(patch: &Value) -> Vec<Value> {
+    let mut records = vec![bot(patch); 3];
+    for (record, namespace) in records.iter_mut().zip(["a", "b", "c"]) {
+        json_patch::merge(record, &json!({"object": {"namespace": namespace}}));
+    }
+    records
+}
+
+fn refusals(records: &[Value]) -> Refusals {
     let mut refusals = Refusals::default();
     for record in records {
         refusals.add(&serde_json::from_str(&sample(0, &[record])).unwrap());
     }
-    suggest(refusals, policies).unwrap()
+    refusals
+}
+
+fn suggestion(records: &[Value], policies: Vec<Value>) -> Suggestion {
+    suggest(refusals(records), policies, BTreeMap::new()).unwrap()
 }
 
 /// The policy and its text, which must be valid, say the same, and need nothing more.
@@ -97,7 +112,7 @@ fn each_refusal_gets_its_narrowest_cure() {
         (
             vec![bot(&json!({})), bot(&json!({"dryRun": true}))],
             json!({"fields": [shared_with_bot("a")]}),
-            "# ops/bot changed this. Its value then stays until flux sends a new one",
+            "# audit: ops/bot changed this. Its value then stays until flux sends a new one",
         ),
         (
             vec![bot(&json!({"fields": field("spec.replicas", "scaler")}))],
@@ -112,17 +127,17 @@ fn each_refusal_gets_its_narrowest_cure() {
             "against the autoscaler scaler",
         ),
         (
-            vec![bot(&json!({})), bot(&json!({"reason": "Claimed"}))],
+            everywhere(&json!({"reason": "Claimed"})),
             exempt.clone(),
-            "# No rule allows Claimed on configmaps.",
+            "# audit: No rule allows Claimed on configmaps.",
         ),
         (
-            vec![bot(&json!({"reason": "MarkEdited"}))],
+            everywhere(&json!({"reason": "MarkEdited"})),
             exempt.clone(),
             "This lets ops/bot do anything",
         ),
         (
-            vec![bot(&json!({"reason": "ForgedClaim", "claim": "flux:x"}))],
+            everywhere(&json!({"reason": "ForgedClaim", "claim": "flux:x"})),
             exempt,
             "ForgedClaim",
         ),
@@ -264,9 +279,10 @@ fn each_policy_gets_the_cures_for_its_own_records() {
 
 #[test]
 fn a_full_policy_falls_back_on_exemptions() {
-    let by = |team| bot(&json!({"user": format!("system:serviceaccount:team-{team}:operator")}));
+    let by =
+        |team| everywhere(&json!({"user": format!("system:serviceaccount:team-{team}:operator")}));
     let (found, text) = proposed(
-        &(0..260).map(by).collect::<Vec<_>>(),
+        &(0..260).flat_map(by).collect::<Vec<_>>(),
         Some(policy(&json!({}))),
     );
     assert_eq!(
@@ -284,4 +300,136 @@ fn a_known_tool_is_pointed_to_its_preset() {
             .1
             .contains("preset: Autoscaler may suit it")
     );
+}
+
+#[test]
+fn a_rule_reaches_as_far_as_the_evidence() {
+    let on = |namespace: &str, name: &str| {
+        bot(&json!({"object": {"namespace": namespace, "name": name}}))
+    };
+    for (records, mut expected) in [
+        (
+            vec![on("a", "x"), on("b", "x")],
+            json!({"namespaces": ["a", "b"], "names": ["x"]}),
+        ),
+        (
+            vec![on("a", "x"), on("a", "y"), on("a", "z")],
+            json!({"namespaces": ["a"]}),
+        ),
+        (
+            vec![on("a", "x"), on("b", "x"), on("c", "x")],
+            json!({"names": ["x"]}),
+        ),
+        (vec![on("a", "x"), on("b", "y"), on("c", "z")], json!({})),
+        (vec![on("", "x")], json!({"names": ["x"]})),
+    ] {
+        expected["resources"] = json!(["configmaps"]);
+        let (found, text) = proposed(&records, Some(policy(&json!({}))));
+        assert_eq!(found["spec"]["fields"][0]["match"], expected, "{text}");
+    }
+}
+
+#[test]
+fn each_refused_deletion_is_answered_and_no_guard_is_weakened() {
+    let base =
+        policy(&json!({"deletions": {"limit": 20, "protect": [{"resources": ["configmaps"]}]}}));
+    for (reason, cause, answer) in [
+        (
+            "Claimed",
+            "",
+            "add to exempt: {kind: ServiceAccount, namespace: ops, name: bot}",
+        ),
+        ("Protected", "", "narrow deletions.protect"),
+        ("TooManyDeletions", "", "raise deletions.limit"),
+        (
+            "Contains",
+            "1 object: pvc/data [Protected]",
+            "tenure.dev/deletable",
+        ),
+        (
+            "Contains",
+            "1 object: cm/a, held by flux [Claimed]",
+            "acts for flux",
+        ),
+        ("Contains", "it took too long", "tenure doctor"),
+        (
+            "Contains",
+            "the uninstall of release a/b was refused",
+            "nothing to add",
+        ),
+    ] {
+        let record = bot(&json!({"operation": "DELETE", "reason": reason, "cause": cause}));
+        let (found, text) = proposed(&[record], Some(base.clone()));
+        assert_eq!(found, base, "{text}");
+        assert!(
+            text.contains(answer) && !text.contains("Undecided"),
+            "{text}"
+        );
+    }
+    let exempt = policy(&json!({"exempt": [account("ops", "bot")]}));
+    let records = everywhere(&json!({"operation": "DELETE", "reason": "Protected"}));
+    let (_, text) = proposed(&records, Some(exempt));
+    assert!(
+        text.contains("configmaps (cfg in a, b, c, ...): it is protected"),
+        "{text}"
+    );
+}
+
+#[test]
+fn the_authors_comments_stay_with_their_entries_run_after_run() {
+    let again = |text: &str| {
+        let policies = documents::objects(text).unwrap();
+        let found = suggest(
+            refusals(&[bot(&json!({}))]),
+            policies,
+            Comments::by_policy(text),
+        )
+        .unwrap();
+        let documents: Vec<_> = found
+            .proposals
+            .iter()
+            .map(|one| one.to_yaml().join("\n"))
+            .collect();
+        documents.join("\n---\n")
+    };
+    let first = again(
+        r##"# Ours.
+apiVersion: tenure.dev/v1alpha1
+kind: OwnershipPolicy
+metadata: {name: p}
+spec:
+  mode: Audit # Until May.
+  managers:
+    # From Git.
+    - name: flux
+      preset: Flux # Version 2.
+      help: "# no comment"
+  fields:
+    # Never.
+    - {path: a, onConflict: Error}
+  # The end.
+---
+# Theirs.
+apiVersion: tenure.dev/v1alpha1
+kind: OwnershipPolicy
+metadata: {name: q}
+spec: {}
+"##,
+    );
+    let second = again(&first);
+    for text in [&first, &second] {
+        for part in [
+            "# Ours.\napiVersion",
+            "  # Until May.\n  mode: Audit",
+            "    # From Git.\n    # Version 2.\n    - {name: flux",
+            "    # Never.\n    - {path: a, onConflict: Error}\n  # The end.\n---",
+            "# Theirs.\napiVersion",
+            "no comment",
+            "ops/bot changed this",
+        ] {
+            assert_eq!(text.matches(part).count(), 1, "{part}\n{text}");
+        }
+    }
+    assert!(!second.contains("Each entry"), "{second}");
+    assert_eq!(again(&second), second);
 }

@@ -1,9 +1,12 @@
 //! Putting the suggested policy together.
 
+use std::collections::BTreeMap;
+
 use serde_json::json;
 
 use super::manager::{DraftManager, MAX_MANAGERS};
 use super::operators::{self, Operator};
+use super::protection::Protected;
 use super::{Evidence, programs};
 use crate::commands::shared::proposal::{Item, Proposal, flow};
 use crate::commands::shared::wording::{counted, listed};
@@ -21,6 +24,15 @@ const HEADER: [&str; 5] = [
     "unknownControllers: Audit lets a ServiceAccount that is no manager through, \
      even under Enforce.",
     "Secrets are guarded only if match.resources names them.",
+];
+
+const ABOUT_BREAK_GLASS: [&str; 2] = [
+    "Who may get past Tenure in an incident. These two groups are the default, and on a managed cluster",
+    "often nobody is in them. Add the people on call, such as {kind: Group, name: sre}.",
+];
+const ABOUT_CONTACT: [&str; 2] = [
+    "Whom a refused person should ask. Complete the next line, and remove its first #.",
+    "contact: \"#platform-oncall\"",
 ];
 
 /// Whether the tool has no account of its own, so that people or pipelines run it.
@@ -151,30 +163,52 @@ impl Evidence<'_> {
                 "A draft: {made} Remove it if people are meant to edit those."
             ));
             manager.add_guess(guess);
+            manager.made.clone_from(&trace.locations);
             managers.push(manager);
         }
     }
 
     fn proposal(&self, managers: Vec<DraftManager>, notes: Vec<String>) -> Proposal {
+        let name = self.unused_name().unwrap_or_default();
+        let protected = Protected::of(self);
         let mut document = json!({
             "apiVersion": API_VERSION,
             "kind": "OwnershipPolicy",
-            "metadata": {"name": self.unused_name()},
+            "metadata": {"name": name},
             "spec": {
                 "mode": "Warn",
                 "unknownControllers": "Audit",
-                "deletions": {"protect": [{"resources": ["persistentvolumeclaims"]}], "limit": 20},
+                "breakGlass": [
+                    {"kind": "Group", "name": "system:masters"},
+                    {"kind": "Group", "name": "kubeadm:cluster-admins"},
+                ],
+                "deletions": {"protect": protected.items, "limit": 20},
                 "match": self.namespace.map(|namespace| json!({"namespaces": [namespace]})),
             },
         });
         documents::drop_nulls(&mut document);
-        let fields = Vec::from_iter(replicas_rule(&managers));
+        let mut fields = Vec::from_iter(replicas_rule(&managers));
+        fields.extend(disk_rules(&managers));
+        let role = self.role(&name, &managers, &protected.cloud_kinds);
+        let about_keys = BTreeMap::from([
+            (
+                "breakGlass".to_owned(),
+                ABOUT_BREAK_GLASS.map(str::to_owned).into(),
+            ),
+            (
+                "contact".to_owned(),
+                ABOUT_CONTACT.map(str::to_owned).into(),
+            ),
+            ("deletions".to_owned(), protected.comments),
+        ]);
         Proposal {
             document,
             managers: managers.into_iter().map(DraftManager::into_item).collect(),
             fields,
-            exempt: Vec::new(),
             notes,
+            about_keys,
+            role,
+            ..Proposal::default()
         }
     }
 
@@ -206,10 +240,38 @@ fn replicas_rule(managers: &[DraftManager]) -> Option<Item> {
         return None;
     }
     let comment = "Where an autoscaler holds the count, these keep its value and are not refused.";
-    Some(Item {
-        value: json!({"path": "spec.replicas", "writers": writers, "onConflict": "Defer"}),
-        comments: vec![comment.to_owned()],
-    })
+    let rule = json!({"path": "spec.replicas", "writers": writers, "onConflict": "Defer"});
+    Some(Item::new(rule, vec![comment.to_owned()]))
+}
+
+/// A provisioner sets these fields once and for all. Changing them is how a person saves a disk.
+fn disk_rules(managers: &[DraftManager]) -> Vec<Item> {
+    let provisioners = managers.iter().filter(|manager| manager.provisions_disks());
+    let names = listed(provisioners.map(|manager| &manager.name));
+    if names.is_empty() {
+        return Vec::new();
+    }
+    vec![
+        disk_rule(
+            "spec.persistentVolumeReclaimPolicy",
+            format!(
+                "Disks are held by {names}. Whoever RBAC lets may still set one to Retain, or back to Delete."
+            ),
+        ),
+        disk_rule(
+            "spec.claimRef",
+            "They may also clear a disk's claim, to bind it again.".to_owned(),
+        ),
+    ]
+}
+
+fn disk_rule(path: &str, comment: String) -> Item {
+    let rule = json!({
+        "path": path,
+        "onConflict": "Override",
+        "match": {"resources": ["persistentvolumes"]},
+    });
+    Item::new(rule, vec![comment])
 }
 
 /// The first of `names` that a manager can have, or else `stem` with a number.
@@ -245,6 +307,7 @@ fn manager_for(
         counted(operator.children, "object")
     ));
     manager.add_guess(operator.guess.clone());
+    manager.made.clone_from(&operator.locations);
     let pattern = operator.pattern(operators).unwrap_or_else(|| {
         let main_kind = operator.main_kind();
         manager.comments.push(format!(

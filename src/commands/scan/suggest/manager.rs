@@ -1,8 +1,11 @@
 //! A manager of the suggested policy, with the comments that explain it.
 
+use std::collections::BTreeSet;
+
 use serde_json::{Value, json};
 
 use super::accounts::{Accounts, Guess, shown};
+use super::traces::Location;
 use crate::commands::shared::proposal::Item;
 use crate::commands::shared::wording::listed;
 use crate::fields::documents;
@@ -24,6 +27,8 @@ pub(super) struct DraftManager {
     pub(super) claim: Option<Value>,
     pub(super) when_source_is_gone: Option<&'static str>,
     pub(super) comments: Vec<String>,
+    /// Where an operator or another program has made objects.
+    pub(super) made: BTreeSet<Location>,
 }
 
 impl DraftManager {
@@ -36,6 +41,7 @@ impl DraftManager {
             claim: None,
             when_source_is_gone: None,
             comments: Vec::new(),
+            made: BTreeSet::new(),
         }
     }
 
@@ -77,6 +83,12 @@ impl DraftManager {
         self.claim.is_some() || !self.tool.claims.is_empty() || self.tool.claims_by_field_manager
     }
 
+    pub(super) fn provisions_disks(&self) -> bool {
+        self.made
+            .iter()
+            .any(|made| made.group.is_empty() && made.resource == "persistentvolumes")
+    }
+
     pub(super) fn into_item(self) -> Item {
         let has_own_subjects = self.subjects != self.tool.subjects();
         let mut value = json!({
@@ -88,9 +100,6 @@ impl DraftManager {
             "whenOwnerIsGone": self.when_source_is_gone,
         });
         documents::drop_nulls(&mut value);
-        Item {
-            value,
-            comments: self.comments,
-        }
+        Item::new(value, self.comments)
     }
 }

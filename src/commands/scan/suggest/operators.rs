@@ -1,7 +1,10 @@
 //! One manager for each operator.
 
+use std::collections::BTreeSet;
+
 use super::Evidence;
 use super::accounts::{Guess, is_among};
+use super::traces::Location;
 use crate::commands::shared::wording::listed;
 use crate::policy::{Glob, Subject};
 
@@ -12,6 +15,7 @@ pub(super) struct Operator<'t> {
     /// Each group and kind, the one with the most children first.
     kinds: Vec<&'t (String, String)>,
     pub(super) children: usize,
+    pub(super) locations: BTreeSet<Location>,
     pub(super) guess: Guess,
 }
 
@@ -87,6 +91,7 @@ pub(super) fn find<'t>(evidence: &Evidence<'t>, taken: &[Subject]) -> Vec<Operat
         let mut merged = Operator {
             kinds: vec![key],
             children: trace.objects,
+            locations: trace.locations.clone(),
             guess,
         };
         while let Some(at) = operators
@@ -96,6 +101,7 @@ pub(super) fn find<'t>(evidence: &Evidence<'t>, taken: &[Subject]) -> Vec<Operat
             let mut earlier = operators.remove(at);
             earlier.kinds.extend(merged.kinds);
             earlier.children += merged.children;
+            earlier.locations.extend(merged.locations);
             earlier.guess.accounts.extend(merged.guess.accounts);
             merged = earlier;
         }

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use super::{Evidence, Rights, Traces};
 use crate::commands::shared::tests::policy;
+use crate::fields::documents;
 use crate::k8s::catalog::Catalog;
 use crate::ownership::PolicySet;
 use crate::ownership::config_sync::with_object;
@@ -117,6 +118,7 @@ fn written_by(name: &str) -> Value {
 #[test]
 fn it_turns_the_keys_on_and_takes_no_name_in_use() {
     let spec = json!({"mode": "Warn", "unknownControllers": "Audit",
+        "breakGlass": [{"kind": "Group", "name": "system:masters"}, {"kind": "Group", "name": "kubeadm:cluster-admins"}],
         "deletions": {"protect": [{"resources": ["persistentvolumeclaims"]}], "limit": 20}});
     let (policy, _) = suggested(&[], &[]);
     assert_eq!(
@@ -426,4 +428,180 @@ fn a_claim_is_drafted_for_each_program_that_can_have_one() {
         .map(|number| written_by(&format!("maker-{number}")))
         .collect();
     assert!(suggested(&many, &rbac).1.contains("the policy is full"));
+}
+
+/// `PLURAL.GROUP`, whose kind is its plural. Those of upbound.io are Crossplane's.
+fn catalog_of(names: &[String]) -> Catalog {
+    let lists = names.iter().map(|name| {
+        let (plural, group) = name.split_once('.').unwrap();
+        let categories = Vec::from_iter(group.ends_with("upbound.io").then_some("managed"));
+        let resource = json!({"name": plural, "singularName": "", "kind": plural, "namespaced": true,
+            "verbs": ["list"], "categories": categories});
+        serde_json::from_value(json!({"groupVersion": format!("{group}/v1"), "resources": [resource]})).unwrap()
+    });
+    Catalog::of(lists, Vec::new())
+}
+
+/// What is suggested where `served` are served. The text must say the same.
+fn objects_suggested(
+    served: &[String],
+    objects: &[(&str, Value)],
+    rbac: &[[Value; 2]],
+) -> (Vec<Value>, String) {
+    let policies = policy(&json!({}));
+    let mut traces = Traces::default();
+    for (name, object) in objects {
+        let (resource, group) = name.split_once('.').unwrap_or((name, ""));
+        let target = Target {
+            group: group.into(),
+            resource: resource.into(),
+            ..Target::default()
+        };
+        with_object(object, |object| {
+            traces.add(object, &target, policies.presets.iter().next().unwrap());
+        });
+    }
+    let evidence = Evidence {
+        traces: &traces,
+        rights: &Rights::new(rbac.as_flattened()),
+        impersonated: &BTreeMap::new(),
+        sources: &[],
+        unread: &[],
+        catalog: &catalog_of(served),
+        policies: &policies,
+        namespace: None,
+    };
+    let proposal = evidence.suggest();
+    let text = proposal.to_yaml().join("\n");
+    assert_eq!(
+        documents::parse(&text).unwrap(),
+        proposal.objects(),
+        "{text}"
+    );
+    PolicySet::default()
+        .read("suggested", &proposal.policy().to_string())
+        .unwrap();
+    (proposal.objects(), text)
+}
+
+fn protected(policy: &Value) -> Vec<&str> {
+    let items = policy["spec"]["deletions"]["protect"].as_array().unwrap();
+    let resources = items
+        .iter()
+        .flat_map(|item| item["resources"].as_array().unwrap());
+    resources.map(|name| name.as_str().unwrap()).collect()
+}
+
+fn owned(api_version: &str, kind: &str, owners: &[(&str, &str)]) -> Value {
+    let references: Vec<_> = owners
+        .iter()
+        .map(|(api_version, kind)| json!({"apiVersion": api_version, "kind": kind, "name": "x"}))
+        .collect();
+    json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": "x", "ownerReferences": references}})
+}
+
+#[test]
+fn cloud_resources_are_protected_and_their_controllers_bookkeeping_is_not() {
+    let wanted = [
+        "dbinstances.rds.services.k8s.aws",
+        "resourcegroups.resources.azure.com",
+        "clusters.cluster.x-k8s.io",
+        "sqlinstances.sql.cnrm.cloud.google.com",
+        "buckets.s3.aws.upbound.io",
+    ];
+    let others = [
+        "fieldexports.services.k8s.aws",
+        "configconnectors.core.cnrm.cloud.google.com",
+        "controllerresources.customize.core.cnrm.cloud.google.com",
+        "nodenetworkconfigs.acn.azure.com",
+        "nginxingresscontrollers.approuting.kubernetes.azure.com",
+        "installedresourcedefinitions.serviceoperator.azure.com",
+        "machines.cluster.x-k8s.io",
+        "clusters.postgresql.cnpg.io",
+    ];
+    let served: Vec<_> = wanted
+        .iter()
+        .chain(&others)
+        .map(ToString::to_string)
+        .collect();
+    let (objects, text) = objects_suggested(&served, &[], &[]);
+    assert_eq!(protected(&objects[0])[1..], wanted, "{text}");
+    assert_eq!(objects[1]["rules"].as_array().unwrap().len(), wanted.len());
+    assert!(
+        text.contains("\n  # contact: \"#platform-oncall\"\n"),
+        "{text}"
+    );
+    assert_eq!(
+        objects_suggested(&others.map(str::to_owned), &[], &[])
+            .0
+            .len(),
+        1
+    );
+}
+
+#[test]
+fn of_a_thousand_kinds_those_in_use_are_protected() {
+    let served: Vec<_> = (0..1000)
+        .map(|number| format!("k{number}.aws.upbound.io"))
+        .collect();
+    let in_use: Vec<_> = (0..300)
+        .map(|number| {
+            (
+                &*served[number],
+                owned("aws.upbound.io/v1", &format!("k{number}"), &[]),
+            )
+        })
+        .collect();
+    let (objects, text) = objects_suggested(&served, &in_use, &[]);
+    assert_eq!(protected(&objects[0]).len(), 301);
+    let first = &objects[0]["spec"]["deletions"]["protect"][1]["resources"];
+    assert_eq!(first.as_array().unwrap().len(), 256);
+    assert!(text.contains("700 kinds of Crossplane"), "{text}");
+}
+
+#[test]
+fn the_role_has_held_kinds_and_the_owners_above_a_volume() {
+    let served = ["dbs", "stacks", "toys", "helds"].map(|name| format!("{name}.a.example"));
+    let objects = [
+        (
+            "persistentvolumeclaims",
+            owned("v1", "PersistentVolumeClaim", &[("apps/v1", "StatefulSet")]),
+        ),
+        (
+            "statefulsets.apps",
+            owned("apps/v1", "StatefulSet", &[("a.example/v1", "dbs")]),
+        ),
+        (
+            "dbs.a.example",
+            owned(
+                "a.example/v1",
+                "dbs",
+                &[("a.example/v1", "stacks"), ("a.example/v1", "dbs")],
+            ),
+        ),
+        (
+            "secrets",
+            owned("v1", "Secret", &[("a.example/v1", "toys")]),
+        ),
+        ("helds.a.example", held(&json!({}))),
+    ];
+    let (objects, text) = objects_suggested(&served, &objects, &[]);
+    let rule = json!({"apiGroups": ["a.example"], "resources": ["dbs", "helds", "stacks"], "verbs": ["list", "watch"]});
+    assert_eq!(objects[1]["rules"], json!([rule]), "{text}");
+}
+
+#[test]
+fn a_provisioner_leaves_people_the_fields_that_save_a_disk() {
+    let rbac = [admin("disks/csi-provisioner")];
+    for disk in [written_by("csi-provisioner"), child_of("Pool", "a.example")] {
+        let (objects, text) = objects_suggested(&[], &[("persistentvolumes", disk.clone())], &rbac);
+        let rules = &objects[0]["spec"]["fields"];
+        assert_eq!(
+            rules[0]["path"], "spec.persistentVolumeReclaimPolicy",
+            "{text}"
+        );
+        assert_eq!(rules[1]["path"], "spec.claimRef");
+        let (objects, _) = objects_suggested(&[], &[("configmaps", disk)], &rbac);
+        assert_eq!(objects[0]["spec"]["fields"], Value::Null);
+    }
 }

@@ -3,8 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::commands::shared::{makers, marks};
-use crate::ownership::{Claim, Claims, Manager, Object, Policy};
+use crate::k8s::catalog::Served;
+use crate::ownership::{Claim, Claims, Identity, Manager, Object, Policy, disposable};
 use crate::policy::{Preset, Target, is_dns_subdomain};
+
+pub(super) type GroupKind = (String, String);
+
+pub(super) fn group_kind(served: &Served) -> GroupKind {
+    (served.resource.group.clone(), served.resource.kind.clone())
+}
 
 /// A resource in one namespace, or in none.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -49,10 +56,13 @@ pub(crate) struct Traces {
     pub(super) children: BTreeMap<(String, String), Trace>,
     /// What nothing else points to, by the field manager name of the program that made it.
     pub(super) made: BTreeMap<String, Trace>,
+    /// Each kind that has objects, with the kinds of their owners.
+    pub(super) owners: BTreeMap<GroupKind, BTreeSet<GroupKind>>,
 }
 
 impl Traces {
     pub(crate) fn add(&mut self, object: &Object<'_>, target: &Target<'_>, presets: &Policy) {
+        self.add_owners(object);
         let claims = Claims::on(object, presets);
         for manager in &presets.managers {
             if is_at_work(manager, object, &claims) {
@@ -81,6 +91,22 @@ impl Traces {
             }
         }
         self.add_child(object, target);
+    }
+
+    fn add_owners(&mut self, object: &Object<'_>) {
+        let Identity { group, kind, .. } = object.identity();
+        let owners = self.owners.entry((group, kind)).or_default();
+        if disposable::is_a_jobs_volume(object) {
+            return;
+        }
+        for reference in object.owner_references() {
+            let Identity { group, kind, .. } = Identity::of_owner(reference, "");
+            owners.insert((group, kind));
+        }
+    }
+
+    pub(super) fn has_objects_of(&self, served: &Served) -> bool {
+        self.owners.contains_key(&group_kind(served))
     }
 
     fn add_tool(
