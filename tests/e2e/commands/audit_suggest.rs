@@ -39,6 +39,9 @@ fn the_suggested_policy_lets_the_controllers_through_and_nobody_else() {
             .passed();
         shop
     };
+    // Three namespaces show a habit, so the rules reach a fourth.
+    work("first");
+    work("second");
     work("before")
         .by("alice")
         .patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
@@ -123,4 +126,49 @@ fn the_docs_show_what_it_prints() {
     run(&mut tenure(&["audit", "--suggest", "--policy=-"]))
         .ended(2)
         .says(&["cannot both come from standard input"]);
+}
+
+#[test]
+fn one_write_makes_a_narrow_rule_and_a_refused_deletion_gets_an_answer() {
+    let (cluster, replica) = Cluster::uncached().with_tenure();
+    // No controller fills the role `view` here.
+    let binding = "create clusterrolebinding sees --clusterrole=cluster-admin --serviceaccount=tenure-system:tenure";
+    run(&mut cluster
+        .admin()
+        .kubectl(&binding.split(' ').collect::<Vec<_>>()))
+    .succeeded();
+    let deletions = json!({"protect": [{"resources": ["configmaps"], "names": ["data"]}]});
+    let policy = with(
+        &flux_policy(),
+        &json!({"spec": {"mode": "Audit", "deletions": deletions}}),
+    );
+    cluster.adopt(&policy);
+    let shop = cluster.namespace("shop");
+    for name in ["cfg", "old", "data"] {
+        shop.flux(&config_map(name, &json!({"a": "1"}))).passed();
+    }
+    let bot = shop.by("system:serviceaccount:ops:bot");
+    bot.patch("configmaps/cfg", &json!({"data": {"a": "2"}}))
+        .passed();
+    bot.delete("configmaps/old").passed();
+    cluster
+        .admin()
+        .by("system:serviceaccount:ops:bot")
+        .delete("namespaces/shop?dryRun=All")
+        .passed();
+    bot.delete("configmaps/data").passed();
+    replica.record(&json!({"reason": "Protected"}));
+
+    let file = format!("# Ask Dana first.\n{policy}\n---\n{{kind: ClusterRole}}\n");
+    let mut suggest = tenure(&["audit", "--suggest", "--policy=-"]);
+    let printed = run_with_input(suggest.arg(replica.file("audit.jsonl")), file)
+        .succeeded()
+        .says(&[
+            "# Ask Dana first.",
+            "match: {names: [cfg], namespaces: [shop], resources: [configmaps]}",
+            "ops/bot stays refused (old in shop). No rule allows Claimed on configmaps.",
+            "on configmaps (data in shop): it is protected.",
+            "on namespaces (shop): protected objects would go with it.",
+        ]);
+    assert!(!printed.out.contains("\n  exempt:"), "{}", printed.out);
 }

@@ -9,6 +9,7 @@ mod lint;
 mod plan;
 mod reach;
 mod scan;
+mod scan_deletions;
 pub mod scan_patch;
 mod step_in;
 mod test;

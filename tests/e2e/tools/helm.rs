@@ -154,3 +154,38 @@ fn the_hold_of_helm_3_survives_twelve_other_tools() {
     assert_held(&shop, "cfg", &holder(&shop, "shop"));
     helm.run(&["uninstall", "shop"]).succeeded();
 }
+
+#[test]
+fn a_scan_finds_what_helm_3_forgot_when_its_deletion_was_refused() {
+    let shop = cluster().namespace("helm-3-forgets");
+    let account = pipeline("helm", &shop.namespace);
+    let managers = json!([{"name": "helm", "preset": "Helm", "subjects": [account.subject()]}]);
+    enforce(
+        &shop,
+        &json!({"managers": managers, "deletions": {"protect": [{"names": ["data"]}]}}),
+    );
+    let helm = Helm::new(Version::Three, &shop, &account);
+    let gone = |flags: &[&str]| {
+        let scan = run(shop.tenure(&["scan", "cm", "-o", "json"]).args(flags));
+        scan.succeeded().json()["ownerGone"].take()
+    };
+    helm.upgrade("web", &[&settings("cfg", "1"), &settings("data", "1")], &[])
+        .succeeded();
+    assert_eq!(gone(&[]), json!([]));
+
+    helm.upgrade("web", &[&settings("cfg", "2")], &[])
+        .succeeded();
+    assert_eq!(
+        gone(&[]),
+        json!([{"object": "configmaps/data -n helm-3-forgets", "holder": holder(&shop, "web"), "released": false,
+            "evidence": "Helm release helm-3-forgets/web no longer lists the object"}])
+    );
+
+    for command in [
+        "create role reader --verb=list --resource=configmaps",
+        "create rolebinding reader --role=reader --user=visitor",
+    ] {
+        run(&mut shop.kubectl(&command.split(' ').collect::<Vec<_>>())).succeeded();
+    }
+    assert_eq!(gone(&["--as=visitor"]), json!([]));
+}
