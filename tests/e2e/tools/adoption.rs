@@ -186,8 +186,10 @@ fn adopt(printed: &str, mode: &str) {
         &policy,
     )
     .succeeded();
+    // A role may follow, which has no conditions.
+    let without_the_role = policy.split("\n---\n").next().unwrap();
     let wait = ["wait", "--for=condition=Ready", "--timeout=90s", "-f", "-"];
-    run_with_input(&mut cluster().admin().kubectl(&wait), &policy).succeeded();
+    run_with_input(&mut cluster().admin().kubectl(&wait), without_the_role).succeeded();
 }
 
 /// The accounts that were refused, or would have been.
