@@ -28,7 +28,10 @@ impl PolicySet {
     /// Adds the policies in `text`: YAML or JSON, with any number of documents or a `List`.
     /// `source` names the text in errors, after which the set is unchanged.
     pub(crate) fn read(&mut self, source: &str, text: &str) -> Result<(), PolicyError> {
-        let objects = documents::objects(text).map_err(|cause| PolicyError::new(source, cause))?;
+        let mut objects =
+            documents::objects(text).map_err(|cause| PolicyError::new(source, cause))?;
+        // The role that lets Tenure see a policy's kinds is kept beside that policy.
+        objects.retain(|object| object["kind"] != "ClusterRole");
         if objects.is_empty() {
             return Err(PolicyError::new(source, "holds no OwnershipPolicy"));
         }

@@ -75,9 +75,7 @@ fn policies_in_files(sources: &[InputFile]) -> Result<Vec<Value>> {
     let mut policies = Vec::new();
     for source @ (file, _) in sources {
         let found = objects_in(std::slice::from_ref(source))?;
-        let mut objects: Vec<_> = found.into_iter().map(|(_, object)| object).collect();
-        // `scan --suggest` prints one after the policy.
-        objects.retain(|object| !is_a("ClusterRole", object));
+        let objects: Vec<_> = found.into_iter().map(|(_, object)| object).collect();
         // Only to refuse an invalid policy.
         checked.read(file, &json!(objects).to_string())?;
         policies.extend(

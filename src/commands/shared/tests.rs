@@ -444,7 +444,10 @@ fn who_and_plan_see_an_open_unlock() {
     ));
     assert_eq!(
         [history.who("oncall"), history.who("alice")],
-        [[WriteOutcome::Allowed; 2], [WriteOutcome::Refused; 2]]
+        [
+            [WriteOutcome::Allowed, WriteOutcome::Refused],
+            [WriteOutcome::Refused; 2]
+        ]
     );
 
     let fixed = with(history.live(), &json!({"data": {"a": "fixed"}}));

@@ -271,6 +271,11 @@ struct Observed {
 }
 
 impl World {
+    fn notes_besides_requests(&self) -> usize {
+        let is_a_request = |note: &&Note| matches!(note, Note::Request(_));
+        self.notes.iter().filter(|note| !is_a_request(note)).count()
+    }
+
     fn new(patch: &Value) -> Self {
         let policies = policies(std::slice::from_ref(patch));
         Self {

@@ -227,7 +227,7 @@ fn only_an_enforced_refusal_of_a_reconciler_opens_a_dispute() {
     ] {
         let mut world = World::new(&policy);
         world.expect(&write, "Deny Takeover");
-        assert_eq!(world.notes, []);
+        assert_eq!(world.notes_besides_requests(), 0);
     }
 }
 

@@ -26,7 +26,7 @@ fn only_a_suspension_of_deletions_lifts_protection() {
             delete_namespace(FLUX, &namespace()),
         ] {
             assert_eq!(
-                world.send(&write).said.contains("--deletions"),
+                world.send(&write).said.contains("tenure approve"),
                 protects,
                 "{}",
                 write.0
@@ -225,7 +225,7 @@ fn a_holder_has_one_note_however_much_it_deletes() {
     let allowed = (0..500)
         .filter(|number| world.send(&delete(FLUX, &numbered(*number))).verdicts == DELETED)
         .count();
-    assert_eq!((allowed, world.notes.len()), (20, 1));
+    assert_eq!((allowed, world.notes_besides_requests()), (20, 1));
 }
 
 #[test]

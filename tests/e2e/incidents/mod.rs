@@ -1,5 +1,6 @@
 //! Stepping in as someone on call does, against a registered Tenure.
 
+mod approvals;
 mod deletions;
 mod hand_over;
 mod load;

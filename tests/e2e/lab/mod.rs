@@ -2,6 +2,7 @@
 
 mod accounts;
 mod api;
+pub mod approval;
 pub mod argo;
 mod browser;
 mod cluster;
@@ -82,7 +83,7 @@ pub fn free_port() -> u16 {
 }
 
 /// The build under test.
-fn binary() -> std::ffi::OsString {
+pub fn binary() -> std::ffi::OsString {
     std::env::var_os("TENURE_BINARY").unwrap_or_else(|| env!("CARGO_BIN_EXE_tenure").into())
 }
 

@@ -2,6 +2,7 @@
 //! cluster, and each has a namespace and a policy of its own.
 
 mod adoption;
+mod approvals;
 mod argo;
 mod deletions;
 mod exceptions;

@@ -8,6 +8,7 @@ mod faults;
 mod oracle;
 mod stage;
 mod teams;
+mod yes;
 
 use std::time::Duration;
 
