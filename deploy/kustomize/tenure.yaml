@@ -51,7 +51,7 @@ spec:
             properties:
               breakGlass:
                 description: |-
-                  Users who may unlock an object. The default is the groups system:masters and
+                  Users who may approve a refused write, or unlock an object. The default is the groups system:masters and
                   kubeadm:cluster-admins.
                 items:
                   description: A user, a group or a service account, as in a role binding. `*` is a wildcard.
@@ -90,6 +90,14 @@ spec:
                 maxItems: 256
                 nullable: true
                 type: array
+              contact:
+                description: >-
+                  Whom a refused writer should ask for an approval, such as a chat channel. The
+                  default is the breakGlass subjects.
+                maxLength: 128
+                minLength: 1
+                nullable: true
+                type: string
               delegate:
                 description: What teams may decide for themselves, each in its own namespace.
                 nullable: true
@@ -947,6 +955,15 @@ spec:
                 maxLength: 317
                 nullable: true
                 type: string
+              secondPerson:
+                description: When it takes someone else's unlock or approval to get a write through.
+                enum:
+                - Never
+                - ForDeletions
+                - Always
+                maxLength: 317
+                nullable: true
+                type: string
               undeclaredFields:
                 description: Who may change a field of a claimed object that no manager has declared.
                 enum:
@@ -1070,6 +1087,10 @@ spec:
       name: For
       priority: 1
       type: string
+    - jsonPath: .spec.request
+      name: Request
+      priority: 1
+      type: string
     - jsonPath: .spec.until
       name: Until
       type: string
@@ -1086,15 +1107,17 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Lets its subjects past every refusal in its namespace, for a while.
+        description: >-
+          Approves a refused write, or lets its subjects past the refusals in its
+          namespace, for a while.
         properties:
           spec:
             description: Who may get past Tenure's refusals in this namespace, and until when.
             properties:
               deletions:
                 description: >-
-                  While it is open, deletions.protect and deletions.limit do not apply to these
-                  objects.
+                  It allows deletions too, and lifts deletions.protect and deletions.limit for
+                  these objects, whoever deletes.
                 type: boolean
               keepEdits:
                 default: false
@@ -1133,6 +1156,14 @@ spec:
                 description: Why. It goes into the record of every write under it.
                 maxLength: 1024
                 minLength: 1
+                type: string
+              request:
+                description: >-
+                  The id from a refusal, to let just that through. It stands in place of the keys
+                  below.
+                maxLength: 63
+                minLength: 1
+                nullable: true
                 type: string
               subjects:
                 description: Who is let through. The default is each policy's breakGlass subjects.
@@ -1582,6 +1613,8 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
+  - list
+  - watch
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:
@@ -1607,6 +1640,7 @@ rules:
   - argoproj.io
   resources:
   - applications
+  - applicationsets
   verbs:
   - list
   - watch
@@ -1705,6 +1739,81 @@ rules:
   - patch
   - delete
   - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  labels:
+    app.kubernetes.io/managed-by: tenure
+    app.kubernetes.io/name: tenure
+  name: tenure-approver
+rules:
+- apiGroups:
+  - tenure.dev
+  resources:
+  - unlocks
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+- apiGroups:
+  - tenure.dev
+  resources:
+  - ownershippolicies
+  verbs:
+  - get
+  - list
+- apiGroups:
+  - rbac.authorization.k8s.io
+  resourceNames:
+  - tenure
+  resources:
+  - clusterrolebindings
+  verbs:
+  - get
+- apiGroups:
+  - ""
+  resourceNames:
+  - tenure-ledger
+  - tenure-ledger-1
+  - tenure-ledger-2
+  - tenure-ledger-3
+  - tenure-ledger-4
+  - tenure-ledger-5
+  - tenure-ledger-6
+  - tenure-ledger-7
+  - tenure-ledger-8
+  - tenure-ledger-9
+  - tenure-ledger-10
+  - tenure-ledger-11
+  - tenure-ledger-12
+  - tenure-ledger-13
+  - tenure-ledger-14
+  - tenure-ledger-15
+  - tenure-ledger-16
+  - tenure-ledger-17
+  - tenure-ledger-18
+  - tenure-ledger-19
+  - tenure-ledger-20
+  - tenure-ledger-21
+  - tenure-ledger-22
+  - tenure-ledger-23
+  - tenure-ledger-24
+  - tenure-ledger-25
+  - tenure-ledger-26
+  - tenure-ledger-27
+  - tenure-ledger-28
+  - tenure-ledger-29
+  - tenure-ledger-30
+  - tenure-ledger-31
+  resources:
+  - configmaps
+  verbs:
+  - get
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
