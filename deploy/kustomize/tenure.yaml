@@ -1582,6 +1582,8 @@ rules:
   - customresourcedefinitions
   verbs:
   - get
+  - list
+  - watch
 - apiGroups:
   - admissionregistration.k8s.io
   resourceNames:

@@ -240,7 +240,7 @@ impl Cluster {
     pub fn let_tenure_read(&self, group: &str, resource: &str) {
         let role = json!({"apiVersion": "rbac.authorization.k8s.io/v1", "kind": "ClusterRole",
             "metadata": {"name": format!("tenure-{resource}"), "labels": {"tenure.dev/aggregate-to-parents": "true"}},
-            "rules": [{"apiGroups": [group], "resources": [resource], "verbs": ["get", "list"]}]});
+            "rules": [{"apiGroups": [group], "resources": [resource], "verbs": ["get", "list", "watch"]}]});
         self.admin().create(&role).allowed();
     }
 
