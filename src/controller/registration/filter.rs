@@ -77,6 +77,7 @@ impl<'a> WriteFilter<'a> {
     pub(super) fn deleting(self) -> String {
         let is_the_collectors = all([
             format!("{USER} in {}", list(GARBAGE_COLLECTORS)),
+            not(&request::is_to("", "pods")),
             request::with_metadata("has(before.finalizers)".to_owned()),
         ]);
         any([
