@@ -77,10 +77,14 @@ fn served_at(resource: &str) -> (&'static str, bool) {
         "deployments" | "replicasets" | "statefulsets" => ("apis/apps/v1", true),
         "jobs" => ("apis/batch/v1", true),
         "leases" => ("apis/coordination.k8s.io/v1", true),
-        "widgets" | "gadgets" | "greetings" => ("apis/example.com/v1", true),
+        "widgets" | "gadgets" | "greetings" | "databases" | "backups" => {
+            ("apis/example.com/v1", true)
+        }
+        "providers" | "providerrevisions" => ("apis/example.com/v1", false),
+        "applications" | "applicationsets" => ("apis/argoproj.io/v1alpha1", true),
         "horizontalpodautoscalers" => ("apis/autoscaling/v2", true),
         "kustomizations" => ("apis/kustomize.toolkit.fluxcd.io/v1", true),
-        "namespaces" => ("api/v1", false),
+        "namespaces" | "persistentvolumes" => ("api/v1", false),
         "ownershippolicies" => ("apis/tenure.dev/v1alpha1", false),
         "unlocks" | "ownershipexceptions" => ("apis/tenure.dev/v1alpha1", true),
         "roles" => ("apis/rbac.authorization.k8s.io/v1", true),
@@ -231,6 +235,14 @@ impl Api<'_> {
 
     pub fn delete(&self, target: &str) -> Reply {
         self.send("DELETE", target, "json", &Value::Null)
+    }
+
+    /// Waits until Tenure has seen enough to refuse a dry run of this deletion.
+    #[track_caller]
+    pub fn await_the_guard_of(&self, target: &str) {
+        super::eventually(&format!("the guard of {target}"), || {
+            self.delete(&format!("{target}?dryRun=All")).status == 403
+        });
     }
 
     /// The user's client for the library.

@@ -1,4 +1,4 @@
-//! Argo CD's application controller and repo server. Its one binary holds both, and picks by its
+//! Argo CD's controllers and repo server. Its one binary holds them all, and picks by its
 //! own name.
 
 use std::fs;
@@ -7,8 +7,8 @@ use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::objects::{config_map, with};
-use super::{Api, Cluster, Process, eventually, found, free_port, run, tool};
+use super::objects::{config_map, open_definition, with};
+use super::{Account, Api, Cluster, Process, Reply, eventually, found, free_port, run, tool};
 
 const IN_ARGOCD: &str = "/apis/argoproj.io/v1alpha1/namespaces/argocd";
 const CASCADE: &str = "resources-finalizer.argocd.argoproj.io";
@@ -58,23 +58,7 @@ impl<'c> ArgoCd<'c> {
                 ),
             ),
         ] {
-            std::os::unix::fs::symlink(tool(program), argo.home.join(name)).unwrap();
-            let mut command = argo.command(argo.home.join(name));
-            command
-                .args(flags.split_whitespace())
-                .stdout(std::process::Stdio::null());
-            command
-                .env("KUBECONFIG", &account.kubeconfig)
-                .env("ARGOCD_PLUGINSOCKFILEPATH", &argo.home);
-            command.envs([
-                ("HOSTNAME", "argocd-0"),
-                ("ARGOCD_FAKE_IN_CLUSTER", "true"),
-                ("ARGOCD_GPG_ENABLED", "false"),
-            ]);
-            argo.processes.push(Process::start(
-                &mut command,
-                &argo.home.join(format!("{name}.log")),
-            ));
+            argo.spawn(name, program, &flags, &account);
         }
         for port in [redis, repo] {
             eventually("Argo CD to listen", || {
@@ -82,6 +66,42 @@ impl<'c> ArgoCd<'c> {
             });
         }
         argo
+    }
+
+    /// Adds the `ApplicationSet` controller, with the rights that its manifests give it.
+    pub fn with_application_sets(mut self) -> Self {
+        let cluster = self.api.cluster;
+        let mut definition = open_definition("ApplicationSet", "argoproj.io");
+        let version = &mut definition["spec"]["versions"][0];
+        version["name"] = json!("v1alpha1");
+        version["subresources"] = json!({"status": {}});
+        cluster.define(&definition);
+        let rights = json!([{"apiGroups": [""], "resources": ["secrets", "configmaps", "events"], "verbs": ["*"]},
+            {"apiGroups": ["argoproj.io"], "resources": ["*"], "verbs": ["*"]}]);
+        let name = "argocd-applicationset-controller";
+        let account = cluster.account("argocd", name).allowed_to(&rights);
+        let [metrics, probe, webhook] = std::array::from_fn(|_| free_port());
+        let flags = format!(
+            "--namespace=argocd --argocd-repo-server=127.0.0.1:1 --metrics-addr=127.0.0.1:{metrics} \
+             --probe-addr=127.0.0.1:{probe} --webhook-addr=127.0.0.1:{webhook}"
+        );
+        self.spawn(name, "argocd", &flags, &account);
+        self
+    }
+
+    fn spawn(&mut self, name: &str, program: &str, flags: &str, account: &Account<'_>) {
+        std::os::unix::fs::symlink(tool(program), self.home.join(name)).unwrap();
+        let mut command = self.command(self.home.join(name));
+        command
+            .args(flags.split_whitespace())
+            .stdout(std::process::Stdio::null())
+            .env("KUBECONFIG", &account.kubeconfig)
+            .env("ARGOCD_PLUGINSOCKFILEPATH", &self.home)
+            .env("HOSTNAME", "argocd-0")
+            .env("ARGOCD_FAKE_IN_CLUSTER", "true")
+            .env("ARGOCD_GPG_ENABLED", "false");
+        let log = self.home.join(format!("{name}.log"));
+        self.processes.push(Process::start(&mut command, &log));
     }
 
     fn configure(&self, cluster: &Cluster) {
@@ -189,7 +209,7 @@ impl Application<'_> {
         format!("{IN_ARGOCD}/applications/{}", self.name)
     }
 
-    fn get(&self) -> Value {
+    pub fn get(&self) -> Value {
         self.argo.api.get(&self.target())
     }
 
@@ -238,9 +258,9 @@ impl Application<'_> {
     }
 
     /// As `argocd app delete` does: the application stays until Argo CD has deleted its objects.
-    pub fn start_deleting(&self) {
+    pub fn start_deleting(&self, user: &str) -> Reply {
         self.patch(&json!({"metadata": {"finalizers": [CASCADE]}}));
-        self.argo.api.delete(&self.target()).allowed();
+        self.argo.api.by(user).delete(&self.target())
     }
 
     pub fn exists(&self) -> bool {

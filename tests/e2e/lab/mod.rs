@@ -11,6 +11,7 @@ pub mod objects;
 pub mod process;
 pub mod proxy;
 mod server;
+mod snapshot;
 pub mod tofu;
 mod tools;
 mod ui;
@@ -23,6 +24,7 @@ pub use browser::Browser;
 pub use cluster::Cluster;
 pub use process::{Output, Process, run, run_with_input};
 pub use server::{Certificate, Server, tenure};
+pub use snapshot::Snapshot;
 pub use tools::tool;
 pub use ui::Ui;
 

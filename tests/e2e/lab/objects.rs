@@ -191,3 +191,56 @@ pub fn owned_by(owner: &Value) -> Value {
         "uid": owner["metadata"]["uid"], "blockOwnerDeletion": true});
     json!({"metadata": {"ownerReferences": [reference]}})
 }
+
+/// The same, with `owner` as its controller.
+pub fn controlled_by(owner: &Value) -> Value {
+    let mut patch = owned_by(owner);
+    patch["metadata"]["ownerReferences"][0]["controller"] = json!(true);
+    patch
+}
+
+/// An object of a kind in `example.com`.
+pub fn custom(kind: &str, name: &str) -> Value {
+    json!({"apiVersion": "example.com/v1", "kind": kind, "metadata": {"name": name}})
+}
+
+pub fn secret(name: &str, password: &str) -> Value {
+    json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"password": password}})
+}
+
+pub fn annotated(object: &Value, key: &str, value: &str) -> Value {
+    with(object, &json!({"metadata": {"annotations": {key: value}}}))
+}
+
+/// `configmaps/cfg-0` and so on.
+pub fn config_maps(count: usize) -> Vec<Value> {
+    (0..count)
+        .map(|number| config_map(&format!("cfg-{number}"), &json!({"a": "1"})))
+        .collect()
+}
+
+/// `statefulsets/db`, whose volumes `data-db-0` and so on go when it is deleted or scaled down.
+pub fn stateful_set(replicas: u32) -> Value {
+    let labels = json!({"app": "db"});
+    json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": {
+        "replicas": replicas, "podManagementPolicy": "Parallel", "selector": {"matchLabels": labels},
+        "persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete", "whenScaled": "Delete"},
+        "template": {"metadata": {"labels": labels}, "spec": {"containers": [{"name": "db", "image": "db:1"}]}},
+        "volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": volume("data")["spec"]}]}})
+}
+
+/// A Job whose Pod has a volume of its own.
+pub fn job(name: &str) -> Value {
+    let scratch = json!({"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": volume("scratch")["spec"]}}});
+    let pod = json!({"restartPolicy": "Never", "containers": [{"name": "app", "image": "app:1"}], "volumes": [scratch]});
+    json!({"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": name}, "spec": {"template": {"spec": pod}}})
+}
+
+/// A `PersistentVolume` that is named after the stored `claim`, and bound to it.
+pub fn disk_of(claim: &Value) -> Value {
+    let metadata = &claim["metadata"];
+    let reference = json!({"namespace": metadata["namespace"], "name": metadata["name"], "uid": metadata["uid"]});
+    json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": metadata["uid"]}, "spec": {
+        "accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1Gi"}, "persistentVolumeReclaimPolicy": "Delete",
+        "csi": {"driver": "disk.example.com", "volumeHandle": metadata["uid"]}, "claimRef": reference}})
+}

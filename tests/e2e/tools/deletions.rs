@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::{application, cluster, enforce, replica, settings};
 use crate::lab::helm::{Helm, Version};
-use crate::lab::objects::{open_definition, volume, web, with};
+use crate::lab::objects::{config_maps, open_definition, volume, web, with};
 use crate::lab::tofu::Tofu;
 use crate::lab::{Account, Api, eventually, run};
 
@@ -54,12 +54,6 @@ fn count(shop: &Api<'_>, resource: &str) -> usize {
     shop.get(resource)["items"].as_array().unwrap().len()
 }
 
-fn many(count: usize) -> Vec<Value> {
-    (0..count)
-        .map(|number| settings(&format!("cfg-{number}"), "1"))
-        .collect()
-}
-
 #[test]
 fn a_pipeline_removes_its_preview_namespace_and_a_person_does_not() {
     let shop = cluster().namespace("delete-preview");
@@ -78,7 +72,7 @@ fn a_pipeline_removes_its_preview_namespace_and_a_person_does_not() {
 }
 
 #[test]
-fn helm_uninstall_stops_at_a_volume_and_finishes_once_that_is_meant() {
+fn helm_uninstall_is_refused_for_a_volume_and_finishes_once_that_is_meant() {
     for (namespace, version) in [
         ("delete-helm-3", Version::Three),
         ("delete-helm-4", Version::Four),
@@ -97,8 +91,8 @@ fn helm_uninstall_stops_at_a_volume_and_finishes_once_that_is_meant() {
         helm.upgrade("db", &[&settings("cfg", "1"), &volume("data")], &[])
             .succeeded();
         helm.run(&["uninstall", "db"]).ended(1);
-        assert!(shop.has("persistentvolumeclaims/data"));
-        assert_eq!(helm.status("db").0, "uninstalling");
+        assert!(shop.has("persistentvolumeclaims/data") && shop.has("configmaps/cfg"));
+        assert_eq!(helm.status("db").0, "deployed");
         unlock_deletions(&shop, "pvc/data");
         helm.run(&["uninstall", "db"]).succeeded();
         assert!(!shop.has("persistentvolumeclaims/data"));
@@ -166,7 +160,7 @@ fn tofu_destroys_a_namespace_with_its_objects() {
 }
 
 #[test]
-fn an_app_of_apps_goes_with_its_children_and_waits_only_for_a_volume() {
+fn an_app_of_apps_goes_with_its_children_once_their_volume_is_unlocked() {
     let shop = for_argo_cd(
         "delete-apps",
         &json!({"match": {"namespaces": ["delete-apps", "argocd"], "names": ["cfg*", "probe", "data", "delete-apps-*"]}}),
@@ -180,14 +174,17 @@ fn an_app_of_apps_goes_with_its_children_and_waits_only_for_a_volume() {
         .unwrap();
     parent.becomes("Synced");
 
-    parent.start_deleting();
-    replica().record(&json!({"policy": shop.namespace, "reason": "Protected", "writer": "argocd"}));
-    eventually("the plain application to go", || !plain.exists());
-    assert!(!shop.has("configmaps/cfg") && shop.has("persistentvolumeclaims/data"));
-    assert!(database.exists() && parent.exists());
+    parent.start_deleting("alice").denied(&[
+        "[Contains]",
+        "delete-apps-database",
+        "persistentvolumeclaims/data",
+    ]);
+    assert!(shop.has("configmaps/cfg") && shop.has("persistentvolumeclaims/data"));
 
     unlock_deletions(&shop, "pvc/data");
-    eventually("Argo CD to go on by itself", || !parent.exists());
+    parent.start_deleting("alice").allowed();
+    eventually("the application to go", || !parent.exists());
+    assert!(!plain.exists() && !shop.has("configmaps/cfg"));
     assert!(!database.exists() && !shop.has("persistentvolumeclaims/data"));
 }
 
@@ -199,7 +196,7 @@ fn a_bad_commit_prunes_nothing_and_a_revert_is_the_whole_cure() {
         "web",
         &json!({"syncPolicy": {"automated": {"prune": true}, "retry": {"limit": 0}}}),
     );
-    let objects = many(LIMIT + 5);
+    let objects = config_maps(LIMIT + 5);
     let objects: Vec<_> = objects.iter().collect();
     application.push(&objects);
     application.becomes("Synced");
@@ -215,20 +212,17 @@ fn a_bad_commit_prunes_nothing_and_a_revert_is_the_whole_cure() {
     assert_eq!(count(&shop, "configmaps"), objects.len() - 1);
 
     // Deleting the application is as large a deletion.
-    application.start_deleting();
-    let holder = format!("argocd:{}", application.name);
-    eventually("the refusal in Argo CD's log", || {
-        super::argo_cd()
-            .log()
-            .contains(&format!("{holder} is about to delete 24"))
-    });
+    application
+        .start_deleting("alice")
+        .denied(&["[Contains]", "24 objects"]);
     unlock_deletions(&shop, "namespace/delete-commit");
-    eventually("Argo CD to go on by itself", || !application.exists());
+    application.start_deleting("alice").allowed();
+    eventually("the application to go", || !application.exists());
     assert_eq!(count(&shop, "configmaps"), 0);
 }
 
 #[test]
-fn kubernetes_cleans_up_scratch_volumes_and_drains_but_leaves_a_deleted_stateful_sets_data() {
+fn kubernetes_cleans_up_scratch_volumes_and_drains_but_a_stateful_set_stays_for_its_data() {
     let shop = cluster().namespace("delete-scratch");
     guard(
         &shop,
@@ -282,7 +276,7 @@ fn kubernetes_cleans_up_scratch_volumes_and_drains_but_leaves_a_deleted_stateful
         count(&shop, "persistentvolumeclaims") == 1
     });
 
-    flux.delete("statefulsets/web").passed();
-    replica().record(&json!({"policy": shop.namespace, "reason": "Protected"}));
-    assert!(shop.has("persistentvolumeclaims/data-web-0"));
+    flux.delete("statefulsets/web")
+        .denied(&["[Contains]", "persistentvolumeclaims/data-web-0"]);
+    assert!(shop.has("statefulsets/web") && shop.has("persistentvolumeclaims/data-web-0"));
 }

@@ -3,6 +3,7 @@
 
 mod adoption;
 mod argo;
+mod cascades;
 mod deletions;
 mod exceptions;
 mod helm;

@@ -156,7 +156,7 @@ impl<'c> Teams<'c> {
             Mistake::Revert => self.commit(&without(&as_it_should_be, "")),
             Mistake::CommitWithoutThePolicy => stage.commit_the_platform(false),
             Mistake::RevertThePolicy => stage.commit_the_platform(true),
-            Mistake::DeleteTheApplication => self.application.start_deleting(),
+            Mistake::DeleteTheApplication => drop(self.application.start_deleting("alice")),
             Mistake::UpgradeWithout(kind) => {
                 drop(self.helm.upgrade("db", &without(&manifests(), kind), &[]));
             }
