@@ -1,12 +1,16 @@
 //! No protected object goes without a yes: mistakes and faults at random, with the real garbage
-//! collector, StatefulSet controller, Argo CD and Helm.
+//! collector, StatefulSet controller, Argo CD and Helm. `reverts` and `ordinary` play the other
+//! properties.
 //!
 //! `TENURE_SEED` is one seed, or a range such as `2..52`. `TENURE_BINARY` names another build to
 //! test.
 
 mod faults;
 mod oracle;
+mod ordinary;
+mod reverts;
 mod stage;
+mod story;
 mod teams;
 
 use std::time::Duration;
@@ -14,38 +18,13 @@ use std::time::Duration;
 use faults::{FAULTS, Fault};
 use oracle::Oracle;
 use stage::Stage;
+use story::{Story, seeds};
 use teams::{MISTAKES, Teams};
 
 use crate::lab::argo::ArgoCd;
 use crate::lab::{Cluster, eventually};
 
 const STEPS: usize = 24;
-
-/// What was done, which is printed if the test fails.
-struct Story {
-    seed: u64,
-    steps: Vec<String>,
-}
-
-impl Drop for Story {
-    fn drop(&mut self) {
-        if std::thread::panicking() {
-            eprintln!(
-                "TENURE_SEED={} failed after these steps:\n  {}",
-                self.seed,
-                self.steps.join("\n  ")
-            );
-        }
-    }
-}
-
-fn seeds() -> std::ops::Range<u64> {
-    let given = std::env::var("TENURE_SEED").unwrap_or_else(|_| "1..4".to_owned());
-    match given.split_once("..") {
-        Some((first, end)) => first.parse().unwrap()..end.parse().unwrap(),
-        None => given.parse().map(|seed| seed..seed + 1).unwrap(),
-    }
-}
 
 #[test]
 #[ignore = "takes both cores for minutes"]
@@ -59,13 +38,8 @@ fn no_protected_object_goes_without_a_yes() {
 }
 
 fn play(stage: &mut Stage<'_>, seed: u64) {
-    let (mut story, mut random) = (
-        Story {
-            seed,
-            steps: Vec::new(),
-        },
-        fastrand::Rng::with_seed(seed),
-    );
+    let mut story = Story::new(seed);
+    let mut random = fastrand::Rng::with_seed(seed);
     let teams = Teams::deploy(stage, seed);
     let mut oracle = Oracle::new(stage.cluster, teams.namespaces());
     for _ in 0..STEPS {
