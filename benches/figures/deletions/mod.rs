@@ -1,4 +1,7 @@
-//! Judging the deletion of a large namespace, in a cluster with many CRDs.
+//! Judging the deletion of a large namespace, in a cluster with many CRDs. `cascades.rs` measures
+//! other deletions.
+
+mod cascades;
 
 use std::time::{Duration, Instant};
 
@@ -40,6 +43,12 @@ fn row(name: &str, cluster: &Cluster, user: &str, is_allowed: bool) {
 }
 
 pub fn measure() {
+    of_a_large_namespace();
+    println!();
+    cascades::measure();
+}
+
+fn of_a_large_namespace() {
     // The controller manager fills the role `view`, which Tenure lists by.
     let cluster = Cluster::with_flags("--audit-policy-file=").with_controllers();
     let large = cluster.namespace("large");
