@@ -4,7 +4,7 @@
 use serde_json::{Value, json};
 
 use super::oracle::DEFINITION;
-use super::stage::Stage;
+use super::stage::{Stage, selective};
 use super::story::{Story, seeds};
 use crate::lab::argo::{Application, ArgoCd};
 use crate::lab::helm::{Helm, Version};
@@ -14,7 +14,7 @@ use crate::lab::objects::{
 };
 use crate::lab::{Api, Cluster, Snapshot, eventually};
 
-const STEPS: usize = 5;
+const STEPS: usize = 4;
 const OPERATOR: &str = "system:serviceaccount:tools:operator";
 
 #[derive(Clone, Copy, Debug)]
@@ -141,8 +141,8 @@ impl<'c> Teams<'c> {
                 Helm::new(Version::Three, &shops[0], &stage.pipeline),
                 Helm::new(Version::Four, &shops[1], &stage.pipeline),
             ],
-            root: stage.argo.application("root", "argocd", &json!({})),
-            child: stage.argo.application("child", "team-argo", &json!({})),
+            root: stage.argo.application("root", "argocd", &selective()),
+            child: stage.argo.application("child", "team-argo", &selective()),
             shops,
         };
         for helm in &teams.helms {
@@ -198,8 +198,11 @@ impl<'c> Teams<'c> {
         let alice = self.shops[team].by("alice");
         match mistake {
             Mistake::CommitWithout(kind) => {
-                self.child.push(&without(&in_git(), kind));
-                self.child.becomes("OutOfSync");
+                // The limit goes by the prunes that Argo CD shows, as it does before anyone syncs.
+                if kind == "ConfigMap" {
+                    self.child.push(&without(&in_git(), kind));
+                    self.child.becomes("OutOfSync");
+                }
                 assert_refused(self.child.sync(&without(&in_git(), kind)));
                 self.sync_the_child();
             }

@@ -26,6 +26,11 @@ pub fn automated() -> Value {
     json!({"syncPolicy": {"automated": {"prune": true, "selfHeal": true}, "retry": retry}})
 }
 
+/// An application that is synced by hand, and soon done: it applies only what differs.
+pub fn selective() -> Value {
+    json!({"syncPolicy": {"syncOptions": ["ApplyOutOfSyncOnly=true"]}})
+}
+
 impl<'c> Stage<'c> {
     pub fn new(cluster: &'c Cluster, argo: &'c ArgoCd<'c>) -> Self {
         cluster.install();

@@ -9,6 +9,7 @@ use crate::lab::Api;
 use crate::lab::argo::Application;
 use crate::lab::helm::{Helm, Version};
 use crate::lab::objects::{config_map, service, volume, web};
+use crate::system::promise::stage::selective;
 
 /// Three releases replace more of these than the limit.
 const GENERATED: usize = 8;
@@ -29,7 +30,7 @@ impl<'c> Delivery<'c> {
     pub fn new(site: &Site<'c>, shop: &Api<'c>, name: &str, tool: Tool) -> Self {
         let version = match tool {
             Tool::ArgoCd => {
-                return Self::ArgoCd(site.argo.application(name, &shop.namespace, &json!({})));
+                return Self::ArgoCd(site.argo.application(name, &shop.namespace, &selective()));
             }
             Tool::Helm3 => Version::Three,
             Tool::Helm4 => Version::Four,
