@@ -58,7 +58,7 @@ fn a_refusal_and_a_revert_leave_everything_as_it_was() {
     for seed in seeds() {
         let mut story = Story::new(seed);
         let mut random = fastrand::Rng::with_seed(seed);
-        for mistake in random.choose_multiple(MISTAKES.into_iter(), STEPS) {
+        for mistake in random.choose_multiple(MISTAKES, STEPS) {
             let team = random.usize(..teams.shops.len());
             story.steps.push(format!("{mistake:?} in team {team}"));
             teams.make_and_revert(mistake, team);
@@ -213,7 +213,7 @@ impl<'c> Teams<'c> {
             Mistake::DeleteTheRoot => drop(self.root.start_deleting("alice").denied(&[])),
             Mistake::UpgradeWithout(kind) => {
                 helm.upgrade("db", &without(&in_the_chart(), kind), &[])
-                    .says(&["refused"]);
+                    .says(&["persistentvolumeclaims/data", "[Protected]"]);
                 upgrade(helm);
             }
             Mistake::Uninstall => {
