@@ -212,8 +212,8 @@ impl<'c> Teams<'c> {
             }
             Mistake::DeleteTheRoot => drop(self.root.start_deleting("alice").denied(&[])),
             Mistake::UpgradeWithout(kind) => {
-                helm.upgrade("db", &without(&in_the_chart(), kind), &[])
-                    .says(&["persistentvolumeclaims/data", "[Protected]"]);
+                // Helm 4 fails, and Helm 3 reports success.
+                helm.upgrade("db", &without(&in_the_chart(), kind), &[]);
                 upgrade(helm);
             }
             Mistake::Uninstall => {
