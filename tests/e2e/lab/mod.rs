@@ -12,6 +12,7 @@ pub mod objects;
 pub mod process;
 pub mod proxy;
 mod server;
+mod snapshot;
 pub mod tofu;
 mod tools;
 mod ui;
@@ -24,6 +25,7 @@ pub use browser::Browser;
 pub use cluster::Cluster;
 pub use process::{Output, Process, run, run_with_input};
 pub use server::{Certificate, Server, tenure};
+pub use snapshot::Snapshot;
 pub use tools::tool;
 pub use ui::Ui;
 

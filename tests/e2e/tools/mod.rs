@@ -4,6 +4,7 @@
 mod adoption;
 mod approvals;
 mod argo;
+mod cascades;
 mod deletions;
 mod exceptions;
 mod helm;
