@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use super::{Claim, Identity, Mark, Object};
+use super::{Identity, Manager, Mark, Object};
 use crate::fields::documents;
 use crate::json::Json;
 use crate::policy::Target;
@@ -15,9 +15,10 @@ const SCRATCH_FOR: SignedDuration = SignedDuration::from_hours(24);
 const CLAIM: &str = "PersistentVolumeClaim";
 
 #[derive(Default, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
 struct Names {
     jobs: Vec<String>,
+    passing_hooks: Vec<(Mark, String)>,
     stamps: Vec<Mark>,
 }
 
@@ -44,6 +45,18 @@ pub(crate) fn is_a_jobs_volume(object: &Object<'_>) -> bool {
     object.is("", CLAIM) && object.owner_references().any(is_a_job)
 }
 
+/// Whether `manager` itself has made it a hook that lasts for one run. Any other hook may well hold
+/// data, although its tool would delete it to make it again.
+pub(crate) fn is_a_passing_hook(object: &Object<'_>, manager: &Manager) -> bool {
+    object.is_a_hook()
+        && NAMES.passing_hooks.iter().any(|(policy, value)| {
+            object
+                .mark(policy)
+                .is_some_and(|values| values.contains(value))
+                && manager.entries(object).any(|entry| entry.owns(policy))
+        })
+}
+
 /// The owner reference of a volume that an operator may have made for one backup or restore. A
 /// populator's is controlled by the claim that it fills.
 pub(crate) fn owner_of_a_scratch_volume<'a>(
@@ -63,8 +76,8 @@ pub(crate) fn owner_of_a_scratch_volume<'a>(
 }
 
 /// Anyone may add a label, so it has to be the holder's own.
-pub(crate) fn is_stamped(object: &Object<'_>, held: &Claim<'_>) -> bool {
-    let mut entries = held.holder.manager.entries(object);
+pub(crate) fn is_stamped(object: &Object<'_>, holder: &Manager) -> bool {
+    let mut entries = holder.entries(object);
     entries.any(|entry| NAMES.stamps.iter().any(|stamp| entry.owns(stamp)))
 }
 

@@ -9,6 +9,11 @@ jobs:
   - tekton.dev/TaskRun
   - argoproj.io/Workflow
 
+# The annotation with which a tool is told to delete a hook once it has run, and the value that says so.
+passingHooks:
+  - [{annotation: helm.sh/hook-delete-policy}, hook-succeeded]
+  - [{annotation: argocd.argoproj.io/hook-delete-policy}, HookSucceeded]
+
 # The keys by which a controller marks what it stamps into namespaces.
 stamps:
   - label: generate.kyverno.io/policy-name

@@ -120,6 +120,14 @@ pub(crate) fn plan_with(application: Json<'_>, object: &Identity) -> Option<Plan
     plan.going.contains(object).then_some(plan)
 }
 
+/// Whether the Application still wanted `object` when it last stored its status. A sync that is
+/// started by hand prunes before it does that.
+pub(crate) fn was_wanted(application: Json<'_>, object: &Identity) -> bool {
+    let mut resources = application.get("status").get("resources").items();
+    resources
+        .any(|item| !item.get("requiresPruning").is_true() && Identity::listed_in(item) == *object)
+}
+
 /// A sync of `chosen` objects prunes only those, and may leave out their namespaces.
 fn is_pruned(item: Json<'_>, chosen: Json<'_>) -> bool {
     if !item.get("requiresPruning").is_true() {

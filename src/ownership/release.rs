@@ -14,6 +14,7 @@ use crate::json::Json;
 
 pub(crate) const RECORD_TYPE: &str = "helm.sh/release.v1";
 pub(crate) static STATUS: Mark = Mark::label("status");
+pub(crate) const INSTALLING: &str = "pending-install";
 pub(crate) const UNINSTALLING: &str = "uninstalling";
 /// On each object of a release, whichever program embeds Helm.
 pub(crate) static NAME: Mark = Mark::annotation("meta.helm.sh/release-name");
@@ -64,6 +65,14 @@ pub(crate) fn of_record(record: &Object<'_>) -> Option<String> {
 pub(crate) fn of_object(object: &Object<'_>) -> Option<String> {
     let name = object.mark(&NAME)?;
     Some(format!("{}/{name}", object.mark(&NAMESPACE)?))
+}
+
+/// `NAMESPACE/NAME` of the release that a Secret of this name would record.
+pub(crate) fn of_record_named(namespace: &str, name: &str) -> Option<String> {
+    let (release, _) = name
+        .strip_prefix("sh.helm.release.v1.")?
+        .rsplit_once(".v")?;
+    Some(format!("{namespace}/{release}"))
 }
 
 pub(crate) fn is_a_pre_delete_hook(object: &Object<'_>) -> bool {

@@ -37,7 +37,7 @@ const BUILT_IN_GROUPS: [&str; 19] = [
 ];
 
 /// The object that a write goes to.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Target<'a> {
     pub(crate) group: Cow<'a, str>,
     pub(crate) resource: Cow<'a, str>,

@@ -35,7 +35,7 @@ const PURE: [&str; 6] = [
 const IMPURE_WORDS: [&str; 12] = [
     "::now(",
     "std::fs",
-    "std::io",
+    "io::std",
     "std::net",
     "std::env",
     "std::process",

@@ -17,8 +17,8 @@ use crate::commands::step_in::end_of_unlock;
 use crate::k8s::has_code;
 use crate::policy::{OPENED_BY, Unlock, UnlockSpec, Wish};
 use crate::state::ledger;
-use crate::state::unlocks::Unlocks;
-use crate::verdict::{Cause, RefusedWrite, Request};
+use crate::state::unlocks::{Unlocks, own_user};
+use crate::verdict::{Cause, RefusedWrite, Request, id_of};
 
 const LEDGER_RETRIES: u8 = 3;
 /// A replica stores its note just after it has answered.
@@ -147,8 +147,8 @@ impl Approve {
             keep_edits: false,
             deletions: false,
         };
-        let unlock = Unlock::new(id, spec);
-        match open(&client, namespace, unlock.clone()).await {
+        let mut unlock = Unlock::new(id, spec);
+        match open(&client, namespace, &mut unlock).await {
             Ok(warnings) => warnings
                 .iter()
                 .for_each(|text| note(format!("warning: {text}"))),
@@ -238,17 +238,38 @@ fn question(wish: Wish, duration: SignedDuration) -> String {
 }
 
 /// Approving a request again renews its Unlock, and adds what has been refused since.
-async fn open(client: &Client, namespace: &str, mut unlock: Unlock) -> Result<Vec<String>> {
+async fn open(client: &Client, namespace: &str, unlock: &mut Unlock) -> Result<Vec<String>> {
     let unlocks = Unlocks::within(client, namespace, false);
-    if let Some(stored) = unlocks.get(&unlock.name_any()).await?? {
-        // Tenure looks at a write only if it changes the spec.
-        if stored.spec == unlock.spec {
-            unlock.spec.until.0 -= SignedDuration::from_secs(1);
+    let retries = Cell::new(LEDGER_RETRIES);
+    let mut stored = unlocks.get(&unlock.name_any()).await??;
+    // Where two policies each want their own subjects, one approval must not replace the other.
+    if let Some(first) = &stored
+        && let Some(user) = own_user(client).await
+        && first.annotations().get(OPENED_BY).map(String::as_str) != Some(&user.name)
+    {
+        let trial = Unlocks::within(client, namespace, true);
+        let not_honoured = trial.open(&renewing(first, unlock), &retries).await??;
+        if !not_honoured.is_empty() {
+            let name = format!("{}-{}", unlock.name_any(), id_of(&user.name));
+            stored = unlocks.get(&name).await??;
+            unlock.metadata.name = Some(name);
         }
-        unlock.metadata = stored.metadata;
-        unlock.annotations_mut().remove(OPENED_BY);
     }
-    Ok(unlocks.open(&unlock, &Cell::new(LEDGER_RETRIES)).await??)
+    if let Some(stored) = &stored {
+        *unlock = renewing(stored, unlock);
+    }
+    Ok(unlocks.open(unlock, &retries).await??)
+}
+
+fn renewing(stored: &Unlock, wanted: &Unlock) -> Unlock {
+    let mut unlock = stored.clone();
+    unlock.spec = wanted.spec.clone();
+    // Tenure looks at a write only if it changes the spec.
+    if stored.spec == wanted.spec {
+        unlock.spec.until.0 -= SignedDuration::from_secs(1);
+    }
+    unlock.annotations_mut().remove(OPENED_BY);
+    unlock
 }
 
 fn is_a_refusal(error: &anyhow::Error) -> bool {

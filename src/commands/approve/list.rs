@@ -75,8 +75,9 @@ fn print(request: &[Waiting<'_>], terminal: &mut Terminal) -> std::io::Result<()
         return Ok(());
     };
     terminal.line(format!("  to allow it:  {}", first.command()))?;
-    if first.is_still_tried {
-        let object = message::object_arguments(&first.write.object.target());
+    let shown = request.iter().take(MAX_WRITES_SHOWN);
+    for waiting in shown.filter(|waiting| waiting.is_still_tried) {
+        let object = message::object_arguments(&waiting.write.object.target());
         terminal.line(format!("  to cancel it: tenure keep {object}"))?;
     }
     terminal.line("")

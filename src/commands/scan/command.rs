@@ -5,7 +5,7 @@ use clap::{Args, ValueEnum};
 use serde_json::Value;
 
 use super::patch::Patches;
-use super::report::{ScanReport, Skipped};
+use super::report::{Orphan, ScanReport, Skipped};
 use super::suggest::suggest;
 use super::survey::survey;
 use super::{Drift, forgotten, text};
@@ -89,7 +89,8 @@ impl Scan {
         let mut report = report?;
         if !self.suggest && !self.drift {
             let forgotten = forgotten::among(&cluster, &report.of_releases).await;
-            report.owner_gone.extend(forgotten);
+            let orphans: Vec<_> = forgotten.into_iter().map(Orphan::forgotten).collect();
+            report.owner_gone.extend(orphans);
         }
         for Skipped { resource, reason } in &report.skipped {
             note(format!("warning: skipped {resource}: {reason}"));

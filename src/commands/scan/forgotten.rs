@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::report::Orphan;
 use crate::commands::shared::kube::Cluster;
 use crate::json::Json;
 use crate::ownership::release::{self, RECORD_TYPE, Release};
@@ -15,10 +14,10 @@ use crate::policy::{Preset, is_dns_label};
 /// An object that a release claims.
 pub(crate) struct OfARelease {
     /// As the report names it.
-    object: String,
-    holder: String,
+    pub(super) object: String,
+    pub(super) holder: String,
     /// `NAMESPACE/NAME`
-    release: String,
+    pub(super) release: String,
     identity: Identity,
     created: Option<Timestamp>,
 }
@@ -88,7 +87,7 @@ fn names(listed: &Identity, live: &Identity) -> bool {
         && (live.namespace.is_empty() || listed.namespace == live.namespace)
 }
 
-pub(super) async fn among(cluster: &Cluster, claimed: &[OfARelease]) -> Vec<Orphan> {
+pub(super) async fn among<'c>(cluster: &Cluster, claimed: &'c [OfARelease]) -> Vec<&'c OfARelease> {
     let homes: BTreeSet<_> = claimed.iter().filter_map(OfARelease::home).collect();
     let mut latest = BTreeMap::new();
     for namespace in homes {
@@ -107,13 +106,6 @@ pub(super) async fn among(cluster: &Cluster, claimed: &[OfARelease]) -> Vec<Orph
             latest
                 .get(&one.release)
                 .is_some_and(|revision| revision.has_dropped(one))
-        })
-        .map(|one| Orphan {
-            object: one.object.clone(),
-            holder: one.holder.clone(),
-            evidence: format!("Helm release {} no longer lists the object", one.release),
-            // The webhook reads no records, so it never learns of this.
-            released: false,
         })
         .collect()
 }

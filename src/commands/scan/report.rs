@@ -69,6 +69,21 @@ pub(crate) struct Orphan {
     pub(crate) released: bool,
 }
 
+impl Orphan {
+    pub(super) fn forgotten(claimed: &OfARelease) -> Self {
+        Self {
+            object: claimed.object.clone(),
+            holder: claimed.holder.clone(),
+            evidence: format!(
+                "Helm release {} no longer lists the object",
+                claimed.release
+            ),
+            // The webhook reads no records, so it never learns of this.
+            released: false,
+        }
+    }
+}
+
 #[derive(Serialize)]
 pub(crate) struct Skipped {
     pub(crate) resource: String,

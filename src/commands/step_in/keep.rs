@@ -7,7 +7,7 @@ use super::Change;
 use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::kube::Cluster;
 use crate::json::Json;
-use crate::ownership::{Identity, Object, Place, Tool};
+use crate::ownership::{Identity, Object, Place, Tool, release};
 
 /// The patch that ends the tries of the garbage collector, and of the object's tool.
 pub(super) async fn keep(
@@ -40,10 +40,22 @@ pub(super) async fn keep(
         && let Some(annotations) = telling_to_keep(claim.holder.manager.tool, object)
     {
         json_patch::merge(&mut metadata, &json!({"annotations": annotations}));
-        done.push(format!(
-            "is marked for {} to leave it in place",
-            claim.holder
-        ));
+        if release::of_object(object).is_some() {
+            done.push(format!(
+                "is marked for upgrades of {} to leave it in place, but NOT for an uninstall",
+                claim.holder
+            ));
+            advice.push(
+                "`helm uninstall` goes by the chart alone. Before one, put the annotation \
+                 helm.sh/resource-policy: keep into the chart, and upgrade."
+                    .to_owned(),
+            );
+        } else {
+            done.push(format!(
+                "is marked for {} to leave it in place",
+                claim.holder
+            ));
+        }
         advice.push(
             "The tool keeps its claim. To end that too: tenure release. To have it manage the \
              object again, revert the commit."

@@ -5,7 +5,7 @@ use kube::ResourceExt;
 use serde_json::json;
 
 use super::{Change, Extent};
-use crate::ownership::Object;
+use crate::ownership::{Object, release};
 use crate::policy::{InScope, OPENED_BY, Target, Unlock};
 use crate::verdict::{Ledger, is_tenures};
 
@@ -45,12 +45,21 @@ pub(crate) fn lock(
         {
             to_end.push(unlock);
         } else if covers && unlock.annotations().contains_key(OPENED_BY) {
-            wider.push(unlock.name_any());
+            wider.push((namespace, unlock.name_any()));
+        }
+    }
+    for grant in ledger.open_approvals(now) {
+        let is_ended = to_end
+            .iter()
+            .any(|one| one.uid().as_ref() == Some(&grant.uid));
+        let mut approved = grant.objects.iter().map(|address| address.target());
+        if !is_ended && approved.any(|approved| reaches(&approved, object, target, extent)) {
+            wider.push((&grant.namespace, grant.name.clone()));
         }
     }
     let ended: Vec<_> = to_end.iter().map(|unlock| unlock.name_any()).collect();
 
-    let mut change = what_to_say(&ended, &wider, namespace);
+    let mut change = what_to_say(&ended, &wider);
     // Any write to a Secret has Tenure drop the digests that it kept for the unlock.
     let mut entries = object.entries.iter();
     if object.is_secret() && !ended.is_empty() && entries.any(|entry| is_tenures(&entry.manager)) {
@@ -64,6 +73,21 @@ pub(crate) fn lock(
         ended,
         change,
     }
+}
+
+/// Whether the approval of a write to `approved` opens what is being locked. That of a Helm release's
+/// record opens all of the release.
+fn reaches(
+    approved: &Target<'_>,
+    object: &Object<'_>,
+    target: &Target<'_>,
+    extent: Extent,
+) -> bool {
+    if extent == Extent::WholeNamespace {
+        return approved.home() == target.home();
+    }
+    let release = release::of_record_named(&approved.namespace, &approved.name);
+    approved == target || (release.is_some() && release == release::of_object(object))
 }
 
 /// The Unlock of a cluster-scoped object has to name its resource.
@@ -85,17 +109,19 @@ fn is_only_for(unlock: &Unlock, target: &Target<'_>) -> bool {
     names.iter().all(|name| *name == target.name) && !resource.contains('*')
 }
 
-fn what_to_say(ended: &[String], wider: &[String], namespace: &str) -> Change {
+/// `wider` has the namespace and the name of each Unlock that stays.
+fn what_to_say(ended: &[String], wider: &[(&str, String)]) -> Change {
     if !wider.is_empty() {
-        let names = wider.join(" ");
+        let names: Vec<_> = wider.iter().map(|(_, name)| name.as_str()).collect();
         let outcome = format!(
             "is still unlocked, by the wider Unlock {}",
-            wider.join(" and ")
+            names.join(" and ")
         );
+        let to_end = |(namespace, name): &(&str, String)| {
+            format!("To end that: kubectl delete unlock {name} -n {namespace}")
+        };
         return Change {
-            advice: vec![format!(
-                "To end that: kubectl delete unlock {names} -n {namespace}"
-            )],
+            advice: wider.iter().map(to_end).collect(),
             ..Change::none(outcome)
         };
     }

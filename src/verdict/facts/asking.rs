@@ -33,6 +33,16 @@ pub(crate) fn fields_of(write: &Write<'_, '_>) -> Vec<FieldPath> {
     fields
 }
 
+/// Whether the write leaves a held object unclaimed. Where the content changes too, `/mutate` puts
+/// the claim back.
+pub(crate) fn ends_the_claim(write: &Write<'_, '_>) -> bool {
+    write.is_an_update()
+        && write.review.is_readable()
+        && write.held().is_some()
+        && write.new_claims.holding().is_none()
+        && !write.edit().changes_content
+}
+
 /// The id of a write that is no deletion.
 pub(crate) fn id_of(write: &Write<'_, '_>) -> String {
     let review = write.review;

@@ -102,6 +102,15 @@ impl<'a> Cascade<'a> {
         casualty.is_inside.then_some(&parent.target)
     }
 
+    /// Whether it goes only because it, or one of its owners, is in a Namespace or CRD that goes.
+    pub(crate) fn is_a_bystander(&self, casualty: &Casualty<'_>) -> bool {
+        casualty.is_inside
+            || self
+                .way_down_to(casualty)
+                .iter()
+                .any(|above| above.is_a_container())
+    }
+
     /// The objects between the first and this one, from the top down.
     pub(crate) fn way_down_to(&self, casualty: &Casualty<'_>) -> Vec<&Target<'a>> {
         let mut way = Vec::new();

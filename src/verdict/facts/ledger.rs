@@ -583,6 +583,11 @@ impl Ledger {
         positions.filter_map(|position| self.grants.approvals.get(*position))
     }
 
+    pub(crate) fn open_approvals(&self, now: Timestamp) -> impl Iterator<Item = &Grant> {
+        let approvals = self.grants.approvals.iter();
+        approvals.filter(move |grant| grant.is_open(now))
+    }
+
     /// The open approvals of writes to `target`.
     pub(crate) fn approvals_about(
         &self,
@@ -590,8 +595,8 @@ impl Ledger {
         now: Timestamp,
     ) -> impl Iterator<Item = &Grant> + use<'_> {
         let address = Address::of(target);
-        let approvals = self.grants.approvals.iter();
-        approvals.filter(move |grant| grant.is_open(now) && grant.objects.contains(&address))
+        let approvals = self.open_approvals(now);
+        approvals.filter(move |grant| grant.objects.contains(&address))
     }
 
     /// The refused writes that nobody has approved, each with its request's id. Dry runs are left out.

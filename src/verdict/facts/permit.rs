@@ -51,6 +51,8 @@ struct Covering<'a> {
     cover: Cover,
     /// Whether it counts for a deletion, or for the end of a protection.
     may_destroy: bool,
+    /// Whether a `breakGlass` subject made it, who is not the writer if it takes a second person.
+    is_vouched_for: bool,
 }
 
 impl Covering<'_> {
@@ -109,6 +111,19 @@ impl<'a> Permit<'a> {
             permit.add(&granted.grant, cover);
         }
         permit
+    }
+
+    /// For the update with which Helm begins to delete a release.
+    pub(crate) fn to_uninstall(
+        policy: &'a Policy,
+        record: &Target<'_>,
+        user: &'a User<'a>,
+        context: &'a Context<'a>,
+    ) -> Self {
+        Self {
+            is_for_a_deletion: true,
+            ..Self::of(policy, record, user, context)
+        }
     }
 
     pub(crate) fn to_delete(
@@ -179,12 +194,13 @@ impl<'a> Permit<'a> {
         if is_own && policy.second_person == SecondPerson::Always {
             cover = Cover::ForOthers;
         }
+        let is_vouched_for =
+            is_break_glass && (!is_own || policy.second_person == SecondPerson::Never);
         let covering = Covering {
             grant,
             cover,
-            may_destroy: is_break_glass
-                && (grant.spec.deletions || grant.spec.request.is_some())
-                && (!is_own || policy.second_person == SecondPerson::Never),
+            may_destroy: is_vouched_for && (grant.spec.deletions || grant.spec.request.is_some()),
+            is_vouched_for,
         };
         let position = if grant.spec.keeps_edits() {
             0
@@ -203,6 +219,16 @@ impl<'a> Permit<'a> {
     pub(crate) fn to_step_in(&self) -> Needs<Option<ActiveUnlock>> {
         self.first_that_stands(|covering| {
             covering.lets_the_writer_in() && (covering.may_destroy || !self.is_for_a_deletion)
+        })
+    }
+
+    /// The unlock under which the writer may leave the object unclaimed. Anyone could then delete
+    /// it, so an unlock for edits is enough only for someone who could allow that themselves.
+    pub(crate) fn to_end_the_claim(&self) -> Needs<Option<ActiveUnlock>> {
+        let may_break_glass = self.policy.break_glass.include(self.user);
+        self.first_that_stands(|covering| {
+            covering.lets_the_writer_in()
+                && (covering.may_destroy || (covering.is_vouched_for && may_break_glass))
         })
     }
 

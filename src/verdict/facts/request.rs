@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::tally::id_of;
 use crate::ownership::Object;
-use crate::policy::Target;
+use crate::policy::{SecondPerson, Target};
 
 /// How long a request can be approved after its last refusal.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(6);
@@ -44,6 +44,9 @@ pub(crate) struct Asked {
     pub(crate) destroys: BTreeMap<String, (bool, String)>,
     pub(crate) is_retried: bool,
     pub(crate) is_a_preview: bool,
+    /// Whether it would end a claim or a Helm release, after which anything could be deleted.
+    pub(crate) lets_go: bool,
+    pub(crate) second_person: Option<SecondPerson>,
 }
 
 impl Asked {
@@ -53,6 +56,8 @@ impl Asked {
         self.destroys.extend(other.destroys);
         self.is_retried |= other.is_retried;
         self.is_a_preview |= other.is_a_preview;
+        self.lets_go |= other.lets_go;
+        self.second_person = self.second_person.max(other.second_person);
     }
 }
 
@@ -89,6 +94,7 @@ impl Address {
 /// Stored data. It holds no field's value.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct RefusedWrite {
     pub(crate) user: String,
     pub(crate) object: Address,
@@ -102,6 +108,8 @@ pub(crate) struct RefusedWrite {
     pub(crate) more: usize,
     /// Whether it deletes something, or ends a protection.
     pub(crate) is_destructive: bool,
+    /// Whether a policy that refused it wants someone else than the writer to approve.
+    pub(crate) takes_a_second_person: bool,
     /// Whether the writer tries again by itself.
     pub(crate) is_retried: bool,
     /// Whether it was only someone's dry run.

@@ -20,9 +20,9 @@ const RENEW_AFTER: i64 = 2 * 60;
 /// others.
 const MAX_HELD_BACK: usize = 1024;
 
-/// A short name for the object that a deletion is sent for.
-pub(crate) fn id_of(uid: &str) -> String {
-    let mut id = digest(uid);
+/// A short name for an object or a user.
+pub(crate) fn id_of(key: &str) -> String {
+    let mut id = digest(key);
     id.truncate(10);
     id
 }

@@ -37,7 +37,7 @@ impl Uninstall {
         }
         let status = release::status_in(record)?;
         let has_failed =
-            release.is_an_install() && matches!(&*status, "pending-install" | "failed");
+            release.is_an_install() && matches!(&*status, release::INSTALLING | "failed");
         Some(Self {
             release: release.id(),
             objects: release.objects(),

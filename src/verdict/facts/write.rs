@@ -49,6 +49,9 @@ impl<'p: 'a, 'a> Write<'p, 'a> {
         let Review { target, user, .. } = review;
         let permit = match review.verb {
             Verb::Delete => Permit::to_delete(policy, target, old, user, context),
+            _ if review.begins_an_uninstall() => {
+                Permit::to_uninstall(policy, target, user, context)
+            }
             _ => Permit::of(policy, target, user, context),
         };
         let mut write = Self {

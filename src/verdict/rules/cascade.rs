@@ -149,6 +149,9 @@ impl<'p, 'a> Deletion<'p, 'a> {
         if self.policy.mode != Mode::Enforce {
             return asked;
         }
+        if !progress.at_stake.is_empty() || self.doubt().is_some() {
+            asked.second_person = Some(self.policy.second_person);
+        }
         for (casualty, is_protected) in &progress.at_stake {
             let mut name = message::object_arguments(&casualty.target);
             if *is_protected {
@@ -257,21 +260,28 @@ impl<'p, 'a> Deletion<'p, 'a> {
 
     fn is_still_protected(
         &self,
-        Casualty { target, object, .. }: &Casualty<'_>,
+        casualty: &Casualty<'_>,
         context: &Context<'_>,
         progress: &mut Progress<'p, 'a>,
     ) -> bool {
+        let Casualty { target, object, .. } = casualty;
         if !deletions::is_protected(self.policy, target, object, context)
             || deletions::is_cleared(self.policy, object, context)
         {
             return false;
         }
-        let uninstall = self.context.uninstall_in(self.review);
-        if uninstall.is_some_and(|uninstall| uninstall.undoes(object)) {
+        if self.is_of_a_failed_install(casualty) {
             progress.clearance.unprotected.insert(key_of(object));
             return false;
         }
         true
+    }
+
+    /// What others have put into the release's Namespace since is none of its making.
+    fn is_of_a_failed_install(&self, casualty: &Casualty<'_>) -> bool {
+        let uninstall = self.context.uninstall_in(self.review);
+        uninstall.is_some_and(|uninstall| uninstall.undoes(&casualty.object))
+            && !self.cascade.is_a_bystander(casualty)
     }
 
     fn count(
@@ -292,11 +302,10 @@ impl<'p, 'a> Deletion<'p, 'a> {
         let Some(claim) = claim else {
             return Ok(());
         };
-        let uninstall = self.context.uninstall_in(self.review);
         let is_free = self.actor.is_exempt
             || casualty.needs_confirmation
             || !limit::is_a_loss(self.policy, object, &claim, context)
-            || uninstall.is_some_and(|uninstall| uninstall.undoes(object));
+            || self.is_of_a_failed_install(casualty);
         if is_free {
             return Ok(());
         }

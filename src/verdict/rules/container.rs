@@ -39,7 +39,7 @@ pub(super) fn judge_object<'p>(
     let Some(claim) = claims.holding() else {
         return Ok(Judged::default());
     };
-    if review.target.is_namespace() && disposable::is_stamped(object, claim) {
+    if review.target.is_namespace() && disposable::is_stamped(object, claim.holder.manager) {
         return Ok(Judged::default());
     }
     let manager = claim.holder.manager;

@@ -1,6 +1,8 @@
 //! `deletions.protect` and `deletions.limit`. They bind the holder too, and an ordinary unlock does
 //! not lift them.
 
+use std::collections::BTreeSet;
+
 use super::limit;
 use crate::ownership::{Identity, Object, Policy, Tool, disposable};
 use crate::policy::{Mode, Target};
@@ -137,6 +139,10 @@ fn is_kept_from_this_writer(write: &Write<'_, '_>) -> Needs<bool> {
     } = *write;
     Ok(is_protected(policy, &write.review.target, old, context)
         && !is_cleared(policy, old, context)
+        && !write
+            .actor
+            .manager
+            .is_some_and(|manager| disposable::is_a_passing_hook(old, manager))
         && !removes_a_scratch_volume(write)?)
 }
 
@@ -159,6 +165,14 @@ fn removes_a_scratch_volume(write: &Write<'_, '_>) -> Needs<bool> {
         .any(|listed| listed.object.is_unread() || listed.object.uid() == owner.get("uid").text()))
 }
 
+fn gains_an_owner(write: &Write<'_, '_>) -> bool {
+    let uids = |object: &Object<'_>| -> BTreeSet<String> {
+        let owners = object.owner_references();
+        owners.map(|owner| owner.get("uid").text().into()).collect()
+    };
+    !uids(write.new).is_subset(&uids(write.old))
+}
+
 /// An annotation, a label or an owner reference would otherwise be a way round the refusal.
 fn ends_protection(write: &Write<'_, '_>) -> bool {
     let Write {
@@ -172,6 +186,12 @@ fn ends_protection(write: &Write<'_, '_>) -> bool {
         // That also takes a held object out of the limit.
         let marks_it = write.new.is_marked_deletable() && !write.old.is_marked_deletable();
         if marks_it && write.held().is_some() {
+            return true;
+        }
+        // The garbage collector's request would be nobody's own.
+        if gains_an_owner(write)
+            && (write.held().is_some() || is_protected(policy, &review.target, write.old, context))
+        {
             return true;
         }
     } else if write.own_claim().is_some() || actor.may_end_any_protection() {

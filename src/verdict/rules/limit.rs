@@ -28,7 +28,7 @@ pub(super) fn is_a_loss(
     let is_meant_to_go = object.is_a_hook()
         || object.is_marked_deletable()
         || context.is_namespace_deletable
-        || (context.container.is_some() && is_stamped(object, held));
+        || (context.container.is_some() && is_stamped(object, held.holder.manager));
     !is_meant_to_go
         && held.guards_against_deletion(object)
         && clearances
@@ -152,9 +152,10 @@ pub(crate) fn refusal<'p>(write: &Write<'p, '_>) -> Needs<Option<Finding<'p>>> {
     let mut used = count.deleted(context.now) + context.deleted_along;
 
     // Refused tries count, so that a holder stays refused while it goes on trying. But a source
-    // that shows a plan within the limit has got over the commit that it was refused for.
+    // that shows a plan within the limit, or has wanted the object again, has got over the commit
+    // that it was refused for.
     let mut is_held_back = false;
-    if planned.is_none() {
+    if planned.is_none() && !inventory::was_wanted(counted.source, &write.old.identity()) {
         used += count.refused(context.now);
         is_held_back = count.holds_back(&id, context.now);
     }

@@ -160,6 +160,7 @@ impl<'p> OwnWrite<'p, '_> {
                 ));
             }
         }
+        answer.warnings.extend(self.if_only_for_others(&grant));
         let finding = if grant.is_open(self.context.now) {
             Finding::UnlockOpened(grant.unlock())
         } else {
@@ -170,6 +171,21 @@ impl<'p> OwnWrite<'p, '_> {
             answer.amendments.push(Amendment::Add(Note::Grant(grant)));
         }
         answer
+    }
+
+    fn if_only_for_others(&self, Grant { spec, .. }: &Grant) -> Option<String> {
+        if spec.request.is_some() || spec.subjects.is_some() {
+            return None;
+        }
+        self.concerned().into_iter().find_map(|policy| {
+            let writes = match policy.second_person {
+                SecondPerson::Always => "writes",
+                SecondPerson::ForDeletions if spec.deletions => "deletions",
+                _ => return None,
+            };
+            let name = &policy.name;
+            Some(format!("under the secondPerson of policy {name}, this Unlock does nothing for your own {writes}"))
+        })
     }
 
     /// Anyone whom RBAC lets delete an Unlock may, since that only brings the guard back.
@@ -248,19 +264,12 @@ impl<'p> OwnWrite<'p, '_> {
             return Ok(Vec::new());
         };
         let user = &self.review.user;
-        let concerned = self.concerned();
-        let strictest = concerned.iter().map(|policy| policy.second_person).max();
         let may_break_glass = self
             .policies
             .iter()
             .any(|policy| policy.break_glass.include(user));
         for write in request.writes.values() {
-            let takes_a_second = match strictest {
-                Some(SecondPerson::Always) => true,
-                Some(SecondPerson::ForDeletions) => write.is_destructive,
-                _ => false,
-            };
-            if takes_a_second && write.user == user.name {
+            if write.takes_a_second_person && write.user == user.name {
                 return Err("this request is your own, and the policy's secondPerson wants someone else to approve it".to_owned());
             }
             if write.is_destructive && !may_break_glass {

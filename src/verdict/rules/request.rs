@@ -6,7 +6,7 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::ownership::{Holder, Manager};
-use crate::policy::Wish;
+use crate::policy::{SecondPerson, Wish};
 use crate::verdict::decision::{Decision, Ruling};
 use crate::verdict::facts::actor::Role;
 use crate::verdict::facts::asking;
@@ -32,6 +32,8 @@ pub(crate) fn asked_by(write: &Write<'_, '_>, finding: &Finding<'_>) -> Asked {
         batch: asking::id_of_the_batch(write),
         is_retried: is_retried(actor.role, actor.manager),
         is_a_preview: actor.is_preview,
+        lets_go: write.review.begins_an_uninstall() || asking::ends_the_claim(write),
+        second_person: Some(write.policy.second_person),
         ..Asked::default()
     };
     if !write.is_a_deletion() || matches!(finding, Finding::ReleaseRecord(_)) {
@@ -110,6 +112,11 @@ pub(crate) fn make(
             (key_of(&review.old), Wish::Deletion.id(&json!(write.keys)))
         }
     };
+    write.takes_a_second_person = match asked.second_person {
+        Some(SecondPerson::Always) => true,
+        Some(SecondPerson::ForDeletions) => write.is_destructive || asked.lets_go,
+        _ => false,
+    };
     let id = asked.batch.unwrap_or(own_id);
     let known = context.ledger.requests.get(&id);
     let known = known.filter(|request| !request.is_over(context.now));
@@ -170,6 +177,7 @@ fn is_news(known: &Request, name: &str, write: &RefusedWrite) -> bool {
         ONE_RUN / 3
     };
     own.keys != write.keys
+        || own.takes_a_second_person != write.takes_a_second_person
         || (own.is_a_trial && !write.is_a_trial)
         || write.last.duration_since(own.last) > renew_after
 }

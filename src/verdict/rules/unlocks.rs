@@ -2,6 +2,7 @@
 
 use super::conflicts;
 use crate::fields::FieldSet;
+use crate::verdict::facts::asking;
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::permit::ActiveUnlock;
 use crate::verdict::facts::write::Write;
@@ -17,7 +18,13 @@ pub(crate) fn let_through<'p>(write: &Write<'p, '_>, finding: Finding<'p>) -> Ne
     if is_allowed && !edits_anothers {
         return Ok(finding);
     }
-    let Some(unlock) = write.permit.to_step_in()? else {
+    let permit = &write.permit;
+    let unlock = if !is_allowed && permit.may_let_the_writer_in() && asking::ends_the_claim(write) {
+        permit.to_end_the_claim()?
+    } else {
+        permit.to_step_in()?
+    };
+    let Some(unlock) = unlock else {
         return Ok(finding);
     };
     let can_be_read = !matches!(

@@ -218,3 +218,48 @@ fn a_second_person_has_to_say_yes() {
         );
     }
 }
+
+#[test]
+fn nobody_gets_round_a_second_person_in_two_steps() {
+    let data = volume("data");
+    let adopted = owned(data.clone(), &[&object("v1", "ConfigMap", "gone")]);
+    let adopting =
+        TestWrite::new("bob sre", &data, &adopted).and(&json!({"resource": resource_of(&data)}));
+    for write in [adopting, unlabelling("bob sre")] {
+        let mut world = cluster(&json!({"secondPerson": "ForDeletions"}), &[]);
+        let own = unlock(&json!({}));
+        world.stored["unlocks"] = own.clone();
+        world.expect(&of_unlock("bob sre", &Value::Null, &own), OPENED);
+        let refusal = world.send(&write);
+        assert_eq!(world.approve("bob sre", &refusal), "Deny UnlockRefused");
+        assert_eq!(world.approve("carol sre", &refusal), OPENED);
+        assert!(world.send(&write).verdicts.starts_with("Allow"));
+    }
+}
+
+fn unlabelling(user: &'static str) -> TestWrite {
+    let old = held(&json!({}));
+    let mut new = old.clone();
+    new["metadata"]["labels"] = json!({});
+    TestWrite::new(user, &old, &new)
+}
+
+#[test]
+fn an_unlock_for_edits_lets_nobody_begin_a_deletion() {
+    let subjects = json!([{"kind": "User", "name": "alice"}]);
+    let settings = of_helm(object("v1", "ConfigMap", "settings"));
+    for (deletions, verdict) in [(false, "Deny"), (true, "Allow")] {
+        let hers = unlock(&json!({"subjects": subjects, "deletions": deletions}));
+        let secrets_too = json!({"match": {"resources": ["*", "secrets"]}});
+        let mut world = cluster(&secrets_too, &[&settings]);
+        world.stored["unlocks"] = hers.clone();
+        world.expect(&of_unlock("bob sre", &Value::Null, &hers), OPENED);
+        for write in [
+            unlabelling("alice"),
+            uninstall("alice", "deployed", &[&settings]),
+        ] {
+            let observed = world.send(&write);
+            assert!(observed.verdicts.starts_with(verdict), "{}", observed.said);
+        }
+    }
+}

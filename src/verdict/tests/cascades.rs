@@ -417,6 +417,28 @@ fn a_failed_first_install_may_delete_what_it_made_and_not_what_it_adopted() {
 }
 
 #[test]
+fn a_failed_first_install_takes_nothing_that_others_put_into_its_namespace() {
+    let namespace = of_helm(shop());
+    let later = metadata(&json!({"creationTimestamp": NOW}));
+    let mut world = cluster(&json!({}), &[&namespace, &with(volume("data"), &later)]);
+    world.expect(&uninstall(HELM, "failed", &[&namespace]), CONTAINS);
+}
+
+#[test]
+fn a_tool_may_delete_the_volume_of_a_hook_that_lasts_one_run() {
+    for (written_as, policy, deleter, expected) in [
+        ("helm", "before-hook-creation,hook-succeeded", HELM, ""),
+        ("helm", "before-hook-creation", HELM, PROTECTED),
+        ("helm", "hook-succeeded", "alice", PROTECTED),
+        ("kubectl-annotate", "hook-succeeded", HELM, PROTECTED),
+    ] {
+        let hook = json!({"helm.sh/hook": "pre-upgrade", "helm.sh/hook-delete-policy": policy});
+        let work = applied(volume("work"), written_as, &annotations(&hook));
+        cluster(&json!({}), &[]).expect(&delete(deleter, &work), expected);
+    }
+}
+
+#[test]
 fn a_deletion_that_takes_nothing_along_asks_only_the_watch() {
     let mut world = cluster(&json!({}), &[&volume("data")]);
     world.expect(&delete("alice", &object("v1", "ConfigMap", "cfg")), "");

@@ -236,6 +236,7 @@ fn an_application_that_shows_too_many_prunes_deletes_none() {
             TOO_MANY,
         ),
         // The commit has been reverted, or someone prunes this one alone.
+        (application(0, json!({})), DELETED),
         (application(2, json!({})), DELETED),
         (
             application(

@@ -18,7 +18,7 @@ pub(crate) fn of(write: &Write<'_, '_>) -> String {
         && write.actor.manager.is_none()
     {
         return format!(
-            "run Helm on release {}, and write any of its objects",
+            "run Helm on release {}, and change or delete any of its objects",
             others_text(&release)
         );
     }

@@ -8,14 +8,13 @@ use crate::ownership::release;
 use crate::policy::Mode;
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::review::{Review, Verb};
+use crate::verdict::finding::Finding;
 use crate::verdict::reason::{Reason, Verdict};
 
 /// From `/validate`.
 pub(crate) fn of(decision: &Decision<'_>, review: &Review<'_>) -> Option<String> {
     match (decision.mode, decision.verdict, decision.reason) {
-        (Mode::Enforce, Verdict::Deny, _) if is_hidden_by_helm(decision, review) => {
-            Some(in_one_line("refused this", decision, review))
-        }
+        (Mode::Enforce, Verdict::Deny, _) => of_what_helm_hides(decision, review),
         (Mode::Warn, Verdict::Deny, _) => Some(under_enforce("refuse this", decision, review)),
         (Mode::Warn, Verdict::Defer, _) => {
             Some(under_enforce("keep the holder's value", decision, review))
@@ -32,12 +31,38 @@ pub(crate) fn of(decision: &Decision<'_>, review: &Review<'_>) -> Option<String>
 
 /// Helm shows nothing of the refusal of an uninstall, and Helm 3 nothing of that of a prune. Both
 /// print warnings. Only Helm 4 applies server-side.
-fn is_hidden_by_helm(decision: &Decision<'_>, review: &Review<'_>) -> bool {
-    let is_a_prune = review.verb == Verb::Delete
-        && decision.writer.is_some()
+fn of_what_helm_hides(decision: &Decision<'_>, review: &Review<'_>) -> Option<String> {
+    if review.begins_an_uninstall() {
+        let line = in_one_line("refused this", decision, review);
+        return Some(line + &how_to_install_again(review).unwrap_or_default());
+    }
+    let may_be_helm_3 = review.verb == Verb::Delete
         && release::of_object(&review.old).is_some()
         && !review.old.entries.iter().any(|entry| entry.is_apply);
-    is_a_prune || review.begins_an_uninstall()
+    if !may_be_helm_3 {
+        return None;
+    }
+    // The help has been given, when the uninstall began.
+    if matches!(decision.finding, Finding::UninstallRefused { .. }) {
+        let object = object_in_words(&review.target);
+        return Some(format!(
+            "{object} stays, since {}",
+            summary(decision, review)
+        ));
+    }
+    decision.writer?;
+    Some(in_one_line("refused this", decision, review))
+}
+
+/// Where it may not clean up after a failed install, Helm takes that to be still under way.
+fn how_to_install_again(review: &Review<'_>) -> Option<String> {
+    let record = &review.target;
+    (release::status_in(&review.old)? == release::INSTALLING).then(|| {
+        format!(
+            "; or to keep it all and install again: kubectl delete secret {} -n {}",
+            record.name, record.namespace
+        )
+    })
 }
 
 fn under_enforce(outcome: &str, decision: &Decision<'_>, review: &Review<'_>) -> String {

@@ -23,16 +23,16 @@ fn they_get_listed_people_past_a_policy_and_nobody_else() {
     let tenure = |arguments: &str| run(&mut shop.tenure(&arguments.split(' ').collect::<Vec<_>>()));
     let edit = || shop.patch("configmaps/cfg?dryRun=All", &json!({"data": {"a": "2"}}));
 
-    for refused in [
-        "unlock cm/cfg --reason=x",
-        "hand-over cm/cfg --to=flux",
-        "release cm/cfg",
+    for (refused, advice) in [
+        ("unlock cm/cfg --reason=x", "breakGlass"),
+        ("hand-over cm/cfg --to=flux", "tenure approve"),
+        ("release cm/cfg", "breakGlass"),
     ] {
         run(&mut shop
             .by("alice")
             .tenure(&refused.split(' ').collect::<Vec<_>>()))
         .ended(1)
-        .says(&["breakGlass"]);
+        .says(&[advice]);
     }
     let before = shop.get("configmaps/cfg");
     for previewed in [

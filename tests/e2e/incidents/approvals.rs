@@ -89,6 +89,27 @@ fn an_approved_scale_is_kept_until_it_is_locked() {
 }
 
 #[test]
+fn two_policies_each_take_the_approval_of_their_own_people() {
+    let oncall = on_call_in("approve-two", &json!({}));
+    let mut second = oncall.get("ownershippolicies/approve-two");
+    second["metadata"] = json!({"name": "approve-two-security"});
+    second["spec"]["breakGlass"] = user("security");
+    oncall.create(&second).allowed();
+    oncall.flux(&cfg()).allowed();
+    let alice = oncall.by("alice");
+    eventually("the second policy", || {
+        edit(&alice, "cfg")
+            .denied(&[])
+            .contains("approve-two-security")
+    });
+    oncall.approve(&edit(&alice, "cfg").denied(&[])).succeeded();
+    let refusal = edit(&alice, "cfg").denied(&["ask security"]);
+    oncall.by("security").approve(&refusal).succeeded();
+    tenure(&oncall, "who cm/cfg --as=alice").says(&["# allowed: held by flux"]);
+    edit(&alice, "cfg").allowed();
+}
+
+#[test]
 fn a_cluster_scoped_object_is_approved_with_no_namespace() {
     let only = json!({"match": {"namespaces": null, "resources": ["clusterroles"], "names": ["approve-role"]}});
     let oncall = on_call_in("approve-cluster", &only);

@@ -21,12 +21,9 @@ fn a_namespace_with_held_objects_goes_only_under_an_unlock_and_then_empties() {
     eventually("the guard", || {
         !alice.delete(&format!("{target}?dryRun=All")).is_allowed()
     });
-    alice.delete(target).denied(&[
-        "[Contains]",
-        APPS,
-        "deployments.apps/web",
-        "--for-user alice",
-    ]);
+    alice
+        .delete(target)
+        .denied(&["[Contains]", APPS, "deployments.apps/web", "tenure approve"]);
     tenure(&alice, "who namespace/contains")
         .succeeded()
         .says(&["deletion of it is refused"]);
@@ -108,16 +105,16 @@ fn an_owner_that_the_holder_declared_takes_the_object_along() {
 #[test]
 fn a_write_that_does_not_fit_a_kept_value_cannot_be_forced_by_deleting() {
     let oncall = on_call_in("forced", &json!({}));
-    let with_variable = |variable: Value| {
+    let limited_to = |limit: &str| {
         let mut deployment = web("app:1");
-        deployment["spec"]["template"]["spec"]["containers"][0]["env"] = json!([variable]);
+        deployment["spec"]["template"]["spec"]["containers"][0]["resources"] =
+            json!({"requests": {"memory": "50Mi"}, "limits": {"memory": limit}});
         deployment
     };
-    oncall
-        .flux(&with_variable(json!({"name": "A", "value": "1"})))
-        .passed();
+    oncall.flux(&limited_to("100Mi")).passed();
     tenure(&oncall, "unlock deploy/web --keep --reason=INC-1").succeeded();
-    let fix = json!([{"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": "fix"}]);
+    let request = "/spec/template/spec/containers/0/resources/requests/memory";
+    let fix = json!([{"op": "replace", "path": request, "value": "90Mi"}]);
     eventually("the kept fix", || {
         oncall
             .patch("deployments/web", &fix)
@@ -125,10 +122,7 @@ fn a_write_that_does_not_fit_a_kept_value_cannot_be_forced_by_deleting() {
             .contains("kept until")
     });
 
-    let from_a_secret = with_variable(
-        json!({"name": "A", "valueFrom": {"secretKeyRef": {"name": "a", "key": "a"}}}),
-    );
-    let reply = oncall.flux(&from_a_secret);
+    let reply = oncall.flux(&limited_to("60Mi"));
     assert_eq!(reply.status, 422, "{reply:?}");
     oncall
         .by(FLUX)
@@ -136,9 +130,7 @@ fn a_write_that_does_not_fit_a_kept_value_cannot_be_forced_by_deleting() {
         .denied(&["[ForcedRecreate]"]);
 
     // As the refusal says.
-    let remove = json!([{"op": "remove", "path": "/spec/template/spec/containers/0/env/0/value"}]);
-    oncall.patch("deployments/web", &remove).allowed();
-    oncall.flux(&from_a_secret).allowed();
+    oncall.flux(&limited_to("95Mi")).allowed();
     oncall.by(FLUX).delete("deployments/web").passed();
 }
 

@@ -15,19 +15,13 @@ fn image_and_replicas(api: &Api<'_>) -> Value {
 }
 
 #[test]
-fn the_help_line_works_as_printed_and_running_it_again_renews() {
+fn an_unlock_is_for_those_on_call_and_running_it_again_renews() {
     let oncall = on_call_in("help", &json!({}));
     for name in ["cfg", "other"] {
         oncall.flux(&config_map(name, &json!({"a": "1"}))).passed();
     }
-    let refusal = edit(&oncall, "cfg").denied(&[APPS]);
-    let printed = refusal.split_once("in an incident: tenure ").unwrap().1;
-    let by = |name: &str| {
-        let mut command = shared().0.command(env!("CARGO_BIN_EXE_tenure"));
-        run(command
-            .args(printed.split(' '))
-            .args(["--as", name, "--as-group=writers"]))
-    };
+    edit(&oncall, "cfg").denied(&[APPS]);
+    let by = |name: &str| tenure(&oncall.by(name), "unlock cm/cfg --reason=INC-1 --keep");
     by("alice")
         .ended(1)
         .says(&["is no policy's breakGlass subject", "--for-user"]);
@@ -50,7 +44,7 @@ fn the_help_line_works_as_printed_and_running_it_again_renews() {
         .succeeded()
         .says(&["BY UNTIL KEEP REASON", "oncall", "true INC-3"]);
 
-    oncall.delete("configmaps/cfg").allowed();
+    oncall.delete("configmaps/cfg").denied(&["[Claimed]"]);
     tenure(&oncall, "lock cm/cfg")
         .succeeded()
         .says(&["locked (ended Unlock cfg-"]);

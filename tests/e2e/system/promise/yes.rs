@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Story, seeds};
+use super::story::{Story, seeds};
 use crate::lab::objects::{FLUX, config_map, owned_by, policy, volume, with};
 use crate::lab::proxy::Proxies;
 use crate::lab::{Api, Cluster, Reply, eventually};
@@ -103,10 +103,7 @@ fn deploy(team: &Api<'_>) {
 }
 
 fn play(team: &Api<'_>, seed: u64) {
-    let mut story = Story {
-        seed,
-        steps: Vec::new(),
-    };
+    let mut story = Story::new(seed);
     let mut random = fastrand::Rng::with_seed(seed);
     deploy(team);
     let mut refused = all_attempts();

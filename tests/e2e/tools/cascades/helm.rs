@@ -64,13 +64,14 @@ fn a_failed_first_install_removes_the_volume_that_it_made_and_not_one_that_it_ad
         helm.run(&["status", "db"]).ended(1).says(&["not found"]);
 
         let adopted = shop.by("alice").create(&volume("data")).allowed();
+        let remedy = format!("kubectl delete secret sh.helm.release.v1.db.v1 -n {namespace}");
         helm.upgrade(
             "db",
             &objects,
             &[atomic, "--timeout=3s", "--take-ownership"],
         )
         .ended(1)
-        .says(&["[Contains]", DATA]);
+        .says(&["[Contains]", DATA, &remedy]);
         assert!(shop.has(DATA) && shop.has("deployments/web"));
 
         // Helm never records the failure, and takes the install to be still under way.
