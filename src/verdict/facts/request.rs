@@ -98,6 +98,8 @@ impl Address {
 pub(crate) struct RefusedWrite {
     pub(crate) user: String,
     pub(crate) object: Address,
+    /// The names of those that refused it.
+    pub(crate) policies: Vec<String>,
     /// Such as `change spec.replicas of deployments.apps/web -n shop, held by argocd:shop`.
     pub(crate) summary: String,
     /// What an approval lets through: the write's own id, or the key of each object that it destroys.
@@ -121,7 +123,7 @@ pub(crate) struct RefusedWrite {
 
 impl RefusedWrite {
     fn bytes(&self) -> usize {
-        let texts = self.keys.iter().chain(&self.destroys);
+        let texts = self.keys.iter().chain(&self.destroys).chain(&self.policies);
         400 + self.user.len() + self.summary.len() + texts.map(|text| text.len() + 3).sum::<usize>()
     }
 

@@ -33,7 +33,7 @@ pub(crate) fn answer<'p>(
         return Answer {
             warnings: [seen]
                 .into_iter()
-                .chain(message::of_waiting_deletions(context))
+                .chain(message::of_waiting_deletions(&review.target.name, context))
                 .collect(),
             ..Answer::default()
         };
@@ -58,7 +58,7 @@ pub(crate) fn answer<'p>(
     };
     let mut warnings = Vec::new();
     if change.before == Some(Mode::Enforce) {
-        warnings.extend(message::of_waiting_deletions(context));
+        warnings.extend(message::of_waiting_deletions(&review.target.name, context));
     }
     Answer {
         warnings,

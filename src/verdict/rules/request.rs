@@ -88,6 +88,10 @@ pub(crate) fn make(
     let mut write = RefusedWrite {
         user: review.user.name.to_string(),
         object: Address::of(&review.target),
+        policies: refusals
+            .clone()
+            .map(|one| one.policy.name.clone())
+            .collect(),
         is_destructive: refusals
             .any(|one| matches!(one.reason, Reason::Protected | Reason::Contains)),
         is_retried: asked.is_retried,

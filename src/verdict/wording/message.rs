@@ -87,12 +87,13 @@ pub(crate) fn of_a_pruned_policy(review: &Review<'_>) -> String {
 }
 
 /// The warning for whoever changes or deletes an enforced policy.
-pub(crate) fn of_waiting_deletions(context: &Context<'_>) -> Option<String> {
+pub(crate) fn of_waiting_deletions(policy: &str, context: &Context<'_>) -> Option<String> {
     const MAX_NAMED: usize = 3;
     let now = context.now;
     let waiting = context.ledger.waiting(now).map(|(_, write)| write);
     let deletions: Vec<_> = waiting
         .filter(|write| write.is_a_waiting_deletion(now))
+        .filter(|write| write.policies.iter().any(|name| name == policy))
         .collect();
     let first_few = deletions.iter().take(MAX_NAMED);
     let names: Vec<_> = first_few

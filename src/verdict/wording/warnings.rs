@@ -51,7 +51,8 @@ fn of_what_helm_hides(decision: &Decision<'_>, review: &Review<'_>) -> Option<St
         ));
     }
     decision.writer?;
-    Some(in_one_line("refused this", decision, review))
+    let line = in_one_line("refused this", decision, review);
+    Some(line + "; Helm 3 does not try again, so once that is approved, delete it by hand")
 }
 
 /// Where it may not clean up after a failed install, Helm takes that to be still under way.

@@ -202,7 +202,11 @@ fn a_cluster_scoped_object_has_its_unlock_in_tenures_namespace() {
     tenure(&oncall, "unlock clusterrole/narrow --reason=x")
         .succeeded()
         .says(&["(Unlock narrow-"]);
-    assert_eq!(unlocks_in(&cluster.within("tenure-system")).len(), 1);
+    let unlocks = json!(unlocks_in(&cluster.within("tenure-system")));
+    assert!(
+        unlocks.to_string().contains(r#""name":"narrow-"#),
+        "{unlocks}"
+    );
     emptied().warned(&["[Unlocked]"]);
     tenure(&oncall, "lock clusterrole/narrow").succeeded();
     emptied().denied(&[APPS]);

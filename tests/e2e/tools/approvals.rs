@@ -50,8 +50,8 @@ fn helms_prunes_and_uninstalls_finish_with_one_approval() {
             .succeeded()
             .says(&["logs", "cache"]);
         if version == Version::Three {
-            // It has forgotten the two, and knows them again after a rollback.
-            helm.run(&["rollback", "shop"]).succeeded();
+            assert!(refusal.contains("delete it by hand"), "{refusal}");
+            run(&mut oncall.kubectl(&["delete", "pvc", "logs", "cache"])).succeeded();
         }
         helm.upgrade("shop", &[data], &[]).succeeded();
         assert!(!shop.has("persistentvolumeclaims/logs") && shop.has(DATA));
@@ -117,9 +117,8 @@ fn an_approved_fix_breaks_no_later_upgrade_by_helm_4() {
     helm.upgrade("shop", &[&web("app:3")], &[]).succeeded();
     assert_eq!(image(), "app:3");
 
-    run(&mut shop.tenure(&["approve"]))
-        .succeeded()
-        .says(&["No refusal"]);
+    let waiting = run(&mut shop.tenure(&["approve"])).succeeded();
+    assert!(!waiting.out.contains("web"), "{}", waiting.out);
     let approved =
         json!({"object": {"namespace": "approve-fix"}, "user": "alice", "reason": "Unlocked"});
     assert_eq!(replica().record(&approved)["unlockedBy"], "oncall");

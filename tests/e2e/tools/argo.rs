@@ -181,7 +181,7 @@ fn a_kept_fix_outlasts_self_heal_and_git_wins_again_after_locking() {
     );
     application.push(&[&web("app:1")]);
     application.becomes("Synced");
-    set_image(&oncall, "web", "app:fix").denied(&["tenure unlock"]);
+    set_image(&oncall, "web", "app:fix").denied(&["tenure approve"]);
 
     run(&mut oncall.tenure(&[
         "unlock",

@@ -35,8 +35,7 @@ fn a_refusal_says_what_whose_why_and_what_next() {
             ),
             "policy: enforce [FieldConflict]",
             "change it in the source of Kustomization flux-system/apps",
-            "tenure hand-over",
-            "tenure unlock",
+            "tenure approve",
         ]);
         scene.record(
             &json!({"user": "alice", "verdict": "Deny", "holder": APPS, "operation": "UPDATE"}),
@@ -152,11 +151,7 @@ fn an_object_moves_between_instances_only_by_a_hand_over() {
         };
         let note = json!({"tenure.dev/hand-over-to": "flux:kustomization/flux-system/infra"});
         scene.flux(&cfg()).passed();
-        infra().denied(&[
-            "[Takeover]",
-            APPS,
-            "--to flux:kustomization/flux-system/infra",
-        ]);
+        infra().denied(&["[Takeover]", APPS, "tenure approve"]);
         scene
             .by("alice")
             .annotate("configmaps/cfg", &note)

@@ -153,7 +153,10 @@ fn outcome(scene: &Scene, reply: &Reply) -> String {
         reply.body["data"],
         entries
     ]);
-    seen.to_string().replace(&scene.namespace, "NS")
+    // A request's id stands for one object.
+    let id = regex::Regex::new(r"tenure approve \w+").unwrap();
+    let seen = seen.to_string().replace(&scene.namespace, "NS");
+    id.replace_all(&seen, "tenure approve ID").into_owned()
 }
 
 #[test]

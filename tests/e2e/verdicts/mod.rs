@@ -156,7 +156,7 @@ fn play_under(policy: &str, scenario: impl Fn(&Scene)) {
         eventually("the last record", || server.read("audit.jsonl").contains(&last.namespace));
         let ours = server.records().into_iter().filter(|record| record["object"].to_string().contains(&name));
         let varying =
-            json!({"unlockedUntil": null, "time": null, "holderWrote": null, "requestUID": null, "cause": null});
+            json!({"unlockedUntil": null, "time": null, "holderWrote": null, "requestUID": null, "request": null, "cause": null});
         let plain = |record| crate::lab::objects::with(&record, &varying);
         let mut records: Vec<_> = ours.map(|record| plain(record).to_string().replace(&name, "NS")).collect();
         // The API server asks again if a controller wrote in between.
