@@ -341,7 +341,7 @@ fn a_lock_ends_what_is_for_the_object_alone() {
         ),
         (
             locked(Extent::Object, &unlocks),
-            "kubectl delete unlock pattern all -n shopown",
+            "unlock pattern -n shop To end that: kubectl delete unlock all -n shopown",
         ),
         (
             locked(Extent::WholeNamespace, &unlocks),

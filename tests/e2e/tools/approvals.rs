@@ -85,6 +85,7 @@ fn a_person_rolls_a_release_back_once_that_is_approved() {
             .approve(&refusal)
             .succeeded()
             .says(&["alice", "run Helm on release"]);
+        run(&mut shop.tenure(&["lock", "cm/shop"])).says(&["is still unlocked", "delete unlock"]);
         by_hand.run(&["rollback", "other"]).ended(1);
         by_hand.run(&["rollback", "shop"]).succeeded();
         assert_eq!(
