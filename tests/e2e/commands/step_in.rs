@@ -26,7 +26,7 @@ fn they_get_listed_people_past_a_policy_and_nobody_else() {
     for (refused, advice) in [
         ("unlock cm/cfg --reason=x", "breakGlass"),
         ("hand-over cm/cfg --to=flux", "tenure approve"),
-        ("release cm/cfg", "breakGlass"),
+        ("release cm/cfg", "tenure approve"),
     ] {
         run(&mut shop
             .by("alice")

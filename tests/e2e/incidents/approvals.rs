@@ -105,7 +105,7 @@ fn two_policies_each_take_the_approval_of_their_own_people() {
     oncall.approve(&edit(&alice, "cfg").denied(&[])).succeeded();
     let refusal = edit(&alice, "cfg").denied(&["ask security"]);
     oncall.by("security").approve(&refusal).succeeded();
-    tenure(&oncall, "who cm/cfg --as=alice").says(&["# allowed: held by flux"]);
+    tenure(&alice, "who cm/cfg").says(&["# allowed: held by flux"]);
     edit(&alice, "cfg").allowed();
 }
 

@@ -43,7 +43,9 @@ fn helms_prunes_and_uninstalls_finish_with_one_approval() {
         helm.upgrade("shop", &[data, logs, cache], &[]).succeeded();
 
         let refusal = said(&helm.upgrade("shop", &[data], &[]));
-        assert_eq!(refusal.matches("tenure approve").count(), 1, "{refusal}");
+        // Helm 4 logs its error, and then prints it.
+        let once = refusal.rsplit("UPGRADE FAILED").next().unwrap();
+        assert_eq!(once.matches("tenure approve").count(), 1, "{refusal}");
         assert!(!refusal.contains("uninstall"), "{refusal}");
         oncall
             .approve(&refusal)
