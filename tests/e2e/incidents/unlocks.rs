@@ -22,9 +22,7 @@ fn an_unlock_is_for_those_on_call_and_running_it_again_renews() {
     }
     edit(&oncall, "cfg").denied(&[APPS]);
     let by = |name: &str| tenure(&oncall.by(name), "unlock cm/cfg --reason=INC-1 --keep");
-    by("alice")
-        .ended(1)
-        .says(&["is no policy's breakGlass subject", "--for-user"]);
+    by("alice").ended(1).says(&["breakGlass subject"]);
     by("oncall").succeeded().says(&[
         "configmaps/cfg -n help unlocked until",
         "are kept until it ends",

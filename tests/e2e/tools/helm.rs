@@ -132,21 +132,20 @@ fn the_hold_of_helm_3_survives_twelve_other_tools() {
     let (shop, helm) = guarded("helm-3-crowd", Version::Three, &Value::Null);
     helm.upgrade("shop", &[&settings("cfg", "1")], &[])
         .succeeded();
+    let mut has_merged = false;
     for tool in (1..=12).map(|number| format!("tool-{number}")) {
         let account = shop.by(&format!("system:serviceaccount:tools:{tool}"));
-        account
+        let written = account
             .annotate(
                 &format!("configmaps/cfg?fieldManager={tool}"),
                 &json!({tool: "was here"}),
             )
             .passed();
+        // The API server keeps ten such entries, and merges the oldest under this name. A later
+        // merge may drop that entry again.
+        has_merged |= written.to_string().contains("ancient-changes");
     }
-    // The API server keeps ten such entries, and merges the oldest under this name.
-    assert!(
-        shop.get("configmaps/cfg")["metadata"]["managedFields"]
-            .to_string()
-            .contains("ancient-changes")
-    );
+    assert!(has_merged);
     assert_held(&shop, "cfg", &holder(&shop, "shop"));
 
     helm.upgrade("shop", &[&settings("cfg", "2")], &[])
