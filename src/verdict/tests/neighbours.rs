@@ -244,6 +244,11 @@ fn a_lapsed_claim_is_cleared_away_by_the_next_and_otherwise_named() {
             && said.contains("tenure release configmaps/cfg -n shop"),
         "{said}"
     );
+
+    let with_help = json!({"fields": null, "managers": [{"name": "flux", "preset": "Flux", "help": "ask in #apps"}]});
+    let mut world = World::new(&with_help).having(json!({"kustomizations": []}));
+    let said = world.expect(&hand_edit("alice"), REFUSED).said;
+    assert!(said.contains("help: ask in #apps; Kustomization"), "{said}");
 }
 
 #[test]

@@ -85,7 +85,12 @@ impl<'d, 'p> Help<'d, 'p> {
     /// What to do that needs nobody's approval.
     pub(super) fn the_proper_way(&self, fields: &AtIssue<'_, 'p>) -> String {
         if let Some(release) = self.release() {
-            return release;
+            // A manager's own help may know where the source has gone.
+            let holder = self.decision.holder();
+            return match holder.and_then(|one| one.manager.help(&one.shown_instance())) {
+                Some(help) => format!("{help}; {release}"),
+                None => release,
+            };
         }
         let usual = first_step(self.decision.reason);
         let object = &self.object;
