@@ -172,7 +172,7 @@ fn a_refusal_arrives(browser: &mut Browser, shop: &Api<'_>) {
         "#advice",
         &[
             "change it in the source of Kustomization flux-system/apps",
-            "tenure unlock configmaps/cfg -n shop",
+            "whoever is on call can run: tenure approve ",
         ],
     );
     browser.look("object");
