@@ -207,7 +207,36 @@ impl Lookups {
     }
 
     async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Found {
-        let Some(request) = request_for(lookup) else {
+        let found = match self.fetch_from_its_namespace(lookup, deadline).await {
+            Some(found) => found,
+            None => self.call(lookup, ListParams::default(), deadline).await,
+        };
+        (self.observe)(lookup, !matches!(found, Found::Unknown(_)));
+        found
+    }
+
+    /// Argo CD's marks leave out the Application's namespace, and a fresh search of all namespaces
+    /// may have the API server decode every Application. So its cache says where to read. Nothing
+    /// unless that leads to exactly one, since only a fresh search shows that there is none.
+    async fn fetch_from_its_namespace(&self, lookup: &Lookup, deadline: Instant) -> Option<Found> {
+        if lookup.topic != Topic::Source || !lookup.namespace.is_empty() || lookup.name.is_empty() {
+            return None;
+        }
+        let from_the_cache = ListParams::default().match_any();
+        let cached = self.call(lookup, from_the_cache, deadline).await;
+        if !matches!(cached, Found::Json(_)) {
+            return Some(cached);
+        }
+        let narrowed = Lookup {
+            namespace: namespace_of_the_only_one(&cached)?,
+            ..lookup.clone()
+        };
+        let fresh = self.call(&narrowed, ListParams::default(), deadline).await;
+        namespace_of_the_only_one(&fresh).map(|_| fresh)
+    }
+
+    async fn call(&self, lookup: &Lookup, parameters: ListParams, deadline: Instant) -> Found {
+        let Some(request) = request_for(lookup, parameters) else {
             return Found::Unknown("its name is not one that the API server allows".to_owned());
         };
         let call = async {
@@ -215,7 +244,7 @@ impl Lookups {
             let memory = self.memory.share();
             read(&self.client, request, |bytes| memory.take(bytes)).await
         };
-        let found = match timeout_at(deadline, call).await {
+        match timeout_at(deadline, call).await {
             Ok(Ok(document)) => document.into(),
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => Found::Missing,
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => Found::Unknown(format!(
@@ -225,10 +254,17 @@ impl Lookups {
             Ok(Err(kube::Error::Api(status))) => Found::Unknown(status.message),
             Ok(Err(error)) => Found::Unknown(error.to_string()),
             Err(_) => timed_out(),
-        };
-        (self.observe)(lookup, !matches!(found, Found::Unknown(_)));
-        found
+        }
     }
+}
+
+fn namespace_of_the_only_one(found: &Found) -> Option<String> {
+    let Found::Json(list) = found else {
+        return None;
+    };
+    let mut items = list.root().get("items").items();
+    let only = items.next().filter(|_| items.next().is_none())?;
+    Some(only.get("metadata").get("namespace").text().into())
 }
 
 impl Watched {
@@ -266,7 +302,7 @@ fn timed_out() -> Found {
 }
 
 /// The names come from a review or a label, so none may lead to another path or selector.
-fn request_for(lookup: &Lookup) -> Option<http::Request<Vec<u8>>> {
+fn request_for(lookup: &Lookup, mut parameters: ListParams) -> Option<http::Request<Vec<u8>>> {
     let Lookup {
         topic,
         group,
@@ -296,7 +332,6 @@ fn request_for(lookup: &Lookup) -> Option<http::Request<Vec<u8>>> {
             .body(Vec::new())
             .ok();
     }
-    let mut parameters = ListParams::default();
     if !name.is_empty() {
         parameters.field_selector = Some(format!("metadata.name={name}"));
     }
