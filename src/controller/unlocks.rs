@@ -79,7 +79,8 @@ async fn delete_if_unchanged(client: &Client, unlock: &Unlock) -> Result<(), kub
 /// The UID and spec of each version of an Unlock that the ledger has.
 fn grants_in(ledger: &Ledger) -> impl Iterator<Item = (String, UnlockSpec)> {
     ledger
-        .grants()
+        .grants
+        .all()
         .map(|grant| (grant.uid.clone(), grant.spec.clone()))
 }
 

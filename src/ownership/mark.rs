@@ -8,6 +8,7 @@ use crate::fields::FieldPath;
 
 pub(crate) static HAND_OVER_TO: Mark = Mark::annotation("tenure.dev/hand-over-to");
 pub(crate) static DELETABLE: Mark = Mark::annotation("tenure.dev/deletable");
+pub(super) static HELM_HOOK: Mark = Mark::annotation("helm.sh/hook");
 pub(crate) static OWN_ANNOTATIONS: Mark = Mark::annotation("tenure.dev/");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

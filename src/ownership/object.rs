@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 
 use jiff::Timestamp;
 
+use super::mark::HELM_HOOK;
 use super::{DELETABLE, Entry, Identity, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Place};
 use crate::fields::embedded::Strings;
 use crate::json::Json;
@@ -81,6 +82,13 @@ impl<'a> Object<'a> {
             api_version,
             ..self
         }
+    }
+
+    /// The same object with further managedFields entries.
+    pub(crate) fn with_entries(&self, more: Json<'a>) -> Self {
+        let mut object = self.clone();
+        object.entries.extend(more.items().map(Entry::new));
+        object
     }
 
     /// For an object of which only the name is known.
@@ -160,9 +168,7 @@ impl<'a> Object<'a> {
 
     /// Whether its tool deletes it and makes it again as a matter of course.
     pub(crate) fn is_a_hook(&self) -> bool {
-        ["argocd.argoproj.io/hook", "helm.sh/hook"]
-            .iter()
-            .any(|key| self.annotations.get(key).exists())
+        self.annotations.get("argocd.argoproj.io/hook").exists() || self.mark(&HELM_HOOK).is_some()
     }
 
     /// The owner reference of its controller.

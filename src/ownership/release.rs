@@ -8,11 +8,14 @@ use flate2::read::GzDecoder;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::mark::HELM_HOOK;
 use super::{Identity, Mark, Object};
 use crate::fields::documents;
 use crate::json::Json;
 
 pub(crate) const RECORD_TYPE: &str = "helm.sh/release.v1";
+/// A record in a ConfigMap, under `HELM_DRIVER=configmap`, has no type and only this name.
+pub(crate) const RECORD_PREFIX: &str = "sh.helm.release.v1.";
 pub(crate) static STATUS: Mark = Mark::label("status");
 pub(crate) const INSTALLING: &str = "pending-install";
 pub(crate) const UNINSTALLING: &str = "uninstalling";
@@ -20,7 +23,6 @@ pub(crate) const UNINSTALLING: &str = "uninstalling";
 pub(crate) static NAME: Mark = Mark::annotation("meta.helm.sh/release-name");
 static NAMESPACE: Mark = Mark::annotation("meta.helm.sh/release-namespace");
 static NAME_OF_A_RECORD: Mark = Mark::label("name");
-static HOOK: Mark = Mark::annotation("helm.sh/hook");
 
 /// A record is at most 1 MiB, and a real one unpacks to a tenth of this.
 const MAX_UNPACKED_BYTES: u64 = 48 << 20;
@@ -50,7 +52,11 @@ pub(crate) struct Rendered {
 
 /// The status in a release record. Nothing for any other object.
 pub(crate) fn status_in(record: &Object<'_>) -> Option<String> {
-    let is_a_record = record.is_secret() && record.json.get("type").text() == RECORD_TYPE;
+    let is_a_record = if record.is_secret() {
+        record.json.get("type").text() == RECORD_TYPE
+    } else {
+        record.is("", "ConfigMap") && record.name.starts_with(RECORD_PREFIX)
+    };
     is_a_record.then(|| record.mark(&STATUS).unwrap_or_default().into_owned())
 }
 
@@ -67,25 +73,25 @@ pub(crate) fn of_object(object: &Object<'_>) -> Option<String> {
     Some(format!("{}/{name}", object.mark(&NAMESPACE)?))
 }
 
-/// `NAMESPACE/NAME` of the release that a Secret of this name would record.
+/// `NAMESPACE/NAME` of the release that an object of this name would record.
 pub(crate) fn of_record_named(namespace: &str, name: &str) -> Option<String> {
-    let (release, _) = name
-        .strip_prefix("sh.helm.release.v1.")?
-        .rsplit_once(".v")?;
+    let (release, _) = name.strip_prefix(RECORD_PREFIX)?.rsplit_once(".v")?;
     Some(format!("{namespace}/{release}"))
 }
 
 pub(crate) fn is_a_pre_delete_hook(object: &Object<'_>) -> bool {
-    let events = object.mark(&HOOK).unwrap_or_default();
+    let events = object.mark(&HELM_HOOK).unwrap_or_default();
     events.split(',').any(|event| event.trim() == "pre-delete")
 }
 
 impl Release {
-    /// Helm packs its JSON, and encodes that once more than a Secret does.
+    /// Helm packs its JSON and encodes that, and a Secret encodes it once more.
     pub(crate) fn in_record(record: Json<'_>) -> Option<Self> {
         let stored = record.get("data").get("release").text();
-        let encoded = BASE64_STANDARD.decode(&*stored).ok()?;
-        let packed = BASE64_STANDARD.decode(encoded).ok()?;
+        let mut packed = BASE64_STANDARD.decode(&*stored).ok()?;
+        if record.get("type").exists() {
+            packed = BASE64_STANDARD.decode(packed).ok()?;
+        }
         let mut text = Vec::new();
         let mut unpacking = GzDecoder::new(&*packed).take(MAX_UNPACKED_BYTES);
         unpacking.read_to_end(&mut text).ok()?;

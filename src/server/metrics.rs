@@ -105,7 +105,7 @@ impl UnlockMetrics {
         let now = Timestamp::now();
         let ages_by_uid: BTreeMap<_, _> = ledger
             .into_iter()
-            .flat_map(Ledger::grants)
+            .flat_map(|ledger| ledger.grants.all())
             .filter(|grant| grant.is_open(now))
             .map(|grant| (&grant.uid, now.duration_since(grant.since).as_secs()))
             .collect();

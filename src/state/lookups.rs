@@ -207,12 +207,10 @@ impl Lookups {
     }
 
     async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Found {
-        let found = match self.fetch_from_its_namespace(lookup, deadline).await {
+        match self.fetch_from_its_namespace(lookup, deadline).await {
             Some(found) => found,
             None => self.call(lookup, ListParams::default(), deadline).await,
-        };
-        (self.observe)(lookup, !matches!(found, Found::Unknown(_)));
-        found
+        }
     }
 
     /// Argo CD's marks leave out the Application's namespace, and a fresh search of all namespaces
@@ -244,7 +242,7 @@ impl Lookups {
             let memory = self.memory.share();
             read(&self.client, request, |bytes| memory.take(bytes)).await
         };
-        match timeout_at(deadline, call).await {
+        let found = match timeout_at(deadline, call).await {
             Ok(Ok(document)) => document.into(),
             Ok(Err(kube::Error::Api(status))) if status.code == 404 => Found::Missing,
             Ok(Err(kube::Error::Api(status))) if status.code == 403 => Found::Unknown(format!(
@@ -254,7 +252,9 @@ impl Lookups {
             Ok(Err(kube::Error::Api(status))) => Found::Unknown(status.message),
             Ok(Err(error)) => Found::Unknown(error.to_string()),
             Err(_) => timed_out(),
-        }
+        };
+        (self.observe)(lookup, !matches!(found, Found::Unknown(_)));
+        found
     }
 }
 
@@ -276,7 +276,7 @@ impl Watched {
         } = lookup;
         let key = self.unlocks.get(&format!("{namespace}/{name}"))?;
         let ledger = self.ledger.current();
-        let grant = ledger.grants().find(|grant| {
+        let grant = ledger.grants.all().find(|grant| {
             grant.namespace == *namespace
                 && grant.name == *name
                 && grant_key(&grant.uid, &grant.spec) == *key
@@ -341,6 +341,35 @@ fn request_for(lookup: &Lookup, mut parameters: ListParams) -> Option<http::Requ
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn the_api_servers_cache_only_says_where_an_application_is() {
+        let here = r#"{"items": [{"metadata": {"namespace": "argocd"}}]}"#;
+        let none = r#"{"items": []}"#;
+        // What the cache, the namespace and a fresh search have, and how many of them are asked.
+        for (answers, calls) in [([here, here, none], 2), ([here, none, here], 3)] {
+            let asked = Arc::new(Mutex::new(Vec::new()));
+            let log = Arc::clone(&asked);
+            let api_server = tower::service_fn(move |request: http::Request<_>| {
+                let mut log = log.lock().unwrap();
+                let answer = answers[log.len()].as_bytes().to_vec();
+                log.push(request.uri().to_string());
+                std::future::ready(http::Response::builder().body(kube::client::Body::from(answer)))
+            });
+            let lookups = Lookups::for_a_command(Client::new(api_server, "default"));
+            let applications = ["argoproj.io", "v1alpha1", "applications"];
+            let source = Lookup::new(Topic::Source, applications, "", "shop");
+            let deadline = Instant::now() + Duration::from_secs(10);
+            let found = lookups.find(&source, None, deadline).await.found;
+
+            assert_eq!(namespace_of_the_only_one(&found).unwrap(), "argocd");
+            let asked = asked.lock().unwrap();
+            assert_eq!(asked.len(), calls);
+            assert!(asked[0].contains("resourceVersion=0"), "{asked:?}");
+            assert!(asked[1].contains("/namespaces/argocd/"), "{asked:?}");
+            assert!(!asked[calls - 1].contains("resourceVersion"), "{asked:?}");
+        }
+    }
 
     #[tokio::test]
     async fn a_review_that_ran_out_of_time_leaves_no_answer_for_the_next() {

@@ -10,11 +10,12 @@ use super::facts::asking;
 use super::facts::context::Context;
 use super::facts::lookup::Needs;
 use super::facts::review::{Review, Verb};
+use super::facts::scale_notes::ScaleNotes;
 use super::facts::subresource::{self, Parent};
 use super::facts::write::Write;
 use super::finding::Finding;
 use super::patch::fixups::Fixups;
-use super::patch::{from_finding, notes};
+use super::patch::{from_finding, notes, waiting_notes};
 use super::reason::Verdict;
 use super::rules::{
     chain, deletions, limit, moves, recreation, request, sharing, sources, too_large, trail,
@@ -54,10 +55,13 @@ pub(crate) fn judge<'p>(
 
     let parent = subresource::parent_of(review, context.looked_up)?;
     let of_parent = parent.sides().map(|sides| sides.map(Object::new));
-    let sides = match &of_parent {
+    let [old, new] = match &of_parent {
         Some([old, new]) => [old, new],
         None => [&review.old, &review.new],
     };
+    let notes = context.scale_notes_of(old).and_then(ScaleNotes::as_entries);
+    let with_notes = notes.as_ref().map(|notes| old.with_entries(notes.root()));
+    let sides = [with_notes.as_ref().unwrap_or(old), new];
     let unreadable = why_unreadable(review, &parent);
     if unreadable.is_none() && !is_selected(policy, review, sides) {
         return Ok(None);
@@ -137,15 +141,18 @@ fn to_patch<'p>(
     passes: bool,
 ) -> Ruling<'p> {
     let mut fixups = Fixups::default();
+    let mut amendments = Vec::from_iter(recreation::note(write, &finding));
     if !passes {
         fixups = from_finding::fixups_for(write, &finding);
+        amendments.extend(waiting_notes::put_aside(write, &mut fixups));
+        waiting_notes::carry_over(write, &mut fixups);
     }
     notes::tidy_a_secrets(write, &mut fixups);
     if write.context.is_spent() {
         fixups = Fixups::default();
     }
     Ruling {
-        amendments: recreation::note(write, &finding).into_iter().collect(),
+        amendments,
         fixups,
         decision: Decision::about(write, finding, sources),
         ..Ruling::default()
@@ -164,6 +171,10 @@ fn to_record<'p>(
     ruling.amendments.extend(moves::note(write, &finding)?);
     ruling.amendments.extend(limit::note(write, &finding)?);
     ruling.amendments.extend(recreation::end_of_note(write));
+    if !passes && finding.verdict() == Verdict::Allow {
+        ruling.amendments.extend(waiting_notes::end_of_wait(write));
+        ruling.amendments.extend(request::ended_by_keeping(write));
+    }
     if !passes && let Some(offer) = trail::offer(write) {
         ruling.trail = Decision::about(write, offer, Sources::default());
     }

@@ -25,13 +25,15 @@ pub(crate) use facts::control_plane;
 pub(crate) use facts::digest_key::DigestKey;
 pub(crate) use facts::digests::{SHARED, is_tenures};
 pub(crate) use facts::effort::{Effort, MAX_STEPS};
-pub(crate) use facts::ledger::{Amendment, KEPT_EDITS, Ledger, Note, Section, grant_key};
+pub(crate) use facts::grants::{KEPT_EDITS, grant_key};
+pub(crate) use facts::ledger::{Amendment, Ledger, Note, Section};
 pub(crate) use facts::lookup::{
     AGGREGATE_TO_PARENTS, Fetched, Found, LookedUp, Lookup, Needs, Topic,
 };
 pub(crate) use facts::permit::MAX_UNLOCK;
 pub(crate) use facts::request::{Address, RefusedWrite, Request};
 pub(crate) use facts::review::{Review, ReviewError, Verb};
+pub(crate) use facts::scale_notes::ScaleNotes;
 pub(crate) use facts::sources::{SourcesAnswers, inventory_of};
 pub(crate) use facts::subresource::look_up_parent;
 pub(crate) use facts::tally::{Tally, id_of};

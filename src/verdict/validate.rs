@@ -29,6 +29,7 @@ pub(crate) fn answer<'p>(
     }
     refuse_what_was_not_patched(&mut answer.decisions);
 
+    let is_retried = asked.is_retried;
     let request = request::make(asked, &answer.decisions, review, context);
     let is_a_repeat = request.as_ref().is_some_and(|request| request.is_a_repeat);
     let mut refusals = Vec::new();
@@ -48,6 +49,16 @@ pub(crate) fn answer<'p>(
         if gives_the_help || !refuses {
             answer.warnings.extend(warnings::of(decision, review));
         }
+    }
+    // The refusal that has the help may be over by the time that someone reads this one.
+    if let Some(request) = &request
+        && is_a_repeat
+        && is_retried
+    {
+        help = format!(
+            "\n    note: one of several refusals in request {}",
+            request.id
+        );
     }
     if refusals.is_empty() {
         answer.decisions.splice(..0, trail);

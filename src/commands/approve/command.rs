@@ -22,7 +22,7 @@ use crate::verdict::{Cause, RefusedWrite, Request, id_of};
 
 const LEDGER_RETRIES: u8 = 3;
 /// A replica stores its note just after it has answered.
-const READS: u32 = 5;
+const READS: u32 = 8;
 const BETWEEN_READS: std::time::Duration = std::time::Duration::from_millis(200);
 
 /// Let one refused write through, or with no ID list the recent refusals
@@ -85,7 +85,7 @@ impl Known {
         let Self::Request(request) = self else {
             return Vec::new();
         };
-        let mut writes: Vec<_> = request.writes.values().collect();
+        let mut writes: Vec<_> = request.to_approve().collect();
         writes.sort_by_key(|write| &write.object);
         writes
     }
@@ -144,7 +144,8 @@ impl Approve {
             request: Some(id.clone()),
             subjects: None,
             matches: None,
-            keep_edits: false,
+            // An approved edit is kept whatever this says, but `kubectl get unlocks` shows it.
+            keep_edits: Wish::of(id) == Some(Wish::Edit),
             deletions: false,
         };
         let mut unlock = Unlock::new(id, spec);

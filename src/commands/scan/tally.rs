@@ -11,9 +11,10 @@ use super::report::{
 };
 use super::unguarded::UnguardedGroups;
 use crate::commands::shared::{PolicyCoverage, marks};
+use crate::json::{Document, Json};
 use crate::ownership::{Claim, Claims, Manager, Object, Policy};
 use crate::simulator::Policies;
-use crate::verdict::{LookedUp, Needs, SourcesAnswers, message};
+use crate::verdict::{LookedUp, Needs, ScaleNotes, SourcesAnswers, message};
 
 pub(crate) struct Survey<'p> {
     policies: &'p Policies,
@@ -79,8 +80,11 @@ impl<'p> Survey<'p> {
         let Some((policy, claims)) = coverage.views.first() else {
             return Ok(());
         };
-        let sources =
-            SourcesAnswers::about(object, claims, policy, &coverage.context(now, looked_up))?;
+        let context = coverage.context(now, looked_up);
+        let sources = SourcesAnswers::about(object, claims, policy, &context)?;
+        let notes = context
+            .scale_notes_of(object)
+            .and_then(ScaleNotes::as_entries);
         let name = message::object_arguments(&coverage.target);
         let claim = claims
             .holding()
@@ -114,6 +118,8 @@ impl<'p> Survey<'p> {
                 self.report.untracked.push(name.clone());
             }
             if let Some(drift) = &mut self.report.drift {
+                let notes = notes.as_ref().map_or(Json::ABSENT, Document::root);
+                let object = &object.with_entries(notes);
                 drift.extend(drift::on(object, &name, claim, policy, &sources.ignored));
             }
         }

@@ -9,20 +9,17 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::selection::Chosen;
 use super::steps::{DryRun, Flags, Steps};
+use super::unlocked_sender::{LEDGER_RETRIES, UnlockedSender};
 use super::{Change, Extent, NewHolder, Releasing, Unlocking};
 use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::arguments::duration;
 use crate::commands::shared::output::Exit;
 use crate::commands::step_in;
 use crate::ownership::Object;
-use crate::policy::User;
 use crate::state::unlocks::{Unavailable, own_user};
 
 /// So that one slip with a selector cannot fill the ledger.
 const MAX_UNLOCKS: usize = 500;
-const LEDGER_RETRIES: u8 = 3;
-/// `tenure release` ends its Unlock at once. This is for when it is interrupted.
-const UNLOCK_FOR_A_RELEASE: SignedDuration = SignedDuration::from_mins(2);
 
 const NOT_UNLOCKED: &str = "nothing was unlocked (if a fix cannot wait, see `tenure suspend`)";
 
@@ -246,8 +243,7 @@ pub(crate) struct Release {
 impl Release {
     pub(crate) async fn run(self) -> Result<Exit> {
         let steps = self.flags.connect().await?;
-        let user = own_user(&steps.cluster.client).await;
-        let retries = Cell::new(LEDGER_RETRIES);
+        let sender = UnlockedSender::new(&steps).await;
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
                 chosen.must_exist()?;
@@ -258,11 +254,7 @@ impl Release {
                     Some(reason) => reason.clone(),
                     None => format!("tenure release: {}", change.outcome),
                 };
-                let unlocking = for_one_write(&reason, user.clone())?;
-                send_unlocked(
-                    &steps, &unlocking, chosen, object, coverage, change, &retries,
-                )
-                .await
+                sender.send(&reason, chosen, object, coverage, change).await
             })
             .await
     }
@@ -284,8 +276,7 @@ pub(crate) struct Keep {
 impl Keep {
     pub(crate) async fn run(self) -> Result<Exit> {
         let steps = self.flags.connect().await?;
-        let user = own_user(&steps.cluster.client).await;
-        let retries = Cell::new(LEDGER_RETRIES);
+        let sender = UnlockedSender::new(&steps).await;
         steps
             .each(steps.choose().await?, async |chosen, object, coverage| {
                 chosen.must_exist()?;
@@ -293,64 +284,10 @@ impl Keep {
                 if coverage.holding().is_none() {
                     return Ok(change);
                 }
-                let unlocking = for_one_write("tenure keep", user.clone())?;
-                send_unlocked(
-                    &steps, &unlocking, chosen, object, coverage, change, &retries,
-                )
-                .await
+                sender
+                    .send("tenure keep", chosen, object, coverage, change)
+                    .await
             })
             .await
     }
-}
-
-fn for_one_write<'a>(reason: &'a str, user: Option<User<'a>>) -> Result<Unlocking<'a>> {
-    let now = Timestamp::now();
-    Ok(Unlocking {
-        reason,
-        now,
-        until: step_in::end_of_unlock(now, UNLOCK_FOR_A_RELEASE, reason)?,
-        keeps_edits: false,
-        is_for_deletions: false,
-        for_users: &[],
-        user,
-    })
-}
-
-/// Only an unlock gets a change to a holder's labels and annotations past a policy.
-async fn send_unlocked(
-    steps: &Steps<'_>,
-    unlocking: &Unlocking<'_>,
-    chosen: &Chosen<'_>,
-    object: &Object<'_>,
-    coverage: &PolicyCoverage<'_, '_>,
-    change: Change,
-    retries: &Cell<u8>,
-) -> Result<Change> {
-    if change.patch.is_none()
-        || steps.dry_run == DryRun::Client
-        || !unlocking.may_help(coverage, &steps.policies)
-    {
-        return Ok(change);
-    }
-    let target = &coverage.target;
-    // Its name is no other's, so that it ends no other.
-    let name = format!("release-{:08x}", fastrand::u32(..));
-    let unlock = unlocking.object(&name, target, Extent::Object, None);
-    let unlocks = steps.unlocks(target);
-    if !matches!(unlocks.open(&unlock, retries).await, Ok(Ok(_))) {
-        // The holder needs none, and anyone else learns more from the refusal of the write itself.
-        return Ok(change);
-    }
-    if steps.dry_run == DryRun::Server {
-        return Ok(Change {
-            patch: None,
-            ..change
-        });
-    }
-    let sent = steps.send(chosen, object, change).await;
-    unlocks
-        .delete(&name)
-        .await
-        .with_context(|| format!("cannot end the Unlock {name}"))?;
-    sent
 }

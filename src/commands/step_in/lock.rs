@@ -37,7 +37,7 @@ pub(crate) fn lock(
     let mut wider = Vec::new();
     for unlock in unlocks.iter().filter(|unlock| unlock.spec.until.0 > now) {
         let covers = covers(unlock, target);
-        let mut approvals = ledger.approvals_about(target, now);
+        let mut approvals = ledger.grants.approvals_about(target, now);
         let approves_it = approvals.any(|grant| unlock.uid().as_ref() == Some(&grant.uid));
         if extent == Extent::WholeNamespace
             || approves_it
@@ -48,7 +48,7 @@ pub(crate) fn lock(
             wider.push((namespace, unlock.name_any()));
         }
     }
-    for grant in ledger.open_approvals(now) {
+    for grant in ledger.grants.open_approvals(now) {
         let is_ended = to_end
             .iter()
             .any(|one| one.uid().as_ref() == Some(&grant.uid));

@@ -14,6 +14,7 @@ pub(crate) mod steps;
 #[cfg(test)]
 mod tests;
 mod unlock;
+mod unlocked_sender;
 
 use serde_json::Value;
 

@@ -52,7 +52,7 @@ pub(super) fn about(
 /// The answers are about one field each, and an approval is for one write, which may have several.
 pub(super) fn approvals(target: &Target<'_>, ledger: &Ledger, now: Timestamp) -> Vec<String> {
     let mut notes = Vec::new();
-    for grant in ledger.approvals_about(target, now) {
+    for grant in ledger.grants.approvals_about(target, now) {
         let request = grant
             .spec
             .request

@@ -99,10 +99,7 @@ impl<'a> WriteFilter<'a> {
         }
         explained(
             "An uninstall is refused as a whole.",
-            all([
-                request::uninstalls_a_secret(),
-                is_in_a_namespace_of(guarding),
-            ]),
+            all([request::uninstalls(), is_in_a_namespace_of(guarding)]),
         )
     }
 

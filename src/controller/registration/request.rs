@@ -131,19 +131,23 @@ pub(super) fn marks_a_namespace_deletable() -> String {
 }
 
 /// The update with which `helm uninstall` begins, or its deletion of one of the release's Secrets.
-pub(super) fn uninstalls_a_secret() -> String {
-    let marks_the_record = format!(
-        "{IS_UPDATE} && object.?type == optional.of('{}') &&\nafter.?labels[?'{}'] == optional.of('{}')",
-        release::RECORD_TYPE,
+pub(super) fn uninstalls() -> String {
+    let is_a_record = any([
+        format!("object.?type == optional.of('{}')", release::RECORD_TYPE),
+        format!("after.name.startsWith('{}')", release::RECORD_PREFIX),
+    ]);
+    let is_uninstalling = format!(
+        "after.?labels[?'{}'] == optional.of('{}')",
         release::STATUS.key,
         release::UNINSTALLING
     );
+    let marks_the_record = all([IS_UPDATE, &is_uninstalling, &is_a_record]);
     let is_of_a_release = format!(
         "{IS_DELETE} && before.?annotations[?'{}'].hasValue()",
         release::NAME.key
     );
     all([
-        is_to("", "secrets"),
+        "request.resource.resource in ['secrets', 'configmaps']".to_owned(),
         any([marks_the_record, is_of_a_release]),
         not(&is_by_the_control_plane()),
     ])

@@ -4,6 +4,7 @@ rank: 3
 name: argocd
 builtIn: true
 reconciles: true
+forcesItsApplies: true
 prunesUnchecked: true
 showsItsPrunes: true
 # argocd-server is left out on purpose: an edit in its web page is a hand edit.

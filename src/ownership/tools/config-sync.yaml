@@ -4,6 +4,7 @@ rank: 1
 name: config-sync
 builtIn: true
 reconciles: true
+forcesItsApplies: true
 accounts: [config-management-system/*]
 otherUsers: every reconciler's account
 fieldManagers: [configsync.gke.io]

@@ -4,6 +4,7 @@ rank: 2
 name: flux
 builtIn: true
 reconciles: true
+forcesItsApplies: true
 accounts: [flux-system/kustomize-controller, flux-system/helm-controller]
 otherUsers: every account that Flux impersonates
 impersonates:

@@ -63,6 +63,8 @@ pub(crate) struct Tool {
     pub(crate) anyone_may_change: Vec<Allowance>,
     /// It runs by itself, tries again when it is refused, and prunes.
     pub(crate) reconciles: bool,
+    /// Its server-side applies take a field from other owners, where others stop at a conflict.
+    pub(crate) forces_its_applies: bool,
     /// It prunes by what it saw when the sync began, and does not look at the object's marks again.
     pub(crate) prunes_unchecked: bool,
     /// Its source shows what it is about to prune.

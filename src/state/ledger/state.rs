@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -15,6 +16,12 @@ use crate::verdict::{Amendment, Ledger, Note, Request, Section, Tally};
 /// No dispute is larger.
 const DISPUTE_BYTES: usize = 4 << 10;
 const MAX_UNSTORED_BYTES: usize = 4 << 20;
+
+/// Each write sends a whole page to etcd, and no verdict waits for a request. So new ones are stored
+/// the less often, the more there are, and those that are only renewed together.
+const PAUSE_FOR_A_REQUEST: Duration = Duration::from_millis(2);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const RENEWALS_EVERY: Duration = Duration::from_mins(1);
 
 /// Why the last attempt to store failed.
 #[derive(Clone, Debug)]
@@ -40,6 +47,8 @@ pub(super) struct PendingNote {
     /// The serials of the first amendment that is not stored yet, and of the last.
     since: u64,
     until: u64,
+    /// When it is to be written.
+    pub(super) due: Instant,
 }
 
 /// What became of one answer's amendments.
@@ -77,11 +86,16 @@ pub(super) struct LedgerState {
     /// cannot store.
     pub(super) ledger: Arc<Ledger>,
     rooms: BTreeMap<Section, Room>,
+    /// When the next new requests are written, and the next renewals.
+    requests_due: [Option<Instant>; 2],
 }
 
 impl LedgerState {
-    pub(super) fn needs_a_write(&self) -> bool {
-        self.wants_confirmation || !self.pending.is_empty()
+    pub(super) fn next_write(&self) -> Option<Instant> {
+        if self.wants_confirmation {
+            return Some(Instant::now());
+        }
+        self.pending.values().map(|change| change.due).min()
     }
 
     pub(super) fn was_refused_since(&self, since: Instant) -> bool {
@@ -145,8 +159,10 @@ impl LedgerState {
         for amendment in amendments {
             match amendment {
                 Amendment::Add(note) => {
-                    if let Err(error) = self.add(note) {
-                        lost = Some(error.to_string());
+                    match self.add(note) {
+                        Ok(()) => {}
+                        Err(_) if note.section() == Section::Requests => continue,
+                        Err(error) => lost = Some(error.to_string()),
                     }
                     // An Unlock is accepted only once its grant is stored, so those that come
                     // together share one rebuild.
@@ -156,7 +172,7 @@ impl LedgerState {
                 }
                 Amendment::Remove(note) => {
                     self.unstored.remove(&note.key());
-                    self.enqueue(note.key(), None);
+                    self.enqueue(note.key(), None, Instant::now());
                     changed.insert(note.section());
                 }
             }
@@ -165,7 +181,7 @@ impl LedgerState {
         let keys = self
             .pending
             .iter()
-            .filter(|(_, change)| change.until == self.serial)
+            .filter(|(_, change)| change.until == self.serial && change.due <= Instant::now())
             .map(|(key, _)| key.clone())
             .collect();
         Queued {
@@ -175,19 +191,32 @@ impl LedgerState {
         }
     }
 
-    fn enqueue(&mut self, key: String, note: Option<SizedNote>) {
-        let since = self
-            .pending
-            .get(&key)
-            .map_or(self.serial, |earlier| earlier.since);
-        self.pending.insert(
-            key,
-            PendingNote {
-                note,
-                since,
-                until: self.serial,
-            },
-        );
+    fn enqueue(&mut self, key: String, note: Option<SizedNote>, due: Instant) {
+        let earlier = self.pending.get(&key);
+        let change = PendingNote {
+            note,
+            since: earlier.map_or(self.serial, |earlier| earlier.since),
+            until: self.serial,
+            due: earlier.map_or(due, |earlier| earlier.due.min(due)),
+        };
+        self.pending.insert(key, change);
+    }
+
+    fn when_to_write_a_request(&mut self, is_a_renewal: bool) -> Instant {
+        let now = Instant::now();
+        let count = u32::try_from(self.ledger.requests.len()).unwrap_or(u32::MAX);
+        let [of_new_ones, of_renewals] = &mut self.requests_due;
+        let (due, pause) = if is_a_renewal {
+            (of_renewals, RENEWALS_EVERY)
+        } else {
+            (of_new_ones, LONGEST_PAUSE.min(PAUSE_FOR_A_REQUEST * count))
+        };
+        let next = match *due {
+            Some(planned) if planned > now => planned,
+            Some(last) => now.max(last + pause),
+            None => now,
+        };
+        *due.insert(next)
     }
 
     fn add(&mut self, note: &Note) -> Result<()> {
@@ -200,6 +229,10 @@ impl LedgerState {
         let key = note.key();
         let earlier = self.latest(&key);
         let stored = SizedNote::new(&key, note.after(earlier.map(|earlier| &*earlier.note)));
+        let is_a_renewal = match (&*stored.note, earlier.map(|earlier| &*earlier.note)) {
+            (Note::Request(request), Some(Note::Request(earlier))) => request.only_renews(earlier),
+            _ => false,
+        };
         let freed = match earlier {
             Some(earlier) if !self.unstored.contains_key(&key) => earlier.bytes,
             _ => 0,
@@ -208,10 +241,18 @@ impl LedgerState {
         match room.take(&note, stored.bytes.saturating_sub(freed)) {
             Ok(()) => {
                 self.unstored.remove(&key);
-                self.enqueue(key, Some(stored));
+                let due = match note {
+                    Note::Request(_) => self.when_to_write_a_request(is_a_renewal),
+                    _ => Instant::now(),
+                };
+                self.enqueue(key, Some(stored), due);
             }
-            // An Unlock that only one replica honoured would seem to work, and then fail.
-            Err(full) if note.section() == Section::Grants || !self.has_memory_for(&key) => {
+            // An Unlock that only one replica honoured would seem to work, and then fail. And no
+            // approver could read such a request.
+            Err(full)
+                if matches!(note, Note::Grant(_) | Note::Request(_))
+                    || !self.has_memory_for(&key) =>
+            {
                 return Err(full);
             }
             Err(_) => {
@@ -252,7 +293,7 @@ impl LedgerState {
     }
 
     /// Every amendment up to `serial` has been written and has come back through the watch, but
-    /// those to `failed` keys.
+    /// those to `failed` keys, which include the ones that were not due.
     pub(super) fn mark_stored(&mut self, serial: u64, failed: &BTreeSet<String>) {
         let mut changed = BTreeSet::new();
         self.pending.retain(|key, change| {
@@ -338,12 +379,40 @@ mod tests {
         assert_eq!(
             state
                 .ledger
-                .grants()
+                .grants
+                .all()
                 .filter(|grant| grant.namespace == "blog")
                 .count(),
             1
         );
-        assert_eq!(state.ledger.grants().count(), 42);
+        assert_eq!(state.ledger.grants.all().count(), 42);
+    }
+
+    #[test]
+    fn a_flood_of_requests_takes_few_writes() {
+        let request = |id: usize, last: &str| {
+            let write = json!({"user": "bot", "since": TIME, "last": last});
+            json!({"kind": "Request", "id": id.to_string(), "writes": {"a": write}})
+        };
+        let times_of_writing = |state: &LedgerState| {
+            let times = state.pending.values().map(|change| change.due);
+            times.collect::<BTreeSet<_>>().len()
+        };
+        let mut state = LedgerState::default();
+        add(&mut state, &[request(0, TIME)]);
+        assert!(state.next_write() <= Some(Instant::now()));
+        let flood: Vec<_> = (1..600).map(|id| request(id, TIME)).collect();
+        add(&mut state, &flood);
+        state
+            .pending
+            .values_mut()
+            .for_each(|change| change.due += 2 * RENEWALS_EVERY);
+
+        let renewals: Vec<_> = (0..600)
+            .map(|id| request(id, "2026-01-05T11:03:00Z"))
+            .collect();
+        add(&mut state, &renewals);
+        assert_eq!(times_of_writing(&state), 2);
     }
 
     #[test]

@@ -11,8 +11,8 @@ use k8s_openapi::api::core::v1::ConfigMap;
 use kube::Api;
 use kube::api::{Patch, PatchParams};
 use serde_json::{Value, json};
-use tokio::sync::watch::Sender;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::sync::watch::{Receiver, Sender};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
 use super::pages::{self, LEDGER, PagePatches, page_name, version_of};
 use super::state::{LedgerState, WriteFailure};
@@ -32,6 +32,8 @@ pub(super) const AFTER_AN_OUTAGE: Duration = Duration::from_secs(4);
 #[derive(Default)]
 struct PageWrites {
     patches: PagePatches,
+    /// The keys of the pending notes that are not due yet.
+    left_out: BTreeSet<String>,
     /// Of the last amendment in the patches.
     serial: u64,
     /// Whether it touches every page, to confirm this replica's copy.
@@ -48,7 +50,7 @@ impl LedgerWriter {
         let mut changes = self.state.subscribe();
         let mut failures = 0_u32;
         let mut limit = FIRST_ATTEMPT;
-        while changes.wait_for(LedgerState::needs_a_write).await.is_ok() {
+        while until_a_write_is_due(&mut changes).await {
             let started = Instant::now();
             let writes = self.next_writes();
             let confirms = writes.confirms;
@@ -106,10 +108,16 @@ impl LedgerWriter {
     fn next_writes(&self) -> PageWrites {
         let mut writes = PageWrites::default();
         self.state.send_modify(|state| {
-            let changes = state
-                .pending
-                .iter()
-                .map(|(key, change)| (key, change.note.as_ref()));
+            let now = Instant::now();
+            let mut changes = Vec::new();
+            for (key, change) in &state.pending {
+                if change.due <= now {
+                    changes.push((key, change.note.as_ref()));
+                } else {
+                    writes.left_out.insert(key.clone());
+                }
+            }
+            let changes = changes.into_iter();
             writes.patches = pages::patches(&state.pages, changes, &state.ledger, Timestamp::now());
             writes.serial = state.serial;
             writes.confirms = std::mem::take(&mut state.wants_confirmation);
@@ -123,8 +131,9 @@ impl LedgerWriter {
     }
 
     async fn attempt(&self, writes: PageWrites) -> Result<(), kube::Error> {
-        let storing = self.store(writes.patches, writes.serial);
-        if !writes.confirms {
+        let confirms = writes.confirms;
+        let storing = self.store(writes);
+        if !confirms {
             return storing.await;
         }
         let (stored, complete) = tokio::join!(storing, self.wait_for_new_pages());
@@ -152,12 +161,18 @@ impl LedgerWriter {
 
     /// A note counts as stored once it has come back through the watch, as it then has for the
     /// other replicas. A page that cannot be written keeps no other page's notes waiting.
-    async fn store(&self, patches: PagePatches, serial: u64) -> Result<(), kube::Error> {
+    async fn store(&self, writes: PageWrites) -> Result<(), kube::Error> {
+        let PageWrites {
+            patches,
+            left_out,
+            serial,
+            ..
+        } = writes;
         let writes = patches
             .iter()
             .map(|(number, data)| self.store_page(*number, data));
         let written = join_all(writes).await;
-        let mut failed = BTreeSet::new();
+        let mut failed = left_out;
         let mut result = Ok(());
         for (data, written) in patches.into_values().zip(written) {
             if written.is_err() {
@@ -201,6 +216,21 @@ impl LedgerWriter {
                 self.api.patch(name, &parameters, &patch).await
             }
             result => result,
+        }
+    }
+}
+
+/// False once nobody is left to amend the ledger.
+async fn until_a_write_is_due(changes: &mut Receiver<LedgerState>) -> bool {
+    loop {
+        let next_write = changes.borrow_and_update().next_write();
+        let woken = match next_write {
+            Some(due) if due <= Instant::now() => return true,
+            Some(due) => timeout_at(due, changes.changed()).await.unwrap_or(Ok(())),
+            None => changes.changed().await,
+        };
+        if woken.is_err() {
+            return false;
         }
     }
 }

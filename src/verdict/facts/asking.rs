@@ -4,6 +4,7 @@
 use serde_json::json;
 
 use super::credit::writers_entries;
+use super::effort::STEPS_FOR_A_FIELD;
 use super::review::{MAX_ENTRIES, Verb};
 use super::write::Write;
 use crate::fields::FieldPath;
@@ -18,10 +19,11 @@ pub(crate) fn rival_claim<'w, 'p>(write: &'w Write<'p, '_>) -> Option<&'w Claim<
 }
 
 /// The fields that an approver is shown. Where the content changes too, `/mutate` puts the tracking
-/// labels and annotations back.
+/// labels and annotations back. There are none for a write that is too large to judge, whose approval
+/// is then for any field.
 pub(crate) fn fields_of(write: &Write<'_, '_>) -> Vec<FieldPath> {
     let is_readable = write.review.is_readable() && write.new.entries.len() <= MAX_ENTRIES;
-    if !write.is_an_update() || !is_readable {
+    if !write.is_an_update() || !is_readable || write.context.is_spent() {
         return Vec::new();
     }
     let edit = write.edit();
@@ -30,6 +32,7 @@ pub(crate) fn fields_of(write: &Write<'_, '_>) -> Vec<FieldPath> {
         fields.extend(edit.marks);
     }
     fields.sort();
+    write.context.spend(fields.len() * STEPS_FOR_A_FIELD / 2);
     fields
 }
 
@@ -45,6 +48,10 @@ pub(crate) fn ends_the_claim(write: &Write<'_, '_>) -> bool {
 
 /// The id of a write that is no deletion.
 pub(crate) fn id_of(write: &Write<'_, '_>) -> String {
+    id_with(write, &fields_of(write))
+}
+
+fn id_with(write: &Write<'_, '_>, fields: &[FieldPath]) -> String {
     let review = write.review;
     let user = &review.user.name;
     if let Some(release) = release::of_record(write.new).or_else(|| release::of_record(write.old))
@@ -63,8 +70,6 @@ pub(crate) fn id_of(write: &Write<'_, '_>) -> String {
     if let Some(rival) = rival_claim(write) {
         return Wish::Takeover.id(&json!([user, object, rival.holder.to_string()]));
     }
-    let fields = fields_of(write);
-    write.context.spend(fields.len() * 30);
     let fields: Vec<_> = fields.iter().map(ToString::to_string).collect();
     let borrowed = write.actor.borrowed.map(|(_, name)| name);
     Wish::Edit.id(&json!([
@@ -90,11 +95,15 @@ fn id_of_its_release(write: &Write<'_, '_>) -> Option<String> {
 /// Completes the permit. The id of an edit takes all its changes, so it is worked out only while
 /// something is approved.
 pub(crate) fn add_approvals(write: &mut Write<'_, '_>) {
-    if !write.context.ledger.has_approvals() {
+    if !write.context.ledger.grants.has_approvals() {
         return;
     }
-    let own = (!write.is_a_deletion()).then(|| id_of(write));
-    for id in own.into_iter().chain(id_of_its_release(write)) {
+    let mut ids = Vec::from_iter(id_of_its_release(write));
+    if !write.is_a_deletion() {
+        ids.extend([id_of(write), id_with(write, &[])]);
+    }
+    ids.dedup();
+    for id in ids {
         write.permit.add_approvals_of(&id);
     }
     write.permit.add_approvals_named_on(write.old);

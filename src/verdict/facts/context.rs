@@ -9,6 +9,7 @@ use super::effort::Effort;
 use super::ledger::Ledger;
 use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
 use super::review::Review;
+use super::scale_notes::ScaleNotes;
 use super::uninstall::Uninstall;
 use crate::ownership::{Exceptions, Object, Policy, Rule};
 use crate::policy::{InScope, Mode, NamespaceLabels, Target};
@@ -127,6 +128,14 @@ impl<'a> Context<'a> {
             return Some(review.uninstall.get_or_init(|| read));
         }
         review.uninstall.get()
+    }
+
+    /// Tenure's notes about `object` that wait in the ledger.
+    pub(crate) fn scale_notes_of(&self, object: &Object<'_>) -> Option<&'a ScaleNotes> {
+        if self.ledger.scales.is_empty() {
+            return None;
+        }
+        self.ledger.scales.get(&*object.uid())
     }
 
     /// A Namespace is selected by its own labels, old or new.

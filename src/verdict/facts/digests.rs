@@ -4,12 +4,12 @@
 //!
 //! The entry `tenure-share` lists each field beneath `tenure.dev` and the digest, where it owns
 //! nothing and stands in no applier's way. A `Scale` can only carry entries that own the count, so
-//! there the digest is in the entry's name.
+//! there the digest is in the entry's name, or waits in the ledger: see `scale_notes.rs`.
 
 use serde_json::Value;
 
 use super::digest_key::DigestKey;
-use super::ledger::KEPT_EDITS;
+use super::grants::KEPT_EDITS;
 use super::write::Write;
 use crate::fields::text::digest;
 use crate::fields::{FieldPath, FieldSet, Locator, PathStep};

@@ -3,7 +3,7 @@
 //! them.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
 use jiff::{SignedDuration, Timestamp};
@@ -11,18 +11,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::clearance::{Clearance, Clearances};
-use super::request::{self, Address, RefusedWrite, Request};
+use super::grants::{Grant, Grants, KEPT_EDITS, grant_key};
+use super::request::{self, RefusedWrite, Request};
+use super::scale_notes::ScaleNotes;
 use super::tally::{Count, Tally, id_of};
 use super::uninstall::RefusedUninstall;
 use crate::fields::text::digest;
 use crate::ownership::Holder;
-use crate::policy::{Glob, Scope, Subjects, Target, UnlockSpec, User};
 
 /// How long a note about a move counts once nobody is waiting for the object.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
-
-/// With an Unlock's uid, the name of the managedFields entry that lists the fields edited under it.
-pub(crate) const KEPT_EDITS: &str = "tenure-unlock-";
 
 /// A forced apply deletes as soon as it has been told that the object is invalid.
 const DEFERRED_FOR: SignedDuration = SignedDuration::from_mins(2);
@@ -49,6 +47,7 @@ pub(crate) enum Note {
     Uninstall(RefusedUninstall),
     /// What has been refused, and can be approved.
     Request(Request),
+    Scale(ScaleNotes),
 }
 
 /// A recent write to one object.
@@ -89,38 +88,6 @@ impl MoveRecord {
     }
 }
 
-/// An Unlock as Tenure admitted it. One that differs from its grant is void.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Grant {
-    pub(crate) namespace: String,
-    pub(crate) name: String,
-    pub(crate) uid: String,
-    /// Who made it, and those of their groups that some policy's `breakGlass` names.
-    pub(crate) user: String,
-    pub(crate) groups: Vec<String>,
-    /// When it was first opened. Renewing it leaves this as it is.
-    pub(crate) since: Timestamp,
-    pub(crate) spec: UnlockSpec,
-    /// For an approval: the keys and the objects of the writes that its request had by then.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) keys: Vec<String>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) objects: Vec<Address>,
-}
-
-impl Grant {
-    pub(crate) fn author(&self) -> User<'_> {
-        User {
-            name: self.user.as_str().into(),
-            groups: self.groups.iter().map(Into::into).collect(),
-        }
-    }
-
-    pub(crate) fn is_open(&self, now: Timestamp) -> bool {
-        now < self.spec.until.0
-    }
-}
-
 /// The notes of one section are indexed together, and have their own room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Section {
@@ -132,10 +99,11 @@ pub(crate) enum Section {
     Clearances,
     Uninstalls,
     Requests,
+    Scales,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 8] = [
+    pub(crate) const ALL: [Self; 9] = [
         Self::Disputes,
         Self::LetGo,
         Self::Grants,
@@ -144,13 +112,8 @@ impl Section {
         Self::Clearances,
         Self::Uninstalls,
         Self::Requests,
+        Self::Scales,
     ];
-}
-
-/// The key of the grant for this version of an Unlock. An edit may yet fail, so the grant before it
-/// has to stay.
-pub(crate) fn grant_key(uid: &str, spec: &UnlockSpec) -> String {
-    format!("grant-{}", digest(&json!([uid, spec]).to_string()))
 }
 
 impl Note {
@@ -164,6 +127,7 @@ impl Note {
             Self::Clearance(_) => Section::Clearances,
             Self::Uninstall(_) => Section::Uninstalls,
             Self::Request(_) => Section::Requests,
+            Self::Scale(_) => Section::Scales,
         }
     }
 
@@ -176,6 +140,7 @@ impl Note {
             Self::Deleted(write) | Self::HeldBack(write) | Self::Deferred(write) => &write.by,
             Self::Clearance(clearance) => &clearance.namespace,
             Self::Uninstall(uninstall) => uninstall.namespace(),
+            Self::Scale(scale) => &scale.namespace,
             Self::Request(request) => request
                 .writes
                 .values()
@@ -220,6 +185,7 @@ impl Note {
             Self::Clearance(_) => "clearance",
             Self::Uninstall(_) => "uninstall",
             Self::Request(_) => "request",
+            Self::Scale(_) => "scale",
         }
     }
 
@@ -236,6 +202,7 @@ impl Note {
             Self::Clearance(clearance) => json!([clearance.policy, clearance.first]),
             Self::Uninstall(uninstall) => json!([uninstall.release, uninstall.by]),
             Self::Request(request) => json!([request.id, request.replica]),
+            Self::Scale(scale) => json!([scale.uid]),
             Self::Grant(grant) => return grant_key(&grant.uid, &grant.spec),
         };
         format!("{}-{}", self.kind(), digest(&identity.to_string()))
@@ -256,82 +223,6 @@ impl Amendment {
     /// Whether it would be untrue of a write that is refused.
     pub(crate) fn presumes_a_deletion(&self) -> bool {
         self.counts_a_deletion() || matches!(self, Self::Add(Note::Clearance(_)))
-    }
-}
-
-/// A grant, ready to match.
-#[derive(Debug)]
-pub(crate) struct Granted {
-    pub(crate) grant: Grant,
-    pub(crate) subjects: Option<Subjects>,
-    pub(crate) scope: Scope,
-}
-
-#[derive(Debug, Default)]
-struct GrantIndex {
-    all: Vec<Granted>,
-    /// Positions in `all`, by namespace, and there by each name that a grant is limited to. The
-    /// empty name has the rest.
-    by_object: BTreeMap<String, BTreeMap<String, Vec<usize>>>,
-    /// The grants with a request, and their positions by the request's id, by each of their keys,
-    /// and by the name of the entry that lists their edits.
-    approvals: Vec<Grant>,
-    by_key: HashMap<String, Vec<usize>>,
-    /// By uid, when the last of an Unlock's grants that keep edits ends.
-    keeping_edits: BTreeMap<String, Timestamp>,
-}
-
-impl GrantIndex {
-    fn of<'n>(notes: impl Iterator<Item = &'n Note>) -> Self {
-        let mut index = Self::default();
-        for note in notes {
-            let Note::Grant(grant) = note else { continue };
-            if grant.spec.keeps_edits() {
-                let until = index.keeping_edits.entry(grant.uid.clone()).or_default();
-                *until = grant.spec.until.0.max(*until);
-            }
-            if let Some(id) = &grant.spec.request {
-                index.add_approval(id, grant);
-            }
-            let Ok((subjects, scope)) = grant.spec.reach() else {
-                continue;
-            };
-            let by_name = index.by_object.entry(grant.namespace.clone()).or_default();
-            if scope.names.is_empty() || !scope.names.iter().all(Glob::is_literal) {
-                by_name
-                    .entry(String::new())
-                    .or_default()
-                    .push(index.all.len());
-            } else {
-                for name in &scope.names {
-                    by_name
-                        .entry(name.as_str().to_owned())
-                        .or_default()
-                        .push(index.all.len());
-                }
-            }
-            index.all.push(Granted {
-                grant: grant.clone(),
-                subjects,
-                scope,
-            });
-        }
-        index
-    }
-
-    fn add_approval(&mut self, id: &str, grant: &Grant) {
-        let mut keys = vec![[KEPT_EDITS, &grant.uid].concat()];
-        keys.extend(grant.keys.iter().cloned());
-        if !keys.iter().any(|key| key == id) {
-            keys.push(id.to_owned());
-        }
-        for key in keys {
-            self.by_key
-                .entry(key)
-                .or_default()
-                .push(self.approvals.len());
-        }
-        self.approvals.push(grant.clone());
     }
 }
 
@@ -422,13 +313,15 @@ pub(crate) struct Ledger {
     pub(crate) is_a_replicas: bool,
     pub(crate) disputes: Arc<MoveRecords>,
     pub(crate) let_go: Arc<MoveRecords>,
-    grants: Arc<GrantIndex>,
+    pub(crate) grants: Arc<Grants>,
     counts: Arc<Counts>,
     deferrals: Arc<Deferrals>,
     pub(crate) clearances: Arc<Clearances>,
     pub(crate) uninstalls: Arc<Vec<RefusedUninstall>>,
     /// By id.
     pub(crate) requests: Arc<BTreeMap<String, Request>>,
+    /// By the object's uid.
+    pub(crate) scales: Arc<BTreeMap<String, ScaleNotes>>,
 }
 
 impl Ledger {
@@ -457,7 +350,20 @@ impl Ledger {
         match section {
             Section::Disputes => self.disputes = MoveRecords::of(notes).into(),
             Section::LetGo => self.let_go = MoveRecords::of(notes).into(),
-            Section::Grants => self.grants = GrantIndex::of(notes).into(),
+            Section::Grants => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Grant(grant) => Some(grant),
+                    _ => None,
+                });
+                self.grants = Grants::of(all).into();
+            }
+            Section::Scales => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Scale(scale) => Some((scale.uid.clone(), scale.clone())),
+                    _ => None,
+                });
+                self.scales = Arc::new(all.collect());
+            }
             Section::Deletions => self.counts = counts_of(notes).into(),
             Section::Deferrals => self.deferrals = deferrals_of(notes).into(),
             Section::Clearances => {
@@ -499,6 +405,7 @@ impl Ledger {
             Note::Clearance(clearance) => clearance.until <= now,
             Note::Uninstall(uninstall) => uninstall.has_expired(now),
             Note::Request(request) => request.has_expired(now),
+            Note::Scale(scale) => scale.has_expired(now),
         }
     }
 
@@ -545,93 +452,29 @@ impl Ledger {
         let_go.age(now) > KEPT_FOR && !self.disputes.about(&let_go.uid).iter().any(is_awaited)
     }
 
-    /// The grants in `namespace` that may be for an object of this name.
-    pub(crate) fn granted_for<'l>(
-        &'l self,
-        namespace: &str,
-        name: &str,
-    ) -> impl Iterator<Item = &'l Granted> + use<'l> {
-        let by_name = self.grants.by_object.get(namespace);
-        let positions = [name, ""].map(|name| by_name.and_then(|by_name| by_name.get(name)));
-        positions
-            .into_iter()
-            .flatten()
-            .flatten()
-            .filter_map(|position| self.grants.all.get(*position))
-    }
-
-    pub(crate) fn grants(&self) -> impl Iterator<Item = &Grant> {
-        let in_advance = self.grants.all.iter().map(|granted| &granted.grant);
-        in_advance.chain(&self.grants.approvals)
-    }
-
-    pub(crate) fn has_approvals(&self) -> bool {
-        !self.grants.approvals.is_empty()
-    }
-
-    pub(crate) fn may_approve_an_edit(&self, now: Timestamp) -> bool {
-        let mut approvals = self.grants.approvals.iter();
-        approvals.any(|grant| grant.is_open(now) && !grant.spec.is_for_deletions())
-    }
-
-    /// `key` is an id, an object's key, or the name of the entry that lists an approval's edits.
-    pub(crate) fn approvals_of<'l>(
-        &'l self,
-        key: &str,
-    ) -> impl Iterator<Item = &'l Grant> + use<'l> {
-        let positions = self.grants.by_key.get(key).into_iter().flatten();
-        positions.filter_map(|position| self.grants.approvals.get(*position))
-    }
-
-    pub(crate) fn open_approvals(&self, now: Timestamp) -> impl Iterator<Item = &Grant> {
-        let approvals = self.grants.approvals.iter();
-        approvals.filter(move |grant| grant.is_open(now))
-    }
-
-    /// The open approvals of writes to `target`.
-    pub(crate) fn approvals_about(
-        &self,
-        target: &Target<'_>,
-        now: Timestamp,
-    ) -> impl Iterator<Item = &Grant> + use<'_> {
-        let address = Address::of(target);
-        let approvals = self.open_approvals(now);
-        approvals.filter(move |grant| grant.objects.contains(&address))
-    }
-
-    /// The refused writes that nobody has approved, each with its request's id. Dry runs are left out.
+    /// The refused writes that nobody has answered, each with its request's id. Dry runs are left out.
     pub(crate) fn waiting(&self, now: Timestamp) -> impl Iterator<Item = (&str, &RefusedWrite)> {
         let requests = self
             .requests
             .values()
             .filter(move |one| !one.has_expired(now));
         let writes = requests.flat_map(|one| one.writes.values().map(|write| (&*one.id, write)));
-        writes.filter(move |(_, write)| !write.is_a_trial && !self.approves(write, now))
+        writes.filter(move |(_, write)| write.is_waiting(now) && !self.approves(write, now))
     }
 
     fn approves(&self, write: &RefusedWrite, now: Timestamp) -> bool {
         let mut keys = write.keys.iter();
-        keys.all(|key| self.approvals_of(key).any(|grant| grant.is_open(now)))
-    }
-
-    /// Whether a managedFields entry of this name belongs to an Unlock with a grant.
-    pub(crate) fn keeps_edits_in(&self, entry: &str) -> bool {
-        entry
-            .strip_prefix(KEPT_EDITS)
-            .is_some_and(|uid| self.grants.keeping_edits.contains_key(uid))
+        keys.all(|key| {
+            self.grants
+                .approvals_of(key)
+                .any(|grant| grant.is_open(now))
+        })
     }
 
     /// Whether a managedFields entry of this name lists the edits under an Unlock that has surely
     /// ended.
     pub(crate) fn has_ended(&self, entry: &str, now: Timestamp) -> bool {
-        let Some(uid) = entry.strip_prefix(KEPT_EDITS) else {
-            return false;
-        };
-        self.is_known
-            && self
-                .grants
-                .keeping_edits
-                .get(uid)
-                .is_none_or(|until| *until <= now)
+        let end = self.grants.end_of_kept_edits(entry);
+        self.is_known && entry.starts_with(KEPT_EDITS) && end.is_none_or(|until| until <= now)
     }
 }

@@ -7,7 +7,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::context::Context;
-use super::ledger::{Grant, Granted, KEPT_EDITS};
+use super::grants::{Grant, Granted, KEPT_EDITS};
 use super::lookup::{Fetched, Lookup, Needs, Topic};
 use super::request::{key_of, unchecked_key_of};
 use crate::ownership::{Object, Policy};
@@ -99,7 +99,7 @@ impl<'a> Permit<'a> {
             is_for_a_deletion: false,
             grants: Vec::new(),
         };
-        if context.ledger.has_approvals() {
+        if context.ledger.grants.has_approvals() {
             permit.home = target.home().map(str::to_owned);
         }
         for granted in open {
@@ -135,14 +135,14 @@ impl<'a> Permit<'a> {
     ) -> Self {
         let mut permit = Self::of(policy, target, user, context);
         permit.is_for_a_deletion = true;
-        if !context.ledger.has_approvals() {
+        if !context.ledger.grants.has_approvals() {
             return permit;
         }
         permit.add_those_that_list(&key_of(object), Cover::Approves);
         permit.add_those_that_list(&unchecked_key_of(object), Cover::ApprovesUnchecked);
         // An object that could not be read is listed by its name, which a later one may have too.
         let by_name = key_of(&Object::unread(object.identity()));
-        for grant in context.ledger.approvals_of(&by_name) {
+        for grant in context.ledger.grants.approvals_of(&by_name) {
             if object.exists() && object.created() <= Some(grant.since) {
                 permit.add(grant, Cover::Approves);
             }
@@ -169,7 +169,7 @@ impl<'a> Permit<'a> {
     }
 
     fn add_those_that_list(&mut self, key: &str, cover: Cover) {
-        for grant in self.context.ledger.approvals_of(key) {
+        for grant in self.context.ledger.grants.approvals_of(key) {
             let is_known = self
                 .grants
                 .iter()
@@ -212,7 +212,8 @@ impl<'a> Permit<'a> {
 
     /// Whether any Unlock may be open for `target`, whichever policy honours it and whomever it is for.
     pub(crate) fn may_exist_for(target: &Target<'_>, context: &Context<'_>) -> bool {
-        context.ledger.may_approve_an_edit(context.now) || !open_for(target, context).is_empty()
+        context.ledger.grants.may_approve_an_edit(context.now)
+            || !open_for(target, context).is_empty()
     }
 
     /// The unlock under which the writer may change or delete what another holds.
@@ -274,13 +275,13 @@ impl<'a> Permit<'a> {
     /// Whether `/mutate` cannot have made an entry of this name for this writer.
     pub(crate) fn rules_out_kept_edits_in(&self, entry: &str) -> bool {
         let ledger = self.context.ledger;
-        let has_no_unlock = ledger.is_known && !ledger.keeps_edits_in(entry);
+        let has_no_unlock = ledger.is_known && ledger.grants.end_of_kept_edits(entry).is_none();
         let mut keeping = self
             .grants
             .iter()
             .filter(|covering| covering.grant.keeps_edits_in(entry));
         let is_known =
-            keeping.clone().next().is_some() || ledger.approvals_of(entry).next().is_some();
+            keeping.clone().next().is_some() || ledger.grants.approvals_of(entry).next().is_some();
         let is_for_others = is_known && !keeping.any(Covering::lets_the_writer_in);
         entry.starts_with(KEPT_EDITS) && (has_no_unlock || is_for_others)
     }
@@ -302,7 +303,7 @@ impl<'a> Permit<'a> {
 fn open_for<'l>(target: &Target<'_>, context: &Context<'l>) -> Vec<&'l Granted> {
     let namespace = target.home().unwrap_or(context.own_namespace);
     let mut open = Vec::new();
-    for granted in context.ledger.granted_for(namespace, &target.name) {
+    for granted in context.ledger.grants.granted_for(namespace, &target.name) {
         let scope = &granted.scope;
         context.spend(2 + scope.names.len() + scope.resources.len());
         // The Unlock of a cluster-scoped object is in Tenure's namespace. It has to name the

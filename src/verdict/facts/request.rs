@@ -119,12 +119,34 @@ pub(crate) struct RefusedWrite {
     /// Its first refusal, and its last to within two minutes.
     pub(crate) since: Timestamp,
     pub(crate) last: Timestamp,
+    /// When it was last approved, and when its object was told to stay. A later refusal outdates
+    /// both.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) approved: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kept: Option<Timestamp>,
 }
 
 impl RefusedWrite {
     fn bytes(&self) -> usize {
         let texts = self.keys.iter().chain(&self.destroys).chain(&self.policies);
         400 + self.user.len() + self.summary.len() + texts.map(|text| text.len() + 3).sum::<usize>()
+    }
+
+    pub(crate) fn was_approved(&self) -> bool {
+        self.approved >= Some(self.last)
+    }
+
+    /// Whether it is a deletion that has been called off.
+    pub(crate) fn was_kept(&self) -> bool {
+        self.kept >= Some(self.last)
+    }
+
+    /// A deletion that is still being tried is waiting again as soon as its approval has ended.
+    pub(crate) fn is_waiting(&self, now: Timestamp) -> bool {
+        !self.is_a_trial
+            && !self.was_kept()
+            && (!self.was_approved() || self.is_a_waiting_deletion(now))
     }
 
     /// Whether it is a deletion that would go through by itself, if nothing refused it any more.
@@ -154,6 +176,32 @@ impl Request {
         now.duration_since(self.last()) > KEPT_FOR
     }
 
+    /// The writes that an approval would let through.
+    pub(crate) fn to_approve(&self) -> impl Iterator<Item = &RefusedWrite> {
+        self.writes.values().filter(|write| !write.was_kept())
+    }
+
+    pub(crate) fn approved_at(&self, now: Timestamp) -> Self {
+        let mut request = self.clone();
+        for write in request.writes.values_mut() {
+            write.approved = Some(now);
+        }
+        request
+    }
+
+    /// Whether it says no more than `earlier`, but that the same writes have been refused again.
+    pub(crate) fn only_renews(&self, earlier: &Self) -> bool {
+        self.writes.iter().all(|(name, write)| {
+            earlier.writes.get(name).is_some_and(|known| {
+                let renewed = RefusedWrite {
+                    last: write.last,
+                    ..known.clone()
+                };
+                renewed == *write && !known.was_approved() && !known.was_kept()
+            })
+        })
+    }
+
     /// Whether another write of this size would be noted.
     pub(crate) fn has_room_for(&self, write: &RefusedWrite) -> bool {
         let used: usize = self.writes.values().map(RefusedWrite::bytes).sum();
@@ -168,10 +216,14 @@ impl Request {
                 .entry(name.clone())
                 .or_insert_with(|| write.clone());
             let since = known.since.min(write.since);
+            let approved = known.approved.max(write.approved);
+            let kept = known.kept.max(write.kept);
             if known.last < write.last {
                 known.clone_from(write);
             }
             known.since = since;
+            known.approved = approved;
+            known.kept = kept;
         }
         let last = self.last();
         self.writes

@@ -2,9 +2,10 @@
 
 use super::fixups::Fixups;
 use super::notes;
+use super::waiting_notes::may_own_the_count;
 use crate::fields::{FieldPath, FieldSet, PathStep};
 use crate::verdict::facts::changes::Edit;
-use crate::verdict::facts::ledger::KEPT_EDITS;
+use crate::verdict::facts::grants::KEPT_EDITS;
 use crate::verdict::facts::owner_references;
 use crate::verdict::facts::permit::ActiveUnlock;
 use crate::verdict::facts::write::Write;
@@ -89,8 +90,7 @@ fn keep_the_claim(write: &Write<'_, '_>, edit: &Edit, unlock: &ActiveUnlock, fix
         return;
     };
     for field in edited.paths() {
-        // A `Scale` can only carry entries that own the count.
-        if write.review.is_scale() {
+        if may_own_the_count(write) {
             fixups.note(entry.clone(), &field);
         } else {
             fixups.note(entry.clone(), &notes::kept_path(&field));

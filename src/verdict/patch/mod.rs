@@ -6,3 +6,4 @@ pub(crate) mod from_finding;
 pub(crate) mod notes;
 pub(crate) mod repair;
 pub(crate) mod scale;
+pub(crate) mod waiting_notes;

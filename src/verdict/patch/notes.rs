@@ -3,6 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 
 use super::fixups::Fixups;
+use super::waiting_notes::may_own_the_count;
 use crate::fields::{FieldPath, Locator, PathStep, Shape};
 use crate::json::{Document, Json, Pair};
 use crate::ownership::{Declared, Entry, LAST_APPLIED, Manager, NOTES_ROOT};
@@ -11,7 +12,7 @@ use crate::verdict::facts::digest_key::DigestKey;
 use crate::verdict::facts::digests::{
     MAX_DIGESTS, SHARED, Sent, as_noted, listed_path, plain_digest,
 };
-use crate::verdict::facts::ledger::KEPT_EDITS;
+use crate::verdict::facts::grants::KEPT_EDITS;
 use crate::verdict::facts::permit::Permit;
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::Fields;
@@ -71,7 +72,7 @@ pub(super) fn remember(write: &Write<'_, '_>, fields: Vec<FieldPath>, fixups: &m
             fixups.forgotten.insert(&part.listed);
         }
         let digest = as_noted(write, plain_digest(write, holders_value));
-        if write.review.is_scale() {
+        if may_own_the_count(write) {
             fixups.note(format!("{SHARED}-{digest}"), &field);
         } else {
             fixups.note(SHARED.to_owned(), &listed_path(&digest, &field));

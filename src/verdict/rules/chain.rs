@@ -63,9 +63,14 @@ pub(crate) fn reserved_name<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> {
 
 /// `/validate` also sees the entries that `/mutate` has added to this very write.
 fn is_forged(write: &Write<'_, '_>, entry: &Entry<'_>) -> bool {
+    let was_waiting = || {
+        let notes = write.context.scale_notes_of(write.old);
+        notes.is_some_and(|notes| notes.entries.contains_key(&*entry.manager))
+    };
     is_tenures(&entry.manager)
         && is_written(entry, write.review)
-        && (!entry.is_apply || write.permit.rules_out_kept_edits_in(&entry.manager))
+        && (!entry.is_apply
+            || write.permit.rules_out_kept_edits_in(&entry.manager) && !was_waiting())
 }
 
 /// Rule 4: a Config Sync reconciler writes to another's object.

@@ -16,7 +16,7 @@ use crate::verdict::facts::write::Write;
 use crate::verdict::facts::{listed, sources};
 use crate::verdict::finding::Finding;
 
-/// Hooks, what is stamped into namespaces and most of an operator's children come and go all day.
+/// Hooks, Jobs, what is stamped into namespaces and most of an operator's children come and go all day.
 /// And what goes with another object was counted with that one.
 pub(super) fn is_a_loss(
     policy: &Policy,
@@ -26,6 +26,7 @@ pub(super) fn is_a_loss(
 ) -> bool {
     let clearances = &context.ledger.clearances;
     let is_meant_to_go = object.is_a_hook()
+        || object.is("batch", "Job")
         || object.is_marked_deletable()
         || context.is_namespace_deletable
         || (context.container.is_some() && is_stamped(object, held.holder.manager));

@@ -12,7 +12,8 @@ use crate::verdict::answer::{Answer, Route};
 use crate::verdict::decision::Decision;
 use crate::verdict::denial::{Cause, Denial};
 use crate::verdict::facts::context::Context;
-use crate::verdict::facts::ledger::{Amendment, Grant, Note};
+use crate::verdict::facts::grants::Grant;
+use crate::verdict::facts::ledger::{Amendment, Note};
 use crate::verdict::facts::permit::MAX_UNLOCK;
 use crate::verdict::facts::request::{MAX_NAMED, RefusedWrite};
 use crate::verdict::facts::review::{Review, Verb};
@@ -167,9 +168,17 @@ impl<'p> OwnWrite<'p, '_> {
             Finding::UnlockClosed(grant.unlock())
         };
         answer.decisions = recorded_by(self.honouring(&grant), &finding);
-        if !self.review.dry_run {
-            answer.amendments.push(Amendment::Add(Note::Grant(grant)));
+        if self.review.dry_run {
+            return answer;
         }
+        let Context { ledger, now, .. } = *self.context;
+        if let Some(id) = &grant.spec.request
+            && let Some(request) = ledger.requests.get(id)
+        {
+            let approved = Note::Request(request.approved_at(now));
+            answer.amendments.push(Amendment::Add(approved));
+        }
+        answer.amendments.push(Amendment::Add(Note::Grant(grant)));
         answer
     }
 
@@ -194,7 +203,7 @@ impl<'p> OwnWrite<'p, '_> {
         let uid = unlock.uid();
         let spec = serde_json::from_str::<UnlockSpec>(unlock.json.get("spec").raw()).ok();
         let mut answer = Answer::default();
-        for grant in self.context.ledger.grants() {
+        for grant in self.context.ledger.grants.all() {
             if grant.uid != uid {
                 continue;
             }
@@ -226,7 +235,7 @@ impl<'p> OwnWrite<'p, '_> {
         let now = self.context.now;
         let spec = self.checked_spec()?;
         let uid = self.review.new.uid();
-        let grants = self.context.ledger.grants();
+        let grants = self.context.ledger.grants.all();
         let earlier = grants.filter(|grant| grant.uid == uid && grant.is_open(now));
         let groups = user.groups.iter().filter(|group| {
             let mut policies = self.policies.iter();
@@ -268,7 +277,7 @@ impl<'p> OwnWrite<'p, '_> {
             .policies
             .iter()
             .any(|policy| policy.break_glass.include(user));
-        for write in request.writes.values() {
+        for write in request.to_approve() {
             if write.takes_a_second_person && write.user == user.name {
                 return Err("this request is your own, and the policy's secondPerson wants someone else to approve it".to_owned());
             }
@@ -278,7 +287,7 @@ impl<'p> OwnWrite<'p, '_> {
                 );
             }
         }
-        Ok(request.writes.values().collect())
+        Ok(request.to_approve().collect())
     }
 
     fn check_the_author(&self) -> Result<(), String> {

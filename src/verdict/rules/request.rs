@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::SignedDuration;
 use serde_json::json;
 
+use crate::json::Json;
 use crate::ownership::{Holder, Manager};
 use crate::policy::{SecondPerson, Wish};
 use crate::verdict::decision::{Decision, Ruling};
@@ -57,6 +58,41 @@ pub(crate) fn gather(rulings: &mut [Ruling<'_>]) -> Asked {
         all.absorb(std::mem::take(&mut ruling.asked));
     }
     all
+}
+
+/// Takes an object out of the requests for its deletion, once it loses an owner or its tool is told
+/// to keep it. Whoever approves the rest must not open it too.
+pub(crate) fn ended_by_keeping(write: &Write<'_, '_>) -> Vec<Amendment> {
+    let Write { old, new, .. } = *write;
+    let requests = &write.context.ledger.requests;
+    if requests.is_empty() || !write.is_an_update() || write.review.dry_run {
+        return Vec::new();
+    }
+    let is_told_to_keep = write.held().is_some_and(|held| {
+        let tool = held.holder.manager.tool;
+        tool.keeps(new, Json::ABSENT) && !tool.keeps(old, Json::ABSENT)
+    });
+    if !is_told_to_keep && new.owner_references().count() >= old.owner_references().count() {
+        return Vec::new();
+    }
+    let name = key_of(old);
+    let mut amendments = Vec::new();
+    for request in requests.values() {
+        if let Some(refused) = request.writes.get(&name)
+            && refused.is_retried
+        {
+            let kept = RefusedWrite {
+                kept: Some(write.context.now),
+                ..refused.clone()
+            };
+            amendments.push(Amendment::Add(Note::Request(Request {
+                id: request.id.clone(),
+                writes: BTreeMap::from([(name.clone(), kept)]),
+                ..Request::default()
+            })));
+        }
+    }
+    amendments
 }
 
 /// What a refusal says of its request.
@@ -162,13 +198,21 @@ fn describe_a_deletion(
     write.destroys = named.map(|(_, (_, name))| name).collect();
 }
 
-/// Helm joins all its errors into one, in the same order at each run.
+/// Helm joins all its errors into one, in the same order at each run, and a reconciler those of its
+/// prunes. Flux stops at the first apply that is refused, so each of those is helped.
 fn follows_another(known: &Request, name: &str, write: &RefusedWrite) -> bool {
+    let together_within = match (write.is_retried, write.is_destructive) {
+        (false, _) => ONE_RUN,
+        (true, true) => RENEW_AFTER + ONE_RUN,
+        (true, false) => return false,
+    };
     let since = known.writes.get(name).map_or(write.since, |own| own.since);
-    let mut others = known.writes.values();
-    !write.is_retried
-        && others
-            .any(|other| other.since < since && write.last.duration_since(other.last) < ONE_RUN)
+    let mut others = known.to_approve();
+    others.any(|other| {
+        other.since < since
+            && !other.was_approved()
+            && write.last.duration_since(other.last) < together_within
+    })
 }
 
 fn is_news(known: &Request, name: &str, write: &RefusedWrite) -> bool {
@@ -181,6 +225,8 @@ fn is_news(known: &Request, name: &str, write: &RefusedWrite) -> bool {
         ONE_RUN / 3
     };
     own.keys != write.keys
+        || own.was_approved()
+        || own.was_kept()
         || own.takes_a_second_person != write.takes_a_second_person
         || (own.is_a_trial && !write.is_a_trial)
         || write.last.duration_since(own.last) > renew_after

@@ -8,7 +8,7 @@ use crate::fields::{FieldPath, FieldSet, Locator};
 use crate::ownership::Holder;
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::digests::Sent;
-use crate::verdict::facts::ledger::KEPT_EDITS;
+use crate::verdict::facts::grants::KEPT_EDITS;
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::{Conflict, Fields, Finding};

@@ -19,6 +19,10 @@ fn id_in(refusal: &Observed) -> String {
 }
 
 impl World {
+    fn waiting(&self) -> usize {
+        Ledger::of(self.notes.clone()).waiting(self.now).count()
+    }
+
     /// Gives the verdict on the Unlock.
     fn approve(&mut self, user: &str, refusal: &Observed) -> String {
         let approval = unlock(&json!({"request": id_in(refusal)}));
@@ -66,9 +70,12 @@ fn an_approved_edit_is_for_one_user_object_and_set_of_fields_and_is_kept() {
     let fixed = world.expect(&fix, "Allow Unlocked data.a").object;
     let sync = edit(FLUX, &fixed, json!({"a": "1"}));
     world.expect(&sync, "Defer Deferred data.a");
+    let others = world.waiting();
     world.wait(60);
     world.expect(&sync, "");
+    assert_eq!(world.waiting(), others);
     world.expect(&fix, REFUSED);
+    assert_eq!(world.waiting(), others + 1);
 }
 
 #[test]
@@ -106,10 +113,7 @@ fn the_approver_of_a_held_owner_is_shown_what_goes_with_it() {
             .verdicts
             .contains("Deny")
     );
-    assert_eq!(
-        Ledger::of(world.notes.clone()).waiting(world.now).count(),
-        0
-    );
+    assert_eq!(world.waiting(), 0);
 }
 
 #[test]
@@ -149,6 +153,25 @@ fn one_run_of_helm_is_helped_once() {
         assert_eq!(said.matches("tenure approve").count(), 1, "{said}");
         world.wait(1);
     }
+}
+
+#[test]
+fn a_reconcilers_prunes_are_helped_once_and_a_kept_object_leaves_their_request() {
+    let [kept, other] = ["a", "b"].map(|name| of_flux(volume(name)));
+    let mut world = cluster(&json!({}), &[]);
+    let first = world.expect(&delete(FLUX, &kept), PROTECTED);
+    world.now += jiff::SignedDuration::from_millis(20);
+    let second = world.expect(&delete(FLUX, &other), PROTECTED).said;
+    assert!(second.contains(&id_in(&first)) && !second.contains("help:"));
+
+    let keep = annotations(&json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}));
+    let volumes = json!({"resource": resource_of(&kept)});
+    world.expect(&TestWrite::edit(FLUX, &kept, &keep).and(&volumes), "");
+    assert_eq!(world.waiting(), 1);
+    let alone = world.expect(&delete(FLUX, &other), PROTECTED);
+    world.approve("bob sre", &alone);
+    world.expect(&delete(FLUX, &other), UNLOCKED);
+    world.expect(&delete(FLUX, &kept), PROTECTED);
 }
 
 #[test]

@@ -60,8 +60,10 @@ fn how_to_install_again(review: &Review<'_>) -> Option<String> {
     let record = &review.target;
     (release::status_in(&review.old)? == release::INSTALLING).then(|| {
         format!(
-            "; or to keep it all and install again: kubectl delete secret {} -n {}",
-            record.name, record.namespace
+            "; or to keep it all and install again: kubectl delete {} {} -n {}",
+            review.old.kind.to_lowercase(),
+            record.name,
+            record.namespace
         )
     })
 }

@@ -30,6 +30,7 @@ pub struct Helm<'c> {
     api: Api<'c>,
     program: PathBuf,
     identity: Vec<String>,
+    driver: &'static str,
 }
 
 impl<'c> Helm<'c> {
@@ -39,7 +40,13 @@ impl<'c> Helm<'c> {
             api: api.clone(),
             program,
             identity: vec![format!("--kubeconfig={}", account.kubeconfig.display())],
+            driver: "secret",
         }
+    }
+
+    /// Where it keeps its records.
+    pub fn with_driver(self, driver: &'static str) -> Self {
+        Self { driver, ..self }
     }
 
     /// The same program in the hands of someone whom RBAC lets do anything.
@@ -58,6 +65,7 @@ impl<'c> Helm<'c> {
             .api
             .cluster
             .command(&self.program)
+            .env("HELM_DRIVER", self.driver)
             .args(&self.identity)
             .args(["-n", &self.api.namespace])
             .args(arguments))

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{application, cluster, enforce, pipeline, replica, settings};
+use super::{application, cluster, enforce, pipeline, replica, replicas_of, settings};
 use crate::lab::helm::{Helm, Version};
 use crate::lab::objects::{volume, web, with};
 use crate::lab::tofu::Tofu;
@@ -125,6 +125,28 @@ fn an_approved_fix_breaks_no_later_upgrade_by_helm_4() {
     let approved =
         json!({"object": {"namespace": "approve-fix"}, "user": "alice", "reason": "Unlocked"});
     assert_eq!(replica().record(&approved)["unlockedBy"], "oncall");
+}
+
+#[test]
+fn an_approved_count_is_kept_against_helm_4_and_breaks_no_upgrade() {
+    let (shop, helm) = with_helm("approve-count", Version::Four);
+    let upgrade = |image| {
+        helm.upgrade("shop", &[&web(image)], &[]).succeeded();
+        replicas_of(&shop)
+    };
+    let declared = upgrade("app:1");
+    let alice = shop.by("alice");
+    let scale = |count| run(&mut alice.kubectl(&["scale", "deploy/web", "--replicas", count]));
+    let oncall = shop.by("oncall");
+    oncall.approve(&said(&scale("7").ended(1))).succeeded();
+    scale("7").succeeded();
+    run(&mut shop.tenure(&["scan", "--drift"])).says(&["spec.replicas"]);
+    assert_eq!(upgrade("app:2"), 7);
+    assert_eq!(upgrade("app:3"), 7);
+
+    scale("9").succeeded();
+    run(&mut oncall.tenure(&["lock", "deploy/web"])).says(&["Will be reverted: spec.replicas"]);
+    eventually("the chart's count", || upgrade("app:3") == declared);
 }
 
 #[test]

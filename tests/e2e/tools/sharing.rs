@@ -122,7 +122,7 @@ fn beside_helm_3() {
 }
 
 #[test]
-fn beside_helm_4_which_has_to_force_only_after_a_scale() {
+fn beside_helm_4_which_never_has_to_force() {
     let (shop, helm) = helm_in("share-helm-4", Version::Four);
     let upgrade = |manifest: &Value, flags| helm.upgrade("shop", &[manifest], flags);
     the_last_real_change_wins(&shop, |manifest| {
@@ -139,11 +139,10 @@ fn beside_helm_4_which_has_to_force_only_after_a_scale() {
     shop.by(UPDATER)
         .scale("deployments/web", "updater", 4)
         .allowed();
-    upgrade(&web("app:2.0"), &[]).ended(1).says(&[
-        "conflict with",
-        "tenure-share",
-        ".spec.replicas",
-    ]);
+    for image in ["app:2.0", "app:3.0"] {
+        upgrade(&web(image), &[]).succeeded().says(&["[Deferred]"]);
+        assert_runs(&shop, image, 4);
+    }
 }
 
 #[test]

@@ -13,6 +13,33 @@ use crate::ownership::config_sync::with_object;
 use crate::policy::Target;
 use crate::verdict::tests::{annotations, applied, bare, held, marks, tracked};
 
+fn propose<'o>(
+    objects: impl Iterator<Item = (Target<'o>, &'o Value)>,
+    rbac: &[[Value; 2]],
+    sources: &[Value],
+    unread: &[String],
+    catalog: &Catalog,
+) -> crate::commands::shared::proposal::Proposal {
+    let policies = policy(&json!({}));
+    let mut traces = Traces::default();
+    for (target, object) in objects {
+        with_object(object, |object| {
+            traces.add(object, &target, policies.presets.iter().next().unwrap());
+        });
+    }
+    let evidence = Evidence {
+        traces: &traces,
+        rights: &Rights::new(rbac.as_flattened()),
+        impersonated: &BTreeMap::new(),
+        sources,
+        unread,
+        catalog,
+        policies: &policies,
+        namespace: None,
+    };
+    evidence.suggest()
+}
+
 /// The suggested policy, which must be valid as printed, and all that is printed.
 fn suggested(objects: &[Value], rbac: &[[Value; 2]]) -> (Value, String) {
     suggested_with(objects, rbac, &[], &[])
@@ -24,28 +51,13 @@ fn suggested_with(
     sources: &[Value],
     unread: &[String],
 ) -> (Value, String) {
-    let (policies, mut traces) = (policy(&json!({})), Traces::default());
     let target = Target {
         resource: "configmaps".into(),
         namespace: "shop".into(),
         ..Target::default()
     };
-    for object in objects {
-        with_object(object, |object| {
-            traces.add(object, &target, policies.presets.iter().next().unwrap());
-        });
-    }
-    let evidence = Evidence {
-        traces: &traces,
-        rights: &Rights::new(rbac.as_flattened()),
-        impersonated: &BTreeMap::new(),
-        sources,
-        unread,
-        catalog: &Catalog::of([], Vec::new()),
-        policies: &policies,
-        namespace: None,
-    };
-    let proposal = evidence.suggest();
+    let found = objects.iter().map(|object| (target.clone(), object));
+    let proposal = propose(found, rbac, sources, unread, &Catalog::of([], Vec::new()));
     let text = proposal.to_yaml().join("\n");
     PolicySet::default()
         .read("suggested", &text)
@@ -448,30 +460,16 @@ fn objects_suggested(
     objects: &[(&str, Value)],
     rbac: &[[Value; 2]],
 ) -> (Vec<Value>, String) {
-    let policies = policy(&json!({}));
-    let mut traces = Traces::default();
-    for (name, object) in objects {
+    let found = objects.iter().map(|(name, object)| {
         let (resource, group) = name.split_once('.').unwrap_or((name, ""));
         let target = Target {
             group: group.into(),
             resource: resource.into(),
             ..Target::default()
         };
-        with_object(object, |object| {
-            traces.add(object, &target, policies.presets.iter().next().unwrap());
-        });
-    }
-    let evidence = Evidence {
-        traces: &traces,
-        rights: &Rights::new(rbac.as_flattened()),
-        impersonated: &BTreeMap::new(),
-        sources: &[],
-        unread: &[],
-        catalog: &catalog_of(served),
-        policies: &policies,
-        namespace: None,
-    };
-    let proposal = evidence.suggest();
+        (target, object)
+    });
+    let proposal = propose(found, rbac, &[], &[], &catalog_of(served));
     let text = proposal.to_yaml().join("\n");
     assert_eq!(
         documents::parse(&text).unwrap(),

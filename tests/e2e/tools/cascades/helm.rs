@@ -16,8 +16,13 @@ fn pipeline(namespace: &str, version: Version) -> (Api<'static>, Helm<'static>) 
 
 #[test]
 fn a_wrong_uninstall_changes_nothing() {
-    for (namespace, version) in [("wrong-3", Version::Three), ("wrong-4", Version::Four)] {
+    for (namespace, version, driver) in [
+        ("wrong-3", Version::Three, "secret"),
+        ("wrong-4", Version::Four, "secret"),
+        ("wrong-driver", Version::Four, "configmap"),
+    ] {
         let (shop, helm) = pipeline(namespace, version);
+        let helm = helm.with_driver(driver);
         let hook = annotated(&job("farewell"), "helm.sh/hook", "pre-delete");
         let login = secret("login", "one");
         let data = volume("data");
