@@ -37,8 +37,10 @@ jobs:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --no-self-update
+      - if: runner.os == 'Linux'
+        run: sudo apt-get update -qq && sudo apt-get install -y -qq musl-tools
       - run: release/build ${{ matrix.platform }}
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: ${{ matrix.platform }}
           path: target/publish/bin/${{ matrix.platform }}/tenure
@@ -59,12 +61,12 @@ jobs:
     steps:
       - uses: actions/checkout@v5
         with: {persist-credentials: false}
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with: {environment-file: release/tools.yaml}
-      - uses: actions/download-artifact@v5
+      - uses: actions/download-artifact@v7
         with: {pattern: "{linux,darwin}-*", path: target/publish/bin}
       - run: release/package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with: {name: assets, path: target/publish/assets, overwrite: true}
       - if: github.event_name == 'push'
         env:

@@ -165,12 +165,13 @@ fn fights_going_on(history: &History, now: Timestamp) -> Vec<Fight> {
 
 fn event(fight: &Fight, catalog: &Catalog) -> Event {
     let Fight {
-        target,
+        round,
         over,
         reversals,
         first,
         ..
     } = fight;
+    let target = &round.object;
     let served = catalog
         .resolve(&target.resource_name())
         .map(|served| &served.resource);

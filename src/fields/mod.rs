@@ -16,6 +16,7 @@ pub(crate) mod owned;
 pub(crate) mod patch;
 mod path;
 mod path_syntax;
+pub(crate) mod schema;
 mod set;
 mod shape;
 pub(crate) mod spelling;

@@ -95,7 +95,17 @@ pub(crate) fn is_normalised(values: Pair<'_>) -> bool {
 }
 
 fn is_zero(value: Json<'_>) -> bool {
-    !value.exists() || ["false", "0", "\"\"", "[]"].contains(&value.raw())
+    // Go writes a quantity, a duration and a time as a string, and cannot leave those out.
+    const ZEROS: [&str; 7] = [
+        "false",
+        "0",
+        "[]",
+        r#""""#,
+        r#""0""#,
+        r#""0s""#,
+        r#""0001-01-01T00:00:00Z""#,
+    ];
+    !value.exists() || ZEROS.contains(&value.raw())
 }
 
 fn means_the_same(values: Pair<'_>, depth: usize) -> bool {
@@ -158,6 +168,12 @@ mod tests {
                 json!([{"every": "1h0m0s", "resources": {}}]),
                 true,
             ),
+            (
+                json!([{"a": "1Gi"}]),
+                json!([{"a": "1Gi", "b": "0", "c": "0s"}]),
+                true,
+            ),
+            (json!("1"), json!("0"), false),
             (json!("0.5s"), json!("500ms"), true),
             (json!("61.5s"), json!("1m1.5s"), true),
             (json!("1000"), json!("1k"), true),

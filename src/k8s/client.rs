@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use hyper_util::rt::TokioExecutor;
+use http::Uri;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::client::legacy::connect::proxy::SocksV5;
+use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
 use kube::{Client, Config};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
@@ -10,7 +13,8 @@ use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_t
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{CertificateError, DigitallySignedStruct, SignatureScheme};
-use tower::{BoxError, ServiceBuilder};
+use tokio::net::TcpStream;
+use tower::{BoxError, Service, ServiceBuilder};
 
 /// A client for `config`.
 ///
@@ -25,6 +29,25 @@ pub fn connect(config: Config) -> Result<Client, kube::Error> {
         return Client::try_from(config);
     };
 
+    let mut direct = HttpConnector::new();
+    direct.enforce_http(false);
+    direct.set_connect_timeout(config.connect_timeout);
+    match config.proxy_url.clone() {
+        Some(proxy) => pinned(config, certificate, SocksV5::new(proxy, direct)),
+        None => pinned(config, certificate, direct),
+    }
+}
+
+fn pinned<C>(
+    config: Config,
+    certificate: CertificateDer<'static>,
+    tcp: C,
+) -> Result<Client, kube::Error>
+where
+    C: Service<Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
+    C::Future: Send,
+    C::Error: Into<BoxError>,
+{
     let mut tls = config.rustls_client_config()?;
     let algorithms = tls.crypto_provider().signature_verification_algorithms;
     tls.dangerous().set_certificate_verifier(Arc::new(Pinned {
@@ -35,7 +58,7 @@ pub fn connect(config: Config) -> Result<Client, kube::Error> {
         .with_tls_config(tls)
         .https_only()
         .enable_http1()
-        .build();
+        .wrap_connector(tcp);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -47,10 +70,12 @@ pub fn connect(config: Config) -> Result<Client, kube::Error> {
     Ok(Client::new(service, config.default_namespace))
 }
 
-/// The root certificate that names the API server itself, if the connection is direct and verified.
+/// The root certificate that names the API server itself, if the connection is verified, and direct
+/// or through SOCKS.
 fn certificate_to_pin(config: &Config) -> Option<CertificateDer<'static>> {
-    if config.proxy_url.is_some() || config.tls_server_name.is_some() || config.accept_invalid_certs
-    {
+    let proxy = config.proxy_url.as_ref().and_then(Uri::scheme_str);
+    let is_tunnelled = proxy.is_some_and(|scheme| !scheme.starts_with("socks5"));
+    if is_tunnelled || config.tls_server_name.is_some() || config.accept_invalid_certs {
         return None;
     }
     let host = config.cluster_url.host()?.trim_matches(['[', ']']);

@@ -7,18 +7,22 @@ use std::time::Duration;
 use http::{Request, Response};
 use kube::Client;
 use kube::client::Body;
+use kube::client::retry::RetryPolicy;
 use tokio::time::{sleep, timeout};
 use tower::BoxError;
+use tower::retry::Retry;
 
 /// `client`, with `limit` for each call from connecting to the last byte. Once the API server has
 /// been found silent, later calls fail at once, so that a command of many calls waits only once.
+///
+/// A 429, 503 or 504 is tried three more times, and then given back with the server's message.
 pub(crate) fn with_deadline(client: Client, limit: Duration) -> Client {
     let namespace = client.default_namespace().to_owned();
     let is_silent = Arc::new(AtomicBool::new(false));
     let service = tower::service_fn(move |request| {
         send_within(client.clone(), request, limit, Arc::clone(&is_silent))
     });
-    Client::new(service, namespace)
+    Client::new(Retry::new(RetryPolicy::default(), service), namespace)
 }
 
 async fn send_within(

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::sync::Arc;
 
-use super::{ClaimScheme, Entry, HAND_OVER_TO, Manager, Mark, Object, Place, Policy, Source};
+use super::{ClaimScheme, HAND_OVER_TO, Manager, Mark, Object, Place, Policy, Source, Tool};
 use crate::fields::text::{clipped, printable};
 
 /// The kinds that hold data, or other objects.
@@ -191,6 +191,16 @@ fn are_genuine(scheme: &ClaimScheme, manager: &Manager, object: &Object<'_>) -> 
             .all(|key| is_owned(key) || object.has_merged_away(key))
 }
 
+/// A restore into another namespace copies the marks of a release that is not there. A tool with a
+/// source is asked instead.
+fn was_restored_elsewhere(manager: &Manager, instance: &str, object: &Object<'_>) -> bool {
+    if object.namespace.is_empty() || !Tool::has_restored(object) {
+        return false;
+    }
+    let home = manager.tool.applies_in(instance);
+    home.is_some_and(|home| home != object.namespace)
+}
+
 fn by_marks<'p>(manager: &'p Manager, scheme: &'p ClaimScheme, instance: &str) -> Claim<'p> {
     Claim {
         holder: Holder {
@@ -211,7 +221,9 @@ fn by_controller<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<
 }
 
 fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> {
-    if !manager.claims_by_entries {
+    let is_only_a_patch =
+        manager.tool.claims_only_what_it_made && has_another_maker(manager, object);
+    if !manager.claims_by_entries || is_only_a_patch {
         return None;
     }
     // A Namespace has only metadata. Whoever creates one owns its name label, unless that was by an
@@ -227,7 +239,7 @@ fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> 
             continue;
         }
         let made_the_namespace = is_a_namespace && (was_applied || entry.owns(&NAMESPACE_NAME));
-        if made_the_namespace || owns_content(entry) {
+        if made_the_namespace || entry.owns_content() {
             return Some(Claim {
                 holder: Holder::whole(manager),
                 basis: Basis::Entry,
@@ -237,11 +249,24 @@ fn by_entry<'p>(manager: &'p Manager, object: &Object<'_>) -> Option<Claim<'p>> 
     None
 }
 
-fn owns_content(entry: &Entry<'_>) -> bool {
-    entry
-        .fields
-        .members()
-        .any(|(key, _)| !matches!(&*key, "f:metadata" | "f:status"))
+/// No object says who made it, and an entry has only the time of its latest write. But the maker's
+/// is from the creation, or owns a map that `manager` only has keys in, or is older and larger.
+fn has_another_maker(manager: &Manager, object: &Object<'_>) -> bool {
+    let created = object.metadata.get("creationTimestamp").text();
+    let Some(own) = manager.entries(object).min_by_key(|entry| entry.time()) else {
+        return false;
+    };
+    let mut others = object.entries.iter().filter(|entry| {
+        entry.subresource.is_empty() && entry.owns_content() && !manager.owns_entry(entry, object)
+    });
+    others.any(|other| {
+        let made_its_map = own
+            .content()
+            .any(|(key, _)| other.fields.get(&key).get(".").exists());
+        let came_first = other.time() == created
+            || (other.time() < own.time() && other.fields.raw().len() > own.fields.raw().len());
+        made_its_map || (came_first && own.time() != created)
+    })
 }
 
 /// The claims on an object.
@@ -255,9 +280,6 @@ pub(crate) struct Claims<'p> {
 
 impl<'p> Claims<'p> {
     pub(crate) fn on(object: &Object<'_>, policy: &'p Policy) -> Self {
-        if let Some((tool, instance)) = &object.listed_by {
-            return Self::by_inventory(tool, instance, policy);
-        }
         let managers = &policy.managers;
         let is_a_copy = managers.iter().any(|manager| manager.has_copied(object));
         let mut claims = Self::default();
@@ -266,12 +288,18 @@ impl<'p> Claims<'p> {
                 if let Some(instance) = scheme.instance_on(object)
                     && !is_a_copy
                     && are_genuine(scheme, manager, object)
+                    && !was_restored_elsewhere(manager, &instance, object)
                 {
                     claims.all.push(by_marks(manager, scheme, &instance));
                 } else {
                     claims.copied.push(manager);
                 }
             }
+        }
+        if let Some((tool, instance)) = &object.listed_by
+            && claims.all.is_empty()
+        {
+            return Self::by_inventory(tool, instance, policy);
         }
         for weaker_claim in [by_controller, by_entry] {
             if claims.all.is_empty() && !is_a_copy {
@@ -285,7 +313,7 @@ impl<'p> Claims<'p> {
         claims
     }
 
-    /// For an object that is known only from the inventory of this `instance` of `tool`.
+    /// For an object without marks that is in the inventory of this `instance` of `tool`.
     fn by_inventory(tool: &str, instance: &str, policy: &'p Policy) -> Self {
         let mut claims = Self::default();
         for manager in &policy.managers {

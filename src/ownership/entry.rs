@@ -57,6 +57,18 @@ impl<'a> Entry<'a> {
             .exists()
     }
 
+    /// The top-level fields in which it owns something, but for `metadata`, `status` and Tenure's notes.
+    pub(crate) fn content(&self) -> impl Iterator<Item = (Cow<'a, str>, Json<'a>)> {
+        self.fields.members().filter(|(key, _)| {
+            let name = key.strip_prefix("f:").unwrap_or(key);
+            !matches!(name, "metadata" | "status" | NOTES_ROOT)
+        })
+    }
+
+    pub(crate) fn owns_content(&self) -> bool {
+        self.content().next().is_some()
+    }
+
     /// `key` is the reference's FieldsV1 key: `k:{"uid":…}`.
     pub(super) fn owns_owner_reference(&self, key: &str) -> bool {
         self.fields

@@ -1,8 +1,10 @@
 //! How inventories, manifests and owner references name an object.
 
+use serde::{Deserialize, Serialize};
+
 use crate::json::Json;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub(crate) struct Identity {
     pub(crate) group: String,
     pub(crate) kind: String,

@@ -1,8 +1,10 @@
 //! Reading a source: whether its list of objects can be believed, and whether it still wants one.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 
-use super::{Identity, Inventory, Object};
+use super::{Identity, Inventory, Kind, Object, Tool};
 use crate::json::Json;
 
 /// The conditions under which an Application's list of objects cannot be believed. When it cannot
@@ -43,19 +45,90 @@ fn is_terminating(source: Json<'_>) -> bool {
     source.get("metadata").get("deletionTimestamp").exists()
 }
 
-/// False for a source whose objects are in another cluster.
-pub(crate) fn applies_here(format: &Inventory, source: Json<'_>) -> bool {
+/// Where a source's objects are.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Destination {
+    Here,
+    /// Argo CD can know this cluster under any name, and only its own Secrets say so. An object
+    /// here that has the application's marks shows it too.
+    Unknown,
+    Elsewhere,
+}
+
+pub(crate) fn destination(format: &Inventory, source: Json<'_>) -> Destination {
     let spec = source.get("spec");
     match format {
         Inventory::Application => {
-            let destination = spec.get("destination");
-            destination.get("name").text() == "in-cluster"
-                || destination.get("server").text().trim_end_matches('/')
-                    == "https://kubernetes.default.svc"
+            let [name, server] = spec.get("destination").get_each(["name", "server"]);
+            if name.text() == "in-cluster"
+                || server.text().trim_end_matches('/') == "https://kubernetes.default.svc"
+            {
+                Destination::Here
+            } else {
+                Destination::Unknown
+            }
         }
-        Inventory::Flux => !spec.get("kubeConfig").exists(),
-        Inventory::ResourceGroup(_) => true,
+        Inventory::Flux if spec.get("kubeConfig").exists() => Destination::Elsewhere,
+        Inventory::Flux | Inventory::ResourceGroup(_) => Destination::Here,
     }
+}
+
+/// Those of the listed objects that can be taken to exist in this cluster without a look at them.
+pub(crate) fn surely_here(format: &Inventory, inventory: Json<'_>) -> Vec<Identity> {
+    if destination(format, inventory) != Destination::Here {
+        return Vec::new();
+    }
+    if !matches!(format, Inventory::Application) {
+        return listed(format, inventory);
+    }
+    // It lists what Git declares, and shows one that is missing like one that differs.
+    let status = inventory.get("status");
+    let last_sync = status.get("operationState").get("syncResult");
+    let results = last_sync.get("resources").items();
+    let applied = results.filter(|result| result.get("status").text() == "Synced");
+    let applied: HashSet<_> = applied.map(Identity::listed_in).collect();
+    let mut existing = Vec::new();
+    for item in status.get("resources").items() {
+        let identity = Identity::listed_in(item);
+        let exists = match &*item.get("health").get("status").text() {
+            "Missing" => false,
+            "" if item.get("status").text() == "OutOfSync" => {
+                item.get("requiresPruning").is_true() || applied.contains(&identity)
+            }
+            _ => true,
+        };
+        if exists && !item.get("hook").is_true() {
+            existing.push(identity);
+        }
+    }
+    existing
+}
+
+/// The instance of `tool` that an inventory of `kind` belongs to.
+pub(crate) fn instance_behind(tool: &Tool, kind: &Kind, inventory: Json<'_>) -> Option<String> {
+    let Object {
+        namespace, name, ..
+    } = Object::new(inventory);
+    // Argo CD leaves its own namespace out.
+    let home = inventory.get("status").get("controllerNamespace").text();
+    let at_home = tool.instance_of(kind, None, &name);
+    if at_home.is_some() && (home.is_empty() || home == namespace) {
+        return at_home;
+    }
+    tool.instance_of(kind, Some(&namespace), &name)
+}
+
+/// `KIND/NAME` of each listed object that the tool has put no marks on.
+pub(crate) fn unmarked(tool: &Tool, format: &Inventory, inventory: Json<'_>) -> Vec<String> {
+    if tool.unmarked_kinds.is_empty() {
+        return Vec::new();
+    }
+    let mut objects = listed(format, inventory);
+    objects.retain(|object| tool.never_marks(&object.kind));
+    objects
+        .iter()
+        .map(|object| format!("{}/{}", object.kind, object.name))
+        .collect()
 }
 
 pub(crate) fn listed(format: &Inventory, inventory: Json<'_>) -> Vec<Identity> {
@@ -143,7 +216,7 @@ fn is_pruned(item: Json<'_>, chosen: Json<'_>) -> bool {
 /// False for a source that is failing, syncing, suspended or being deleted, or that applies to
 /// another cluster.
 pub(crate) fn is_settled(format: &Inventory, source: Json<'_>) -> bool {
-    if !applies_here(format, source) {
+    if destination(format, source) == Destination::Elsewhere {
         return false;
     }
     let is_at_rest = match format {
@@ -201,12 +274,14 @@ fn application_may_want(application: Json<'_>, object: &Object<'_>) -> bool {
     if !resources.exists() {
         return true;
     }
+    let mut items = resources.items();
+    let Some(item) = items.find(|item| is_item_for(*item, object)) else {
+        // An application for another cluster may have the name of this object's.
+        let is_here = destination(&Inventory::Application, application) == Destination::Here;
+        return object.is_a_hook() || !is_here;
+    };
     // A hook is listed as one to prune, or not at all.
-    let is_kept = resources
-        .items()
-        .filter(|item| is_item_for(*item, object))
-        .any(|item| item.get("hook").is_true() || !item.get("requiresPruning").is_true());
-    is_kept || object.is_a_hook()
+    object.is_a_hook() || item.get("hook").is_true() || !item.get("requiresPruning").is_true()
 }
 
 fn flux_source_may_want(source: Json<'_>, object: &Object<'_>) -> bool {
@@ -319,7 +394,7 @@ mod tests {
             json!({"status": {"sync": {"status": "Unknown"}}}),
             json!({"status": {"conditions": [{"type": "ComparisonError"}]}}),
             json!({"status": {"operationState": {"phase": "Failed"}}}),
-            json!({"spec": {"destination": {"server": "https://other.example"}}}),
+            json!({"spec": {"destination": {"server": "https://other.example"}}, "status": {"resources": []}}),
             json!({"metadata": {"deletionTimestamp": "2026-01-05T10:00:00Z"}}),
         ] {
             assert!(
@@ -337,6 +412,31 @@ mod tests {
             &[&healthy, &pruning],
             &hook
         ));
+    }
+
+    #[test]
+    fn an_application_lists_objects_that_may_not_exist() {
+        let item = |name: &str, more: Value| {
+            let mut item = json!({"kind": "Secret", "name": name, "status": "OutOfSync"});
+            json_patch::merge(&mut item, &more);
+            item
+        };
+        let resources = [
+            item("synced", json!({"status": "Synced"})),
+            item("never-made", json!({})),
+            item("edited", json!({})),
+            item("deleted", json!({"health": {"status": "Missing"}})),
+            item("dropped", json!({"requiresPruning": true})),
+        ];
+        let applied = ["edited", "deleted"].map(|name| item(name, json!({"status": "Synced"})));
+        let status = json!({"resources": resources, "operationState": {"syncResult": {"resources": applied}}});
+        for (cluster, expected) in [("in-cluster", "synced edited dropped"), ("prod", "")] {
+            let application = json!({"spec": {"destination": {"name": cluster}}, "status": status});
+            let application = Document::of(&application).unwrap();
+            let found = surely_here(&Inventory::Application, application.root());
+            let names: Vec<_> = found.into_iter().map(|object| object.name).collect();
+            assert_eq!(names.join(" "), expected);
+        }
     }
 
     #[test]

@@ -164,6 +164,10 @@ impl Manager {
         !self.schemes.is_empty()
     }
 
+    pub(crate) fn has_mark(&self, place: Place, key: &str) -> bool {
+        self.schemes.iter().any(|scheme| scheme.covers(place, key))
+    }
+
     pub(crate) fn writes_as(&self, field_manager: &str) -> bool {
         Glob::any(&self.field_managers, field_manager)
     }

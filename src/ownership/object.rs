@@ -24,8 +24,8 @@ pub(crate) struct Object<'a> {
     pub(crate) namespace: Cow<'a, str>,
     pub(crate) name: Cow<'a, str>,
     pub(crate) entries: Vec<Entry<'a>>,
-    /// For an object that is known only from a source's inventory: the name of that source's tool,
-    /// and its instance.
+    /// For an object that is known only from a source's inventory, or is of a kind that its tool does
+    /// not mark: the name of that tool, and its instance.
     pub(crate) listed_by: Option<(Cow<'a, str>, Cow<'a, str>)>,
     api_version: Cow<'a, str>,
     labels: Json<'a>,
@@ -91,6 +91,13 @@ impl<'a> Object<'a> {
         object
     }
 
+    pub(crate) fn as_listed_by(&self, tool: Cow<'a, str>, instance: Cow<'a, str>) -> Self {
+        Self {
+            listed_by: Some((tool, instance)),
+            ..self.clone()
+        }
+    }
+
     /// For an object of which only the name is known.
     pub(crate) fn unread(identity: Identity) -> Self {
         Self {
@@ -104,7 +111,7 @@ impl<'a> Object<'a> {
 
     /// Whether its labels and annotations are not known.
     pub(crate) fn is_unread(&self) -> bool {
-        !self.exists() || self.listed_by.is_some()
+        !self.exists() || (self.listed_by.is_some() && self.entries.is_empty())
     }
 
     /// What tells it from all others: its uid, or else its name.

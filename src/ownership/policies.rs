@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Allowance, Author, Manager, Protection, Rule};
+use super::{Allowance, Author, Manager, Mark, Protection, Rule};
 use crate::fields::FieldPath;
 use crate::policy::{
     ConflictPolicy, Delegate, Deletions, FailurePolicy, FieldRule, ManagerSpec, Match, Mode,
@@ -141,6 +141,12 @@ impl Policy {
 
     pub(crate) fn manager(&self, name: &str) -> Option<&Manager> {
         self.managers.iter().find(|manager| *manager.name == *name)
+    }
+
+    /// The mark that has to go before the holder `NAME:INSTANCE` can take an object over.
+    pub(crate) fn mark_that_keeps_out(&self, holder: &str) -> Option<&'static Mark> {
+        let (name, instance) = holder.split_once(':')?;
+        self.manager(name)?.tool.mark_that_keeps_out(instance)
     }
 
     /// The manager that a person means: by its name, or else by its preset's.

@@ -59,7 +59,7 @@ impl Subject {
     }
 }
 
-/// The accounts of web pages that write for whoever clicks. Any namespace will do, because
+/// The accounts of web pages and API servers that write for whoever asks. Any namespace will do, because
 /// being taken for a person frees nothing.
 pub(crate) static PEOPLE_ACCOUNTS: LazyLock<Vec<Glob>> = LazyLock::new(|| {
     [
@@ -69,6 +69,8 @@ pub(crate) static PEOPLE_ACCOUNTS: LazyLock<Vec<Glob>> = LazyLock::new(|| {
         "*-headlamp",
         "headlamp-admin",
         "kubernetes-dashboard*",
+        // It deletes the Namespace behind `oc delete project`.
+        "openshift-apiserver-sa",
     ]
     .map(|name| Glob::new(format!("system:serviceaccount:*:{name}")))
     .into()

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 
 /// Groups and resources that no policy can guard, so that a wrong policy can always be repaired.
-const NEVER_GUARDED: [(&str, Option<&str>); 7] = [
+const NEVER_GUARDED: [(&str, Option<&str>); 8] = [
+    // The API server sends none of these to a webhook.
+    ("admissionregistration.k8s.io", None),
     ("coordination.k8s.io", Some("leases")),
     ("", Some("events")),
     ("events.k8s.io", Some("events")),

@@ -34,10 +34,11 @@ impl Shortlists {
     ) -> Vec<&Policy> {
         let target = &review.target;
         // Any policy's breakGlass subjects may make an Unlock, and any policy may guard what is in
-        // a Namespace, or what goes with a deletion.
+        // a Namespace or a CRD, or what goes with a deletion.
         let concerns_all = target.group == "tenure.dev"
             || target.is_namespace()
             || review.verb == Verb::Delete
+            || review.changes_a_definition()
             || review.begins_an_uninstall();
         if self.policies.len() <= FEW || concerns_all {
             return self.policies.iter().collect();

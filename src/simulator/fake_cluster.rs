@@ -12,8 +12,8 @@ use super::admission::{Admission, Played, settled};
 use super::stored::{Requester, SimulatedWrite, StoredObject};
 use super::{Labels, Policies, id_of};
 use crate::json::Document;
-use crate::ownership::Object;
 use crate::ownership::config_sync::ObjectId;
+use crate::ownership::{Object, Tool, inventory};
 use crate::verdict::{Amendment, Context, Found, Ledger, LookedUp, Lookup, Needs, Note, Topic};
 
 /// A guess, for where no API server says.
@@ -135,6 +135,21 @@ impl FakeCluster {
         Ok(Document::of(&items.into())?.into())
     }
 
+    fn unmarked(&self) -> Result<Found> {
+        let mut instances = BTreeMap::new();
+        for (id, stored) in self.objects.iter().rev() {
+            let Some((tool, source)) = Tool::behind(&id.group, &id.kind) else {
+                continue;
+            };
+            let document = Document::of(&stored.content)?;
+            for object in inventory::unmarked(tool, &source.inventory, document.root()) {
+                let instance = inventory::instance_behind(tool, &source.is, document.root());
+                instances.insert(object, instance);
+            }
+        }
+        Ok(Document::of(&json!(instances))?.into())
+    }
+
     /// What there is in a namespace, or of one kind.
     fn contents(&self, lookup: &Lookup) -> Result<Found> {
         let mut lists = Vec::new();
@@ -155,6 +170,7 @@ impl FakeCluster {
         match lookup.topic {
             Topic::Contents { .. } | Topic::Listed { .. } => return self.contents(lookup),
             Topic::Dependents => return self.dependents(lookup),
+            Topic::Unmarked => return self.unmarked(),
             _ => {}
         }
         let matching = self.objects.iter().filter(|(id, _)| {

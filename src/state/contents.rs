@@ -252,6 +252,22 @@ impl ContentsFinder {
         })])
     }
 
+    /// For [`Topic::Unmarked`].
+    pub(crate) async fn unmarked(&self, tool: &str) -> Result<Document<'static>> {
+        let catalog = self.catalog().await?;
+        let mut inventories = self.inventories.all(&catalog, Some(tool)).await?;
+        // Of several that list one object, the last counts.
+        inventories
+            .sort_by(|a, b| (a.is_surely_here, &b.instance).cmp(&(b.is_surely_here, &a.instance)));
+        let mut instances = BTreeMap::new();
+        for inventory in &inventories {
+            for object in &inventory.unmarked {
+                instances.insert(object, &inventory.instance);
+            }
+        }
+        Ok(Document::of(&json!(instances))?)
+    }
+
     /// The objects of `kinds` that some source lists, each as JSON.
     async fn in_inventories<'k>(
         &self,
@@ -270,7 +286,7 @@ impl ContentsFinder {
         }
         let inventories = self
             .inventories
-            .all(catalog)
+            .all(catalog, None)
             .await
             .context("cannot read the sources' inventories")?;
         for inventory in &inventories {

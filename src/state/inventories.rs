@@ -14,7 +14,8 @@ use crate::k8s::catalog::Catalog;
 use crate::k8s::collection::Collection;
 use crate::k8s::has_code;
 use crate::k8s::watch::{Watch, WatchCache};
-use crate::ownership::{Identity, Inventory, Kind, Object, Tool, inventory};
+use crate::ownership::inventory::{self, Destination};
+use crate::ownership::{Identity, Inventory, Kind, Tool};
 
 /// One source's objects.
 pub(crate) struct SourceInventory {
@@ -23,6 +24,9 @@ pub(crate) struct SourceInventory {
     /// By namespace, a line of `GROUP/KIND/NAME` for each. One string takes a fraction of the
     /// memory that many would.
     objects: BTreeMap<String, String>,
+    /// `KIND/NAME` of those that have no marks.
+    pub(crate) unmarked: Vec<String>,
+    pub(crate) is_surely_here: bool,
 }
 
 impl SourceInventory {
@@ -73,23 +77,18 @@ impl SourceKind {
 
     fn read(self, source: Json<'_>) -> Option<SourceInventory> {
         let Self { tool, kind, format } = self;
-        if !inventory::applies_here(format, source) {
+        let destination = inventory::destination(format, source);
+        let unmarked = inventory::unmarked(tool, format, source);
+        if destination != Destination::Here && unmarked.is_empty() {
             return None;
         }
-        let Object {
-            namespace, name, ..
-        } = Object::new(source);
-        let home = source.get("status").get("controllerNamespace").text();
-        let is_at_home =
-            matches!(format, Inventory::Application) && (home.is_empty() || home == namespace);
-        let instance = tool.instance_of(kind, (!is_at_home).then_some(&namespace), &name);
         let mut objects: BTreeMap<_, String> = BTreeMap::new();
         for Identity {
             group,
             kind,
             namespace,
             name,
-        } in inventory::listed(format, source)
+        } in inventory::surely_here(format, source)
         {
             objects
                 .entry(namespace)
@@ -99,8 +98,10 @@ impl SourceKind {
         objects.values_mut().for_each(String::shrink_to_fit);
         Some(SourceInventory {
             tool,
-            instance,
+            instance: inventory::instance_behind(tool, kind, source),
             objects,
+            unmarked,
+            is_surely_here: destination == Destination::Here,
         })
     }
 }
@@ -130,13 +131,16 @@ impl Inventories {
         inventories
     }
 
-    /// A kind is listed where no watch is keeping up with it.
+    /// Of one tool, or of all. A kind is listed where no watch is keeping up with it.
     pub(crate) async fn all(
         &self,
         catalog: &Catalog,
+        tool: Option<&str>,
     ) -> Result<Vec<Arc<SourceInventory>>, kube::Error> {
         let mut inventories = Vec::new();
-        for source in SourceKind::all().collect::<Vec<_>>() {
+        let mut kinds: Vec<_> = SourceKind::all().collect();
+        kinds.retain(|source| tool.is_none_or(|name| source.tool.name == name));
+        for source in kinds {
             let Some(served) = catalog.in_any_version(&source.kind.group, &source.kind.kind) else {
                 continue;
             };

@@ -207,6 +207,13 @@ impl Lookups {
     }
 
     async fn fetch(&self, lookup: &Lookup, deadline: Instant) -> Found {
+        if lookup.topic == Topic::Unmarked {
+            return match timeout_at(deadline, self.contents.unmarked(&lookup.name)).await {
+                Ok(Ok(document)) => document.into(),
+                Ok(Err(error)) => Found::Unknown(format!("{error:#}")),
+                Err(_) => timed_out(),
+            };
+        }
         match self.fetch_from_its_namespace(lookup, deadline).await {
             Some(found) => found,
             None => self.call(lookup, ListParams::default(), deadline).await,

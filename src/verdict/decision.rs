@@ -123,7 +123,9 @@ impl<'p> Decision<'p> {
     /// the first object inside.
     pub(crate) fn holder(&self) -> Option<&Holder<'p>> {
         match (&self.finding, &self.held) {
-            (Finding::Contains(contents), _) if !contents.holders.is_empty() => {
+            (Finding::Contains(contents) | Finding::Narrows(contents), _)
+                if !contents.holders.is_empty() =>
+            {
                 contents.holders.first()
             }
             (_, Some(claim)) => Some(&claim.holder),

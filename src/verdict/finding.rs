@@ -52,6 +52,8 @@ pub(crate) enum Finding<'p> {
         planned: Option<usize>,
     },
     Contains(Contents<'p>),
+    /// A change to a CRD drops a version or a field that these objects use.
+    Narrows(Contents<'p>),
     /// A later step of an uninstall that was refused.
     UninstallRefused {
         release: String,
@@ -88,6 +90,10 @@ pub(crate) struct Fields<'p> {
     pub(crate) ignored: Vec<FieldPath>,
     /// The changed fields that nobody holds.
     pub(crate) free: Vec<FieldPath>,
+    /// The undeclared fields that it adds, in order.
+    pub(crate) added: Vec<FieldPath>,
+    /// Whether the holder stops declaring the count, which stays for an autoscaler.
+    pub(crate) leaves_the_count: bool,
     /// The claim that takes the holder's place.
     pub(crate) new_claim: Option<Claim<'p>>,
     /// Whether a controller adds an owner reference.
@@ -255,9 +261,10 @@ impl<'p> Finding<'p> {
             | Self::Unprotects(_)
             | Self::PolicyPruned => (Deny, Reason::Protected),
             Self::TooManyDeletions { .. } => (Deny, Reason::TooManyDeletions),
-            Self::Contains(_) | Self::UninstallRefused { .. } | Self::ContentsUnknown(_) => {
-                (Deny, Reason::Contains)
-            }
+            Self::Contains(_)
+            | Self::Narrows(_)
+            | Self::UninstallRefused { .. }
+            | Self::ContentsUnknown(_) => (Deny, Reason::Contains),
             Self::ByAPerson(_) => (Allow, Reason::Unheld),
             Self::Undecided { fails_closed, .. } => {
                 (if *fails_closed { Deny } else { Allow }, Reason::Undecided)
@@ -300,7 +307,9 @@ impl<'p> Finding<'p> {
     /// The other objects that it is about.
     pub(crate) fn contents(&self) -> Option<&Contents<'p>> {
         match self {
-            Self::Contains(contents) | Self::Unprotects(contents) => Some(contents),
+            Self::Contains(contents) | Self::Narrows(contents) | Self::Unprotects(contents) => {
+                Some(contents)
+            }
             _ => None,
         }
     }

@@ -11,6 +11,7 @@ use super::facts::context::Context;
 use super::facts::lookup::Needs;
 use super::facts::review::{Review, Verb};
 use super::facts::scale_notes::ScaleNotes;
+use super::facts::sources::with_its_lister;
 use super::facts::subresource::{self, Parent};
 use super::facts::write::Write;
 use super::finding::Finding;
@@ -18,8 +19,8 @@ use super::patch::fixups::Fixups;
 use super::patch::{from_finding, notes, waiting_notes};
 use super::reason::Verdict;
 use super::rules::{
-    chain, deletions, limit, moves, recreation, request, sharing, sources, too_large, trail,
-    unlocks,
+    chain, deletions, inventories, limit, moves, recreation, replicas, request, sharing, sources,
+    too_large, trail, unlocks,
 };
 use crate::json::Json;
 use crate::ownership::{Object, Place, Policy, Rule};
@@ -61,7 +62,9 @@ pub(crate) fn judge<'p>(
     };
     let notes = context.scale_notes_of(old).and_then(ScaleNotes::as_entries);
     let with_notes = notes.as_ref().map(|notes| old.with_entries(notes.root()));
-    let sides = [with_notes.as_ref().unwrap_or(old), new];
+    let old = with_notes.as_ref().unwrap_or(old);
+    let listed = with_their_lister([old, new], context)?;
+    let sides = listed.as_ref().map_or([old, new], <[_; 2]>::each_ref);
     let unreadable = why_unreadable(review, &parent);
     if unreadable.is_none() && !is_selected(policy, review, sides) {
         return Ok(None);
@@ -93,6 +96,18 @@ pub(crate) fn judge<'p>(
     Ok(Some(ruling))
 }
 
+/// For an object that only its source's inventory shows to be held.
+fn with_their_lister<'a>(
+    [old, new]: [&Object<'a>; 2],
+    context: &Context<'a>,
+) -> Needs<Option<[Object<'a>; 2]>> {
+    let Some(old) = with_its_lister(old, context.looked_up)? else {
+        return Ok(None);
+    };
+    let new = with_its_lister(new, context.looked_up)?.unwrap_or_else(|| new.clone());
+    Ok(Some([old, new]))
+}
+
 /// The rules, and then each thing that can still change their verdict.
 fn decide<'p>(write: &Write<'p, '_>, doubts: Doubts<'_>) -> Needs<(Finding<'p>, Sources<'p>)> {
     if too_large::past(write).is_none() {
@@ -102,6 +117,7 @@ fn decide<'p>(write: &Write<'p, '_>, doubts: Doubts<'_>) -> Needs<(Finding<'p>, 
                 .unwrap_or_else(|| Finding::undecided(cause.to_owned(), write.policy)),
         };
         let (finding, sources) = sources::reconsider(write, finding)?;
+        let finding = replicas::keep_for_an_autoscaler(write, finding)?;
         let finding = moves::hold_back(write, finding)?;
         let finding = recreation::refuse(write, finding)?;
         let finding = unless_in_doubt(write, finding, doubts);
@@ -146,6 +162,9 @@ fn to_patch<'p>(
         fixups = from_finding::fixups_for(write, &finding);
         amendments.extend(waiting_notes::put_aside(write, &mut fixups));
         waiting_notes::carry_over(write, &mut fixups);
+        fixups
+            .removed_items
+            .extend(inventories::departed_items(write));
     }
     notes::tidy_a_secrets(write, &mut fixups);
     if write.context.is_spent() {
@@ -169,6 +188,9 @@ fn to_record<'p>(
     let finding = trail::by_a_person(write, finding);
     let mut ruling = Ruling::default();
     ruling.amendments.extend(moves::note(write, &finding)?);
+    ruling
+        .amendments
+        .extend(inventories::notes(write, &finding)?);
     ruling.amendments.extend(limit::note(write, &finding)?);
     ruling.amendments.extend(recreation::end_of_note(write));
     if !passes && finding.verdict() == Verdict::Allow {
@@ -262,7 +284,7 @@ fn labels_of<'a>(sides: [&Object<'a>; 2]) -> impl Iterator<Item = Json<'a>> {
 /// By the policy's `objectSelector`. An object that only an inventory shows may have any labels,
 /// and a Helm release record does not have those of its objects.
 fn is_selected(policy: &Policy, review: &Review<'_>, sides: [&Object<'_>; 2]) -> bool {
-    review.old.listed_by.is_some()
+    (review.old.exists() && review.old.is_unread())
         || policy.scope.selects(labels_of(sides))
         || review.release_keeper(policy).is_some()
 }

@@ -34,7 +34,7 @@ pub(crate) use facts::permit::MAX_UNLOCK;
 pub(crate) use facts::request::{Address, RefusedWrite, Request};
 pub(crate) use facts::review::{Review, ReviewError, Verb};
 pub(crate) use facts::scale_notes::ScaleNotes;
-pub(crate) use facts::sources::{SourcesAnswers, inventory_of};
+pub(crate) use facts::sources::{SourcesAnswers, inventory_of, with_its_lister};
 pub(crate) use facts::subresource::look_up_parent;
 pub(crate) use facts::tally::{Tally, id_of};
 pub(crate) use finding::{Conflict, Finding, Move};

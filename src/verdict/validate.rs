@@ -9,7 +9,7 @@ use super::facts::lookup::Needs;
 use super::facts::review::Review;
 use super::judge::judge;
 use super::reason::{Reason, Verdict};
-use super::rules::{cascade, relabel, request, uninstall};
+use super::rules::{cascade, definitions, relabel, request, uninstall};
 use super::wording::{message, warnings};
 use crate::ownership::Policy;
 
@@ -90,7 +90,8 @@ fn rulings<'p>(
     if let Some(refusal) = uninstall::refuse_the_rest(policies, review, context)? {
         return Ok(vec![refusal]);
     }
-    let mut rulings = Vec::new();
+    // These come first, since their request shows an approver more.
+    let mut rulings = definitions::judge_all(policies, review, context)?;
     for policy in policies {
         rulings.extend(judge(Route::Validate, policy, review, context)?);
     }

@@ -19,12 +19,14 @@ use crate::k8s::calls::untyped;
 use crate::ownership::PolicySet;
 use crate::policy::OwnershipPolicy;
 use crate::records::Record;
+use crate::records::report::fights::Fights;
 
 pub(crate) struct Suggesting {
     policies: Vec<Value>,
     /// The author's, by the policy's name.
     comments: BTreeMap<String, Comments>,
     refusals: Refusals,
+    fights: Fights,
     is_json: bool,
 }
 
@@ -65,6 +67,7 @@ impl Suggesting {
             policies,
             comments,
             refusals: Refusals::default(),
+            fights: Fights::default(),
             is_json,
         })
     }
@@ -103,10 +106,14 @@ async fn policies_in_cluster(member: &Member) -> Result<Vec<Value>> {
 impl AuditReport for Suggesting {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
         self.refusals.add(record);
+        self.fights.add(record);
         Ok(())
     }
 
-    fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
+    fn finish(mut self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
+        for fight in self.fights.found() {
+            self.refusals.add_fight(&fight);
+        }
         let Suggestion {
             proposals,
             warnings,

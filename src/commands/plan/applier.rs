@@ -5,9 +5,10 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use crate::commands::shared::authenticated;
+use crate::fields::patch::member_pointer;
 use crate::json::Json;
 use crate::ownership::config_sync::{MODE, SyncId, with_object};
-use crate::ownership::{Claims, Manager, Mark, Object, Policy, PolicySet, Tool};
+use crate::ownership::{Claims, Manager, Mark, Object, Place, Policy, PolicySet, Tool};
 use crate::policy::{Glob, Preset, User};
 use crate::simulator::Requester;
 
@@ -117,8 +118,40 @@ impl Applier {
                 let patch = json!({"metadata": {mark.place.field(): {&*mark.key: value}}});
                 json_patch::merge(&mut marked, &patch);
             }
+            if let Some(live) = live {
+                label_its_parts(&mut marked, live, manager);
+            }
         }
         marked
+    }
+}
+
+/// kapp also puts its labels on selectors and templates, unless it is told not to. The live object
+/// shows where.
+fn label_its_parts(manifest: &mut Value, live: &Value, manager: &Manager) {
+    for path in &manager.tool.also_labels {
+        let Some(labels) = live.pointer(path).and_then(Value::as_object) else {
+            continue;
+        };
+        let own = labels
+            .iter()
+            .filter(|(key, _)| manager.has_mark(Place::Labels, key));
+        for (key, value) in own {
+            add_at(manifest, &member_pointer(path, key), value.clone());
+        }
+    }
+}
+
+/// Makes the maps that lead there too, but no lists.
+fn add_at(object: &mut Value, pointer: &str, value: Value) {
+    let Some((parent, key)) = pointer.rsplit_once('/') else {
+        return;
+    };
+    if object.pointer(parent).is_none() {
+        add_at(object, parent, json!({}));
+    }
+    if let Some(Value::Object(map)) = object.pointer_mut(parent) {
+        map.insert(key.replace("~1", "/"), value);
     }
 }
 
@@ -192,6 +225,9 @@ fn marks_to_add<'m>(
 ) -> Vec<(&'m Mark, String)> {
     // A mode in the source stands: it is how Config Sync is told to let go.
     if manager.tool.reconciler_rules && manifest.mark(&MODE).is_some_and(|mode| mode != "enabled") {
+        return Vec::new();
+    }
+    if manager.tool.never_marks(&manifest.kind) {
         return Vec::new();
     }
     marks_of(manager, instance, manifest).unwrap_or_default()

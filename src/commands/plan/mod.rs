@@ -14,6 +14,7 @@
 //! ```
 
 mod applier;
+mod changes;
 pub(crate) mod command;
 mod operation;
 mod planner;

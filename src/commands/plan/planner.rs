@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
+use super::changes::{self, FieldChanges};
 use super::{Applier, Live, PlannedAction, Row};
 use crate::commands::shared::PolicyCoverage;
 use crate::json::Document;
@@ -16,7 +17,9 @@ use crate::ownership::{Declared, Holder, Identity, LAST_APPLIED, Object};
 use crate::simulator::{
     Admission, Judgement, Policies, Simulated, SimulatedWrite, StoredObject, as_stored, id_of,
 };
-use crate::verdict::{Amendment, Context, LookedUp, Note, Reason, Verdict, inventory_of};
+use crate::verdict::{
+    Amendment, Context, LookedUp, Note, Reason, Verdict, inventory_of, with_its_lister,
+};
 
 /// What the manifests say about one object.
 #[derive(Default)]
@@ -245,6 +248,7 @@ impl<'a> Planner<'a> {
         let document =
             Document::of(found.or(declared).unwrap_or(&Value::Null)).context("cannot read it")?;
         let object = Object::new(document.root());
+        let object = with_its_lister(&object, looked_up)?.unwrap_or(object);
         let coverage = PolicyCoverage::of(&object, resource, self.policies);
         let applier = self.applier(Some(&coverage))?;
         let marked = declared.map(|manifest| applier.marked(manifest, found));
@@ -288,7 +292,8 @@ impl<'a> Planner<'a> {
             resource,
         };
         let stored = StoredObject::of(found.unwrap_or(&Value::Null))?;
-        let played = admission.play(&stored, change, &applier.writer(&object, &covering))?;
+        let writer = applier.writer(&object, &covering);
+        let played = admission.play(&stored, change, &writer)?;
         row.counted = played
             .amendments
             .iter()
@@ -308,6 +313,21 @@ impl<'a> Planner<'a> {
                 let changes = immutable_changes(live, &as_stored(marked));
                 row.immutable = changes.iter().map(ToString::to_string).collect();
             }
+        }
+        if row.operation == Update.to_string() {
+            // What is deferred does not change, but what is refused is still worth showing.
+            let after = if played.is_refused {
+                stored.after(change, &writer, now)?
+            } else {
+                played.object
+            };
+            row.fields = Some(FieldChanges::of(&changes::Update {
+                before: &stored,
+                after: &after.content,
+                last: last.as_ref().or(manifests.previous.as_ref()),
+                manager: applier.manager(),
+                is_custom: coverage.target.is_custom(),
+            }));
         }
         row.notes
             .extend(played.findings.iter().filter_map(note_on_source));

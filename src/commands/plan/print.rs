@@ -16,7 +16,7 @@ pub(super) fn print(rows: &[Row], policies: &Policies, terminal: &mut Terminal) 
         let object = format!("{}/{}", kind.trim_end_matches('.'), row.name);
         let mut details = details(row).into_iter();
         let mut first_line = vec![
-            styled(&row.operation, style),
+            styled(row.outcome(), style),
             cell(&row.namespace),
             cell(object),
         ];
@@ -33,6 +33,11 @@ pub(super) fn print(rows: &[Row], policies: &Policies, terminal: &mut Terminal) 
 
 fn details(row: &Row) -> Vec<Cell> {
     let mut details: Vec<_> = row.notes.iter().map(cell).collect();
+    if let Some(fields) = &row.fields {
+        details.extend(listed("changes", &fields.changed).map(cell));
+        details.extend(listed("removes", &fields.removed).map(cell));
+        details.extend(listed("empties", &fields.emptied).map(|line| styled(line, YELLOW)));
+    }
     for field in &row.refused {
         details.push(styled(contested("refused", field), RED));
     }
@@ -43,6 +48,17 @@ fn details(row: &Row) -> Vec<Cell> {
         details.push(styled(format!("immutable: {path}"), RED));
     }
     details
+}
+
+/// A line for each of the first paths. `-o json` has them all.
+fn listed(verb: &str, paths: &[String]) -> impl Iterator<Item = String> {
+    const MAX_LISTED: usize = 10;
+    let first = paths.iter().take(MAX_LISTED);
+    let mut lines: Vec<_> = first.map(|path| format!("{verb}: {path}")).collect();
+    if paths.len() > MAX_LISTED {
+        lines.push(format!("{verb}: {} more", paths.len() - MAX_LISTED));
+    }
+    lines.into_iter()
 }
 
 fn contested(outcome: &str, field: &ContestedField) -> String {
@@ -57,7 +73,7 @@ fn contested(outcome: &str, field: &ContestedField) -> String {
 fn totals(rows: &[Row], policies: &Policies) -> String {
     let mut counts: BTreeMap<&str, usize> = BTreeMap::new();
     for row in rows {
-        *counts.entry(&row.operation).or_default() += 1;
+        *counts.entry(row.outcome()).or_default() += 1;
     }
     let doubt = if policies.unknown.is_some() || counts.contains_key(Row::UNKNOWN) {
         ", as far as is known"

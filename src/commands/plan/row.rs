@@ -5,6 +5,7 @@ use std::fmt::Display;
 use serde::Serialize;
 
 use super::PlannedAction;
+use super::changes::FieldChanges;
 use crate::ownership::config_sync::ObjectId;
 use crate::policy::{ConflictPolicy, Mode};
 use crate::simulator::Judgement;
@@ -31,6 +32,8 @@ pub(crate) struct Row {
     pub(crate) refused: Vec<ContestedField>,
     pub(crate) deferred: Vec<ContestedField>,
     pub(crate) immutable: Vec<String>,
+    /// For an update.
+    pub(crate) fields: Option<FieldChanges>,
     /// For a deletion that counts against a policy's limit, as how many objects.
     #[serde(skip)]
     pub(crate) counted: Option<usize>,
@@ -54,6 +57,20 @@ impl Row {
     pub(super) fn ends_as(&mut self, operation: impl Display, note: impl Into<String>) {
         self.operation = operation.to_string();
         self.notes.push(note.into());
+    }
+
+    /// The operation, in which an update that changes nothing has a word of its own.
+    pub(super) fn outcome(&self) -> &str {
+        let is_unchanged = self.operation == PlannedAction::Update.to_string()
+            && self.fields.as_ref().is_some_and(FieldChanges::is_empty)
+            && self.notes.is_empty()
+            && self.deferred.is_empty()
+            && !self.is_refused();
+        if is_unchanged {
+            "unchanged"
+        } else {
+            &self.operation
+        }
     }
 
     pub(crate) fn is_refused(&self) -> bool {

@@ -103,7 +103,7 @@ pub(super) fn needs_values(object: &Object<'_>, policy: &Policy) -> bool {
 }
 
 /// Whether `live` has all that `declared` lists. It may have more, such as defaults.
-fn includes(live: &Value, declared: &Value) -> bool {
+pub(crate) fn includes(live: &Value, declared: &Value) -> bool {
     match (live, declared) {
         (Value::Object(live), Value::Object(declared)) => declared
             .iter()
@@ -234,7 +234,11 @@ pub(super) fn on(
                 time: Some(entry.time().into_owned()).filter(|time| !time.is_empty()),
                 id: ObjectId::of(object),
                 is_kept,
-                fate: fate_of(&path, declared.as_ref(), last_applied, policy.mode),
+                fate: if claim.holder.manager.tool.replaces_objects {
+                    Fate::Reverted
+                } else {
+                    fate_of(&path, declared.as_ref(), last_applied, policy.mode)
+                },
                 change_it: claim.change_it(&object.namespace),
                 field: path,
             });

@@ -11,6 +11,6 @@ mod tally;
 mod text;
 mod unguarded;
 
-pub(crate) use drift::{Drift, Fate};
+pub(crate) use drift::{Drift, Fate, includes};
 pub(crate) use report::ScanReport;
 pub(crate) use tally::Survey;

@@ -12,9 +12,9 @@ use super::report::{
 use super::unguarded::UnguardedGroups;
 use crate::commands::shared::{PolicyCoverage, marks};
 use crate::json::{Document, Json};
-use crate::ownership::{Claim, Claims, Manager, Object, Policy};
+use crate::ownership::{Claim, Claims, Manager, Object, Policy, config_sync};
 use crate::simulator::Policies;
-use crate::verdict::{LookedUp, Needs, ScaleNotes, SourcesAnswers, message};
+use crate::verdict::{LookedUp, Needs, ScaleNotes, SourcesAnswers, message, with_its_lister};
 
 pub(crate) struct Survey<'p> {
     policies: &'p Policies,
@@ -76,6 +76,8 @@ impl<'p> Survey<'p> {
         now: Timestamp,
         looked_up: &LookedUp,
     ) -> Needs<()> {
+        let listed = with_its_lister(object, looked_up)?;
+        let object = listed.as_ref().unwrap_or(object);
         let coverage = PolicyCoverage::of(object, resource, self.policies);
         let Some((policy, claims)) = coverage.views.first() else {
             return Ok(());
@@ -218,6 +220,10 @@ impl<'p> Survey<'p> {
         name: &str,
         coverage: &PolicyCoverage<'_, '_>,
     ) {
+        // It has one of Config Sync's marks, and is guarded without a claim.
+        if config_sync::is_inventory(object) {
+            return;
+        }
         let unknown = coverage.marks_under_unknown_names(object);
         for manager in coverage.copied_marks() {
             self.report.copied_marks.push(CopiedMarks {

@@ -127,6 +127,8 @@ impl KubeFlags {
             },
         };
         config.connect_timeout = Some(Duration::from_secs(10));
+        // kube's own retries outlast any deadline, which then hides what the server said.
+        config.default_retry = false;
         if self.user.is_some() {
             config.auth_info.impersonate.clone_from(&self.user);
             config.auth_info.impersonate_groups = Some(self.groups.clone());
@@ -138,11 +140,12 @@ impl KubeFlags {
         // should not wait.
         let client = tokio::task::spawn_blocking(|| connect(config)).await??;
         let limit = self.request_timeout.unsigned_abs();
-        Ok(if limit.is_zero() {
-            client
+        let limit = if limit.is_zero() {
+            Duration::MAX
         } else {
-            with_deadline(client, limit)
-        })
+            limit
+        };
+        Ok(with_deadline(client, limit))
     }
 
     pub(crate) async fn cluster(&self) -> Result<Cluster> {

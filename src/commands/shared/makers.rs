@@ -2,7 +2,7 @@
 
 use super::marks::{is_of_kubernetes, name_pattern};
 use crate::k8s::FIELD_MANAGER;
-use crate::ownership::{Entry, MERGED_ENTRY, Object};
+use crate::ownership::{MERGED_ENTRY, Object, config_sync};
 use crate::policy::Target;
 
 /// The starts of the names under which people write: command lines, browsers and web consoles.
@@ -40,9 +40,12 @@ pub(crate) struct Maker {
     pub(crate) owns_content: bool,
 }
 
-/// Nothing for what Kubernetes makes, such as a Deployment's ReplicaSets, and for what Tenure
-/// makes.
+/// Nothing for what Kubernetes makes, such as a Deployment's ReplicaSets, for what Tenure makes, and
+/// for Config Sync's inventories, which are guarded without a claim.
 pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
+    if config_sync::is_inventory(object) {
+        return None;
+    }
     if let Some(controller) = object.controller() {
         let version = controller.get("apiVersion").text();
         let group = version.split_once('/').map_or("", |(group, _)| group);
@@ -60,7 +63,7 @@ pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
     let entry = entries.max_by_key(|entry| {
         (
             entry.time() == created,
-            owns_content(entry),
+            entry.owns_content(),
             entry.fields.raw().len(),
         )
     })?;
@@ -70,15 +73,8 @@ pub(crate) fn of(object: &Object<'_>) -> Option<Maker> {
     }
     Some(Maker {
         name: name_pattern(name),
-        owns_content: owns_content(entry),
+        owns_content: entry.owns_content(),
     })
-}
-
-fn owns_content(entry: &Entry<'_>) -> bool {
-    entry
-        .fields
-        .members()
-        .any(|(key, _)| !["f:metadata", "f:status"].contains(&&*key))
 }
 
 /// Whether an API group is none of Kubernetes' own.

@@ -3,16 +3,13 @@
 use crate::commands::check::KUBECTL_NAMES;
 use crate::ownership::{ClaimScheme, MERGED_ENTRY, Manager, Mark, Object, Place, Policy, Tool};
 use crate::policy::{Glob, Preset};
+use crate::verdict::control_plane;
 
 /// The names under which Kubernetes itself writes, or files what it cannot attribute.
-const CONTROL_PLANE_NAMES: [&str; 6] = [
-    "kube-apiserver",
-    "api-priority-and-fairness-config-producer-v1",
-    "kube-controller-manager",
-    "kube-scheduler",
-    "kubelet",
-    "before-first-apply",
-];
+fn control_plane_names() -> impl Iterator<Item = &'static str> {
+    let own = control_plane::FIELD_MANAGERS.into_iter();
+    own.chain(["before-first-apply"])
+}
 
 fn names_of_presets() -> impl Iterator<Item = &'static str> {
     let names = Tool::all().iter().flat_map(|tool| {
@@ -31,13 +28,13 @@ pub(crate) fn is_of_kubernetes(name: &str) -> bool {
         .iter()
         .filter(|tool| tool.is_an_autoscaler())
         .flat_map(|tool| &tool.other_field_managers);
-    CONTROL_PLANE_NAMES.contains(&name) || shared.any(|known| known == name)
+    control_plane_names().any(|known| known == name) || shared.any(|known| known == name)
 }
 
 pub(crate) fn well_known_names() -> impl Iterator<Item = &'static str> {
     names_of_presets()
         .chain(KUBECTL_NAMES)
-        .chain(CONTROL_PLANE_NAMES)
+        .chain(control_plane_names())
         .chain([MERGED_ENTRY])
 }
 

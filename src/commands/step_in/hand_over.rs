@@ -1,12 +1,12 @@
 //! Offering an object to a new holder.
 
 use anyhow::{Result, bail, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Change;
 use crate::commands::plan::Applier;
 use crate::commands::shared::PolicyCoverage;
-use crate::ownership::{Basis, HAND_OVER_TO, Holder, Manager, Object};
+use crate::ownership::{Basis, HAND_OVER_TO, Holder, Manager, Mark, Object};
 use crate::policy::{Mode, is_dns_label};
 use crate::simulator::Policies;
 
@@ -53,11 +53,21 @@ impl<'a> NewHolder<'a> {
         }
         self.check_that_it_could_take(coverage)?;
 
-        let mut change = if object.mark(&HAND_OVER_TO).is_some_and(|offer| offer == to) {
+        let mut patch = json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}});
+        let mut is_offered = object.mark(&HAND_OVER_TO).is_some_and(|offer| offer == to);
+        if let Some(mark) = self.mark_in_its_way()
+            && object.mark(mark).is_some()
+            && let Some(marks) = patch.pointer_mut("/metadata/annotations")
+            && let Some(marks) = marks.as_object_mut()
+        {
+            marks.insert(mark.key.to_string(), Value::Null);
+            is_offered = false;
+        }
+        let mut change = if is_offered {
             Change::none(format!("is already offered to {to}"))
         } else {
             Change {
-                patch: Some(json!({"metadata": {"annotations": {&*HAND_OVER_TO.key: to}}})),
+                patch: Some(patch),
                 ..Change::none(format!("may be taken over by {to}"))
             }
         };
@@ -67,6 +77,11 @@ impl<'a> NewHolder<'a> {
             change.advice.push(advice);
         }
         Ok(change)
+    }
+
+    fn mark_in_its_way(&self) -> Option<&'static Mark> {
+        let (_, instance) = Holder::split(self.to);
+        self.manager?.tool.mark_that_keeps_out(instance?)
     }
 
     /// A bare name may mean another instance of the holder's own tool.

@@ -25,7 +25,7 @@ pub(super) fn about(
     }
     notes.extend(ignored_marks(object, coverage));
     for gone in reasons.views.iter().flat_map(|view| &view.sources.gone) {
-        let consequence = if gone.manager.is_released_with_its_source {
+        let consequence = if gone.is_released {
             "holds nothing"
         } else {
             "holds on until `tenure release`"

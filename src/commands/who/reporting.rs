@@ -19,7 +19,7 @@ use crate::ownership::{ClaimScheme, OWN_ANNOTATIONS, Object, Place};
 use crate::policy::User;
 use crate::simulator::{Admission, Policies, Simulated, StoredObject};
 use crate::verdict::message;
-use crate::verdict::{Context, LookedUp};
+use crate::verdict::{Context, LookedUp, with_its_lister};
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -74,6 +74,7 @@ pub(crate) fn report(
 ) -> Simulated<ObjectReport> {
     let document = Document::of(stored).context("cannot read the object")?;
     let object = Object::new(document.root());
+    let object = with_its_lister(&object, looked_up)?.unwrap_or(object);
     let coverage = PolicyCoverage::of(&object, resource, policies);
     let shape = Shape::new(object.field_sets());
     let name = message::object_arguments(&coverage.target);

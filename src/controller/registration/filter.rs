@@ -111,6 +111,10 @@ impl<'a> WriteFilter<'a> {
                 "`tenure lock` has digests dropped by an empty patch.",
                 request::is_to("", "secrets"),
             ),
+            only_if(
+                self.has_reconcilers(),
+                request::is_to("kpt.dev", "resourcegroups"),
+            ),
         ]);
         let is_a_scale = explained(
             "An autoscaler's write may lack its managedFields entry.",

@@ -99,6 +99,14 @@ pub(super) fn deletes_a_definition() -> String {
     ])
 }
 
+pub(super) fn changes_a_definition() -> String {
+    all([
+        IS_UPDATE,
+        &is_to("apiextensions.k8s.io", "customresourcedefinitions"),
+        "oldObject.spec.group != 'tenure.dev' && object.spec.versions != oldObject.spec.versions",
+    ])
+}
+
 pub(super) fn deletes_a_container() -> String {
     any([
         all([IS_DELETE, &is_to("", "namespaces")]),

@@ -71,6 +71,7 @@ fn is_judged_by_its_contents(policies: &[&Policy]) -> String {
         .any(Protection::selects_namespaces);
     any([
         request::deletes_a_container(),
+        request::changes_a_definition(),
         only_if(labels_protect, request::relabels_a_namespace()),
         only_if(protects, request::marks_a_namespace_deletable()),
     ])
@@ -216,12 +217,35 @@ fn is_in_a_namespace(resource: &Resource) -> bool {
     resource.is_namespaced || resource.target().is_namespace()
 }
 
+/// GKE Autopilot refuses a mutating webhook that names one of these, and Tenure could not register.
+fn is_barred_from_mutation(resource: &Resource) -> bool {
+    let target = resource.target();
+    target.is("", "persistentvolumes")
+        || target.is("certificates.k8s.io", "certificatesigningrequests")
+}
+
+/// Whether a `Defer` or `Share` rule is for this very resource.
+fn patches_by_name(policy: &Policy, resource: &Resource) -> bool {
+    let mut patching = policy.rules.iter().filter(|rule| rule.patches());
+    patching.any(|rule| {
+        let mut patterns = rule.scope.resources.iter().chain(&policy.scope.resources);
+        patterns.any(|pattern| {
+            pattern.resource.is_literal() && pattern.matches(&resource.group, &resource.plural)
+        })
+    })
+}
+
 fn is_guarded_by(policies: &[&Policy], resource: &Resource, purpose: Purpose) -> bool {
     let Resource { group, plural, .. } = resource;
     if group.is_empty() && plural == "secrets" && purpose != Purpose::Repairs {
         return policies
             .iter()
             .any(|policy| policy.needs_resource("", "secrets"));
+    }
+    if purpose == Purpose::Repairs && is_barred_from_mutation(resource) {
+        return policies
+            .iter()
+            .any(|policy| patches_by_name(policy, resource));
     }
     let is_in_reach = is_in_a_namespace(resource);
     policies.iter().any(|policy| {

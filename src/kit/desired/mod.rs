@@ -18,3 +18,5 @@ pub use typed::{OnImmutable, child_of, ensure_typed};
 pub(crate) use ensure::api_for;
 pub(crate) use immutable::immutable_changes;
 pub(crate) use overlay::fold_string_data;
+#[cfg(feature = "webhook")]
+pub(crate) use stored::is_stored_field;

@@ -30,6 +30,22 @@ pub(super) fn is_stored_form(live: &Value, wanted: &Value) -> bool {
     is_stored_at(Storage::BuiltIn, "", live, wanted)
 }
 
+/// The same for the field `name` of a map that is called `parent`. It may be absent from `live`.
+#[cfg(feature = "webhook")]
+pub(crate) fn is_stored_field(
+    parent: &str,
+    name: &str,
+    live: Option<&Value>,
+    wanted: &Value,
+) -> bool {
+    is_stored_at(
+        Storage::BuiltIn,
+        parent,
+        &serde_json::json!({name: live}),
+        &serde_json::json!({name: wanted}),
+    )
+}
+
 /// `field` is the name of the field that holds both values, or the list that they are in.
 fn is_stored_at(storage: Storage, field: &str, live: &Value, wanted: &Value) -> bool {
     match (live, wanted) {

@@ -13,6 +13,8 @@ otherUsers: every account that Argo CD impersonates
 fieldManagers: [argocd-controller]
 # With Replace=true, and for RBAC objects, it sends no name and is named after its program.
 otherFieldManagers: [argocd-application-controller]
+# From 3.5, its web page can write as the account that it impersonates for the application.
+peopleWriteAs: [argocd-server]
 # The Sync button writes this on an application, which may be another's child.
 anyoneMayChange:
   - {resources: [applications.argoproj.io], paths: [operation]}
@@ -24,6 +26,7 @@ claims:
     instance: "{application}"
     companions:
       - annotation: argocd.argoproj.io/installation-id
+unmarkedKinds: [CustomResourceDefinition]
 installationKey: {annotation: argocd.argoproj.io/installation-id}
 # What it tracked objects by before version 3, and still can.
 claimLabel: app.kubernetes.io/instance

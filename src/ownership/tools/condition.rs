@@ -5,11 +5,16 @@ use serde::Deserialize;
 use crate::json::Json;
 use crate::ownership::{Object, Place};
 
-#[derive(Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize)]
 #[serde(untagged, deny_unknown_fields, rename_all_fields = "camelCase")]
 pub(super) enum Condition {
     /// The annotation has exactly this value.
     Is { annotation: String, is: String },
+    /// The annotation starts with this.
+    Starts {
+        annotation: String,
+        starts_with: String,
+    },
     /// The annotation is a list with commas that has this `KEY=VALUE`. If it has no such key, the
     /// first of these lists of the source that has the key decides.
     Lists {
@@ -48,6 +53,10 @@ impl Condition {
         let annotations = object.map(Place::Annotations);
         match self {
             Self::Is { annotation, is } => annotations.get(annotation).text() == *is,
+            Self::Starts {
+                annotation,
+                starts_with,
+            } => annotations.get(annotation).text().starts_with(starts_with),
             Self::Lists {
                 annotation,
                 lists,

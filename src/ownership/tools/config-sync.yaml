@@ -8,6 +8,8 @@ forcesItsApplies: true
 accounts: [config-management-system/*]
 otherUsers: every reconciler's account
 fieldManagers: [configsync.gke.io]
+# It adds a finalizer to each sync, and fills in the zeros of its Go types.
+seenAs: [configsync.gke.io/reconciler-manager]
 reconcilerRules: true
 declaredFields: configsync.gke.io/declared-fields
 claims:
@@ -25,6 +27,7 @@ claims:
       - annotation: configsync.gke.io/
       - annotation: config.k8s.io/owning-inventory
       - label: app.kubernetes.io/managed-by
+      - label: applyset.kubernetes.io/part-of
 instanceForm: ":root, :root_NAME, NS or NS_NAME"
 defaultInstance: ":root"
 instances:
@@ -49,6 +52,7 @@ instances:
     source: {is: *root, namespace: config-management-system, name: "{name}", inventory: *inventory, teardown: *teardown}
   - spelling: "{namespace}_{name}"
     changeIt: "change it in the source of RepoSync {namespace}/{name}"
+    skipsObjectsWith: &owner {annotation: config.k8s.io/owning-inventory}
     source:
       is: &repo {kind: RepoSync, group: configsync.gke.io, version: v1beta1, resource: reposyncs}
       namespace: "{namespace}"
@@ -57,12 +61,18 @@ instances:
       teardown: *teardown
   - spelling: "{namespace}"
     changeIt: "change it in the source of RepoSync {namespace}/repo-sync"
+    skipsObjectsWith: *owner
     source: {is: *repo, namespace: "{namespace}", name: repo-sync, inventory: *inventory, teardown: *teardown}
 changeIt: change it in the source that Config Sync applies
-pauseIt: annotate the object client.lifecycle.config.k8s.io/mutation=ignore
+# It removes this annotation from a live object at once.
+pauseIt: "give the object the annotation client.lifecycle.config.k8s.io/mutation: ignore in its source"
+toForget: >-
+  declare the object there once more, with the annotation configmanagement.gke.io/managed: disabled
 toKeep: "give it the annotation client.lifecycle.config.k8s.io/deletion: detach in the source"
 keepWith: {client.lifecycle.config.k8s.io/deletion: detach}
 optOuts:
+  - annotation: client.lifecycle.config.k8s.io/deletion
+  - annotation: cli-utils.sigs.k8s.io/on-remove
   - annotation: client.lifecycle.config.k8s.io/mutation
 holdsNoFieldIf:
   - {annotation: client.lifecycle.config.k8s.io/mutation, is: ignore}

@@ -18,6 +18,9 @@ claims:
       - {annotation: meta.helm.sh/release-name, value: "{release}"}
       - {annotation: meta.helm.sh/release-namespace, value: "{namespace}"}
     sharesItsKeys: true
+    # A re-import deletes the agent's own objects, as whichever user the cluster was registered with.
+    unless:
+      - {annotation: objectset.rio.cattle.io/id, startsWith: fleet-agent-bootstrap}
     instance: "{namespace}/{release}"
     companions:
       - label: objectset.rio.cattle.io/hash
@@ -30,6 +33,10 @@ instances:
 changeIt: change it in the source of its Fleet bundle
 pauseIt: set spec.paused on its GitRepo, and turn correctDrift off
 toAdopt: Fleet needs helm.takeOwnership in fleet.yaml
+ifDeferred: &unforced >-
+  From 0.15 Fleet applies without force, so it stops at a field that an autoscaler has changed, before Tenure is asked.
+  Leave replicas out of such a chart.
+caution: *unforced
 toKeep: "put it back in Git with the annotation helm.sh/resource-policy: keep, and then remove it again"
 keepWith: {helm.sh/resource-policy: keep}
 optOuts:

@@ -6,6 +6,7 @@ alsoCalled: [carvel]
 otherUsers: everyone who may run kapp here, and the account that each App or PackageInstall names
 # It sends no field manager, so the API server names it after its binary.
 fieldManagers: [kapp]
+replacesObjects: true
 claims:
   # The label's value is the time at which the app was made, and `kapp rename` keeps it. Pods get the label too,
   # but only what kapp itself has written has an identity that names it.
@@ -18,6 +19,18 @@ claims:
       - label: kapp.k14s.io/association
       - annotation: kapp.k14s.io/original
       - annotation: kapp.k14s.io/original-diff-md5
+  # Its record of an app. Without that it makes up a new label, and no longer knows the app's objects.
+  - marks:
+      - {label: kapp.k14s.io/is-app, value: ""}
+    instance: ""
+alsoLabels:
+  - /spec/selector
+  - /spec/selector/matchLabels
+  - /spec/template/metadata/labels
+  - /spec/jobTemplate/spec/template/metadata/labels
+  - /spec/volumeClaimTemplates/0/metadata/labels
+  - /spec/volumeClaimTemplates/1/metadata/labels
+  - /spec/volumeClaimTemplates/2/metadata/labels
 instanceForm: the value of the label kapp.k14s.io/app
 instances:
   - spelling: "{app}"

@@ -16,6 +16,9 @@ claims:
   - marks:
       - {label: generate.kyverno.io/policy-name, value: "{policy}"}
     instance: "{policy}"
+    # Its own work items have the label too, and people delete those that are stuck.
+    unless:
+      - {kind: UpdateRequest}
     companions:
       - label: generate.kyverno.io/
       - label: app.kubernetes.io/managed-by

@@ -10,6 +10,7 @@ otherUsers: every account that an OperatorGroup names
 # Its two binaries mostly send no field manager, so the API server names them after themselves.
 fieldManagers: [olm, olm.install]
 otherFieldManagers: [catalog]
+ownGroups: [operators.coreos.com]
 # The name of a ClusterServiceVersion has its version in it, so each upgrade changes the label olm.owner.
 succeedsItself: true
 claims:

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 
+use super::condition::Condition;
 use super::template::Template;
+use crate::json::Json;
 use crate::ownership::{Mark, Object, Place};
 
 /// One way in which a tool claims an object.
@@ -18,6 +20,9 @@ pub(crate) struct ClaimScheme {
     /// Other tools write each of these keys too, so only all of them together point to this one.
     #[serde(default)]
     shares_its_keys: bool,
+    /// Objects on which the marks claim nothing.
+    #[serde(default)]
+    unless: Vec<Condition>,
     /// From the policy, with the key that holds an installation's id.
     #[serde(skip)]
     installation: Option<(Mark, Installation)>,
@@ -76,6 +81,7 @@ impl ClaimScheme {
             instance,
             companions: Vec::new(),
             shares_its_keys: false,
+            unless: Vec::new(),
             installation: None,
         }
     }
@@ -110,7 +116,9 @@ impl ClaimScheme {
             .keys()
             .take(needed)
             .all(|key| object.mark(key).is_some());
-        has_keys && self.is_for_the_installation_on(object)
+        has_keys
+            && self.is_for_the_installation_on(object)
+            && !Condition::any_holds(&self.unless, object, Json::ABSENT)
     }
 
     fn is_for_the_installation_on(&self, object: &Object<'_>) -> bool {

@@ -51,6 +51,10 @@ pub(crate) struct Tool {
     pub(crate) embedded: bool,
     /// Names that show it at work, and hold nothing.
     pub(crate) seen_as: Vec<String>,
+    /// Names that show that a person has made the write in its web page, under one of its accounts.
+    pub(crate) people_write_as: Vec<String>,
+    /// The API groups of its own kinds, whose children need no other manager.
+    pub(crate) own_groups: Vec<String>,
     /// For an autoscaler, the objects that point it at a workload, by `spec.scaleTargetRef`.
     pub(crate) scalers: Vec<Kind>,
     /// What it has to change on objects that others hold.
@@ -59,12 +63,16 @@ pub(crate) struct Tool {
     pub(crate) copies: Vec<Copied>,
     /// It puts objects back as a backup has them, whoever holds them.
     pub(crate) restores: bool,
+    /// The label that it gives them.
+    pub(crate) restore_label: Option<Mark>,
     /// Fields by which it is given orders, on objects that may themselves be claimed.
     pub(crate) anyone_may_change: Vec<Allowance>,
     /// It runs by itself, tries again when it is refused, and prunes.
     pub(crate) reconciles: bool,
     /// Its server-side applies take a field from other owners, where others stop at a conflict.
     pub(crate) forces_its_applies: bool,
+    /// It sends whole objects, and so removes whatever others have added.
+    pub(crate) replaces_objects: bool,
     /// It prunes by what it saw when the sync began, and does not look at the object's marks again.
     pub(crate) prunes_unchecked: bool,
     /// Its source shows what it is about to prune.
@@ -87,6 +95,13 @@ pub(crate) struct Tool {
     pub(crate) claims: Vec<ClaimScheme>,
     /// It has no marks, and claims what its entries own.
     pub(crate) claims_by_field_manager: bool,
+    /// It also patches others' objects, under the same names. There it holds only its fields.
+    pub(crate) claims_only_what_it_made: bool,
+    /// The cluster-scoped kinds that it puts no marks on. Such an object is the instance's that lists
+    /// it.
+    pub(crate) unmarked_kinds: Vec<String>,
+    /// JSON pointers to the further maps to which it adds its tracking labels.
+    pub(crate) also_labels: Vec<String>,
     /// A label that it can be set to track objects by. Such a preset takes `claim` in a policy.
     pub(crate) claim_label: Option<String>,
     /// An annotation in which it lists its fields, as FieldsV1.
@@ -117,6 +132,8 @@ pub(crate) struct Tool {
     if_deferred: Option<Template>,
     /// What it takes for the tool to apply an object that it did not make.
     pub(crate) to_adopt: Option<String>,
+    /// What ends its tries to prune an object that has moved to another holder.
+    pub(crate) to_forget: Option<String>,
     /// How to have it leave an object in place, and finish its work.
     pub(crate) to_keep: Option<String>,
     /// The annotations with which `tenure keep` says so on the live object.
@@ -167,6 +184,8 @@ struct InstanceKind {
     source: Option<SourceTemplate>,
     /// The namespace of manifests that name none.
     applies_in: Option<Template>,
+    /// It sends no write to an object on which another instance has set this.
+    skips_objects_with: Option<Mark>,
     change_it: Option<Template>,
     pause_it: Option<Template>,
 }
@@ -292,6 +311,38 @@ impl Tool {
             .unwrap_or_else(|| "pause it by its own means".to_owned())
     }
 
+    /// The mark that has to go before `instance` can take an object over.
+    pub(crate) fn mark_that_keeps_out<'t>(&'t self, instance: &str) -> Option<&'t Mark> {
+        let mut kinds = self.instances.iter();
+        let kind = kinds.find(|kind| kind.spelling.read(instance).is_some())?;
+        kind.skips_objects_with.as_ref()
+    }
+
+    pub(crate) fn never_marks(&self, kind: &str) -> bool {
+        self.unmarked_kinds.iter().any(|unmarked| unmarked == kind)
+    }
+
+    /// The tool that has written to `object`, and puts no marks on its kind.
+    pub(crate) fn behind_unmarked(object: &Object<'_>) -> Option<&'static Self> {
+        if !object.namespace.is_empty() {
+            return None;
+        }
+        Self::all().iter().find(|tool| {
+            let mut names = tool.field_managers.iter().chain(&tool.other_field_managers);
+            tool.never_marks(&object.kind)
+                && names.any(|name| object.entries.iter().any(|entry| entry.manager == *name))
+        })
+    }
+
+    pub(crate) fn restore_labels() -> impl Iterator<Item = &'static Mark> {
+        Self::all().iter().flat_map(|tool| &tool.restore_label)
+    }
+
+    /// Whether `object` comes from a backup, which may be of another namespace.
+    pub(crate) fn has_restored(object: &Object<'_>) -> bool {
+        Self::restore_labels().any(|label| object.mark(label).is_some())
+    }
+
     pub(crate) fn instance_form(&self) -> &str {
         self.instance_form.as_deref().unwrap_or("INSTANCE")
     }
@@ -333,14 +384,19 @@ impl Tool {
     }
 
     /// A tool deletes a listed object only while that has the source's marks. One that can be set to
-    /// use other marks may take an object that seems to have none.
-    pub(crate) fn takes_for_its_own(&self, source: &Object<'_>, object: &Object<'_>) -> bool {
+    /// use other marks may take an object that seems to have none, if its source `is_here`.
+    pub(crate) fn takes_for_its_own(
+        &self,
+        source: &Object<'_>,
+        is_here: bool,
+        object: &Object<'_>,
+    ) -> bool {
         let on_it = self.claims.iter().filter(|scheme| scheme.is_on(object));
         let instances: Vec<_> = on_it
             .filter_map(|scheme| scheme.instance_on(object))
             .collect();
         if instances.is_empty() {
-            return self.claim_label.is_some() || object.is_unread();
+            return is_here && self.claim_label.is_some();
         }
         let mut named = instances
             .iter()
@@ -366,15 +422,17 @@ impl Tool {
         namespace: Option<&str>,
         name: &str,
     ) -> Option<String> {
+        let mut spellings = Vec::new();
         for instance in &self.instances {
             if let Some(source) = &instance.source
                 && source.inventory_kind().kind == kind.kind
                 && let Some(values) = source.read(namespace, name)
             {
-                return Some(instance.spelling.write(&values, None));
+                spellings.push(instance.spelling.write(&values, None));
             }
         }
-        None
+        // A default name is left out.
+        spellings.into_iter().min_by_key(String::len)
     }
 
     /// Every kind that Tenure reads to ask about this tool's sources.

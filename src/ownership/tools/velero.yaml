@@ -5,3 +5,4 @@ name: velero
 accounts: [velero/velero, velero/velero-server, openshift-adp/velero]
 seenAs: [velero-server]
 restores: true
+restoreLabel: {label: velero.io/restore-name}

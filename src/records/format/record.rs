@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::policy::{ConflictPolicy, Mode, Target, User};
-use crate::verdict::{Reason, Verdict, advice};
+use crate::verdict::{Reason, Verdict, advice, control_plane};
 
 /// What one policy decided about one write.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -111,6 +111,9 @@ pub(crate) struct RecordedField {
     /// Whether a write that went through took the field out of the holder's entry.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) taken: bool,
+    /// Whether a write that went through added a field that the holder has not declared.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) added: bool,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
@@ -174,16 +177,13 @@ impl Record<'_> {
         self.verdict == Verdict::Deny && self.went_through() && !self.dry_run
     }
 
-    /// A manager is no person, whatever kind of account it has. Nor are Kubernetes' own `system:`
-    /// users.
+    /// A manager is no person, whatever kind of account it has.
     pub(crate) fn is_by_a_person(&self) -> bool {
         let user = User {
             name: Cow::Borrowed(&self.user),
             groups: Vec::new(),
         };
-        let is_of_kubernetes =
-            self.user.starts_with("system:kube-") || self.user.starts_with("system:node:");
-        self.writer.is_none() && user.is_person() && !is_of_kubernetes
+        self.writer.is_none() && user.is_person() && !control_plane::includes_the_name(&self.user)
     }
 
     pub(crate) fn into_owned(self) -> Record<'static> {

@@ -149,6 +149,10 @@ impl<'a> Record<'a> {
 /// The fields that the record lists, and how many more there are.
 fn listed_fields(decision: &Decision<'_>) -> (Vec<RecordedField>, usize) {
     let goes_through = decision.goes_through();
+    let added = match decision.finding.fields() {
+        Some(fields) if goes_through => fields.added.as_slice(),
+        _ => &[],
+    };
     // The fields that decided come first, so that the limit never cuts them off.
     let strictest_first = ConflictPolicy::MILDEST_FIRST.into_iter().rev();
     let held = strictest_first
@@ -158,13 +162,17 @@ fn listed_fields(decision: &Decision<'_>) -> (Vec<RecordedField>, usize) {
             holder: conflict.holder.to_string(),
             resolution: conflict.resolution,
             taken: conflict.taken && goes_through,
+            added: added.binary_search(&conflict.path).is_ok(),
         });
     let unheld: Vec<_> = match decision.finding.fields() {
         Some(fields) if goes_through => fields.ignored.iter().chain(&fields.free).collect(),
         _ => Vec::new(),
     };
     let total = decision.finding.conflicts().len() + unheld.len();
-    let free = unheld.into_iter().map(free_field);
+    let free = unheld.into_iter().map(|path| RecordedField {
+        added: added.binary_search(path).is_ok(),
+        ..free_field(path)
+    });
     let listed = held.chain(free).take(MAX_LISTED_FIELDS).collect();
     (listed, total.saturating_sub(MAX_LISTED_FIELDS))
 }
@@ -175,6 +183,7 @@ fn free_field(path: &FieldPath) -> RecordedField {
         holder: String::new(),
         resolution: ConflictPolicy::Override,
         taken: false,
+        added: false,
     }
 }
 

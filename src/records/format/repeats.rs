@@ -31,10 +31,13 @@ impl Repeats {
 
 impl Record<'_> {
     /// What its repeats have in common with it. Nothing if each time must be kept: a contested
-    /// write that went through may be a round of a fight.
+    /// write that went through may be a round of a fight, and so may one that adds a field.
     pub(crate) fn likeness(&self) -> Option<String> {
         let changed_nothing = !self.went_through() || self.dry_run;
-        let may_fold = changed_nothing || (self.is_uncontested() && self.operation == "UPDATE");
+        let is_routine = self.is_uncontested()
+            && self.operation == "UPDATE"
+            && !self.fields.iter().any(|field| field.added);
+        let may_fold = changed_nothing || is_routine;
         if !may_fold {
             return None;
         }

@@ -3,7 +3,8 @@
 //! Only writes that went through can be reversed, so a stream of refusals is no fight. A holder's
 //! own writes leave no record, but show all the same: a field can be taken from a holder's entry
 //! a second time only if the holder took it back in between. A write that the API server retries
-//! seems to take it twice, but leaves the time in the holder's entry as it was.
+//! seems to take it twice, but leaves the time in the holder's entry as it was. In the same way, a
+//! field can be added a second time only if someone has removed it.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -12,7 +13,8 @@ use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
 use crate::policy::{ConflictPolicy, Mode};
-use crate::records::format::record::{Record, RecordedObject};
+use crate::records::format::record::Record;
+use crate::records::format::repeats::SAME_WRITE;
 use crate::verdict::Reason;
 
 /// How many reversals make a fight, with no longer pause between two writes than this.
@@ -42,7 +44,7 @@ const MAX_SIDES: usize = 16;
 /// How many writes to a field are held back, to be counted in order of time.
 const REORDERED: usize = 32;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Fight {
     pub(crate) object: String,
@@ -54,8 +56,9 @@ pub(crate) struct Fight {
     pub(crate) last: Timestamp,
     /// Whether it has pauses of hours or days.
     pub(crate) slow: bool,
+    /// The record of a late round.
     #[serde(skip)]
-    pub(crate) target: RecordedObject<'static>,
+    pub(crate) round: Box<Record<'static>>,
 }
 
 impl Fight {
@@ -77,12 +80,20 @@ impl Fight {
 /// Who wrote, and against which holder.
 type Side = (String, String);
 
+/// What a write does that it could not do twice, unless it was undone in between.
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    Takes,
+    Adds,
+    Neither,
+}
+
 #[derive(Clone, Copy)]
 struct FieldWrite {
     time: Timestamp,
     /// A position in the track's sides.
     side: usize,
-    is_taken: bool,
+    effect: Effect,
     holder_wrote: Option<Timestamp>,
 }
 
@@ -106,7 +117,8 @@ struct Track {
     latest: Option<FieldWrite>,
     fast: Reversals,
     slow: Reversals,
-    target: RecordedObject<'static>,
+    /// Kept from the third write on, since it takes that many to make a fight.
+    round: Option<Box<Record<'static>>>,
 }
 
 /// A track's reversals, as counted at one pace.
@@ -135,7 +147,13 @@ impl Reversals {
             return;
         };
         let is_reversal = if write.side == latest.side {
-            write.is_taken && latest.is_taken && !write.repeats(&latest)
+            match write.effect {
+                _ if write.effect != latest.effect => false,
+                Effect::Takes => !write.repeats(&latest),
+                // A removal leaves the holder's entry as it was, so only the time tells a retry.
+                Effect::Adds => write.time.duration_since(self.first.max(self.last)) > SAME_WRITE,
+                Effect::Neither => false,
+            }
         } else {
             let side_before = self.before.replace(latest.side);
             side_before == Some(write.side)
@@ -149,7 +167,7 @@ impl Reversals {
 }
 
 impl Track {
-    fn add(&mut self, record: &Record<'_>, side: Side, is_taken: bool) {
+    fn add(&mut self, record: &Record<'_>, side: Side, effect: Effect) {
         let side = match self.sides.iter().position(|known| *known == side) {
             Some(known) => known,
             None if self.sides.len() == MAX_SIDES => return,
@@ -161,13 +179,16 @@ impl Track {
         let write = FieldWrite {
             time: record.time,
             side,
-            is_taken,
+            effect,
             holder_wrote: record.holder_wrote,
         };
         let position = self
             .uncounted
             .partition_point(|other| other.time <= write.time);
         self.uncounted.insert(position, write);
+        if self.round.is_none() && self.uncounted.len() > 2 {
+            self.round = Some(record.clone().into_owned().into());
+        }
         self.count_all_but(REORDERED - 1);
     }
 
@@ -196,7 +217,7 @@ impl Track {
             first: reversals.first,
             last: reversals.last,
             slow,
-            target: self.target,
+            round: self.round?,
         })
     }
 
@@ -227,38 +248,61 @@ fn is_instance_of(name: &str, manager: &str) -> bool {
 #[derive(Default)]
 pub(crate) struct Fights(HashMap<(String, String, String), Track>);
 
+fn key_of(record: &Record<'_>, over: &str) -> (String, String, String) {
+    (record.policy.to_string(), record.place(), over.to_owned())
+}
+
 impl Fights {
     pub(crate) fn add(&mut self, record: &Record<'_>) {
-        if record.dry_run || !record.went_through() || record.is_uncontested() {
+        if record.dry_run || !record.went_through() {
             return;
         }
         if matches!(record.reason, Reason::Takeover | Reason::HandedOver)
             && let Some(holder) = &record.holder
         {
-            self.note(record, "claim", holder, false);
+            self.note(record, "claim", holder, Effect::Neither);
         }
         for field in &record.fields {
             // Enforce defers a holder that repeats itself on a shared field, so each change to one
             // is meant.
             let is_shared =
                 field.resolution == ConflictPolicy::Share && record.mode == Mode::Enforce;
-            if !field.holder.is_empty() && !is_shared {
-                self.note(record, &field.path, &field.holder, field.taken);
+            let effect = match (field.taken, field.added) {
+                (true, _) => Effect::Takes,
+                (_, true) => Effect::Adds,
+                _ => Effect::Neither,
+            };
+            if record.reason == Reason::Unheld
+                && let Some(holder) = &record.holder
+            {
+                self.note_a_free_field(record, &field.path, holder, effect);
+            } else if !field.holder.is_empty() && !is_shared && !record.is_uncontested() {
+                self.note(record, &field.path, &field.holder, effect);
             }
         }
     }
 
-    fn note(&mut self, record: &Record<'_>, over: &str, holder: &str, is_taken: bool) {
+    /// Only an addition starts a track. A writer's own removal then shows that the holder did not
+    /// remove it.
+    fn note_a_free_field(&mut self, record: &Record<'_>, over: &str, holder: &str, effect: Effect) {
+        if effect == Effect::Adds {
+            self.note(record, over, holder, effect);
+        } else if let Some(track) = self.0.get_mut(&key_of(record, over)) {
+            track.add(
+                record,
+                (record.party().to_owned(), holder.to_owned()),
+                effect,
+            );
+        }
+    }
+
+    fn note(&mut self, record: &Record<'_>, over: &str, holder: &str, effect: Effect) {
         if self.0.len() >= MAX_TRACKED {
             self.forget_the_quietest();
         }
-        let key = (record.policy.to_string(), record.place(), over.to_owned());
-        let track = self.0.entry(key).or_insert_with(|| Track {
-            target: record.object.to_static(),
-            ..Track::default()
-        });
+        let track = self.0.entry(key_of(record, over)).or_default();
         let side = (record.party().to_owned(), holder.to_owned());
-        track.add(record, side, is_taken);
+        track.add(record, side, effect);
     }
 
     fn forget_the_quietest(&mut self) {
@@ -295,11 +339,15 @@ mod tests {
     /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas
     /// log in turn.
     fn fights(writes: &[Value], minutes: i64) -> Vec<String> {
+        fights_in_logs(2, writes, minutes)
+    }
+
+    fn fights_in_logs(replicas: i64, writes: &[Value], minutes: i64) -> Vec<String> {
         let mut fights = Fights::default();
         let mut turns: Vec<_> = (0..)
             .zip(writes.iter().cycle().take(60 * writes.len()))
             .collect();
-        turns.sort_by_key(|(turn, _)| turn % 2);
+        turns.sort_by_key(|(turn, _)| turn % replicas);
         for (turn, write) in turns {
             let mut record = json!({
                 "apiVersion": "",
@@ -343,6 +391,19 @@ mod tests {
         ] {
             assert_eq!(fights(&writes, minutes).len(), count, "{writes:?}");
         }
+    }
+
+    #[test]
+    fn a_key_is_added_again_only_if_someone_has_removed_it() {
+        let key = |added| {
+            let fields =
+                json!([{"path": "a", "holder": "", "resolution": "Override", "added": added}]);
+            json!({"verdict": "Allow", "reason": "Unheld", "holder": "op", "user": "mesh", "fields": fields})
+        };
+        assert_eq!(fights(&[key(true)], 1), ["a: mesh op"]);
+        assert_eq!(fights(&[key(true)], 0), [""; 0]);
+        assert_eq!(fights(&[key(false)], 1), [""; 0]);
+        assert_eq!(fights_in_logs(1, &[key(true), key(false)], 1), [""; 0]);
     }
 
     #[test]

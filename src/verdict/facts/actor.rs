@@ -44,11 +44,15 @@ pub(crate) struct Actor<'p, 'r> {
 impl<'p, 'r> Actor<'p, 'r> {
     pub(crate) fn of(policy: &'p Policy, review: &'r Review<'_>, context: &Context<'_>) -> Self {
         let user = &review.user;
-        let role = role_of(review, context);
-        let own = match context.acting_as {
+        let mut role = role_of(review, context);
+        let mut own = match context.acting_as {
             Some(name) => policy.manager(name),
             None => manager_of(policy, review),
         };
+        if own.is_some_and(|manager| is_from_its_web_page(manager, review)) {
+            role = Role::Person;
+            own = None;
+        }
         let is_unknown = role == Role::Controller && own.is_none();
         let mode = if is_unknown {
             policy.unknown_controllers
@@ -119,6 +123,17 @@ fn role_of(review: &Review<'_>, context: &Context<'_>) -> Role {
     } else {
         Role::ControlPlane
     }
+}
+
+/// Such a write sends no field manager name, so only the entry that it leaves shows it.
+fn is_from_its_web_page(manager: &Manager, review: &Review<'_>) -> bool {
+    let names = &manager.tool.people_write_as;
+    !names.is_empty()
+        && review.field_manager.is_empty()
+        && !review.has_too_many_entries()
+        && review.new.entries.iter().any(|entry| {
+            names.iter().any(|name| *name == entry.manager) && is_written(entry, review)
+        })
 }
 
 /// One account may be in several managers, as a pipeline is that runs Terraform and Helm. Tenure

@@ -15,6 +15,42 @@ pub(crate) const USERS: &[&str] = &[
     "system:rke2-controller",
     "system:rke2-supervisor",
     "rke2-cloud-controller-manager",
+    // EKS.
+    "eks:addon-manager",
+    "eks:authenticator",
+    "eks:az-poller",
+    "eks:certificate-controller",
+    "eks:certificate-controller-approver",
+    "eks:cloud-controller-manager",
+    "eks:coredns-autoscaler",
+    "eks:fargate-manager",
+    "eks:k8s-metrics",
+    "eks:network-policy-controller",
+    "eks:node-manager",
+    "eks:pod-identity-mutating-webhook",
+    "eks:vpc-resource-controller",
+    // GKE.
+    "system:addon-manager",
+    "system:cluster-autoscaler",
+    "system:clustermetrics",
+    "system:controller:glbc",
+    "system:gcp-controller-manager",
+    "system:gke-common-webhooks",
+    "system:gke-volume-populator-controller",
+    "system:l4-lb-controller",
+    "system:l7-lb-controller",
+    "system:l7-lb-controller-neg",
+    "system:maintenance-controller",
+    "system:managed-certificate-controller",
+    "system:metrics-server-nanny",
+    "system:pd-csi-controller",
+    "system:pdcsi-controller",
+    "system:snapshot-controller",
+    "system:vpa-recommender",
+    // AKS. `masterclient` is whoever has the administrator's kubeconfig.
+    "acsService",
+    "aksService",
+    "hcpService",
     // OpenShift.
     "system:serviceaccount:openshift-infra:namespace-security-allocation-controller",
     "system:serviceaccount:openshift-infra:podsecurity-admission-label-syncer-controller",
@@ -30,7 +66,9 @@ pub(crate) const GARBAGE_COLLECTORS: [&str; 2] = [
 ];
 
 /// The field manager names that it writes under.
-pub(crate) const FIELD_MANAGERS: [&str; 6] = [
+pub(crate) const FIELD_MANAGERS: [&str; 8] = [
+    "api-priority-and-fairness-config-producer-v1",
+    "clusterrole-aggregation-controller",
     "kube-apiserver",
     "kube-controller-manager",
     "kube-scheduler",
@@ -95,6 +133,14 @@ pub(crate) const CONTROLLERS: &[&str] = &[
 
 pub(crate) fn collects_garbage(user: &User<'_>) -> bool {
     GARBAGE_COLLECTORS.contains(&&*user.name)
+}
+
+/// For a record, which has no groups.
+pub(crate) fn includes_the_name(name: &str) -> bool {
+    includes(&User {
+        name: name.into(),
+        groups: vec![NODE_GROUP.into()],
+    })
 }
 
 pub(crate) fn includes(user: &User<'_>) -> bool {

@@ -1,12 +1,13 @@
 //! The ways in which deleting one object deletes others that it names, or that name it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::context::Context;
 use super::lookup::{Fetched, Lookup, Needs, Topic};
 use super::sources;
 use crate::json::Json;
-use crate::ownership::{Identity, Inventory, Object, Teardown, Tool, inventory};
+use crate::ownership::inventory::{self, Destination};
+use crate::ownership::{Identity, Inventory, Object, Teardown, Tool};
 
 /// What has to be true of the live object as well, for it to go.
 #[derive(Clone)]
@@ -34,13 +35,20 @@ pub(crate) struct TornDown<'a> {
     tool: &'static Tool,
     teardown: &'static Teardown,
     source: Json<'a>,
+    is_here: bool,
+    /// Whether the source shows that the object exists, for one that cannot be read.
+    is_sure_of_it: bool,
 }
 
 impl TornDown<'_> {
     pub(crate) fn deletes(self, object: &Object<'_>) -> bool {
-        self.tool
-            .takes_for_its_own(&Object::new(self.source), object)
-            && !self.teardown.keeps(object, self.source)
+        let source = Object::new(self.source);
+        let is_its_own = if object.is_unread() {
+            self.is_sure_of_it
+        } else {
+            self.tool.takes_for_its_own(&source, self.is_here, object)
+        };
+        is_its_own && !self.teardown.keeps(object, self.source)
     }
 
     pub(crate) fn asks_about(self, object: &Object<'_>) -> bool {
@@ -71,9 +79,8 @@ pub(crate) fn of_a_source<'a>(
             Err(cause) => return Ok(Err(cause)),
         };
     }
-    if !kind.teardown.happens.fires(&Object::new(source))
-        || !inventory::applies_here(&kind.inventory, source)
-    {
+    let destination = inventory::destination(&kind.inventory, source);
+    if !kind.teardown.happens.fires(&Object::new(source)) || destination == Destination::Elsewhere {
         return Ok(Ok(Vec::new()));
     }
     let mut listing = source;
@@ -83,16 +90,20 @@ pub(crate) fn of_a_source<'a>(
             Err(cause) => return Ok(Err(cause)),
         };
     }
-    let edge = Edge::Inventory(TornDown {
-        tool,
-        teardown: &kind.teardown,
-        source,
-    });
+    let surely_here: HashSet<_> = inventory::surely_here(&kind.inventory, listing)
+        .into_iter()
+        .collect();
     let listed = inventory::listed(&kind.inventory, listing).into_iter();
     let candidates = listed.map(|identity| Candidate {
+        edge: Edge::Inventory(TornDown {
+            tool,
+            teardown: &kind.teardown,
+            source,
+            is_here: destination == Destination::Here,
+            is_sure_of_it: surely_here.contains(&identity),
+        }),
         identity,
         parent: position,
-        edge: edge.clone(),
     });
     Ok(Ok(candidates.collect()))
 }

@@ -17,13 +17,16 @@ use super::scale_notes::ScaleNotes;
 use super::tally::{Count, Tally, id_of};
 use super::uninstall::RefusedUninstall;
 use crate::fields::text::digest;
-use crate::ownership::Holder;
+use crate::ownership::{Holder, Identity};
 
 /// How long a note about a move counts once nobody is waiting for the object.
 const KEPT_FOR: SignedDuration = SignedDuration::from_hours(24);
 
 /// A forced apply deletes as soon as it has been told that the object is invalid.
 const DEFERRED_FOR: SignedDuration = SignedDuration::from_mins(2);
+
+/// A sync writes its inventory once it has waited for its other objects.
+const DEPARTED_FOR: SignedDuration = SignedDuration::from_mins(30);
 
 /// One entry. Later releases must go on reading these.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -48,6 +51,21 @@ pub(crate) enum Note {
     /// What has been refused, and can be approved.
     Request(Request),
     Scale(ScaleNotes),
+    Departure(Departure),
+}
+
+/// A Config Sync reconciler has tried to prune an object that another holds by now.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Departure {
+    pub(crate) reconciler: String,
+    pub(crate) object: Identity,
+    pub(crate) at: Timestamp,
+}
+
+impl Departure {
+    pub(crate) fn has_expired(&self, now: Timestamp) -> bool {
+        now.duration_since(self.at) > DEPARTED_FOR
+    }
 }
 
 /// A recent write to one object.
@@ -83,7 +101,7 @@ impl MoveRecord {
         now.duration_since(self.at)
     }
 
-    fn is_about_the_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_about_the_same(&self, other: &Self) -> bool {
         self.uid == other.uid && self.policy == other.policy && self.holder == other.holder
     }
 }
@@ -100,10 +118,11 @@ pub(crate) enum Section {
     Uninstalls,
     Requests,
     Scales,
+    Departures,
 }
 
 impl Section {
-    pub(crate) const ALL: [Self; 9] = [
+    pub(crate) const ALL: [Self; 10] = [
         Self::Disputes,
         Self::LetGo,
         Self::Grants,
@@ -113,6 +132,7 @@ impl Section {
         Self::Uninstalls,
         Self::Requests,
         Self::Scales,
+        Self::Departures,
     ];
 }
 
@@ -128,6 +148,7 @@ impl Note {
             Self::Uninstall(_) => Section::Uninstalls,
             Self::Request(_) => Section::Requests,
             Self::Scale(_) => Section::Scales,
+            Self::Departure(_) => Section::Departures,
         }
     }
 
@@ -141,6 +162,7 @@ impl Note {
             Self::Clearance(clearance) => &clearance.namespace,
             Self::Uninstall(uninstall) => uninstall.namespace(),
             Self::Scale(scale) => &scale.namespace,
+            Self::Departure(departure) => &departure.reconciler,
             Self::Request(request) => request
                 .writes
                 .values()
@@ -186,6 +208,7 @@ impl Note {
             Self::Uninstall(_) => "uninstall",
             Self::Request(_) => "request",
             Self::Scale(_) => "scale",
+            Self::Departure(_) => "departure",
         }
     }
 
@@ -203,6 +226,7 @@ impl Note {
             Self::Uninstall(uninstall) => json!([uninstall.release, uninstall.by]),
             Self::Request(request) => json!([request.id, request.replica]),
             Self::Scale(scale) => json!([scale.uid]),
+            Self::Departure(departure) => json!([departure.reconciler, departure.object]),
             Self::Grant(grant) => return grant_key(&grant.uid, &grant.spec),
         };
         format!("{}-{}", self.kind(), digest(&identity.to_string()))
@@ -322,6 +346,7 @@ pub(crate) struct Ledger {
     pub(crate) requests: Arc<BTreeMap<String, Request>>,
     /// By the object's uid.
     pub(crate) scales: Arc<BTreeMap<String, ScaleNotes>>,
+    pub(crate) departures: Arc<Vec<Departure>>,
 }
 
 impl Ledger {
@@ -356,6 +381,13 @@ impl Ledger {
                     _ => None,
                 });
                 self.grants = Grants::of(all).into();
+            }
+            Section::Departures => {
+                let all = notes.filter_map(|note| match note {
+                    Note::Departure(departure) => Some(departure.clone()),
+                    _ => None,
+                });
+                self.departures = Arc::new(all.collect());
             }
             Section::Scales => {
                 let all = notes.filter_map(|note| match note {
@@ -406,6 +438,7 @@ impl Ledger {
             Note::Uninstall(uninstall) => uninstall.has_expired(now),
             Note::Request(request) => request.has_expired(now),
             Note::Scale(scale) => scale.has_expired(now),
+            Note::Departure(departure) => departure.has_expired(now),
         }
     }
 

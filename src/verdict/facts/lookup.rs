@@ -45,6 +45,9 @@ pub(crate) enum Topic {
     /// spaces between them. The answer is an array of `group`, `kind`, `namespace`, `name` and
     /// `owner`.
     Dependents,
+    /// What the sources of the tool with this name list of the kinds that it does not mark. The answer
+    /// has the instance for each `KIND/NAME`.
+    Unmarked,
 }
 
 impl Topic {
@@ -52,7 +55,7 @@ impl Topic {
     pub(crate) fn label(self) -> &'static str {
         match self {
             Self::Parent => "parent",
-            Self::Source => "owner",
+            Self::Source | Self::Unmarked => "owner",
             Self::Unlock => "unlock",
             Self::Ledger | Self::Notes => "ledger",
             Self::Namespace => "namespace",

@@ -1,4 +1,4 @@
-//! What the namespaces of a cascade's objects say about them.
+//! What the namespaces of the other objects that a write reaches say about them.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -31,6 +31,16 @@ impl Namespaces {
             }
         }
         names.retain(|name| !known.0.contains_key(*name));
+        known.0.extend(Self::named(names, context)?.0);
+        Ok(known)
+    }
+
+    pub(crate) fn named<'n>(
+        names: impl IntoIterator<Item = &'n str>,
+        context: &Context<'_>,
+    ) -> Needs<Self> {
+        let mut known = Self(HashMap::new());
+        let mut names = BTreeSet::from_iter(names);
         if names.len() > MAX_READ_BY_NAME {
             names = BTreeSet::from([""]);
         }

@@ -196,6 +196,16 @@ impl<'a> Review<'a> {
             && release::status_in(&self.new).is_some_and(|status| status == release::UNINSTALLING)
     }
 
+    /// Whether it changes the versions of a CRD, or their schemas.
+    pub(crate) fn changes_a_definition(&self) -> bool {
+        self.verb == Verb::Update
+            && self
+                .target
+                .is("apiextensions.k8s.io", "customresourcedefinitions")
+            && self.subresource.is_empty()
+            && self.objects().get("spec").get("versions").differs()
+    }
+
     pub(crate) fn is_scale(&self) -> bool {
         self.subresource == "scale"
     }

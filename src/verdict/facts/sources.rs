@@ -1,10 +1,12 @@
 //! What the objects behind a holder say: an Application, a Kustomization, an autoscaler.
 
+use std::collections::HashSet;
+
 use jiff::SignedDuration;
 
 use super::context::Context;
 use super::ledger::MoveRecord;
-use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic};
+use super::lookup::{Fetched, LookedUp, Lookup, Needs, Topic, together};
 use crate::fields::text::printable;
 use crate::json::Json;
 use crate::ownership::{
@@ -20,6 +22,8 @@ pub(crate) struct GoneSource<'p> {
     pub(crate) manager: &'p Manager,
     /// Such as `Kustomization flux-system/apps was not found`.
     pub(crate) evidence: String,
+    /// Whether the manager holds nothing there any more.
+    pub(crate) is_released: bool,
 }
 
 /// What the sources behind an object's holders say.
@@ -65,7 +69,8 @@ impl<'p> SourcesAnswers<'p> {
     }
 
     pub(crate) fn releases(&self, manager: &Manager) -> bool {
-        manager.is_released_with_its_source && self.gone.iter().any(|gone| gone.manager == manager)
+        let mut gone = self.gone.iter();
+        gone.any(|gone| gone.manager == manager && gone.is_released)
     }
 
     fn ask_about_claim(
@@ -107,6 +112,7 @@ impl<'p> SourcesAnswers<'p> {
         self.gone.push(GoneSource {
             manager: held.holder.manager,
             evidence: about(&source, evidence),
+            is_released: ends_with_its_source(held, old),
         });
         Ok(())
     }
@@ -139,9 +145,74 @@ impl<'p> SourcesAnswers<'p> {
         self.gone.push(GoneSource {
             manager,
             evidence: format!("no {} scales it any more", names.join(" or ")),
+            is_released: manager.is_released_with_its_source,
         });
         Ok(())
     }
+}
+
+/// A restore into another namespace gives the copy the marks of a source that has never seen it.
+pub(crate) fn ends_with_its_source(held: &Claim<'_>, object: &Object<'_>) -> bool {
+    held.holder.manager.is_released_with_its_source || Tool::has_restored(object)
+}
+
+/// The object with the instance that lists it, if its tool puts no marks on such objects.
+pub(crate) fn with_its_lister<'a>(
+    object: &Object<'a>,
+    looked_up: &'a LookedUp,
+) -> Needs<Option<Object<'a>>> {
+    let Some(tool) = Tool::behind_unmarked(object) else {
+        return Ok(None);
+    };
+    let sources = tool
+        .inventories()
+        .next()
+        .map_or("", |(kind, _)| &kind.resource);
+    let lookup = Lookup::new(Topic::Unmarked, ["", "", sources], "", &tool.name);
+    let Fetched::Found(instances) = looked_up.get(lookup)? else {
+        return Ok(None);
+    };
+    let instance = instances.get(&format!("{}/{}", object.kind, object.name));
+    let instance = instance.as_str();
+    Ok(instance.map(|instance| object.as_listed_by(tool.name.as_str().into(), instance)))
+}
+
+/// Whether an autoscaler targets `object`. Argo CD applies a workload before the autoscaler that
+/// the same commit adds, so one that its source lists and that is not there yet counts too.
+pub(crate) fn is_autoscaled(
+    held: &Claim<'_>,
+    object: &Object<'_>,
+    context: &Context<'_>,
+) -> Needs<bool> {
+    let kinds: Vec<_> = Tool::all().iter().flat_map(|tool| &tool.scalers).collect();
+    let lists = together(kinds.iter().map(|kind| {
+        let mut lookup = lookup_of(kind, &object.namespace, "");
+        lookup.as_of = context.now.to_string();
+        context.looked_up.get(lookup)
+    }))?;
+    let mut existing = HashSet::new();
+    for (kind, fetched) in kinds.iter().zip(lists) {
+        let Fetched::Found(list) = fetched else {
+            continue;
+        };
+        spend_on(list, context);
+        for scaler in list.get("items").items() {
+            if inventory::scales(scaler, object) {
+                return Ok(true);
+            }
+            existing.insert((&kind.kind, Object::new(scaler).name));
+        }
+    }
+    if !held.holder.manager.tool.shows_its_prunes {
+        return Ok(false);
+    }
+    let source = of_claim(held, context)?.unwrap_or(Json::ABSENT);
+    let listed = inventory::listed(&Inventory::Application, source);
+    Ok(listed.iter().any(|other| {
+        other.namespace == object.namespace
+            && kinds.iter().any(|kind| kind.kind == other.kind)
+            && !existing.contains(&(&other.kind, other.name.as_str().into()))
+    }))
 }
 
 /// A sentence about `source`.

@@ -8,10 +8,11 @@ use super::changes::{Changes, Edit};
 use super::context::Context;
 use super::permit::Permit;
 use super::review::{Review, Verb};
+use crate::fields::FieldPath;
 use crate::json::Pair;
 use crate::ownership::{
-    Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, LAST_APPLIED, Manager, OWN_ANNOTATIONS,
-    Object, Policy, Rule,
+    Basis, Claim, Claims, HAND_OVER_TO, Holder, Ignored, LAST_APPLIED, Manager, Mark,
+    OWN_ANNOTATIONS, Object, Policy, Rule,
 };
 
 #[derive(Clone)]
@@ -122,6 +123,28 @@ impl<'p: 'a, 'a> Write<'p, 'a> {
             .filter(|held| self.actor.is(held.holder.manager))
     }
 
+    /// Argo CD's server-side diff and Flux's check send the fields that their source ignores too.
+    pub(crate) fn is_the_holders_dry_run(&self) -> bool {
+        self.review.dry_run && self.own_claim().is_some()
+    }
+
+    /// The holder's mark that keeps out the instance to which the object is offered.
+    pub(crate) fn mark_in_the_offers_way(&self) -> Option<&'static Mark> {
+        let offer = self.new.mark(&HAND_OVER_TO)?;
+        if self.new_claims.holding()?.holder.is_named_by(&offer) {
+            return None;
+        }
+        self.policy.mark_that_keeps_out(&offer)
+    }
+
+    /// Whether the write removes that mark, at `path`.
+    pub(crate) fn clears_the_offers_way(&self, path: &FieldPath) -> bool {
+        path.starts_with(&["metadata"])
+            && self.mark_in_the_offers_way().is_some_and(|mark| {
+                self.new.mark(mark).is_none() && mark.place.path(&mark.key) == *path
+            })
+    }
+
     pub(crate) fn is_to_anothers_object(&self) -> bool {
         self.held().is_some() && self.own_claim().is_none()
     }
@@ -165,11 +188,13 @@ impl<'p: 'a, 'a> Write<'p, 'a> {
             .any(|holder| *holder == rival.holder.to_string())
     }
 
-    /// The claim that this write puts in the place of the guarded one.
+    /// The claim that this write puts in the place of the holder's. Rule 7 has refused any that may
+    /// not, where it applies.
     pub(crate) fn successor(&self) -> Option<&Claim<'p>> {
-        let held = self.guarded_claim()?;
+        let held = self.held()?;
+        let was_checked = self.guarded_claim().is_some() && !matches!(held.basis, Basis::Entry);
         for rival in self.added_claims() {
-            if !matches!(held.basis, Basis::Entry) || self.may_succeed(rival, held) {
+            if was_checked || self.may_succeed(rival, held) {
                 return Some(rival);
             }
         }

@@ -4,6 +4,7 @@ use super::fixups::Fixups;
 use super::notes;
 use super::waiting_notes::may_own_the_count;
 use crate::fields::{FieldPath, FieldSet, PathStep};
+use crate::ownership::HAND_OVER_TO;
 use crate::verdict::facts::changes::Edit;
 use crate::verdict::facts::grants::KEPT_EDITS;
 use crate::verdict::facts::owner_references;
@@ -11,6 +12,7 @@ use crate::verdict::facts::permit::ActiveUnlock;
 use crate::verdict::facts::write::Write;
 use crate::verdict::finding::{Fields, Finding};
 use crate::verdict::reason::Verdict;
+use crate::verdict::rules::replicas;
 
 /// For an update that the rules have looked at.
 pub(crate) fn fixups_for(write: &Write<'_, '_>, finding: &Finding<'_>) -> Fixups {
@@ -18,6 +20,8 @@ pub(crate) fn fixups_for(write: &Write<'_, '_>, finding: &Finding<'_>) -> Fixups
     match finding {
         Finding::Fields(fields) => {
             keep_holds(write, fields, &mut fixups);
+            keep_the_offer(write, &mut fixups);
+            leave_the_count(write, fields, &mut fixups);
             remove_ended_unlocks(write, &mut fixups);
             if finding.verdict() != Verdict::Deny {
                 notes::remember_shared(write, fields, &mut fixups);
@@ -35,6 +39,48 @@ pub(crate) fn fixups_for(write: &Write<'_, '_>, finding: &Finding<'_>) -> Fixups
         _ => {}
     }
     fixups
+}
+
+/// An offer stands until it is taken or withdrawn, and can be taken.
+fn keep_the_offer(write: &Write<'_, '_>, fixups: &mut Fixups) {
+    if let Some(mark) = write.mark_in_the_offers_way()
+        && write.new.mark(mark).is_some()
+    {
+        fixups
+            .removed_marks
+            .insert((mark.place, mark.key.to_string()));
+    }
+    let (Some(own), Some(offer)) = (write.own_claim(), write.old.mark(&HAND_OVER_TO)) else {
+        return;
+    };
+    // A tool that replaces whole objects drops the annotations that it does not know.
+    let manager = own.holder.manager;
+    let drops_it_unknowingly = write.new.mark(&HAND_OVER_TO).is_none()
+        && write.review.subresource.is_empty()
+        && write.added_claims().next().is_none()
+        && !own.holder.is_named_by(&offer)
+        && !manager
+            .entries(write.old)
+            .any(|entry| entry.owns(&HAND_OVER_TO))
+        && (write.review.field_manager.is_empty()
+            || manager.writes_as(&write.review.field_manager));
+    if drops_it_unknowingly {
+        fixups
+            .values
+            .insert(&HAND_OVER_TO.place.path(&HAND_OVER_TO.key));
+    }
+}
+
+/// An applier that got the count back would drop it again at each apply.
+fn leave_the_count(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fixups) {
+    if !fields.leaves_the_count {
+        return;
+    }
+    let count = replicas::path();
+    let mut owners = write.old.entries.iter().filter(|entry| entry.lists(&count));
+    if owners.all(|entry| entry.is_apply) {
+        fixups.disowned.insert(&count);
+    }
 }
 
 fn adds_its_own_claim(write: &Write<'_, '_>) -> bool {

@@ -7,7 +7,7 @@ use super::entries::Entries;
 use super::fixups::Fixups;
 use crate::fields::patch::{Patch, member_pointer};
 use crate::fields::{FieldPath, FieldSet};
-use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Place, Policy};
+use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Policy};
 use crate::policy::ConflictPolicy;
 use crate::verdict::decision::Decision;
 use crate::verdict::facts::context::Context;
@@ -24,7 +24,6 @@ pub(crate) struct Repair<'p> {
     unmerged: Vec<&'p Manager>,
     /// The names of Tenure's own entries that the write has changed.
     changed_notes: BTreeSet<String>,
-    stale_marks: BTreeSet<(Place, String)>,
     former_holders: Vec<&'p Manager>,
     new_holders: Vec<&'p Manager>,
 }
@@ -112,7 +111,7 @@ impl<'p> Repair<'p> {
             {
                 continue;
             }
-            self.stale_marks.insert((place, key.into_owned()));
+            self.fixups.removed_marks.insert((place, key.into_owned()));
             has_work = true;
         }
         has_work
@@ -124,6 +123,9 @@ impl<'p> Repair<'p> {
         let Fixups {
             values,
             owners,
+            disowned,
+            removed_marks,
+            removed_items,
             noted,
             forgotten,
             touched,
@@ -135,6 +137,9 @@ impl<'p> Repair<'p> {
                 &format!("/metadata/ownerReferences/{position}/blockOwnerDeletion"),
                 "false",
             );
+        }
+        for position in removed_items.iter().rev() {
+            patch.remove(&format!("/spec/resources/{position}"));
         }
         let mut restored = patch.restore(&values, review.objects());
         restored.absorb(owners);
@@ -151,18 +156,18 @@ impl<'p> Repair<'p> {
         entries.unmerge(&self.unmerged);
         entries.give_back(&restored);
         entries.pass_on(&self.former_holders, &self.new_holders);
-        let mut removed_marks = FieldSet::default();
-        for (place, key) in &self.stale_marks {
+        let mut unowned = disowned;
+        for (place, key) in &removed_marks {
             let mark = place.path(key);
             if !values.contains(&mark) {
                 patch.remove(&member_pointer(
                     &format!("/metadata/{}", place.field()),
                     key,
                 ));
-                removed_marks.insert(&mark);
+                unowned.insert(&mark);
             }
         }
-        entries.forget(&removed_marks);
+        entries.forget(&unowned);
         entries.change_tenures_own(&forgotten, &touched);
         entries.remove(&removed_entries);
         for (name, fields) in noted {

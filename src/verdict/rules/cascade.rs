@@ -326,13 +326,13 @@ impl<'p, 'a> Deletion<'p, 'a> {
     fn account_for(&self, casualty: &Casualty<'_>, claim: &Claim<'_>) -> Option<String> {
         let is_inside = casualty.is_inside_the_first();
         if self.actor.is(claim.holder.manager) && (is_inside || self.review.begins_an_uninstall()) {
-            return Some(claim.holder.to_string());
+            return Some(limit::account_of(claim, self.review));
         }
         if is_inside {
             return None;
         }
         Some(match self.own_claim() {
-            Some(own) => own.holder.to_string(),
+            Some(own) => limit::account_of(own, self.review),
             // No manager's name has a space.
             None => format!("user {}", self.review.user.name),
         })
@@ -350,7 +350,7 @@ impl<'p, 'a> Deletion<'p, 'a> {
         let context = self.context;
         for (account, counted) in std::mem::take(&mut progress.counted) {
             let has_the_first = self.own_claim().is_some_and(|own| {
-                own.holder.to_string() == account
+                limit::account_of(own, self.review) == account
                     && limit::is_a_loss(self.policy, &self.review.old, own, context)
             });
             let objects = counted.len() + usize::from(has_the_first);

@@ -3,7 +3,7 @@
 use super::conflicts;
 use super::marks::{self, Key};
 use crate::ownership::config_sync::{self, MANAGER, ObjectId, ReconcilerAction, validate_manager};
-use crate::ownership::{Basis, Entry};
+use crate::ownership::{Basis, Entry, HAND_OVER_TO};
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::actor::{Role, is_written};
 use crate::verdict::facts::digests::is_tenures;
@@ -83,7 +83,10 @@ fn another_reconcilers_object<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> 
         Verb::Update | Verb::Connect => ReconcilerAction::Update,
     };
     let id = ObjectId::of(if old.exists() { old } else { new });
-    let has_lapsed = write.added_claims().any(|rival| write.is_let_go_to(rival))
+    let offer = old.mark(&HAND_OVER_TO).unwrap_or_default();
+    let mut rivals = write.added_claims();
+    let has_lapsed = rivals
+        .any(|rival| write.is_let_go_to(rival) || rival.holder.is_named_by(&offer))
         || write.released.iter().any(|manager| write.actor.is(manager));
     // The new annotation is checked too, or a reconciler could sign its object over to any other.
     let sides: &[_] = if has_lapsed { &[new] } else { &[old, new] };

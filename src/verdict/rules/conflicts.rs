@@ -45,7 +45,7 @@ pub(super) fn find<'p>(
     finder.with_undeclared_fields()?;
     let mut found = finder.found;
     merge(&mut found.conflicts, write.old.is_secret());
-    for paths in [&mut found.ignored, &mut found.free] {
+    for paths in [&mut found.ignored, &mut found.free, &mut found.added] {
         paths.sort();
         paths.dedup();
     }
@@ -221,11 +221,13 @@ impl<'p> Finder<'p, '_> {
         if actor.is_an_autoscaler() && path.starts_with(&["spec", "replicas"]) {
             return Ok(());
         }
-        // A refusal or a record names an added sidecar, not each of its fields.
         let top = match how {
-            How::Added(depth) => path.first(depth),
+            How::Added(depth) => self.name_of_an_addition(&path, depth),
             _ => path.clone(),
         };
+        if matches!(how, How::Added(_)) {
+            self.found.added.push(top.clone());
+        }
         if !undeclared.is_a_conflict(&path, how, origin) {
             self.found.free.push(top);
         } else if let Some(conflict) = self.note(claimant, Touched::changed(path))
@@ -234,6 +236,21 @@ impl<'p> Finder<'p, '_> {
             conflict.path = top;
         }
         Ok(())
+    }
+
+    /// A refusal or a record names an added sidecar, not each of its fields. But a first label or
+    /// annotation is named by its key, as the next one would be, and so is what a rule names.
+    fn name_of_an_addition(&self, path: &FieldPath, depth: usize) -> FieldPath {
+        let top = path.first(depth);
+        let is_a_key = matches!(
+            path.steps(),
+            [.., PathStep::Field(map), _] if map == "annotations" || map == "labels"
+        );
+        if is_a_key || (self.write.resolution(path).is_some() && self.write.has_a_rule_inside(&top))
+        {
+            return path.clone();
+        }
+        top
     }
 
     /// The changes outside metadata that lie in no field that has been dealt with.
@@ -280,6 +297,12 @@ impl<'p> Finder<'p, '_> {
             return None;
         }
         let for_the_whole = self.write.resolution(&path);
+        if self.write.is_the_holders_dry_run()
+            && for_the_whole != Some(ConflictPolicy::Defer)
+            && self.is_within(&path, &self.write.ignored.paths)
+        {
+            return None;
+        }
         if for_the_whole != Some(ConflictPolicy::Override) && self.is_only_respelt(&path) {
             self.found.respelt.push(path);
             return None;
@@ -341,6 +364,7 @@ impl<'p> Finder<'p, '_> {
             && self.is_foreign(holder.manager)
             && !is_never_held(path.steps())
             && !(self.write.actor.may_break_glass && is_tenures_annotation(path))
+            && !self.write.clears_the_offers_way(path)
     }
 
     /// A rule's owner holds its field whatever the claim's source ignores.

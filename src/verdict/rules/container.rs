@@ -1,15 +1,21 @@
-//! An object in a deleted Namespace or CRD is judged as if the same user had deleted it.
+//! Writes to a Namespace or a CRD that are judged by what is in it. An object in a deleted one is
+//! judged as if the same user had deleted it.
 
+use super::request;
 use crate::ownership::{Claim, Claims, Object, Policy, disposable};
+use crate::policy::Mode;
 use crate::verdict::answer::Route;
-use crate::verdict::decision::Decision;
+use crate::verdict::decision::{Decision, Ruling};
 use crate::verdict::facts::actor::Actor;
+use crate::verdict::facts::asking;
 use crate::verdict::facts::cascade::Casualty;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::permit::{ActiveUnlock, Permit};
 use crate::verdict::facts::review::Review;
 use crate::verdict::facts::sources;
+use crate::verdict::facts::write::Write;
+use crate::verdict::finding::{Fields, Finding};
 use crate::verdict::judge::judge;
 use crate::verdict::reason::{Reason, Verdict};
 
@@ -42,8 +48,8 @@ pub(super) fn judge_object<'p>(
     if review.target.is_namespace() && disposable::is_stamped(object, claim.holder.manager) {
         return Ok(Judged::default());
     }
-    let manager = claim.holder.manager;
-    let source_may_matter = manager.is_released_with_its_source || own.actor.is(manager);
+    let source_may_matter =
+        sources::ends_with_its_source(claim, object) || own.actor.is(claim.holder.manager);
     let context = &Context {
         spares_sources: !source_may_matter || own.is_refused,
         ..*context
@@ -67,6 +73,34 @@ pub(super) fn judge_object<'p>(
         }
     }
     Ok(judged)
+}
+
+/// For an update that would harm what is in it. The policy need not match the container itself, so no
+/// ruling may have these facts yet.
+pub(super) fn ruling_on_an_update<'p>(
+    policy: &'p Policy,
+    mode: Mode,
+    mut finding: Finding<'p>,
+    review: &Review<'_>,
+    context: &Context<'_>,
+) -> Needs<Ruling<'p>> {
+    let actor = Actor::of(policy, review, context);
+    let sides = [&review.old, &review.new];
+    let mut write = Write::new(policy, &[], review, context, actor, sides);
+    asking::add_approvals(&mut write);
+    let asked = request::asked_by(&write, &finding);
+    if let Some(unlock) = write.permit.to_end_a_protection()? {
+        finding = Finding::Unlocked(unlock, Fields::default());
+    }
+    let decision = Decision::new(policy, mode, finding).map(|decision| Decision {
+        writer: actor.manager,
+        ..decision
+    });
+    Ok(Ruling {
+        decision,
+        asked,
+        ..Ruling::default()
+    })
 }
 
 /// A deletion does not say which application sent it, but the container's claim does.

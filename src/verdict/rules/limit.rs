@@ -5,12 +5,12 @@ use std::collections::HashSet;
 
 use crate::json::Json;
 use crate::ownership::disposable::{generated_stem, is_stamped};
-use crate::ownership::{Claim, Claims, Identity, Object, Policy, Teardown, Tool, inventory};
+use crate::ownership::{Basis, Claim, Claims, Identity, Object, Policy, Teardown, Tool, inventory};
 use crate::policy::InScope;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::ledger::{Amendment, Note};
 use crate::verdict::facts::lookup::Needs;
-use crate::verdict::facts::review::Verb;
+use crate::verdict::facts::review::{Review, Verb};
 use crate::verdict::facts::tally::{Count, Tally, id_of};
 use crate::verdict::facts::write::Write;
 use crate::verdict::facts::{listed, sources};
@@ -35,6 +35,15 @@ pub(super) fn is_a_loss(
         && clearances
             .for_object(object, &policy.name, context.now)
             .is_empty()
+}
+
+/// Whose limit a holder's deletion counts against. Nothing on an object names a Pulumi stack or a
+/// Terraform state, so those are told apart by the user that runs them.
+pub(super) fn account_of(held: &Claim<'_>, review: &Review<'_>) -> String {
+    match held.basis {
+        Basis::Entry => format!("{} as {}", held.holder, review.user.name),
+        _ => held.holder.to_string(),
+    }
 }
 
 /// A deletion that counts against its holder's limit.
@@ -129,7 +138,7 @@ fn count_of<'l>(write: &Write<'_, 'l>, held: &Claim<'_>) -> &'l Count {
     write
         .context
         .ledger
-        .count(&write.policy.name, &held.holder.to_string())
+        .count(&write.policy.name, &account_of(held, write.review))
 }
 
 /// The refusal, if this deletion is past the limit.
@@ -210,7 +219,7 @@ pub(crate) fn note(write: &Write<'_, '_>, finding: &Finding<'_>) -> Needs<Option
     };
     let now = write.context.now;
     let id = id_of(&write.old.key());
-    let tally = Tally::new(&write.policy.name, held.holder.to_string());
+    let tally = Tally::new(&write.policy.name, account_of(held, write.review));
     let tally = if goes_through {
         tally.with_deletion(id, 1, now)
     } else if count_of(write, held).would_note_a_refusal(&id, now) {

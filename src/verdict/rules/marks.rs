@@ -3,7 +3,7 @@
 use std::cell::LazyCell;
 
 use crate::fields::FieldPath;
-use crate::ownership::{Author, Claim, Declared, LAST_APPLIED, OWN_ANNOTATIONS, Place, Rule};
+use crate::ownership::{Author, Claim, Declared, LAST_APPLIED, OWN_ANNOTATIONS, Place, Rule, Tool};
 use crate::policy::ConflictPolicy;
 use crate::verdict::facts::credit::Credit;
 use crate::verdict::facts::effort::STEPS_FOR_A_FIELD;
@@ -56,11 +56,11 @@ pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
     let mut conflicts = Vec::new();
     for (place, name) in write.changes.keys() {
         let key = Key::of(held, *place, name);
-        if !is_guarded(write, held, key) {
+        if !is_guarded(write, held, key) && !poses_as_restored(write, *place, name) {
             continue;
         }
         let path = place.path(name);
-        if credit.is_a_mutators(&path) {
+        if write.clears_the_offers_way(&path) || credit.is_a_mutators(&path) {
             continue;
         }
         let resolution = match write.rule_for(&path) {
@@ -106,6 +106,11 @@ fn is_guarded(write: &Write<'_, '_>, held: &Claim<'_>, key: Key) -> bool {
         Key::Tenures => !write.actor.may_break_glass,
         Key::Other => false,
     }
+}
+
+/// A restored object is held less firmly than others.
+fn poses_as_restored(write: &Write<'_, '_>, place: Place, key: &str) -> bool {
+    Tool::restore_labels().any(|label| label.covers(place, key) && write.old.mark(label).is_none())
 }
 
 /// Flux removes kubectl's annotation in a patch of its own, before the apply with which it takes an

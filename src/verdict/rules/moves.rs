@@ -158,7 +158,11 @@ fn record(write: &Write<'_, '_>, held: &Claim<'_>, rival: String) -> MoveRecord 
     }
 }
 
-fn is_news(dispute: &MoveRecord, known: Option<&MoveRecord>, write: &Write<'_, '_>) -> Needs<bool> {
+pub(super) fn is_news(
+    dispute: &MoveRecord,
+    known: Option<&MoveRecord>,
+    write: &Write<'_, '_>,
+) -> Needs<bool> {
     Ok(match known {
         None => true,
         Some(known) if known.is_handed_over != dispute.is_handed_over => true,

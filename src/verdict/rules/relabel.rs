@@ -4,18 +4,16 @@
 
 use std::collections::BTreeMap;
 
-use super::request;
+use super::container;
 use crate::ownership::{Claims, Policy, Protection};
-use crate::verdict::decision::{Decision, Ruling};
+use crate::verdict::decision::Ruling;
 use crate::verdict::facts::actor::{Actor, Role};
-use crate::verdict::facts::asking;
 use crate::verdict::facts::cascade::TOO_MUCH;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::inside::{self, Inside};
 use crate::verdict::facts::lookup::Needs;
 use crate::verdict::facts::review::{Review, Verb};
-use crate::verdict::facts::write::Write;
-use crate::verdict::finding::{Contents, Fields, Finding};
+use crate::verdict::finding::{Contents, Finding};
 use crate::verdict::reason::Reason;
 use crate::verdict::wording::message;
 
@@ -55,33 +53,12 @@ pub(crate) fn judge_all<'p>(
     let mut rulings = Vec::new();
     for policy in policies {
         let actor = Actor::of(policy, review, context);
-        let Some(mut finding) = change.judge(policy, &actor)? else {
-            continue;
-        };
-        // The policy need not match the Namespace itself, so no ruling may have these facts yet.
-        let mut write = Write::new(
-            policy,
-            &[],
-            review,
-            context,
-            actor,
-            [&review.old, &review.new],
-        );
-        asking::add_approvals(&mut write);
-        let asked = request::asked_by(&write, &finding);
-        if let Some(unlock) = write.permit.to_end_a_protection()? {
-            finding = Finding::Unlocked(unlock, Fields::default());
+        if let Some(finding) = change.judge(policy, &actor)? {
+            let mode = context.protection_mode(policy);
+            rulings.push(container::ruling_on_an_update(
+                policy, mode, finding, review, context,
+            )?);
         }
-        let decision = Decision::new(policy, context.protection_mode(policy), finding);
-        let decision = decision.map(|decision| Decision {
-            writer: actor.manager,
-            ..decision
-        });
-        rulings.push(Ruling {
-            decision,
-            asked,
-            ..Ruling::default()
-        });
     }
     Ok(rulings)
 }

@@ -38,7 +38,7 @@ pub(crate) fn asked_by(write: &Write<'_, '_>, finding: &Finding<'_>) -> Asked {
         ..Asked::default()
     };
     if !write.is_a_deletion() || matches!(finding, Finding::ReleaseRecord(_)) {
-        asked.write = Some((asking::id_of(write), action::of(write)));
+        asked.write = Some((asking::id_of(write), action::of(write, finding)));
     }
     asked
 }

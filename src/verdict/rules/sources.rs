@@ -19,10 +19,8 @@ pub(crate) fn reconsider<'p>(
         return Ok((finding, Sources::default()));
     }
     let answers = ask_those_at_issue(write, &finding)?;
-    let (released, holding_on): (Vec<_>, Vec<_>) = answers
-        .gone
-        .into_iter()
-        .partition(|gone| gone.manager.is_released_with_its_source);
+    let (released, holding_on): (Vec<_>, Vec<_>) =
+        answers.gone.into_iter().partition(|gone| gone.is_released);
     let finding = if released.is_empty() && answers.ignored.is_empty() {
         finding
     } else {
@@ -79,5 +77,10 @@ fn ask_those_at_issue<'p>(
         .held()
         .filter(|held| conflicts.is_empty() || at_issue.contains(&held.holder.manager));
     let sides = [write.old, write.new];
-    SourcesAnswers::ask(claim, at_issue.into_iter(), sides, write.context)
+    let mut answers = SourcesAnswers::ask(claim, at_issue.into_iter(), sides, write.context)?;
+    if claim.is_none() && write.is_the_holders_dry_run() && finding.verdict() == Verdict::Deny {
+        let own = SourcesAnswers::ask(write.held(), std::iter::empty(), sides, write.context)?;
+        answers.ignored = own.ignored;
+    }
+    Ok(answers)
 }

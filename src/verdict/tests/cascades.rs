@@ -128,6 +128,8 @@ fn an_application_takes_along_what_argo_cd_does_not_keep() {
     let moved = annotations(
         &json!({"argocd.argoproj.io/tracking-id": "new:/PersistentVolumeClaim:shop/data"}),
     );
+    let by_another_name = json!({"spec": {"destination": {"name": "prod"}}});
+    let unmarked = annotations(&json!({"argocd.argoproj.io/tracking-id": null}));
     for (on_the_volume, on_the_application, expected) in [
         (json!({}), json!({}), CONTAINS),
         (options("Prune=false"), json!({}), CONTAINS),
@@ -141,11 +143,8 @@ fn an_application_takes_along_what_argo_cd_does_not_keep() {
         ),
         (moved, json!({}), ""),
         (json!({}), metadata(&json!({"finalizers": null})), ""),
-        (
-            json!({}),
-            json!({"spec": {"destination": {"name": "far"}}}),
-            "",
-        ),
+        (json!({}), by_another_name.clone(), CONTAINS),
+        (unmarked, by_another_name, ""),
     ] {
         let data = with(of_argo(volume("data")), &on_the_volume);
         let app = application(&[&data], &on_the_application);

@@ -40,7 +40,10 @@ fn an_addition_is_named_once_at_its_top() {
         ),
         (json!({"data": {"bobs": "2"}}), "data.bobs"),
         (json!({"data": {"bobs": null}}), "Allow Unheld data.bobs"),
-        (restart, "Allow Unheld spec.template.metadata"),
+        (
+            restart,
+            r#"Allow Unheld spec.template.metadata.annotations["kubectl.kubernetes.io/restartedAt"]"#,
+        ),
         (
             json!({"metadata": {"labels": {"a": "b"}}, "status": {"a": 1}}),
             "",

@@ -46,7 +46,10 @@ fn a_refusal_holds_back_the_prune_which_hands_the_object_over() {
 
 #[test]
 fn a_contest_with_another_tool_holds_back_other_namespaces_only_if_its_application_may_want_them() {
-    let listing = |name| json!([{"status": {"resources": [{"kind": "ConfigMap", "namespace": "blog", "name": name}]}}]);
+    let listing = |name| {
+        let resources = json!([{"kind": "ConfigMap", "namespace": "blog", "name": name}]);
+        json!([{"spec": {"destination": {"name": "in-cluster"}}, "status": {"resources": resources}}])
+    };
     for (sources, elsewhere) in [
         (json!({"applications": listing("cfg")}), HELD_BACK),
         (json!({"applications": listing("other")}), DELETED),

@@ -1,18 +1,19 @@
 //! What a refused write does, for whoever is asked to approve it.
 
-use super::names::{object_arguments, others_text, shown};
+use super::names::{examples, object_arguments, objects, others_text, shown};
 use crate::ownership::{Holder, release};
 use crate::verdict::decision::MAX_LISTED_FIELDS;
 use crate::verdict::facts::asking;
 use crate::verdict::facts::review::Review;
 use crate::verdict::facts::write::Write;
+use crate::verdict::finding::Finding;
 
 fn held_by(holder: Option<&Holder<'_>>) -> String {
     holder.map_or(String::new(), |holder| format!(", held by {holder}"))
 }
 
 /// For a write that is no deletion.
-pub(crate) fn of(write: &Write<'_, '_>) -> String {
+pub(crate) fn of(write: &Write<'_, '_>, finding: &Finding<'_>) -> String {
     let record = release::of_record(write.new).or_else(|| release::of_record(write.old));
     if let Some(release) = record
         && write.actor.manager.is_none()
@@ -32,6 +33,15 @@ pub(crate) fn of(write: &Write<'_, '_>) -> String {
     } else {
         format!("create {object}{}", claimed_by(write))
     };
+    if let Finding::Narrows(contents) = finding {
+        let users = objects(contents.count);
+        text.extend([
+            ", which takes data from ",
+            &users,
+            ": ",
+            &examples(contents).join("; "),
+        ]);
+    }
     if let Some((_, name)) = write.actor.borrowed {
         text.extend([", under the field manager name ", &others_text(name)]);
     }

@@ -37,6 +37,13 @@ pub(super) fn of(decision: &Decision<'_>, review: &Review<'_>, fields: &AtIssue<
             return headline;
         }
     }
+    if finding.fields().is_some_and(|found| found.leaves_the_count)
+        && decision.reason == Reason::Deferred
+    {
+        return format!(
+            "this write would scale {object} down to 1, although an autoscaler targets it"
+        );
+    }
     let what = match fields.conflicts.len() {
         1 => "a field",
         _ => "fields",
@@ -109,6 +116,10 @@ fn about_a_deletion(finding: &Finding<'_>, names: &Names) -> Option<String> {
         Finding::Unprotects(contents) => format!(
             "this would end the protection of {} in {object}, which {user} may not do",
             objects(contents.count),
+        ),
+        Finding::Narrows(contents) => format!(
+            "this change to {object} would take a version or a field from {}",
+            objects(contents.count)
         ),
         Finding::PolicyPruned => of_a_pruned_policy(object),
         Finding::TooManyDeletions { limit, planned } => match planned {

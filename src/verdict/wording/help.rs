@@ -58,7 +58,9 @@ impl<'d, 'p> Help<'d, 'p> {
 
     /// How to be rid of a holder whose source is gone.
     pub(super) fn release(&self) -> Option<String> {
-        let GoneSource { manager, evidence } = self.decision.sources.gone.first()?;
+        let GoneSource {
+            manager, evidence, ..
+        } = self.decision.sources.gone.first()?;
         Some(format!(
             "{evidence}; if it is gone for good: tenure release {} --manager {}",
             self.object, manager.name
@@ -68,8 +70,8 @@ impl<'d, 'p> Help<'d, 'p> {
     /// The line with the command. Only a write that is really refused has one.
     pub(super) fn asking(&self) -> Option<String> {
         let id = self.decision.request.as_ref()?;
-        let is_destructive =
-            Wish::of(id) == Some(Wish::Deletion) || self.decision.reason == Reason::Protected;
+        let is_destructive = Wish::of(id) == Some(Wish::Deletion)
+            || matches!(self.decision.reason, Reason::Protected | Reason::Contains);
         let condition = if is_destructive {
             "if it is meant"
         } else {
@@ -84,6 +86,9 @@ impl<'d, 'p> Help<'d, 'p> {
 
     /// What to do that needs nobody's approval.
     pub(super) fn the_proper_way(&self, fields: &AtIssue<'_, 'p>) -> String {
+        if let Some(step) = self.after_a_move() {
+            return step;
+        }
         if let Some(release) = self.release() {
             // A manager's own help may know where the source has gone.
             let holder = self.decision.holder();
@@ -121,6 +126,9 @@ impl<'d, 'p> Help<'d, 'p> {
             Finding::ProtectionRemoved | Finding::Unprotects(_) => {
                 "leave that label, annotation or owner reference as it is".to_owned()
             }
+            Finding::Narrows(_) => {
+                "keep the newer CRD, or first change those objects in their source".to_owned()
+            }
             Finding::Contains(_) | Finding::UninstallRefused { .. } => self.second_thought(),
             Finding::TooManyDeletions { .. } if !self.is_by_a_reconciler() => {
                 "if that is a mistake, put the objects back in what you deploy".to_owned()
@@ -134,6 +142,32 @@ impl<'d, 'p> Help<'d, 'p> {
             }
             _ => usual.to_owned(),
         }
+    }
+
+    /// For a prune by a tool that does not get over a move by itself.
+    fn after_a_move(&self) -> Option<String> {
+        let decision = self.decision;
+        if let Finding::MovePending(Move::AwaitedBy(rival)) = &decision.finding {
+            let mark = decision.policy.mark_that_keeps_out(rival)?;
+            self.review.old.mark(mark)?;
+            return Some(format!(
+                "that holder takes nothing that has another's {}; if it is moving there: \
+                 tenure hand-over {} --to {}",
+                mark.key,
+                self.object,
+                shell_word(rival)
+            ));
+        }
+        let is_anothers = match decision.finding {
+            Finding::AnotherReconcilers { .. } => true,
+            Finding::Claimed | Finding::Protected => {
+                decision.holder().map(|holder| holder.manager) != decision.writer
+            }
+            _ => false,
+        };
+        let how = decision.writer?.tool.to_forget.as_ref()?;
+        (is_anothers && self.review.verb == Verb::Delete)
+            .then(|| format!("Tenure takes it out of this sync's inventory; if this lasts, {how}"))
     }
 
     fn is_by_a_reconciler(&self) -> bool {

@@ -132,7 +132,9 @@ pub(crate) fn cause(decision: &Decision<'_>) -> Option<String> {
         | Finding::ExceptionRefused(cause)
         | Finding::ContentsUnknown(cause)
         | Finding::MovePending(Move::Unknown(cause)) => Some(cause.clone()),
-        Finding::Contains(contents) | Finding::Unprotects(contents) => Some(format!(
+        Finding::Contains(contents)
+        | Finding::Narrows(contents)
+        | Finding::Unprotects(contents) => Some(format!(
             "{}: {}",
             objects(contents.count),
             examples(contents).join("; ")

@@ -125,8 +125,13 @@ fn of_a_deferral(decision: &Decision<'_>, review: &Review<'_>) -> Vec<String> {
     let unlock = decision.finding.unlock();
     let mut holders = fields.holders.iter();
     let is_shared = holders.all(|holder| Some(holder.manager) == decision.writer);
+    let leaves_the_count = decision
+        .finding
+        .fields()
+        .is_some_and(|found| found.leaves_the_count);
     let why = match unlock {
         Some(unlock) => format!("edited under Unlock {}", unlock.name),
+        None if leaves_the_count => "since an autoscaler targets it".to_owned(),
         None if is_shared => {
             "which is shared, and was changed after you last sent this value".to_owned()
         }
@@ -143,7 +148,7 @@ fn of_a_deferral(decision: &Decision<'_>, review: &Review<'_>) -> Vec<String> {
     }
     let mut warnings = vec![kept];
     // A tool that is told to ignore a shared field would not notice a new value for it in Git.
-    if unlock.is_none() && !is_shared && !review.is_scale() {
+    if unlock.is_none() && !is_shared && !leaves_the_count && !review.is_scale() {
         warnings.extend(how_to_ignore(&fields, decision, review));
     }
     warnings

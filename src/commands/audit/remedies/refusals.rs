@@ -7,6 +7,7 @@ use super::seen::Seen;
 use crate::commands::shared::authenticated;
 use crate::policy::{ConflictPolicy, Subject, User, is_dns_label, is_dns_subdomain};
 use crate::records::Record;
+use crate::records::report::fights::Fight;
 use crate::verdict::{Reason, Verdict};
 
 const MAX_BYTES: usize = 16 << 20;
@@ -119,6 +120,23 @@ pub(crate) struct Refusals {
 }
 
 impl Refusals {
+    /// A key that a controller keeps adding is never refused, and needs a rule all the same.
+    pub(crate) fn add_fight(&mut self, fight: &Fight) {
+        let mut round = Record::clone(&fight.round);
+        round.fields.retain(|field| field.path == fight.over);
+        if round.reason == Reason::Unheld {
+            round.verdict = Verdict::Deny;
+            round.reason = Reason::FieldConflict;
+            for field in &mut round.fields {
+                field.holder = round.holder.clone().unwrap_or_default();
+                field.resolution = ConflictPolicy::Error;
+            }
+        }
+        if Account::of(&round.user).is_some() {
+            self.add(&round);
+        }
+    }
+
     pub(crate) fn add(&mut self, record: &Record<'_>) {
         if record.verdict != Verdict::Deny || follows_a_refused_uninstall(record) {
             return;

@@ -6,7 +6,6 @@ use serde_json::Value;
 
 use super::rights::Rights;
 use super::traces::Traces;
-use crate::commands::shared::input::text_at;
 use crate::k8s::catalog::Catalog;
 use crate::ownership::Tool;
 use crate::ownership::config_sync::ObjectId;
@@ -28,15 +27,6 @@ pub(super) struct Evidence<'a> {
     pub(super) namespace: Option<&'a str>,
 }
 
-/// Whether a source applies its objects to the cluster that it is in.
-fn applies_here(source: &Value) -> bool {
-    let server = text_at(source, "/spec/destination/server");
-    let name = text_at(source, "/spec/destination/name");
-    source.pointer("/spec/kubeConfig").is_none()
-        && server.is_none_or(|url| url.trim_end_matches('/') == "https://kubernetes.default.svc")
-        && name.is_none_or(|name| name.trim_end_matches('/') == "in-cluster")
-}
-
 fn has_source_among(tool: &Tool, instance: &str, ids: &[ObjectId]) -> bool {
     let Some(source) = tool.source(instance) else {
         return false;
@@ -53,12 +43,9 @@ impl Evidence<'_> {
     /// The instances of `tool` whose sources were not seen. To Tenure, one in another cluster looks
     /// gone.
     pub(super) fn unseen_sources(&self, tool: &Tool, instances: &BTreeSet<String>) -> Vec<String> {
-        let local: Vec<_> = self
-            .sources
-            .iter()
-            .filter(|source| applies_here(source))
-            .map(id_of)
-            .collect();
+        // Argo CD can know this cluster under any name, so an Application's destination shows nothing.
+        let is_local = |source: &&Value| source.pointer("/spec/kubeConfig").is_none();
+        let local: Vec<_> = self.sources.iter().filter(is_local).map(id_of).collect();
         instances
             .iter()
             .filter(|instance| !has_source_among(tool, instance, &local))

@@ -192,9 +192,9 @@ fn release_takes_seeing_every_source_in_this_cluster() {
         ),
         (
             vec![tracked],
-            vec![argo("https://spoke.example")],
+            vec![argo("https://this-cluster-by-another-name.example")],
             vec![],
-            false,
+            true,
         ),
     ] {
         let (policy, text) = suggested_with(&objects, &[], &sources, &unread);

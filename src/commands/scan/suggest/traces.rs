@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::commands::shared::{makers, marks};
 use crate::k8s::catalog::Served;
-use crate::ownership::{Claim, Claims, Identity, Manager, Object, Policy, disposable};
+use crate::ownership::{Claim, Claims, Identity, Manager, Object, Policy, Tool, disposable};
 use crate::policy::{Preset, Target, is_dns_subdomain};
 
 pub(super) type GroupKind = (String, String);
@@ -145,7 +145,7 @@ impl Traces {
         }
     }
 
-    /// Kubernetes' own controllers are never judged, so they need no manager.
+    /// Kubernetes' own controllers are never judged, and a tool with a preset has its manager.
     fn add_child(&mut self, object: &Object<'_>, target: &Target<'_>) {
         let Some(owner) = object.controller() else {
             return;
@@ -157,7 +157,9 @@ impl Traces {
         let is_well_formed = is_dns_subdomain(group)
             && (1..=63).contains(&kind.len())
             && kind.chars().all(|c| c.is_ascii_alphanumeric());
-        if !is_well_formed || !makers::is_custom_group(group) {
+        let mut of_presets = Tool::all().iter().flat_map(|tool| &tool.own_groups);
+        if !is_well_formed || !makers::is_custom_group(group) || of_presets.any(|own| own == group)
+        {
             return;
         }
         let writer = object.entries.iter().find(|entry| {
