@@ -13,10 +13,11 @@ use jiff::Timestamp;
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use crate::commands::audit::Filter;
+use crate::commands::audit::counter::Counter;
 use crate::fields::{FieldPath, FieldSet};
 use crate::json::Document;
 use crate::ownership::PolicySet;
-use crate::records::report::summary::Summariser;
 use crate::records::{Record, parse_line};
 use crate::verdict::{Answer, Context, LookedUp, Review, Route};
 
@@ -100,11 +101,12 @@ fn repeats_a_key(json: crate::json::Json<'_>) -> bool {
 
 /// Any records can be summarised.
 pub fn audit_line(input: &[u8]) {
-    let mut summariser = Summariser::default();
+    let everything = Filter::default();
+    let mut counter = Counter::new(&everything);
     for line in input.split(|byte| *byte == b'\n') {
-        parse_line(line, |record| summariser.add(record));
+        parse_line(line, |record| counter.add(record));
     }
-    let summary = summariser.finish(0);
+    let summary = counter.finish();
     assert_eq!(summary.verdicts.values().sum::<u64>(), summary.records);
 }
 

@@ -17,7 +17,7 @@ use super::Replica;
 use crate::fields::text::{clipped, printable};
 use crate::k8s::catalog::Catalog;
 use crate::records::store::{History, HistoryStore, in_order, tidying};
-use crate::records::{Fight, Fights};
+use crate::records::{Fight, Fights, Record, Unfolder};
 
 const INTERVAL: Duration = Duration::from_secs(20);
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -149,11 +149,15 @@ fn key_of(fight: &Fight) -> (String, String) {
 fn fights_going_on(history: &History, now: Timestamp) -> Vec<Fight> {
     let pages = history.since(now.saturating_sub(SEARCHED).unwrap_or(now));
     let mut fights = Fights::default();
+    let mut unfolder = Unfolder::default();
     for ((), line) in in_order(pages.map(|page| ((), page))) {
         if let Ok(line) = line
-            && let Ok(record) = serde_json::from_slice(&line)
+            && let Ok(record) = serde_json::from_slice::<Record<'_>>(&line)
+            && record.went_through()
         {
-            fights.add(&record);
+            for timed in unfolder.unfold(&record) {
+                fights.add(&timed);
+            }
         }
     }
     fights
@@ -165,13 +169,14 @@ fn fights_going_on(history: &History, now: Timestamp) -> Vec<Fight> {
 
 fn event(fight: &Fight, catalog: &Catalog) -> Event {
     let Fight {
-        round,
+        rounds,
         over,
         reversals,
         first,
         ..
     } = fight;
-    let target = &round.object;
+    let target = rounds.first().map(|round| round.object.clone());
+    let target = target.unwrap_or_default();
     let served = catalog
         .resolve(&target.resource_name())
         .map(|served| &served.resource);

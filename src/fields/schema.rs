@@ -10,8 +10,8 @@ pub(crate) struct PrunedFields {
     pattern: Vec<PathStep>,
     /// For a map that kept unknown fields: those that stay. The pattern ends in the others.
     but: Vec<String>,
-    /// Whether the API server filled it in.
-    pub(crate) had_a_default: bool,
+    /// What the API server filled it in with, as JSON.
+    default: Option<String>,
 }
 
 /// `schemas` are two of `openAPIV3Schema`. The status is its controller's to write again.
@@ -43,10 +43,11 @@ fn compare(schemas: Pair<'_>, path: &mut Vec<PathStep>, found: &mut Vec<PrunedFi
         }
         path.push(PathStep::field(name));
         if prunes && !property.new.exists() {
+            let default = property.old.get("default");
             found.push(PrunedFields {
                 pattern: path.clone(),
                 but: Vec::new(),
-                had_a_default: property.old.get("default").exists(),
+                default: default.exists().then(|| default.raw().to_owned()),
             });
         }
         compare(property, path, found);
@@ -60,7 +61,7 @@ fn compare(schemas: Pair<'_>, path: &mut Vec<PathStep>, found: &mut Vec<PrunedFi
             but: known
                 .chain(spared.iter().map(ToString::to_string))
                 .collect(),
-            had_a_default: false,
+            default: None,
         });
     }
     for nested in ["items", "additionalProperties"] {
@@ -75,6 +76,59 @@ impl PrunedFields {
         self.pattern.len() + self.but.len()
     }
 
+    pub(crate) fn had_a_default(&self) -> bool {
+        self.default.is_some()
+    }
+
+    /// Whether they lie inside a list or map that `fields` has whole. Only its value shows more.
+    pub(crate) fn may_be_inside(&self, fields: &FieldSet) -> bool {
+        fn leads_to_a_leaf(pattern: &[PathStep], fields: &FieldSet) -> bool {
+            let Some((wanted, rest)) = pattern.split_first() else {
+                return false;
+            };
+            (fields.is_member() && !fields.has_children())
+                || fields.children().any(|(step, child)| {
+                    (*wanted == PathStep::Any || wanted == step) && leads_to_a_leaf(rest, child)
+                })
+        }
+        leads_to_a_leaf(&self.pattern, fields)
+    }
+
+    /// One of them to which `object` gives another value than its default.
+    pub(crate) fn find_in_value(&self, object: Json<'_>) -> Option<FieldPath> {
+        let mut path = Vec::new();
+        self.follow_value(object, &mut path)
+            .then(|| FieldPath::from_steps(path))
+    }
+
+    fn follow_value(&self, value: Json<'_>, path: &mut Vec<PathStep>) -> bool {
+        let Some(wanted) = self.pattern.get(path.len()) else {
+            return !self.is_spared(path) && self.default.as_deref() != Some(value.raw());
+        };
+        let members = value
+            .members()
+            .map(|(name, one)| (PathStep::field(name), one));
+        let items = value.items().enumerate();
+        let items = items.map(|(position, one)| (PathStep::Index(position), one));
+        for (step, child) in members.chain(items) {
+            if *wanted == PathStep::Any || *wanted == step {
+                path.push(step);
+                if self.follow_value(child, path) {
+                    return true;
+                }
+                path.pop();
+            }
+        }
+        false
+    }
+
+    fn is_spared(&self, path: &[PathStep]) -> bool {
+        matches!(
+            path.last(),
+            Some(PathStep::Field(name)) if self.but.iter().any(|kept| kept == name)
+        )
+    }
+
     /// One of them that `fields` has.
     pub(crate) fn find_in(&self, fields: &FieldSet) -> Option<FieldPath> {
         let mut path = Vec::new();
@@ -84,10 +138,7 @@ impl PrunedFields {
 
     fn follow(&self, fields: &FieldSet, path: &mut Vec<PathStep>) -> bool {
         let Some(wanted) = self.pattern.get(path.len()) else {
-            return !matches!(
-                path.last(),
-                Some(PathStep::Field(name)) if self.but.iter().any(|kept| kept == name)
-            );
+            return !self.is_spared(path);
         };
         for (step, child) in fields.children() {
             if *wanted == PathStep::Any || wanted == step {

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use http::Uri;
+use hyper_rustls::HttpsConnector;
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::SocksV5;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use kube::client::ConfigExt;
 use kube::{Client, Config};
+use percent_encoding::percent_decode_str;
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::crypto::{WebPkiSupportedAlgorithms, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
@@ -25,40 +27,58 @@ use tower::{BoxError, Service, ServiceBuilder};
 ///
 /// The configuration's credentials or certificates cannot be used.
 pub fn connect(config: Config) -> Result<Client, kube::Error> {
-    let Some(certificate) = certificate_to_pin(&config) else {
-        return Client::try_from(config);
-    };
-
+    let certificate = certificate_to_pin(&config);
     let mut direct = HttpConnector::new();
     direct.enforce_http(false);
     direct.set_connect_timeout(config.connect_timeout);
-    match config.proxy_url.clone() {
-        Some(proxy) => pinned(config, certificate, SocksV5::new(proxy, direct)),
-        None => pinned(config, certificate, direct),
+    match (socks(&config, direct.clone()), certificate) {
+        (Some(proxy), Some(certificate)) => over(pinned(&config, certificate, proxy)?, config),
+        (Some(proxy), None) => over(config.rustls_https_connector_with_connector(proxy)?, config),
+        (None, Some(certificate)) => over(pinned(&config, certificate, direct)?, config),
+        (None, None) => Client::try_from(config),
     }
 }
 
+/// kube's own SOCKS connector sends no password.
+fn socks(config: &Config, direct: HttpConnector) -> Option<SocksV5<HttpConnector>> {
+    let url = config.proxy_url.as_ref().filter(|url| is_socks(url))?;
+    let proxy = SocksV5::new(url.clone(), direct);
+    let Some((login, _)) = url.authority()?.as_str().rsplit_once('@') else {
+        return Some(proxy);
+    };
+    let (user, password) = login.split_once(':').unwrap_or((login, ""));
+    let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+    Some(proxy.with_auth(decoded(user), decoded(password)))
+}
+
+fn is_socks(proxy: &Uri) -> bool {
+    matches!(proxy.scheme_str(), Some("socks5" | "socks5h"))
+}
+
 fn pinned<C>(
-    config: Config,
+    config: &Config,
     certificate: CertificateDer<'static>,
     tcp: C,
-) -> Result<Client, kube::Error>
-where
-    C: Service<Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
-    C::Future: Send,
-    C::Error: Into<BoxError>,
-{
+) -> Result<HttpsConnector<C>, kube::Error> {
     let mut tls = config.rustls_client_config()?;
     let algorithms = tls.crypto_provider().signature_verification_algorithms;
     tls.dangerous().set_certificate_verifier(Arc::new(Pinned {
         certificate,
         algorithms,
     }));
-    let connector = hyper_rustls::HttpsConnectorBuilder::new()
+    Ok(hyper_rustls::HttpsConnectorBuilder::new()
         .with_tls_config(tls)
         .https_only()
         .enable_http1()
-        .wrap_connector(tcp);
+        .wrap_connector(tcp))
+}
+
+fn over<C>(connector: HttpsConnector<C>, config: Config) -> Result<Client, kube::Error>
+where
+    C: Service<Uri, Response = TokioIo<TcpStream>> + Clone + Send + Sync + 'static,
+    C::Future: Send,
+    C::Error: Into<BoxError>,
+{
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
         .option_layer(config.auth_layer()?)
@@ -73,8 +93,7 @@ where
 /// The root certificate that names the API server itself, if the connection is verified, and direct
 /// or through SOCKS.
 fn certificate_to_pin(config: &Config) -> Option<CertificateDer<'static>> {
-    let proxy = config.proxy_url.as_ref().and_then(Uri::scheme_str);
-    let is_tunnelled = proxy.is_some_and(|scheme| !scheme.starts_with("socks5"));
+    let is_tunnelled = config.proxy_url.as_ref().is_some_and(|url| !is_socks(url));
     if is_tunnelled || config.tls_server_name.is_some() || config.accept_invalid_certs {
         return None;
     }

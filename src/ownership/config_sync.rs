@@ -91,7 +91,7 @@ impl SyncId {
         }
     }
 
-    fn is_root(&self) -> bool {
+    pub(crate) fn is_root(&self) -> bool {
         self.scope == ROOT_SCOPE
     }
 }

@@ -7,10 +7,11 @@ pub(crate) mod store;
 pub(crate) use format::line::{Line, parse_line};
 pub(crate) use format::pieces::Pieces;
 pub(crate) use format::record::{Record, RecordedObject};
-pub(crate) use format::repeats::Repeats;
 pub(crate) use format::wording::{against, detail};
 pub(crate) use report::fights::{Fight, Fights};
 pub(crate) use report::follow::Follower;
+pub(crate) use report::unfolding::{SharedRecord, TimedRecord, Unfolder};
+pub(crate) use report::write::RecordedWrite;
 pub(crate) use store::file::RotatingFile;
 pub(crate) use store::sink::Sink;
 

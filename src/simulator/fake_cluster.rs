@@ -35,6 +35,9 @@ pub(crate) struct FakeCluster {
     pub(crate) plurals: BTreeMap<String, String>,
     /// For a namespace that is not among the objects.
     pub(crate) namespace_labels: Labels,
+    /// For the objects that their tool does not mark, where no source is given: the instance that
+    /// lists each `KIND/NAME`.
+    pub(crate) listers: BTreeMap<String, String>,
     notes: BTreeMap<String, Note>,
 }
 
@@ -136,7 +139,7 @@ impl FakeCluster {
     }
 
     fn unmarked(&self) -> Result<Found> {
-        let mut instances = BTreeMap::new();
+        let mut instances = self.listers.clone();
         for (id, stored) in self.objects.iter().rev() {
             let Some((tool, source)) = Tool::behind(&id.group, &id.kind) else {
                 continue;
@@ -144,7 +147,7 @@ impl FakeCluster {
             let document = Document::of(&stored.content)?;
             for object in inventory::unmarked(tool, &source.inventory, document.root()) {
                 let instance = inventory::instance_behind(tool, &source.is, document.root());
-                instances.insert(object, instance);
+                instances.extend(instance.map(|instance| (object, instance)));
             }
         }
         Ok(Document::of(&json!(instances))?.into())

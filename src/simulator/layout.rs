@@ -3,7 +3,7 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::id_of;
 use crate::fields::documents::drop_nulls;
@@ -159,6 +159,11 @@ impl<'o> Layout<'o> {
                 .is_some_and(is_filled_map)
     }
 
+    /// An empty struct that the API server has filled only looks atomic.
+    fn is_replaced_by(&self, path: &[PathStep], applied: &Map<String, Value>) -> bool {
+        self.is_atomic_map(path) && (!applied.is_empty() || ends_in_one_of(path, &ATOMIC_MAPS))
+    }
+
     /// Nothing for what is one field, or absent.
     fn parts<'v>(&self, path: &[PathStep], values: &[&'v Value]) -> Option<Parts<'v>> {
         let mut parts = Parts::new();
@@ -249,7 +254,7 @@ impl<'o> Layout<'o> {
     fn merge(&self, value: &mut Value, overlay: &Value, path: &mut Vec<PathStep>, is_apply: bool) {
         match (value, overlay) {
             (Value::Object(members), Value::Object(changes))
-                if !is_apply || changes.is_empty() || !self.is_atomic_map(path) =>
+                if !is_apply || !self.is_replaced_by(path, changes) =>
             {
                 for (name, change) in changes {
                     path.push(PathStep::field(name));

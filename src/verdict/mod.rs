@@ -30,7 +30,7 @@ pub(crate) use facts::ledger::{Amendment, Ledger, Note, Section};
 pub(crate) use facts::lookup::{
     AGGREGATE_TO_PARENTS, Fetched, Found, LookedUp, Lookup, Needs, Topic,
 };
-pub(crate) use facts::permit::MAX_UNLOCK;
+pub(crate) use facts::permit::{MAX_UNLOCK, open_for};
 pub(crate) use facts::request::{Address, RefusedWrite, Request};
 pub(crate) use facts::review::{Review, ReviewError, Verb};
 pub(crate) use facts::scale_notes::ScaleNotes;

@@ -2,6 +2,7 @@
 
 use maud::{Markup, html};
 
+use super::html::copyable;
 use crate::records::{Record, against};
 use crate::verdict::{Reason, advice};
 
@@ -18,7 +19,7 @@ pub(super) fn advice(record: &Record<'_>, change_it: Option<&str>) -> Markup {
         }
         @if let Some(command) = record.command() {
             p { "To let it through, whoever is on call can run:" }
-            pre { (command) }
+            p { (copyable(&command)) }
         }
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use jiff::Timestamp;
 use tokio::net::TcpListener;
 
 use super::records::{MAX_RECORDS, Records};
@@ -34,19 +35,25 @@ pub(crate) struct Ui {
     /// Scan only this namespace, if your rights end there
     #[arg(short, long, value_name = "NS", conflicts_with = "files")]
     namespace: Option<String>,
+    /// Start the clock at this time, to try what depends on the day
+    #[arg(long, hide = true)]
+    clock: Option<Timestamp>,
     #[command(flatten)]
     fleet: FleetFlags,
 }
 
 impl Ui {
     pub(crate) fn run(self) -> Result<Exit> {
-        let state = if self.files.is_empty() {
+        let mut state = if self.files.is_empty() {
             let members = self.fleet.members()?.into_iter();
             UiState::of_clusters(members.map(|member| Site::new(member, self.namespace.clone())))
         } else {
             let collected = Collected::read(&self.files, MAX_RECORDS)?;
             UiState::of_files(Records::of_files(collected))
         };
+        if let Some(clock) = self.clock {
+            state.ahead = clock.duration_since(Timestamp::now());
+        }
         tokio::runtime::Runtime::new()?.block_on(serve(self.port, Arc::new(state)))
     }
 }

@@ -2,10 +2,12 @@
 //! those.
 
 use clap::Parser;
+use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::html::{Query, number};
 use crate::commands::audit::Filter;
+use crate::commands::audit::patterns::moment;
 
 pub(super) const ROWS_PER_PAGE: usize = 100;
 const SWITCHES: [&str; 2] = ["refused", "would-refuse"];
@@ -17,17 +19,23 @@ struct FilterFlags {
     filter: Filter,
 }
 
-pub(super) fn parse(query: &Query) -> Result<Filter, String> {
+pub(super) fn parse(query: &Query, now: Timestamp) -> Result<Filter, String> {
     let flags = query
         .pairs()
         .filter(|(key, _)| *key != "page")
         .map(|pair| match pair {
             ("namespace", Query::CLUSTER_SCOPED) => "--namespace=".to_owned(),
+            (key @ ("since" | "until"), text) if let Ok(time) = moment(text, now) => {
+                format!("--{key}={time}")
+            }
             (key, _) if SWITCHES.contains(&key) => format!("--{key}"),
-            (key, value) => format!("--{key}={value}"),
+            (key, value) => format!("--{key}={}", value.trim()),
         });
     match FilterFlags::try_parse_from(flags) {
-        Ok(flags) => Ok(flags.filter),
+        Ok(FilterFlags { mut filter }) => {
+            filter.facets = query.facets().map(str::to_owned).collect();
+            Ok(filter)
+        }
         Err(error) => Err(reworded(&error)),
     }
 }
@@ -106,7 +114,7 @@ pub(super) fn form<'a>(
         .pairs()
         .filter(|(key, _)| *key != "page" && controls.iter().all(|control| control.key != *key));
     html! {
-        form action={ "./" (page) } role="search" {
+        form action={ "./" (page) } role="search" autocomplete="off" {
             @for control in &controls { (control.render(query.get(control.key))) }
             @for (key, value) in set_by_links {
                 label {
@@ -118,8 +126,14 @@ pub(super) fn form<'a>(
                     }
                 }
             }
+            @for facet in query.facets() {
+                label .chosen {
+                    input type="checkbox" name=(Query::FACET) value=(facet) checked;
+                    "Only " (facet)
+                }
+            }
             button { "Filter" }
-            @if query.pairs().next().is_some() { a href={ "./" (page) } { "Clear" } }
+            @if !query.is_empty() { a href={ "./" (page) } { "Clear" } }
         }
     }
 }

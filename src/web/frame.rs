@@ -146,6 +146,10 @@ pub(super) fn framed(view: &Snapshot<'_>, tab: &str, uses: Uses, page: &WebPage)
             p .notice #offline role="alert" hidden {
                 "tenure ui has stopped, so this page is out of date."
             }
+            p .notice #paused role="status" hidden {
+                "There is news, which waits so that you keep your place. "
+                button type="button" { "Show it" }
+            }
             h1 { (title) }
             (form)
             .grid #live data-version=(view.version) {

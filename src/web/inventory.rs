@@ -5,8 +5,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 
 use super::html::ObjectRef;
+use crate::commands::audit::patterns::ObjectPattern;
 use crate::commands::scan::ScanReport;
 use crate::policy::Mode;
+use crate::records::RecordedObject;
 use crate::simulator::Policies;
 
 /// What the scan found out about one object.
@@ -27,9 +29,26 @@ pub(super) struct ScannedObject {
     pub(super) maker: Option<String>,
 }
 
+impl ScannedObject {
+    pub(super) fn is_named_by(&self, pattern: &ObjectPattern) -> bool {
+        let (resource, group) = self
+            .resource
+            .split_once('.')
+            .unwrap_or((&self.resource, ""));
+        pattern.matches(&RecordedObject {
+            group: group.into(),
+            resource: resource.into(),
+            subresource: "".into(),
+            namespace: self.namespace.as_str().into(),
+            name: self.name.as_str().into(),
+        })
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Category {
     Held,
+    Guarded,
     Contested,
     Drifted,
     SourceGone,
@@ -37,8 +56,9 @@ pub(super) enum Category {
 }
 
 impl Category {
-    pub(super) const ALL: [Self; 5] = [
+    pub(super) const ALL: [Self; 6] = [
         Self::Held,
+        Self::Guarded,
         Self::Contested,
         Self::Drifted,
         Self::SourceGone,
@@ -49,6 +69,7 @@ impl Category {
     pub(super) fn key(self) -> &'static str {
         match self {
             Self::Held => "held",
+            Self::Guarded => "guarded",
             Self::Contested => "contested",
             Self::Drifted => "drifted",
             Self::SourceGone => "gone",
@@ -59,6 +80,7 @@ impl Category {
     pub(super) fn title(self) -> &'static str {
         match self {
             Self::Held => "Held",
+            Self::Guarded => "Guarded",
             Self::Contested => "Contested",
             Self::Drifted => "Drifted",
             Self::SourceGone => "Source gone",
@@ -69,6 +91,7 @@ impl Category {
     pub(super) fn meaning(self) -> &'static str {
         match self {
             Self::Held => "A tool or an operator holds the object, or some of its fields.",
+            Self::Guarded => "It is held, and a policy guards it.",
             Self::Contested => "Two tools or applications claim it. The first one holds it.",
             Self::Drifted => "Someone other than its holder changed or added a field.",
             Self::SourceGone => "Its Application or Kustomization no longer has it.",
@@ -76,9 +99,14 @@ impl Category {
         }
     }
 
+    pub(super) fn depends_on_policies(self) -> bool {
+        matches!(self, Self::Guarded | Self::Unguarded)
+    }
+
     pub(super) fn includes(self, item: &ScannedObject) -> bool {
         match self {
             Self::Held => !item.holders.is_empty(),
+            Self::Guarded => item.policies.iter().flatten().next().is_some(),
             Self::Contested => !item.claims.is_empty(),
             Self::Drifted => !item.drift.is_empty(),
             Self::SourceGone => item.source_is_gone.is_some(),
@@ -93,6 +121,9 @@ pub(super) struct ScanResult {
     pub(super) time: Timestamp,
     /// In order of namespace, resource and name.
     pub(super) items: Vec<ScannedObject>,
+    pub(super) knows_policies: bool,
+    /// When each namespace was made, if the user may list them.
+    pub(super) created: BTreeMap<String, Timestamp>,
     /// By policy.
     pub(super) modes: BTreeMap<String, Mode>,
     /// What could not be read.
@@ -160,6 +191,8 @@ impl ScanResult {
         Self {
             time,
             items: items.into_sorted(),
+            knows_policies: policies.unknown.is_none(),
+            created: BTreeMap::new(),
             modes: policies
                 .own
                 .iter()

@@ -12,6 +12,8 @@ mod records;
 mod routes;
 mod site;
 mod state;
+#[cfg(test)]
+mod tests;
 mod watch;
 
 pub(crate) use command::Ui;

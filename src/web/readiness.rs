@@ -7,15 +7,22 @@ use crate::policy::Mode;
 /// A week has every daily and weekly job in it.
 pub(crate) const TRIAL: SignedDuration = SignedDuration::from_hours(7 * 24);
 
+/// A restart or an upgrade does not spoil a trial.
+const MAX_BLIND: SignedDuration = SignedDuration::from_mins(10);
+
 /// What is known of one namespace.
 #[derive(Clone, Copy)]
 pub(crate) struct Trial {
     /// The mildest of the modes under which its objects are guarded. Nothing if none is.
     pub(crate) mode: Option<Mode>,
+    /// Held objects that no policy guards.
+    pub(crate) unguarded_objects: usize,
     pub(crate) contested_objects: usize,
-    /// How long the records go back with the policies as they are now. Nothing if there are none to
-    /// go by.
+    /// How long the records go back with the namespace there, and its policies as they are now.
+    /// Nothing if there are none to go by.
     pub(crate) watched: Option<SignedDuration>,
+    /// For how much of that time no replica served, or Tenure was suspended.
+    pub(crate) blind: SignedDuration,
     /// Controllers' writes in that time that `Enforce` would have refused. People's are what it is
     /// for.
     pub(crate) controller_refusals: u64,
@@ -26,21 +33,28 @@ pub(crate) struct Trial {
 pub(crate) enum Readiness {
     WouldStopAController,
     Contested,
+    /// It is ready, and its policy also guards a namespace that is not.
+    SplitFirst,
     Ready,
     TooEarly,
+    Blind,
     Unknown,
     Unguarded,
+    PartlyEnforced,
     Enforced,
 }
 
 impl Trial {
+    /// For the namespace by itself.
     pub(crate) fn readiness(self) -> Readiness {
         match (self.mode, self.watched) {
             (None, _) => Readiness::Unguarded,
+            (Some(Mode::Enforce), _) if self.unguarded_objects > 0 => Readiness::PartlyEnforced,
             (Some(Mode::Enforce), _) => Readiness::Enforced,
             _ if self.controller_refusals > 0 => Readiness::WouldStopAController,
             _ if self.contested_objects > 0 => Readiness::Contested,
             (_, None) => Readiness::Unknown,
+            _ if self.blind > MAX_BLIND => Readiness::Blind,
             (_, Some(watched)) if watched < TRIAL => Readiness::TooEarly,
             _ => Readiness::Ready,
         }
@@ -53,60 +67,38 @@ mod tests {
 
     #[test]
     fn only_a_quiet_week_makes_a_namespace_ready() {
-        let quiet = Trial {
-            mode: Some(Mode::Warn),
-            contested_objects: 0,
-            watched: Some(TRIAL),
-            controller_refusals: 0,
+        let after = |change: fn(&mut Trial)| {
+            let mut trial = Trial {
+                mode: Some(Mode::Warn),
+                unguarded_objects: 1,
+                contested_objects: 0,
+                watched: Some(TRIAL),
+                blind: MAX_BLIND,
+                controller_refusals: 0,
+            };
+            change(&mut trial);
+            trial.readiness()
         };
-        for (trial, expected) in [
-            (quiet, Readiness::Ready),
-            (
-                Trial {
-                    watched: Some(TRIAL / 2),
-                    ..quiet
-                },
-                Readiness::TooEarly,
-            ),
-            (
-                Trial {
-                    watched: None,
-                    ..quiet
-                },
-                Readiness::Unknown,
-            ),
-            (
-                Trial {
-                    controller_refusals: 1,
-                    watched: Some(TRIAL / 2),
-                    ..quiet
-                },
-                Readiness::WouldStopAController,
-            ),
-            (
-                Trial {
-                    contested_objects: 1,
-                    ..quiet
-                },
-                Readiness::Contested,
-            ),
-            (
-                Trial {
-                    mode: None,
-                    ..quiet
-                },
-                Readiness::Unguarded,
-            ),
-            (
-                Trial {
-                    mode: Some(Mode::Enforce),
-                    contested_objects: 1,
-                    ..quiet
-                },
-                Readiness::Enforced,
-            ),
-        ] {
-            assert_eq!(trial.readiness(), expected);
-        }
+        assert_eq!(after(|_| ()), Readiness::Ready);
+        assert_eq!(
+            after(|it| it.watched = Some(TRIAL / 2)),
+            Readiness::TooEarly
+        );
+        assert_eq!(after(|it| it.watched = None), Readiness::Unknown);
+        assert_eq!(after(|it| it.blind = TRIAL), Readiness::Blind);
+        assert_eq!(after(|it| it.contested_objects = 1), Readiness::Contested);
+        assert_eq!(after(|it| it.mode = None), Readiness::Unguarded);
+        assert_eq!(
+            after(|it| (it.controller_refusals, it.blind) = (1, TRIAL)),
+            Readiness::WouldStopAController
+        );
+        assert_eq!(
+            after(|it| it.mode = Some(Mode::Enforce)),
+            Readiness::PartlyEnforced
+        );
+        assert_eq!(
+            after(|it| (it.mode, it.unguarded_objects) = (Some(Mode::Enforce), 0)),
+            Readiness::Enforced
+        );
     }
 }

@@ -97,6 +97,12 @@ async fn answer(
         Some("page.css") => file("text/css", STYLE),
         Some("live.js") => file("text/javascript", include_str!("live.js")),
         Some("icon.svg") => file("image/svg+xml", include_str!("icon.svg")),
+        Some("scan") => {
+            state.ask_for_a_scan();
+            let query = Query::parse(uri.query().unwrap_or_default());
+            let back = query.get("from").filter(|page| *page == "holders");
+            Redirect::to(&query.with(&[("from", "")]).at(back.unwrap_or_default())).into_response()
+        }
         Some("version") => state.version().to_string().into_response(),
         Some(name) => {
             let query = Query::parse(uri.query().unwrap_or_default());

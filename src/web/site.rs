@@ -2,8 +2,10 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use jiff::Timestamp;
 use kube::Client;
 use kube::api::DynamicObject;
+use serde_json::Value;
 
 use super::inventory::ScanResult;
 use super::records::Records;
@@ -63,8 +65,11 @@ pub(super) struct ClusterData {
     pub(super) inventory: Latest<ScanResult>,
     /// How far the first scan has come.
     pub(super) progress: String,
+    /// When somebody last asked for a new scan.
+    pub(super) scan_asked: Option<Timestamp>,
     pub(super) checks: Latest<Vec<HealthCheck>>,
     pub(super) suspension: Option<Arc<HealthCheck>>,
+    pub(super) policies: Arc<Vec<Value>>,
     pub(super) unlocks: Latest<Vec<DynamicObject>>,
     pub(super) exceptions: Latest<Vec<DynamicObject>>,
 }

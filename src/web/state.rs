@@ -1,18 +1,20 @@
 //! All that the pages show.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
 
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
-use super::html::{Links, Query};
+use super::html::{Links, Query, StoredPolicies};
 use super::inventory::{ScanResult, ScannedObject};
 use super::records::Records;
 use super::site::{ClusterData, Site};
 use crate::commands::audit::Filter;
-use crate::records::Record;
+use crate::records::report::stories::Stories;
 use crate::records::report::summary::{Summariser, Summary};
+use crate::records::{RecordedWrite, SharedRecord};
 
 /// An open page asks for news every two seconds.
 const LEFT_AFTER_SECONDS: i64 = 20;
@@ -23,6 +25,8 @@ pub(super) struct UiState {
     files: Option<Arc<Records>>,
     /// The clusters that records name.
     clusters: Vec<String>,
+    /// How far its clock is set ahead.
+    pub(super) ahead: SignedDuration,
     version: AtomicU64,
     last_visit: AtomicI64,
 }
@@ -44,8 +48,9 @@ impl UiState {
 
     pub(super) fn of_files(records: Records) -> Self {
         let clusters: BTreeSet<_> = records
+            .writes_since(None)
             .iter()
-            .filter_map(|record| record.cluster.as_deref())
+            .filter_map(|write| write.gravest().cluster.as_deref())
             .collect();
         let clusters = clusters.into_iter().map(str::to_owned).collect();
         Self {
@@ -67,6 +72,17 @@ impl UiState {
     pub(super) fn change(&self, site: &Site, change: impl FnOnce(&mut ClusterData)) {
         site.with(change);
         self.version.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub(super) fn now(&self) -> Timestamp {
+        let now = Timestamp::now();
+        now.checked_add(self.ahead).unwrap_or(now)
+    }
+
+    pub(super) fn ask_for_a_scan(&self) {
+        for site in &self.sites {
+            self.change(site, |known| known.scan_asked = Some(Timestamp::now()));
+        }
     }
 
     pub(super) fn version(&self) -> u64 {
@@ -111,7 +127,7 @@ impl UiState {
         }
         Snapshot {
             version,
-            now: Timestamp::now(),
+            now: self.now(),
             clusters,
             twins,
             files: self.files.as_deref(),
@@ -140,11 +156,26 @@ pub(super) struct Snapshot<'s> {
 }
 
 impl Snapshot<'_> {
-    pub(super) fn links(&self, filters: Query) -> Links<'_> {
+    /// `filter` is what `filters` say.
+    pub(super) fn links(&self, filters: Query, filter: &Filter) -> Links<'_> {
         Links {
             filters: Some(filters),
+            since: filter.since,
+            until: filter.until,
             clusters: self.labels,
         }
+    }
+
+    pub(super) fn policies(&self) -> StoredPolicies<'_> {
+        let clusters = self.clusters.iter();
+        clusters
+            .map(|cluster| (cluster.label, cluster.known.policies.as_slice()))
+            .collect()
+    }
+
+    /// Whether it can tell what is guarded.
+    pub(super) fn knows_policies(&self) -> bool {
+        self.inventories().all(|(_, scan)| scan.knows_policies)
     }
 
     fn sources(&self) -> impl Iterator<Item = &Records> {
@@ -164,18 +195,38 @@ impl Snapshot<'_> {
     }
 
     /// The oldest first.
-    pub(super) fn records(&self, keeps: impl Fn(&Record<'_>) -> bool) -> Vec<&Record<'static>> {
-        let mut records: Vec<_> = self
+    pub(super) fn writes(&self, filter: &Filter) -> Vec<Cow<'_, RecordedWrite>> {
+        let mut writes: Vec<_> = self
             .sources()
-            .flat_map(Records::iter)
-            .filter(|record| keeps(record))
+            .flat_map(|source| source.writes_since(filter.since))
+            .filter_map(|write| filter.write(write))
             .collect();
-        records.sort_by_cached_key(|record| record.time);
-        records
+        writes.sort_by_key(|write| write.time);
+        writes
     }
 
-    pub(super) fn summary(&self, records: &[&Record<'_>], filter: &Filter) -> Summary {
-        let mut summary = Summariser::of(records.iter().copied());
+    /// A request lasts six hours, and its approval a day.
+    pub(super) fn refusals_that_may_be_approved(&self) -> impl Iterator<Item = &SharedRecord> {
+        let since = self.now.checked_sub(SignedDuration::from_hours(30)).ok();
+        let writes = self
+            .sources()
+            .flat_map(move |source| source.writes_since(since));
+        writes
+            .filter(|write| !write.was_stored())
+            .map(RecordedWrite::gravest)
+    }
+
+    /// Of `writes`, and of the stories that `filter` chooses.
+    pub(super) fn summary(&self, writes: &[Cow<'_, RecordedWrite>], filter: &Filter) -> Summary {
+        let mut summariser = Summariser::default();
+        for write in writes {
+            summariser.add(write);
+        }
+        let mut stories = Stories::default();
+        for source in self.sources() {
+            stories.absorb(filter.stories(source.stories(), self.now));
+        }
+        let mut summary = summariser.finish(stories);
         for source in self.sources() {
             let covered = source.covered(filter.since, filter.until);
             summary.covered.covers.extend(covered.covers);

@@ -1,5 +1,6 @@
 //! Keeping what is known of each cluster up to date. While no page is open, nothing is asked.
 
+use std::collections::BTreeMap;
 use std::convert::Infallible;
 use std::io;
 use std::sync::Arc;
@@ -8,19 +9,21 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 use kube::api::DynamicObject;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
 use super::inventory::ScanResult;
-use super::records::MAX_RECORDS;
+use super::records::{HistoryReader, MAX_BYTES};
 use super::site::Site;
 use super::state::UiState;
 use crate::commands::doctor::command as doctor;
 use crate::commands::scan::survey::survey;
 use crate::commands::shared::fleet::Remote;
-use crate::commands::shared::kube::PolicyFlag;
+use crate::commands::shared::input::text_at;
+use crate::commands::shared::kube::{Cluster, PolicyFlag};
 use crate::commands::shared::output::explain;
 use crate::k8s::collection::Collection;
-use crate::policy::{OwnershipException, Unlock};
+use crate::policy::{OwnershipException, OwnershipPolicy, Unlock};
 
 const HISTORY_EVERY: Duration = Duration::from_secs(2);
 const STATUS_EVERY: Duration = Duration::from_secs(10);
@@ -85,10 +88,10 @@ impl Watcher<'_> {
         let mut remote = Remote::new(self.site.member.clone());
         let mut last_seen = None;
         let cluster = Some(self.state.label(self.site)).filter(|label| !label.is_empty());
-        let limit = MAX_RECORDS / self.state.sites.len().max(1);
+        let mut reader = HistoryReader::new(cluster, MAX_BYTES / self.state.sites.len().max(1));
         loop {
             let result = remote.refresh().await.map_err(|error| explain(&error));
-            let now = Timestamp::now();
+            let now = self.state.now();
             let history = &remote.history;
             let length = if result.is_ok() {
                 HISTORY_EVERY
@@ -103,11 +106,7 @@ impl Watcher<'_> {
             let seen = Some((result.clone(), versions, history.serving(now)));
             if last_seen != seen {
                 last_seen = seen;
-                let earlier = self
-                    .site
-                    .with(|known| known.records.value.clone())
-                    .unwrap_or_default();
-                let records = result.map(|()| earlier.updated(history, cluster, limit, now));
+                let records = result.map(|()| reader.read(history, now));
                 self.state.change(self.site, |known| {
                     known.history = history.clone();
                     known.records.set(records);
@@ -141,7 +140,10 @@ impl Watcher<'_> {
             let only = self.site.namespace.as_deref();
             let unlocks = list(Collection::of::<Unlock>(&client, only)).await;
             let exceptions = list(Collection::of::<OwnershipException>(&client, only)).await;
+            let policies = list(Collection::of::<OwnershipPolicy>(&client, None)).await;
+            let policies: Vec<_> = policies.iter().flatten().map(|one| json!(one)).collect();
             let seen = Some((
+                policies.clone(),
                 suspension
                     .as_ref()
                     .map(|check| check.result.message.clone()),
@@ -153,13 +155,14 @@ impl Watcher<'_> {
                 self.state.change(self.site, |known| {
                     known.client = Some(client.clone());
                     known.suspension = suspension.map(Arc::new);
+                    known.policies = policies.into();
                     known.unlocks.set(unlocks);
                     known.exceptions.set(exceptions);
                 });
             }
             let serving = self
                 .site
-                .with(|known| known.history.serving(Timestamp::now()));
+                .with(|known| known.history.serving(self.state.now()));
             if examined.is_none_or(|(at, before)| at.elapsed() >= CHECKS_EVERY || before != serving)
             {
                 let checks = doctor::examine(&client, &namespace).await;
@@ -174,7 +177,6 @@ impl Watcher<'_> {
     async fn scan_now_and_then(&self) {
         loop {
             let started = Timestamp::now();
-            let seen = self.last_policy_change();
             let result = self.scan().await;
             let length = if result.is_ok() {
                 SCAN_EVERY
@@ -184,18 +186,22 @@ impl Watcher<'_> {
             self.state.change(self.site, |known| {
                 known.inventory.set(result.map_err(|error| explain(&error)));
             });
-            // A changed policy changes what is guarded, and in which mode.
-            self.pause(length, || {
-                self.last_policy_change()
-                    .is_some_and(|change| Some(change) != seen && change > started)
-            })
-            .await;
+            self.pause(length, || self.is_outdated(started)).await;
         }
     }
 
-    fn last_policy_change(&self) -> Option<Timestamp> {
-        self.site
-            .with(|known| known.records.value.as_ref()?.last_policy_change)
+    /// Whether a scan has been asked for since `scanned`, or a policy has changed, and with it what
+    /// is guarded.
+    fn is_outdated(&self, scanned: Timestamp) -> bool {
+        self.site.with(|known| {
+            let mut changes = known
+                .records
+                .value
+                .iter()
+                .flat_map(|records| records.policy_changes(scanned));
+            // If the cluster's clock is ahead, a change waits for its time.
+            known.scan_asked > Some(scanned) || changes.any(|change| change.time < Timestamp::now())
+        })
     }
 
     /// Only the first scan shows its progress. During later ones, the last result is shown.
@@ -217,8 +223,26 @@ impl Watcher<'_> {
             .collect::<Vec<_>>();
         let progress = |step| self.show_progress(step);
         let report = survey(&cluster, &policies, &kinds, namespace, true, &progress).await?;
-        Ok(ScanResult::new(report, &policies, started))
+        Ok(ScanResult {
+            created: namespaces_created(&cluster).await.unwrap_or_default(),
+            ..ScanResult::new(report, &policies, started)
+        })
     }
+}
+
+async fn namespaces_created(cluster: &Cluster) -> Result<BTreeMap<String, Timestamp>> {
+    let mut created = BTreeMap::new();
+    let note = async |namespace: Value| {
+        if let Some(name) = text_at(&namespace, "/metadata/name")
+            && let Some(time) = text_at(&namespace, "/metadata/creationTimestamp")
+        {
+            created.insert(name.to_owned(), time.parse()?);
+        }
+        Ok(())
+    };
+    let namespaces = cluster.resolve("namespaces")?;
+    cluster.for_each(namespaces, None, None, note).await?;
+    Ok(created)
 }
 
 async fn list(objects: Collection) -> Result<Vec<DynamicObject>, String> {

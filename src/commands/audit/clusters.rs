@@ -10,11 +10,12 @@ use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 use jiff::Timestamp;
 
+use super::fleet_count;
 use super::reading::Reading;
 use crate::commands::shared::fleet::{Member, Remote};
 use crate::commands::shared::output::{explain, note};
+use crate::records::Record;
 use crate::records::store::{Page, in_order};
-use crate::records::{Record, Repeats};
 use crate::state::suspension::MAX_SUSPENSION;
 
 const POLL: Duration = Duration::from_secs(2);
@@ -32,8 +33,8 @@ struct Source {
 #[derive(Default)]
 struct ShownPage {
     version: String,
-    /// One for each record.
-    repeats: Vec<Repeats>,
+    /// How many records each line stood for.
+    counts: Vec<u64>,
 }
 
 impl Source {
@@ -104,11 +105,10 @@ impl ShownPage {
         let Ok(lines) = page.lines() else {
             return found(None);
         };
-        let before = std::mem::take(&mut self.repeats);
+        let before = std::mem::take(&mut self.counts);
         for (position, line) in lines.iter().enumerate() {
             let record = serde_json::from_slice::<Record<'_>>(line).ok();
-            self.repeats
-                .push(record.as_ref().map(Record::repeats).unwrap_or_default());
+            self.counts.push(record.as_ref().map_or(0, Record::count));
             let Some(shown) = before.get(position) else {
                 found(record)?;
                 continue;
@@ -128,6 +128,15 @@ pub(crate) async fn read(
     reading: &mut Reading<'_>,
 ) -> Result<()> {
     let sources = open_all(members, reading).await;
+    if reading.report.counter().is_some() {
+        let histories = sources.iter().map(|source| fleet_count::Cluster {
+            name: &source.remote.member.name,
+            label: source.label.as_deref(),
+            history: &source.remote.history,
+        });
+        fleet_count::count(histories.collect(), reading);
+        return Ok(());
+    }
     // A suspension that began earlier can reach into the time that was asked for.
     let since = reading
         .filter

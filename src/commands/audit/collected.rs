@@ -10,19 +10,20 @@ use super::filter::Filter;
 use super::reading::Reading;
 use super::reports::{AuditReport, Totals};
 use crate::commands::shared::output::Terminal;
-use crate::records::Record;
 use crate::records::report::coverage::Coverage;
 use crate::records::report::logs;
+use crate::records::{Record, TimedRecord, Unfolder};
 
 #[derive(Default)]
 pub(crate) struct Collected {
-    pub(crate) records: VecDeque<Record<'static>>,
+    pub(crate) records: VecDeque<TimedRecord>,
     /// How many of the oldest had no room.
     pub(crate) left_out: usize,
     pub(crate) coverage: Coverage,
     /// Each log that was not read to its end, and why.
     pub(crate) unread: Vec<String>,
     limit: usize,
+    unfolder: Unfolder,
 }
 
 impl Collected {
@@ -30,6 +31,7 @@ impl Collected {
     pub(crate) fn read(files: &[PathBuf], limit: usize) -> Result<Self> {
         let mut collected = Self {
             limit,
+            unfolder: Unfolder::remembering(limit),
             ..Self::default()
         };
         let everything = Filter::default();
@@ -48,10 +50,10 @@ impl Collected {
     }
 }
 
-impl AuditReport for &mut Collected {
+impl AuditReport<'_> for &mut Collected {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
-        self.records.push_back(record.clone().into_owned());
-        if self.records.len() > self.limit {
+        self.records.extend(self.unfolder.unfold(record));
+        while self.records.len() > self.limit {
             self.records.pop_front();
             self.left_out += 1;
         }

@@ -10,6 +10,7 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::clusters;
+use super::counter::Counter;
 use super::filter::Filter;
 use super::reading::Reading;
 use super::reports::{AuditReport, Listing, Part, Summarising};
@@ -17,7 +18,6 @@ use super::suggest::Suggesting;
 use crate::commands::shared::fleet::{FleetFlags, Member};
 use crate::commands::shared::output::{Exit, OutputFlag, note};
 use crate::records::report::logs;
-use crate::records::report::summary::Summariser;
 
 /// Filter, follow and summarise decisions, and find fights and unlocks
 #[derive(Args, Debug)]
@@ -25,6 +25,7 @@ use crate::records::report::summary::Summariser;
 Examples:
   tenure audit --since 7d --would-refuse --summary
   tenure audit --follow --verdict Deny -n shop
+  tenure audit --since 24h --operation delete
   tenure audit --all-contexts --fights
   tenure audit --suggest > proposed.yaml
   tenure audit decisions.jsonl* --unlocks --since 90d
@@ -128,7 +129,7 @@ impl Audit {
         &self,
         policy_file: Option<PathBuf>,
         members: &[Member],
-    ) -> Result<Box<dyn AuditReport + '_>> {
+    ) -> Result<Box<dyn AuditReport<'_> + '_>> {
         let is_json = self.output.is_json();
         if self.suggest {
             let suggesting = Suggesting::new(policy_file, &self.files, members, is_json).await?;
@@ -142,7 +143,7 @@ impl Audit {
             part,
             page: self.html.as_deref(),
             is_json,
-            summariser: Summariser::default(),
+            counter: Counter::new(&self.filter),
         }))
     }
 

@@ -1,25 +1,29 @@
-//! Choosing records.
+//! Choosing records, writes and stories.
+
+use std::borrow::Cow;
 
 use clap::builder::{StringValueParser, TypedValueParser};
 use clap::{Args, ValueEnum};
 use jiff::Timestamp;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 
-use crate::commands::shared::arguments::duration;
+use super::patterns::{self, ObjectPattern, names};
 use crate::policy::{Glob, Mode};
-use crate::records::{Record, RecordedObject};
+use crate::records::format::repeats::Occurrence;
+use crate::records::report::stories::Stories;
+use crate::records::{Fight, Record, RecordedWrite, TimedRecord};
 use crate::verdict::{Reason, Verdict};
 
 #[derive(Args, Debug, Default)]
 #[command(next_help_heading = "Filters (* is a wildcard)")]
 pub(crate) struct Filter {
-    /// From this time (RFC 3339, or a date in UTC) or this long ago, such as 7d or 90m
+    /// From this time (in UTC, unless it has a zone) or this long ago, such as 7d or 90m
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     pub(crate) since: Option<Timestamp>,
     /// Before this time, or this long ago
     #[arg(long, value_name = "WHEN", value_parser = moment)]
     pub(crate) until: Option<Timestamp>,
-    /// Writes by this user or manager
+    /// Writes by this user, manager or NAMESPACE/SERVICEACCOUNT
     #[arg(long, value_parser = glob())]
     user: Option<Glob>,
     /// Writes by people, or by controllers
@@ -31,15 +35,27 @@ pub(crate) struct Filter {
     /// Records of this cluster: its --cluster-name, or else its context
     #[arg(long, value_name = "NAME", value_parser = glob())]
     cluster: Option<Glob>,
-    /// Objects in this namespace
+    /// Objects in this namespace, and the namespace itself
     #[arg(short, long, value_name = "NS", value_parser = glob())]
     namespace: Option<Glob>,
     /// Every namespace, which is also what happens without -n
     #[arg(short = 'A', long)]
     all_namespaces: bool,
     /// Objects with this name, such as web or deployments/web
-    #[arg(long, value_name = "[TYPE/]NAME", value_parser = object_globs())]
-    object: Option<(Glob, Glob)>,
+    #[arg(long, value_name = "[TYPE/]NAME", value_parser = object(ObjectPattern::whole))]
+    object: Option<ObjectPattern>,
+    /// Objects with this in their name
+    #[arg(long, value_name = "[TYPE/]PART", value_parser = object(ObjectPattern::part))]
+    name: Option<ObjectPattern>,
+    /// Writes of this kind, whatever their verdict
+    #[arg(
+        long,
+        value_name = "VERB",
+        value_delimiter = ',',
+        ignore_case = true,
+        value_parser = ["create", "update", "delete"]
+    )]
+    operation: Vec<String>,
     /// Writes to this field, as the records spell it
     #[arg(long, value_name = "PATH", value_parser = glob())]
     field: Option<Glob>,
@@ -64,6 +80,9 @@ pub(crate) struct Filter {
     /// Writes that were refused
     #[arg(long)]
     refused: bool,
+    /// The names of the summary's rows that a write must count in. The page's links set them.
+    #[arg(skip)]
+    pub(crate) facets: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
@@ -73,37 +92,15 @@ enum Writers {
 }
 
 fn glob() -> impl TypedValueParser<Value = Glob> {
-    StringValueParser::new().map(Glob::new)
+    StringValueParser::new().map(|text| Glob::new(text.trim()))
 }
 
-fn object_globs() -> impl TypedValueParser<Value = (Glob, Glob)> {
-    StringValueParser::new().map(|text| object(&text))
+fn moment(text: &str) -> Result<Timestamp, String> {
+    patterns::moment(text, Timestamp::now())
 }
 
-/// No cluster is asked, so only the most common short names are known.
-fn object(text: &str) -> (Glob, Glob) {
-    const SHORT_NAMES: [(&str, &str); 14] = [
-        ("cm", "configmaps"),
-        ("cj", "cronjobs"),
-        ("crd", "customresourcedefinitions"),
-        ("hpa", "horizontalpodautoscalers"),
-        ("pdb", "poddisruptionbudgets"),
-        ("pv", "persistentvolumes"),
-        ("pvc", "persistentvolumeclaims"),
-        ("deploy", "deployments"),
-        ("ds", "daemonsets"),
-        ("ing", "ingresses"),
-        ("ns", "namespaces"),
-        ("sa", "serviceaccounts"),
-        ("sts", "statefulsets"),
-        ("svc", "services"),
-    ];
-    let (kind, name) = text.split_once('/').unwrap_or(("*", text));
-    let plural = SHORT_NAMES
-        .iter()
-        .find(|(short, _)| *short == kind)
-        .map_or(kind, |(_, plural)| plural);
-    (Glob::new(plural.to_lowercase()), Glob::new(name))
+fn object(read: fn(&str) -> ObjectPattern) -> impl TypedValueParser<Value = ObjectPattern> {
+    StringValueParser::new().map(move |text| read(&text))
 }
 
 fn variant<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error> {
@@ -111,37 +108,111 @@ fn variant<T: DeserializeOwned>(text: &str) -> Result<T, serde::de::value::Error
     T::deserialize((first.to_ascii_uppercase() + rest).into_deserializer())
 }
 
-fn moment(text: &str) -> Result<Timestamp, String> {
-    if let Ok(age) = duration(text)
-        && let Ok(time) = Timestamp::now().checked_sub(age)
-    {
-        return Ok(time);
-    }
-    let written = text
-        .parse()
-        .or_else(|_| format!("{text}T00:00:00Z").parse());
-    written.map_err(|_| {
-        "expected a time such as 2026-12-25T09:00:00Z, a date, or an age such as 7d".to_owned()
-    })
-}
-
 impl Filter {
-    pub(crate) fn keeps(&self, record: &Record<'_>) -> bool {
-        self.keeps_time(record)
+    /// For a list of records: what is left of one that stands for many.
+    pub(crate) fn record<'r, 'a>(&self, record: &'r Record<'a>) -> Option<Cow<'r, Record<'a>>> {
+        let is_chosen = self.keeps_policy(record)
             && self.keeps_writer(record)
-            && self.keeps_target(record)
-            && self.keeps_decision(record)
-            && self.keeps_conflict(record)
+            && self.keeps_answer(record)
+            && self.keeps_outcome(record);
+        if !is_chosen {
+            return None;
+        }
+        if self.covers(record.time) && self.covers(record.last_time()) {
+            return Some(Cow::Borrowed(record));
+        }
+        let mut occurrences = record.occurrences();
+        occurrences.retain(|one| self.covers(one.time));
+        record.standing_for(&occurrences).map(Cow::Owned)
     }
 
-    fn keeps_time(&self, record: &Record<'_>) -> bool {
-        self.since.is_none_or(|since| record.last_time() >= since)
-            && self.until.is_none_or(|until| record.time < until)
+    /// For a count: the write, with the answers of the chosen policies.
+    pub(crate) fn write<'w>(&self, write: &'w RecordedWrite) -> Option<Cow<'w, RecordedWrite>> {
+        if !self.covers(write.time) {
+            return None;
+        }
+        self.at_any_time(write, |record| self.keeps_writer(record))
+    }
+
+    /// Those that go on in the chosen time, and have a write that the other flags choose.
+    pub(crate) fn stories(&self, stories: &Stories, now: Timestamp) -> Stories {
+        let fights = stories.fights.iter().filter(|one| self.keeps_fight(one));
+        let mut unlocks = Vec::new();
+        for unlock in &stories.unlocks {
+            let is_chosen = |write| {
+                self.at_any_time(write, |record| self.keeps_writer(record))
+                    .is_some()
+            };
+            if self.overlaps(unlock.first, unlock.last(now)) && unlock.writes.iter().any(is_chosen)
+            {
+                let mut unlock = unlock.clone();
+                unlock.settle(now);
+                unlocks.push(unlock);
+            }
+        }
+        Stories {
+            fights: fights.cloned().collect(),
+            unlocks,
+            left_out: stories.left_out,
+        }
+    }
+
+    /// A holder's side of a fight leaves no records, so it is chosen by its name.
+    fn keeps_fight(&self, fight: &Fight) -> bool {
+        let names_a_side = self.user.as_ref().is_some_and(|user| {
+            let mut parties = fight.parties.iter();
+            parties.any(|party| names(user, party))
+        });
+        self.overlaps(fight.first, fight.last)
+            && fight.rounds.iter().any(|round| {
+                let write = RecordedWrite::new(TimedRecord {
+                    record: round.clone(),
+                    when: Occurrence::at(fight.last),
+                    call: None,
+                });
+                self.at_any_time(&write, |record| names_a_side || self.keeps_writer(record))
+                    .is_some()
+            })
+    }
+
+    fn at_any_time<'w>(
+        &self,
+        write: &'w RecordedWrite,
+        keeps_writer: impl Fn(&Record<'_>) -> bool,
+    ) -> Option<Cow<'w, RecordedWrite>> {
+        let write = write.narrowed(|record| self.keeps_policy(record))?;
+        let is_chosen = self.keeps_outcome(write.gravest())
+            && write
+                .answers()
+                .any(|record| keeps_writer(record) && self.keeps_answer(record))
+            && self.has_the_facets(&write);
+        is_chosen.then_some(write)
+    }
+
+    fn covers(&self, time: Timestamp) -> bool {
+        self.overlaps(time, time)
+    }
+
+    fn overlaps(&self, first: Timestamp, last: Timestamp) -> bool {
+        self.since.is_none_or(|since| last >= since) && self.until.is_none_or(|until| first < until)
+    }
+
+    fn has_the_facets(&self, write: &RecordedWrite) -> bool {
+        self.facets.iter().all(|wanted| {
+            let facets = write.facets();
+            facets.iter().any(|facet| facet.to_string() == *wanted)
+        })
+    }
+
+    fn keeps_policy(&self, record: &Record<'_>) -> bool {
+        passes(self.policy.as_ref(), &record.policy) && is_among(&self.mode, &record.mode)
     }
 
     fn keeps_writer(&self, record: &Record<'_>) -> bool {
-        let user = self.user.as_ref();
-        if !passes(user, &record.user) && !passes(user, record.party()) {
+        if let Some(user) = &self.user
+            && !names(user, &record.user)
+            && !user.matches(record.party())
+        {
             return false;
         }
         match self.by {
@@ -151,26 +222,34 @@ impl Filter {
         }
     }
 
-    fn keeps_target(&self, record: &Record<'_>) -> bool {
-        let object = &record.object;
-        let cluster = record.cluster.as_deref().unwrap_or_default();
-        (self.all_namespaces || passes(self.namespace.as_ref(), &object.namespace))
-            && passes(self.cluster.as_ref(), cluster)
-            && self
-                .object
-                .as_ref()
-                .is_none_or(|(kind, name)| name.matches(&object.name) && is_of_kind(object, kind))
-    }
-
-    fn keeps_decision(&self, record: &Record<'_>) -> bool {
+    fn keeps_outcome(&self, record: &Record<'_>) -> bool {
         let was_refused =
             record.verdict == Verdict::Deny && !record.went_through() && !record.dry_run;
-        passes(self.policy.as_ref(), &record.policy)
-            && (self.verdict.is_empty() || self.verdict.contains(&record.verdict))
-            && (self.reason.is_empty() || self.reason.contains(&record.reason))
-            && (self.mode.is_empty() || self.mode.contains(&record.mode))
+        is_among(&self.verdict, &record.verdict)
             && (!self.would_refuse || record.would_be_refused())
             && (!self.refused || was_refused)
+    }
+
+    fn keeps_answer(&self, record: &Record<'_>) -> bool {
+        self.keeps_target(record)
+            && is_among(&self.reason, &record.reason)
+            && self.keeps_conflict(record)
+    }
+
+    fn keeps_target(&self, record: &Record<'_>) -> bool {
+        let object = &record.object;
+        let namespace = self.namespace.as_ref();
+        let mut patterns = self.object.iter().chain(&self.name);
+        let is_the_operation = |one: &String| one.eq_ignore_ascii_case(&record.operation);
+        (self.all_namespaces
+            || passes(namespace, &object.namespace)
+            || passes(namespace, object.home()))
+            && passes(
+                self.cluster.as_ref(),
+                record.cluster.as_deref().unwrap_or_default(),
+            )
+            && patterns.all(|pattern| pattern.matches(object))
+            && (self.operation.is_empty() || self.operation.iter().any(is_the_operation))
     }
 
     fn keeps_conflict(&self, record: &Record<'_>) -> bool {
@@ -197,25 +276,12 @@ fn passes(flag: Option<&Glob>, text: &str) -> bool {
     flag.is_none_or(|glob| glob.matches(text))
 }
 
-/// Whether `wanted` matches a holder in the record, or that holder's manager.
-fn is_against(record: &Record<'_>, wanted: &Glob) -> bool {
-    let of_fields = record.fields.iter().map(|field| &field.holder);
-    record.holder.iter().chain(of_fields).any(|holder| {
-        wanted.matches(holder)
-            || holder
-                .split_once(':')
-                .is_some_and(|(manager, _)| wanted.matches(manager))
-    })
+fn is_among<T: PartialEq>(flag: &[T], value: &T) -> bool {
+    flag.is_empty() || flag.contains(value)
 }
 
-/// Whether `kind` matches the object's resource, in the singular or the plural, with or without its group.
-fn is_of_kind(object: &RecordedObject<'_>, kind: &Glob) -> bool {
-    const ENDINGS: [(&str, &str); 4] = [("s", ""), ("es", ""), ("ies", "y"), ("", "")];
-    ENDINGS.into_iter().any(|(ending, replacement)| {
-        let Some(stem) = object.resource.strip_suffix(ending) else {
-            return false;
-        };
-        let word = [stem, replacement].concat();
-        kind.matches(&word) || kind.matches(&format!("{word}.{}", object.group))
-    })
+fn is_against(record: &Record<'_>, wanted: &Glob) -> bool {
+    let of_fields = record.fields.iter().map(|field| &field.holder);
+    let mut holders = record.holder.iter().chain(of_fields);
+    holders.any(|holder| names(wanted, holder))
 }

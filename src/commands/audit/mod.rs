@@ -3,8 +3,11 @@
 mod clusters;
 mod collected;
 mod command;
+pub(crate) mod counter;
 mod filter;
+mod fleet_count;
 pub(crate) mod gaps;
+pub(crate) mod patterns;
 mod reading;
 pub(crate) mod remedies;
 mod reports;

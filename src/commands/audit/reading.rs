@@ -44,9 +44,9 @@ impl LineCounts {
 
 pub(crate) struct Reading<'a> {
     pub(crate) filter: &'a Filter,
-    report: Box<dyn AuditReport + 'a>,
+    pub(super) report: Box<dyn AuditReport<'a> + 'a>,
     pub(crate) terminal: Terminal,
-    totals: Totals,
+    pub(super) totals: Totals,
     pub(crate) coverage: Coverage,
     /// Whether a cluster was read, which is worth a report even with no records.
     pub(crate) has_input: bool,
@@ -63,7 +63,7 @@ fn name(path: &Path) -> String {
 }
 
 impl<'a> Reading<'a> {
-    pub(crate) fn new(filter: &'a Filter, report: Box<dyn AuditReport + 'a>) -> Self {
+    pub(crate) fn new(filter: &'a Filter, report: Box<dyn AuditReport<'a> + 'a>) -> Self {
         Self {
             filter,
             report,
@@ -161,10 +161,7 @@ impl<'a> Reading<'a> {
         context: Option<&str>,
     ) -> io::Result<()> {
         let Some(record) = record else {
-            self.totals.damaged += 1;
-            if !self.unread.iter().any(|known| known == UNKNOWN_RECORDS) {
-                self.unread.push(UNKNOWN_RECORDS.to_owned());
-            }
+            self.note_unknown_records(1);
             return Ok(());
         };
         self.coverage.see(&record, context);
@@ -174,13 +171,21 @@ impl<'a> Reading<'a> {
         })
     }
 
+    pub(super) fn note_unknown_records(&mut self, count: u64) {
+        self.totals.damaged += count;
+        if count > 0 && !self.unread.iter().any(|known| known == UNKNOWN_RECORDS) {
+            self.unread.push(UNKNOWN_RECORDS.to_owned());
+        }
+    }
+
     fn report(&mut self, record: &Record<'_>) -> io::Result<()> {
         self.totals.records += 1;
-        if self.filter.keeps(record) {
-            self.report.add(record, &mut self.terminal)
-        } else {
-            Ok(())
+        if let Some(counter) = self.report.counter() {
+            counter.add(record);
+        } else if let Some(record) = self.filter.record(record) {
+            self.report.add(&record, &mut self.terminal)?;
         }
+        Ok(())
     }
 
     fn take_line(&mut self, line: &[u8], counts: &mut LineCounts) -> io::Result<()> {

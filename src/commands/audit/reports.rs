@@ -7,11 +7,12 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::counter::Counter;
 use super::{gaps, text, unlocks};
 use crate::commands::shared::output::{Terminal, note};
 use crate::records::Record;
 use crate::records::report::coverage::Covered;
-use crate::records::report::summary::{Summariser, Summary};
+use crate::records::report::summary::Summary;
 use crate::verdict::Verdict;
 use crate::web::html;
 
@@ -23,9 +24,16 @@ pub(crate) struct Totals {
     pub(crate) covered: Covered,
 }
 
-pub(crate) trait AuditReport {
+pub(crate) trait AuditReport<'a> {
+    /// A report that has one gets every record there, and none through `add`.
+    fn counter(&mut self) -> Option<&mut Counter<'a>> {
+        None
+    }
+
     /// Takes each record that passes the filters. There may be any number of them.
-    fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()>;
+    fn add(&mut self, _: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
+        Ok(())
+    }
 
     /// Prints what is left to print, and says whether it found something that makes the exit status
     /// 1.
@@ -49,7 +57,7 @@ impl Listing {
     }
 }
 
-impl AuditReport for Listing {
+impl AuditReport<'_> for Listing {
     fn add(&mut self, record: &Record<'_>, terminal: &mut Terminal) -> io::Result<()> {
         self.has_denial |= record.verdict == Verdict::Deny;
         let is_first = self.is_empty;
@@ -86,19 +94,19 @@ pub(crate) struct Summarising<'a> {
     pub(crate) part: Option<Part>,
     pub(crate) page: Option<&'a Path>,
     pub(crate) is_json: bool,
-    pub(crate) summariser: Summariser,
+    pub(crate) counter: Counter<'a>,
 }
 
-impl AuditReport for Summarising<'_> {
-    fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
-        self.summariser.add(record);
-        Ok(())
+impl<'a> AuditReport<'a> for Summarising<'a> {
+    fn counter(&mut self) -> Option<&mut Counter<'a>> {
+        Some(&mut self.counter)
     }
 
     fn finish(self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
         let summary = Summary {
             covered: input.covered,
-            ..self.summariser.finish(input.damaged)
+            damaged_lines: input.damaged,
+            ..self.counter.finish()
         };
         let counts_denials = self.part != Some(Part::Fights);
         let has_finding = !summary.fights.is_empty()

@@ -18,8 +18,7 @@ use crate::files::{self, InputFile};
 use crate::k8s::calls::untyped;
 use crate::ownership::PolicySet;
 use crate::policy::OwnershipPolicy;
-use crate::records::Record;
-use crate::records::report::fights::Fights;
+use crate::records::{Fights, Record, Unfolder};
 
 pub(crate) struct Suggesting {
     policies: Vec<Value>,
@@ -27,6 +26,7 @@ pub(crate) struct Suggesting {
     comments: BTreeMap<String, Comments>,
     refusals: Refusals,
     fights: Fights,
+    unfolder: Unfolder,
     is_json: bool,
 }
 
@@ -68,6 +68,7 @@ impl Suggesting {
             comments,
             refusals: Refusals::default(),
             fights: Fights::default(),
+            unfolder: Unfolder::default(),
             is_json,
         })
     }
@@ -103,10 +104,12 @@ async fn policies_in_cluster(member: &Member) -> Result<Vec<Value>> {
     Ok(policies.iter().map(|policy| json!(policy)).collect())
 }
 
-impl AuditReport for Suggesting {
+impl AuditReport<'_> for Suggesting {
     fn add(&mut self, record: &Record<'_>, _: &mut Terminal) -> io::Result<()> {
         self.refusals.add(record);
-        self.fights.add(record);
+        for timed in self.unfolder.unfold(record) {
+            self.fights.add(&timed);
+        }
         Ok(())
     }
 

@@ -71,6 +71,16 @@ impl FieldChanges {
 impl Update<'_> {
     /// The labels and annotations that the tool adds by itself.
     fn is_bookkeeping(&self, path: &FieldPath) -> bool {
+        if let [_, PathStep::Field(map)] = path.steps()
+            && let Some(place) = Place::BOTH.into_iter().find(|place| map == place.field())
+            && path.starts_with(&["metadata"])
+        {
+            let sides = [&self.before.content, self.after].into_iter();
+            let maps = sides.filter_map(|side| path.find(side)?.as_object());
+            return maps
+                .flatten()
+                .all(|(key, _)| self.is_bookkeeping(&place.path(key)));
+        }
         let [_, _, PathStep::Field(key)] = path.steps() else {
             return false;
         };

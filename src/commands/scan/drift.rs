@@ -1,5 +1,7 @@
 //! What users who are no managers changed or added on a claimed object, by its managedFields.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 use serde_json::Value;
 
@@ -244,5 +246,19 @@ pub(super) fn on(
             });
         }
     }
-    drift
+    once_each(drift)
+}
+
+/// A field that was added under an unlock is in the editor's entry, and in the one that keeps it.
+fn once_each(drift: Vec<Drift>) -> Vec<Drift> {
+    let (kept, mut rows): (Vec<_>, Vec<_>) = drift.into_iter().partition(|row| row.is_kept);
+    let mut only_kept: BTreeMap<_, _> = kept
+        .into_iter()
+        .map(|row| (row.path.clone(), row))
+        .collect();
+    for row in &mut rows {
+        row.is_kept = only_kept.remove(&row.path).is_some();
+    }
+    rows.extend(only_kept.into_values());
+    rows
 }

@@ -41,7 +41,7 @@ pub(crate) struct KubeFlags {
     kubeconfig: Option<PathBuf>,
     /// The kubeconfig's context
     #[arg(long, value_name = "NAME")]
-    context: Option<String>,
+    pub(crate) context: Option<String>,
     /// The namespace
     #[arg(short, long, value_name = "NS")]
     pub(crate) namespace: Option<String>,

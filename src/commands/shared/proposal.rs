@@ -138,6 +138,22 @@ impl Proposal {
         lines
     }
 
+    /// The part of the YAML that is new.
+    pub(crate) fn new_entries(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for (key, items) in self.lists() {
+            let new = items.iter().filter(|item| !item.comments.is_empty());
+            for (position, item) in new.enumerate() {
+                if position == 0 {
+                    lines.push(format!("  {key}:"));
+                }
+                lines.extend(commented("    ", &item.comments));
+                lines.extend(entry(&item.value));
+            }
+        }
+        lines
+    }
+
     /// The keys of `spec` that have a value or a comment, apart from the lists.
     fn keys_of_settings(&self) -> Vec<&String> {
         let mut keys: BTreeSet<_> = self.about_keys.keys().collect();

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use crate::fields::text::printable;
+use crate::policy::UnlockSpec;
 
 /// `1 object`, `2 objects`.
 pub(crate) fn counted(count: impl Display, noun: &str) -> String {
@@ -48,4 +49,12 @@ pub(crate) fn is_yaml_word(text: &str, punctuation: &str) -> bool {
         && !NO_STRINGS
             .iter()
             .any(|word| word.eq_ignore_ascii_case(text))
+}
+
+/// Whom an Unlock lets in.
+pub(crate) fn let_in_by(spec: &UnlockSpec) -> String {
+    match &spec.subjects {
+        Some(subjects) => listed(subjects.iter().map(|subject| &subject.name)),
+        None => "the policy's breakGlass subjects".to_owned(),
+    }
 }

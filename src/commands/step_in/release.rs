@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::Change;
 use crate::commands::shared::PolicyCoverage;
-use crate::ownership::{Holder, Manager, Object, Place};
+use crate::ownership::{Holder, Manager, Object, Place, Tool};
 use crate::simulator::Policies;
 
 pub(crate) struct Releasing<'a> {
@@ -23,6 +23,13 @@ impl Releasing<'_> {
     ) -> Result<Change> {
         let holder = coverage.holding().map(|claim| &*claim.holder.manager.name);
         let Some(given) = self.manager.or(holder) else {
+            if let Some(tool) = Tool::behind_unmarked(object) {
+                bail!(
+                    "{} puts no marks on it, and holds it for as long as a source lists it; \
+                     take it out of that source",
+                    tool.name
+                );
+            }
             if let Some(cause) = policies.unknown {
                 bail!(
                     "no preset claims it, and {cause}; pass --policy, or name a holder with \

@@ -116,6 +116,11 @@ impl<'a> Scenario<'a> {
         } else if let Some(holder) = &case.held_by {
             self.store(&CaseWrite::first_by(holder), time)
                 .context("heldBy")?;
+            let ObjectId { kind, name, .. } = id_of(&case.object);
+            let instance = Holder::split(holder).1.unwrap_or(ANY).to_owned();
+            self.cluster
+                .listers
+                .insert(format!("{kind}/{name}"), instance);
         } else {
             let person = Requester {
                 field_manager: "kubectl-create".to_owned(),

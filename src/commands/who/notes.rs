@@ -2,16 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
 use super::answers::FieldAnswer;
 use super::why::Reasons;
+use crate::commands::shared::wording::let_in_by;
 use crate::commands::shared::{PolicyCoverage, marks};
 use crate::ownership::Object;
 use crate::policy::Target;
 use crate::simulator::Policies;
-use crate::verdict::{Address, Ledger, LookedUp};
+use crate::verdict::{Address, Context, LookedUp, open_for};
 
 pub(super) fn about(
     object: &Object<'_>,
@@ -49,9 +49,21 @@ pub(super) fn about(
     notes
 }
 
-/// The answers are about one field each, and an approval is for one write, which may have several.
-pub(super) fn approvals(target: &Target<'_>, ledger: &Ledger, now: Timestamp) -> Vec<String> {
+/// Each open unlock and approval that covers `target`.
+pub(super) fn unlocks(target: &Target<'_>, context: &Context<'_>) -> Vec<String> {
+    let (ledger, now) = (context.ledger, context.now);
     let mut notes = Vec::new();
+    for granted in open_for(target, context) {
+        let grant = &granted.grant;
+        notes.push(format!(
+            "until {:.0}, {} has unlocked it for {}, with Unlock {}: {}",
+            grant.spec.until.0,
+            grant.user,
+            let_in_by(&grant.spec),
+            grant.name,
+            grant.spec.reason
+        ));
+    }
     for grant in ledger.grants.approvals_about(target, now) {
         let request = grant
             .spec

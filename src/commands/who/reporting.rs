@@ -112,7 +112,7 @@ pub(crate) fn report(
 
     let mut notes = notes::about(&object, &coverage, &reasons, &answers);
     notes.extend(obstacles);
-    notes.extend(notes::approvals(&coverage.target, &policies.ledger, now));
+    notes.extend(notes::unlocks(&coverage.target, &context));
     notes.extend(notes::unread(policies, looked_up, user.is_some()));
 
     let policy_names = coverage.policy_names().into_iter().map(str::to_owned);

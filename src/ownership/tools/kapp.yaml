@@ -7,6 +7,7 @@ otherUsers: everyone who may run kapp here, and the account that each App or Pac
 # It sends no field manager, so the API server names it after its binary.
 fieldManagers: [kapp]
 replacesObjects: true
+acceptsTheDifferenceIn: {annotation: kapp.k14s.io/original-diff-md5}
 claims:
   # The label's value is the time at which the app was made, and `kapp rename` keeps it. Pods get the label too,
   # but only what kapp itself has written has an identity that names it.

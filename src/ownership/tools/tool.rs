@@ -55,6 +55,9 @@ pub(crate) struct Tool {
     pub(crate) people_write_as: Vec<String>,
     /// The API groups of its own kinds, whose children need no other manager.
     pub(crate) own_groups: Vec<String>,
+    /// Where it notes how the stored object differed from what it sent. It then leaves that difference
+    /// alone.
+    pub(crate) accepts_the_difference_in: Option<Mark>,
     /// For an autoscaler, the objects that point it at a workload, by `spec.scaleTargetRef`.
     pub(crate) scalers: Vec<Kind>,
     /// What it has to change on objects that others hold.

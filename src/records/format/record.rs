@@ -9,7 +9,7 @@ use crate::policy::{ConflictPolicy, Mode, Target, User};
 use crate::verdict::{Reason, Verdict, advice, control_plane};
 
 /// What one policy decided about one write.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub(crate) struct Record<'a> {
     #[serde(borrow)]
@@ -31,6 +31,9 @@ pub(crate) struct Record<'a> {
     pub(crate) writes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) last_time: Option<Timestamp>,
+    /// One for each of those writes. Older pages have none.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) repeats: Vec<Repeat>,
     #[serde(borrow)]
     pub(crate) policy: Cow<'a, str>,
     pub(crate) mode: Mode,
@@ -87,7 +90,12 @@ pub(crate) struct Record<'a> {
     pub(crate) cause: Option<String>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// One of the writes that a record stands for: the milliseconds since the one before, and how many
+/// records it left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) struct Repeat(pub(super) u32, pub(super) u32);
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct RecordedObject<'a> {
     #[serde(borrow)]
@@ -102,7 +110,7 @@ pub(crate) struct RecordedObject<'a> {
     pub(crate) name: Cow<'a, str>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct RecordedField {
     pub(crate) path: String,
     /// Empty for a field that is free, or that the source ignores.
@@ -177,6 +185,10 @@ impl Record<'_> {
         self.verdict == Verdict::Deny && self.went_through() && !self.dry_run
     }
 
+    pub(crate) fn is_a_deletion(&self) -> bool {
+        self.operation == "DELETE"
+    }
+
     /// A manager is no person, whatever kind of account it has.
     pub(crate) fn is_by_a_person(&self) -> bool {
         let user = User {
@@ -201,6 +213,7 @@ impl Record<'_> {
             count: self.count,
             writes: self.writes,
             last_time: self.last_time,
+            repeats: self.repeats,
             mode: self.mode,
             verdict: self.verdict,
             reason: self.reason,
@@ -246,6 +259,15 @@ impl RecordedObject<'_> {
             self.resource.to_string()
         } else {
             format!("{}.{}", self.resource, self.group)
+        }
+    }
+
+    /// The namespace that the object is in, or is.
+    pub(crate) fn home(&self) -> &str {
+        if self.group.is_empty() && self.resource == "namespaces" {
+            &self.name
+        } else {
+            &self.namespace
         }
     }
 

@@ -118,6 +118,7 @@ impl<'a> Record<'a> {
             count: None,
             writes: None,
             last_time: None,
+            repeats: Vec::new(),
             policy: "*".into(),
             mode: Mode::default(),
             verdict: Verdict::Allow,

@@ -144,6 +144,15 @@ impl Coverage {
         self.gaps.push(gap);
     }
 
+    pub(crate) fn absorb(&mut self, other: Self) {
+        for (cluster, (from, until)) in other.periods {
+            self.include(Some(&cluster), from, until);
+        }
+        self.gaps
+            .extend(other.gaps.into_iter().chain(other.more_unjudged));
+        self.resumptions.extend(other.resumptions);
+    }
+
     /// `cluster` is where the record was read, or else what it says itself.
     pub(crate) fn see(&mut self, record: &Record<'_>, cluster: Option<&str>) {
         self.include(cluster, record.time, record.last_time());

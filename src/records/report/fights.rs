@@ -6,12 +6,14 @@
 //! seems to take it twice, but leaves the time in the holder's entry as it was. In the same way, a
 //! field can be added a second time only if someone has removed it.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::cmp::Ordering;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use serde::Serialize;
 
+use super::unfolding::{SharedRecord, TimedRecord};
 use crate::policy::{ConflictPolicy, Mode};
 use crate::records::format::record::Record;
 use crate::records::format::repeats::SAME_WRITE;
@@ -38,7 +40,7 @@ const SLOW: Pace = Pace {
 /// How long the API server goes on with one request.
 const MAX_RETRY: SignedDuration = SignedDuration::from_mins(1);
 /// An entry's time has whole seconds, so within this the holder may have written again unseen.
-const JUST_WRITTEN: SignedDuration = SignedDuration::from_secs(2);
+pub(super) const JUST_WRITTEN: SignedDuration = SignedDuration::from_secs(2);
 const MAX_TRACKED: usize = 20_000;
 const MAX_SIDES: usize = 16;
 /// How many writes to a field are held back, to be counted in order of time.
@@ -56,9 +58,9 @@ pub(crate) struct Fight {
     pub(crate) last: Timestamp,
     /// Whether it has pauses of hours or days.
     pub(crate) slow: bool,
-    /// The record of a late round.
+    /// A record of each side that leaves any.
     #[serde(skip)]
-    pub(crate) round: Box<Record<'static>>,
+    pub(crate) rounds: Vec<SharedRecord>,
 }
 
 impl Fight {
@@ -68,6 +70,11 @@ impl Fight {
             .map(String::as_str)
             .collect::<Vec<_>>()
             .join(" and ")
+    }
+
+    pub(super) fn fiercest_first(&self, other: &Self) -> Ordering {
+        let by_name = (&self.object, &self.over).cmp(&(&other.object, &other.over));
+        other.reversals.cmp(&self.reversals).then(by_name)
     }
 
     /// Whether a next round could still come in time to count.
@@ -117,8 +124,8 @@ struct Track {
     latest: Option<FieldWrite>,
     fast: Reversals,
     slow: Reversals,
-    /// Kept from the third write on, since it takes that many to make a fight.
-    round: Option<Box<Record<'static>>>,
+    /// By side. They are kept from the third write on, since it takes that many to make a fight.
+    rounds: BTreeMap<usize, SharedRecord>,
 }
 
 /// A track's reversals, as counted at one pace.
@@ -167,7 +174,9 @@ impl Reversals {
 }
 
 impl Track {
-    fn add(&mut self, record: &Record<'_>, side: Side, effect: Effect) {
+    fn add(&mut self, timed: &TimedRecord, holder: &str, effect: Effect) {
+        let record = &timed.record;
+        let side = (record.party().to_owned(), holder.to_owned());
         let side = match self.sides.iter().position(|known| *known == side) {
             Some(known) => known,
             None if self.sides.len() == MAX_SIDES => return,
@@ -177,7 +186,7 @@ impl Track {
             }
         };
         let write = FieldWrite {
-            time: record.time,
+            time: timed.when.time,
             side,
             effect,
             holder_wrote: record.holder_wrote,
@@ -186,8 +195,8 @@ impl Track {
             .uncounted
             .partition_point(|other| other.time <= write.time);
         self.uncounted.insert(position, write);
-        if self.round.is_none() && self.uncounted.len() > 2 {
-            self.round = Some(record.clone().into_owned().into());
+        if self.uncounted.len() > 2 {
+            self.rounds.insert(side, record.clone());
         }
         self.count_all_but(REORDERED - 1);
     }
@@ -209,6 +218,8 @@ impl Track {
         if reversals.count < FAST.reversals {
             return None;
         }
+        self.rounds
+            .retain(|side, _| reversals.fighters.contains(side));
         Some(Fight {
             object,
             over,
@@ -217,7 +228,7 @@ impl Track {
             first: reversals.first,
             last: reversals.last,
             slow,
-            round: self.round?,
+            rounds: self.rounds.into_values().collect(),
         })
     }
 
@@ -253,14 +264,15 @@ fn key_of(record: &Record<'_>, over: &str) -> (String, String, String) {
 }
 
 impl Fights {
-    pub(crate) fn add(&mut self, record: &Record<'_>) {
+    pub(crate) fn add(&mut self, timed: &TimedRecord) {
+        let record = &timed.record;
         if record.dry_run || !record.went_through() {
             return;
         }
         if matches!(record.reason, Reason::Takeover | Reason::HandedOver)
             && let Some(holder) = &record.holder
         {
-            self.note(record, "claim", holder, Effect::Neither);
+            self.note(timed, "claim", holder, Effect::Neither);
         }
         for field in &record.fields {
             // Enforce defers a holder that repeats itself on a shared field, so each change to one
@@ -275,34 +287,29 @@ impl Fights {
             if record.reason == Reason::Unheld
                 && let Some(holder) = &record.holder
             {
-                self.note_a_free_field(record, &field.path, holder, effect);
+                self.note_a_free_field(timed, &field.path, holder, effect);
             } else if !field.holder.is_empty() && !is_shared && !record.is_uncontested() {
-                self.note(record, &field.path, &field.holder, effect);
+                self.note(timed, &field.path, &field.holder, effect);
             }
         }
     }
 
     /// Only an addition starts a track. A writer's own removal then shows that the holder did not
     /// remove it.
-    fn note_a_free_field(&mut self, record: &Record<'_>, over: &str, holder: &str, effect: Effect) {
+    fn note_a_free_field(&mut self, timed: &TimedRecord, over: &str, holder: &str, effect: Effect) {
         if effect == Effect::Adds {
-            self.note(record, over, holder, effect);
-        } else if let Some(track) = self.0.get_mut(&key_of(record, over)) {
-            track.add(
-                record,
-                (record.party().to_owned(), holder.to_owned()),
-                effect,
-            );
+            self.note(timed, over, holder, effect);
+        } else if let Some(track) = self.0.get_mut(&key_of(&timed.record, over)) {
+            track.add(timed, holder, effect);
         }
     }
 
-    fn note(&mut self, record: &Record<'_>, over: &str, holder: &str, effect: Effect) {
+    fn note(&mut self, timed: &TimedRecord, over: &str, holder: &str, effect: Effect) {
         if self.0.len() >= MAX_TRACKED {
             self.forget_the_quietest();
         }
-        let track = self.0.entry(key_of(record, over)).or_default();
-        let side = (record.party().to_owned(), holder.to_owned());
-        track.add(record, side, effect);
+        let track = self.0.entry(key_of(&timed.record, over)).or_default();
+        track.add(timed, holder, effect);
     }
 
     fn forget_the_quietest(&mut self) {
@@ -318,12 +325,7 @@ impl Fights {
             .into_iter()
             .filter_map(|((_, object, over), track)| track.into_fight(object, over))
             .collect();
-        fights.sort_by(|a, b| {
-            b.reversals
-                .cmp(&a.reversals)
-                .then_with(|| a.object.cmp(&b.object))
-                .then_with(|| a.over.cmp(&b.over))
-        });
+        fights.sort_by(Fight::fiercest_first);
         let mut seen = BTreeSet::new();
         fights.retain(|fight| seen.insert((fight.object.clone(), fight.over.clone())));
         fights
@@ -335,6 +337,7 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
+    use crate::records::Unfolder;
 
     /// The parties of each fight in sixty rounds of `writes`, `minutes` apart, which two replicas
     /// log in turn.
@@ -362,7 +365,10 @@ mod tests {
                 "object": {"name": "web"},
             });
             json_patch::merge(&mut record, write);
-            fights.add(&serde_json::from_str(&record.to_string()).unwrap());
+            let line = record.to_string();
+            for timed in Unfolder::default().unfold(&serde_json::from_str(&line).unwrap()) {
+                fights.add(&timed);
+            }
         }
         fights
             .found()

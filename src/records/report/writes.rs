@@ -5,268 +5,160 @@
 //! `/mutate`. A call with any other answer is another write, so that no refusal or change is ever
 //! hidden.
 
-use std::collections::{BTreeSet, VecDeque};
-use std::hash::{BuildHasher, RandomState};
+use std::collections::VecDeque;
+use std::hash::BuildHasher;
+use std::num::NonZeroU64;
 
 use foldhash::HashMap;
-use jiff::Timestamp;
+use jiff::{SignedDuration, Timestamp};
 
+use super::fights::JUST_WRITTEN;
+use super::unfolding::{TimedRecord, bytes_of};
+use super::write::RecordedWrite;
 use crate::policy::Mode;
+use crate::records::Record;
 use crate::records::format::repeats::SAME_WRITE;
-use crate::records::{Record, against, detail};
-use crate::verdict::{Reason, Verdict};
+use crate::verdict::Verdict;
 
 /// About 10,000 writes. They wait this long because a retry may be in another replica's log.
-const MAX_WAITING_BYTES: usize = 8 << 20;
+const MAX_WAITING_BYTES: usize = 16 << 20;
 /// How many of one user's writes to one object in one second are compared with a record.
 const MAX_CANDIDATES: usize = 16;
 const MAX_ANSWERS: usize = 64;
+/// The API server retries a write without a pause. Undoing one and making it again takes longer.
+const AT_ONCE: SignedDuration = SignedDuration::from_millis(100);
 
-/// What a record says about an unlock.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct UnlockTerms {
-    pub(crate) name: Option<String>,
-    pub(crate) reason: String,
-    pub(crate) until: Option<Timestamp>,
+fn is_a_deferral(record: &Record<'_>) -> bool {
+    record.mode == Mode::Enforce && record.verdict == Verdict::Defer
 }
 
-/// What a record says, apart from which write it is about.
-#[derive(Debug, PartialEq, Eq)]
-pub(crate) struct RecordedAnswer {
-    pub(crate) policy: String,
-    pub(crate) mode: Mode,
-    pub(crate) verdict: Verdict,
-    pub(crate) reason: Reason,
-    pub(crate) party: String,
-    pub(crate) holder: String,
-    /// Each path, and whether someone holds it.
-    pub(crate) fields: Vec<(String, bool)>,
-    pub(crate) more_fields: usize,
-    pub(crate) unlock: Option<UnlockTerms>,
-    pub(crate) detail: String,
-    holder_wrote: Option<Timestamp>,
+/// Whether `later` can be what `/validate` said after `/mutate` said `earlier`.
+fn can_follow(earlier: &Record<'_>, later: &Record<'_>) -> bool {
+    is_a_deferral(earlier)
+        && !is_a_deferral(later)
+        && (later.policy != earlier.policy || later.verdict == Verdict::Allow)
 }
 
-impl RecordedAnswer {
-    fn of(record: &Record<'_>) -> Self {
-        let is_about_unlock = record.unlock.is_some() || record.unlock_reason.is_some();
-        let unlock = (is_about_unlock || is_unlock(record.reason)).then(|| UnlockTerms {
-            name: record.unlock.clone(),
-            reason: record.unlock_reason.clone().unwrap_or_default(),
-            until: record.unlocked_until,
-        });
-        Self {
-            policy: record.policy.to_string(),
-            mode: record.mode,
-            verdict: record.verdict,
-            reason: record.reason,
-            party: record.party().to_owned(),
-            holder: against(record).to_owned(),
-            fields: record
-                .fields
-                .iter()
-                .map(|field| (field.path.clone(), !field.holder.is_empty()))
-                .collect(),
-            more_fields: record.more_fields,
-            unlock,
-            detail: detail(record),
-            holder_wrote: record.holder_wrote,
-        }
+/// Whether the holder may have undone a write like this one a moment ago, with no trace of that in
+/// the record.
+fn may_follow_a_revert(timed: &TimedRecord) -> bool {
+    let record = &timed.record;
+    if record.may_fold() {
+        return false;
     }
-
-    pub(crate) fn enforces(&self, verdict: Verdict) -> bool {
-        self.mode == Mode::Enforce && self.verdict == verdict
-    }
-
-    /// Whether this can be what `/validate` said after `/mutate` said `deferral`.
-    fn can_follow(&self, deferral: &Self) -> bool {
-        deferral.enforces(Verdict::Defer)
-            && !self.enforces(Verdict::Defer)
-            && (self.policy != deferral.policy || self.verdict == Verdict::Allow)
-    }
-
-    fn bytes(&self) -> usize {
-        let paths: usize = self.fields.iter().map(|(path, _)| path.len() + 48).sum();
-        // An unlock's texts are in the detail too.
-        size_of::<Self>()
-            + self.policy.len()
-            + self.party.len()
-            + self.holder.len()
-            + 2 * self.detail.len()
-            + paths
-    }
-}
-
-fn is_unlock(reason: Reason) -> bool {
-    matches!(
-        reason,
-        Reason::Unlocked | Reason::UnlockOpened | Reason::UnlockClosed
-    )
-}
-
-pub(crate) struct RecordedWrite {
-    pub(crate) time: Timestamp,
-    pub(crate) user: String,
-    pub(crate) operation: String,
-    pub(crate) object: String,
-    pub(crate) namespace: String,
-    pub(crate) cluster: Option<String>,
-    pub(crate) dry_run: bool,
-    /// No two are the same.
-    pub(crate) answers: Vec<RecordedAnswer>,
-    /// How many such writes there were, which is one unless the history folded them, and the time
-    /// of the last.
-    pub(crate) count: u64,
-    pub(crate) last: Timestamp,
-    pub(crate) records: u64,
-    slot: Slot,
-    /// Hashes of the latest calls' UIDs.
-    calls: [Option<u64>; 4],
-    bytes: usize,
-}
-
-impl RecordedWrite {
-    /// The answer that settled the write, or that would under `Enforce`.
-    pub(crate) fn gravest(&self) -> Option<&RecordedAnswer> {
-        self.answers
-            .iter()
-            .rev()
-            .max_by_key(|answer| (answer.verdict, answer.mode == Mode::Enforce))
-    }
-
-    pub(crate) fn is_refused(&self) -> bool {
-        self.answers
-            .iter()
-            .any(|answer| answer.enforces(Verdict::Deny))
-    }
-
-    pub(crate) fn held_fields(&self) -> BTreeSet<&String> {
-        self.answers
-            .iter()
-            .flat_map(|answer| &answer.fields)
-            .filter(|(_, held)| *held)
-            .map(|(path, _)| path)
-            .collect()
-    }
-
-    fn is_continued_by(&self, time: Timestamp, answer: &RecordedAnswer) -> bool {
-        if self.answers.contains(answer) {
-            return true;
-        }
-        if time >= self.time
-            && self
-                .answers
-                .iter()
-                .all(|earlier| answer.can_follow(earlier))
-        {
-            return true;
-        }
-        time <= self.time && self.answers.iter().all(|later| later.can_follow(answer))
-    }
-
-    /// Takes a further record of this write, and gives the bytes by which it grew.
-    fn absorb(&mut self, record: &Record<'_>, call: Option<u64>, answer: RecordedAnswer) -> usize {
-        self.records += record.count();
-        self.count = self.count.max(record.writes());
-        self.last = self.last.max(record.last_time.unwrap_or(self.time));
-        if !self.calls.contains(&call) {
-            self.calls.rotate_right(1);
-            self.calls[0] = call;
-        }
-        if self.answers.contains(&answer) {
-            return 0;
-        }
-        let growth = answer.bytes();
-        self.bytes += growth;
-        self.answers.push(answer);
-        growth
+    match record.holder_wrote {
+        Some(wrote) => timed.when.time.duration_since(wrote) <= JUST_WRITTEN,
+        None => record.is_a_deletion() || record.fields.iter().any(|field| field.added),
     }
 }
 
 /// A hash of who did what to which object, and the second of the first record.
 type Slot = (u64, i64);
 
+struct WaitingWrite {
+    write: RecordedWrite,
+    slot: Slot,
+    /// The latest calls, and the time of the last.
+    calls: [Option<NonZeroU64>; 4],
+    latest: Timestamp,
+    bytes: usize,
+}
+
+impl WaitingWrite {
+    /// A repeat in the history has no UID, but the records of one call have one time.
+    fn has_the_call_of(&self, timed: &TimedRecord) -> bool {
+        let mut policies = self.write.answers().map(|record| &record.policy);
+        (timed.call.is_some() && self.calls.contains(&timed.call))
+            || (self.latest == timed.when.time && policies.all(|one| *one != timed.record.policy))
+    }
+
+    fn is_continued_by(&self, timed: &TimedRecord) -> bool {
+        let (record, time) = (&timed.record, timed.when.time);
+        let answers = || self.write.answers();
+        if answers().any(|known| known == record) {
+            return !may_follow_a_revert(timed)
+                || time.duration_since(self.latest).abs() <= AT_ONCE;
+        }
+        (time >= self.write.time && answers().all(|earlier| can_follow(earlier, record)))
+            || (time <= self.write.time && answers().all(|later| can_follow(record, later)))
+    }
+
+    /// Gives the bytes by which it grew.
+    fn absorb(&mut self, timed: TimedRecord) -> usize {
+        self.latest = timed.when.time;
+        if !self.calls.contains(&timed.call) {
+            self.calls.rotate_right(1);
+            self.calls[0] = timed.call;
+        }
+        let bytes = bytes_of(&timed.record);
+        let growth = if self.write.absorb(timed) { bytes } else { 0 };
+        self.bytes += growth;
+        growth
+    }
+}
+
 /// Records go in, and writes come out some time later, in the order of their first records.
 #[derive(Default)]
-pub(crate) struct Writes {
-    waiting: VecDeque<RecordedWrite>,
+pub(super) struct Writes {
+    waiting: VecDeque<WaitingWrite>,
     /// Positions in `waiting`, counted from the first write that there ever was.
     slots: HashMap<Slot, VecDeque<usize>>,
     gone: usize,
     bytes: usize,
-    hasher: RandomState,
 }
 
 impl Writes {
-    pub(crate) fn add(&mut self, record: &Record<'_>) {
-        let object = record.place();
-        let answer = RecordedAnswer::of(record);
+    pub(super) fn add(&mut self, timed: TimedRecord) {
+        let record = &timed.record;
         let act = (
             &record.user,
             &record.operation,
-            &object,
-            &record.object.subresource,
+            &record.object,
+            &record.cluster,
             record.dry_run,
         );
-        let slot = (self.hasher.hash_one(act), record.time.as_second());
-        let call =
-            (!record.request_uid.is_empty()).then(|| self.hasher.hash_one(&record.request_uid));
-        if let Some(position) = self.find(slot, record.time, call, &answer)
+        let time = timed.when.time;
+        let slot = (self.slots.hasher().hash_one(act), time.as_second());
+        if let Some(position) = self.find(slot, &timed)
             && let Some(write) = self.waiting.get_mut(position)
         {
-            self.bytes += write.absorb(record, call, answer);
+            self.bytes += write.absorb(timed);
             return;
         }
-        let bytes = size_of::<RecordedWrite>()
-            + record.user.len()
-            + record.operation.len()
-            + 2 * object.len()
-            + answer.bytes();
+        let bytes = size_of::<WaitingWrite>() + bytes_of(record);
         self.bytes += bytes;
         self.slots
             .entry(slot)
             .or_default()
             .push_back(self.gone + self.waiting.len());
-        self.waiting.push_back(RecordedWrite {
-            time: record.time,
-            user: record.user.to_string(),
-            operation: record.operation.to_string(),
-            object,
-            namespace: record.object.namespace.to_string(),
-            cluster: record.cluster.as_deref().map(str::to_owned),
-            dry_run: record.dry_run,
-            answers: vec![answer],
-            count: record.writes(),
-            last: record.last_time(),
-            records: record.count(),
+        self.waiting.push_back(WaitingWrite {
             slot,
-            calls: [call, None, None, None],
+            calls: [timed.call, None, None, None],
+            latest: time,
             bytes,
+            write: RecordedWrite::new(timed),
         });
     }
 
     /// The position in `waiting` of the write that a record belongs to.
-    fn find(
-        &self,
-        slot: Slot,
-        time: Timestamp,
-        call: Option<u64>,
-        answer: &RecordedAnswer,
-    ) -> Option<usize> {
-        let mut candidates = self.writes_near(slot).filter(|(_, write)| {
-            time.duration_since(write.time).abs() <= SAME_WRITE && write.answers.len() < MAX_ANSWERS
-        });
+    fn find(&self, slot: Slot, timed: &TimedRecord) -> Option<usize> {
+        let mut candidates = self
+            .writes_near(slot)
+            .filter(|(_, WaitingWrite { write, .. })| {
+                timed.when.time.duration_since(write.time).abs() <= SAME_WRITE
+                    && write.answers().count() < MAX_ANSWERS
+            });
         let same_call = candidates
             .clone()
-            .find(|(_, write)| call.is_some() && write.calls.contains(&call));
-        let (position, _) = same_call
-            .or_else(|| candidates.find(|(_, write)| write.is_continued_by(time, answer)))?;
+            .find(|(_, write)| write.has_the_call_of(timed));
+        let (position, _) =
+            same_call.or_else(|| candidates.find(|(_, write)| write.is_continued_by(timed)))?;
         Some(position)
     }
 
     /// The latest writes of `slot` and of the seconds before and after it, with their positions in
     /// `waiting`.
-    fn writes_near(&self, slot: Slot) -> impl Iterator<Item = (usize, &RecordedWrite)> + Clone {
+    fn writes_near(&self, slot: Slot) -> impl Iterator<Item = (usize, &WaitingWrite)> + Clone {
         let (act, second) = slot;
         let slots = [second, second - 1, second + 1].map(|second| self.slots.get(&(act, second)));
         let positions = slots
@@ -278,7 +170,7 @@ impl Writes {
     }
 
     /// The oldest write, if too many are waiting.
-    pub(crate) fn overflow(&mut self) -> Option<RecordedWrite> {
+    pub(super) fn overflow(&mut self) -> Option<RecordedWrite> {
         if self.bytes > MAX_WAITING_BYTES {
             self.oldest()
         } else {
@@ -286,7 +178,7 @@ impl Writes {
         }
     }
 
-    pub(crate) fn oldest(&mut self) -> Option<RecordedWrite> {
+    pub(super) fn oldest(&mut self) -> Option<RecordedWrite> {
         let write = self.waiting.pop_front()?;
         self.gone += 1;
         self.bytes -= write.bytes;
@@ -296,7 +188,7 @@ impl Writes {
                 self.slots.remove(&write.slot);
             }
         }
-        Some(write)
+        Some(write.write)
     }
 }
 
@@ -305,17 +197,20 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::records::sample;
+    use crate::records::{Unfolder, sample};
 
     /// How many records each write has.
     fn gathered(records: &[(i64, &str, &Value)]) -> Vec<u64> {
         let mut writes = Writes::default();
         for (millisecond, call, patch) in records {
             let text = sample(*millisecond, &[&json!({"requestUID": call}), patch]);
-            writes.add(&serde_json::from_str(&text).unwrap());
+            let record = serde_json::from_str(&text).unwrap();
+            for timed in Unfolder::default().unfold(&record) {
+                writes.add(timed);
+            }
         }
         std::iter::from_fn(|| writes.oldest())
-            .map(|write| write.records)
+            .map(|write| write.records())
             .collect()
     }
 
@@ -392,6 +287,18 @@ mod tests {
     }
 
     #[test]
+    fn a_write_that_is_reverted_and_made_again_within_a_second_is_no_retry() {
+        let taken = json!([{"path": "a", "holder": "flux", "resolution": "Error", "taken": true}]);
+        let after = |wrote| json!({"mode": "Warn", "fields": taken, "holderWrote": wrote});
+        let times = |patch| gathered(&[(0, "a", patch), (20, "b", patch), (400, "c", patch)]);
+        let (just_now, long_ago) = (after("1970-01-01T00:00:00Z"), after("1969-01-01T00:00:00Z"));
+        let deleted = json!({"mode": "Warn", "operation": "DELETE"});
+        assert_eq!(times(&just_now), [2, 1]);
+        assert_eq!(times(&deleted), [2, 1]);
+        assert_eq!(times(&long_ago), [3]);
+    }
+
+    #[test]
     fn only_so_many_writes_wait() {
         let mut writes = Writes::default();
         let mut gone = 0;
@@ -399,9 +306,11 @@ mod tests {
         let mut record: Record<'_> = serde_json::from_str(&text).unwrap();
         for number in 0..40_000 {
             record.object.name = (number / 2).to_string().into();
-            writes.add(&record);
+            for timed in Unfolder::default().unfold(&record) {
+                writes.add(timed);
+            }
             gone += std::iter::from_fn(|| writes.overflow())
-                .inspect(|write| assert_eq!(write.records, 2))
+                .inspect(|write| assert_eq!(write.records(), 2))
                 .count();
         }
         assert!(gone > 0 && writes.bytes <= MAX_WAITING_BYTES);

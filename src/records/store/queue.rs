@@ -8,28 +8,29 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::page::{Dropped, Header, MAX_TEXT};
 use super::share::{Outline, Share};
-use crate::records::{Record, Repeats};
+use crate::records::Record;
+use crate::records::format::repeats::{Occurrence, SAME_WRITE};
 
 /// Every write sends the whole page again, so a page is closed well before it has to be.
 const FULL_PAGE: usize = 256 << 10;
 /// Pages expire whole.
 const MAX_PAGE_AGE: SignedDuration = SignedDuration::from_hours(24);
-/// How long one record stands for its repeats. A timeline is exact to this.
+/// How long one record stands for its repeats.
 const FOLDED_FOR: SignedDuration = SignedDuration::from_mins(10);
 /// About 15,000 records. As much again is kept for accounts with less than `SMALL_SHARE` waiting.
 const MAX_WAITING: usize = 8 << 20;
 const SMALL_SHARE: usize = 256 << 10;
 /// One tenant's many accounts cannot take all of that.
 const MAX_FOR_A_TENANT: usize = MAX_WAITING * 3 / 2;
-/// What the keys of `Repeats` and the line's end can add.
+/// What the keys of a folded record and the line's end can add.
 const GROWTH: usize = 100;
+/// What each of its writes counts for. Times compress badly, so this is more than their text.
+const REPEAT_BYTES: usize = 40;
 
 struct QueuedRecord {
     line: Arc<str>,
     time: Timestamp,
-    repeats: Repeats,
-    /// When the latest of its writes began.
-    latest_write: Timestamp,
+    occurrences: Vec<Occurrence>,
     share: Share,
     /// How many bytes of its share were waiting before it. A flood then waits behind everyone else.
     rank: usize,
@@ -37,7 +38,7 @@ struct QueuedRecord {
 
 impl QueuedRecord {
     fn bytes(&self) -> usize {
-        self.line.len() + GROWTH
+        self.line.len() + GROWTH + self.occurrences.len() * REPEAT_BYTES
     }
 }
 
@@ -60,17 +61,18 @@ struct Backlog {
 #[derive(Clone)]
 pub(super) struct Batch {
     pub(super) header: Header,
-    lines: Vec<(Arc<str>, Repeats)>,
+    lines: Vec<(Arc<str>, Vec<Occurrence>)>,
 }
 
 impl Batch {
     pub(super) fn text(&self) -> Vec<u8> {
         let mut text = Vec::new();
-        for (line, repeats) in &self.lines {
-            if repeats.count.is_some()
+        for (line, occurrences) in &self.lines {
+            if !matches!(occurrences[..], [Occurrence { records: 1, .. }])
                 && let Ok(first) = serde_json::from_str::<Record<'_>>(line)
+                && let Some(folded) = first.standing_for(occurrences)
             {
-                text.extend(first.repeated(*repeats).to_line().bytes());
+                text.extend(folded.to_line().bytes());
             } else {
                 text.extend_from_slice(line.as_bytes());
             }
@@ -90,23 +92,20 @@ impl Queue {
 
     /// `line` is `record` as JSON.
     pub(crate) fn add(&self, record: &Record<'_>, line: &str) {
-        let likeness = record.likeness();
+        let likeness = record.may_fold().then(|| record.timeless().to_line());
         let outline = Outline::of(line.as_bytes());
         let share = outline.share();
         let mut backlog = self.lock();
         backlog.has_news = true;
         if let Some(likeness) = &likeness
-            && let Some(earlier) = backlog.latest_like(likeness)
-            && record.time.duration_since(earlier.time) <= FOLDED_FOR
+            && backlog.fold(likeness, record.time)
         {
-            earlier.repeats.add(record.time, &mut earlier.latest_write);
             return;
         }
         let entry = QueuedRecord {
             line: line.into(),
             time: record.time,
-            repeats: Repeats::default(),
-            latest_write: record.time,
+            occurrences: vec![Occurrence::at(record.time)],
             rank: backlog.bytes_of(&share),
             share,
         };
@@ -131,6 +130,13 @@ impl Queue {
         self.lock().total_dropped
     }
 
+    /// All that waits, as the pages would hold it.
+    #[cfg(test)]
+    pub(crate) fn drain(&self) -> Vec<u8> {
+        let pages = std::iter::from_fn(|| self.take(Timestamp::MAX, true));
+        pages.flat_map(|page| page.text()).collect()
+    }
+
     /// The open page, if it has changed. Once a batch is not `open`, the queue has forgotten its
     /// records.
     pub(super) fn take(&self, now: Timestamp, must_close: bool) -> Option<Batch> {
@@ -149,9 +155,31 @@ impl Queue {
 }
 
 impl Backlog {
-    fn latest_like(&mut self, likeness: &str) -> Option<&mut QueuedRecord> {
-        let position = *self.foldable.get(likeness)?;
-        self.entries.get_mut(position)
+    /// Counts a repeat of the latest entry that is like it, and says whether that could be done.
+    fn fold(&mut self, likeness: &str, time: Timestamp) -> bool {
+        let position = self.foldable.get(likeness);
+        let Some(entry) = position.and_then(|position| self.entries.get_mut(*position)) else {
+            return false;
+        };
+        if let Some(latest) = entry.occurrences.last_mut()
+            && time.as_millisecond() - latest.time.as_millisecond() <= SAME_WRITE.as_secs() * 1000
+        {
+            latest.records = latest.records.saturating_add(1);
+            return true;
+        }
+        if time.duration_since(entry.time) > FOLDED_FOR || self.bytes >= 2 * MAX_WAITING {
+            return false;
+        }
+        entry.occurrences.push(Occurrence::at(time));
+        let share = entry.share.clone();
+        self.charge(share, REPEAT_BYTES);
+        true
+    }
+
+    fn charge(&mut self, share: Share, bytes: usize) {
+        self.bytes += bytes;
+        *self.tenants.entry(share.tenant().to_owned()).or_default() += bytes;
+        *self.shares.entry(share).or_default() += bytes;
     }
 
     fn bytes_of(&self, share: &Share) -> usize {
@@ -193,12 +221,7 @@ impl Backlog {
     }
 
     fn push(&mut self, entry: QueuedRecord) {
-        self.bytes += entry.bytes();
-        *self.shares.entry(entry.share.clone()).or_default() += entry.bytes();
-        *self
-            .tenants
-            .entry(entry.share.tenant().to_owned())
-            .or_default() += entry.bytes();
+        self.charge(entry.share.clone(), entry.bytes());
         self.entries.push(entry);
     }
 }
@@ -230,7 +253,7 @@ fn batch(entries: &[QueuedRecord], dropped: Dropped, open: bool) -> Batch {
         header,
         lines: entries
             .iter()
-            .map(|entry| (Arc::clone(&entry.line), entry.repeats))
+            .map(|entry| (Arc::clone(&entry.line), entry.occurrences.clone()))
             .collect(),
     }
 }

@@ -300,7 +300,7 @@ impl<'a> Permit<'a> {
 }
 
 /// The open grants that cover `target`, whichever policies honour them.
-fn open_for<'l>(target: &Target<'_>, context: &Context<'l>) -> Vec<&'l Granted> {
+pub(crate) fn open_for<'l>(target: &Target<'_>, context: &Context<'l>) -> Vec<&'l Granted> {
     let namespace = target.home().unwrap_or(context.own_namespace);
     let mut open = Vec::new();
     for granted in context.ledger.grants.granted_for(namespace, &target.name) {

@@ -177,7 +177,7 @@ pub(crate) fn with_its_lister<'a>(
     Ok(instance.map(|instance| object.as_listed_by(tool.name.as_str().into(), instance)))
 }
 
-/// Whether an autoscaler targets `object`. Argo CD applies a workload before the autoscaler that
+/// Whether an autoscaler targets `object`. Tools apply a workload before the autoscaler that
 /// the same commit adds, so one that its source lists and that is not there yet counts too.
 pub(crate) fn is_autoscaled(
     held: &Claim<'_>,
@@ -203,11 +203,8 @@ pub(crate) fn is_autoscaled(
             existing.insert((&kind.kind, Object::new(scaler).name));
         }
     }
-    if !held.holder.manager.tool.shows_its_prunes {
-        return Ok(false);
-    }
-    let source = of_claim(held, context)?.unwrap_or(Json::ABSENT);
-    let listed = inventory::listed(&Inventory::Application, source);
+    let Holder { manager, instance } = &held.holder;
+    let listed = inventory_of(manager.tool, instance, context.looked_up)?.unwrap_or_default();
     Ok(listed.iter().any(|other| {
         other.namespace == object.namespace
             && kinds.iter().any(|kind| kind.kind == other.kind)

@@ -21,6 +21,7 @@ pub(crate) fn fixups_for(write: &Write<'_, '_>, finding: &Finding<'_>) -> Fixups
         Finding::Fields(fields) => {
             keep_holds(write, fields, &mut fixups);
             keep_the_offer(write, &mut fixups);
+            keep_the_difference_open(write, &mut fixups);
             leave_the_count(write, fields, &mut fixups);
             remove_ended_unlocks(write, &mut fixups);
             if finding.verdict() != Verdict::Deny {
@@ -68,6 +69,26 @@ fn keep_the_offer(write: &Write<'_, '_>, fixups: &mut Fixups) {
         fixups
             .values
             .insert(&HAND_OVER_TO.place.path(&HAND_OVER_TO.key));
+    }
+}
+
+/// A tool that took a kept edit for the API server's doing would not revert it after the unlock.
+fn keep_the_difference_open(write: &Write<'_, '_>, fixups: &mut Fixups) {
+    let context = write.context;
+    let is_open =
+        |name: &str| name.starts_with(KEPT_EDITS) && !context.ledger.has_ended(name, context.now);
+    if let Some(own) = write.own_claim()
+        && let Some(mark) = &own.holder.manager.tool.accepts_the_difference_in
+        && write.new.mark(mark).is_some()
+        && write
+            .old
+            .entries
+            .iter()
+            .any(|entry| is_open(&entry.manager))
+    {
+        fixups
+            .removed_marks
+            .insert((mark.place, mark.key.to_string()));
     }
 }
 

@@ -7,6 +7,7 @@ use super::entries::Entries;
 use super::fixups::Fixups;
 use crate::fields::patch::{Patch, member_pointer};
 use crate::fields::{FieldPath, FieldSet};
+use crate::ownership::config_sync::SyncId;
 use crate::ownership::{Claim, Declared, Entry, HAND_OVER_TO, Manager, Object, Policy};
 use crate::policy::ConflictPolicy;
 use crate::verdict::decision::Decision;
@@ -26,6 +27,16 @@ pub(crate) struct Repair<'p> {
     changed_notes: BTreeSet<String>,
     former_holders: Vec<&'p Manager>,
     new_holders: Vec<&'p Manager>,
+}
+
+/// A RootSync may take any RepoSync's object, unless an offer says that it was given.
+fn could_take_it_back(from: &Claim<'_>, to: &Claim<'_>) -> bool {
+    let is_root = |claim: &Claim<'_>| {
+        let sync = SyncId::from_manager(&claim.holder.instance);
+        sync.filter(|_| claim.holder.manager.tool.reconciler_rules)
+            .map(|sync| sync.is_root())
+    };
+    is_root(from) == Some(true) && is_root(to) == Some(false)
 }
 
 impl<'p> Repair<'p> {
@@ -98,7 +109,8 @@ impl<'p> Repair<'p> {
             declared = Declared::by(next, new).ok();
         }
         // An offer that names only a manager would let its instances take turns for ever.
-        let is_the_offer_spent = !next.entries(new).any(|entry| entry.owns(&HAND_OVER_TO));
+        let is_the_offer_spent = !next.entries(new).any(|entry| entry.owns(&HAND_OVER_TO))
+            && !could_take_it_back(from, to);
         let mut has_work = changes_manager;
         for (place, key, _) in new.marks() {
             let is_stale = (is_the_offer_spent && HAND_OVER_TO.covers(place, &key))

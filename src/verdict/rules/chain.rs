@@ -93,10 +93,21 @@ fn another_reconcilers_object<'p>(write: &Write<'p, '_>) -> Option<Finding<'p>> 
     let conflict = sides
         .iter()
         .filter_map(|object| object.mark(&MANAGER))
-        .find_map(|annotation| validate_manager(reconciler, &annotation, &id, action).err())?;
+        .find_map(|annotation| validate_manager(reconciler, &annotation, &id, action).err());
+    let takes_it_back = !has_lapsed
+        && write.added_claims().next().is_some()
+        && old.mark(&MANAGER).is_some()
+        && write
+            .held()
+            .is_some_and(|held| held.holder.is_named_by(&offer));
+    let cause = match conflict {
+        Some(conflict) => conflict.to_string(),
+        None if takes_it_back => format!("it was handed over, so {reconciler} may not adopt it"),
+        None => return None,
+    };
     Some(Finding::AnotherReconcilers {
         rival: write.new_claims.of(write.actor.manager?).cloned(),
-        cause: conflict.to_string(),
+        cause,
     })
 }
 

@@ -1,21 +1,22 @@
 //! A change to a CRD may not drop a version or a field that held objects use.
 //!
 //! An older CRD, as a second chart or a revert brings one, takes those fields out of every object
-//! with no write to any of them. What each holder has declared is in the objects' metadata.
+//! with no write to any of them. What each holder has declared is in the objects' metadata, except
+//! inside a list or map that is one field.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::container;
 use crate::fields::schema::{PrunedFields, pruned_fields};
 use crate::json::{Json, Pair};
 use crate::ownership::{Claim, Claims, Declared, Object, Origin, Place, Policy};
-use crate::policy::InScope;
+use crate::policy::{InScope, Target};
 use crate::verdict::decision::Ruling;
 use crate::verdict::facts::actor::{Actor, Role};
 use crate::verdict::facts::cascade::TOO_MUCH;
 use crate::verdict::facts::context::Context;
 use crate::verdict::facts::inside::{self, Inside};
-use crate::verdict::facts::lookup::Needs;
+use crate::verdict::facts::lookup::{Fetched, Lookup, Needs, Topic};
 use crate::verdict::facts::namespaces::Namespaces;
 use crate::verdict::facts::review::Review;
 use crate::verdict::finding::{Contents, Finding};
@@ -80,7 +81,7 @@ impl Losses {
         object: &Object<'_>,
         held: &Claim<'_>,
         context: &Context<'_>,
-    ) -> Option<String> {
+    ) -> Option<Use<'_>> {
         let manager = held.holder.manager;
         let writes = manager
             .entries(object)
@@ -89,24 +90,76 @@ impl Losses {
         let api_version = latest.api_version();
         let version = api_version.rsplit('/').next()?;
         if self.versions.iter().any(|dropped| dropped == version) {
-            return Some(format!("version {version}"));
+            return Some(Use::Known(format!("version {version}")));
         }
         let declared = Declared::by(manager, object).ok()?;
         // An `Update` entry also owns what the API server has filled in.
         let has_defaults = declared.source == Origin::ManagedFields && !latest.is_apply;
         let of_its_version = self.fields.get(version).into_iter().flatten();
+        let mut doubtful = Vec::new();
         for pruned in of_its_version.chain(&self.stored_fields) {
             context.spend(pruned.size() * object.metadata.raw().len() / 64);
             if context.is_spent() {
                 break;
             }
             if let Some(path) = pruned.find_in(declared.fields())
-                && !(has_defaults && pruned.had_a_default)
+                && !(has_defaults && pruned.had_a_default())
             {
-                return Some(message::shown(&path));
+                return Some(Use::Known(message::shown(&path)));
+            }
+            if pruned.may_be_inside(declared.fields()) {
+                doubtful.push(pruned);
             }
         }
-        None
+        (!doubtful.is_empty()).then(|| Use::Possible {
+            version: version.to_owned(),
+            fields: doubtful,
+        })
+    }
+}
+
+enum Use<'l> {
+    Known(String),
+    /// Only the whole object, in this version, shows whether it has one of these.
+    Possible {
+        version: String,
+        fields: Vec<&'l PrunedFields>,
+    },
+}
+
+/// The CRD's objects by their uids, in each version that was asked for. Nothing where they cannot be
+/// read.
+#[derive(Default)]
+struct WholeObjects<'a>(HashMap<String, Option<HashMap<String, Json<'a>>>>);
+
+impl<'a> WholeObjects<'a> {
+    fn get(
+        &mut self,
+        target: &Target<'_>,
+        version: &str,
+        uid: &str,
+        context: &Context<'a>,
+    ) -> Needs<Option<Json<'a>>> {
+        if !self.0.contains_key(version) {
+            let resource = [&*target.group, version, &target.resource];
+            let mut lookup = Lookup::new(Topic::Source, resource, "", "");
+            lookup.as_of = context.now.to_string();
+            let by_uid = match context.looked_up.get(lookup)? {
+                Fetched::Found(list) => {
+                    let uid = |one: Json<'_>| one.get("metadata").get("uid").text().into_owned();
+                    Some(
+                        list.get("items")
+                            .items()
+                            .map(|one| (uid(one), one))
+                            .collect(),
+                    )
+                }
+                Fetched::Missing | Fetched::Unknown(_) => None,
+            };
+            self.0.insert(version.to_owned(), by_uid);
+        }
+        let objects = self.0.get(version).and_then(Option::as_ref);
+        Ok(objects.map(|objects| objects.get(uid).copied().unwrap_or(Json::ABSENT)))
     }
 }
 
@@ -159,6 +212,7 @@ fn judge<'p>(
 ) -> Needs<Option<Finding<'p>>> {
     let mut users = Vec::new();
     let mut has_unread_objects = false;
+    let mut whole_objects = WholeObjects::default();
     for (target, object) in inside.objects() {
         context.spend(object.metadata.raw().len() * (1 + policy.managers.len() / 8));
         if context.is_spent() {
@@ -169,12 +223,22 @@ fn judge<'p>(
             continue;
         };
         has_unread_objects |= object.is_unread();
-        if !object.is_terminating()
-            && policy.scope.selects([object.map(Place::Labels)])
-            && let Some(used) = losses.used_by(&object, held, context)
-        {
-            users.push((target, held.holder.clone(), used));
+        if object.is_terminating() || !policy.scope.selects([object.map(Place::Labels)]) {
+            continue;
         }
+        let used = match losses.used_by(&object, held, context) {
+            None => None,
+            Some(Use::Known(what)) => Some(what),
+            Some(Use::Possible { version, fields }) => {
+                let whole = whole_objects.get(&target, &version, &object.uid(), context)?;
+                has_unread_objects |= whole.is_none();
+                let whole = whole.unwrap_or(Json::ABSENT);
+                context.spend(fields.len() * whole.raw().len() / 8);
+                let found = fields.iter().find_map(|pruned| pruned.find_in_value(whole));
+                found.map(|path| message::shown(&path))
+            }
+        };
+        users.extend(used.map(|used| (target, held.holder.clone(), used)));
     }
     let namespaces = Namespaces::named(
         users.iter().filter_map(|(target, ..)| target.home()),
@@ -197,7 +261,7 @@ fn judge<'p>(
     } else if has_unread_objects {
         // Most upgrades drop something, so refusing here would stop nearly all of them.
         Some(Finding::Undecided {
-            cause: "it may not list the objects, which may use what this drops".to_owned(),
+            cause: "it cannot list the objects, which may use what this drops".to_owned(),
             fails_closed: false,
         })
     } else {

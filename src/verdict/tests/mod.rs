@@ -6,6 +6,7 @@ mod deletions;
 mod holds;
 mod moves;
 mod neighbours;
+mod platforms;
 mod presets;
 mod protection;
 mod rules;

@@ -43,9 +43,15 @@ fn end_of(count: usize, start: Timestamp, width: SignedDuration) -> Option<Times
     start.checked_add(length).ok()
 }
 
+/// The first and the last bucket may reach beyond the chosen time.
 fn address(bucket: &Bucket, end: Option<Timestamp>, links: &Links<'_>) -> Option<String> {
-    let since = bucket.start.to_string();
-    let until = end.map(|end| end.to_string()).unwrap_or_default();
+    let since = links
+        .since
+        .into_iter()
+        .fold(bucket.start, Ord::max)
+        .to_string();
+    let until = end.into_iter().chain(links.until).min();
+    let until = until.map(|end| end.to_string()).unwrap_or_default();
     links.address("decisions", &[("since", &since), ("until", &until)])
 }
 

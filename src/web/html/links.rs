@@ -1,51 +1,79 @@
 //! Addresses in `tenure ui`. A saved page has nothing to link to, so there the same calls give
 //! plain text.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+use jiff::Timestamp;
 use maud::{Markup, Render, html};
 
+use super::parts::{long_name, number};
 use crate::records::Record;
+use crate::records::report::facet::Facet;
 
 /// The parameters of an address.
 #[derive(Clone, Default)]
-pub(crate) struct Query(BTreeMap<String, String>);
+pub(crate) struct Query {
+    pairs: BTreeMap<String, String>,
+    /// The values of the one key that may repeat.
+    facets: BTreeSet<String>,
+}
 
 impl Query {
     /// Stands for "no namespace", since a form sends an empty value for "any".
     pub(crate) const CLUSTER_SCOPED: &str = "-";
 
+    pub(crate) const FACET: &str = "only";
+
     pub(crate) fn parse(text: &str) -> Self {
-        let pairs = form_urlencoded::parse(text.as_bytes()).into_owned();
-        Self(pairs.filter(|(_, value)| !value.is_empty()).collect())
+        let mut query = Self::default();
+        for (key, value) in form_urlencoded::parse(text.as_bytes()) {
+            query.set(&key, &value);
+        }
+        query
+    }
+
+    fn set(&mut self, key: &str, value: &str) {
+        if value.trim().is_empty() {
+            self.pairs.remove(key);
+        } else if key == Self::FACET {
+            self.facets.insert(value.to_owned());
+        } else {
+            self.pairs.insert(key.to_owned(), value.to_owned());
+        }
     }
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
-        self.0.get(key).map(String::as_str)
+        self.pairs.get(key).map(String::as_str)
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pairs.is_empty() && self.facets.is_empty()
     }
 
     pub(crate) fn pairs(&self) -> impl Iterator<Item = (&str, &str)> {
-        self.0
+        self.pairs
             .iter()
             .map(|(key, value)| (key.as_str(), value.as_str()))
     }
 
+    pub(crate) fn facets(&self) -> impl Iterator<Item = &str> {
+        self.facets.iter().map(String::as_str)
+    }
+
     /// An empty value removes its key.
     pub(crate) fn with(&self, changes: &[(&str, &str)]) -> Self {
-        let mut pairs = self.0.clone();
-        pairs.extend(
-            changes
-                .iter()
-                .map(|(key, value)| ((*key).to_owned(), (*value).to_owned())),
-        );
-        pairs.retain(|_, value| !value.is_empty());
-        Self(pairs)
+        let mut query = self.clone();
+        for (key, value) in changes {
+            query.set(key, value);
+        }
+        query
     }
 
     /// It is relative, so it keeps the token that the path starts with.
     pub(crate) fn at(&self, page: &str) -> String {
         let text = form_urlencoded::Serializer::new(String::new())
-            .extend_pairs(&self.0)
+            .extend_pairs(&self.pairs)
+            .extend_pairs(self.facets().map(|facet| (Self::FACET, facet)))
             .finish();
         format!("./{page}{}{text}", if text.is_empty() { "" } else { "?" })
     }
@@ -137,20 +165,17 @@ impl<'a> ObjectRef<'a> {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct Links<'a> {
     /// The filters behind the numbers on the page. Nothing on a saved page.
     pub(crate) filters: Option<Query>,
+    /// The time that they choose.
+    pub(crate) since: Option<Timestamp>,
+    pub(crate) until: Option<Timestamp>,
     pub(crate) clusters: &'a [String],
 }
 
 impl Links<'_> {
-    pub(super) fn none() -> Self {
-        Self {
-            filters: None,
-            clusters: &[],
-        }
-    }
-
     /// The address of `page`, with the present filters and further ones.
     pub(crate) fn address(&self, page: &str, more: &[(&str, &str)]) -> Option<String> {
         Some(self.filters.as_ref()?.with(more).at(page))
@@ -158,6 +183,11 @@ impl Links<'_> {
 
     pub(crate) fn decisions(&self, more: &[(&str, &str)], text: impl Render) -> Markup {
         link(self.address("decisions", more), text)
+    }
+
+    /// A count, which leads to just the writes that it counts.
+    pub(crate) fn count(&self, facet: &Facet<'_>, count: u64) -> Markup {
+        self.decisions(&[(Query::FACET, &facet.to_string())], number(count))
     }
 
     pub(crate) fn decisions_about(&self, object: &str, text: impl Render) -> Markup {
@@ -169,13 +199,12 @@ impl Links<'_> {
     }
 
     pub(crate) fn object(&self, object: &str) -> Markup {
-        if self.filters.is_none() {
-            return object.render();
-        }
-        link(
-            Some(ObjectRef::parse(object, self.clusters).address()),
-            object,
-        )
+        let text = match object.split_once(" -n ") {
+            Some((name, rest)) => html! { (long_name(name)) " " span .word { "-n " (rest) } },
+            None => long_name(object),
+        };
+        let address = ObjectRef::parse(object, self.clusters).address();
+        link(self.filters.is_some().then_some(address), text)
     }
 }
 

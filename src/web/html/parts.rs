@@ -31,7 +31,30 @@ pub(crate) fn card(id: &str, width: &str, title: impl Render, content: &Markup) 
     html! { section .(width) #(id) { h2 { (title) } (content) } }
 }
 
-/// Each of `rows` is the cells of one row. A title that starts with `#` heads a column of numbers.
+/// A title that starts with `#` heads a column of numbers.
+pub(crate) fn header(titles: &[&str]) -> Markup {
+    html! {
+        thead { tr { @for title in titles {
+            th .number[title.starts_with('#')] scope="col" { (title.trim_start_matches('#')) }
+        } } }
+    }
+}
+
+/// A long path or name, which may be broken between its parts.
+pub(crate) fn long_name(text: &str) -> Markup {
+    const FITS: usize = 30;
+    if text.len() <= FITS {
+        return text.render();
+    }
+    html! { @for part in text.split_inclusive(['/', '.', ':']) { (part) wbr; } }
+}
+
+/// A command, with a button that copies it.
+pub(crate) fn copyable(command: &str) -> Markup {
+    html! { span .command { code { (command) } button .copy type="button" { "Copy" } } }
+}
+
+/// Each of `rows` is the cells of one row.
 pub(crate) fn table(
     header: &[&str],
     rows: impl IntoIterator<Item = Markup>,
@@ -43,11 +66,7 @@ pub(crate) fn table(
             p { (if_empty) }
         } @else {
             table {
-                thead { tr { @for title in header {
-                    th .number[title.starts_with('#')] scope="col" {
-                        (title.trim_start_matches('#'))
-                    }
-                } } }
+                (self::header(header))
                 tbody { @for row in rows { tr { (row) } } }
             }
         }

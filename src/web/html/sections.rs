@@ -3,24 +3,26 @@
 use maud::{Markup, html};
 
 use super::chart::timeline;
-use super::links::Links;
-use super::parts::{card, number, table, tile, time};
+use super::fights::{StoredPolicies, fights};
+use super::links::{Links, Query};
+use super::parts::{card, long_name, number, table, tile, time};
 use crate::commands::audit::gaps::covers;
 use crate::commands::audit::text::{APPROXIMATE, what_was_done};
 use crate::commands::audit::unlocks;
 use crate::fields::text::digest;
 use crate::records::report::coverage::{Covered, Gap};
+use crate::records::report::facet::Facet;
 use crate::records::report::summary::{Act, Acts, Counted, Pairing, Summary, Uncontested};
 use crate::records::report::unlocks::{RepeatedEdit, UnlockStory};
 use crate::verdict::Verdict;
 
 /// How long a list may be.
-const MAX_ROWS: usize = 50;
+pub(super) const MAX_ROWS: usize = 50;
 
 /// The same, for the changes under one unlock.
 const MAX_CHANGES: usize = 4 * MAX_ROWS;
 
-fn part_of(title: &str, which: &str, shown: usize, total: usize) -> String {
+pub(super) fn part_of(title: &str, which: &str, shown: usize, total: usize) -> String {
     if total > shown {
         format!("{title}: the {which} {shown} of {}", number(total))
     } else {
@@ -53,7 +55,8 @@ pub(crate) fn totals(summary: &Summary, links: &Links<'_>) -> Markup {
                 summary.would_refuse,
                 "more that Enforce would refuse",
             ))
-            (tile(to(&[("verdict", "Defer")]), deferred, "with a Defer verdict"))
+            @let defer = Facet::Verdict(Verdict::Defer).to_string();
+            (tile(to(&[(Query::FACET, &defer)]), deferred, "with a Defer verdict"))
             (tile(to(&[]).map(|page| page + "#fights"), fights, fights_label))
             (tile(links.address("unlocks", &[]), unlocks, unlocks_label))
             @if summary.damaged_lines > 0 {
@@ -61,29 +64,6 @@ pub(crate) fn totals(summary: &Summary, links: &Links<'_>) -> Markup {
             }
         }
     }
-}
-
-pub(crate) fn fights(summary: &Summary, links: &Links<'_>) -> Markup {
-    let rows = summary.fights.iter().take(MAX_ROWS).map(|fight| {
-        html! {
-            td { (links.object(&fight.object)) }
-            td { (fight.over) }
-            td { (fight.between()) }
-            td { (time(fight.last)) }
-            td .number { (links.decisions_about(&fight.object, number(fight.reversals))) }
-        }
-    });
-    let table = table(
-        &["Object", "Over", "Between", "Last", "#Reversals"],
-        rows,
-        "Nobody keeps undoing anybody.",
-    );
-    card(
-        "fights",
-        "wide",
-        part_of("Fights", "worst", MAX_ROWS, summary.fights.len()),
-        &table,
-    )
 }
 
 fn gap_row(gap: &Gap) -> Markup {
@@ -119,11 +99,11 @@ fn change_row(change: &RepeatedEdit, links: &Links<'_>) -> Markup {
     let edit = &change.edit;
     html! {
         td { (time(change.first)) }
-        td { (edit.user) }
+        td { (long_name(&edit.user)) }
         td .word { (unlocks::did(edit)) }
         td { (links.object(&edit.object)) }
-        td { (unlocks::fields(edit)) }
-        td .number { (links.decisions_about(&edit.object, number(change.count))) }
+        td { (long_name(&unlocks::fields(edit))) }
+        td .number { (number(change.count)) }
     }
 }
 
@@ -156,8 +136,8 @@ pub(crate) fn unlock(unlock: &UnlockStory, links: &Links<'_>) -> Markup {
 fn act_row(act: &Act, links: &Links<'_>) -> Markup {
     html! {
         td { (time(act.time)) }
-        td { (act.user) }
-        td { (links.decisions_about(&act.object, &act.object)) }
+        td { (long_name(&act.user)) }
+        td { (links.decisions_about(&act.object, long_name(&act.object))) }
         td { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
     }
 }
@@ -192,8 +172,8 @@ fn pairings(pairings: &[Pairing], links: &Links<'_>) -> Markup {
             holder,
             count,
         } = pairing;
-        let count = links.decisions(&[("user", writer), ("holder", holder)], number(*count));
-        html! { td { (writer) } td { (holder) } td .number { (count) } }
+        let count = links.count(&Facet::Pairing { writer, holder }, *count);
+        html! { td { (long_name(writer)) } td { (long_name(holder)) } td .number { (count) } }
     });
     let table = table(&["Writer", "Holder", "#Writes"], rows, "");
     card("pairings", "wide", "Who against whom", &table)
@@ -201,7 +181,7 @@ fn pairings(pairings: &[Pairing], links: &Links<'_>) -> Markup {
 
 fn contested_objects(objects: &[Counted], links: &Links<'_>) -> Markup {
     let rows = objects.iter().map(|object| {
-        let count = links.decisions_about(&object.name, number(object.count));
+        let count = links.count(&Facet::ContestedObject(object.name.clone()), object.count);
         html! { td { (links.object(&object.name)) } td .number { (count) } }
     });
     let table = table(&["Object", "#Writes"], rows, "None.");
@@ -210,8 +190,8 @@ fn contested_objects(objects: &[Counted], links: &Links<'_>) -> Markup {
 
 fn contested_fields(fields: &[Counted], links: &Links<'_>) -> Markup {
     let rows = fields.iter().map(|field| {
-        let count = links.decisions(&[("field", &field.name)], number(field.count));
-        html! { td { (field.name) } td .number { (count) } }
+        let count = links.count(&Facet::ContestedField(&field.name), field.count);
+        html! { td { (long_name(&field.name)) } td .number { (count) } }
     });
     let table = table(&["Field", "#Writes"], rows, "None.");
     card("fields", "half", "Most contested fields", &table)
@@ -219,11 +199,16 @@ fn contested_fields(fields: &[Counted], links: &Links<'_>) -> Markup {
 
 fn uncontested(writes: &[Uncontested], links: &Links<'_>) -> Markup {
     let rows = writes.iter().map(|write| {
+        let facet = Facet::Uncontested {
+            user: &write.user,
+            reason: write.reason,
+            object: write.object.clone(),
+        };
         html! {
-            td { (write.user) }
+            td { (long_name(&write.user)) }
             td .word { (write.reason) }
             td { (links.object(&write.object)) }
-            td .number { (links.decisions_about(&write.object, number(write.count))) }
+            td .number { (links.count(&facet, write.count)) }
         }
     });
     let table = table(&["User", "Reason", "Object", "#Writes"], rows, "");
@@ -237,7 +222,7 @@ fn uncontested(writes: &[Uncontested], links: &Links<'_>) -> Markup {
 
 fn reasons(summary: &Summary, links: &Links<'_>) -> Markup {
     let rows = summary.reasons.iter().map(|(reason, count)| {
-        let count = links.decisions(&[("reason", &reason.to_string())], number(*count));
+        let count = links.count(&Facet::Reason(*reason), *count);
         html! { td { (reason) } td .number { (count) } }
     });
     let table = table(&["Reason", "#Writes"], rows, "None.");
@@ -247,9 +232,9 @@ fn reasons(summary: &Summary, links: &Links<'_>) -> Markup {
 /// All of a summary.
 pub(crate) fn report(summary: &Summary, links: &Links<'_>) -> Markup {
     html! {
-        section .wide { (totals(summary, links)) }
+        section .wide #totals { (totals(summary, links)) }
         (timeline(summary, links))
-        (fights(summary, links))
+        (fights(summary, links, &StoredPolicies::new()))
         @for story in &summary.unlocks { (unlock(story, links)) }
         @if let Some(note) = unlocks::left_out(summary) { p .wide { (note) } }
         (acts("hand-overs", "Hand-overs", &summary.hand_overs, links))

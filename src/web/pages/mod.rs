@@ -1,10 +1,14 @@
 //! The pages.
 
 mod decisions;
+mod exceptions;
 mod holders;
+mod listing;
 mod namespaces;
 mod object;
 mod overview;
+mod stored;
+mod trials;
 mod unlocks;
 
 use http::StatusCode;

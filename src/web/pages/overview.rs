@@ -2,11 +2,10 @@
 
 use maud::{Markup, html};
 
-use super::{decisions, holders, namespaces};
+use super::{holders, listing, namespaces};
 use crate::commands::audit::{Filter, headline};
 use crate::commands::doctor::{Health, HealthCheck};
 use crate::commands::shared::wording::{counted, listed};
-use crate::verdict::Verdict;
 use crate::web::filters;
 use crate::web::frame::{WebPage, with_code};
 use crate::web::html::{Query, card, fights, gaps, report, table, timeline, totals};
@@ -25,50 +24,48 @@ pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
 }
 
 fn of_files(view: &Snapshot<'_>) -> Markup {
-    let summary = view.summary(&view.records(|_| true), &Filter::default());
-    html! { p .wide { (headline(&summary)) } (report(&summary, &view.links(Query::default()))) }
+    let everything = Filter::default();
+    let summary = view.summary(&view.writes(&everything), &everything);
+    let links = view.links(Query::default(), &everything);
+    html! { p .wide { (headline(&summary)) } (report(&summary, &links)) }
 }
 
 fn of_clusters(view: &Snapshot<'_>, query: &Query) -> Markup {
     let cluster = Query::default().with(&[("cluster", query.get("cluster").unwrap_or_default())]);
     let today = cluster.with(&[("since", "24h")]);
-    let filter = filters::parse(&today).unwrap_or_default();
-    let links = view.links(today);
-    let records = view.records(|record| filter.keeps(record));
-    let summary = view.summary(&records, &filter);
+    let filter = filters::parse(&today, view.now).unwrap_or_default();
+    let links = view.links(today, &filter);
+    let mut writes = view.writes(&filter);
+    let summary = view.summary(&writes, &filter);
     let is_scanned = view.inventories().next().is_some();
-    let mut refusals: Vec<_> = records
-        .into_iter()
-        .filter(|record| record.verdict == Verdict::Deny && !record.dry_run)
-        .collect();
-    refusals.sort_by_cached_key(|record| record.last_time());
-    let latest = refusals
-        .iter()
-        .rev()
-        .take(LATEST_REFUSALS)
-        .map(|record| decisions::row(record, &links));
+    writes.retain(|write| write.was_refused() || write.would_be_refused());
+    let mut refusals = listing::rows(&writes);
+    refusals.truncate(LATEST_REFUSALS);
     let states = view.clusters.iter().map(|cluster| health(cluster, view));
     html! {
         @let states = table(&["Cluster", "State", "Details"], states, "");
         (card("health", "half", "Is it working?", &states))
         @if is_scanned {
             @let items = view.items().collect::<Vec<_>>();
-            (card("held", "half", "Objects", &holders::tiles(&items, &cluster)))
+            (card("held", "half", "Objects", &holders::tiles(view, &items, &cluster, "")))
         }
         @if view.has_records() {
             (card("today", "wide", "The last 24 hours", &totals(&summary, &links)))
             (timeline(&summary, &links))
-            @if !summary.fights.is_empty() { (fights(&summary, &links)) }
+            @if !summary.fights.is_empty() { (fights(&summary, &links, &view.policies())) }
             @if !summary.covered.gaps.is_empty() { (gaps(&summary.covered)) }
         }
         @if is_scanned { (namespaces::readiness(view, query)) }
         @if !refusals.is_empty() {
-            (card("latest", "wide", "The latest refusals", &table(&decisions::HEADER, latest, "")))
+            (card("latest", "wide", "The latest refusals", &listing::table(&refusals, &links)))
         }
     }
 }
 
-fn checks_with(known: &ClusterData, status: Health) -> impl Iterator<Item = &HealthCheck> {
+pub(super) fn checks_with(
+    known: &ClusterData,
+    status: Health,
+) -> impl Iterator<Item = &HealthCheck> {
     let checks = known.checks.value.iter().flat_map(|checks| checks.iter());
     checks
         .chain(known.suspension.as_deref())

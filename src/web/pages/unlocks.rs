@@ -4,23 +4,21 @@ use std::collections::HashMap;
 
 use jiff::Timestamp;
 use kube::ResourceExt;
-use kube::api::DynamicObject;
 use maud::{Markup, html};
-use serde::de::DeserializeOwned;
-use serde_json::Value;
 
+use super::exceptions::exceptions;
 use super::holders::namespace_title;
+use super::stored::{ListedObject, stored};
 use crate::commands::audit::Filter;
-use crate::commands::shared::wording::listed;
-use crate::policy::{Glob, OPENED_BY, OwnershipExceptionSpec, UnlockSpec};
-use crate::records::Record;
+use crate::commands::shared::wording::{let_in_by, listed};
+use crate::policy::{OPENED_BY, UnlockSpec};
 use crate::records::report::summary::Summary;
 use crate::records::report::unlocks::{EditOutcome, UnlockState, UnlockStory};
+use crate::records::{Record, SharedRecord};
 use crate::verdict::Reason;
 use crate::web::filters::{self, Control, form, paged};
 use crate::web::frame::{WebPage, notice};
-use crate::web::html::{Links, Query, acts, card, number, table, time, unlock, unlock_anchor};
-use crate::web::site::{ClusterData, Latest};
+use crate::web::html::{Query, acts, card, long_name, number, table, time, unlock, unlock_anchor};
 use crate::web::state::Snapshot;
 
 /// How many unlocks get a section of their own.
@@ -31,7 +29,7 @@ pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
         Control::text("since", "Since", "7d or 2026-03-10"),
         Control::text("namespace", "Namespace", "shop*"),
     ];
-    let content = match filters::parse(query) {
+    let content = match filters::parse(query, view.now) {
         Err(problem) => notice(format!("This filter cannot be used: {problem}")),
         Ok(filter) => content(view, query, &filter),
     };
@@ -42,28 +40,23 @@ pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     }
 }
 
-/// Whether the record is about an unlock, an exception or a hand-over.
-fn belongs_on_the_page(record: &Record<'_>) -> bool {
-    use Reason::{HandOverOffered, Released, UnlockClosed, UnlockOpened, Unlocked};
-    record.unlock.is_some()
-        || record.unlock_reason.is_some()
-        || record.exception.is_some()
-        || matches!(
-            record.reason,
-            UnlockOpened | UnlockClosed | Unlocked | HandOverOffered | Released
-        )
+/// Whether the record is about an exception or a hand-over.
+fn is_counted_here(record: &Record<'_>) -> bool {
+    record.exception.is_some()
+        || matches!(record.reason, Reason::HandOverOffered | Reason::Released)
 }
 
 fn content(view: &Snapshot<'_>, query: &Query, filter: &Filter) -> Markup {
-    let records = view.records(|record| belongs_on_the_page(record) && filter.keeps(record));
-    let summary = view.summary(&records, filter);
-    let links = view.links(query.with(&[("page", "")]));
+    let mut writes = view.writes(filter);
+    writes.retain(|write| write.answers().any(|record| is_counted_here(record)));
+    let summary = view.summary(&writes, filter);
+    let links = view.links(query.with(&[("page", "")]), filter);
     let mut stories: Vec<_> = summary.unlocks.iter().rev().collect();
     stories.sort_by_key(|story| story.state != UnlockState::Open);
     stories.truncate(MAX_STORIES);
     html! {
         (open_unlocks(view, query, &summary, &stories))
-        @if view.files.is_none() { (exceptions(view, query, &records, &links)) }
+        @if view.files.is_none() { (exceptions(view, query, &writes, &links)) }
         @for story in &stories { (unlock(story, &links)) }
         @if summary.unlocks.len() > MAX_STORIES {
             p .wide {
@@ -74,51 +67,6 @@ fn content(view: &Snapshot<'_>, query: &Query, filter: &Filter) -> Markup {
         (acts("exception-changes", "Changes to exceptions", &summary.exception_changes, &links))
         (acts("hand-overs", "Hand-overs", &summary.hand_overs, &links))
     }
-}
-
-/// An Unlock or an OwnershipException in a cluster.
-struct ListedObject<'v, Spec> {
-    /// The cluster's label.
-    cluster: &'v str,
-    object: &'v DynamicObject,
-    spec: Spec,
-}
-
-/// The clusters' objects in the chosen namespaces, and what could not be listed.
-fn stored<'v, Spec: DeserializeOwned>(
-    view: &'v Snapshot<'_>,
-    query: &Query,
-    part: fn(&ClusterData) -> &Latest<Vec<DynamicObject>>,
-) -> (Vec<ListedObject<'v, Spec>>, Markup) {
-    let namespace = Glob::new(query.get("namespace").unwrap_or("*"));
-    let mut found = Vec::new();
-    for cluster in &view.clusters {
-        let Some(objects) = part(&cluster.known).value.as_deref() else {
-            continue;
-        };
-        for object in objects {
-            if namespace.matches(&object.namespace().unwrap_or_default())
-                && let Some(spec) = object.data.get("spec")
-                && let Ok(spec) = Spec::deserialize(spec)
-            {
-                found.push(ListedObject {
-                    cluster: cluster.label,
-                    object,
-                    spec,
-                });
-            }
-        }
-    }
-    let problems = html! {
-        @for cluster in &view.clusters {
-            @let latest = part(&cluster.known);
-            @if latest.is_awaited() { p { "Reading " (cluster.name) "…" } }
-            @if let Some(problem) = &latest.problem {
-                p .warn { "Those of " (cluster.name) " cannot be listed: " (problem) "." }
-            }
-        }
-    };
-    (found, problems)
 }
 
 /// By cluster, namespace and name.
@@ -143,12 +91,17 @@ struct OpenUnlock<'v> {
     by: &'v str,
     until: Timestamp,
     reason: String,
-    terms: String,
+    /// Which objects, for whom, and what it allows.
+    terms: Vec<String>,
     story: Option<&'v UnlockStory>,
 }
 
 impl<'v> OpenUnlock<'v> {
-    fn of_object(unlock: ListedObject<'v, UnlockSpec>, stories: &LatestStories<'v>) -> Self {
+    fn of_object(
+        unlock: ListedObject<'v, UnlockSpec>,
+        stories: &LatestStories<'v>,
+        refusals: &Refusals<'_>,
+    ) -> Self {
         let ListedObject {
             cluster,
             object,
@@ -166,7 +119,7 @@ impl<'v> OpenUnlock<'v> {
                 .get(OPENED_BY)
                 .map_or("", String::as_str),
             until: spec.until.0,
-            terms: terms(&spec),
+            terms: terms(&spec, refusals),
             reason: spec.reason,
             story: story.copied(),
         }
@@ -185,14 +138,15 @@ impl<'v> OpenUnlock<'v> {
             by: story.opened.as_ref().map_or("", |step| &step.user),
             until: story.until.unwrap_or_default(),
             reason: story.reason.clone(),
-            terms: String::new(),
+            terms: Vec::new(),
             story: Some(story),
         }
     }
 
     fn row(&self, query: &Query, shown_stories: &[&UnlockStory]) -> Markup {
         html! {
-            td { (self.name) small { (self.terms) } }
+            td { (self.name) }
+            td { @for term in &self.terms { div { (long_name(term)) } } }
             td { (self.place) }
             td { (self.by) }
             td .word { (time(self.until)) }
@@ -205,14 +159,31 @@ impl<'v> OpenUnlock<'v> {
     }
 }
 
-fn terms(spec: &UnlockSpec) -> String {
+/// The refused writes of each request.
+type Refusals<'v> = HashMap<&'v str, Vec<&'v SharedRecord>>;
+
+fn terms(spec: &UnlockSpec, refusals: &Refusals<'_>) -> Vec<String> {
     let mut terms = Vec::new();
-    if let Some(subjects) = &spec.subjects {
-        let names = listed(subjects.iter().map(|subject| &subject.name));
-        terms.push(format!("for {names}"));
-    }
     if let Some(request) = &spec.request {
-        terms.push(format!("approves request {request}"));
+        if let Some(refused) = refusals.get(request.as_str()) {
+            terms.push(listed(refused.iter().map(|record| &record.object)));
+            terms.push(format!(
+                "for {}",
+                listed(refused.iter().map(|record| &record.user))
+            ));
+        }
+        terms.push("approves only what was refused".to_owned());
+    } else {
+        let matches = spec.matches.clone().unwrap_or_default();
+        terms.push(match (matches.resources, matches.names) {
+            (None, None) => "everything in the namespace".to_owned(),
+            (Some(resources), None) => format!("all {}", listed(resources)),
+            (None, Some(names)) => format!("anything named {}", listed(names)),
+            (Some(resources), Some(names)) => {
+                format!("{} named {}", listed(resources), listed(names))
+            }
+        });
+        terms.push(format!("for {}", let_in_by(spec)));
     }
     if spec.keeps_edits() {
         terms.push("keeps edits".to_owned());
@@ -220,7 +191,7 @@ fn terms(spec: &UnlockSpec) -> String {
     if spec.is_for_deletions() {
         terms.push("allows deletions".to_owned());
     }
-    terms.join("; ")
+    terms
 }
 
 /// The number of changes under an unlock. It leads to a narrower page if this one has no room for
@@ -255,9 +226,15 @@ fn open_unlocks(
 ) -> Markup {
     let latest = latest_stories(summary);
     let (objects, problems) = stored::<UnlockSpec>(view, query, |known| &known.unlocks);
+    let mut refusals = Refusals::new();
+    for record in view.refusals_that_may_be_approved() {
+        if let Some(request) = &record.request {
+            refusals.entry(request).or_default().push(record);
+        }
+    }
     let mut open: Vec<_> = objects
         .into_iter()
-        .map(|object| OpenUnlock::of_object(object, &latest))
+        .map(|object| OpenUnlock::of_object(object, &latest, &refusals))
         .collect();
     for story in &summary.unlocks {
         let is_only_in_records = story.scope.name.is_none() || view.files.is_some();
@@ -271,6 +248,7 @@ fn open_unlocks(
     let (shown, paging) = paged(&open, "unlocks", query);
     let header = [
         "Unlock",
+        "Covers",
         "Namespace",
         "Opened by",
         "Until",
@@ -285,100 +263,4 @@ fn open_unlocks(
     };
     let content = html! { (problems) (table(&header, rows, if_empty)) (paging) };
     card("open", "wide", "Open unlocks", &content)
-}
-
-fn exceptions(
-    view: &Snapshot<'_>,
-    query: &Query,
-    records: &[&Record<'_>],
-    links: &Links<'_>,
-) -> Markup {
-    let mut uses = HashMap::<_, u64>::new();
-    for record in records {
-        let key = (
-            record.cluster.as_deref().unwrap_or_default(),
-            &*record.object.namespace,
-            record.exception.as_deref(),
-        );
-        *uses.entry(key).or_default() += record.count();
-    }
-    let (objects, problems) =
-        stored::<OwnershipExceptionSpec>(view, query, |known| &known.exceptions);
-    let (shown, paging) = paged(&objects, "unlocks", query);
-    let header = [
-        "Exception",
-        "Namespace",
-        "Accepted by",
-        "Until",
-        "Why",
-        "#Records",
-    ];
-    let rows = shown.iter().map(|exception| {
-        let ListedObject {
-            cluster,
-            object,
-            spec,
-        } = exception;
-        let name = object.name_any();
-        let namespace = object.namespace().unwrap_or_default();
-        let count = uses
-            .get(&(*cluster, &*namespace, Some(&*name)))
-            .copied()
-            .unwrap_or_default();
-        let filters = [
-            ("cluster", *cluster),
-            ("namespace", &namespace),
-            ("exception", &name),
-        ];
-        html! {
-            td { (name) (field_rules(spec)) }
-            td { (namespace_title(cluster, &namespace)) }
-            td { (accepted_by(object)) }
-            td .word { @match &spec.until {
-                Some(until) => (time(until.0)),
-                None => span .soft { "no end" },
-            } }
-            td { (spec.reason) }
-            td .number {
-                @if view.has_records() {
-                    (links.decisions(&filters, number(count)))
-                } @else {
-                    span .soft { "?" }
-                }
-            }
-        }
-    });
-    let if_empty = if problems.0.is_empty() {
-        "There are none. Teams can make them where a policy has a delegate section."
-    } else {
-        ""
-    };
-    let content = html! { (problems) (table(&header, rows, if_empty)) (paging) };
-    card("exceptions", "wide", "Exceptions", &content)
-}
-
-fn field_rules(spec: &OwnershipExceptionSpec) -> Markup {
-    html! {
-        @for rule in &spec.fields {
-            small {
-                (rule.path)
-                @if let Some(on_conflict) = rule.on_conflict { ": " (format!("{on_conflict:?}")) }
-            }
-        }
-    }
-}
-
-/// The policies that accept an exception, or else why none does.
-fn accepted_by(exception: &DynamicObject) -> Markup {
-    let status = |key: &str| exception.data.get("status")?.get(key);
-    let names = status("acceptedBy").and_then(Value::as_array);
-    let policies = listed(names.into_iter().flatten().filter_map(Value::as_str));
-    html! {
-        @if policies.is_empty() {
-            span .warn { "none" }
-            small { (status("message").and_then(Value::as_str).unwrap_or_default()) }
-        } @else {
-            (policies)
-        }
-    }
 }

@@ -131,7 +131,10 @@ fn it_lists_refused_deferred_and_immutable_fields() {
     };
     plan("flux.yaml", MANAGER, &[web("app:2"), service(), cfg()])
         .succeeded()
-        .says(&["3 update; 0 would be refused"]);
+        .says(&[
+            "2 unchanged, 1 update; 0 would be refused",
+            "changes: spec.template.spec.containers",
+        ]);
     space
         .by(HPA)
         .scale("deployments/web", "kube-controller-manager", 3)
@@ -211,4 +214,44 @@ fn it_foresees_client_side_removals_forged_claims_and_a_failed_build() {
     plan(&claim("fast").to_string())
         .ended(1)
         .says(&["--take-ownership", "immutable: spec.storageClassName"]);
+}
+
+#[test]
+fn it_names_the_fields_that_change_and_those_that_are_emptied() {
+    let space = Cluster::shared().namespace("plan-fields");
+    let settings = |data| config_map("cfg", &data);
+    for object in [
+        settings(json!({"host": "db", "same": "1", "old": "1", "port": "1"})),
+        web("app:1"),
+        service(),
+    ] {
+        space.flux(&object).passed();
+    }
+    let mut selects_nothing = service();
+    selects_nothing["spec"]["selector"] = json!({});
+    let items = [
+        settings(json!({"host": "", "same": "1", "port": "2"})),
+        web("app:1"),
+        selects_nothing,
+    ];
+    let input = json!({"kind": "List", "items": items}).to_string();
+    let plan = run_with_input(
+        &mut space.tenure(&["plan", "-f-", MANAGER, "-o=json"]),
+        &input,
+    )
+    .json();
+    let of = |kind: &str| {
+        let mut rows = plan["objects"].as_array().unwrap().iter();
+        rows.find(|row| row["kind"] == kind)
+            .unwrap_or_else(|| panic!("{plan}"))
+    };
+    assert_eq!(
+        of("ConfigMap")["fields"],
+        json!({"changed": ["data.port"], "emptied": ["data.host"], "removed": ["data.old"]})
+    );
+    assert_eq!(of("Service")["fields"]["emptied"], json!(["spec.selector"]));
+    assert_eq!(
+        of("Deployment")["fields"],
+        json!({"changed": [], "emptied": [], "removed": []})
+    );
 }

@@ -181,3 +181,44 @@ fn what_may_not_be_read_is_never_a_no() {
     ]);
     dev("scan cm --policy=-", &selecting).says(&["/apps 1 not known"]);
 }
+
+/// Serves one connection, for the user `me` with the password `p@ss`.
+async fn be_a_socks_proxy(mut client: tokio::net::TcpStream) -> std::io::Result<()> {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (mut greeting, mut login, mut request) = ([0; 3], [0; 9], [0; 10]);
+    client.read_exact(&mut greeting).await?;
+    client.write_all(&[5, 2]).await?;
+    client.read_exact(&mut login).await?;
+    assert_eq!(&login, b"\x01\x02me\x04p@ss");
+    client.write_all(&[1, 0]).await?;
+    client.read_exact(&mut request).await?;
+    let port = u16::from_be_bytes([request[8], request[9]]);
+    let mut server = tokio::net::TcpStream::connect(("127.0.0.1", port)).await?;
+    client.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+    tokio::io::copy_bidirectional(&mut client, &mut server).await?;
+    Ok(())
+}
+
+#[test]
+fn a_socks_proxy_in_the_kubeconfig_is_used_with_its_password() {
+    let (cluster, runtime) = (Cluster::shared(), tokio::runtime::Runtime::new().unwrap());
+    cluster.namespace("socks").flux(&cfg()).allowed();
+    let proxy = runtime
+        .block_on(tokio::net::TcpListener::bind("127.0.0.1:0"))
+        .unwrap();
+    let mut config: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(cluster.kubeconfig()).unwrap()).unwrap();
+    config["clusters"][0]["cluster"]["proxy-url"] =
+        format!("socks5://me:p%40ss@{}", proxy.local_addr().unwrap()).into();
+    let path = cluster.file("socks.kubeconfig");
+    std::fs::write(&path, config.to_string()).unwrap();
+    runtime.spawn(async move {
+        while let Ok((client, _)) = proxy.accept().await {
+            tokio::spawn(be_a_socks_proxy(client));
+        }
+    });
+    let who = || run(tenure(&["who", "cm/cfg", "-n", "socks", "--kubeconfig"]).arg(&path));
+    who().succeeded().says(&["flux"]);
+    drop(runtime);
+    who().ended(2);
+}

@@ -84,6 +84,8 @@ fn served_at(resource: &str) -> (&'static str, bool) {
         "applications" | "applicationsets" => ("apis/argoproj.io/v1alpha1", true),
         "horizontalpodautoscalers" => ("apis/autoscaling/v2", true),
         "kustomizations" => ("apis/kustomize.toolkit.fluxcd.io/v1", true),
+        "routes" => ("apis/gateway.example.com/v1", true),
+        "resourcegroups" => ("apis/kpt.dev/v1alpha1", true),
         "namespaces" | "persistentvolumes" => ("api/v1", false),
         "ownershippolicies" => ("apis/tenure.dev/v1alpha1", false),
         "unlocks" | "ownershipexceptions" => ("apis/tenure.dev/v1alpha1", true),

@@ -13,6 +13,8 @@ use super::eventually;
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
     --disable-component-update --disable-sync --no-proxy-server --hide-scrollbars --remote-debugging-pipe";
 
+const WIDTH: u32 = 1024;
+
 pub struct Browser {
     /// It ends when its input closes.
     process: Child,
@@ -57,7 +59,8 @@ impl Browser {
         let target = browser.call("Target.createTarget", &json!({"url": "about:blank"}));
         let attach = json!({"targetId": target["targetId"], "flatten": true});
         browser.session = browser.call("Target.attachToTarget", &attach)["sessionId"].take();
-        let screen = json!({"width": 1280, "height": 800, "deviceScaleFactor": 1, "mobile": false});
+        let screen =
+            json!({"width": WIDTH, "height": 800, "deviceScaleFactor": 1, "mobile": false});
         browser.call("Emulation.setDeviceMetricsOverride", &screen);
         browser.call(
             "Emulation.setFocusEmulationEnabled",
@@ -113,6 +116,39 @@ impl Browser {
 
     pub fn open(&mut self, address: &str) {
         self.leave(|browser| drop(browser.call("Page.navigate", &json!({"url": address}))));
+    }
+
+    pub fn go_back(&mut self) {
+        let address = self.evaluate("location.href");
+        self.evaluate("history.back()");
+        eventually("the earlier page", || {
+            self.evaluate(&format!(
+                "location.href != {address} && document.readyState == 'complete'"
+            )) == true
+        });
+    }
+
+    /// Opens each link that shows a number of writes or objects, and counts the list behind it.
+    #[track_caller]
+    pub fn finds_what_each_number_counts(&mut self) {
+        const LINKS: &str = r"[...document.querySelectorAll('#live a')].flatMap(link => {
+            const address = new URL(link.getAttribute('href'), location);
+            const bar = link.querySelector('title')?.textContent.split(', ').slice(1);
+            const text = (link.querySelector('b') ?? link).textContent;
+            const count = bar ? bar.reduce((sum, part) => sum + parseInt(part), 0) : Number(text);
+            const isAList = /\/(decisions|holders)$/.test(address.pathname) && !address.hash;
+            return isAList && !isNaN(count) ? [[address.href, count]] : [];
+        })";
+        const LISTED: &str = "[...document.querySelectorAll(\
+            location.pathname.endsWith('holders') ? '#objects tbody tr' : '#records .entry')]\
+            .reduce((sum, row) => sum + Number(row.dataset.writes ?? 1), 0)";
+        let (here, links) = (self.evaluate("location.href"), self.evaluate(LINKS));
+        assert_ne!(links, json!([]), "{here}");
+        for link in links.as_array().unwrap() {
+            self.open(link[0].as_str().unwrap());
+            assert_eq!(self.evaluate(LISTED), link[1], "from {here} to {}", link[0]);
+        }
+        self.open(here.as_str().unwrap());
     }
 
     /// With runs of white space as one space.
@@ -195,25 +231,26 @@ impl Browser {
         );
     }
 
+    fn picture(&mut self) -> Vec<u8> {
+        let height = self.evaluate("document.documentElement.scrollHeight");
+        let clip = json!({"x": 0, "y": 0, "width": WIDTH, "height": height, "scale": 1});
+        let whole_page = json!({"captureBeyondViewport": true, "clip": clip});
+        let picture = self.call("Page.captureScreenshot", &whole_page);
+        BASE64_STANDARD
+            .decode(picture["data"].as_str().unwrap())
+            .unwrap()
+    }
+
     /// Checks that the page fits the window. With `TENURE_SCREENSHOTS=FOLDER`, it also saves a
-    /// picture there.
+    /// picture there in each theme.
     #[track_caller]
     pub fn look(&mut self, name: &str) {
         if let Some(folder) = std::env::var_os("TENURE_SCREENSHOTS") {
-            let height = self.evaluate("document.documentElement.scrollHeight");
-            let clip = json!({"x": 0, "y": 0, "width": 1280, "height": height, "scale": 1});
-            let picture = self.call(
-                "Page.captureScreenshot",
-                &json!({"captureBeyondViewport": true, "clip": clip}),
-            );
-            let bytes = BASE64_STANDARD
-                .decode(picture["data"].as_str().unwrap())
-                .unwrap();
-            std::fs::write(
-                std::path::Path::new(&folder).join(format!("{name}.png")),
-                bytes,
-            )
-            .unwrap();
+            for scheme in ["dark", "light"] {
+                self.prefer(scheme);
+                let path = std::path::Path::new(&folder).join(format!("{name}-{scheme}.png"));
+                std::fs::write(path, self.picture()).unwrap();
+            }
         }
         let overflows = "[...document.querySelectorAll('html, section')].some(one => one.scrollWidth > one.clientWidth)";
         assert_eq!(self.evaluate(overflows), false, "{name} is too wide");

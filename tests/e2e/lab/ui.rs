@@ -57,7 +57,7 @@ impl Ui {
 
     /// The page without its tags.
     pub fn text(&self, page: &str) -> String {
-        let html = self.html(page);
+        let html = self.html(page).replace("<wbr>", "");
         let texts = html
             .split('<')
             .filter_map(|part| Some(part.split_once('>')?.1));

@@ -5,11 +5,14 @@ mod adoption;
 mod approvals;
 mod argo;
 mod cascades;
+mod config_sync;
 mod deletions;
 mod exceptions;
 mod helm;
+mod kapp;
 mod sharing;
 mod tofu;
+mod updates;
 
 use std::sync::OnceLock;
 

@@ -166,7 +166,9 @@ fn it_shows_what_the_user_may_read_and_names_what_it_cannot() {
         ],
     );
     assert!(
-        !text.contains("alice") && !text.contains("0 refused"),
+        ["alice", "0 refused", "0 unguarded"]
+            .iter()
+            .all(|guess| !text.contains(guess)),
         "{text}"
     );
     own.shows(

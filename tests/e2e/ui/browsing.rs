@@ -2,31 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::earlier_days;
-use crate::lab::objects::{APPS, HPA, cfg, config_map, policy, service, volume, web};
-use crate::lab::{Api, Browser, Cluster, Ui, eventually, run};
+use super::{DOWNSCALER, earlier_days, edit, guarding, scaled, show_the_pods_as_ready, start_ui};
+use crate::lab::objects::{APPS, HPA, cfg, config_map, service, volume, web};
+use crate::lab::{Api, Browser, Cluster, eventually, run};
 
-const DOWNSCALER: &str = "system:serviceaccount:ops:downscaler";
 const MARKUP: &str =
     r#"<img src=x onerror="document.title='owned'"></td><script>document.title='owned'</script>"#;
-
-fn guarding(name: &str, mode: &str, namespaces: &[&str]) -> Value {
-    let managers = [("flux", "Flux"), ("hpa", "Autoscaler")]
-        .map(|(name, preset)| json!({"name": name, "preset": preset}));
-    policy(
-        name,
-        &json!({"mode": mode, "match": {"namespaces": namespaces}, "managers": managers,
-            "breakGlass": [{"kind": "User", "name": "oncall"}], "delegate": {"paths": ["spec.replicas"]},
-            "deletions": {"protect": [{"resources": ["persistentvolumeclaims"]}]}}),
-    )
-}
-
-fn edit(api: &Api<'_>, user: &str) -> crate::lab::Reply {
-    api.by(user).patch(
-        "configmaps/cfg?fieldManager=kubectl-edit",
-        &json!({"data": {"a": user}}),
-    )
-}
 
 /// `shop` is enforced, `blog` and `staging` have been on trial for days, and `legacy` has no
 /// policy.
@@ -48,10 +29,6 @@ fn furnish(cluster: &Cluster) {
         .passed();
     edit(&legacy, "bob").passed();
 
-    let scaled = |user: &str, namespace: &str| {
-        json!({"user": user, "holder": APPS, "fields": [{"path": "spec.replicas", "holder": APPS, "resolution": "Error", "taken": true}],
-            "object": {"group": "apps", "resource": "deployments", "namespace": namespace, "name": "web"}})
-    };
     let mut earlier: Vec<_> = [50, 22, 21, 20, 9, 8]
         .map(|hours| (hours, scaled(DOWNSCALER, "staging")))
         .into();
@@ -60,10 +37,8 @@ fn furnish(cluster: &Cluster) {
         (5, scaled("bob", "blog")),
     ]);
     cluster.install();
-    cluster
-        .within("tenure-system")
-        .create(&earlier_days(&earlier))
-        .allowed();
+    show_the_pods_as_ready(cluster);
+    earlier_days(cluster, jiff::Timestamp::now(), &earlier);
     cluster
         .admin()
         .create(&guarding("trial", "Warn", &["blog", "staging"]))
@@ -74,7 +49,7 @@ fn furnish(cluster: &Cluster) {
 #[ignore = "needs chromium on PATH; .ci/run installs it and runs this"]
 fn a_person_follows_links_filters_and_sees_a_refusal_arrive() {
     let cluster = Cluster::uncached();
-    let start = || Ui::start(cluster.command(env!("CARGO_BIN_EXE_tenure")).arg("ui"));
+    let start = || start_ui(&cluster, &[]);
     let (mut browser, ui) = (Browser::start(), start());
     browser.open(&ui.address);
     browser.sees(
@@ -100,24 +75,21 @@ fn a_person_follows_links_filters_and_sees_a_refusal_arrive() {
     });
     let ui = start();
     browser.open(&ui.address);
-    browser.sees(
-        "#readiness",
-        &[
-            "staging Not ready",
-            "blog Ready",
-            "legacy No policy",
-            "shop Enforced",
-        ],
-    );
+    browser.sees("#readiness", &["blog Too early", "shop Enforced"]);
     browser.sees("#latest", &["persistentvolumeclaims/data"]);
     browser.sees("#health", &["1 replica serving"]);
     browser.look("overview");
-    browser.follow("#readiness", "6");
-    browser.sees("main", &["6 writes recorded", DOWNSCALER]);
+    browser.follow(".tiles", "1 fight");
+    browser.sees("#fights", &[DOWNSCALER, "onConflict: Share"]);
 
     holders(&mut browser);
     a_refusal_arrives(&mut browser, &shop);
     unlocks_and_markup(&mut browser, &shop);
+    a_deletion_under_warn(&mut browser, &cluster.within("blog"));
+    for page in ["", "holders", "decisions", "unlocks"] {
+        browser.open(&format!("{}{page}", ui.address));
+        browser.finds_what_each_number_counts();
+    }
     assert_eq!(browser.errors, [Value::Null; 0]);
     drop(ui);
     eventually("the notice", || {
@@ -137,6 +109,11 @@ fn holders(browser: &mut Browser) {
         "#objects",
         &["configmaps/cfg legacy", "Drift: data.a by kubectl-edit"],
     );
+    browser.follow("#objects", "configmaps/cfg");
+    browser.sees("#drift", &["data.a kubectl-edit"]);
+    browser.follow("nav", "Holders");
+    browser.enter("name", "deploy/we ");
+    browser.sees("#objects", &["deployments.apps/web blog"]);
     browser.follow("form", "Clear");
     browser.enter("namespace", "sh*");
     browser.follow(".tiles", "4 held");
@@ -177,6 +154,14 @@ fn a_refusal_arrives(browser: &mut Browser, shop: &Api<'_>) {
     );
     browser.look("object");
     browser.follow("nav", "Decisions");
+    browser.enter("user", "ops/downscaler");
+    browser.sees("#totals", &["7 writes recorded", "1 fight"]);
+    browser.enter("user", APPS);
+    browser.sees("#totals", &["0 writes recorded", "1 fight"]);
+    browser.go_back();
+    let in_the_form = browser.evaluate("document.querySelector('[name=user]').value");
+    assert_eq!(in_the_form, "ops/downscaler");
+    browser.follow("nav", "Decisions");
     browser.look("decisions");
     browser.press("Tab");
     assert_eq!(
@@ -187,6 +172,20 @@ fn a_refusal_arrives(browser: &mut Browser, shop: &Api<'_>) {
     let light = browser.evaluate(background);
     browser.prefer("dark");
     assert_ne!(browser.evaluate(background), light);
+}
+
+fn a_deletion_under_warn(browser: &mut Browser, blog: &Api<'_>) {
+    blog.by("bob").delete("services/web").warned(&["[Claimed]"]);
+    browser.follow("nav", "Decisions");
+    browser.enter("name", "svc/web");
+    browser.sees("#records", &["Deleted", "Enforce would have refused"]);
+    browser.follow("#records", "services/web");
+    browser.sees(
+        "#deleted",
+        &["Deleted by bob", "Enforce would have refused that"],
+    );
+    assert_eq!(browser.text("#advice"), "");
+    browser.look("deleted");
 }
 
 fn unlocks_and_markup(browser: &mut Browser, shop: &Api<'_>) {
@@ -201,8 +200,15 @@ fn unlocks_and_markup(browser: &mut Browser, shop: &Api<'_>) {
     let exception = json!({"apiVersion": "tenure.dev/v1alpha1", "kind": "OwnershipException",
         "metadata": {"name": "load-tests"}, "spec": {"reason": MARKUP, "fields": [rule]}});
     shop.create(&exception).allowed();
-    browser.sees("#open", &[MARKUP, "keeps edits", "oncall"]);
-    browser.sees("#exceptions", &["load-tests", "production", MARKUP]);
+    browser.sees(
+        "#open",
+        &[MARKUP, "configmaps named cfg", "for oncall", "keeps edits"],
+    );
+    browser.sees("#exception-changes", &["load-tests"]);
+    browser.sees(
+        "#exceptions",
+        &["load-tests", "production", &format!("{MARKUP} 0")],
+    );
     browser.sees(".unlock", &["oncall changed configmaps/cfg -n shop data.a"]);
     browser.look("unlocks");
 

@@ -319,3 +319,32 @@ fn a_large_policy_and_a_user_in_many_groups_stay_within_the_api_servers_budget()
         .annotate("configmaps/cfg", &json!({"free": "1"}))
         .passed();
 }
+
+/// GKE Autopilot refuses a mutating webhook that names either.
+#[test]
+fn disks_and_signing_requests_are_patched_only_if_a_rule_names_them() {
+    let (cluster, _replica) = Cluster::uncached().with_tenure();
+    let mut spec = json!({"mode": "Enforce", "managers": [{"name": "flux", "preset": "Flux"}],
+        "fields": [{"path": "spec.replicas", "onConflict": "Defer"}]});
+    let names = |configuration, resource: &str| {
+        let webhooks = cluster.admin().get(configuration)["webhooks"].take();
+        let mut rules = webhooks
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|webhook| webhook["rules"].to_string());
+        rules.any(|rules| {
+            rules.contains(&format!("\"{resource}\"")) || rules.contains(r#""resources":["*"#)
+        })
+    };
+    cluster.adopt(&policy("gitops", &spec));
+    for resource in ["persistentvolumes", "certificatesigningrequests"] {
+        assert!(
+            names(VALIDATING, resource) && !names(MUTATING, resource),
+            "{resource}"
+        );
+    }
+    spec["fields"][0]["match"] = json!({"resources": ["persistentvolumes"]});
+    cluster.adopt(&policy("gitops", &spec));
+    assert!(names(MUTATING, "persistentvolumes"));
+}

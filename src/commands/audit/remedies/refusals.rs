@@ -122,18 +122,20 @@ pub(crate) struct Refusals {
 impl Refusals {
     /// A key that a controller keeps adding is never refused, and needs a rule all the same.
     pub(crate) fn add_fight(&mut self, fight: &Fight) {
-        let mut round = Record::clone(&fight.round);
-        round.fields.retain(|field| field.path == fight.over);
-        if round.reason == Reason::Unheld {
-            round.verdict = Verdict::Deny;
-            round.reason = Reason::FieldConflict;
-            for field in &mut round.fields {
-                field.holder = round.holder.clone().unwrap_or_default();
-                field.resolution = ConflictPolicy::Error;
+        for round in &fight.rounds {
+            let mut round = Record::clone(round);
+            round.fields.retain(|field| field.path == fight.over);
+            if round.reason == Reason::Unheld {
+                round.verdict = Verdict::Deny;
+                round.reason = Reason::FieldConflict;
+                for field in &mut round.fields {
+                    field.holder = round.holder.clone().unwrap_or_default();
+                    field.resolution = ConflictPolicy::Error;
+                }
             }
-        }
-        if Account::of(&round.user).is_some() {
-            self.add(&round);
+            if Account::of(&round.user).is_some() {
+                self.add(&round);
+            }
         }
     }
 
@@ -170,7 +172,7 @@ impl Refusals {
                 self.bytes += bytes;
                 Seen::default()
             });
-            seen.add(home_of(record), &record.object.name);
+            seen.add(record.object.home(), &record.object.name);
         }
     }
 }
@@ -179,16 +181,6 @@ impl Refusals {
 fn follows_a_refused_uninstall(record: &Record<'_>) -> bool {
     let cause = record.cause.as_deref().unwrap_or_default();
     record.reason == Reason::Contains && cause.starts_with("the uninstall of release ")
-}
-
-/// The namespace that the object is in, or is.
-fn home_of<'r>(record: &'r Record<'_>) -> &'r str {
-    let object = &record.object;
-    if object.group.is_empty() && object.resource == "namespaces" {
-        &object.name
-    } else {
-        &object.namespace
-    }
 }
 
 /// Why what would go along with a `Contains` may not, from the examples in its cause. There are
@@ -209,7 +201,7 @@ fn obstacle(example: &str) -> Option<Reason> {
 
 fn refusals_in(record: &Record<'_>) -> Vec<Refusal> {
     let resource = record.object.resource_name();
-    let home = home_of(record);
+    let home = record.object.home();
     let is_an_address = is_dns_subdomain(&resource)
         && (home.is_empty() || is_dns_label(home))
         && record.object.name.len() <= MAX_NAME_BYTES;
@@ -254,7 +246,7 @@ fn refusal(record: &Record<'_>, resource: &str, path: &str, holder: &str) -> Ref
         holder: holding_manager.unwrap_or_default(),
         writer: record.writer.as_deref().and_then(manager_name),
         dry_run: record.dry_run,
-        is_a_deletion: record.operation == "DELETE",
+        is_a_deletion: record.is_a_deletion(),
         obstacle: None,
     }
 }

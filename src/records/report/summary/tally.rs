@@ -32,6 +32,13 @@ impl<K: Clone + Hash + Ord> RunningSummary<K> {
         *self.counts.entry(key).or_default() += count;
     }
 
+    pub(super) fn absorb(&mut self, other: Self) {
+        self.has_forgotten |= other.has_forgotten;
+        for (key, count) in other.counts {
+            self.add(key, count);
+        }
+    }
+
     fn forget_the_rarer_half(&mut self) {
         let mut counts: Vec<_> = self.counts.values().copied().collect();
         let (_, median, _) = counts.select_nth_unstable(MAX_KEYS / 2);

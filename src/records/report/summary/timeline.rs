@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 
 use super::totals::Bucket;
-use crate::records::report::writes::RecordedWrite;
+use crate::records::RecordedWrite;
 use crate::verdict::Verdict;
 
 const MAX_BUCKETS: i64 = 72;
@@ -32,9 +32,23 @@ pub(super) struct Timeline {
 }
 
 impl Timeline {
-    pub(super) fn add(&mut self, write: &RecordedWrite, verdict: Verdict) {
-        let first = self.first.unwrap_or(write.time).min(write.time);
-        let last = self.last.unwrap_or(write.time).max(write.last);
+    pub(super) fn add(&mut self, write: &RecordedWrite) {
+        self.reach(write.time);
+        self.add_to_bucket(write.time.as_second(), write.gravest().verdict, write.count);
+    }
+
+    pub(super) fn absorb(&mut self, other: Self) {
+        for time in other.first.into_iter().chain(other.last) {
+            self.reach(time);
+        }
+        for ((second, verdict), count) in other.counts {
+            self.add_to_bucket(second, verdict, count);
+        }
+    }
+
+    fn reach(&mut self, time: Timestamp) {
+        let first = self.first.unwrap_or(time).min(time);
+        let last = self.last.unwrap_or(time).max(time);
         self.first = Some(first);
         self.last = Some(last);
         let width = bucket_width(last.as_second() - first.as_second());
@@ -44,7 +58,6 @@ impl Timeline {
                 self.add_to_bucket(second, verdict, count);
             }
         }
-        self.add_to_bucket(write.time.as_second(), verdict, write.count);
     }
 
     fn add_to_bucket(&mut self, second: i64, verdict: Verdict, count: u64) {

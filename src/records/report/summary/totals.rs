@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::records::report::coverage::Covered;
 use crate::records::report::fights::Fight;
 use crate::records::report::unlocks::UnlockStory;
-use crate::records::report::writes::{RecordedAnswer, RecordedWrite};
+use crate::records::{RecordedWrite, against, detail};
 use crate::verdict::{Reason, Verdict};
 
 const MAX_ACTS: usize = 200;
@@ -60,20 +60,29 @@ pub(crate) struct Acts {
 }
 
 impl Acts {
-    pub(super) fn add(&mut self, write: &RecordedWrite, answer: &RecordedAnswer) {
-        if write.dry_run || write.is_refused() {
+    pub(super) fn add(&mut self, write: &RecordedWrite, reason: Reason) {
+        let record = write.answers().rfind(|record| record.reason == reason);
+        let Some(record) = record.filter(|_| write.was_stored()) else {
             return;
-        }
-        self.count += 1;
-        self.latest.insert(Act {
+        };
+        let act = Act {
             time: write.time,
-            user: write.user.clone(),
-            reason: answer.reason,
-            object: write.object.clone(),
-            holder: answer.holder.clone(),
-            detail: answer.detail.clone(),
+            user: record.user.to_string(),
+            reason,
+            object: record.place(),
+            holder: against(record).to_owned(),
+            detail: detail(record),
+        };
+        self.absorb(Self {
+            count: 1,
+            latest: [act].into(),
         });
-        if self.latest.len() > MAX_ACTS {
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.count += other.count;
+        self.latest.extend(other.latest);
+        while self.latest.len() > MAX_ACTS {
             self.latest.pop_first();
         }
     }
@@ -112,4 +121,31 @@ pub(crate) struct Summary {
     pub(crate) timeline: Vec<Bucket>,
     #[serde(flatten)]
     pub(crate) covered: Covered,
+}
+
+impl Summary {
+    pub(super) fn acts_for(&mut self, reason: Reason) -> Option<&mut Acts> {
+        match reason {
+            Reason::HandOverOffered | Reason::Released => Some(&mut self.hand_overs),
+            Reason::PolicyChanged => Some(&mut self.policy_changes),
+            Reason::ExceptionChanged => Some(&mut self.exception_changes),
+            _ => None,
+        }
+    }
+
+    pub(super) fn add_totals(&mut self, other: Self) {
+        self.records += other.records;
+        self.repeats += other.repeats;
+        self.refused += other.refused;
+        self.would_refuse += other.would_refuse;
+        for (verdict, count) in other.verdicts {
+            *self.verdicts.entry(verdict).or_default() += count;
+        }
+        for (reason, count) in other.reasons {
+            *self.reasons.entry(reason).or_default() += count;
+        }
+        self.hand_overs.absorb(other.hand_overs);
+        self.policy_changes.absorb(other.policy_changes);
+        self.exception_changes.absorb(other.exception_changes);
+    }
 }

@@ -9,14 +9,13 @@ use jiff::Timestamp;
 use super::story::{
     self, EditOutcome, Event, RecordedEdit, RepeatedEdit, UnlockScope, UnlockStep, UnlockStory,
 };
-use crate::records::report::writes::{RecordedAnswer, RecordedWrite, UnlockTerms};
+use crate::records::report::unfolding::bytes_of;
+use crate::records::{Record, RecordedWrite};
 use crate::verdict::{Reason, Verdict};
 
 /// Steps and changes each have this much, so that a busy unlock cannot hide another's opening.
-const MAX_BYTES: usize = 16 << 20;
-/// Roughly what an entry takes beside its texts.
-const ENTRY_BYTES: usize = 512;
-/// Roughly what an unlock's first entry takes beyond that.
+const MAX_BYTES: usize = 32 << 20;
+/// Roughly what an unlock takes beside its entries.
 const UNLOCK_BYTES: usize = 4096;
 
 /// What the repeats of an edit have in common.
@@ -40,6 +39,8 @@ struct UnlockEvents {
     openings: BTreeMap<Timestamp, UnlockStep>,
     closings: BTreeMap<Timestamp, UnlockStep>,
     changes: BTreeMap<EditKey, Occurrences>,
+    /// The first write of each of those.
+    writes: Vec<RecordedWrite>,
 }
 
 impl UnlockEvents {
@@ -77,73 +78,68 @@ pub(crate) struct UnlockLog {
     pub(crate) left_out: u64,
 }
 
+fn is_about_an_unlock(record: &Record<'_>) -> bool {
+    record.unlock.is_some()
+        || record.unlock_reason.is_some()
+        || matches!(
+            record.reason,
+            Reason::Unlocked | Reason::UnlockOpened | Reason::UnlockClosed
+        )
+}
+
 impl UnlockLog {
     pub(crate) fn add(&mut self, write: &RecordedWrite) {
-        if write.dry_run {
-            return;
-        }
         // Each policy that honours an unlock says so, and two policies may honour different ones.
-        let mut grouped: BTreeMap<_, (&UnlockTerms, Vec<&RecordedAnswer>)> = BTreeMap::new();
-        for answer in &write.answers {
-            if let Some(terms) = &answer.unlock {
-                let (_, answers) = grouped
-                    .entry((&terms.name, answer.reason))
-                    .or_insert((terms, Vec::new()));
-                answers.push(answer);
+        let mut grouped: BTreeMap<_, Vec<&Record<'_>>> = BTreeMap::new();
+        for record in write.answers() {
+            if is_about_an_unlock(record) && !record.dry_run {
+                let key = (&record.unlock, record.reason);
+                grouped.entry(key).or_default().push(record);
             }
         }
-        for ((_, reason), (terms, answers)) in grouped {
-            let scope = UnlockScope {
-                namespace: write.namespace.clone(),
-                name: terms.name.clone(),
-                object: terms.name.is_none().then(|| write.object.clone()),
-                cluster: write.cluster.clone(),
+        for answers in grouped.values() {
+            let Some(record) = answers.first() else {
+                continue;
             };
-            match reason {
-                Reason::UnlockOpened | Reason::UnlockClosed if write.is_refused() => {}
-                Reason::UnlockOpened | Reason::UnlockClosed => {
-                    self.add_step(scope, write, terms, reason);
-                }
-                _ => self.add_change(scope, write, terms, edit(write, &answers)),
+            let scope = UnlockScope {
+                namespace: record.object.namespace.to_string(),
+                name: record.unlock.clone(),
+                object: record.unlock.is_none().then(|| record.place()),
+                cluster: record.cluster.as_deref().map(str::to_owned),
+            };
+            match record.reason {
+                Reason::UnlockOpened | Reason::UnlockClosed if write.was_refused() => {}
+                Reason::UnlockOpened | Reason::UnlockClosed => self.add_step(scope, write, record),
+                _ => self.add_change(scope, write, record, edit(write, answers)),
             }
         }
     }
 
-    fn entry_bytes(
-        &self,
-        scope: &UnlockScope,
-        write: &RecordedWrite,
-        terms: &UnlockTerms,
-    ) -> usize {
-        let name = terms.name.as_deref().unwrap_or_default();
-        let texts = name.len() + write.user.len() + 3 * write.object.len() + terms.reason.len();
+    /// An entry has the write, and some of its texts once more.
+    fn entry_bytes(&self, scope: &UnlockScope, write: &RecordedWrite) -> usize {
+        let records: usize = write.answers().map(|record| bytes_of(record)).sum();
         if self.by_unlock.contains_key(scope) {
-            ENTRY_BYTES + texts
+            2 * records
         } else {
-            UNLOCK_BYTES + ENTRY_BYTES + texts
+            UNLOCK_BYTES + 2 * records
         }
     }
 
-    fn add_step(
-        &mut self,
-        scope: UnlockScope,
-        write: &RecordedWrite,
-        terms: &UnlockTerms,
-        reason: Reason,
-    ) {
+    fn add_step(&mut self, scope: UnlockScope, write: &RecordedWrite, record: &Record<'_>) {
         if self.step_bytes >= MAX_BYTES {
             self.left_out += 1;
             return;
         }
-        self.step_bytes += self.entry_bytes(&scope, write, terms);
+        self.step_bytes += self.entry_bytes(&scope, write);
         let step = UnlockStep {
             time: write.time,
-            user: write.user.clone(),
-            reason: terms.reason.clone(),
-            until: terms.until,
+            user: record.user.to_string(),
+            reason: record.unlock_reason.clone().unwrap_or_default(),
+            until: record.unlocked_until,
         };
         let events = self.by_unlock.entry(scope).or_default();
-        if reason == Reason::UnlockOpened {
+        events.writes.push(write.clone());
+        if record.reason == Reason::UnlockOpened {
             events.openings.insert(write.time, step);
         } else {
             events.closings.insert(write.time, step);
@@ -154,21 +150,21 @@ impl UnlockLog {
         &mut self,
         scope: UnlockScope,
         write: &RecordedWrite,
-        terms: &UnlockTerms,
+        record: &Record<'_>,
         edit: RecordedEdit,
     ) {
         let events = self.by_unlock.get_mut(&scope);
         let key = EditKey {
             edit,
-            reason: terms.reason.clone(),
-            until: terms.until,
+            reason: record.unlock_reason.clone().unwrap_or_default(),
+            until: record.unlocked_until,
             opening: events
                 .as_ref()
                 .and_then(|events| events.opening_before(write.time)),
         };
         if let Some(known) = events.and_then(|events| events.changes.get_mut(&key)) {
             known.first = known.first.min(write.time);
-            known.last = known.last.max(write.last);
+            known.last = known.last.max(write.time);
             known.count += write.count;
             return;
         }
@@ -176,45 +172,48 @@ impl UnlockLog {
             self.left_out += 1;
             return;
         }
-        let path_bytes: usize = key.edit.fields.iter().map(|path| path.len() + 64).sum();
-        self.change_bytes +=
-            self.entry_bytes(&scope, write, terms) + key.edit.operation.len() + path_bytes;
+        self.change_bytes += self.entry_bytes(&scope, write);
         let occurrences = Occurrences {
             first: write.time,
-            last: write.last,
+            last: write.time,
             count: write.count,
         };
         let events = self.by_unlock.entry(scope).or_default();
+        events.writes.push(write.clone());
         events.changes.insert(key, occurrences);
     }
 
     /// The oldest first.
     pub(crate) fn into_stories(self, now: Timestamp) -> Vec<UnlockStory> {
         let mut stories = Vec::new();
-        for (scope, events) in self.by_unlock {
-            stories.extend(story::stories(&scope, events.into_list(), now));
+        for (scope, mut events) in self.by_unlock {
+            let writes = std::mem::take(&mut events.writes);
+            stories.extend(story::stories(&scope, events.into_list(), writes, now));
         }
         stories.sort_by_key(|story| story.first);
         stories
     }
 }
 
-fn edit(write: &RecordedWrite, answers: &[&RecordedAnswer]) -> RecordedEdit {
-    let outcome = if write.is_refused() {
+fn edit(write: &RecordedWrite, answers: &[&Record<'_>]) -> RecordedEdit {
+    let is_deferred =
+        |record: &&Record<'_>| record.verdict == Verdict::Defer && !record.went_through();
+    let outcome = if write.was_refused() {
         EditOutcome::Refused
-    } else if answers.iter().any(|answer| answer.enforces(Verdict::Defer)) {
+    } else if answers.iter().any(is_deferred) {
         EditOutcome::HeldOff
     } else {
         EditOutcome::Changed
     };
-    let fields = answers.iter().flat_map(|answer| &answer.fields);
-    let more_fields = answers.iter().map(|answer| answer.more_fields).max();
+    let fields = answers.iter().flat_map(|record| &record.fields);
+    let more_fields = answers.iter().map(|record| record.more_fields).max();
+    let record = write.gravest();
     RecordedEdit {
-        user: write.user.clone(),
-        operation: write.operation.clone(),
-        object: write.object.clone(),
+        user: record.user.to_string(),
+        operation: record.operation.to_string(),
+        object: record.place(),
         outcome,
-        fields: fields.map(|(path, _)| path.clone()).collect(),
+        fields: fields.map(|field| field.path.clone()).collect(),
         more_fields: more_fields.unwrap_or_default(),
     }
 }

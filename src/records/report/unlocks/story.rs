@@ -5,6 +5,8 @@ use std::collections::BTreeSet;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use crate::records::RecordedWrite;
+
 /// An Unlock's namespace and name, or the object that has the annotations.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub(crate) struct UnlockScope {
@@ -47,7 +49,7 @@ pub(crate) struct RecordedEdit {
 }
 
 /// The same edit, made once or more.
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct RepeatedEdit {
     #[serde(flatten)]
     pub(crate) edit: RecordedEdit,
@@ -65,7 +67,7 @@ pub(crate) enum UnlockState {
     Unknown,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub(crate) struct UnlockStory {
     #[serde(flatten)]
     pub(crate) scope: UnlockScope,
@@ -80,6 +82,9 @@ pub(crate) struct UnlockStory {
     /// From the opening to the closing, or else to `until`.
     pub(crate) seconds: Option<i64>,
     pub(crate) changes: Vec<RepeatedEdit>,
+    /// One for each step and change, for a filter to choose the story by.
+    #[serde(skip)]
+    pub(crate) writes: Vec<RecordedWrite>,
 }
 
 impl UnlockStory {
@@ -96,6 +101,7 @@ impl UnlockStory {
             until,
             seconds: None,
             changes: Vec::new(),
+            writes: Vec::new(),
         }
     }
 
@@ -146,7 +152,16 @@ impl UnlockStory {
         }
     }
 
-    fn settle(&mut self, now: Timestamp) {
+    /// When it ended, or `now` if it has not, or else the time of its last record.
+    pub(crate) fn last(&self, now: Timestamp) -> Timestamp {
+        let end = self.closed.as_ref().map(|step| step.time).or(self.until);
+        let changes = self.changes.iter().map(|change| change.last);
+        changes
+            .chain(end.map(|end| end.min(now)))
+            .fold(self.first, Timestamp::max)
+    }
+
+    pub(crate) fn settle(&mut self, now: Timestamp) {
         self.state = match (&self.closed, self.until) {
             (Some(_), _) => UnlockState::Closed,
             (None, Some(until)) if until > now => UnlockState::Open,
@@ -166,6 +181,7 @@ impl UnlockStory {
 pub(super) fn stories(
     scope: &UnlockScope,
     mut events: Vec<Event>,
+    writes: Vec<RecordedWrite>,
     now: Timestamp,
 ) -> Vec<UnlockStory> {
     events.sort_by_key(Event::order);
@@ -178,6 +194,12 @@ pub(super) fn stories(
                 story.add(event);
                 stories.push(story);
             }
+        }
+    }
+    for write in writes {
+        let begun = stories.partition_point(|story| story.first <= write.time);
+        if let Some(story) = stories.get_mut(begun.saturating_sub(1)) {
+            story.writes.push(write);
         }
     }
     for story in &mut stories {

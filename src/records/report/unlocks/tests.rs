@@ -2,22 +2,25 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::records::report::summary::{Summariser, Summary};
-use crate::records::sample;
+use crate::records::report::stories::{Gatherer, Stories};
+use crate::records::{Unfolder, sample};
 
 fn at(minute: i64) -> Timestamp {
     Timestamp::from_second(minute * 60).unwrap()
 }
 
 /// From each record's minute, reason, and the minute at which its unlock ends.
-fn summary(records: &[(i64, &str, i64, &Value)]) -> Summary {
-    let mut summariser = Summariser::default();
+fn stories(records: &[(i64, &str, i64, &Value)]) -> Stories {
+    let mut gatherer = Gatherer::default();
     for (minute, reason, until, patch) in records {
         let under = json!({"verdict": "Allow", "reason": reason, "unlock": "inc", "unlockReason": "INC-1",
                 "unlockedUntil": at(*until), "requestUID": format!("{minute}")});
-        summariser.add(&serde_json::from_str(&sample(minute * 60_000, &[&under, patch])).unwrap());
+        let line = sample(minute * 60_000, &[&under, patch]);
+        for timed in Unfolder::default().unfold(&serde_json::from_str(&line).unwrap()) {
+            gatherer.add(timed, drop);
+        }
     }
-    summariser.finish(0)
+    gatherer.finish(Timestamp::now(), drop)
 }
 
 /// For each unlock: its state, its minutes, and how many renewals and writes it had.
@@ -36,7 +39,7 @@ fn told(records: &[(i64, &str, i64)]) -> Vec<(UnlockState, Option<i64>, usize, u
             writes,
         )
     };
-    summary(&records).unlocks.iter().map(brief).collect()
+    stories(&records).unlocks.iter().map(brief).collect()
 }
 
 #[test]
@@ -92,7 +95,7 @@ fn a_name_used_again_and_a_log_that_starts_late() {
 #[test]
 fn what_did_not_happen_is_not_told_as_a_change() {
     let refusal = json!({"policy": "q", "verdict": "Deny", "unlock": null, "unlockReason": null});
-    let found = summary(&[
+    let found = stories(&[
         (1, "Unlocked", 60, &json!({})),
         (1, "Unlocked", 60, &json!({"policy": "q"})),
         (2, "Unlocked", 60, &json!({})),
@@ -106,7 +109,7 @@ fn what_did_not_happen_is_not_told_as_a_change() {
         ),
     ]);
     let [unlock] = found.unlocks.as_slice() else {
-        panic!("{found:?}")
+        panic!("{:?}", found.unlocks)
     };
     let outcomes: Vec<_> = unlock
         .changes
@@ -125,7 +128,7 @@ fn what_did_not_happen_is_not_told_as_a_change() {
 
 #[test]
 fn a_flood_of_changes_is_cut_short_and_hides_no_opening() {
-    let long = "x".repeat(100_000);
+    let long = "x".repeat(200_000);
     let patches: Vec<_> = (0..100)
         .map(|number| json!({"object": {"name": format!("{long}{number}")}}))
         .collect();
@@ -135,13 +138,10 @@ fn a_flood_of_changes_is_cut_short_and_hides_no_opening() {
         .collect();
     let other = json!({"unlock": "other"});
     records.push((2, "UnlockOpened", 60, &other));
-    let found = summary(&records);
+    let found = stories(&records);
     let [flooded, other] = found.unlocks.as_slice() else {
         panic!("{}", found.unlocks.len())
     };
-    assert!(found.unlock_writes_left_out > 0 && other.opened.is_some());
-    assert_eq!(
-        flooded.changes.len() as u64 + found.unlock_writes_left_out,
-        100
-    );
+    assert!(found.left_out > 0 && other.opened.is_some());
+    assert_eq!(flooded.changes.len() as u64 + found.left_out, 100);
 }
