@@ -86,16 +86,14 @@ fn fleet(cluster: &Cluster, record: &Value) {
     let namespaces: Vec<_> = names.iter().map(|name| cluster.namespace(name)).collect();
     let fleet = Fleet::new(cluster, &names, Duration::from_millis(100), "sleep 0.5");
     println!("\n| `tenure audit --summary` | Seconds |\n|---|--:|");
-    for pages in [0..1, 1..10] {
-        at_once(2, CLUSTERS, |at| {
-            pages.clone().for_each(|number| {
-                drop(
-                    namespaces[at]
-                        .create(&page(&names[at], number, record))
-                        .allowed(),
-                );
+    for pages in [0..1, 1..10, 10..100] {
+        for number in pages.clone() {
+            let page = page("page", number, record);
+            at_once(4, CLUSTERS, |at| {
+                let name = json!({"metadata": {"name": format!("{}-{number}", names[at])}});
+                namespaces[at].create(&with(&page, &name)).allowed();
             });
-        });
+        }
         for (count, flag) in [(1, "--context=fleet-0"), (CLUSTERS, "--all-contexts")] {
             timed(
                 &format!("{count} with {} records each", pages.end * RECORDS_PER_PAGE),
@@ -112,6 +110,22 @@ fn fleet(cluster: &Cluster, record: &Value) {
             );
         }
     }
+    let mut ui = cluster.command(env!("CARGO_BIN_EXE_tenure"));
+    ui.args(["ui", "--all-contexts", "-n=team-1", "--kubeconfig"]);
+    let ui = Ui::start(ui.arg(&fleet.kubeconfig));
+    timed("`tenure ui`, reading the last of those fleets", || {
+        eventually("the histories", || !ui.html("unlocks").contains("Reading"));
+    });
+    for page in ["", "decisions"] {
+        timed(&format!("`./{page}`"), || drop(ui.html(page)));
+    }
+    let shown = ui.text("decisions");
+    let (before, _) = shown.split_once(" writes recorded").unwrap();
+    println!(
+        "\nIt showed {} writes, and peaked at {:.0} MiB.",
+        before.rsplit(' ').next().unwrap(),
+        ui.process.memory("VmHWM")
+    );
 }
 
 fn timed(name: &str, act: impl FnOnce()) {

@@ -9,7 +9,7 @@ use serde_json::Value;
 
 use super::inventory::ScanResult;
 use super::records::Records;
-use crate::commands::doctor::HealthCheck;
+use crate::commands::doctor::{Health, HealthCheck};
 use crate::commands::shared::fleet::Member;
 use crate::records::store::History;
 
@@ -72,6 +72,15 @@ pub(super) struct ClusterData {
     pub(super) policies: Arc<Vec<Value>>,
     pub(super) unlocks: Latest<Vec<DynamicObject>>,
     pub(super) exceptions: Latest<Vec<DynamicObject>>,
+}
+
+impl ClusterData {
+    pub(super) fn checks_with(&self, status: Health) -> impl Iterator<Item = &HealthCheck> {
+        let checks = self.checks.value.iter().flat_map(|checks| checks.iter());
+        checks
+            .chain(self.suspension.as_deref())
+            .filter(move |check| check.result.status == status)
+    }
 }
 
 pub(super) struct Site {

@@ -3,8 +3,8 @@
 use jiff::{SignedDuration, Timestamp};
 use maud::{Markup, html};
 
-use super::links::{Links, link};
-use super::parts::{number, time};
+use super::links::Links;
+use super::parts::{link, number, time};
 use crate::records::report::summary::{Bucket, Summary};
 use crate::verdict::Verdict;
 

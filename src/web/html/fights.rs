@@ -6,8 +6,7 @@ use maud::{Markup, html};
 use serde_json::Value;
 
 use super::links::Links;
-use super::parts::{card, header, long_name, number, time};
-use super::sections::{MAX_ROWS, part_of};
+use super::parts::{MAX_ROWS, card, header, long_name, number, part_of, time};
 use crate::commands::audit::remedies::{Refusals, additions};
 use crate::fields::text::digest;
 use crate::records::Fight;

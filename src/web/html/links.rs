@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use jiff::Timestamp;
 use maud::{Markup, Render, html};
 
-use super::parts::{long_name, number};
+use super::parts::{link, long_name, number};
 use crate::records::Record;
 use crate::records::report::facet::Facet;
 
@@ -206,10 +206,6 @@ impl Links<'_> {
         let address = ObjectRef::parse(object, self.clusters).address();
         link(self.filters.is_some().then_some(address), text)
     }
-}
-
-pub(super) fn link(address: Option<String>, text: impl Render) -> Markup {
-    html! { @if let Some(address) = address { a href=(address) { (text) } } @else { (text) } }
 }
 
 #[cfg(test)]

@@ -3,10 +3,12 @@
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
 
-use super::links::link;
 use crate::fields::text::printable;
 
 pub(crate) const STYLE: &str = include_str!("page.css");
+
+/// How long a list may be.
+pub(super) const MAX_ROWS: usize = 50;
 
 /// The templates escape markup. This also spells out characters that would disguise what a text
 /// says.
@@ -29,6 +31,19 @@ pub(crate) fn document(title: &str, head: &Markup, body: &Markup) -> String {
 /// A titled part of a page. `width` is `wide` or `half`.
 pub(crate) fn card(id: &str, width: &str, title: impl Render, content: &Markup) -> Markup {
     html! { section .(width) #(id) { h2 { (title) } (content) } }
+}
+
+/// The title of a list that may be cut short.
+pub(super) fn part_of(title: &str, which: &str, shown: usize, total: usize) -> String {
+    if total > shown {
+        format!("{title}: the {which} {shown} of {}", number(total))
+    } else {
+        title.to_owned()
+    }
+}
+
+pub(super) fn link(address: Option<String>, text: impl Render) -> Markup {
+    html! { @if let Some(address) = address { a href=(address) { (text) } } @else { (text) } }
 }
 
 /// A title that starts with `#` heads a column of numbers.

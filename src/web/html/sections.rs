@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::chart::timeline;
 use super::fights::{StoredPolicies, fights};
 use super::links::{Links, Query};
-use super::parts::{card, long_name, number, table, tile, time};
+use super::parts::{MAX_ROWS, card, long_name, number, part_of, table, tile, time};
 use crate::commands::audit::gaps::covers;
 use crate::commands::audit::text::{APPROXIMATE, what_was_done};
 use crate::commands::audit::unlocks;
@@ -16,19 +16,8 @@ use crate::records::report::summary::{Act, Acts, Counted, Pairing, Summary, Unco
 use crate::records::report::unlocks::{RepeatedEdit, UnlockStory};
 use crate::verdict::Verdict;
 
-/// How long a list may be.
-pub(super) const MAX_ROWS: usize = 50;
-
-/// The same, for the changes under one unlock.
+/// How long the list may be, of the changes under one unlock.
 const MAX_CHANGES: usize = 4 * MAX_ROWS;
-
-pub(super) fn part_of(title: &str, which: &str, shown: usize, total: usize) -> String {
-    if total > shown {
-        format!("{title}: the {which} {shown} of {}", number(total))
-    } else {
-        title.to_owned()
-    }
-}
 
 pub(crate) fn totals(summary: &Summary, links: &Links<'_>) -> Markup {
     let to = |filter: &[(&str, &str)]| links.address("decisions", filter);

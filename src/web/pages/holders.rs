@@ -147,7 +147,7 @@ pub(super) fn tiles(
         }
         @if let Some(scanned) = oldest_scan {
             p {
-                "As scanned at " (time(scanned)) ". "
+                "Unguarded also counts what nobody holds. As scanned at " (time(scanned)) ". "
                 @if is_scanning {
                     "Scanning again…"
                 } @else {

@@ -100,7 +100,7 @@ impl NamespaceTrial<'_> {
                 }
                 Readiness::SplitFirst => (self.how_to_split()),
                 Readiness::Ready => {
-                    "Set " code .word { "mode: Enforce" } " in " (listed(&self.on_trial)) "."
+                    "Set " code .word { "mode: Enforce" } " in policy " (listed(&self.on_trial)) "."
                 }
                 Readiness::TooEarly => { "It has been watched for " (days) " of 7 days." }
                 Readiness::Blind => {

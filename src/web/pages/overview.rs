@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::{holders, listing, namespaces};
 use crate::commands::audit::{Filter, headline};
-use crate::commands::doctor::{Health, HealthCheck};
+use crate::commands::doctor::Health;
 use crate::commands::shared::wording::{counted, listed};
 use crate::web::filters;
 use crate::web::frame::{WebPage, with_code};
@@ -62,16 +62,6 @@ fn of_clusters(view: &Snapshot<'_>, query: &Query) -> Markup {
     }
 }
 
-pub(super) fn checks_with(
-    known: &ClusterData,
-    status: Health,
-) -> impl Iterator<Item = &HealthCheck> {
-    let checks = known.checks.value.iter().flat_map(|checks| checks.iter());
-    checks
-        .chain(known.suspension.as_deref())
-        .filter(move |check| check.result.status == status)
-}
-
 /// What `tenure doctor` finds. Few users may make all of its checks, and the history then still
 /// says who serves.
 fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
@@ -80,12 +70,12 @@ fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
     } = cluster;
     let has_history = known.records.value.is_some() && known.records.problem.is_none();
     let serving = has_history.then(|| known.history.serving(view.now));
-    let is_certain = checks_with(known, Health::Unknown).next().is_none();
+    let is_certain = known.checks_with(Health::Unknown).next().is_none();
     let (word, tone) = match serving {
         _ if known.checks.problem.is_some() => ("Cannot be read", "bad"),
         _ if known.checks.is_awaited() => ("Checking…", ""),
         _ if known.suspension.is_some() => ("Suspended", "warn"),
-        _ if checks_with(known, Health::Failed).next().is_some() => ("Not working", "bad"),
+        _ if known.checks_with(Health::Failed).next().is_some() => ("Not working", "bad"),
         _ if is_certain => ("Working", "good"),
         Some(0) => ("Not serving", "bad"),
         Some(_) => ("Serving", "good"),
@@ -105,9 +95,10 @@ fn health(cluster: &ClusterSnapshot<'_>, view: &Snapshot<'_>) -> Markup {
 }
 
 fn health_details(known: &ClusterData, serving: Option<usize>) -> Markup {
-    let first_failure = checks_with(known, Health::Failed).take(1);
-    let warnings = checks_with(known, Health::Warning);
-    let unchecked: Vec<_> = checks_with(known, Health::Unknown)
+    let first_failure = known.checks_with(Health::Failed).take(1);
+    let warnings = known.checks_with(Health::Warning);
+    let unchecked: Vec<_> = known
+        .checks_with(Health::Unknown)
         .map(|check| &check.name)
         .collect();
     html! {

@@ -5,7 +5,6 @@ use std::collections::{BTreeSet, HashMap};
 use jiff::{SignedDuration, Timestamp, Unit};
 
 use super::holders::{ClusterObject, NamespaceObjects, count, namespace_key, namespaces};
-use super::overview::checks_with;
 use crate::commands::audit::remedies::Refusals;
 use crate::commands::doctor::Health;
 use crate::policy::Mode;
@@ -105,7 +104,7 @@ impl<'v> Week<'v> {
             return week;
         };
         // A Tenure that the API server cannot call records nothing, and leaves no gap.
-        let is_failing = checks_with(&cluster.known, Health::Failed).next().is_some();
+        let is_failing = cluster.known.checks_with(Health::Failed).next().is_some();
         if history.problem.is_none() && !is_failing && !records.is_damaged {
             week.covered = Some(records.covered(Some(start), None));
         }

@@ -184,7 +184,7 @@ fn it_tells_each_unlock() {
             unlock["opened"]["user"],
             unlock["state"],
             unlock["seconds"],
-            unlock["changes"][1]["fields"]
+            unlock["changes"][2]["fields"]
         ]),
         json!(["inc-42", "oncall", "Closed", 2700, ["data.retries"]])
     );

@@ -218,7 +218,7 @@ fn it_foresees_client_side_removals_forged_claims_and_a_failed_build() {
 
 #[test]
 fn it_names_the_fields_that_change_and_those_that_are_emptied() {
-    let space = Cluster::shared().namespace("plan-fields");
+    let space = Cluster::shared().namespace("plan-changes");
     let settings = |data| config_map("cfg", &data);
     for object in [
         settings(json!({"host": "db", "same": "1", "old": "1", "port": "1"})),

@@ -122,7 +122,8 @@ impl<'c> ArgoCd<'c> {
             self.api.create(&with(&object, &labelled)).allowed();
         }
         let project = json!({"apiVersion": "argoproj.io/v1alpha1", "kind": "AppProject", "metadata": {"name": "default"},
-            "spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}]}});
+            "spec": {"sourceRepos": ["*"], "destinations": [{"server": "*", "namespace": "*"}],
+                "clusterResourceWhitelist": [{"group": "*", "kind": "CustomResourceDefinition"}]}});
         self.api
             .send(
                 "POST",

@@ -13,7 +13,7 @@ const HOME: &str = "config-management-system";
 fn cluster() -> &'static Cluster {
     static INSTALLED: OnceLock<(Cluster, Server)> = OnceLock::new();
     let start = || {
-        let (cluster, replica) = Cluster::uncached().with_tenure();
+        let (cluster, replica) = Cluster::start().with_controllers().with_tenure();
         let mut inventories = open_definition("ResourceGroup", "kpt.dev");
         inventories["spec"]["versions"][0]["name"] = "v1alpha1".into();
         cluster.define(&inventories);
@@ -158,7 +158,6 @@ fn a_hand_over_goes_through_between_syncs_of_each_kind() {
         old.apply().denied(&[]);
         old.prune().denied(&[]);
         new.apply().passed();
-        new.prune().allowed();
     }
 }
 

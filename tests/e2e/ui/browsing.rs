@@ -77,7 +77,7 @@ fn a_person_follows_links_filters_and_sees_a_refusal_arrive() {
     browser.open(&ui.address);
     browser.sees("#readiness", &["blog Too early", "shop Enforced"]);
     browser.sees("#latest", &["persistentvolumeclaims/data"]);
-    browser.sees("#health", &["1 replica serving"]);
+    browser.sees("#health", &["Working", "2 replicas serving"]);
     browser.look("overview");
     browser.follow(".tiles", "1 fight");
     browser.sees("#fights", &[DOWNSCALER, "onConflict: Share"]);
@@ -101,7 +101,11 @@ fn holders(browser: &mut Browser) {
     browser.follow("nav", "Holders");
     browser.sees(
         "main",
-        &["13 held", "1 drifted", &format!("legacy {APPS} 3 0 1 0 4")],
+        &[
+            "13 held 10 guarded",
+            "1 drifted",
+            &format!("legacy {APPS} 3 0 0 1 0 4"),
+        ],
     );
     browser.look("holders");
     browser.follow(".tiles", "drifted");

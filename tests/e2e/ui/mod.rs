@@ -71,8 +71,7 @@ fn earlier_days(cluster: &Cluster, now: Timestamp, records: &[(i64, Value)]) {
     let text: String = records.iter().map(line).collect();
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all(text.as_bytes()).unwrap();
-    let serving =
-        json!([{"replica": "earlier", "from": ago(240), "until": ago(-1), "stopped": true}]);
+    let serving = json!([{"replica": "earlier", "from": ago(240), "until": ago(-1)}]);
     let header =
         json!({"from": ago(240), "until": now, "textBytes": text.len(), "serving": serving});
     let page = json!({"apiVersion": "v1", "kind": "ConfigMap",

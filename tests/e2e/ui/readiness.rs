@@ -73,7 +73,7 @@ fn each_state_has_its_advice_and_following_it_stops_no_controller() {
             "staging Not ready trial · Warn 3 of 3 1 0 For the rules that it lacks, run tenure audit --suggest -n staging",
             "twice Not ready twice · Warn 3 of 3 0 0 Settle the contested objects",
             "blog Split first trial · Warn 3 of 3 0 0 Policy trial also guards staging, which is not ready",
-            "wiki Ready wiki · Warn 3 of 3 0 1 Set mode: Enforce in wiki",
+            "wiki Ready wiki · Warn 3 of 3 0 1 Set mode: Enforce in policy wiki",
             "news Too early news · Audit 3 of 3 0 0 It has been watched for 2 of 7 days",
             "legacy No policy 0 of 3",
             "mixed Partly enforced mixed · Enforce 1 of 3",
