@@ -31,7 +31,7 @@ fn how_to_end(fight: &Fight, policies: &StoredPolicies<'_>) -> Markup {
                 code .word { "tenure hand-over" } "."
             }
         } @else if !rule.is_empty() {
-            p { "To end it, add this to the spec of policy " (round.policy) ", and enforce that:" }
+            p { "To end it, add this to the spec of policy " (round.policy) ". It works under Enforce:" }
             pre { @for line in rule { span { (line) } } }
         } @else if is_by_hand {
             p { "To end it, make the change in the holder's source. Enforce refuses it here." }

@@ -127,7 +127,7 @@ fn act_row(act: &Act, links: &Links<'_>) -> Markup {
         td { (time(act.time)) }
         td { (long_name(&act.user)) }
         td { (links.decisions_about(&act.object, long_name(&act.object))) }
-        td { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
+        td .prose { (what_was_done(act)) @if !act.holder.is_empty() { ", from " (act.holder) } }
     }
 }
 

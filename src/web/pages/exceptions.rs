@@ -79,7 +79,7 @@ pub(super) fn exceptions(
                 Some(until) => (time(until.0)),
                 None => span .soft { "no end" },
             } }
-            td { (spec.reason) }
+            td .prose { (spec.reason) }
             td .number {
                 @if view.has_records() {
                     (links.decisions(&filters, number(count)))

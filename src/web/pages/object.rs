@@ -99,15 +99,9 @@ pub(super) async fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
         .as_ref()
         .ok()
         .and_then(|live| live.report.change_it.as_deref());
-    // The claim and the advice share a row if there are both.
-    let width = if live.is_ok() && !latest_refusals.is_empty() {
-        "half"
-    } else {
-        "wide"
-    };
     let content = html! {
         @match &live {
-            Ok(live) => (card("claim", width, "Who holds it", &claim(live))),
+            Ok(live) => (card("claim", "wide", "Who holds it", &claim(live))),
             Err(why) => (notice(why)),
         }
         (last_deletion(&writes))
@@ -115,7 +109,7 @@ pub(super) async fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
             @let steps = html! {
                 @for record in latest_refusals.values() { (advice(record, change_it)) }
             };
-            (card("advice", width, "What to do about a refusal", &steps))
+            (card("advice", "wide", "What to do about a refusal", &steps))
         }
         @if let Ok(live) = &live {
             @if !live.drift.is_empty() { (card("drift", "wide", "Drifted fields", &drift(&live.drift))) }

@@ -145,12 +145,11 @@ impl<'v> OpenUnlock<'v> {
 
     fn row(&self, query: &Query, shown_stories: &[&UnlockStory]) -> Markup {
         html! {
-            td { (self.name) }
+            td { (self.name) small { "in " (self.place) } }
             td { @for term in &self.terms { div { (long_name(term)) } } }
-            td { (self.place) }
-            td { (self.by) }
+            td { (long_name(self.by)) }
             td .word { (time(self.until)) }
-            td { (self.reason) }
+            td .prose { (self.reason) }
             td .number { @match self.story {
                 Some(story) => (link_to_story(story, query, shown_stories)),
                 None => span .soft { "?" },
@@ -246,15 +245,7 @@ fn open_unlocks(
     open.sort_by_key(|unlock| unlock.until);
 
     let (shown, paging) = paged(&open, "unlocks", query);
-    let header = [
-        "Unlock",
-        "Covers",
-        "Namespace",
-        "Opened by",
-        "Until",
-        "Why",
-        "#Changes",
-    ];
+    let header = ["Unlock", "Covers", "Opened by", "Until", "Why", "#Changes"];
     let rows = shown.iter().map(|unlock| unlock.row(query, shown_stories));
     let if_empty = if problems.0.is_empty() {
         "None is open. In an incident, tenure approve lets a refused write through."

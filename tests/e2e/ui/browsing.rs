@@ -206,7 +206,12 @@ fn unlocks_and_markup(browser: &mut Browser, shop: &Api<'_>) {
     shop.create(&exception).allowed();
     browser.sees(
         "#open",
-        &[MARKUP, "configmaps named cfg", "for oncall", "keeps edits"],
+        &[
+            MARKUP,
+            "configmaps named cfg",
+            "for the policy's breakGlass subjects",
+            "keeps edits",
+        ],
     );
     browser.sees("#exception-changes", &["load-tests"]);
     browser.sees(
