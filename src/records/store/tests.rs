@@ -103,6 +103,27 @@ fn repeats_fold_unless_a_fight_could_hide_in_them() {
 }
 
 #[test]
+fn the_times_of_repeats_count_towards_a_pages_size() {
+    let (queue, mut random) = (Queue::default(), fastrand::Rng::with_seed(1));
+    for round in 0..400 {
+        for user in 0..100 {
+            let time = round * 1500 + random.i64(0..400);
+            add(&queue, time, &json!({"user": format!("bot-{user}")}));
+        }
+    }
+    let (mut writes, mut pages) = (0, 0);
+    while let Some(page) = queue.take(at(600), true) {
+        assert!(page.text().len() <= MAX_TEXT);
+        for record in parsed(&page.text()) {
+            writes += record["repeats"].as_array().unwrap().len();
+        }
+        pages += 1;
+    }
+    assert_eq!((writes, queue.dropped()), (40_000, 0));
+    assert!(pages > 1);
+}
+
+#[test]
 fn a_flood_in_the_queue_neither_drops_nor_delays_another_account() {
     let queue = Queue::default();
     let padding = "x".repeat(10_000);
