@@ -3,8 +3,8 @@
 use super::fixups::Fixups;
 use super::notes;
 use super::waiting_notes::may_own_the_count;
-use crate::fields::{FieldPath, FieldSet, PathStep};
-use crate::ownership::HAND_OVER_TO;
+use crate::fields::{FieldPath, FieldSet, PathStep, Shape};
+use crate::ownership::{Entry, HAND_OVER_TO};
 use crate::verdict::facts::changes::Edit;
 use crate::verdict::facts::grants::KEPT_EDITS;
 use crate::verdict::facts::owner_references;
@@ -156,12 +156,19 @@ fn keep_the_claim(write: &Write<'_, '_>, edit: &Edit, unlock: &ActiveUnlock, fix
     let Some(entry) = &unlock.keeps_edits_in else {
         return;
     };
-    for field in edited.paths() {
-        if may_own_the_count(write) {
+    if may_own_the_count(write) {
+        for field in edited.paths() {
             fixups.note(entry.clone(), &field);
-        } else {
-            fixups.note(entry.clone(), &notes::kept_path(&field));
         }
+        return;
+    }
+    // An entry that came with a `Scale` lists the count as an owner does, which is no longer read
+    // once it has notes.
+    let entries = write.old.entries.iter();
+    let earlier = entries.filter(|earlier| earlier.manager == **entry);
+    let kept = Shape::new(earlier.map(Entry::kept_fields));
+    for field in edited.paths().iter().chain(&kept.fields().paths()) {
+        fixups.note(entry.clone(), &notes::kept_path(field));
     }
 }
 

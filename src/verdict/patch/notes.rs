@@ -123,17 +123,22 @@ pub(super) fn settle(write: &Write<'_, '_>, fields: &Fields<'_>, fixups: &mut Fi
             if fields.defers(field) {
                 touch(sent.entry, write.context.now, fixups);
             } else {
-                fixups.forgotten.insert(&sent.listed);
+                forget(&sent, fixups);
             }
         } else if !is_just_deferred(write, sent.entry) {
             let is_needed = write.rule_that_shares(field).is_some() || kept_edits.touches(field);
             if !is_needed || has_caught_up(write, holder.manager, field) {
-                fixups.forgotten.insert(&sent.listed);
-                fixups.forgotten.insert(field);
-                fixups.forgotten.insert(&kept_path(field));
+                forget(&sent, fixups);
             }
         }
     }
+}
+
+/// The field has its holder's value again, so neither a rule nor an unlock has anything to keep.
+fn forget(sent: &Sent<'_>, fixups: &mut Fixups) {
+    fixups.forgotten.insert(&sent.listed);
+    fixups.forgotten.insert(&sent.field);
+    fixups.forgotten.insert(&kept_path(&sent.field));
 }
 
 /// `/mutate` is called again if another webhook has changed anything, and then sees its own patch.

@@ -150,6 +150,26 @@ fn a_kept_fix_outlasts_the_holder_until_the_lock() {
 }
 
 #[test]
+fn each_kept_edit_lasts_until_its_holder_sends_a_new_value() {
+    let oncall = on_call_in("kept-in-turn", &json!({}));
+    oncall.flux(&web("app:2")).passed();
+    tenure(&oncall, "unlock deploy/web --reason=INC-6 --keep").succeeded();
+    oncall.scale("deployments/web", "kubectl", 5).allowed();
+    run(&mut oncall.kubectl(&["set", "image", "deploy/web", "app=app:1"])).succeeded();
+    let sync = |image: &str, replicas: u32| {
+        let count = json!({"spec": {"replicas": replicas}});
+        oncall.flux(&with(&web(image), &count)).allowed();
+        image_and_replicas(&oncall)
+    };
+    assert_eq!(sync("app:2", 2), json!(["app:1", 5]));
+    oncall.scale("deployments/web", "kubectl", 6).allowed();
+    assert_eq!(sync("app:2", 2), json!(["app:1", 6]));
+    assert_eq!(sync("app:3", 2), json!(["app:3", 6]));
+    assert_eq!(sync("app:4", 3), json!(["app:4", 3]));
+    assert_eq!(sync("app:2", 2), json!(["app:2", 2]));
+}
+
+#[test]
 fn rollout_undo_keeps_the_marks_and_the_unlock() {
     let oncall = on_call_in("undo", &json!({}));
     let revision = |number: &str| {
