@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use super::mark::HELM_HOOK;
 use super::{DELETABLE, Entry, Identity, MAX_UPDATE_ENTRIES, MERGED_ENTRY, Mark, Place};
 use crate::fields::embedded::Strings;
+use crate::fields::{FieldSet, Shape};
 use crate::json::Json;
 
 /// The API server drops all of managedFields from an object that etcd would not take with them. No
@@ -84,10 +85,24 @@ impl<'a> Object<'a> {
         }
     }
 
-    /// The same object with further managedFields entries.
+    /// Whether an entry of the field manager `name` has all of `fields`.
+    pub(crate) fn has_entry_with(&self, name: &str, fields: &FieldSet) -> bool {
+        let mut entries = self.entries.iter().filter(|entry| entry.manager == name);
+        entries.any(|entry| {
+            fields
+                .difference(Shape::new([entry.fields]).fields())
+                .is_empty()
+        })
+    }
+
+    /// The same object with further managedFields entries, unless it has them already.
     pub(crate) fn with_entries(&self, more: Json<'a>) -> Self {
         let mut object = self.clone();
-        object.entries.extend(more.items().map(Entry::new));
+        for entry in more.items().map(Entry::new) {
+            if !self.has_entry_with(&entry.manager, Shape::new([entry.fields]).fields()) {
+                object.entries.push(entry);
+            }
+        }
         object
     }
 

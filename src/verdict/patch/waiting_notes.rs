@@ -7,6 +7,7 @@ use super::fixups::Fixups;
 use crate::fields::FieldSet;
 use crate::policy::Mode;
 use crate::verdict::facts::ledger::{Amendment, Note};
+use crate::verdict::facts::review::Review;
 use crate::verdict::facts::scale_notes::ScaleNotes;
 use crate::verdict::facts::write::Write;
 
@@ -74,9 +75,14 @@ pub(crate) fn carry_over(write: &Write<'_, '_>, fixups: &mut Fixups) {
     }
 }
 
-/// For `/validate`, once that write is allowed.
+/// For `/validate`, once a write is allowed. The write that carries the notes may yet lose to
+/// another and be tried again, so they wait until a later one shows that they were stored.
 pub(crate) fn end_of_wait(write: &Write<'_, '_>) -> Option<Amendment> {
     let notes = write.context.scale_notes_of(write.old)?;
-    (can_carry_notes(write) && !write.review.dry_run)
+    let Review { old, new, .. } = write.review;
+    let are_on_their_way = waiting(write).iter().any(|(name, fields)| {
+        new.has_entry_with(name, fields) && !old.has_entry_with(name, fields)
+    });
+    (can_carry_notes(write) && !write.review.dry_run && !are_on_their_way)
         .then(|| Amendment::Remove(Note::Scale(notes.clone())))
 }

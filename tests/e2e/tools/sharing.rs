@@ -8,7 +8,7 @@ use super::{
 };
 use crate::lab::helm::{Helm, Version};
 use crate::lab::objects::{APPS, web, widget, with};
-use crate::lab::{Api, eventually, run, run_with_input};
+use crate::lab::{Api, eventually, free_port, run, run_with_input};
 
 const UPDATER: &str = "system:serviceaccount:tools:updater";
 
@@ -142,6 +142,45 @@ fn beside_helm_4_which_never_has_to_force() {
     for image in ["app:2.0", "app:3.0"] {
         upgrade(&web(image), &[]).succeeded().says(&["[Deferred]"]);
         assert_runs(&shop, image, 4);
+    }
+}
+
+#[test]
+fn a_count_stays_shared_if_the_write_that_was_to_carry_its_note_fails() {
+    let (shop, helm) = helm_in("share-retried", Version::Four);
+    helm.upgrade("shop", &[&web("app:1.0")], &[]).succeeded();
+    let rule = json!({"apiGroups": ["apps"], "apiVersions": ["v1"], "resources": ["deployments"], "operations": ["UPDATE"]});
+    let unreachable = json!({"apiVersion": "admissionregistration.k8s.io/v1", "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": "share-retried"},
+        "webhooks": [{"name": "unreachable.example.com", "rules": [rule], "sideEffects": "None",
+            "admissionReviewVersions": ["v1"], "objectSelector": {"matchLabels": {"share-retried": "fails"}},
+            "clientConfig": {"url": format!("https://127.0.0.1:{}", free_port())}}]});
+    cluster().admin().create(&unreachable).allowed();
+    let label = json!({"metadata": {"labels": {"share-retried": "fails"}}});
+    eventually("the other webhook", || {
+        !shop
+            .patch("deployments/web?dryRun=All", &label)
+            .is_allowed()
+    });
+
+    shop.by(UPDATER)
+        .scale("deployments/web", "updater", 4)
+        .allowed();
+    helm.upgrade("shop", &[&with(&web("app:2.0"), &label)], &[])
+        .ended(1)
+        .says(&["unreachable.example.com"]);
+    for image in ["app:2.0", "app:3.0"] {
+        helm.upgrade("shop", &[&web(image)], &[]).succeeded();
+        assert_runs(&shop, image, 4);
+    }
+    for replicas in [3, 2] {
+        helm.upgrade(
+            "shop",
+            &[&release("app:3.0", replicas)],
+            &["--force-conflicts"],
+        )
+        .succeeded();
+        assert_runs(&shop, "app:3.0", replicas);
     }
 }
 
