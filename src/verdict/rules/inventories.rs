@@ -8,7 +8,7 @@ use std::collections::HashSet;
 
 use super::moves;
 use crate::ownership::config_sync::{self, SyncId};
-use crate::ownership::{Claims, Identity, Object, inventory};
+use crate::ownership::{Claims, Holder, Identity, Object, inventory};
 use crate::policy::{InScope, Mode};
 use crate::verdict::facts::ledger::{Amendment, Departure, MoveRecord, Note};
 use crate::verdict::facts::listed;
@@ -67,7 +67,7 @@ pub(crate) fn departed_items(write: &Write<'_, '_>) -> Vec<usize> {
 /// For `/validate`: what the ledger is to say after this write.
 pub(crate) fn notes(write: &Write<'_, '_>, finding: &Finding<'_>) -> Needs<Vec<Amendment>> {
     if finding.verdict() == Verdict::Deny {
-        return Ok(Vec::from_iter(of_a_refused_prune(write)));
+        return Ok(of_a_refused_prune(write));
     }
     let Some(instance) = owner_of_the_inventory(write) else {
         return Ok(Vec::new());
@@ -84,22 +84,48 @@ pub(crate) fn notes(write: &Write<'_, '_>, finding: &Finding<'_>) -> Needs<Vec<A
     Ok(amendments)
 }
 
-fn of_a_refused_prune(write: &Write<'_, '_>) -> Option<Amendment> {
-    let reconciler = reconciler(write)?;
-    let holder = &write.held()?.holder;
+/// A sync that prunes another's object has dropped it from its source.
+fn of_a_refused_prune(write: &Write<'_, '_>) -> Vec<Amendment> {
+    let (Some(reconciler), Some(held)) = (reconciler(write), write.held()) else {
+        return Vec::new();
+    };
+    let holder = &held.holder;
     let is_its_own = write.actor.is(holder.manager) && is_served_by(&holder.instance, reconciler);
+    if !write.is_a_deletion() || is_its_own || write.context.container.is_some() {
+        return Vec::new();
+    }
+    let mut amendments = end_of_its_dispute(write, &holder.to_string(), reconciler);
     let object = write.old.identity();
-    let is_news = write.is_a_deletion()
-        && !is_its_own
-        && write.context.container.is_none()
-        && departures(write).all(|known| known.object != object);
-    is_news.then(|| {
-        Amendment::Add(Note::Departure(Departure {
+    if departures(write).all(|known| known.object != object) {
+        amendments.push(Amendment::Add(Note::Departure(Departure {
             reconciler: reconciler.to_owned(),
             object,
             at: write.context.now,
-        }))
-    })
+        })));
+    }
+    amendments
+}
+
+/// After a hand-over, the old sync asks for the object until its source has dropped it. That
+/// dispute would hold back the new holder's prunes for an hour.
+fn end_of_its_dispute(write: &Write<'_, '_>, holder: &str, reconciler: &str) -> Vec<Amendment> {
+    let ledger = write.context.ledger;
+    let is_the_writers = |record: &&MoveRecord| {
+        let (_, rival) = Holder::split(&record.rival);
+        record.policy == write.policy.name
+            && rival.is_some_and(|rival| is_served_by(rival, reconciler))
+    };
+    let uid = write.old.uid();
+    let disputes = ledger.disputes.with_holder(holder).iter();
+    let (ended, others): (Vec<_>, Vec<_>) = disputes
+        .filter(is_the_writers)
+        .partition(|dispute| dispute.uid == uid);
+    let mut notes: Vec<_> = ended.into_iter().cloned().map(Note::Dispute).collect();
+    if !notes.is_empty() && others.is_empty() {
+        let held_back = ledger.let_go.with_holder(holder).iter();
+        notes.extend(held_back.filter(is_the_writers).cloned().map(Note::LetGo));
+    }
+    notes.into_iter().map(Amendment::Remove).collect()
 }
 
 /// A dispute for each of the `added` objects that `instance` wants and will not write to.

@@ -175,3 +175,17 @@ fn a_repo_sync_that_lists_an_object_holds_back_its_prune() {
     );
     old.prune().denied(&["[MovePending]", &hand_over]);
 }
+
+#[test]
+fn once_the_old_source_has_dropped_the_object_its_new_holder_may_prune() {
+    let shop = cluster().namespace("settled");
+    let [old, new] = ["old", "new"].map(|name| Reconciler::root(&shop, name));
+    old.apply().passed();
+    new.is_offered_the_object();
+    new.apply().allowed();
+    old.apply().denied(&["[Takeover]"]);
+    new.prune().denied(&["[MovePending]"]);
+
+    old.prune().denied(&[]);
+    eventually("the prune", || new.prune().is_allowed());
+}
