@@ -1,5 +1,6 @@
 //! A scan's report, as tables.
 
+use std::collections::BTreeSet;
 use std::io;
 
 use serde_json::Value;
@@ -161,7 +162,9 @@ fn print_drift(drift: &[Drift], claimed: usize, terminal: &mut Terminal) -> io::
         ]
     });
     section(terminal, &header, NO_LIMIT, rows)?;
-    let fields = counted(drift.len(), "field");
+    // Several field managers can own one field.
+    let fields: BTreeSet<_> = drift.iter().map(|row| (&row.object, &row.path)).collect();
+    let fields = counted(fields.len(), "field");
     let objects = drift.chunk_by(|a, b| a.object == b.object).count();
     let claimed = counted(claimed, "claimed object");
     terminal.line(format!("Others wrote {fields} on {objects} of {claimed}."))

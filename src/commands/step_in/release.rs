@@ -1,7 +1,7 @@
 //! Taking a manager's tracking labels and annotations (its marks) and managedFields entries off an
 //! object.
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use serde_json::{Value, json};
 
 use super::Change;
@@ -24,11 +24,7 @@ impl Releasing<'_> {
         let holder = coverage.holding().map(|claim| &*claim.holder.manager.name);
         let Some(given) = self.manager.or(holder) else {
             if let Some(tool) = Tool::behind_unmarked(object) {
-                bail!(
-                    "{} puts no marks on it, and holds it for as long as a source lists it; \
-                     take it out of that source",
-                    tool.name
-                );
+                return Err(held_by_a_listing(tool));
             }
             if let Some(cause) = policies.unknown {
                 bail!(
@@ -46,6 +42,11 @@ impl Releasing<'_> {
             .chain(policies.own.iter())
             .chain(policies.presets.iter());
         let manager = known.find_map(|policy| policy.manager_called(name));
+        if let Some(tool) = Tool::behind_unmarked(object)
+            && manager.is_some_and(|manager| manager.tool.name == tool.name)
+        {
+            return Err(held_by_a_listing(tool));
+        }
         let claim = manager.and_then(|manager| coverage.claims()?.of(manager));
         if instance.is_some() && instance != claim.map(|claim| &*claim.holder.instance) {
             return Ok(Change::none(format!("is not claimed by {given}")));
@@ -73,6 +74,14 @@ impl Releasing<'_> {
             advice,
         })
     }
+}
+
+fn held_by_a_listing(tool: &Tool) -> Error {
+    anyhow!(
+        "{} puts no marks on it, and holds it for as long as a source lists it; \
+         take it out of that source",
+        tool.name
+    )
 }
 
 fn marks_of(manager: &Manager, object: &Object<'_>) -> Vec<(Place, String)> {

@@ -13,9 +13,11 @@ use crate::commands::shared::PolicyCoverage;
 use crate::commands::shared::input::read_manifests;
 use crate::commands::shared::kube::{Cluster, types_and_names};
 use crate::commands::shared::output::{note, show_progress};
+use crate::json::Document;
 use crate::k8s::catalog::Served;
-use crate::ownership::config_sync::with_object;
+use crate::ownership::Object;
 use crate::simulator::{Policies, id_of};
+use crate::verdict::with_its_lister;
 
 #[derive(Args, Debug)]
 pub(crate) struct Selection {
@@ -289,12 +291,16 @@ impl Selection {
                 });
                 return Ok(());
             };
-            let hold = with_object(&object, |one| {
-                holder.hold_on(
-                    one,
-                    &PolicyCoverage::of(one, &served.resource.plural, policies),
-                )
-            });
+            let document = Document::of(&object)?;
+            let found = Object::new(document.root());
+            let hold = cluster
+                .settle(|looked_up| {
+                    let listed = with_its_lister(&found, looked_up)?;
+                    let one = listed.as_ref().unwrap_or(&found);
+                    let coverage = PolicyCoverage::of(one, &served.resource.plural, policies);
+                    Ok(holder.hold_on(one, &coverage))
+                })
+                .await;
             if hold.is_some() {
                 chosen.push(Chosen {
                     served,

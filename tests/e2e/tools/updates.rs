@@ -54,6 +54,15 @@ fn a_crd_that_argo_cd_applied_is_held_and_may_drop_only_what_no_held_object_uses
             .message()
             .contains(&format!("argocd:{}", platform.name))
     });
+    let holder = format!("argocd:{}", platform.name);
+    for arguments in [
+        &["release", DEFINITION][..],
+        &["release", DEFINITION, "--manager", "argocd"],
+        &["release", DEFINITION, "--manager", &holder],
+        &["release", "crd", "--holder", &holder, "--dry-run"],
+    ] {
+        run(&mut shop.by("oncall").tenure(arguments)).says(&["take it out of that source"]);
+    }
     for (fields, lost) in [
         (["host", "retries"], "spec.timeout"),
         (["host", "timeout"], "spec.rules"),
