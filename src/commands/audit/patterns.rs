@@ -1,7 +1,7 @@
 //! What people type to name an object, a writer or a time. Whatever a report shows can be typed.
 
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
+use jiff::{SignedDuration, Timestamp, civil};
 
 use crate::commands::shared::arguments::duration;
 use crate::policy::Glob;
@@ -104,9 +104,15 @@ pub(super) fn names(wanted: &Glob, party: &str) -> bool {
     }
 }
 
-/// An age, or a time. One without a zone is in UTC.
+/// An age, or a time. One without a zone is in UTC, and one without a date is in the last 24 hours.
 pub(crate) fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     let text = text.trim();
+    // First, since `09:00:00` is a duration too.
+    if text.get(2..3) == Some(":")
+        && let Some(time) = last_time_it_was(text, now)
+    {
+        return Ok(time);
+    }
     if let Ok(age) = duration(text)
         && let Ok(time) = now.checked_sub(age)
     {
@@ -116,6 +122,16 @@ pub(crate) fn moment(text: &str, now: Timestamp) -> Result<Timestamp, String> {
     text.parse().or_else(in_utc).map_err(|_| {
         "expected a time such as 2026-12-25 09:00, a date, or an age such as 7d".to_owned()
     })
+}
+
+fn last_time_it_was(time_of_day: &str, now: Timestamp) -> Option<Timestamp> {
+    let today = TimeZone::UTC.to_datetime(now).date();
+    let time = today.to_datetime(time_of_day.parse().ok()?);
+    let time = TimeZone::UTC.to_timestamp(time).ok()?;
+    if time <= now {
+        return Some(time);
+    }
+    time.checked_sub(SignedDuration::from_hours(24)).ok()
 }
 
 #[cfg(test)]
@@ -160,6 +176,10 @@ mod tests {
             "2026-12-25T10:00:00+01:00",
         ] {
             assert_eq!(moment(text, Timestamp::MIN), Ok(nine), "{text}");
+        }
+        for (text, hours_later) in [("09:00:00", 0), ("09:00", 3), ("09:00:00", 23)] {
+            let now = nine + SignedDuration::from_hours(hours_later);
+            assert_eq!(moment(text, now), Ok(nine), "{text} at {now}");
         }
     }
 }

@@ -22,6 +22,8 @@ use crate::records::{Fights, Record, Unfolder};
 
 pub(crate) struct Suggesting {
     policies: Vec<Value>,
+    /// If so, all of them are printed, since the output replaces the file.
+    are_from_a_file: bool,
     /// The author's, by the policy's name.
     comments: BTreeMap<String, Comments>,
     refusals: Refusals,
@@ -39,6 +41,7 @@ impl Suggesting {
         is_json: bool,
     ) -> Result<Self> {
         let mut comments = BTreeMap::new();
+        let are_from_a_file = file.is_some();
         let policies = if let Some(file) = file {
             ensure!(
                 file != Path::new("-") || !logs.contains(&file),
@@ -65,6 +68,7 @@ impl Suggesting {
         };
         Ok(Self {
             policies,
+            are_from_a_file,
             comments,
             refusals: Refusals::default(),
             fights: Fights::default(),
@@ -116,6 +120,10 @@ impl AuditReport<'_> for Suggesting {
     fn finish(mut self: Box<Self>, input: Totals, terminal: &mut Terminal) -> Result<bool> {
         for fight in self.fights.found() {
             self.refusals.add_fight(&fight);
+        }
+        let is_concerned = |policy: &Value| self.refusals.concern(policy);
+        if !self.are_from_a_file && self.policies.iter().any(is_concerned) {
+            self.policies.retain(is_concerned);
         }
         let Suggestion {
             proposals,

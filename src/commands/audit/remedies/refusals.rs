@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use serde_json::Value;
+
 use super::seen::Seen;
 use crate::commands::shared::authenticated;
 use crate::policy::{ConflictPolicy, Subject, User, is_dns_label, is_dns_subdomain};
@@ -120,6 +122,11 @@ pub(crate) struct Refusals {
 }
 
 impl Refusals {
+    pub(crate) fn concern(&self, policy: &Value) -> bool {
+        let name = policy.pointer("/metadata/name").and_then(Value::as_str);
+        name.is_some_and(|name| self.by_policy.contains_key(name))
+    }
+
     /// A key that a controller keeps adding is never refused, and needs a rule all the same.
     pub(crate) fn add_fight(&mut self, fight: &Fight) {
         for round in &fight.rounds {
