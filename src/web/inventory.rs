@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use super::html::ObjectRef;
 use crate::commands::audit::patterns::ObjectPattern;
 use crate::commands::scan::ScanReport;
+use crate::ownership::{Object, Policy};
 use crate::policy::Mode;
 use crate::records::RecordedObject;
 use crate::simulator::Policies;
@@ -117,15 +118,53 @@ impl Category {
     }
 }
 
+pub(super) struct ScannedNamespace {
+    pub(super) created: Timestamp,
+    /// The last write by someone who has set one of its labels.
+    pub(super) labelled: Option<Timestamp>,
+}
+
+impl ScannedNamespace {
+    pub(super) fn of(namespace: &Object<'_>) -> Option<Self> {
+        let created = namespace.metadata.get("creationTimestamp").text();
+        let labellers = namespace.entries.iter().filter(|entry| {
+            let metadata = entry.fields.get_field("metadata");
+            metadata.get_field("labels").exists()
+        });
+        Some(Self {
+            created: created.parse().ok()?,
+            labelled: labellers
+                .filter_map(|entry| entry.time().parse().ok())
+                .max(),
+        })
+    }
+}
+
+pub(super) struct ScannedPolicy {
+    pub(super) mode: Mode,
+    pub(super) unknown_controllers: Mode,
+    pub(super) selects_namespaces: bool,
+}
+
+impl ScannedPolicy {
+    fn of(policy: &Policy) -> Self {
+        Self {
+            mode: policy.mode,
+            unknown_controllers: policy.unknown_controllers,
+            selects_namespaces: policy.scope.selector.is_some(),
+        }
+    }
+}
+
 pub(super) struct ScanResult {
     pub(super) time: Timestamp,
     /// In order of namespace, resource and name.
     pub(super) items: Vec<ScannedObject>,
     pub(super) knows_policies: bool,
-    /// When each namespace was made, if the user may list them.
-    pub(super) created: BTreeMap<String, Timestamp>,
-    /// By policy.
-    pub(super) modes: BTreeMap<String, Mode>,
+    /// By name. There are none if the user may not list them.
+    pub(super) namespaces: BTreeMap<String, ScannedNamespace>,
+    /// By name.
+    pub(super) policies: BTreeMap<String, ScannedPolicy>,
     /// What could not be read.
     pub(super) skipped: Vec<String>,
 }
@@ -192,11 +231,11 @@ impl ScanResult {
             time,
             items: items.into_sorted(),
             knows_policies: policies.unknown.is_none(),
-            created: BTreeMap::new(),
-            modes: policies
+            namespaces: BTreeMap::new(),
+            policies: policies
                 .own
                 .iter()
-                .map(|policy| (policy.name.clone(), policy.mode))
+                .map(|policy| (policy.name.clone(), ScannedPolicy::of(policy)))
                 .collect(),
             skipped: report
                 .skipped

@@ -15,10 +15,13 @@ const MAX_BLIND: SignedDuration = SignedDuration::from_mins(10);
 pub(crate) struct Trial {
     /// The mildest of the modes under which its objects are guarded. Nothing if none is.
     pub(crate) mode: Option<Mode>,
+    /// Whether an enforced policy is milder to controllers that are no managers.
+    pub(crate) spares_unknown_controllers: bool,
+    pub(crate) is_suspended: bool,
     /// Held objects that no policy guards.
     pub(crate) unguarded_objects: usize,
     pub(crate) contested_objects: usize,
-    /// How long the records go back with the namespace there, and its policies as they are now.
+    /// How long the records go back with the namespace and its rules as they are now.
     /// Nothing if there are none to go by.
     pub(crate) watched: Option<SignedDuration>,
     /// For how much of that time no replica served, or Tenure was suspended.
@@ -40,6 +43,8 @@ pub(crate) enum Readiness {
     Blind,
     Unknown,
     Unguarded,
+    Suspended,
+    SparesControllers,
     PartlyEnforced,
     Enforced,
 }
@@ -49,6 +54,10 @@ impl Trial {
     pub(crate) fn readiness(self) -> Readiness {
         match (self.mode, self.watched) {
             (None, _) => Readiness::Unguarded,
+            (Some(Mode::Enforce), _) if self.is_suspended => Readiness::Suspended,
+            (Some(Mode::Enforce), _) if self.spares_unknown_controllers => {
+                Readiness::SparesControllers
+            }
             (Some(Mode::Enforce), _) if self.unguarded_objects > 0 => Readiness::PartlyEnforced,
             (Some(Mode::Enforce), _) => Readiness::Enforced,
             _ if self.controller_refusals > 0 => Readiness::WouldStopAController,
@@ -70,6 +79,8 @@ mod tests {
         let after = |change: fn(&mut Trial)| {
             let mut trial = Trial {
                 mode: Some(Mode::Warn),
+                spares_unknown_controllers: false,
+                is_suspended: false,
                 unguarded_objects: 1,
                 contested_objects: 0,
                 watched: Some(TRIAL),
@@ -99,6 +110,14 @@ mod tests {
         assert_eq!(
             after(|it| (it.mode, it.unguarded_objects) = (Some(Mode::Enforce), 0)),
             Readiness::Enforced
+        );
+        assert_eq!(
+            after(|it| (it.mode, it.is_suspended) = (Some(Mode::Enforce), true)),
+            Readiness::Suspended
+        );
+        assert_eq!(
+            after(|it| (it.mode, it.spares_unknown_controllers) = (Some(Mode::Enforce), true)),
+            Readiness::SparesControllers
         );
     }
 }

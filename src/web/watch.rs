@@ -12,17 +12,17 @@ use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
 
-use super::inventory::ScanResult;
+use super::inventory::{ScanResult, ScannedNamespace};
 use super::records::{HistoryReader, MAX_BYTES};
 use super::site::Site;
 use super::state::UiState;
 use crate::commands::doctor::command as doctor;
 use crate::commands::scan::survey::survey;
 use crate::commands::shared::fleet::Remote;
-use crate::commands::shared::input::text_at;
 use crate::commands::shared::kube::{Cluster, PolicyFlag};
 use crate::commands::shared::output::explain;
 use crate::k8s::collection::Collection;
+use crate::ownership::config_sync::with_object;
 use crate::policy::{OwnershipException, OwnershipPolicy, Unlock};
 
 const HISTORY_EVERY: Duration = Duration::from_secs(2);
@@ -224,25 +224,23 @@ impl Watcher<'_> {
         let progress = |step| self.show_progress(step);
         let report = survey(&cluster, &policies, &kinds, namespace, true, &progress).await?;
         Ok(ScanResult {
-            created: namespaces_created(&cluster).await.unwrap_or_default(),
+            namespaces: namespaces_of(&cluster).await.unwrap_or_default(),
             ..ScanResult::new(report, &policies, started)
         })
     }
 }
 
-async fn namespaces_created(cluster: &Cluster) -> Result<BTreeMap<String, Timestamp>> {
-    let mut created = BTreeMap::new();
+async fn namespaces_of(cluster: &Cluster) -> Result<BTreeMap<String, ScannedNamespace>> {
+    let mut found = BTreeMap::new();
     let note = async |namespace: Value| {
-        if let Some(name) = text_at(&namespace, "/metadata/name")
-            && let Some(time) = text_at(&namespace, "/metadata/creationTimestamp")
-        {
-            created.insert(name.to_owned(), time.parse()?);
-        }
+        found.extend(with_object(&namespace, |namespace| {
+            Some((namespace.name.to_string(), ScannedNamespace::of(namespace)?))
+        }));
         Ok(())
     };
     let namespaces = cluster.resolve("namespaces")?;
     cluster.for_each(namespaces, None, None, note).await?;
-    Ok(created)
+    Ok(found)
 }
 
 async fn list(objects: Collection) -> Result<Vec<DynamicObject>, String> {

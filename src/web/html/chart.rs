@@ -37,8 +37,8 @@ fn column(left: usize, bucket: &Bucket, peak: u64) -> Markup {
     }
 }
 
-/// When the first `count` buckets end.
-fn end_of(count: usize, start: Timestamp, width: SignedDuration) -> Option<Timestamp> {
+/// `start`, moved by `count` buckets.
+fn moved(start: Timestamp, count: usize, width: SignedDuration) -> Option<Timestamp> {
     let length = width.checked_mul(count.try_into().ok()?)?;
     start.checked_add(length).ok()
 }
@@ -62,6 +62,8 @@ pub(crate) fn timeline(summary: &Summary, links: &Links<'_>) -> Markup {
     };
     let peak = buckets.iter().map(total).max().unwrap_or(1).max(1);
     let columns = buckets.len().max(MIN_COLUMNS);
+    // On the left, or the axis would run into the future.
+    let padding = columns - buckets.len();
     let width = SignedDuration::from_secs(summary.bucket_seconds);
     html! {
         section .wide #timeline {
@@ -78,15 +80,15 @@ pub(crate) fn timeline(summary: &Summary, links: &Links<'_>) -> Markup {
                 aria-label="Writes over time" {
                 @for (position, bucket) in buckets.iter().enumerate() {
                     @if total(bucket) > 0 {
-                        @let end = end_of(position + 1, first.start, width);
-                        @let column = column(position * COLUMN, bucket, peak);
+                        @let end = moved(bucket.start, 1, width);
+                        @let column = column((padding + position) * COLUMN, bucket, peak);
                         g { (link(address(bucket, end, links), column)) }
                     }
                 }
             }
             p .axis {
-                (time(first.start))
-                @if let Some(end) = end_of(columns, first.start, width) { (time(end)) }
+                @if let Some(start) = moved(first.start, padding, -width) { (time(start)) }
+                @if let Some(end) = moved(first.start, buckets.len(), width) { (time(end)) }
             }
         }
     }

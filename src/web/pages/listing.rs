@@ -12,7 +12,7 @@ use crate::commands::shared::wording::listed;
 use crate::fields::text::digest;
 use crate::policy::Mode;
 use crate::records::{Record, RecordedWrite, against, detail};
-use crate::verdict::Verdict;
+use crate::verdict::{Reason, Verdict};
 use crate::web::filters::paged;
 use crate::web::html::{Links, ObjectRef, Query, copyable, header, long_name, number, time};
 
@@ -88,7 +88,8 @@ pub(super) fn table(rows: &[Row<'_>], links: &Links<'_>) -> Markup {
 
 /// Whether the object went, so that there is nothing left to do about the refusal.
 pub(super) fn is_a_loss(write: &RecordedWrite) -> bool {
-    write.was_stored() && write.gravest().is_a_deletion()
+    let record = write.gravest();
+    write.was_stored() && record.is_a_deletion() && record.reason != Reason::UnlockClosed
 }
 
 /// What became of the write, and how alarming that is.

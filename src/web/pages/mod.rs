@@ -10,6 +10,7 @@ mod overview;
 mod stored;
 mod trials;
 mod unlocks;
+mod week;
 
 use http::StatusCode;
 

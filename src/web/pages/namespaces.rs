@@ -2,8 +2,8 @@
 
 use maud::{Markup, html};
 
-use super::holders::namespace_title;
-use super::trials::{NamespaceTrial, trials};
+use super::holders::{namespace_key, namespace_title};
+use super::trials::{NamespaceTrial, Obstacle, trials};
 use crate::commands::audit::remedies::additions;
 use crate::commands::shared::wording::listed;
 use crate::fields::text::shell_word;
@@ -68,15 +68,24 @@ impl NamespaceTrial<'_> {
     }
 
     fn how_to_split(&self) -> Markup {
-        let Some((policy, other)) = self.held_up_by else {
+        let Some((policy, obstacle)) = self.held_up_by else {
             return html! {};
         };
         html! {
             "Policy " (policy)
-            @match other {
-                Some("") => " also guards cluster-scoped objects, which are not ready. ",
-                Some(other) => { " also guards " (other) ", which is not ready. " }
-                None => " may also guard namespaces that were not scanned. ",
+            @match obstacle {
+                Obstacle::NotReady("") => " also guards cluster-scoped objects, which are not ready. ",
+                Obstacle::NotReady(other) => { " also guards " (other) ", which is not ready. " }
+                Obstacle::Refusal(other) => {
+                    @let refusals = [
+                        ("namespace", namespace_key(other)), ("policy", policy), ("since", "8d"),
+                    ];
+                    " would have refused "
+                    a href=(self.refusals_query("controllers").with(&refusals).at("decisions")) {
+                        "a controller elsewhere"
+                    } ". "
+                }
+                Obstacle::NotScanned => " may also guard namespaces that were not scanned. ",
             }
             @if self.namespace.is_empty() {
                 "Enforce the namespaces first."
@@ -102,7 +111,9 @@ impl NamespaceTrial<'_> {
                 Readiness::Ready => {
                     "Set " code .word { "mode: Enforce" } " in policy " (listed(&self.on_trial)) "."
                 }
-                Readiness::TooEarly => { "It has been watched for " (days) " of 7 days." }
+                Readiness::TooEarly => {
+                    "It has been watched for " (days) " of 7 days, since " (self.watched_since) "."
+                }
                 Readiness::Blind => {
                     "No replica served, or Tenure was suspended, for "
                     (number(self.trial.blind.as_mins())) " minutes of this week. See "
@@ -111,6 +122,14 @@ impl NamespaceTrial<'_> {
                 Readiness::Unknown if self.guarded.is_none() => "The policies cannot be read.",
                 Readiness::Unknown => "The history cannot be read whole, or Tenure is not working.",
                 Readiness::Unguarded => { "For a policy, run " (copyable("tenure scan --suggest")) }
+                Readiness::Suspended => {
+                    "No edit is refused until the suspension ends, or you run " (copyable("tenure resume"))
+                }
+                Readiness::SparesControllers => {
+                    "Controllers that are no managers are not refused, by "
+                    code .word { "unknownControllers" } ". "
+                    @if self.trial.controller_refusals > 0 { (self.about_the_controllers(view)) }
+                }
                 Readiness::PartlyEnforced => {
                     "No policy guards "
                     a href=(self.objects_address(Category::Unguarded)) { "the other objects" } "."
@@ -128,7 +147,8 @@ impl NamespaceTrial<'_> {
             Readiness::TooEarly => ("Too early", "warn"),
             Readiness::Blind | Readiness::Unknown => ("Not known", ""),
             Readiness::Unguarded => ("No policy", "warn"),
-            Readiness::PartlyEnforced => ("Partly enforced", "warn"),
+            Readiness::Suspended => ("Suspended", "warn"),
+            Readiness::SparesControllers | Readiness::PartlyEnforced => ("Partly enforced", "warn"),
             Readiness::Enforced => ("Enforced", "good"),
         };
         html! {

@@ -17,7 +17,7 @@ use crate::commands::who::{Held, ObjectReport, report};
 use crate::policy::Mode;
 use crate::records::RecordedWrite;
 use crate::simulator::settled;
-use crate::verdict::Verdict;
+use crate::verdict::{KEPT_EDITS, Verdict};
 use crate::web::advice::advice;
 use crate::web::frame::{WebPage, notice};
 use crate::web::html::{ObjectRef, Query, card, long_name, number, table, time};
@@ -186,7 +186,11 @@ fn drift(drift: &[Drift]) -> Markup {
     let rows = drift.iter().take(MAX_FIELDS).map(|field| {
         html! {
             td { code { (long_name(&field.path)) } }
-            td { (field.field_manager) }
+            @if field.field_manager.starts_with(KEPT_EDITS) {
+                td { "An edit that an unlock keeps. " a href="#history" { "History" } " says whose." }
+            } @else {
+                td { (field.field_manager) }
+            }
             td .word.soft { (field.time.as_deref().unwrap_or_default()) }
         }
     });

@@ -2,19 +2,30 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use jiff::{SignedDuration, Timestamp, Unit};
+use jiff::Timestamp;
 
 use super::holders::{ClusterObject, NamespaceObjects, count, namespace_key, namespaces};
+use super::week::Week;
 use crate::commands::audit::remedies::Refusals;
-use crate::commands::doctor::Health;
 use crate::policy::Mode;
 use crate::records::RecordedWrite;
-use crate::records::report::coverage::{Covered, GapKind};
 use crate::web::filters;
 use crate::web::html::Query;
-use crate::web::inventory::{Category, ScanResult};
-use crate::web::readiness::{Readiness, TRIAL, Trial};
+use crate::web::inventory::{Category, ScanResult, ScannedPolicy};
+use crate::web::readiness::{Readiness, Trial};
 use crate::web::state::ClusterSnapshot;
+
+/// What else a policy guards, for which it is too soon to enforce it.
+#[derive(Clone, Copy)]
+pub(super) enum Obstacle<'v> {
+    NotReady(&'v str),
+    /// A namespace with no row, in which a controller would have been refused.
+    Refusal(&'v str),
+    NotScanned,
+}
+
+/// When a namespace's week began anew, and the words for why.
+type Restart = (Timestamp, &'static str);
 
 pub(super) struct NamespaceTrial<'v> {
     pub(super) cluster: &'v str,
@@ -27,10 +38,12 @@ pub(super) struct NamespaceTrial<'v> {
     pub(super) on_trial: Vec<&'v str>,
     /// From when on the writes are counted.
     pub(super) since: Timestamp,
+    /// Why it has not been watched for longer.
+    pub(super) watched_since: &'static str,
     pub(super) trial: Trial,
     pub(super) readiness: Readiness,
-    /// For `SplitFirst`: the policy, and its namespace that is not ready, if that is known.
-    pub(super) held_up_by: Option<(&'v str, Option<&'v str>)>,
+    /// For `SplitFirst`: the policy, and what holds it up.
+    pub(super) held_up_by: Option<(&'v str, Obstacle<'v>)>,
     /// What `Enforce` would have refused there in the week.
     refusals: Vec<&'v RecordedWrite>,
 }
@@ -75,147 +88,122 @@ impl<'v> NamespaceTrial<'v> {
     }
 }
 
-/// What one cluster's history says about the last week.
-#[derive(Default)]
-struct Week<'v> {
-    start: Timestamp,
-    now: Timestamp,
-    /// Nothing if there is no history to go by.
-    covered: Option<Covered>,
-    policy_changes: HashMap<&'v str, Timestamp>,
-    /// By namespace. A Namespace's own count there, and as cluster-scoped.
-    refusals: HashMap<&'v str, Vec<&'v RecordedWrite>>,
+/// The last change to the rules in `namespace`. What was refused before it may now pass.
+fn last_change_of_rules(
+    namespace: &str,
+    policies: &BTreeSet<&str>,
+    scan: &ScanResult,
+    week: &Week<'_>,
+) -> Option<Restart> {
+    let changes = policies.iter().filter_map(|name| week.last_change_of(name));
+    let exception = week.exception_changes.get(namespace).copied();
+    let created = scan.namespaces.get(namespace).map(|one| one.created);
+    latest([
+        (changes.max(), "its policy changed"),
+        (exception, "an exception changed or ended"),
+        (created, "it was made"),
+    ])
 }
 
-impl<'v> Week<'v> {
-    fn of(cluster: &'v ClusterSnapshot<'_>, now: Timestamp) -> Self {
-        // On the hour, so that the links stay as they are.
-        let start = now.checked_sub(TRIAL + SignedDuration::from_mins(30));
-        let start = start
-            .and_then(|start| start.round(Unit::Hour))
-            .unwrap_or(now);
-        let mut week = Self {
-            start,
-            now,
-            ..Self::default()
-        };
-        let history = &cluster.known.records;
-        let Some(records) = &history.value else {
-            return week;
-        };
-        // A Tenure that the API server cannot call records nothing, and leaves no gap.
-        let is_failing = cluster.known.checks_with(Health::Failed).next().is_some();
-        if history.problem.is_none() && !is_failing && !records.is_damaged {
-            week.covered = Some(records.covered(Some(start), None));
+/// Until when a refusal in `namespace` may have left no record.
+fn last_doubt(
+    namespace: &str,
+    policies: &[&ScannedPolicy],
+    scan: &ScanResult,
+    week: &Week<'_>,
+) -> Option<Restart> {
+    let is_selected = policies.iter().any(|policy| policy.selects_namespaces);
+    let labelled = scan.namespaces.get(namespace).and_then(|one| one.labelled);
+    let unlocked = week.unlocked_writes.get(namespace).copied();
+    latest([
+        (Some(week.complete_from()?), "the records are complete"),
+        (labelled.filter(|_| is_selected), "it was labelled"),
+        (unlocked, "a controller wrote under an unlock"),
+    ])
+}
+
+fn latest(events: [(Option<Timestamp>, &'static str); 3]) -> Option<Restart> {
+    let known = events.map(|(time, why)| Some((time?, why)));
+    known.into_iter().flatten().max()
+}
+
+fn trial_of<'v>(
+    group: &NamespaceObjects<'_, 'v>,
+    scan: &ScanResult,
+    week: &Week<'v>,
+) -> NamespaceTrial<'v> {
+    let NamespaceObjects {
+        cluster,
+        namespace,
+        items,
+    } = *group;
+    let names: BTreeSet<_> = guards(items).flatten().map(String::as_str).collect();
+    let policies: Vec<_> = names
+        .iter()
+        .filter_map(|name| scan.policies.get(*name))
+        .collect();
+    let change = last_change_of_rules(namespace, &names, scan, week);
+    let since = change.map_or(week.start, |(time, _)| time.max(week.start));
+    let restart = last_doubt(namespace, &policies, scan, week).and_then(|it| change.max(Some(it)));
+    let guarded = count(items, Category::Guarded);
+    let mut on_trial: Vec<_> = names.iter().copied().collect();
+    on_trial.retain(|name| scan.policies.get(*name).map(|one| one.mode) != Some(Mode::Enforce));
+    let mut row = NamespaceTrial {
+        cluster,
+        namespace,
+        held: items.len(),
+        guarded: scan.knows_policies.then_some(guarded),
+        policies: names,
+        on_trial,
+        since,
+        watched_since: restart.map_or("", |(_, why)| why),
+        trial: Trial {
+            mode: mildest_mode(items, scan, |policy| policy.mode),
+            spares_unknown_controllers: mildest_mode(items, scan, |one| one.unknown_controllers)
+                != Some(Mode::Enforce),
+            is_suspended: week.is_suspended,
+            unguarded_objects: items.len() - guarded,
+            contested_objects: count(items, Category::Contested),
+            watched: restart.map(|(from, _)| week.now.duration_since(from)),
+            blind: week.blind_since(since),
+            controller_refusals: 0,
+        },
+        readiness: Readiness::Unknown,
+        held_up_by: None,
+        refusals: week.refusals.get(namespace).cloned().unwrap_or_default(),
+    };
+    row.trial.controller_refusals = row.count_refusals("controllers");
+    if scan.knows_policies {
+        row.readiness = row.trial.readiness();
+    }
+    row
+}
+
+/// By policy.
+fn obstacles<'v>(trials: &[NamespaceTrial<'v>], week: &Week<'v>) -> HashMap<&'v str, Obstacle<'v>> {
+    let mut obstacles = HashMap::new();
+    for row in trials {
+        let is_ready = row.readiness == Readiness::Ready || row.trial.mode == Some(Mode::Enforce);
+        for policy in row.on_trial.iter().filter(|_| !is_ready) {
+            let obstacle = Obstacle::NotReady(row.namespace);
+            obstacles.entry(*policy).or_insert(obstacle);
         }
-        for change in records.policy_changes(start) {
-            let name = &change.gravest().object.name;
-            week.policy_changes.insert(name, change.time);
-        }
-        let writes = records.writes_since(Some(start)).iter();
-        for write in writes.filter(|write| write.would_be_refused()) {
-            let object = &write.gravest().object;
-            for namespace in BTreeSet::from([&object.namespace, object.home()]) {
-                week.refusals.entry(namespace).or_default().push(write);
+    }
+    // A controller can also be refused where nothing is held now.
+    let mut writes: Vec<_> = week.refusals.values().flatten().collect();
+    writes.sort_by_key(|write| write.time);
+    for write in writes {
+        for record in write.answers() {
+            if record.would_be_refused()
+                && !record.is_by_a_person()
+                && Some(write.time) >= week.last_change_of(&record.policy)
+            {
+                let obstacle = Obstacle::Refusal(record.object.home());
+                obstacles.entry(&*record.policy).or_insert(obstacle);
             }
         }
-        week
     }
-
-    /// Since when no record is missing. Those that were dropped might have been refusals.
-    fn complete_from(&self) -> Option<Timestamp> {
-        let covered = self.covered.as_ref()?;
-        let start = covered.covers.first()?.from;
-        let dropped = covered
-            .gaps
-            .iter()
-            .filter(|gap| gap.kind == GapKind::Dropped);
-        Some(dropped.filter_map(|gap| gap.until).fold(start, Ord::max))
-    }
-
-    fn blind_since(&self, since: Timestamp) -> SignedDuration {
-        let gaps = self.covered.iter().flat_map(|covered| &covered.gaps);
-        let blind = gaps.filter(|gap| matches!(gap.kind, GapKind::NotServing | GapKind::Suspended));
-        let lengths = blind.map(|gap| {
-            let end = gap.until.unwrap_or(self.now).min(self.now);
-            end.duration_since(gap.from.max(since))
-        });
-        lengths.filter(SignedDuration::is_positive).sum()
-    }
-
-    fn last_change_of(&self, policy: &str) -> Timestamp {
-        let change = self.policy_changes.get(policy);
-        change.copied().unwrap_or(self.start)
-    }
-
-    fn trial_of(&self, group: &NamespaceObjects<'_, 'v>, scan: &ScanResult) -> NamespaceTrial<'v> {
-        let NamespaceObjects {
-            cluster,
-            namespace,
-            items,
-        } = *group;
-        let policies: BTreeSet<_> = guards(items).flatten().map(String::as_str).collect();
-        let changes = policies.iter().map(|name| self.last_change_of(name));
-        let created = scan.created.get(namespace).copied();
-        let since = changes.chain(created).fold(self.start, Ord::max);
-        let guarded = count(items, Category::Guarded);
-        let mut on_trial: Vec<_> = policies.iter().copied().collect();
-        on_trial.retain(|name| scan.modes.get(*name) != Some(&Mode::Enforce));
-        let complete_from = self.complete_from().map(|from| from.max(since));
-        let mut row = NamespaceTrial {
-            cluster,
-            namespace,
-            held: items.len(),
-            guarded: scan.knows_policies.then_some(guarded),
-            policies,
-            on_trial,
-            since,
-            trial: Trial {
-                mode: mildest_mode(items, scan),
-                unguarded_objects: items.len() - guarded,
-                contested_objects: count(items, Category::Contested),
-                watched: complete_from.map(|from| self.now.duration_since(from)),
-                blind: self.blind_since(since),
-                controller_refusals: 0,
-            },
-            readiness: Readiness::Unknown,
-            held_up_by: None,
-            refusals: self.refusals.get(namespace).cloned().unwrap_or_default(),
-        };
-        row.trial.controller_refusals = row.count_refusals("controllers");
-        if scan.knows_policies {
-            row.readiness = row.trial.readiness();
-        }
-        row
-    }
-
-    /// For each policy, a namespace in which enforcing it would be too soon.
-    fn obstacles(&self, trials: &[NamespaceTrial<'v>]) -> HashMap<&'v str, &'v str> {
-        let mut obstacles = HashMap::new();
-        for row in trials {
-            let is_ready = matches!(
-                row.readiness,
-                Readiness::Ready | Readiness::PartlyEnforced | Readiness::Enforced
-            );
-            for policy in row.on_trial.iter().filter(|_| !is_ready) {
-                obstacles.entry(*policy).or_insert(row.namespace);
-            }
-        }
-        // A controller can also be refused where nothing is held now.
-        let mut writes: Vec<_> = self.refusals.values().flatten().collect();
-        writes.sort_by_key(|write| write.time);
-        for write in writes {
-            for record in write.answers() {
-                if record.would_be_refused()
-                    && !record.is_by_a_person()
-                    && write.time >= self.last_change_of(&record.policy)
-                {
-                    obstacles.insert(&record.policy, record.object.home());
-                }
-            }
-        }
-        obstacles
-    }
+    obstacles
 }
 
 /// The policies that guard each object, where they are known.
@@ -224,11 +212,16 @@ fn guards<'v>(items: &[ClusterObject<'v>]) -> impl Iterator<Item = &'v BTreeSet<
 }
 
 /// An object is as well guarded as its strictest policy makes it.
-fn mildest_mode(items: &[ClusterObject<'_>], scan: &ScanResult) -> Option<Mode> {
-    guards(items)
-        .filter_map(|names| names.iter().filter_map(|name| scan.modes.get(name)).max())
-        .min()
-        .copied()
+fn mildest_mode(
+    items: &[ClusterObject<'_>],
+    scan: &ScanResult,
+    mode: fn(&ScannedPolicy) -> Mode,
+) -> Option<Mode> {
+    let strictest = |names: &BTreeSet<String>| {
+        let policies = names.iter().filter_map(|name| scan.policies.get(name));
+        policies.map(mode).max()
+    };
+    guards(items).filter_map(strictest).min()
 }
 
 /// One for each namespace with held objects.
@@ -239,7 +232,7 @@ pub(super) fn trials<'v>(
     let Some(scan) = &cluster.known.inventory.value else {
         return Vec::new();
     };
-    let week = Week::of(cluster, now);
+    let week = Week::of(&cluster.known, now);
     let held: Vec<_> = scan
         .items
         .iter()
@@ -247,17 +240,21 @@ pub(super) fn trials<'v>(
         .map(|item| (cluster.label, item))
         .collect();
     let mut trials: Vec<_> = namespaces(&held)
-        .map(|group| week.trial_of(&group, scan))
+        .map(|group| trial_of(&group, scan, &week))
         .collect();
-    let obstacles = week.obstacles(&trials);
-    let has_seen_the_others = cluster.site.namespace.is_none();
+    let obstacles = obstacles(&trials, &week);
+    let not_scanned = cluster
+        .site
+        .namespace
+        .as_ref()
+        .map(|_| Obstacle::NotScanned);
     for row in trials
         .iter_mut()
         .filter(|row| row.readiness == Readiness::Ready)
     {
         row.held_up_by = row.on_trial.iter().find_map(|policy| {
-            let other = obstacles.get(policy).copied();
-            (other.is_some() || !has_seen_the_others).then_some((*policy, other))
+            let obstacle = obstacles.get(policy).copied().or(not_scanned)?;
+            Some((*policy, obstacle))
         });
         if row.held_up_by.is_some() {
             row.readiness = Readiness::SplitFirst;

@@ -28,6 +28,7 @@ pub(super) fn page(view: &Snapshot<'_>, query: &Query) -> WebPage {
     let controls = vec![
         Control::text("since", "Since", "7d or 2026-03-10"),
         Control::text("namespace", "Namespace", "shop*"),
+        Control::text("user", "Writer", "alice"),
     ];
     let content = match filters::parse(query, view.now) {
         Err(problem) => notice(format!("This filter cannot be used: {problem}")),
@@ -241,16 +242,21 @@ fn open_unlocks(
             open.push(OpenUnlock::of_records(story));
         }
     }
-    open.retain(|unlock| unlock.until > view.now);
+    // Only its records can tell whether a filter on writes chooses an unlock.
+    let mut keys = query.pairs().map(|(key, _)| key);
+    let needs_a_story = keys.any(|key| !matches!(key, "cluster" | "namespace" | "since" | "page"));
+    open.retain(|unlock| unlock.until > view.now && (unlock.story.is_some() || !needs_a_story));
     open.sort_by_key(|unlock| unlock.until);
 
     let (shown, paging) = paged(&open, "unlocks", query);
     let header = ["Unlock", "Covers", "Opened by", "Until", "Why", "#Changes"];
     let rows = shown.iter().map(|unlock| unlock.row(query, shown_stories));
-    let if_empty = if problems.0.is_empty() {
-        "None is open. In an incident, tenure approve lets a refused write through."
-    } else {
+    let if_empty = if !problems.0.is_empty() {
         ""
+    } else if needs_a_story {
+        "None that this filter chooses is open."
+    } else {
+        "None is open. In an incident, tenure approve lets a refused write through."
     };
     let content = html! { (problems) (table(&header, rows, if_empty)) (paging) };
     card("open", "wide", "Open unlocks", &content)
