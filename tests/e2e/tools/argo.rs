@@ -123,6 +123,14 @@ fn a_field_in_ignore_differences_is_free() {
     let alice = shop.by("alice");
     alice.scale("deployments/web", "kubectl", 5).passed();
     set_image(&alice, "web", "app:by-hand").denied(&[&holder(&application), ".image"]);
+
+    // Argo CD takes an ignored field from its cache, which is a moment behind. Only without the
+    // entry does it show that it has seen the new count.
+    application.patch(&json!({"spec": {"ignoreDifferences": null}}));
+    application.becomes("OutOfSync");
+    application.patch(&json!({"spec": spec}));
+    application.becomes("Synced");
+
     application.sync(&[&web("app:2")]).unwrap();
     assert_eq!(
         (image_of(&shop), replicas_of(&shop)),
