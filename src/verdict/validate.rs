@@ -50,15 +50,12 @@ pub(crate) fn answer<'p>(
             answer.warnings.extend(warnings::of(decision, review));
         }
     }
-    // The refusal that has the help may be over by the time that someone reads this one.
+    // A reconciler may show only its latest error, so each must lead to the approval.
     if let Some(request) = &request
         && is_a_repeat
         && is_retried
     {
-        help = format!(
-            "\n    note: one of several refusals in request {}",
-            request.id
-        );
+        help = message::instead_of_help(&request.id, review);
     }
     if refusals.is_empty() {
         answer.decisions.splice(..0, trail);

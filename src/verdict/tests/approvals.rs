@@ -162,7 +162,9 @@ fn a_reconcilers_prunes_are_helped_once_and_a_kept_object_leaves_their_request()
     let first = world.expect(&delete(FLUX, &kept), PROTECTED);
     world.now += jiff::SignedDuration::from_millis(20);
     let second = world.expect(&delete(FLUX, &other), PROTECTED).said;
-    assert!(second.contains(&id_in(&first)) && !second.contains("help:"));
+    let command = format!("tenure approve {} -n shop", id_in(&first));
+    assert!(second.ends_with(&command), "{second}");
+    assert!(!second.contains("help:"), "{second}");
 
     let keep = annotations(&json!({"kustomize.toolkit.fluxcd.io/prune": "disabled"}));
     let volumes = json!({"resource": resource_of(&kept)});

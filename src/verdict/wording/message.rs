@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 
+use super::advice::approve;
 use super::headline;
 use super::help::Help;
 use super::names::{AtIssue, examples, object_in_words, objects, others_text};
@@ -53,6 +54,12 @@ pub(crate) fn help(decision: &Decision<'_>, review: &Review<'_>) -> String {
         text.extend(["\n    help: ", &asking]);
     }
     text
+}
+
+/// The last line of a denial that follows one with the help.
+pub(crate) fn instead_of_help(request: &str, review: &Review<'_>) -> String {
+    let command = approve(request, review.target.home());
+    format!("\n    note: one of several refusals with the same approval: {command}")
 }
 
 fn count_the_rest(text: &mut String, more: usize) {
