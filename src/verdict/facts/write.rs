@@ -137,12 +137,12 @@ impl<'p: 'a, 'a> Write<'p, 'a> {
         self.policy.mark_that_keeps_out(&offer)
     }
 
-    /// Whether the write removes that mark, at `path`.
-    pub(crate) fn clears_the_offers_way(&self, path: &FieldPath) -> bool {
-        path.starts_with(&["metadata"])
-            && self.mark_in_the_offers_way().is_some_and(|mark| {
-                self.new.mark(mark).is_none() && mark.place.path(&mark.key) == *path
-            })
+    /// The path of that mark, if the write removes it. This reads all annotations, so ask once and
+    /// not for each field.
+    pub(crate) fn cleared_for_the_offer(&self) -> Option<FieldPath> {
+        let mark = self.mark_in_the_offers_way()?;
+        let is_removed = self.new.mark(mark).is_none();
+        is_removed.then(|| mark.place.path(&mark.key))
     }
 
     pub(crate) fn is_to_anothers_object(&self) -> bool {

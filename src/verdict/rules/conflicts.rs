@@ -38,6 +38,7 @@ pub(super) fn find<'p>(
         },
         predecessor: successor.and(write.held()).map(|held| held.holder.manager),
         ignored_entries: ignored_entries(write),
+        cleared_for_the_offer: write.cleared_for_the_offer(),
     };
     finder.with_owners_by_rule();
     finder.with_the_claims_holder()?;
@@ -61,6 +62,7 @@ struct Finder<'p, 'a> {
     /// After a hand-over, the old holder's fields count as the writer's.
     predecessor: Option<&'p Manager>,
     ignored_entries: Shape<'a>,
+    cleared_for_the_offer: Option<FieldPath>,
 }
 
 /// What the writer's entries own, if the source ignores all that is written under their names.
@@ -364,7 +366,7 @@ impl<'p> Finder<'p, '_> {
             && self.is_foreign(holder.manager)
             && !is_never_held(path.steps())
             && !(self.write.actor.may_break_glass && is_tenures_annotation(path))
-            && !self.write.clears_the_offers_way(path)
+            && self.cleared_for_the_offer.as_ref() != Some(path)
     }
 
     /// A rule's owner holds its field whatever the claim's source ignores.

@@ -53,6 +53,7 @@ pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
         return Vec::new();
     }
     let credit = LazyCell::new(|| Credit::of(write));
+    let cleared_for_the_offer = write.cleared_for_the_offer();
     let mut conflicts = Vec::new();
     for (place, name) in write.changes.keys() {
         let key = Key::of(held, *place, name);
@@ -60,7 +61,7 @@ pub(super) fn conflicts<'p>(write: &Write<'p, '_>) -> Vec<Conflict<'p>> {
             continue;
         }
         let path = place.path(name);
-        if write.clears_the_offers_way(&path) || credit.is_a_mutators(&path) {
+        if cleared_for_the_offer.as_ref() == Some(&path) || credit.is_a_mutators(&path) {
             continue;
         }
         let resolution = match write.rule_for(&path) {
